@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+namespace tael::cpu {
+
+// In ascending order. Avx2 includes FMA and BMI2; Avx512 is F, BW, DQ and VL.
+enum class Isa { Scalar, Avx2, Avx512 };
+
+std::string_view isa_name(Isa isa);
+
+// Those that this processor has, ascending.
+std::vector<Isa> supported_isas();
+
+// The best of them, capped by the environment's TAEL_ISA. Throws for a value that it does not know.
+Isa default_isa();
+
+}  // namespace tael::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+namespace tael {
+
+// XXH3, 64 bits. It detects damage, not forgery. Stored in files, so it never changes.
+uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed = 0);
+
+inline uint64_t checksum(std::string_view text, uint64_t seed = 0) {
+  return checksum(std::as_bytes(std::span(text)), seed);
+}
+
+}  // namespace tael

@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace tael {
+
+std::string_view version() { return TAEL_VERSION; }
+
+}  // namespace tael

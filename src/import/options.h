@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tael {
+
+// What a model file does not say. An engine file has these settled.
+struct ImportOptions {
+  // XGBoost with early stopping: use every round, as Booster.predict does, rather than stop at the
+  // best one, as the scikit-learn wrappers do.
+  bool all_rounds = false;
+
+  // XGBoost: a value that stands for missing, as its `missing=` argument.
+  std::optional<double> missing;
+
+  // ONNX: inner tensors to give as further outputs.
+  std::vector<std::string> extra_outputs;
+};
+
+}  // namespace tael

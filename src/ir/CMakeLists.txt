@@ -1,0 +1,1 @@
+tael_layer(ir USES tael_base)

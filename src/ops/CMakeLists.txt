@@ -1,0 +1,1 @@
+tael_layer(ops USES tael_ir)

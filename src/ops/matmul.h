@@ -1,0 +1,27 @@
+#pragma once
+
+#include "ops/op.h"
+
+// Matrix products, summed in the order that docs/numerics.md fixes.
+
+namespace tael {
+
+// MatMul(a [..., m, k], b [..., k, n]) gives [..., m, n]. Both have at least two axes, and the
+// leading ones broadcast. F32 or F64.
+extern const OpDef kMatMul;
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b);
+
+// Linear(x [..., k], weights [k, n], bias [n], extras...) gives x * weights + bias, as [..., n].
+// F32, with constant weights and bias. The passes make it from MatMul.
+//
+// Fusion may add the F32 formula "epilogue", which is then applied to each element. Its input 0 is
+// the sum, and its further inputs are the extras: F32, each with the output's shape or the shape
+// [n].
+extern const OpDef kLinear;
+constexpr int kLinearFirstExtra = 3;
+ValueId add_linear(Graph& graph, ValueId x, ValueId weights, ValueId bias);
+
+// Null if the node has none.
+const Formula* epilogue_of(const Node& linear);
+
+}  // namespace tael

@@ -1,0 +1,2 @@
+tael_layer(test_support USES tael_ops GTest::gtest)
+target_include_directories(tael_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
