@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/json_writer.h"
+#include "cli/latency.h"
+#include "cli/model_options.h"
+#include "cli/sample_rows.h"
+#include "cli/tensor_inputs.h"
+
+namespace tael::cli {
+namespace {
+
+struct Measurement {
+  int64_t batch = 0;
+  Latency latency;
+
+  double rows_per_second() const { return static_cast<double>(batch) * 1e6 / latency.mean_us; }
+};
+
+// The rows of every call, for a model that has no batch axis.
+std::optional<int64_t> fixed_batch(const Graph& graph) {
+  for (const Input& input : graph.inputs) {
+    for (const Dim& dim : graph.type(input.value).dims) {
+      if (dim.mentions(kBatchSymbol)) return std::nullopt;
+    }
+  }
+  if (graph.inputs.empty()) return 1;
+  const Dims& dims = graph.type(graph.inputs[0].value).dims;
+  return dims.size() > 1 && dims[0].is_constant() ? dims[0].constant() : 1;
+}
+
+class BenchCommand : public Command {
+ public:
+  Options options() override {
+    return model_.options() +
+           Options{
+               {.names = "--batch",
+                .target = &batches_,
+                .value = "N,N",
+                .help = "The rows in a call, each measured in turn (default 1,64)",
+                .least = 1},
+               {"--input", &inputs_, "NAME=FILE.npy",
+                "Rows to go round, one file for each input. Without it, rows are made up"},
+               {.names = "--length",
+                .target = &length_,
+                .value = "N",
+                .help = "For made-up rows, the extent of each variable axis (default 64)",
+                .least = 1,
+                .most = 1 << 20},
+               {.names = "--seconds",
+                .target = &seconds_,
+                .value = "X",
+                .help = "How long to time each batch size (default 1)",
+                .least = 0,
+                .most = 3600},
+               {"--select", &outputs_, "NAME", "Compute only this output; may be repeated"},
+               {"--json", &json_, "", "Print one JSON object"},
+           };
+  }
+
+  std::string notes() const override {
+    return "Times single calls, from inputs to outputs in host memory.\n"
+           "Example:\n  tael bench model.json --batch 1,64,4096 --input rows.npy";
+  }
+
+  Exit run() override {
+    Graph graph = model_.load();
+    std::vector<Tensor> given;
+    if (!inputs_.empty()) given = read_inputs(graph, inputs_);
+    EngineOptions options = engine_options_for(given);
+    options.outputs = outputs_;
+    const std::shared_ptr<const Engine> engine = model_.compile(std::move(graph), options);
+    convert_inputs(engine->graph(), given);
+
+    std::vector<Measurement> measurements;
+    for (const int64_t batch : batch_sizes(engine->graph())) {
+      Runner runner(engine, model_.threads);
+      RowPool rows(*engine, given.empty() ? made_up_rows(runner, batch) : given, batch);
+      measurements.push_back({batch, measure_latency(runner, rows, seconds_)});
+    }
+    if (json_)
+      print_json(*engine, measurements);
+    else
+      print_table(*engine, measurements);
+    return Exit::Success;
+  }
+
+ private:
+  std::vector<int64_t> batch_sizes(const Graph& graph) const {
+    const std::optional<int64_t> fixed = fixed_batch(graph);
+    if (!fixed) return batches_.empty() ? std::vector<int64_t>{1, 64} : batches_;
+    if (std::ranges::count(batches_, *fixed) != std::ssize(batches_)) {
+      fail(ErrorCode::InvalidArgument,
+           "{} has a fixed batch of {}; leave out --batch, or export it with a dynamic batch axis",
+           model_.path, *fixed);
+    }
+    return {*fixed};
+  }
+
+  // Enough rows that no predictor learns them. A model may add an offset to an index before it
+  // looks it up, so indices are drawn from ever less of their table until no row fails.
+  std::vector<Tensor> made_up_rows(Runner& runner, int64_t batch) const {
+    const Engine& engine = runner.engine();
+    const Graph& graph = engine.graph();
+    std::vector<int64_t> symbols = sample_symbols(graph, 1, length_);
+    int64_t row_elements = 1;
+    for (const Input& input : graph.inputs)
+      row_elements += product(graph.type(input.value).dims).evaluate(symbols);
+    const int64_t rows = std::min<int64_t>(4096, (1 << 20) / row_elements);
+    symbols[kBatchSymbol] = engine.batches_rows() ? std::max(batch, rows / batch * batch) : batch;
+
+    constexpr int64_t kTrialRows = 32;
+    for (double share = 1;; share /= 32) {
+      std::vector<Tensor> inputs = sample_inputs(graph, symbols, share);
+      RowPool trial(engine, inputs, engine.batches_rows() ? kTrialRows : batch);
+      if (runner.run(trial.next()).failed_rows == 0 || share < 1e-9) return inputs;
+    }
+  }
+
+  void print_table(const Engine& engine, std::span<const Measurement> measurements) const {
+    fmt::print("{} on {}, {} thread{}, {} rows\n", model_.path, engine.device_description(),
+               model_.threads, model_.threads == 1 ? "" : "s",
+               inputs_.empty() ? "made-up" : "the given");
+    fmt::print("{:>8} {:>12} {:>12} {:>12} {:>14} {:>10}\n", "batch", "p50 µs", "p99 µs",
+               "p99.9 µs", "rows/s", "calls");
+    for (const Measurement& each : measurements) {
+      fmt::print("{:>8} {:>12.2f} {:>12.2f} {:>12.2f} {:>14.0f} {:>10}\n", each.batch,
+                 each.latency.p50_us, each.latency.p99_us, each.latency.p999_us,
+                 each.rows_per_second(), each.latency.calls);
+    }
+  }
+
+  void print_json(const Engine& engine, std::span<const Measurement> measurements) const {
+    std::vector<std::string> results;
+    results.reserve(measurements.size());
+    for (const Measurement& each : measurements) {
+      results.push_back(json_object({{"batch", std::to_string(each.batch)},
+                                     {"calls", std::to_string(each.latency.calls)},
+                                     {"p50_us", json_number(each.latency.p50_us)},
+                                     {"p99_us", json_number(each.latency.p99_us)},
+                                     {"p999_us", json_number(each.latency.p999_us)},
+                                     {"mean_us", json_number(each.latency.mean_us)},
+                                     {"rows_per_second", json_number(each.rows_per_second())}}));
+    }
+    fmt::print("{}\n", json_object({{"model", json_string(model_.path)},
+                                    {"device", json_string(engine.device_description())},
+                                    {"threads", std::to_string(model_.threads)},
+                                    {"results", json_array(results)}}));
+  }
+
+  ModelOptions model_;
+  std::vector<int64_t> batches_;
+  std::vector<std::string> inputs_;
+  std::vector<std::string> outputs_;
+  int64_t length_ = 64;
+  double seconds_ = 1;
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_bench_command() { return std::make_unique<BenchCommand>(); }
+
+}  // namespace tael::cli

@@ -1,0 +1,77 @@
+#include <cstdio>
+
+#include "cli/commands.h"
+#include "cli/model_options.h"
+#include "cli/overwrite.h"
+#include "engine/engine_file.h"
+
+namespace tael::cli {
+namespace {
+
+class BuildCommand : public Command {
+ public:
+  Options options() override {
+    Options trtexec = {
+        {"--onnx", &onnx_, "MODEL", "The same as MODEL"},
+        {"--saveEngine", &save_engine_, "FILE", "The same as -o"},
+        {"--workspace", &workspace_, "MIB", "Ignored: Tael plans the memory that a model needs"},
+        {"--fp16", &fp16_, "", "The same as --precision fp16"},
+    };
+    for (Option& option : trtexec) option.group = "As trtexec spells them";
+    return Options{
+               {"MODEL", &model_, "", "A model file"},
+               {"-o,--output", &output_, "FILE.tael", "The engine file to write"},
+               {.names = "--precision",
+                .target = &precision_,
+                .value = "NAME",
+                .help = "fp32, the default, keeps the model's own precision",
+                .choices = {"fp32", "fp16", "bf16", "int8", "int4", "auto"}},
+           } +
+           import_options(import_) + trtexec;
+  }
+
+  std::string notes() const override {
+    return "Example:\n  tael build model.json -o model.tael\n"
+           "The engine file runs on any device, and every command takes it as MODEL.";
+  }
+
+  Exit run() override {
+    const std::string model = one_of(model_, onnx_, "MODEL", "--onnx");
+    const std::string output = one_of(output_, save_engine_, "-o FILE.tael", "--saveEngine");
+    if (fp16_) precision_ = "fp16";
+    if (precision_ != "fp32") {
+      fail(ErrorCode::Unsupported, "the precision {} is not supported yet; only fp32 is",
+           precision_);
+    }
+    refuse_to_overwrite(model, output);
+    write_engine_file(load_and_announce(model, import_), output);
+    fmt::print(stderr, "tael: wrote {}\n", output);
+    return Exit::Success;
+  }
+
+ private:
+  static std::string one_of(const std::string& ours, const std::string& theirs,
+                            std::string_view our_name, std::string_view their_name) {
+    if (ours.empty() && theirs.empty())
+      fail(ErrorCode::InvalidArgument, "{} is required; see 'tael build --help'", our_name);
+    if (!ours.empty() && !theirs.empty())
+      fail(ErrorCode::InvalidArgument, "give {} or {}, not both", our_name, their_name);
+    return ours + theirs;
+  }
+
+  std::string model_;
+  std::string output_;
+  std::string precision_ = "fp32";
+  ImportOptions import_;
+
+  std::string onnx_;
+  std::string save_engine_;
+  std::string workspace_;
+  bool fp16_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_build_command() { return std::make_unique<BuildCommand>(); }
+
+}  // namespace tael::cli

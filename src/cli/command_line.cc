@@ -1,0 +1,140 @@
+// The only file that includes CLI11, which is slow to compile.
+
+#include <charconv>
+#include <cstdio>
+#include <type_traits>
+
+#include <CLI/CLI.hpp>
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "base/version.h"
+#include "cli/command.h"
+
+namespace tael::cli {
+namespace {
+
+template <class T>
+constexpr bool kIsVector = false;
+template <class T>
+constexpr bool kIsVector<std::vector<T>> = true;
+
+[[noreturn]] void reject(const Option& option, const std::string& text,
+                         const std::string& expected) {
+  const std::string name = option.names.substr(option.names.rfind(',') + 1);
+  throw CLI::ValidationError(fmt::format("{} takes {}, not '{}'", name, expected, text));
+}
+
+void assign(const Option& option, const std::string& text, std::string& target) {
+  if (!option.choices.empty() && std::ranges::count(option.choices, text) == 0)
+    reject(option, text, "one of " + join(option.choices));
+  target = text;
+}
+
+// CLI11's own conversions would read "010" as eight.
+template <class Number>
+  requires std::is_arithmetic_v<Number>
+void assign(const Option& option, const std::string& text, Number& target) {
+  const char* end = text.data() + text.size();
+  const auto [stop, error] = std::from_chars(text.data(), end, target);
+  if (error != std::errc() || stop != end)
+    reject(option, text, std::is_integral_v<Number> ? "a whole number" : "a number");
+  if (option.least && !(target >= *option.least))
+    reject(option, text, fmt::format("at least {}", *option.least));
+  if (option.most && !(target <= *option.most))
+    reject(option, text, fmt::format("at most {}", *option.most));
+}
+
+template <class T>
+void assign(const Option& option, const std::string& text, std::optional<T>& target) {
+  assign(option, text, target.emplace());
+}
+
+CLI::Option* declare(CLI::App& app, const Option& option, bool* target) {
+  return app.add_flag_callback(option.names, [target] { *target = true; }, option.help);
+}
+
+template <class T>
+CLI::Option* declare(CLI::App& app, const Option& option, T* target) {
+  const CLI::callback_t receive = [option, target](const CLI::results_t& texts) {
+    if constexpr (kIsVector<T>) {
+      target->clear();
+      for (const std::string& text : texts) assign(option, text, target->emplace_back());
+    } else {
+      assign(option, texts.back(), *target);
+    }
+    return true;
+  };
+  CLI::Option* declared = app.add_option(option.names, receive, option.help);
+  declared->type_name(option.value);
+  if constexpr (kIsVector<T>) declared->take_all();
+  if constexpr (std::is_same_v<T, std::vector<int64_t>>) declared->delimiter(',');
+  return declared;
+}
+
+class HelpFormatter : public CLI::Formatter {
+ public:
+  HelpFormatter() {
+    column_width(kColumn);
+    label("REQUIRED", "");
+    label("SUBCOMMAND", "COMMAND");
+    label("Positionals", "Arguments");
+  }
+
+  // Wraps at 100 columns.
+  std::string make_option_desc(const CLI::Option* option) const override {
+    std::string text = option->get_description();
+    constexpr size_t kWidth = 100 - kColumn;
+    for (size_t start = 0; text.size() - start > kWidth;) {
+      const size_t space = text.rfind(' ', start + kWidth);
+      if (space == std::string::npos || space < start) break;
+      text[space] = '\n';
+      start = space + 1;
+    }
+    return text;
+  }
+
+ private:
+  static constexpr size_t kColumn = 30;
+};
+
+}  // namespace
+
+Exit run_command_line(std::span<const CommandEntry> commands, int argc, const char* const* argv) {
+  CLI::App app("Tael runs financial models fast, with the training library's own scores.", "tael");
+  app.formatter(std::make_shared<HelpFormatter>());
+  app.set_help_flag("-h,--help", "Print this help");
+  app.set_version_flag("--version", fmt::format("tael {}", version()), "Print the version");
+  app.require_subcommand(0, 1);
+
+  std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> parsers;
+  for (const CommandEntry& entry : commands) {
+    auto& [parser, command] =
+        parsers.emplace_back(app.add_subcommand(entry.name, entry.summary), entry.make());
+    parser->group("Commands")->footer(command->notes());
+    for (const Option& option : command->options()) {
+      const auto add = [&, &to = *parser](auto* target) { return declare(to, option, target); };
+      std::visit(add, option.target)->required(option.required)->group(option.group);
+    }
+  }
+  app.footer("'tael COMMAND --help' describes a command.");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    app.exit(request);
+    return Exit::Success;
+  } catch (const CLI::ParseError& error) {
+    const std::vector<CLI::App*> chosen = app.get_subcommands();
+    const std::string name = chosen.empty() ? "tael" : "tael " + chosen[0]->get_name();
+    fmt::print(stderr, "{0}: {1}\nSee '{0} --help'.\n", name, error.what());
+    return Exit::Usage;
+  }
+  for (const auto& [parser, command] : parsers) {
+    if (parser->parsed()) return command->run();
+  }
+  fmt::print(stderr, "{}", app.help());
+  return Exit::Usage;
+}
+
+}  // namespace tael::cli

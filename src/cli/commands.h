@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "cli/command.h"
+
+namespace tael::cli {
+
+// Each is defined in the file of its name, and listed in main.cc.
+std::unique_ptr<Command> make_bench_command();
+std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_run_command();
+
+}  // namespace tael::cli

@@ -1,0 +1,36 @@
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include <fmt/core.h>
+
+#include "base/file.h"
+#include "cli/commands.h"
+
+namespace tael::cli {
+namespace {
+
+constexpr CommandEntry kCommands[] = {
+    {"run", "Run a model on tensors in .npy files", make_run_command},
+    {"build", "Turn a model into an engine file, which loads at once", make_build_command},
+    {"bench", "Measure a model's latency and throughput", make_bench_command},
+};
+
+// The one place where an exception becomes a message and an exit status.
+Exit run_to_the_end(int argc, const char* const* argv) {
+  try {
+    const Exit exit = run_command_line(kCommands, argc, argv);
+    if (std::fflush(stdout) != 0) fail_from_errno("write", "standard output");
+    return exit;
+  } catch (const std::bad_alloc&) {
+    std::fputs("tael: error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "tael: error: {}\n", error.what());
+  }
+  return Exit::Failure;
+}
+
+}  // namespace
+}  // namespace tael::cli
+
+int main(int argc, char** argv) { return static_cast<int>(tael::cli::run_to_the_end(argc, argv)); }

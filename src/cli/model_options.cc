@@ -1,0 +1,54 @@
+#include "cli/model_options.h"
+
+#include <cstdio>
+
+#include "api/backends.h"
+#include "loader/loader.h"
+
+namespace tael::cli {
+
+Options import_options(ImportOptions& import) {
+  Options options = {
+      {"--all-rounds", &import.all_rounds, "",
+       "XGBoost with early stopping: use every round, as Booster.predict does"},
+      {"--missing", &import.missing, "X", "XGBoost: the value that stood for missing in training"},
+      {"--extra-output", &import.extra_outputs, "NAME",
+       "ONNX: make an inner tensor an output too; may be repeated"},
+  };
+  for (Option& option : options) option.group = "Reading the model";
+  return options;
+}
+
+Graph load_and_announce(const std::string& path, const ImportOptions& import) {
+  Graph graph = load_graph(path, import);
+  for (const Fact& fact : graph.facts) {
+    if (fact.announce) fmt::print(stderr, "tael: {}: {}\n", fact.name, fact.text);
+  }
+  return graph;
+}
+
+Options ModelOptions::options() {
+  return Options{
+             {.names = "MODEL",
+              .target = &path,
+              .help = "A model file or an engine file",
+              .required = true},
+             {"--device", &device, "DEVICE", "cpu (the default), cuda, cuda:N or auto"},
+             {.names = "--threads",
+              .target = &threads,
+              .value = "N",
+              .help = fmt::format("CPU threads (default {})", threads),
+              .least = 1,
+              .most = 1024},
+         } +
+         import_options(import);
+}
+
+std::shared_ptr<const Engine> ModelOptions::compile(Graph graph,
+                                                    const EngineOptions& options) const {
+  const std::shared_ptr<const Backend> backend = make_backend(parse_device(device));
+  return at_place(
+      path, [&] { return std::make_shared<const Engine>(std::move(graph), *backend, options); });
+}
+
+}  // namespace tael::cli

@@ -1,0 +1,23 @@
+#include "cli/overwrite.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+
+namespace tael::cli {
+
+void refuse_to_overwrite(const std::string& input, const std::string& output) {
+  struct stat read{};
+  struct stat written{};
+  if ((input == "-" ? fstat(STDIN_FILENO, &read) : stat(input.c_str(), &read)) != 0) return;
+  if ((output == "-" ? fstat(STDOUT_FILENO, &written) : stat(output.c_str(), &written)) != 0)
+    return;
+  if (S_ISREG(read.st_mode) && read.st_dev == written.st_dev && read.st_ino == written.st_ino) {
+    fail(ErrorCode::InvalidArgument,
+         "the output would overwrite {}, which this command reads; give -o another name",
+         input == "-" ? "the file on standard input" : input);
+  }
+}
+
+}  // namespace tael::cli

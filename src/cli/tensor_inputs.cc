@@ -1,0 +1,74 @@
+#include "cli/tensor_inputs.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "base/text.h"
+#include "table/convert.h"
+#include "table/npy.h"
+
+namespace tael::cli {
+namespace {
+
+std::string describe_inputs(const Graph& graph) {
+  std::vector<std::string> parts;
+  parts.reserve(graph.inputs.size());
+  for (const Input& input : graph.inputs)
+    parts.push_back(fmt::format("'{}' ({})", input.name, graph.describe(graph.type(input.value))));
+  return join(parts);
+}
+
+// The input that an argument is for, and its file. Names and paths may both hold '='.
+std::pair<size_t, std::string> split_argument(const Graph& graph, const std::string& argument) {
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    const std::string prefix = graph.inputs[i].name + "=";
+    if (argument.starts_with(prefix)) return {i, argument.substr(prefix.size())};
+  }
+  const bool is_named = argument.find('=') < argument.find('/');
+  if (graph.inputs.size() == 1 && !is_named) return {0, argument};
+  fail(ErrorCode::InvalidArgument, "--input {} names none of the model's inputs, which are {}",
+       argument, describe_inputs(graph));
+}
+
+}  // namespace
+
+std::vector<Tensor> read_inputs(const Graph& graph, std::span<const std::string> arguments) {
+  std::vector<std::optional<std::string>> paths(graph.inputs.size());
+  for (const std::string& argument : arguments) {
+    auto [index, path] = split_argument(graph, argument);
+    if (paths[index])
+      fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", graph.inputs[index].name);
+    paths[index] = std::move(path);
+  }
+  std::vector<Tensor> tensors;
+  tensors.reserve(paths.size());
+  for (size_t i = 0; i < paths.size(); ++i) {
+    if (!paths[i]) {
+      fail(ErrorCode::InvalidArgument, "add --input {}=FILE.npy: the model takes {}",
+           graph.inputs[i].name, describe_inputs(graph));
+    }
+    tensors.push_back(read_npy(*paths[i]));
+  }
+  return tensors;
+}
+
+EngineOptions engine_options_for(std::span<const Tensor> inputs) {
+  const auto has = [&](DType dtype) { return std::ranges::count(inputs, dtype, &Tensor::dtype); };
+  return {.float32_forest_inputs = !inputs.empty() && has(DType::F32) == std::ssize(inputs)};
+}
+
+void convert_inputs(const Graph& graph, std::span<Tensor> inputs) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = graph.inputs[i];
+    inputs[i] = at_place(fmt::format("the input '{}'", input.name),
+                         [&] { return convert(inputs[i], graph.type(input.value).dtype); });
+  }
+}
+
+std::vector<TensorView> views_of(std::span<const Tensor> tensors) {
+  std::vector<TensorView> views(tensors.size());
+  std::ranges::transform(tensors, views.begin(), &Tensor::view);
+  return views;
+}
+
+}  // namespace tael::cli

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+
+namespace tael::cli {
+
+// Reads the files of --input NAME=FILE.npy, in the order of the graph's inputs and as they are
+// stored. Where the model has one input, "NAME=" may be left out.
+std::vector<Tensor> read_inputs(const Graph& graph, std::span<const std::string> arguments);
+
+// Lets a forest that reads float64 take these inputs as they are, if all are float32.
+EngineOptions engine_options_for(std::span<const Tensor> inputs);
+
+// Gives each tensor the element type of its input, or throws if a value does not fit it.
+void convert_inputs(const Graph& graph, std::span<Tensor> inputs);
+
+std::vector<TensorView> views_of(std::span<const Tensor> tensors);
+
+}  // namespace tael::cli

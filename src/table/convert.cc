@@ -1,0 +1,74 @@
+#include "table/convert.h"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace tael {
+namespace {
+
+static_assert(std::numeric_limits<long double>::digits >= 64);
+
+uint16_t to_bfloat16(float number) {
+  if (std::isnan(number)) return 0x7FC0;
+  const auto bits = std::bit_cast<uint32_t>(number);
+  return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
+}
+
+long double exact_number_at(const TensorView& tensor, int64_t index) {
+  if (is_half(tensor.dtype)) {
+    const uint16_t bits = static_cast<const uint16_t*>(tensor.data)[index];
+    if (tensor.dtype == DType::F16) return static_cast<float>(std::bit_cast<_Float16>(bits));
+    return std::bit_cast<float>(uint32_t{bits} << 16);
+  }
+  return visit_number(tensor.dtype, [&]<class T>(T) -> long double {
+    return static_cast<const T*>(tensor.data)[index];
+  });
+}
+
+}  // namespace
+
+double number_at(const TensorView& tensor, int64_t index) {
+  if (tensor.dtype == DType::F32) return static_cast<const float*>(tensor.data)[index];
+  if (tensor.dtype == DType::F64) return static_cast<const double*>(tensor.data)[index];
+  return static_cast<double>(exact_number_at(tensor, index));
+}
+
+bool store_number(long double number, DType dtype, void* element) {
+  if (is_half(dtype)) {
+    *static_cast<uint16_t*>(element) =
+        dtype == DType::F16
+            ? std::bit_cast<uint16_t>(static_cast<_Float16>(static_cast<double>(number)))
+            : to_bfloat16(static_cast<float>(number));
+    return true;
+  }
+  return visit_number(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      using Limits = std::numeric_limits<T>;
+      if (!(number >= Limits::min() && number <= Limits::max())) return false;
+      if (static_cast<T>(number) != number) return false;
+    }
+    *static_cast<T*>(element) = static_cast<T>(number);
+    return true;
+  });
+}
+
+Tensor convert(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() == dtype) return tensor;
+  if (tensor.dtype() == DType::String || dtype == DType::String) {
+    fail(ErrorCode::InvalidArgument, "expected {} elements, not {}", dtype_name(dtype),
+         dtype_name(tensor.dtype()));
+  }
+  Tensor converted(dtype, tensor.shape());
+  const TensorView source = tensor.view();
+  const size_t size = element_size(dtype);
+  for (int64_t i = 0, count = tensor.shape().elements(); i < count; ++i) {
+    if (!store_number(exact_number_at(source, i), dtype, converted.buffer().data() + i * size)) {
+      fail(ErrorCode::InvalidArgument, "element {} is {}, which {} cannot hold", i,
+           number_at(source, i), dtype_name(dtype));
+    }
+  }
+  return converted;
+}
+
+}  // namespace tael

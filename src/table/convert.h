@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "ir/tensor.h"
+
+namespace tael {
+
+// An element of any type but String. Integers beyond 2^53 are rounded.
+double number_at(const TensorView& tensor, int64_t index);
+
+// Stores a number in an element of any type but String. A float type rounds it. Returns false if
+// an integer type cannot hold it exactly. A long double holds every 64-bit integer.
+bool store_number(long double number, DType dtype, void* element);
+
+// The same values in another type, or the tensor itself if it has that type. Throws
+// InvalidArgument, with the index, for one that an integer type cannot hold.
+Tensor convert(const Tensor& tensor, DType dtype);
+
+}  // namespace tael
