@@ -1,0 +1,130 @@
+#include "ops/matmul.h"
+
+#include "ops/carry_axis.h"
+#include "ops/map.h"
+#include "ops/strides.h"
+#include "ops/sums.h"
+
+namespace tael {
+namespace {
+
+Shape leading_axes(const Shape& shape) { return Shape(std::span(shape.begin(), shape.rank() - 2)); }
+
+std::vector<TensorType> infer_matmul(Graph& graph, const Node& node) {
+  expect_inputs(node, 2);
+  const TensorType& a = graph.type(node.inputs[0]);
+  const TensorType& b = graph.type(node.inputs[1]);
+  if (!is_float(a.dtype))
+    fail(ErrorCode::Unsupported, "matrix products take float32 or float64, not {}",
+         dtype_name(a.dtype));
+  if (a.dtype != b.dtype || a.rank() < 2 || b.rank() < 2) {
+    fail(ErrorCode::InvalidModel, "{} cannot be multiplied by {}", graph.describe(a),
+         graph.describe(b));
+  }
+  unify(graph, a.dims.back(), b.dims[b.rank() - 2]);
+  Dims dims =
+      broadcast(graph, {a.dims.begin(), a.dims.end() - 2}, {b.dims.begin(), b.dims.end() - 2});
+  dims.push_back(a.dims[a.rank() - 2]);
+  dims.push_back(b.dims.back());
+  return {{a.dtype, dims}};
+}
+
+void evaluate_matmul(const Node& /*node*/, const OpCall& call) {
+  const TensorView& a = call.inputs[0];
+  const TensorView& b = call.inputs[1];
+  const MutableTensorView& result = call.outputs[0];
+  const Shape stack = leading_axes(result.shape);
+  const int rank = static_cast<int>(stack.rank());
+  const int64_t m = result.shape[rank];
+  const int64_t n = result.shape[rank + 1];
+  const int64_t k = a.shape[a.shape.rank() - 1];
+  const Shape a_strides = broadcast_strides(leading_axes(a.shape), rank);
+  const Shape b_strides = broadcast_strides(leading_axes(b.shape), rank);
+
+  visit_float(a.dtype, [&]<class T>(T) {
+    T* next = result.values<T>().data();
+    for (int64_t matrix = 0; matrix < stack.elements(); ++matrix) {
+      const T* x = a.values<T>().data() + strided_offset(stack, a_strides, matrix) * m * k;
+      const T* w = b.values<T>().data() + strided_offset(stack, b_strides, matrix) * k * n;
+      for (int64_t row = 0; row < m; ++row) {
+        for (int64_t column = 0; column < n; ++column)
+          *next++ = dot_in_runs(x + row * k, w + column, n, k, call.run_length);
+      }
+    }
+  });
+}
+
+std::optional<int> carry_matmul_axis(const Graph& graph, const Node& node, int input, int axis,
+                                     int output) {
+  const int summed = graph.type(node.inputs[input]).rank() - 1 - input;
+  return axis == summed ? std::nullopt : carry_broadcast_axis(graph, node, input, axis, output);
+}
+
+std::vector<TensorType> infer_linear(Graph& graph, const Node& node) {
+  check_model(node.inputs.size() >= kLinearFirstExtra, "Linear takes an input, weights and a bias");
+  for (const ValueId input : node.inputs)
+    check_model(graph.type(input).dtype == DType::F32, "Linear takes float32");
+  TensorType result = graph.type(node.inputs[0]);
+  const Tensor* weights = graph.constant(node.inputs[1]);
+  const Tensor* bias = graph.constant(node.inputs[2]);
+  check_model(result.rank() >= 1 && weights != nullptr && bias != nullptr &&
+                  weights->shape().rank() == 2 && bias->shape() == Shape{weights->shape()[1]},
+              "Linear takes constant weights [k, n] and a constant bias [n]");
+  unify(graph, result.dims.back(), weights->shape()[0]);
+  result.dims.back() = weights->shape()[1];
+
+  const auto extras = std::span(node.inputs).subspan(kLinearFirstExtra);
+  for (const ValueId extra : extras) {
+    const Dims& dims = graph.type(extra).dims;
+    check_model(dims == result.dims || dims == Dims{result.dims.back()},
+                "an epilogue's input has the wrong shape");
+  }
+  if (const Formula* epilogue = epilogue_of(node)) {
+    validate(*epilogue, std::vector(extras.size() + 1, DType::F32));
+    check_model(epilogue->dtype() == DType::F32, "an epilogue must give float32");
+  }
+  return {result};
+}
+
+void evaluate_linear(const Node& node, const OpCall& call) {
+  const auto x = call.inputs[0].values<float>();
+  const auto weights = call.inputs[1].values<float>();
+  const auto bias = call.inputs[2].values<float>();
+  const auto sums = call.outputs[0].values<float>();
+  const int64_t k = call.inputs[1].shape[0];
+  const int64_t n = call.inputs[1].shape[1];
+  for (int64_t at = 0; at < std::ssize(sums); ++at) {
+    sums[at] = dot_in_runs(x.data() + at / n * k, weights.data() + at % n, n, k, call.run_length) +
+               bias[at % n];
+  }
+  if (const Formula* epilogue = epilogue_of(node)) {
+    std::vector<TensorView> inputs{call.outputs[0]};
+    inputs.insert(inputs.end(), call.inputs.begin() + kLinearFirstExtra, call.inputs.end());
+    evaluate_formula(*epilogue, inputs, call.outputs[0]);
+  }
+}
+
+std::optional<int> carry_linear_axis(const Graph& graph, const Node& node, int input, int axis,
+                                     int output) {
+  return input == 0 ? carry_leading_axes(graph, node, input, axis, output)
+                    : carry_broadcast_axis(graph, node, input, axis, output);
+}
+
+}  // namespace
+
+const OpDef kMatMul{"MatMul", infer_matmul, evaluate_matmul, carry_matmul_axis};
+const OpDef kLinear{"Linear", infer_linear, evaluate_linear, carry_linear_axis};
+
+ValueId add_matmul(Graph& graph, ValueId a, ValueId b) {
+  return add_node(graph, {"MatMul", {a, b}})[0];
+}
+
+ValueId add_linear(Graph& graph, ValueId x, ValueId weights, ValueId bias) {
+  return add_node(graph, {"Linear", {x, weights, bias}})[0];
+}
+
+const Formula* epilogue_of(const Node& linear) {
+  return std::get_if<Formula>(linear.find("epilogue"));
+}
+
+}  // namespace tael

@@ -1,0 +1,38 @@
+#include "ops/forest.h"
+#include "ops/gather.h"
+#include "ops/map.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/op.h"
+#include "ops/reduce.h"
+
+namespace tael {
+
+const OpDef& find_op(std::string_view name) {
+  // clang-format off
+  static constexpr const OpDef* kOps[] = {
+      &kArgReduce,
+      &kConcat,
+      &kExpand,
+      &kForest,
+      &kForestLeaves,
+      &kGather,
+      &kLayerNorm,
+      &kLinear,
+      &kMap,
+      &kMatMul,
+      &kReduce,
+      &kReshape,
+      &kSlice,
+      &kSoftmax,
+      &kTranspose,
+  };
+  // clang-format on
+  for (const OpDef* op : kOps) {
+    if (op->name == name) return *op;
+  }
+  fail(ErrorCode::Unsupported, "the operator '{}' is unknown to this version of Tael", name);
+}
+
+}  // namespace tael
