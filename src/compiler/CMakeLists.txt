@@ -1,0 +1,1 @@
+tael_layer(compiler USES tael_ops)
