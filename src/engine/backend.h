@@ -19,7 +19,8 @@ struct Call {
       symbols;  // symbols[kBatchSymbol] is at least 1, and is 1 unless the graph has a RowLayout.
   std::span<const void* const> inputs;
   std::span<void* const> outputs;
-  std::span<RowFault> faults;  // One for each row, all kNoFault on entry.
+  std::span<RowFault>
+      faults;  // kNoFault on entry: one for each row, or with no RowLayout one in all.
 };
 
 // What one caller needs to run a program: scratch memory, threads, streams. One thread at a time.

@@ -1,0 +1,1 @@
+tael_layer(engine USES tael_compiler)
