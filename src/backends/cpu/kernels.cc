@@ -1,0 +1,67 @@
+#include "backends/cpu/kernels.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+
+namespace tael::cpu {
+namespace {
+
+struct KernelChoice {
+  std::string_view op;
+  KernelFactory make;
+};
+
+// clang-format off
+constexpr KernelChoice kKernels[] = {
+    {"Expand", make_strided_copy_kernel},
+    {"LayerNorm", make_layer_norm_kernel},
+    {"Linear", make_linear_kernel},
+    {"Map", make_map_kernel},
+    {"MatMul", make_matmul_kernel},
+    {"Reduce", make_reduce_kernel},
+    {"Slice", make_strided_copy_kernel},
+    {"Softmax", make_softmax_kernel},
+    {"Transpose", make_strided_copy_kernel},
+};
+// clang-format on
+
+// Handing work to another thread costs about as much as this many multiply-adds.
+constexpr int64_t kLeastSharedCost = 100'000;
+
+class PlainKernel final : public Kernel {
+ public:
+  explicit PlainKernel(const Node& node) : node_(node), op_(find_op(node.op)) {}
+
+  void run(const KernelCall& call) const override { op_.evaluate(node_, call); }
+  std::string name() const override { return fmt::format("plain {}", op_.name); }
+
+ private:
+  const Node& node_;
+  const OpDef& op_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node, Isa isa) {
+  for (const KernelChoice& choice : kKernels) {
+    if (choice.op != node.op) continue;
+    if (auto kernel = choice.make(graph, node, isa)) return kernel;
+  }
+  return std::make_unique<PlainKernel>(node);
+}
+
+void share_work(const KernelCall& call, int64_t count, int64_t cost, int64_t scratch_bytes,
+                FunctionRef<void(int64_t, int64_t, std::byte*)> work) {
+  if (count == 0) return;
+  if (call.threads.size() == 1) return work(0, count, call.scratch);
+  // A few pieces for each thread even out their finishing times.
+  const int64_t piece = std::max(ceil_div(kLeastSharedCost, std::max<int64_t>(cost, 1)),
+                                 count / (4 * call.threads.size()));
+  call.threads.for_each(ceil_div(count, piece), [&](int64_t index, int worker) {
+    work(index * piece, std::min(count, (index + 1) * piece),
+         call.scratch + worker * scratch_bytes);
+  });
+}
+
+}  // namespace tael::cpu

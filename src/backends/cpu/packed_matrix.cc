@@ -1,0 +1,49 @@
+#include "backends/cpu/packed_matrix.h"
+
+namespace tael::cpu {
+namespace {
+
+// Rows of weights that all of x passes over before the next are touched.
+constexpr int64_t kDepthBlock = 256;
+
+}  // namespace
+
+void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
+               int64_t width) {
+  for (int64_t row = 0; row < rows; ++row) {
+    if (width == 1)
+      to[row * to_stride] = from[row * from_stride];
+    else
+      std::copy_n(from + row * from_stride, width, to + row * to_stride);
+  }
+}
+
+PackedMatrix::PackedMatrix(const Tensor& weights)
+    : depth_(weights.shape()[0]),
+      columns_(weights.shape()[1]),
+      panels_(Buffer::allocate(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
+  for (int64_t panel = 0; panel < panel_count(); ++panel) {
+    copy_rows(weights.values<float>().data() + panel * kPanelWidth, columns_, start_of(panel),
+              width_of(panel), depth_, columns_in(panel));
+  }
+}
+
+void PackedMatrix::multiply(int64_t panel, PanelProduct product,
+                            MultiplyPanel multiply_panel) const {
+  product.width = product.w_stride = width_of(panel);
+  product.w = start_of(panel);
+  const float* bias = product.bias;
+  const int64_t block = product.rows == 1 ? depth_ : round_up(kDepthBlock, product.run_length);
+  int64_t left = depth_;
+  do {
+    product.depth = std::min(block, left);
+    left -= product.depth;
+    product.bias = left == 0 ? bias : nullptr;
+    multiply_panel(product);
+    product.x += product.depth;
+    product.w += product.depth * product.w_stride;
+    product.resume = true;
+  } while (left > 0);
+}
+
+}  // namespace tael::cpu

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/kernel.h"
+#include "compiler/row_layout.h"
+
+namespace tael::cpu {
+
+// A fused graph with a kernel for each node that has work to do. Immutable.
+class Schedule {
+ public:
+  struct Step {
+    const Node* node;
+    std::unique_ptr<Kernel> kernel;
+  };
+
+  Schedule(Graph graph, Isa isa);
+  Schedule(const Schedule&) = delete;
+  Schedule& operator=(const Schedule&) = delete;
+
+  const Graph& graph() const { return graph_; }
+  const std::optional<RowLayout>& layout() const { return layout_; }
+  const std::vector<Step>& steps() const { return steps_; }
+
+  int64_t weight_bytes() const { return weight_bytes_; }
+  // The most that a kernel needs for one thread.
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+
+  // How many rows to take through all the steps together: few enough that their values stay in
+  // cache, and enough to repay reading the weights. Needs a layout. Allocates nothing.
+  int64_t tile_rows(Symbols symbols) const;
+
+ private:
+  Graph graph_;
+  std::optional<RowLayout> layout_;
+  std::vector<Step> steps_;
+  int64_t weight_bytes_ = 0;
+  int64_t packed_bytes_ = 0;
+  int64_t scratch_bytes_ = 0;
+  int64_t preferred_rows_ = 1;
+};
+
+}  // namespace tael::cpu

@@ -1,0 +1,99 @@
+// Plain loops over ops/scalar_math.h, which the compiler vectorises. Highway compiles this file
+// once for each instruction set.
+
+#include "backends/cpu/simd_lines.h"
+
+#include "backends/cpu/simd_targets.h"
+#include "ops/scalar_table.h"
+#include "ops/sums.h"
+
+// clang-format off
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/simd_lines.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+// clang-format on
+
+HWY_BEFORE_NAMESPACE();
+namespace tael::cpu::HWY_NAMESPACE {
+namespace {
+
+template <auto function>
+struct VectorLoop {
+  static void run(void* out, const void* const* args, int64_t count) {
+    loop_over<function>(function, out, args, count);
+  }
+};
+
+// Each type here costs compile time for every instruction set, so only the busy ones are.
+ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operand,
+                     [[maybe_unused]] DType result) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if (op == ScalarOp::Cast && result == DType::F32) {
+    if (operand == DType::F64) return VectorLoop<math::cast<float, double>>::run;
+    if (operand == DType::I64) return VectorLoop<math::cast<float, int64_t>>::run;
+    if (operand == DType::Bool) return VectorLoop<math::cast<float, bool>>::run;
+  }
+  if (operand == DType::F32) return select_loop<VectorLoop, float>(op);
+  if (operand == DType::F64) return select_loop<VectorLoop, double>(op);
+#endif
+  return nullptr;
+}
+
+// The order of interleaved_sum, for any way of combining.
+template <auto combine, class Element>
+HWY_INLINE float fold_interleaved(float start, int64_t count, Element element) {
+  float partial[kPartialSums];
+  for (float& each : partial) each = start;
+  int64_t done = 0;
+  for (; done + kPartialSums <= count; done += kPartialSums) {
+#pragma GCC unroll 1
+    for (int i = 0; i < kPartialSums; ++i) partial[i] = combine(partial[i], element(done + i));
+  }
+  for (int64_t i = 0; i < count - done; ++i) partial[i] = combine(partial[i], element(done + i));
+  for (int half = kPartialSums / 2; half > 0; half /= 2) {
+    for (int i = 0; i < half; ++i) partial[i] = combine(partial[i], partial[i + half]);
+  }
+  return partial[0];
+}
+
+float sum(const float* x, int64_t count) {
+  return fold_interleaved<math::add<float>>(0, count, [&](int64_t i) HWY_ATTR { return x[i]; });
+}
+
+void accumulate(float* __restrict totals, const float* x, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) totals[i] += x[i];
+}
+
+void softmax(const float* x, float* y, int64_t count) {
+  const float largest = fold_interleaved<math::maximum<float>>(
+      -math::infinity<float>(), count, [&](int64_t i) HWY_ATTR { return x[i]; });
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count; ++i) y[i] = math::exp(x[i] - largest);
+  const float total = sum(y, count);
+  for (int64_t i = 0; i < count; ++i) y[i] /= total;
+}
+
+void layer_norm(const float* x, float* __restrict y, int64_t count, const float* scale,
+                const float* shift, float epsilon) {
+  const float mean = sum(x, count) / static_cast<float>(count);
+  const float squares = fold_interleaved<math::add<float>>(
+      0, count, [&](int64_t i) HWY_ATTR { return (x[i] - mean) * (x[i] - mean); });
+  const float factor = 1 / math::sqrt(squares / static_cast<float>(count) + epsilon);
+  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * factor * scale[i] + shift[i];
+}
+
+}  // namespace
+
+const LineOps kLineOps{find_loop, sum, accumulate, softmax, layer_norm};
+
+}  // namespace tael::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tael::cpu {
+
+const LineOps& line_ops(Isa isa) { return *TAEL_FOR_ISA(isa, kLineOps); }
+
+}  // namespace tael::cpu
+#endif

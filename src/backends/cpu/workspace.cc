@@ -1,0 +1,112 @@
+#include "backends/cpu/workspace.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "ops/movement.h"
+
+namespace tael::cpu {
+
+using Region = Place::Region;
+
+Workspace::Workspace(const Schedule& schedule, int threads)
+    : schedule_(schedule), scratch_(Buffer::allocate(schedule.scratch_bytes() * threads)) {
+  const Graph& graph = schedule.graph();
+  for (const Schedule::Step& step : schedule.steps()) {
+    for (const ValueId id : step.node->inputs) inputs_.push_back({graph.type(id).dtype});
+    for (const ValueId id : step.node->outputs) outputs_.push_back({graph.type(id).dtype});
+  }
+  patches_.reserve(inputs_.size() + outputs_.size());
+  bound_to_.reserve(graph.symbols.size());
+}
+
+void Workspace::plan(Symbols symbols) {
+  bound_to_.clear();
+  MemoryPlan plan = plan_memory(schedule_.graph(), symbols);
+  if (plan.arena_bytes > arena_.size()) arena_ = Buffer::allocate(plan.arena_bytes);
+  places_ = std::move(plan.places);
+  planned_for_.assign(symbols.begin(), symbols.end());
+}
+
+void Workspace::reserve(Symbols symbols) {
+  if (std::ranges::equal(symbols, planned_for_, std::less_equal{})) return;
+  std::vector<int64_t> largest(symbols.begin(), symbols.end());
+  for (size_t index = 0; index < planned_for_.size(); ++index)
+    largest[index] = std::max(largest[index], planned_for_[index]);
+  plan(largest);
+}
+
+bool Workspace::bind_view(ValueId id, Symbols symbols, Shape& shape, const void*& data) {
+  const Graph& graph = schedule_.graph();
+  const TensorType& type = graph.type(id);
+  const Place& place = places_[id];
+  shape = evaluate(type.dims, symbols);
+  if (place.region == Region::Constant) {
+    data = graph.constant(static_cast<ValueId>(place.index))->view().data;
+  } else if (place.region == Region::Arena) {
+    data = arena_.data() + place.index;
+    return shape.elements() <= evaluate(type.dims, planned_for_).elements();
+  } else {
+    patches_.push_back(
+        {&data, place,
+         schedule_.layout() ? byte_size(type.dtype, shape) / symbols[kBatchSymbol] : 0});
+  }
+  return true;
+}
+
+bool Workspace::bind(Symbols symbols) {
+  bound_to_.clear();
+  patches_.clear();
+  auto input = inputs_.begin();
+  auto output = outputs_.begin();
+  bool fits = true;
+  for (const Schedule::Step& step : schedule_.steps()) {
+    for (const ValueId id : step.node->inputs) {
+      fits &= bind_view(id, symbols, input->shape, input->data);
+      ++input;
+    }
+    for (const ValueId id : step.node->outputs) {
+      fits &= bind_view(id, symbols, output->shape, const_cast<const void*&>(output->data));
+      ++output;
+    }
+  }
+  if (fits) bound_to_.assign(symbols.begin(), symbols.end());
+  return fits;
+}
+
+void Workspace::run(const Call& call, Symbols tile, int64_t first_row, ThreadPool& threads) {
+  if (!std::ranges::equal(tile, bound_to_) && !bind(tile)) {
+    plan(tile);  // Some value shrinks as a symbol grows.
+    bind(tile);
+  }
+  for (const Patch& patch : patches_) {
+    const void* start = patch.place.region == Region::Input ? call.inputs[patch.place.index]
+                                                            : call.outputs[patch.place.index];
+    *patch.data = static_cast<const std::byte*>(start) + first_row * patch.row_bytes;
+  }
+  const auto faults =
+      schedule_.layout() ? call.faults.subspan(first_row, tile[kBatchSymbol]) : call.faults;
+
+  const TensorView* inputs = inputs_.data();
+  const MutableTensorView* outputs = outputs_.data();
+  for (const Schedule::Step& step : schedule_.steps()) {
+    const Node& node = *step.node;
+    const auto reject = [&](int input, int64_t element) {
+      record_fault(schedule_.layout(), node, input, element, tile, faults);
+    };
+    const bool reshaped_in_place = node.op == kReshape.name && inputs->data == outputs->data;
+    if (!reshaped_in_place) {
+      step.kernel->run({{{inputs, node.inputs.size()},
+                         {outputs, node.outputs.size()},
+                         tile,
+                         schedule_.graph().run_length,
+                         reject},
+                        scratch_.data(),
+                        threads});
+    }
+    inputs += node.inputs.size();
+    outputs += node.outputs.size();
+  }
+}
+
+}  // namespace tael::cpu

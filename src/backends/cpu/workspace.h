@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cpu/schedule.h"
+#include "compiler/memory_plan.h"
+#include "engine/backend.h"
+
+namespace tael::cpu {
+
+// The memory and the tensor views with which one worker takes a tile of rows through a schedule.
+class alignas(64) Workspace {
+ public:
+  // `threads` is the most that kernels will be given.
+  Workspace(const Schedule& schedule, int threads);
+
+  // Makes room for tiles up to these symbols.
+  void reserve(Symbols symbols);
+
+  // Runs the rows of `call` from `first_row` that `tile` counts. With no row layout, that is the
+  // call.
+  void run(const Call& call, Symbols tile, int64_t first_row, ThreadPool& threads);
+
+ private:
+  // A view of the call's own memory, which moves from tile to tile.
+  struct Patch {
+    const void** data;
+    Place place;
+    int64_t row_bytes;
+  };
+
+  void plan(Symbols symbols);
+  // False if some value would not fit its place.
+  bool bind(Symbols symbols);
+  bool bind_view(ValueId id, Symbols symbols, Shape& shape, const void*& data);
+
+  const Schedule& schedule_;
+  Buffer scratch_;
+
+  std::vector<int64_t> planned_for_;
+  std::vector<Place> places_;
+  Buffer arena_;
+
+  // The inputs and outputs of all steps, one step after another, as they are for `bound_to_`.
+  std::vector<int64_t> bound_to_;
+  std::vector<TensorView> inputs_;
+  std::vector<MutableTensorView> outputs_;
+  std::vector<Patch> patches_;
+};
+
+}  // namespace tael::cpu

@@ -1,0 +1,1 @@
+tael_layer(reference USES tael_engine)
