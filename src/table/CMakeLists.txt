@@ -1,2 +1,5 @@
 find_library(UTF8PROC utf8proc REQUIRED)
-tael_layer(table USES tael_ir PRIVATE ${UTF8PROC})
+find_package(FastFloat REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(ZLIB REQUIRED)
+tael_layer(table USES tael_ir PRIVATE ${UTF8PROC} FastFloat::fast_float simdjson::simdjson ZLIB::ZLIB)

@@ -15,7 +15,9 @@ uint16_t to_bfloat16(float number) {
   return (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 }
 
-long double exact_number_at(const TensorView& tensor, int64_t index) {
+}  // namespace
+
+long double number_at(const TensorView& tensor, int64_t index) {
   if (is_half(tensor.dtype)) {
     const uint16_t bits = static_cast<const uint16_t*>(tensor.data)[index];
     if (tensor.dtype == DType::F16) return static_cast<float>(std::bit_cast<_Float16>(bits));
@@ -24,14 +26,6 @@ long double exact_number_at(const TensorView& tensor, int64_t index) {
   return visit_number(tensor.dtype, [&]<class T>(T) -> long double {
     return static_cast<const T*>(tensor.data)[index];
   });
-}
-
-}  // namespace
-
-double number_at(const TensorView& tensor, int64_t index) {
-  if (tensor.dtype == DType::F32) return static_cast<const float*>(tensor.data)[index];
-  if (tensor.dtype == DType::F64) return static_cast<const double*>(tensor.data)[index];
-  return static_cast<double>(exact_number_at(tensor, index));
 }
 
 bool store_number(long double number, DType dtype, void* element) {
@@ -63,9 +57,9 @@ Tensor convert(const Tensor& tensor, DType dtype) {
   const TensorView source = tensor.view();
   const size_t size = element_size(dtype);
   for (int64_t i = 0, count = tensor.shape().elements(); i < count; ++i) {
-    if (!store_number(exact_number_at(source, i), dtype, converted.buffer().data() + i * size)) {
+    if (!store_number(number_at(source, i), dtype, converted.buffer().data() + i * size)) {
       fail(ErrorCode::InvalidArgument, "element {} is {}, which {} cannot hold", i,
-           number_at(source, i), dtype_name(dtype));
+           static_cast<double>(number_at(source, i)), dtype_name(dtype));
     }
   }
   return converted;

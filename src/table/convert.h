@@ -6,11 +6,11 @@
 
 namespace tael {
 
-// An element of any type but String. Integers beyond 2^53 are rounded.
-double number_at(const TensorView& tensor, int64_t index);
+// An element of any type but String. A long double holds every 64-bit integer.
+long double number_at(const TensorView& tensor, int64_t index);
 
 // Stores a number in an element of any type but String. A float type rounds it. Returns false if
-// an integer type cannot hold it exactly. A long double holds every 64-bit integer.
+// an integer type cannot hold it exactly.
 bool store_number(long double number, DType dtype, void* element);
 
 // The same values in another type, or the tensor itself if it has that type. Throws

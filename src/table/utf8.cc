@@ -1,6 +1,5 @@
 #include "table/utf8.h"
 
-#include <algorithm>
 #include <cstdint>
 
 #include <utf8proc.h>
@@ -16,29 +15,29 @@ int64_t first_character(std::string_view text, utf8proc_int32_t& character) {
                           &character);
 }
 
-bool starts_with_ascii_run(std::string_view text, size_t length) {
-  if (text.size() < length) return false;
-  unsigned char bits = 0;
-  for (size_t i = 0; i < length; ++i) bits |= text[i];
-  return bits < 0x80;
-}
-
 }  // namespace
 
+size_t ascii_length(std::string_view text) {
+  constexpr size_t kRun = 64;  // A loop of fixed length is vectorised.
+  size_t at = 0;
+  for (; at + kRun <= text.size(); at += kRun) {
+    char bits = 0;
+    for (size_t i = 0; i < kRun; ++i) bits |= text[at + i];
+    if ((bits & 0x80) != 0) break;
+  }
+  while (at < text.size() && (text[at] & 0x80) == 0) ++at;
+  return at;
+}
+
 size_t valid_utf8_length(std::string_view text) {
-  constexpr size_t kRun = 64;
   size_t at = 0;
   while (at < text.size()) {
-    if (starts_with_ascii_run(text.substr(at), kRun)) {
-      at += kRun;
-      continue;
-    }
-    for (const size_t end = std::min(at + kRun, text.size()); at < end;) {
-      utf8proc_int32_t character = 0;
-      const int64_t length = (text[at] & 0x80) ? first_character(text.substr(at), character) : 1;
-      if (length < 0) return at;
-      at += length;
-    }
+    const std::string_view rest = text.substr(at);
+    utf8proc_int32_t character = 0;
+    const int64_t length = (rest[0] & 0x80) != 0 ? first_character(rest, character)
+                                                 : static_cast<int64_t>(ascii_length(rest));
+    if (length < 0) break;
+    at += length;
   }
   return at;
 }

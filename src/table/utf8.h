@@ -6,7 +6,8 @@
 
 namespace tael {
 
-// The length of the longest start of `text` that is whole, valid UTF-8.
+// The length of the longest start of `text` that is ASCII, or that is whole, valid UTF-8.
+size_t ascii_length(std::string_view text);
 size_t valid_utf8_length(std::string_view text);
 
 // These two put U+FFFD for what is not a character.

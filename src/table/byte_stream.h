@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace tael {
+
+// The bytes of a file or of standard input ("-"), unpacked if they are in gzip.
+class ByteStream {
+ public:
+  explicit ByteStream(const std::string& path);
+  ~ByteStream();
+  ByteStream(const ByteStream&) = delete;
+  ByteStream& operator=(const ByteStream&) = delete;
+
+  // Both give fewer than `count` bytes only at the end, and throw if a gzip is damaged or cut.
+  std::string_view peek(size_t count);
+  size_t append_to(std::string& bytes, size_t count);
+
+  // For a file that is regular and not packed.
+  bool can_seek() const { return size_ > 0 && !inflater_; }
+  void seek(int64_t offset);
+
+  // How much of the file has been read, from 0 to 1. Negative where its size is unknown.
+  double share_read() const;
+
+ private:
+  class Inflater;
+
+  size_t append_stored(std::string& bytes, size_t count);
+  size_t append_fresh(std::string& bytes, size_t count);
+
+  struct Descriptor {
+    int number = -1;
+    ~Descriptor();
+  };
+
+  Descriptor file_;
+  int64_t start_ = 0;  // Standard input may begin within a file.
+  int64_t size_ = 0;
+  int64_t bytes_read_ = 0;
+  bool ended_ = false;
+  std::string peeked_;
+  std::unique_ptr<Inflater> inflater_;
+};
+
+}  // namespace tael

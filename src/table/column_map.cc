@@ -1,0 +1,220 @@
+#include "table/column_map.h"
+
+#include <algorithm>
+#include <charconv>
+
+namespace tael {
+namespace {
+
+class Mapper {
+ public:
+  Mapper(const Header& header, const RowSchema& schema, const TableOptions& options)
+      : header_(header),
+        fields_(schema.fields()),
+        slots_(schema.slots()),
+        options_(options),
+        uses_(header.width) {
+    for (int32_t column = 0; column < std::ssize(header.names); ++column)
+      by_key_[name_key(header.names[column])].push_back(column);
+    map_.sources.assign(fields_.size(), kNone);
+  }
+
+  ColumnMap map() && {
+    for (const std::string& option : options_.ignore) ignore(option);
+    map_.id = set_aside(options_.id, "--id");
+    map_.label = set_aside(options_.label, "--label");
+    if (!options_.by_position && options_.header_line != 0) match_names();
+    match_positions();
+
+    map_.has_other_columns = map_.id.has_value();
+    for (int32_t column = 0; column < header_.width; ++column) {
+      map_.has_other_columns |=
+          uses_[column] != Use::Field && column != map_.label && !is_blank(column);
+    }
+    return std::move(map_);
+  }
+
+ private:
+  enum class Use : uint8_t { Free, Field, SetAside, Ignored };
+  static constexpr int32_t kNone = -1;
+
+  bool is_blank(int32_t column) const { return std::ranges::binary_search(header_.blank, column); }
+
+  // The columns with exactly this name or, if `loosely`, those with its key that no field has.
+  std::vector<int32_t> named(std::string_view name, bool loosely) const {
+    std::vector<int32_t> found;
+    const auto entry = by_key_.find(name_key(name));
+    if (entry == by_key_.end() || (loosely && entry->first.empty())) return found;
+    for (const int32_t column : entry->second) {
+      if (uses_[column] == Use::Ignored) continue;
+      if (loosely ? uses_[column] != Use::Field : header_.names[column] == name)
+        found.push_back(column);
+    }
+    return found;
+  }
+
+  // The columns that an option means: by name, or else by number.
+  std::vector<int32_t> meant_by(std::string_view option) const {
+    std::vector<int32_t> found = named(option, false);
+    if (found.empty()) found = named(option, true);
+    const std::optional<int32_t> number = column_number(option);
+    if (found.empty() && number && *number < header_.width) found.push_back(*number);
+    return found;
+  }
+
+  int32_t only(const std::vector<int32_t>& columns, std::string_view name) const {
+    if (columns.size() <= 1) return columns.empty() ? kNone : columns[0];
+    fail(ErrorCode::InvalidArgument,
+         "the columns {} and {} could both be {}; set one aside by its number, as in {} {}",
+         header_.describe(columns[0]), header_.describe(columns[1]), in_quotes(name),
+         options_.flag("ignore"), columns[1] + 1);
+  }
+
+  [[noreturn]] void refuse_option(std::string_view flag, std::string_view option) const {
+    if (header_.names.empty()) {
+      fail(ErrorCode::InvalidArgument,
+           "{} {}: the table has no header, so give the column's number, from 1 to {}", flag,
+           in_quotes(option), header_.width);
+    }
+    fail(ErrorCode::InvalidArgument, "{} {}: there is no such column; the table has {}", flag,
+         in_quotes(option), list_in_quotes(header_.names));
+  }
+
+  void ignore(std::string_view option) {
+    const std::vector<int32_t> columns = meant_by(option);
+    if (columns.empty()) refuse_option(options_.flag("ignore"), option);
+    for (const int32_t column : columns) uses_[column] = Use::Ignored;
+  }
+
+  std::optional<int32_t> set_aside(std::string_view option, std::string_view flag) {
+    if (option.empty()) return std::nullopt;
+    const int32_t column = only(meant_by(option), option);
+    // A number may have been meant for another table, with more columns.
+    const bool is_needed = column_number(option) && header_.width <= std::ssize(fields_);
+    if (options_.id_and_label_optional && (column == kNone || is_needed)) return std::nullopt;
+    if (column == kNone) refuse_option(flag, option);
+    uses_[column] = Use::SetAside;
+    return column;
+  }
+
+  void take(size_t field, int32_t column) {
+    if (column == kNone) return;
+    map_.sources[field] = column;
+    uses_[column] = Use::Field;
+  }
+
+  void match_names() {
+    // An input whose names are made up goes by them only if the table has them all, and no more.
+    std::vector<bool> by_name(slots_.size(), true);
+    for (const Field& field : fields_) {
+      if (field.needs_name) continue;
+      const int64_t width = slots_[field.input].row_shape.elements();
+      const std::string beyond =
+          field.name.substr(0, field.name.rfind('_') + 1) + std::to_string(width);
+      if (named(field.name, true).empty() || (width > 1 && !named(beyond, true).empty()))
+        by_name[field.input] = false;
+    }
+    for (const bool loosely : {false, true}) {
+      for (size_t i = 0; i < fields_.size(); ++i) {
+        const Field& field = fields_[i];
+        if (map_.sources[i] == kNone && (field.needs_name || by_name[field.input]))
+          take(i, only(named(field.name, loosely), field.name));
+      }
+    }
+    std::vector<std::string> absent;
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      if (map_.sources[i] == kNone && fields_[i].needs_name) absent.push_back(fields_[i].name);
+    }
+    if (!absent.empty()) refuse_absent(absent);
+  }
+
+  [[noreturn]] void refuse_absent(const std::vector<std::string>& absent) const {
+    if (header_.names.empty()) {
+      fail(ErrorCode::InvalidArgument,
+           "the table has no header, and the model takes its columns by name. If they are in the "
+           "model's order ({}), say so with {}",
+           list_in_quotes(absent), options_.flag("no-header"));
+    }
+    std::vector<std::string> unused;
+    for (const int32_t column : free_columns()) unused.push_back(header_.names[column]);
+    std::string advice;
+    if (!unused.empty())
+      advice = fmt::format("; the table's other columns are {}", list_in_quotes(unused));
+    if (absent.size() == std::ranges::count(fields_, true, &Field::needs_name)) {
+      advice += fmt::format(". {} takes the columns in the model's order, whatever their names",
+                            options_.flag("by-position"));
+    }
+    fail(ErrorCode::InvalidArgument, "the model needs the column{} {}{}",
+         absent.size() == 1 ? "" : "s", list_in_quotes(absent), advice);
+  }
+
+  std::vector<int32_t> free_columns() const {
+    std::vector<int32_t> columns;
+    for (int32_t column = 0; column < header_.width; ++column) {
+      if (uses_[column] == Use::Free) columns.push_back(column);
+    }
+    return columns;
+  }
+
+  void match_positions() {
+    const size_t needed = std::ranges::count(map_.sources, kNone);
+    if (needed == 0) return;
+    map_.uses_positions = true;
+    std::vector<int32_t> columns = free_columns();
+    for (size_t i = columns.size(); i-- > 0 && columns.size() > needed;) {
+      if (!is_blank(columns[i])) continue;
+      map_.passed_over.push_back(columns[i]);
+      columns.erase(columns.begin() + i);
+    }
+    if (columns.size() != needed) refuse_count(columns, needed);
+    auto next = columns.begin();
+    for (size_t i = 0; i < fields_.size(); ++i) {
+      if (map_.sources[i] == kNone) take(i, *next++);
+    }
+  }
+
+  [[noreturn]] void refuse_count(const std::vector<int32_t>& columns, size_t needed) const {
+    std::string message = fmt::format("expected {}, to go by position, but the table has {}",
+                                      counted(needed, "column"), columns.size());
+    if (columns.size() < header_.width)
+      message += fmt::format(" beside the {} set aside", header_.width - columns.size());
+    if (columns.size() > 1) {
+      message += fmt::format(", from column {} to column {}", header_.describe(columns.front()),
+                             header_.describe(columns.back()));
+    }
+    if (columns.size() > needed) {
+      message += fmt::format(". Set the others aside, by name or number, with --id, --label or {}",
+                             options_.flag("ignore"));
+    }
+    fail(ErrorCode::InvalidArgument, "{}", message);
+  }
+
+  const Header& header_;
+  const std::vector<Field>& fields_;
+  const std::vector<RowSchema::Slot>& slots_;
+  const TableOptions& options_;
+  TextMap<std::vector<int32_t>> by_key_;
+  std::vector<Use> uses_;
+  ColumnMap map_;
+};
+
+}  // namespace
+
+std::string Header::describe(int32_t column) const {
+  if (names.empty() || trim(names[column]).empty()) return std::to_string(column + 1);
+  return fmt::format("{} ({})", column + 1, in_quotes(trim(names[column])));
+}
+
+std::optional<int32_t> column_number(std::string_view option) {
+  int32_t number = 0;
+  const auto [stop, error] = std::from_chars(option.data(), option.data() + option.size(), number);
+  if (error != std::errc() || stop != option.data() + option.size() || number < 1)
+    return std::nullopt;
+  return number - 1;
+}
+
+ColumnMap map_columns(const Header& header, const RowSchema& schema, const TableOptions& options) {
+  return Mapper(header, schema, options).map();
+}
+
+}  // namespace tael

@@ -1,0 +1,206 @@
+#include <cmath>
+
+#include "table/csv_layout.h"
+#include "table/csv_splitter.h"
+#include "table/formats.h"
+#include "table/utf8.h"
+
+namespace tael {
+namespace {
+
+class CsvParser : public RecordParser {
+ public:
+  CsvParser(const Table& table, char delimiter, std::span<const int32_t> padded_columns)
+      : header_(table.header()),
+        columns_(table.columns()),
+        options_(table.options()),
+        padded_columns_(padded_columns),
+        splitter_(delimiter) {}
+
+  void start(const Block& block) override {
+    std::string_view text = block.bytes;
+    // Blank lines at the very end are no rows, even of a single column.
+    if (block.is_last && header_.width == 1 && options_.empty_rows == EmptyRows::Infer)
+      text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
+    splitter_.start(text, block.first_line);
+  }
+
+  bool next(Record& record) override {
+    do {
+      if (!splitter_.next()) return false;
+    } while (header_.width > 1 && splitter_.cells().size() == 1 && are_blank(splitter_.cells()));
+
+    const std::span<std::string_view> cells = splitter_.cells();
+    record.line = splitter_.line();
+    record.cells = cells;
+    record.is_empty_row = are_blank(cells) && skips_empty_row();
+    record.problem = record.is_empty_row ? std::string() : find_problem(cells);
+    for (const int32_t column : padded_columns_) {
+      if (column < cells.size() && !splitter_.was_quoted(column))
+        cells[column] = trim(cells[column]);
+    }
+    return true;
+  }
+
+ private:
+  // A spreadsheet's spare row looks the same as a record whose values are all missing.
+  bool skips_empty_row() const {
+    if (splitter_.fault() != CsvSplitter::Fault::None) return false;
+    if (options_.empty_rows != EmptyRows::Infer) return options_.empty_rows == EmptyRows::Skip;
+    if (columns_.has_other_columns) return true;
+    if (header_.width == 1 && splitter_.was_quoted(0)) return false;  // As pandas writes NaN.
+    fail(ErrorCode::InvalidArgument,
+         "line {0} is empty, and with no id column it could be a row whose values are all "
+         "missing. Give {1} score or {1} skip",
+         splitter_.line(), options_.flag("empty-rows"));
+  }
+
+  std::string find_problem(std::span<const std::string_view> cells) const {
+    // After a stray quote, there is no telling how many rows a cell has swallowed.
+    if (splitter_.fault() != CsvSplitter::Fault::None) {
+      fail(ErrorCode::InvalidArgument,
+           "line {}, column {}: {}. Within a quoted cell, a quote is written twice",
+           splitter_.line(), splitter_.faulty_cell() + 1,
+           splitter_.fault() == CsvSplitter::Fault::UnclosedQuote
+               ? "a quote opens here and never closes"
+               : "a quoted cell starts here, and text follows its closing quote");
+    }
+    if (cells.size() != header_.width) {
+      return fmt::format("it has {}, but the table has {}; {}", counted(std::ssize(cells), "cell"),
+                         counted(header_.width, "column"),
+                         cells.size() > header_.width
+                             ? "a cell that holds the delimiter needs quotes"
+                             : "the row may be cut short, or be a note that should be removed");
+    }
+    for (const int32_t column : columns_.passed_over) {
+      if (trim(cells[column]).empty()) continue;
+      return fmt::format(
+          "column {} holds {}, though it was empty in the first rows; {} {} skips it", column + 1,
+          in_quotes(cells[column]), options_.flag("ignore"), column + 1);
+    }
+    return {};
+  }
+
+  const Header& header_;
+  const ColumnMap& columns_;
+  const TableOptions& options_;
+  std::span<const int32_t> padded_columns_;
+  CsvSplitter splitter_;
+};
+
+class CsvTable : public Table {
+ public:
+  CsvTable(std::unique_ptr<TextBlocks> text, const RowSchema& schema, const TableOptions& options)
+      : Table(options), text_(std::move(text)), decimal_(options.decimal) {
+    const std::string_view head = text_->head();
+    CsvLayout layout = find_csv_layout(head, text_->head_is_all(), schema, options_);
+    text_->skip(layout.data_offset);
+    delimiter_ = layout.delimiter;
+    notes_ = std::move(layout.notes);
+    header_ = std::move(layout.header);
+    columns_ = map_columns(header_, schema, options_);
+
+    if (columns_.id) padded_columns_.push_back(*columns_.id);
+    for (size_t i = 0; i < schema.fields().size(); ++i) {
+      const Field& field = schema.fields()[i];
+      const int32_t column = columns_.sources[i];
+      if (field.takes_number())
+        number_columns_.push_back(column);
+      else if (is_padded(column, field))
+        padded_columns_.push_back(column);
+    }
+  }
+
+  bool read(Block& block) override {
+    const auto whole = [&](std::string_view text) { return whole_length(text); };
+    if (!text_->read(block, whole, "a quote may never close")) return false;
+    if (!decimal_) settle_decimal(block);
+    block.decimal = decimal_.value_or(DecimalMark::Point);
+    block.decimal_line = decimal_line_;
+    return true;
+  }
+
+  double share_read() const override { return text_->share_read(); }
+
+  std::vector<std::string> notes() const override {
+    std::vector<std::string> notes = text_->notes();
+    notes.insert(notes.end(), notes_.begin(), notes_.end());
+    return notes;
+  }
+
+  std::unique_ptr<RecordParser> make_parser() const override {
+    return std::make_unique<CsvParser>(*this, delimiter_, padded_columns_);
+  }
+
+ private:
+  // Spaces around text are part of it, unless the header shows that the file pads its cells.
+  bool is_padded(int32_t column, const Field& field) const {
+    if (header_.names.empty()) return false;
+    const std::string& name = header_.names[column];
+    return name != field.name && name != trim(name);
+  }
+
+  // In a single column, blank lines stay with what follows them, which shows if they are the last.
+  size_t whole_length(std::string_view text) const {
+    if (header_.width == 1) text = text.substr(0, text.find_last_not_of(" \r\n") + 1);
+    return whole_csv_length(text, delimiter_);
+  }
+
+  // Until a number shows the decimal mark, each block is searched for one that does.
+  void settle_decimal(const Block& block) {
+    const auto holds = [&](char c) { return block.bytes.find(c) != std::string::npos; };
+    const bool is_ascii = ascii_length(block.bytes) == block.bytes.size();
+    if (is_ascii && !holds('.') && !holds(delimiter_ == ',' ? '"' : ',')) return;
+
+    std::string doubt;
+    int64_t likely_point_line = 0;
+    CsvSplitter splitter(delimiter_);
+    splitter.start(block.bytes, block.first_line);
+    while (splitter.next()) {
+      if (splitter.cells().size() != header_.width) continue;
+      for (const int32_t column : number_columns_) {
+        const std::string_view cell = splitter.cells()[column];
+        if (cell.find_first_not_of("-0123456789") == cell.npos || means_missing(cell)) continue;
+        const std::optional<double> with_point = parse_number(cell, DecimalMark::Point);
+        const std::optional<double> with_comma = parse_number(cell, DecimalMark::Comma);
+        if (with_point == with_comma) continue;
+        if (!with_point || !with_comma) {
+          decimal_ = with_point ? DecimalMark::Point : DecimalMark::Comma;
+          decimal_line_ = splitter.line();
+          return;
+        }
+        // Who separates cells with commas writes 1.234 for a fraction, unless a cell shows
+        // otherwise.
+        if (delimiter_ == ',' && std::abs(*with_point) < std::abs(*with_comma)) {
+          if (likely_point_line == 0) likely_point_line = splitter.line();
+        } else if (doubt.empty()) {
+          doubt = fmt::format(
+              "line {0}, column {1}: {2} could be {3} or {4}, and no number near it shows which. "
+              "Give {5} point for the first, or {5} comma for the second",
+              splitter.line(), header_.describe(column), in_quotes(cell), *with_point, *with_comma,
+              options_.flag("decimal"));
+        }
+      }
+    }
+    if (!doubt.empty()) fail(ErrorCode::InvalidArgument, "{}", doubt);
+    if (likely_point_line > 0) decimal_ = DecimalMark::Point;
+    decimal_line_ = likely_point_line;
+  }
+
+  std::unique_ptr<TextBlocks> text_;
+  char delimiter_ = ',';
+  std::vector<std::string> notes_;
+  std::vector<int32_t> number_columns_;
+  std::vector<int32_t> padded_columns_;  // Whose unquoted cells lose the spaces at their ends.
+  std::optional<DecimalMark> decimal_;
+  int64_t decimal_line_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Table> open_csv_table(std::unique_ptr<TextBlocks> text, const RowSchema& schema,
+                                      const TableOptions& options) {
+  return std::make_unique<CsvTable>(std::move(text), schema, options);
+}
+
+}  // namespace tael

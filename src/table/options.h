@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "table/numbers.h"
+
+namespace tael {
+
+// What a row with no value in it is.
+enum class EmptyRows : uint8_t {
+  Infer,  // Skipped where it cannot be a record, and otherwise an error.
+  Skip,
+  Score,  // A record whose values are all missing.
+};
+
+// What a table does not say, or what is not to be inferred from it.
+struct TableOptions {
+  // Columns that are not the model's, each by its name or by its number from 1.
+  std::string id;
+  std::string label;
+  std::vector<std::string> ignore;
+  bool id_and_label_optional = false;
+
+  bool by_position = false;  // Although the model has names.
+
+  std::string encoding;
+  std::optional<char> delimiter;
+  std::optional<DecimalMark> decimal;
+  std::optional<int64_t> header_line;  // 0 for none.
+  EmptyRows empty_rows = EmptyRows::Infer;
+
+  // Messages name the flag that settles a doubt: flag("decimal") is "--decimal".
+  std::string flag_prefix = "--";
+  std::string flag(std::string_view name) const { return flag_prefix + std::string(name); }
+};
+
+}  // namespace tael

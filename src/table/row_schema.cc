@@ -1,0 +1,90 @@
+#include "table/row_schema.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace tael {
+namespace {
+
+constexpr int64_t kMostFields = 1 << 20;
+
+RowSchema::Slot slot_of(const Graph& graph, const Input& input) {
+  const TensorType& type = graph.type(input.value);
+  const auto refuse = [&](std::string_view reason) {
+    fail(ErrorCode::Unsupported, "the input '{}' is {}, and {}; 'tael run' takes whole tensors",
+         input.name, graph.describe(type), reason);
+  };
+  RowSchema::Slot slot{.dtype = type.dtype};
+  bool has_batch = false;
+  for (const Dim& dim : type.dims) {
+    const bool is_batch = dim == Dim::symbol(kBatchSymbol);
+    if (!is_batch && !dim.is_constant()) refuse("a table's rows cannot vary in length");
+    slot.stacks |= is_batch && slot.row_shape.rank() == 0;
+    has_batch |= is_batch;
+    slot.row_shape.push_back(is_batch ? 1 : dim.constant());
+  }
+  if (!has_batch && type.rank() > 1 && slot.row_shape[0] != 1)
+    refuse("a table needs a batch axis that is dynamic, or fixed at 1");
+  if (byte_size(DType::U8, slot.row_shape) > kMostFields) refuse("that is too wide for a table");
+  return slot;
+}
+
+}  // namespace
+
+RowSchema::RowSchema(const Graph& graph) {
+  std::vector<int32_t> positions;
+  for (int32_t input = 0; input < std::ssize(graph.inputs); ++input)
+    add_input(graph, input, positions);
+  if (fields_.empty()) fail(ErrorCode::Unsupported, "the model takes no input");
+  order_by(positions);
+
+  for (int32_t i = 0; i < std::ssize(fields_); ++i) {
+    by_name_.emplace(fields_[i].name, i);
+    const auto [entry, is_new] = by_key_.emplace(name_key(fields_[i].name), i);
+    if (!is_new) entry->second.reset();
+  }
+}
+
+void RowSchema::add_input(const Graph& graph, int32_t input, std::vector<int32_t>& positions) {
+  const Input& given = graph.inputs[input];
+  const Slot& slot = slots_.emplace_back(slot_of(graph, given));
+  const int64_t width = slot.row_shape.elements();
+  check_model(given.columns.empty() || given.columns.size() == width,
+              "the input '{}' has {} elements in a row, but {} columns", given.name, width,
+              given.columns.size());
+  const Column unnamed;
+  for (int64_t element = 0; element < width; ++element) {
+    const Column& column = given.columns.empty() ? unnamed : given.columns[element];
+    Field& field = fields_.emplace_back(Field{column.name, true, input, element, slot.dtype});
+    if (column.name.empty()) {
+      field.name = width == 1 ? given.name : fmt::format("{}_{}", given.name, element);
+      field.needs_name = width == 1 && graph.inputs.size() > 1;
+    }
+    if (!column.categories.empty()) field.categories = std::make_shared<Categories>(column);
+    positions.push_back(column.position >= 0 ? column.position : std::ssize(positions));
+  }
+}
+
+void RowSchema::order_by(const std::vector<int32_t>& positions) {
+  std::vector<size_t> order(fields_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return positions[i]; });
+  std::vector<Field> ordered;
+  ordered.reserve(order.size());
+  for (const size_t i : order) ordered.push_back(std::move(fields_[i]));
+  fields_ = std::move(ordered);
+}
+
+int64_t RowSchema::row_bytes() const {
+  int64_t bytes = 0;
+  for (const Slot& slot : slots_) bytes += byte_size(slot.dtype, slot.row_shape);
+  return bytes;
+}
+
+std::optional<int32_t> RowSchema::find(std::string_view name) const {
+  if (const auto exact = by_name_.find(name); exact != by_name_.end()) return exact->second;
+  const auto loose = by_key_.find(name_key(name));
+  return loose == by_key_.end() ? std::nullopt : loose->second;
+}
+
+}  // namespace tael

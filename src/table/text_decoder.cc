@@ -1,0 +1,123 @@
+#include "table/text_decoder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "table/utf8.h"
+#include "table/words.h"
+
+namespace tael {
+namespace {
+
+constexpr size_t kChunkBytes = 1 << 17;
+
+// Where the line with the first byte beyond ASCII starts, or the size if there is no such byte.
+size_t ascii_lines_length(std::string_view bytes) {
+  const size_t ascii = ascii_length(bytes);
+  return ascii == bytes.size() ? ascii : bytes.find_last_of("\r\n", ascii) + 1;
+}
+
+// The cell that holds the first byte beyond ASCII, as an encoding reads it.
+std::string reading_in(std::string_view bytes, std::string_view encoding) {
+  constexpr std::string_view kBreaks = "\r\n\t,;\"";
+  const size_t at = ascii_length(bytes);
+  const size_t start = bytes.find_last_of(kBreaks, at) + 1;
+  const std::string_view cell = bytes.substr(start, bytes.find_first_of(kBreaks, at) - start);
+  std::string text;
+  if (Transcoder(encoding).append(cell, text) < cell.size()) return "invalid";
+  return in_quotes(text);
+}
+
+}  // namespace
+
+TextDecoder::TextDecoder(ByteStream& bytes, const TableOptions& options,
+                         std::vector<std::string> names)
+    : bytes_(bytes), flag_(options.flag("encoding")), names_(std::move(names)) {
+  const std::string_view known =
+      options.encoding.empty() ? evident_encoding(bytes.peek(4096)) : options.encoding;
+  if (!known.empty()) use(known);
+}
+
+std::string_view TextDecoder::guess() const {
+  return guessed_ && encoding_ != kUtf8 ? std::string_view(encoding_) : "";
+}
+
+void TextDecoder::use(std::string_view encoding) {
+  encoding_ = encoding;
+  transcoder_.emplace(encoding);
+}
+
+bool TextDecoder::append_to(std::string& text) {
+  if (ended_ && raw_.empty()) return false;
+  if (!ended_) ended_ = bytes_.append_to(raw_, kChunkBytes) < kChunkBytes;
+  const size_t before = text.size();
+  if (!transcoder_) {
+    pass_ascii_lines(text);
+    // Judge only once a whole chunk from the line in doubt is at hand.
+    if (text.size() == before && !raw_.empty()) settle();
+  } else if (!guess().empty()) {
+    check_guess(text);
+  }
+  if (transcoder_) convert(text);
+
+  constexpr std::string_view kByteOrderMark = "\uFEFF";
+  if (std::exchange(at_start_, false) &&
+      std::string_view(text).substr(before).starts_with(kByteOrderMark))
+    text.erase(before, kByteOrderMark.size());
+  return true;
+}
+
+void TextDecoder::pass_ascii_lines(std::string& text) {
+  const size_t length = ascii_lines_length(raw_);
+  text.append(raw_, 0, length);
+  raw_.erase(0, length);
+}
+
+std::string_view TextDecoder::guess_from(size_t start) const {
+  return guess_encoding(std::string_view(raw_).substr(start), ended_, names_);
+}
+
+void TextDecoder::settle() {
+  const std::string_view encoding = guess_from(0);
+  if (encoding.empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "the file is not in UTF-8, and its encoding is unclear: a cell is {} in Windows-1252 and "
+         "{} in GB18030. Name the encoding, as in {} windows-1252",
+         reading_in(raw_, kWindows1252), reading_in(raw_, kGb18030), flag_);
+  }
+  guessed_ = true;
+  use(encoding);
+}
+
+// Nearly any bytes are valid in these encodings, so only their look can show a guess to be wrong.
+void TextDecoder::check_guess(std::string& text) {
+  const std::string_view raw = raw_;
+  const size_t line_start = std::min(raw.find_first_of("\r\n"), raw.size());
+  const size_t start = line_start + ascii_lines_length(raw.substr(line_start));
+  // A character that the chunk's end cuts is no evidence.
+  if (!ended_ && !Transcoder::is_invalid(raw.size() - start - ascii_length(raw.substr(start))))
+    return;
+  if (start == raw.size()) return;
+  const std::string_view later = guess_from(start);
+  // Some Chinese characters are valid UTF-8 by chance.
+  if (later.empty() || later == encoding_ || (later == kUtf8 && encoding_ == kGb18030)) return;
+  transcoder_->append(raw.substr(0, start), text);
+  fail(ErrorCode::InvalidArgument,
+       "the file looked like {} until here, where it looks like {}: a cell is {} or {}. Name the "
+       "encoding with {}",
+       encoding_, later, reading_in(raw.substr(start), encoding_),
+       reading_in(raw.substr(start), later), flag_);
+}
+
+void TextDecoder::convert(std::string& text) {
+  raw_.erase(0, transcoder_->append(raw_, text));
+  if (ended_ ? raw_.empty() : !Transcoder::is_invalid(raw_.size())) return;
+  fail(ErrorCode::InvalidArgument,
+       "the byte 0x{:02X} is not valid here in {}{}. If the file is in another encoding, name it "
+       "with {}; otherwise it is damaged, cut short, or joined from files in two encodings",
+       static_cast<unsigned char>(raw_[0]), encoding_,
+       guessed_ ? ", which the lines above are in" : "", flag_);
+}
+
+}  // namespace tael

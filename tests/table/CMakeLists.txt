@@ -1,0 +1,1 @@
+tael_tests(table tael_table)
