@@ -1,0 +1,1 @@
+tael_layer(stats USES tael_base)

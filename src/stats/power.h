@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "stats/sorted_spool.h"
+
+namespace tael {
+
+// How well scores separate two classes.
+struct Power {
+  double auc = 0;  // Ties get half credit.
+  double ks = 0;   // The largest gap between the two distributions, at distinct scores.
+
+  double gini() const { return 2 * auc - 1; }
+};
+
+// Measures Power exactly, for any number of rows, in 16 MiB by default.
+class PowerMeter {
+ public:
+  explicit PowerMeter(size_t scores_in_memory = 1 << 20)
+      : positives_(scores_in_memory), negatives_(scores_in_memory) {}
+
+  // The score is not NaN.
+  void add(double score, bool is_positive) { (is_positive ? positives_ : negatives_).add(score); }
+
+  int64_t positives() const { return positives_.size(); }
+  int64_t negatives() const { return negatives_.size(); }
+
+  // Once, after the last score. Empty unless there were both classes.
+  std::optional<Power> finish();
+
+ private:
+  SortedSpool positives_;
+  SortedSpool negatives_;
+};
+
+}  // namespace tael

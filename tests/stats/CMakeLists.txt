@@ -1,0 +1,1 @@
+tael_tests(stats tael_stats)
