@@ -2,7 +2,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(HWY REQUIRED IMPORTED_TARGET GLOBAL libhwy)
 
 tael_add_folders()
-tael_layer(cpu USES tael_engine PRIVATE PkgConfig::HWY)
+tael_layer(cpu USES tael_engine PRIVATE tael_cpu_forest PkgConfig::HWY)
 
 # These files rely on the compiler to unroll and vectorise their loops.
 set_source_files_properties(simd_lines.cc simd_product.cc strided_reader.cc

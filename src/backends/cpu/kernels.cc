@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/forest/forest_kernel.h"
 #include "base/arithmetic.h"
 
 namespace tael::cpu {
@@ -15,6 +16,8 @@ struct KernelChoice {
 // clang-format off
 constexpr KernelChoice kKernels[] = {
     {"Expand", make_strided_copy_kernel},
+    {"Forest", make_forest_kernel},
+    {"ForestLeaves", make_forest_kernel},
     {"LayerNorm", make_layer_norm_kernel},
     {"Linear", make_linear_kernel},
     {"Map", make_map_kernel},

@@ -1,0 +1,1 @@
+tael_layer(cpu_forest USES tael_ops PRIVATE PkgConfig::HWY)

@@ -1,0 +1,185 @@
+#include "backends/cpu/forest/categories.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/arithmetic.h"
+
+namespace tael::cpu::forest {
+namespace {
+
+constexpr int kSetsPerColumn = 7;  // Codes are signed, so the top bit would spoil the comparison.
+constexpr Code kAllGoRight = (1 << kSetsPerColumn) - 1;
+constexpr int64_t kMostLineBytes = int64_t{1} << 30;
+
+// Codes are copied sixteen at a time. What a table writes past its own columns, the next one
+// overwrites.
+constexpr int kPiece = 16;
+using Piece = Code __attribute__((vector_size(kPiece)));
+
+// Interleaving the two halves four times transposes sixteen pieces.
+void transpose(std::array<Piece, kPiece>& pieces) {
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; ++round) {
+    const std::array<Piece, kPiece> old = pieces;
+#pragma GCC unroll 8
+    for (int i = 0; i < kPiece / 2; ++i) {
+      const Piece a = old[i];
+      const Piece b = old[i + kPiece / 2];
+      pieces[2 * i] =
+          __builtin_shufflevector(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      pieces[2 * i + 1] = __builtin_shufflevector(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13,
+                                                  29, 14, 30, 15, 31);
+    }
+  }
+}
+
+std::span<const double> members_of(const Forest& forest, const TreeNode& node) {
+  return std::span(forest.members).subspan(node.first, node.count);
+}
+
+}  // namespace
+
+std::optional<Categories> Categories::make(const Forest& forest, uint32_t first_column,
+                                           std::span<Test> tests) {
+  std::map<int32_t, std::vector<int32_t>> nodes_by_feature;
+  for (int32_t index = 0; index < std::ssize(forest.nodes); ++index) {
+    const TreeNode& node = forest.nodes[index];
+    if (node.kind == NodeKind::Members) nodes_by_feature[node.feature].push_back(index);
+  }
+
+  Categories made;
+  made.end_column_ = first_column;
+  made.feature_count_ = forest.feature_count;
+  made.zero_band_ = forest.zero_band;
+  made.rule_ = forest.category_rule;
+  for (const auto& [feature, nodes] : nodes_by_feature)
+    if (!made.add_table(forest, nodes, tests)) return std::nullopt;
+  if (!made.empty()) made.end_column_ += kPiece;
+  return made;
+}
+
+bool Categories::add_table(const Forest& forest, std::span<const int32_t> nodes,
+                           std::span<Test> tests) {
+  Table table{.feature = forest.nodes[nodes[0]].feature, .first_column = end_column_};
+
+  std::vector<int32_t> distinct;  // The first node with each set and way for missing values.
+  std::array<std::unordered_map<std::string_view, int32_t>, 2> seen;
+  for (const int32_t index : nodes) {
+    const TreeNode& node = forest.nodes[index];
+    const std::span members = members_of(forest, node);
+    const std::string_view key(reinterpret_cast<const char*>(members.data()), members.size_bytes());
+    const auto [entry, is_new] = seen[node.missing_goes_left].try_emplace(key, index);
+    if (!is_new) {
+      tests[index] = tests[entry->second];
+      continue;
+    }
+    const auto set = static_cast<uint32_t>(distinct.size());
+    tests[index] = {.column = table.first_column + set / kSetsPerColumn,
+                    .mask = static_cast<Code>(1 << set % kSetsPerColumn),
+                    .limit = 0};
+    distinct.push_back(index);
+    table.categories.insert(table.categories.end(), members.begin(), members.end());
+  }
+  std::vector<double>& categories = table.categories;
+  std::sort(categories.begin(), categories.end());
+  categories.erase(std::unique(categories.begin(), categories.end()), categories.end());
+  categories.shrink_to_fit();
+
+  table.width = ceil_div(std::ssize(distinct), kSetsPerColumn);
+  const int64_t size = (std::ssize(categories) + 2) * table.width + kPiece;
+  line_bytes_ += size;
+  if (line_bytes_ > kMostLineBytes) return false;
+  table.lines.assign(size, kAllGoRight);
+  for (const int32_t index : distinct) {
+    const Test& test = tests[index];
+    const auto send_left = [&](size_t line) {
+      table.lines[line * table.width + (test.column - table.first_column)] &= ~test.mask;
+    };
+    for (const double member : members_of(forest, forest.nodes[index]))
+      send_left(std::ranges::lower_bound(categories, member) - categories.begin());
+    if (forest.nodes[index].missing_goes_left) send_left(categories.size() + 1);
+  }
+
+  // Categories are nearly always numbered from 0, and a model uses a good share of them.
+  const size_t integers = 256 + 8 * categories.size();
+  for (size_t value = 0; value < integers; ++value)
+    table.line_of_integer.push_back(find_line(table, static_cast<double>(value)));
+
+  end_column_ += table.width;
+  tables_.push_back(std::move(table));
+  return true;
+}
+
+int64_t Categories::bytes() const {
+  int64_t total = line_bytes_;
+  for (const Table& table : tables_)
+    total +=
+        std::span(table.categories).size_bytes() + std::span(table.line_of_integer).size_bytes();
+  return total;
+}
+
+uint32_t Categories::find_line(const Table& table, double value) const {
+  const auto other = static_cast<uint32_t>(table.categories.size());
+  if (std::isnan(value)) return other + 1;
+  if (std::abs(value) <= zero_band_) value = 0;
+  if (rule_ == CategoryRule::TruncateNonNegative && value < 0) return other;
+  if (rule_ != CategoryRule::Exact) value = std::trunc(value);
+  const auto found = std::ranges::lower_bound(table.categories, value);
+  if (found == table.categories.end() || *found != value) return other;
+  return found - table.categories.begin();
+}
+
+inline const Code* Categories::codes_of(const Table& table, double value) const {
+  const bool listed = value >= 0 &&
+                      value < static_cast<double>(std::ssize(table.line_of_integer)) &&
+                      value == static_cast<double>(static_cast<int64_t>(value));
+  const size_t line =
+      listed ? table.line_of_integer[static_cast<int64_t>(value)] : find_line(table, value);
+  return table.lines.data() + line * table.width;
+}
+
+template <class X>
+void Categories::encode_row(const X* x, Code* codes) const {
+  for (const Table& table : tables_) {
+    const Code* line = codes_of(table, x[table.feature]);
+    Code* columns = codes + table.first_column;
+    for (uint32_t at = 0, width = table.width; at < width; at += kPiece)
+      std::memcpy(columns + at, line + at, kPiece);
+  }
+}
+
+template <class X>
+void Categories::encode_block(const X* x, int rows, Code* codes) const {
+  for (const Table& table : tables_) {
+    std::array<const Code*, kBlockRows> lines;
+    lines.fill(table.lines.data());
+    for (int row = 0; row < rows; ++row)
+      lines[row] = codes_of(table, x[int64_t{row} * feature_count_ + table.feature]);
+
+    for (size_t at = 0; at < table.width; at += kPiece) {
+      Code* columns = codes + (table.first_column + at) * kBlockRows;
+      for (int row = 0; row < rows; row += kPiece) {
+        std::array<Piece, kPiece> pieces;
+#pragma GCC unroll 16
+        for (int i = 0; i < kPiece; ++i) std::memcpy(&pieces[i], lines[row + i] + at, kPiece);
+        transpose(pieces);
+#pragma GCC unroll 16
+        for (int i = 0; i < kPiece; ++i)
+          std::memcpy(columns + i * kBlockRows + row, &pieces[i], kPiece);
+      }
+    }
+  }
+}
+
+template void Categories::encode_row(const float*, Code*) const;
+template void Categories::encode_row(const double*, Code*) const;
+template void Categories::encode_block(const float*, int, Code*) const;
+template void Categories::encode_block(const double*, int, Code*) const;
+
+}  // namespace tael::cpu::forest

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "backends/cpu/kernel.h"
+
+namespace tael::cpu {
+
+// The KernelFactory for Forest and ForestLeaves. Rows are turned into byte codes (codes.h). A few
+// rows then walk the trees (walk.h), and many are swept through them (sweep_layout.h). A collector
+// makes the result from the leaves (collector.h).
+//
+// It declines only what outgrows its layouts: a tree of 16 million nodes, or a gigabyte of
+// category tables.
+std::unique_ptr<Kernel> make_forest_kernel(const Graph& graph, const Node& node, Isa isa);
+
+}  // namespace tael::cpu

@@ -1,0 +1,181 @@
+// Adds leaves in the order of their trees. A sum is one chain of additions, so speed comes from
+// keeping the sums of several rows or outputs in registers while a run of trees goes by.
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/forest/collector.h"
+#include "backends/cpu/forest/small_tables.h"
+#include "ir/dtype.h"
+
+namespace tael::cpu::forest {
+namespace {
+
+// Neighbouring trees of a chunk that add to the same outputs.
+struct Run {
+  int32_t first_tree;
+  int32_t tree_count;
+  int32_t output;
+  int32_t most_exits;
+};
+
+// Adds leaf(tree, row)[0 to kWidth) for each tree to the sums of kRows rows from `row`.
+template <int kRows, int kWidth, class T, class FindLeaf>
+void add_patch(int first_tree, int end_tree, int row, FindLeaf leaf, T* sums, int64_t outputs) {
+  T patch[kRows][kWidth];
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows * kWidth; ++i)
+    patch[i / kWidth][i % kWidth] = sums[(row + i / kWidth) * outputs + i % kWidth];
+  for (int tree = first_tree; tree < end_tree; ++tree) {
+#pragma GCC unroll 16
+    for (int r = 0; r < kRows; ++r) {
+      const T* values = leaf(tree, size_t(row) + r);
+#pragma GCC unroll 4
+      for (int k = 0; k < kWidth; ++k) patch[r][k] += values[k];
+    }
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kRows * kWidth; ++i)
+    sums[(row + i / kWidth) * outputs + i % kWidth] = patch[i / kWidth][i % kWidth];
+}
+
+template <int kWidth, class T, class FindLeaf>
+void add_run(const Run& run, int rows, FindLeaf leaf, T* sums, int64_t outputs) {
+  constexpr int kRows = kWidth == 1 ? 8 : 4;
+  // Few enough that their leaves stay in the nearest cache from one patch to the next.
+  const int trees_at_once = rows > kRows ? 16 : run.tree_count;
+  const int end = run.first_tree + run.tree_count;
+  for (int tree = run.first_tree; tree < end; tree += trees_at_once) {
+    const int stop = std::min(end, tree + trees_at_once);
+    int row = 0;
+    for (; row + kRows <= rows; row += kRows)
+      add_patch<kRows, kWidth>(tree, stop, row, leaf, sums, outputs);
+    for (; row < rows; ++row) add_patch<1, kWidth>(tree, stop, row, leaf, sums, outputs);
+  }
+}
+
+template <class T>
+class Sums final : public Collector {
+ public:
+  Sums(const Packing& packing, Isa isa)
+      : sweep_(packing.sweep),
+        width_(packing.forest.leaf_width),
+        initial_(packing.forest.initial.begin(), packing.forest.initial.end()),
+        add_small_(width_ == 1 ? small_table_adder<T>(isa) : nullptr) {
+    by_node_.resize(packing.facts.size() * width_);
+    for (size_t node = 0; node < packing.facts.size(); ++node) {
+      const int64_t leaf = packing.facts[node].leaf;
+      for (size_t k = 0; leaf >= 0 && k < width_; ++k)
+        by_node_[node * width_ + k] = static_cast<T>(packing.forest.leaf_values[leaf * width_ + k]);
+    }
+    by_exit_.resize(sweep_.exits.size() * width_ + kSmallTable<T>);
+    for (const Chunk& chunk : packing.walk.chunks) {
+      runs_.push_back(find_runs(packing, chunk));
+      if (!sweep_.chunks.empty()) copy_exits(chunk);
+    }
+  }
+
+  void start(const Rows& rows) const override {
+    T* sums = rows.results<T>();
+    for (int row = 0; row < rows.count; ++row)
+      for (const T value : initial_) *sums++ = value;
+  }
+
+  void take(const Chunk& chunk, const Cursor* cursors, int stride,
+            const Rows& rows) const override {
+    const T* values = &by_node_[chunk.first_node * width_];
+    for (const Run& run : runs_[chunk.index]) {
+      add(run, rows, [=](size_t tree, size_t row, size_t width) {
+        return values + cursors[tree * stride + row] * width;
+      });
+    }
+  }
+
+  bool take_exits(const Chunk& chunk, const Exit* exits, const Rows& rows) const override {
+    const int32_t* first_exit = &sweep_.first_exit[chunk.first_tree];
+    const T* values = by_exit_.data();
+    for (const Run& run : runs_[chunk.index]) {
+      if (add_small_ && run.most_exits <= kSmallTable<T>) {
+        add_small_({.values = values,
+                    .first_exit = first_exit + run.first_tree,
+                    .exits = exits + run.first_tree * kBlockRows,
+                    .tree_count = run.tree_count},
+                   rows.count, rows.results<T>() + run.output, std::ssize(initial_));
+        continue;
+      }
+      add(run, rows, [=](size_t tree, size_t row, size_t width) {
+        const T* table = values + first_exit[tree] * width;
+        return table + exits[tree * kBlockRows + row] * width;
+      });
+    }
+    return true;
+  }
+
+  int64_t bytes() const override { return (by_node_.size() + by_exit_.size()) * sizeof(T); }
+
+ private:
+  // find(tree, row, width) is the leaf's first value.
+  template <class Find>
+  void add(const Run& run, const Rows& rows, Find find) const {
+    T* sums = rows.results<T>() + run.output;
+    const int64_t outputs = std::ssize(initial_);
+    if (width_ == 1) {
+      const auto leaf = [=](size_t tree, size_t row) { return find(tree, row, 1); };
+      return add_run<1>(run, rows.count, leaf, sums, outputs);
+    }
+    for (size_t k = 0, width = width_; k < width;) {
+      const auto leaf = [=](size_t tree, size_t row) { return find(tree, row, width) + k; };
+      if (k + 4 <= width) {
+        add_run<4>(run, rows.count, leaf, sums + k, outputs);
+        k += 4;
+      } else if (k + 2 <= width) {
+        add_run<2>(run, rows.count, leaf, sums + k, outputs);
+        k += 2;
+      } else {
+        add_run<1>(run, rows.count, leaf, sums + k, outputs);
+        k += 1;
+      }
+    }
+  }
+
+  std::vector<Run> find_runs(const Packing& packing, const Chunk& chunk) const {
+    std::vector<Run> runs;
+    for (int32_t tree = 0; tree < chunk.tree_count; ++tree) {
+      const int32_t place = chunk.first_tree + tree;
+      const int32_t output = packing.forest.trees[packing.walk.trees[place]].output;
+      if (runs.empty() || runs.back().output != output) runs.push_back({tree, 0, output, 0});
+      Run& run = runs.back();
+      ++run.tree_count;
+      if (sweep_.chunks.empty()) continue;
+      const int32_t exits = sweep_.first_exit[place + 1] - sweep_.first_exit[place];
+      run.most_exits = std::max(run.most_exits, exits);
+    }
+    return runs;
+  }
+
+  void copy_exits(const Chunk& chunk) {
+    const size_t end = sweep_.first_exit[chunk.first_tree + chunk.tree_count];
+    for (size_t exit = sweep_.first_exit[chunk.first_tree]; exit < end; ++exit) {
+      const size_t node = chunk.first_node + sweep_.exits[exit];
+      for (size_t k = 0; k < width_; ++k) by_exit_[exit * width_ + k] = by_node_[node * width_ + k];
+    }
+  }
+
+  const SweepLayout& sweep_;
+  size_t width_;
+  std::vector<T> initial_;
+  SmallTableAdder<T> add_small_;
+  std::vector<std::vector<Run>> runs_;  // By chunk.
+  std::vector<T> by_node_;
+  std::vector<T> by_exit_;
+};
+
+}  // namespace
+
+std::unique_ptr<Collector> make_sums(const Packing& packing, Isa isa) {
+  return visit_float(packing.forest.sum_type, [&]<class T>(T) -> std::unique_ptr<Collector> {
+    return std::make_unique<Sums<T>>(packing, isa);
+  });
+}
+
+}  // namespace tael::cpu::forest

@@ -1,0 +1,101 @@
+// The walk moves many cursors down one level at a time. No step branches on the data, and steps in
+// different trees are independent, so the processor overlaps dozens of them and their cache misses.
+
+#include "backends/cpu/forest/walk.h"
+
+#include <array>
+
+namespace tael::cpu::forest {
+namespace {
+
+// A cursor's index: tree * kStride + row.
+using Item = uint16_t;
+
+// Walking every tree to the bottom is cheaper than tracking which are done, up to this many levels.
+constexpr int kSpareLevels = 3;
+
+template <int kStride, bool kMasked>
+struct Walker {
+  const WalkNode* nodes;
+  const Code* codes;
+
+  Cursor step(Cursor at, size_t row) const {
+    const WalkNode& node = nodes[at];
+    const int code = codes[size_t{node.column()} * kStride + row];
+    return node.next(kMasked ? code & node.mask() : code);
+  }
+
+  // Moves the listed cursors until each rests on a leaf, dropping those that do from the list. So
+  // a ragged tree costs the length of the path taken, and not its depth.
+  void finish(Cursor* cursors, Item* moving, size_t count) const {
+    while (count > 0) {
+      size_t kept = 0;
+      for (size_t i = 0; i < count; ++i) {
+        const Item item = moving[i];
+        const Cursor middle = step(cursors[item], item % kStride);
+        const Cursor end = step(middle, item % kStride);
+        cursors[item] = end;
+        moving[kept] = item;
+        kept += end != middle;
+      }
+      count = kept;
+    }
+  }
+};
+
+template <bool kMasked>
+void walk_row_with(Walker<1, kMasked> walker, const Chunk& chunk, Cursor* __restrict cursors) {
+  const int trees = chunk.tree_count;
+  const bool ragged = chunk.depth > chunk.busy_depth + kSpareLevels;
+  const int levels = ragged ? chunk.busy_depth : chunk.depth;
+
+#pragma GCC unroll 8
+  for (int tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(tree, 0);
+  for (int level = 1; level < levels; ++level) {
+#pragma GCC unroll 8
+    for (int tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(cursors[tree], 0);
+  }
+  if (!ragged) return;
+
+  std::array<Item, Chunk::kMostTrees> moving;
+  for (int tree = 0; tree < Chunk::kMostTrees; ++tree) moving[tree] = tree;
+  walker.finish(cursors, moving.data(), trees);
+}
+
+template <bool kMasked>
+void walk_block_with(Walker<kBlockRows, kMasked> walker, const Chunk& chunk, int rows,
+                     Cursor* __restrict cursors) {
+  std::array<Item, size_t{Chunk::kMostTrees} * kBlockRows> moving;
+  size_t count = 0;
+  for (int tree = 0; tree < chunk.tree_count; ++tree) {
+    for (int row = 0; row < rows; ++row) {
+      const Item item = tree * kBlockRows + row;
+      const Cursor start = cursors[item];
+      cursors[item] = walker.step(start, row);
+      moving[count] = item;
+      count += cursors[item] != start;
+    }
+  }
+  walker.finish(cursors, moving.data(), count);
+}
+
+}  // namespace
+
+void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, Cursor* cursors) {
+  const WalkNode* nodes = layout.nodes.data() + chunk.first_node;
+  if (layout.masked)
+    walk_row_with<true>({nodes, codes}, chunk, cursors);
+  else
+    walk_row_with<false>({nodes, codes}, chunk, cursors);
+}
+
+void walk_block(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int rows,
+                Cursor* cursors) {
+  const WalkNode* nodes = layout.nodes.data() + chunk.first_node;
+  if (layout.masked)
+    walk_block_with<true>({nodes, codes}, chunk, rows, cursors);
+  else
+    walk_block_with<false>({nodes, codes}, chunk, rows, cursors);
+}
+
+}  // namespace tael::cpu::forest
