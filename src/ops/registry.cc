@@ -6,6 +6,7 @@
 #include "ops/normalize.h"
 #include "ops/op.h"
 #include "ops/reduce.h"
+#include "ops/sort.h"
 
 namespace tael {
 
@@ -26,6 +27,7 @@ const OpDef& find_op(std::string_view name) {
       &kReshape,
       &kSlice,
       &kSoftmax,
+      &kSort,
       &kTranspose,
   };
   // clang-format on
