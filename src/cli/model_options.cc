@@ -12,6 +12,9 @@ Options import_options(ImportOptions& import) {
       {"--all-rounds", &import.all_rounds, "",
        "XGBoost with early stopping: use every round, as Booster.predict does"},
       {"--missing", &import.missing, "X", "XGBoost: the value that stood for missing in training"},
+      {"--category-column", &import.category_columns, "NAME",
+       "LightGBM: a column that had pandas' category type, where the file does not show which did; "
+       "repeat it for each"},
       {"--extra-output", &import.extra_outputs, "NAME",
        "ONNX: make an inner tensor an output too; may be repeated"},
   };

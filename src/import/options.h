@@ -15,6 +15,9 @@ struct ImportOptions {
   // XGBoost: a value that stands for missing, as its `missing=` argument.
   std::optional<double> missing;
 
+  // LightGBM: the columns that had pandas' category type, where the file leaves that open.
+  std::vector<std::string> category_columns;
+
   // ONNX: inner tensors to give as further outputs.
   std::vector<std::string> extra_outputs;
 };

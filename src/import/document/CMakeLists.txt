@@ -1,0 +1,2 @@
+find_package(simdjson REQUIRED)
+tael_layer(import_document USES tael_base PRIVATE simdjson::simdjson)

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/forest.h"
+#include "ir/graph.h"
+
+// The parts that the graphs of all tree libraries share.
+
+namespace tael {
+
+// A column for each feature. If there are no names, or they are the library's defaults
+// (`default_prefix` and the position), the columns have no names.
+std::vector<Column> feature_columns(int32_t count, const std::vector<std::string>& names,
+                                    std::string_view default_prefix);
+
+// The input "features" [batch, columns].
+ValueId add_features_input(Graph& graph, DType dtype, std::vector<Column> columns);
+
+// The Forest node, and a fact that describes it.
+ValueId add_ensemble(Graph& graph, ValueId features, Forest forest);
+
+// The outputs "score" and, on request, "margin".
+void add_score_outputs(Graph& graph, ValueId score, ValueId margin,
+                       const std::vector<std::string>& labels = {});
+
+// Names the nodes from `first_node` on, so that `inspect` shows what each is for.
+void name_nodes(Graph& graph, size_t first_node, std::string_view name);
+
+}  // namespace tael

@@ -1,0 +1,1 @@
+tael_layer(import_xgboost USES tael_import_ensemble)

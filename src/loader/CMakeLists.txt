@@ -1,0 +1,4 @@
+tael_layer(loader USES tael_engine PRIVATE
+  tael_import_lightgbm
+  tael_import_xgboost
+)

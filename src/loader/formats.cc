@@ -1,0 +1,89 @@
+#include "loader/formats.h"
+
+#include "import/document/document.h"
+#include "import/document/scalars.h"
+#include "import/lightgbm/lightgbm.h"
+#include "import/xgboost/xgboost.h"
+#include "loader/advice.h"
+
+namespace tael {
+namespace {
+
+// JSON and UBJSON are told apart by a member that only one format has at its top.
+struct DocumentFormat {
+  std::string_view member;
+  Graph (*import)(const Element& root, const ModelFile& file, const ImportOptions& options);
+};
+
+constexpr DocumentFormat kDocumentFormats[] = {
+    {"learner", [](const Element& root, const ModelFile&,
+                   const ImportOptions& options) { return import_xgboost(root, options); }},
+};
+
+Graph import_document(const Document& document, const ModelFile& file,
+                      const ImportOptions& options) {
+  const Element root = document.root();
+  refuse_lookalike(root);
+  for (const DocumentFormat& format : kDocumentFormats) {
+    if (root.find(format.member)) return format.import(root, file, options);
+  }
+  refuse_unknown("it is JSON, but not that of a model");
+}
+
+bool is_ubjson(const Buffer& bytes) {
+  const std::string_view text = bytes.text();
+  return text.size() > 1 && text[0] == '{' &&
+         std::string_view("iUIlL#").find(text[1]) != std::string_view::npos;
+}
+
+bool is_json(const Buffer& bytes) {
+  const std::string_view text = trim_space(bytes.text());
+  return text.starts_with('{') || text.starts_with('[');
+}
+
+struct Format {
+  bool (*recognizes)(const Buffer& bytes);
+  Graph (*import)(const ModelFile& file, const ImportOptions& options);
+};
+
+// The first that recognizes a file takes it.
+constexpr Format kFormats[] = {
+    {is_ubjson,
+     [](const ModelFile& file, const ImportOptions& options) {
+       return import_document(Document::from_ubjson(file.bytes.text()), file, options);
+     }},
+    {is_json,
+     [](const ModelFile& file, const ImportOptions& options) {
+       return import_document(Document::from_json(file.bytes.text()), file, options);
+     }},
+    {[](const Buffer& bytes) { return is_lightgbm(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions& options) {
+       return import_lightgbm(file.bytes.text(), options);
+     }},
+};
+
+// Every format but XGBoost's holds just the rounds that count, so all_rounds is always met.
+void refuse_unused_options(std::string_view format, const ImportOptions& options) {
+  const auto only_for = [&](std::string_view owner, bool given, std::string_view option) {
+    if (given && format != owner)
+      fail(ErrorCode::InvalidArgument, "{} is only for {} models, and this is {}", option, owner,
+           format);
+  };
+  only_for("XGBoost", options.missing.has_value(), "--missing");
+  only_for("LightGBM", !options.category_columns.empty(), "--category-column");
+  only_for("ONNX", !options.extra_outputs.empty(), "asking for inner tensors");
+}
+
+}  // namespace
+
+Graph import_model(const ModelFile& file, const ImportOptions& options) {
+  for (const Format& format : kFormats) {
+    if (!format.recognizes(file.bytes)) continue;
+    Graph graph = format.import(file, options);
+    refuse_unused_options(graph.format, options);
+    return graph;
+  }
+  refuse_file(file.bytes.text());
+}
+
+}  // namespace tael
