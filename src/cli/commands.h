@@ -9,6 +9,9 @@ namespace tael::cli {
 // Each is defined in the file of its name, and listed in main.cc.
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_inspect_command();
 std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_score_command();
+std::unique_ptr<Command> make_verify_command();
 
 }  // namespace tael::cli

@@ -1,18 +1,15 @@
 #include "cli/latency.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "base/clock.h"
 
 namespace tael::cli {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 constexpr size_t kLeastCalls = 5;
 constexpr size_t kMostCalls = 4'000'000;
@@ -66,13 +63,13 @@ std::span<const TensorView> RowPool::next() {
 Latency measure_latency(Runner& runner, RowPool& rows, double seconds) {
   std::vector<float> micros;
   micros.reserve(kMostCalls);
-  const auto time_calls = [&](Seconds limit, size_t least_calls) {
+  const auto time_calls = [&](Duration limit, size_t least_calls) {
     micros.clear();
-    const Clock::time_point first = Clock::now();
-    for (Clock::time_point end = first;
+    const TimePoint first = Clock::now();
+    for (TimePoint end = first;
          micros.size() < least_calls || (end - first < limit && micros.size() < kMostCalls);) {
       const std::span<const TensorView> inputs = rows.next();
-      const Clock::time_point start = Clock::now();
+      const TimePoint start = Clock::now();
       const Results results = runner.run(inputs);
       end = Clock::now();
       micros.push_back(std::chrono::duration<float, std::micro>(end - start).count());
@@ -80,8 +77,8 @@ Latency measure_latency(Runner& runner, RowPool& rows, double seconds) {
     }
   };
   runner.run(rows.next());  // It may compile, which must not use up the warming.
-  time_calls(Seconds(seconds / 10), 1);
-  time_calls(Seconds(seconds), kLeastCalls);
+  time_calls(from_seconds(seconds / 10), 1);
+  time_calls(from_seconds(seconds), kLeastCalls);
 
   std::ranges::sort(micros);
   const auto calls = static_cast<double>(micros.size());

@@ -11,6 +11,9 @@ namespace tael::cli {
 namespace {
 
 constexpr CommandEntry kCommands[] = {
+    {"score", "Score each row of a table", make_score_command},
+    {"verify", "Check that a model gives the scores that you expect", make_verify_command},
+    {"inspect", "Show what a model takes and gives, and how it is run", make_inspect_command},
     {"run", "Run a model on tensors in .npy files", make_run_command},
     {"build", "Turn a model into an engine file, which loads at once", make_build_command},
     {"bench", "Measure a model's latency and throughput", make_bench_command},

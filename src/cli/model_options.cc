@@ -30,12 +30,12 @@ Graph load_and_announce(const std::string& path, const ImportOptions& import) {
   return graph;
 }
 
-Options ModelOptions::options() {
+Option ModelOptions::argument() {
+  return {"MODEL", &path, "", "A model file or an engine file", true};
+}
+
+Options ModelOptions::settings() {
   return Options{
-             {.names = "MODEL",
-              .target = &path,
-              .help = "A model file or an engine file",
-              .required = true},
              {"--device", &device, "DEVICE", "cpu (the default), cuda, cuda:N or auto"},
              {.names = "--threads",
               .target = &threads,

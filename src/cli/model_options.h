@@ -22,8 +22,9 @@ struct ModelOptions {
   std::string device = "cpu";
   int threads = 1;  // A command with another default sets it before it calls options().
 
-  // MODEL comes first.
-  Options options();
+  Option argument();
+  Options settings();
+  Options options() { return Options{argument()} + settings(); }
 
   Graph load() const { return load_and_announce(path, import); }
   std::shared_ptr<const Engine> compile(Graph graph, const EngineOptions& options = {}) const;

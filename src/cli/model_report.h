@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/backend.h"
+
+namespace tael::cli {
+
+// What `inspect` shows.
+struct ModelReport {
+  std::string path;
+  Graph graph;  // With the outputs on request too.
+  std::string device;
+  bool batches_rows = false;
+  std::vector<StepInfo> steps;
+  std::vector<int64_t> symbols;  // Of the call that `memory` is for.
+  MemoryUse memory;
+};
+
+std::string report_as_text(const ModelReport& report);
+std::string report_as_json(const ModelReport& report);
+
+}  // namespace tael::cli
