@@ -1,0 +1,1 @@
+tael_tests(conformance tael_api tael_cpu tael_reference)
