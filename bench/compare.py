@@ -1,0 +1,166 @@
+"""Tael beside the CPU peers on one model: outputs first, then times."""
+
+import importlib.util
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from bench.floor import floor_us
+from bench.make_forests import make_stump
+from bench.model import Array, BenchError, Feed, Model, feeds_of
+from bench.peers import PEERS, Peer, Predictor
+from bench.records import Comparison, describe_machine
+from bench.settings import Settings
+from bench.timing import Contender, on_cores, python_contender
+from bench.workloads import STANDARD, VARIANTS, Workload
+
+FOREST_TOLERANCE = 2e-6
+NETWORK_TOLERANCE = 1e-5
+CHECKED_FOREST_ROWS = 1000
+
+# Enough for a peer that rounds thresholds or sums to float32, and not for one that is misused.
+PEER_TYPICAL_GAP = 1e-4
+
+# Models whose calls are not worth repeating under AVX2, or between 1 and 64 rows.
+TOO_SLOW_TO_REPEAT = {"bert"}
+SMALL_BATCHES = [2, 4, 8, 16, 32]
+
+
+def gaps(scores: Array, expected: Array) -> Array:
+    """Absolute for scores up to 1, and relative above. NaN counts as infinitely far."""
+    if scores.size != expected.size:
+        return np.array([np.inf])
+    gap = np.abs(scores.ravel() - expected.ravel()) / np.maximum(1, np.abs(expected.ravel()))
+    return np.where(np.isnan(gap), np.inf, gap)
+
+
+def check_scores(who: str, scores: Array, expected: Array, tolerance: float) -> None:
+    gap = gaps(scores, expected).max()
+    if gap > tolerance:
+        raise BenchError(f"{who} is off by {gap:.3g}, where {tolerance:g} is allowed")
+
+
+def _empty_model(like: Model) -> tuple[Model, Feed]:
+    if like.format != "onnx":
+        stump = make_stump(like)
+        return stump, feeds_of(stump.input_files(1), 1)[0]
+    # ONNX for y = Relu(x) on one float, spelt out so that the onnx package is not needed.
+    path = like.derived("-empty.onnx")
+    tensor = b"\x12\x0a\x0a\x08\x08\x01\x12\x04\x0a\x02\x08\x01"
+    graph = b"\x0a\x0c\x0a\x01x\x12\x01y\x22\x04Relu\x12\x01g"
+    graph += b"\x5a\x0f\x0a\x01x" + tensor + b"\x62\x0f\x0a\x01y" + tensor
+    path.write_bytes(b"\x08\x08\x3a" + bytes([len(graph)]) + graph + b"\x42\x02\x10\x11")
+    return Model(path, is_forest=False), {"x": np.zeros(1, np.float32)}
+
+
+@dataclass
+class Field:
+    """The peers of one model."""
+
+    running: dict[Peer, Predictor] = field(default_factory=dict)
+    empty_calls: dict[Peer, Contender] = field(default_factory=dict)
+    not_run: dict[str, str] = field(default_factory=dict)
+
+    def enter(self, peer: Peer, model: Model) -> None:
+        try:
+            empty_model, feed = _empty_model(model)
+            empty = peer.load(empty_model)
+            self.empty_calls[peer] = python_contender(empty.call, [empty.argument(feed)])
+            self.running[peer] = peer.load(model)
+        except ImportError as error:
+            self.not_run[peer.name] = f"{error.name} is not installed"
+        except Exception as error:  # Each library has errors of its own.
+            self.not_run[peer.name] = f"it failed to load the model ({type(error).__name__})"
+
+    def agreed_scores(self, feed: Feed) -> Array:
+        """The first peer's scores. Any other that computes something else is withdrawn."""
+        scores = {p: own.scores(own.call(own.argument(feed))) for p, own in self.running.items()}
+        expected = next(iter(scores.values()))
+        for peer, own in scores.items():
+            if np.median(gaps(own, expected)) > PEER_TYPICAL_GAP:
+                self.not_run[peer.name] = "its scores differ from the others'"
+                del self.running[peer]
+        return expected
+
+
+def gather_peers(model: Model, compiled: bool) -> Field:
+    peers = Field()
+    for peer in PEERS:
+        if not peer.reads(model):
+            continue
+        if not importlib.util.find_spec(peer.package):
+            peers.not_run[peer.name] = "not installed"
+        elif peer.slow_to_build and not compiled:
+            peers.not_run[peer.name] = "needs --compiled-peers"
+        else:
+            peers.enter(peer, model)
+    if all(peer.specialist for peer in peers.running):
+        raise BenchError(f"no peer can run {model.path.name}: {peers.not_run}")
+    return peers
+
+
+def compare(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
+    model = settings.store.model(workload, batches)
+    programs = {"Tael": settings.tael}
+    if "AVX-512" in describe_machine() and workload.name not in TOO_SLOW_TO_REPEAT:
+        programs["AVX2"] = replace(settings.tael, environment={"TAEL_ISA": "avx2"})
+    peers = gather_peers(model, settings.compiled_peers)
+
+    def check(files: dict[str, Path], rows: int, tolerance: float) -> None:
+        feed = feeds_of(files, rows)[0]
+        expected = peers.agreed_scores(feed)
+        for name, program in programs.items():
+            scores = program.scores(model.path, feed)
+            check_scores(f"{name} on {workload.name}, {rows} rows,", scores, expected, tolerance)
+
+    if model.is_forest:
+        check(model.input_files(1), CHECKED_FOREST_ROWS, FOREST_TOLERANCE)
+    for batch in batches:
+        files = model.input_files(batch)
+        check(files, batch, FOREST_TOLERANCE if model.is_forest else NETWORK_TOLERANCE)
+        contenders = {name: p.contender(model.path, files, batch) for name, p in programs.items()}
+        feeds = feeds_of(files, batch)
+        for peer, predictor in peers.running.items():
+            arguments = [predictor.argument(feed) for feed in feeds]
+            contenders[peer.name] = python_contender(predictor.call, arguments)
+            contenders[f"empty {peer.name}"] = _briefly(peers.empty_calls[peer])
+        with on_cores(1):
+            times = settings.schedule.race(contenders)
+            floor = floor_us(model, batch)
+        net = {peer: times[peer.name].less(times[f"empty {peer.name}"]) for peer in peers.running}
+        yield Comparison(
+            workload.name,
+            batch,
+            times["Tael"].p50_us,
+            times["Tael"].p99_us,
+            peers={p.name: (t.p50_us, t.p99_us) for p, t in net.items() if not p.specialist},
+            specialists={p.name: (t.p50_us, t.p99_us) for p, t in net.items() if p.specialist},
+            not_run=dict(peers.not_run),
+            target=workload.targets.get(batch),
+            avx2_p50=times["AVX2"].p50_us if "AVX2" in times else None,
+            floor=floor,
+        )
+
+
+def _briefly(contender: Contender) -> Contender:
+    return lambda seconds: contender(seconds / 10)
+
+
+def standard_suite(settings: Settings) -> Iterator[Comparison]:
+    for workload in settings.chosen(*STANDARD.values()):
+        yield from compare(settings, workload, settings.batches or list(workload.targets))
+
+
+def shapes_suite(settings: Settings) -> Iterator[Comparison]:
+    for workload in settings.chosen(*VARIANTS.values()):
+        yield from compare(settings, workload, settings.batches or list(workload.targets))
+
+
+def small_batches_suite(settings: Settings) -> Iterator[Comparison]:
+    """A few rows are held to the target for one."""
+    for workload in settings.chosen(STANDARD["xgb"], STANDARD["lgb"]):
+        batches = settings.batches or SMALL_BATCHES
+        targets = dict.fromkeys(batches, workload.targets[1])
+        yield from compare(settings, replace(workload, targets=targets), batches)

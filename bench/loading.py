@@ -1,0 +1,64 @@
+"""The time from a file on disk to the first row's score."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bench.compare import gather_peers
+from bench.model import Feed, Model, feeds_of
+from bench.peers import Peer, native_booster
+from bench.program import input_flags
+from bench.records import Figure
+from bench.settings import Settings
+from bench.timing import Contender, on_cores, python_contender
+from bench.workloads import STANDARD
+
+LEAD = 10.0
+
+
+def _quickest_file(model: Model, peer: Peer) -> Model:
+    if peer.package != "xgboost":
+        return model
+    path = model.derived(".ubj")
+    native_booster(model).save_model(path)
+    return Model(path, is_forest=True)
+
+
+def _load_and_score(peer: Peer, model: Model, feed: Feed) -> Contender:
+    def first_score(file: Model) -> None:
+        predictor = peer.load(file)
+        predictor.call(predictor.argument(feed))
+
+    return python_contender(first_score, [_quickest_file(model, peer)])
+
+
+def _load(settings: Settings, model: Model, folder: Path) -> Figure:
+    tael = settings.tael
+    feed = feeds_of(model.input_files(1), 1)[0]
+    files = {name: folder / f"{name}.npy" for name in feed}
+    for name, path in files.items():
+        np.save(path, feed[name])
+    engine = folder / "model.tael"
+    tael("build", model.path, "-o", engine)
+
+    command = ["run", engine, *input_flags(files), *tael.flags, "-o", folder / "out"]
+    peers = [peer for peer in gather_peers(model, compiled=False).running if not peer.specialist]
+    contenders = {peer.name: _load_and_score(peer, model, feed) for peer in peers} | {
+        "Tael": python_contender(lambda words: tael(*words), [command]),
+        "start": python_contender(tael, ["--version"]),
+    }
+    with on_cores(1):
+        times = settings.schedule.race(contenders)
+    ours = times["Tael"].less(times["start"]).p50_us / 1e3
+    theirs, name = min((times[peer.name].p50_us / 1e3, peer.name) for peer in peers)
+    detail = f"{ours:.1f} ms against {theirs:.1f} ms for {name}"
+    measure = "Lead from engine file to first score"
+    return Figure(model.path.stem, measure, theirs / ours, "x", detail, at_least=LEAD)
+
+
+def loading_suite(settings: Settings) -> Iterator[Figure]:
+    for workload in settings.chosen(*(STANDARD[name] for name in ("xgb", "lgb", "dcn", "advisor"))):
+        with tempfile.TemporaryDirectory() as folder:
+            yield _load(settings, settings.store.model(workload, [1]), Path(folder))

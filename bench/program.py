@@ -1,0 +1,78 @@
+"""Drives the tael program."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from bench.model import ROWS, Array, BenchError, Feed
+from bench.timing import Contender, Timing
+
+
+@dataclass(frozen=True)
+class Program:
+    path: Path
+    flags: tuple[str, ...] = ("--threads", "1")  # For each command that runs a model.
+    environment: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, *arguments: object) -> str:
+        command = [str(each) for each in (self.path, *arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | self.environment
+        )
+        if done.returncode != 0:
+            raise BenchError(f"{' '.join(command)} failed: {done.stderr.strip()}")
+        return done.stdout
+
+    def scores(self, model: Path, feed: Feed) -> Array:
+        """The model's one output, from `tael run`."""
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            files = {key: folder / f"{key}.npy" for key in feed}
+            for key, path in files.items():
+                np.save(path, feed[key])
+            self("run", model, *input_flags(files), *self.flags, "-o", folder / "out")
+            outputs = list((folder / "out").iterdir())
+            if len(outputs) != 1:
+                raise BenchError(f"{model} has {len(outputs)} outputs, and one was expected")
+            scores: Array = np.load(outputs[0])
+            return scores
+
+    def contender(self, model: Path, files: dict[str, Path], batch: int) -> Contender:
+        """Times calls within the program, by `tael bench`."""
+
+        def time_calls(seconds: float) -> Timing:
+            flags = ["--batch", batch, "--seconds", seconds, "--json", *self.flags]
+            result = json.loads(self("bench", model, *input_flags(files), *flags))["results"][0]
+            return Timing(result["p50_us"], result["p99_us"])
+
+        return time_calls
+
+
+def input_flags(files: dict[str, Path]) -> list[str]:
+    values = (str(path) if name == ROWS else f"{name}={path}" for name, path in files.items())
+    return [part for value in values for part in ("--input", value)]
+
+
+@dataclass(frozen=True)
+class Usage:
+    seconds: float
+    peak_megabytes: float
+
+
+def usage_of(command: Sequence[object]) -> Usage:
+    """Runs a command to its end, under GNU time: a child of ours would inherit our peak memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        timed = ["/usr/bin/time", "--format=%M", "--output", report.name, *map(str, command)]
+        start = time.perf_counter()
+        done = subprocess.run(timed, capture_output=True, text=True)
+        seconds = time.perf_counter() - start
+        if done.returncode != 0:
+            raise BenchError(f"{command[0]} failed: {done.stderr.strip()}")
+        return Usage(seconds, int(report.read()) * 1024 / 1e6)

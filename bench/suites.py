@@ -1,0 +1,28 @@
+"""The suites, by the name that the command line, the results and docs/performance.md use."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from bench.compare import shapes_suite, small_batches_suite, standard_suite
+from bench.growth import growth_suite
+from bench.loading import loading_suite
+from bench.records import Record, describe_machine
+from bench.scoring import scoring_suite
+from bench.settings import Settings
+
+
+@dataclass(frozen=True)
+class Suite:
+    run: Callable[[Settings], Iterator[Record]]
+    by_default: bool = True
+    machine: Callable[[], str] = describe_machine
+
+
+SUITES = {
+    "cpu": Suite(standard_suite),
+    "small-batches": Suite(small_batches_suite),
+    "shapes": Suite(shapes_suite),
+    "growth": Suite(growth_suite),
+    "score": Suite(scoring_suite),
+    "load": Suite(loading_suite),
+}
