@@ -1,10 +1,14 @@
 #include "ops/forest.h"
 #include "ops/gather.h"
+#include "ops/lookup.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/op.h"
+#include "ops/pick.h"
+#include "ops/range.h"
+#include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/sort.h"
 
@@ -21,8 +25,12 @@ const OpDef& find_op(std::string_view name) {
       &kGather,
       &kLayerNorm,
       &kLinear,
+      &kLookup,
       &kMap,
       &kMatMul,
+      &kPick,
+      &kRange,
+      &kRecurrent,
       &kReduce,
       &kReshape,
       &kSlice,
