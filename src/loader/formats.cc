@@ -1,8 +1,11 @@
 #include "loader/formats.h"
 
+#include "compiler/passes.h"
+#include "compiler/row_layout.h"
 #include "import/document/document.h"
 #include "import/document/scalars.h"
 #include "import/lightgbm/lightgbm.h"
+#include "import/onnx/onnx.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
 
@@ -41,6 +44,11 @@ bool is_json(const Buffer& bytes) {
   return text.starts_with('{') || text.starts_with('[');
 }
 
+bool rows_are_independent(Graph graph) {
+  remove_dead_code(graph);
+  return find_row_layout(graph).has_value();
+}
+
 struct Format {
   bool (*recognizes)(const Buffer& bytes);
   Graph (*import)(const ModelFile& file, const ImportOptions& options);
@@ -59,6 +67,11 @@ constexpr Format kFormats[] = {
     {[](const Buffer& bytes) { return is_lightgbm(bytes.text()); },
      [](const ModelFile& file, const ImportOptions& options) {
        return import_lightgbm(file.bytes.text(), options);
+     }},
+    {is_onnx,
+     [](const ModelFile& file, const ImportOptions& options) {
+       return import_onnx(file.bytes, file.path, options,
+                          [](const Graph& graph) { return rows_are_independent(graph); });
      }},
 };
 

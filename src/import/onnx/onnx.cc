@@ -1,0 +1,90 @@
+#include "import/onnx/onnx.h"
+
+#include "base/text.h"
+#include "import/onnx/inputs.h"
+#include "import/onnx/outputs.h"
+
+namespace tael {
+namespace onnx {
+namespace {
+
+// Each round merges at least one axis, and real models need one.
+constexpr int kMaxAliasRounds = 4;
+
+void add_facts(const ModelDef& model, Graph& graph) {
+  graph.format = "ONNX";
+  if (!model.producer.empty()) graph.facts.push_back({"producer", model.producer});
+  std::vector<std::string> opsets;
+  for (const auto& [domain, version] : model.opsets)
+    opsets.push_back(fmt::format("{} {}", domain.empty() ? "ai.onnx" : domain, version));
+  graph.facts.push_back({"opsets", join(opsets)});
+}
+
+Graph build(const ModelDef& model, int64_t file_bytes, const ImportOptions& options,
+            AxisReading reading) {
+  int64_t model_bytes = file_bytes;
+  for (const auto& [name, tensor] : model.graph.initializers) model_bytes += tensor.buffer().size();
+
+  for (int round = 1;; ++round) {
+    Builder builder(model_bytes);
+    builder.freed_batch = reading.freed_batch;
+    add_facts(model, builder.graph());
+    try {
+      Names names = add_inputs(model.graph, reading, builder);
+      lower_model(model, builder, names);
+      add_outputs(model.graph, options.extra_outputs, names, builder);
+      list_categories(builder.graph());
+    } catch (const Error&) {
+      if (round == kMaxAliasRounds || !learn_aliases(builder.graph(), reading)) throw;
+      continue;
+    }
+    if (round == kMaxAliasRounds || !learn_aliases(builder.graph(), reading))
+      return std::move(builder.graph());
+  }
+}
+
+}  // namespace
+}  // namespace onnx
+
+bool is_onnx(const Buffer& bytes) {
+  // Writers put the fields in order: the small number ir_version, then a later field of ModelProto.
+  const std::string_view text = bytes.text();
+  constexpr std::string_view kLaterFields = "\x12\x1a\x22\x28\x32\x3a\x42";
+  return text.size() >= 3 && text[0] == '\x08' && text[1] > 0 &&
+         kLaterFields.find(text[2]) != std::string_view::npos;
+}
+
+Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOptions& options,
+                  FunctionRef<bool(const Graph&)> rows_are_independent) {
+  const onnx::ModelDef model = onnx::parse_model(bytes, path);
+  const auto build = [&](const onnx::AxisReading& reading) {
+    return onnx::build(model, static_cast<int64_t>(bytes.size()), options, reading);
+  };
+  // A reading that goes beyond what the file says stands only if it leaves the rows independent.
+  const auto attempt = [&](const onnx::AxisReading& reading) -> std::optional<Graph> {
+    try {
+      Graph graph = build(reading);
+      if (rows_are_independent(graph)) return graph;
+      return std::nullopt;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+
+  if (onnx::has_several_batch_names(model.graph)) {
+    std::optional<Graph> graph = attempt({});
+    return graph ? std::move(*graph) : build({.one_batch = false});
+  }
+  Graph declared = build({});
+  const std::optional<int64_t> rows = onnx::fixed_batch(model.graph);
+  std::optional<Graph> freed = rows ? attempt({.freed_batch = rows}) : std::nullopt;
+  if (!freed) return declared;
+  freed->facts.push_back(
+      {"batch",
+       fmt::format("the file fixes it at {}, but each row is computed alone, so any size runs",
+                   *rows),
+       true});
+  return std::move(*freed);
+}
+
+}  // namespace tael

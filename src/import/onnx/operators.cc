@@ -1,0 +1,69 @@
+#include "import/onnx/operators.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace tael::onnx {
+namespace {
+
+struct Family {
+  std::string_view title;
+  std::span<const Operator> (*operators)();
+  std::string_view domain;
+};
+
+std::span<const Operator> control_operators() {
+  static const Operator kOperators[] = {
+      {"If", {}, "then_branch else_branch", "The condition is known at load"}};
+  return kOperators;
+}
+
+constexpr Family kFamilies[] = {
+    {"Arithmetic and logic", arithmetic_operators},
+    {"Activations", activation_operators},
+    {"Products", product_operators},
+    {"Normalisation", normalization_operators},
+    {"Reductions", reduction_operators},
+    {"Shapes and constants", shape_operators},
+    {"Movement", movement_operators},
+    {"Indexing", indexing_operators},
+    {"Convolution and pooling", window_operators},
+    {"Recurrent layers", recurrent_operators},
+    {"Control flow", control_operators},
+    {"ONNX-ML models", ml_model_operators, kMlDomain},
+    {"ONNX-ML features", ml_feature_operators, kMlDomain},
+};
+
+}  // namespace
+
+const Operator* find_operator(std::string_view domain, std::string_view name) {
+  for (const Family& family : kFamilies) {
+    if (family.domain != domain) continue;
+    for (const Operator& op : family.operators())
+      if (op.name == name) return &op;
+  }
+  return nullptr;
+}
+
+bool understands(const Operator& op, std::string_view attribute) {
+  return fmt::format(" {} ", op.attributes).find(fmt::format(" {} ", attribute)) !=
+         std::string::npos;
+}
+
+std::string operator_table() {
+  std::string families = "| Family | Operators |\n|---|---|\n";
+  std::string limits = "| Operator | Limits |\n|---|---|\n";
+  for (const Family& family : kFamilies) {
+    std::vector<std::string> names;
+    for (const Operator& op : family.operators()) {
+      names.push_back(fmt::format("`{}`", op.name));
+      if (!op.limits.empty()) limits += fmt::format("| `{}` | {} |\n", op.name, op.limits);
+    }
+    std::ranges::sort(names);
+    families += fmt::format("| {} | {} |\n", family.title, join(names));
+  }
+  return families + "\n" + limits;
+}
+
+}  // namespace tael::onnx

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "import/onnx/lower.h"
+
+namespace tael::onnx {
+
+// Adds the model's outputs and the `extra` inner tensors, and says which are the score and the
+// margin.
+void add_outputs(const GraphDef& source, const std::vector<std::string>& extra, const Names& names,
+                 Builder& builder);
+
+}  // namespace tael::onnx

@@ -1,0 +1,113 @@
+#include <limits>
+
+#include "import/onnx/operators.h"
+
+namespace tael::onnx {
+namespace {
+
+template <Operand (*combine)(Operand, const Axes&)>
+Operand over_axes(const Layer& layer) {
+  const Operand x = layer.input(0);
+  Axes axes = layer.list("axes", 1).value_or(Axes());
+  if (axes.empty() && !layer.flag("noop_with_empty_axes")) axes = axis_range(0, x.rank());
+  const Operand result = combine(x, axes);
+  return layer.flag("keepdims", true) ? result : squeeze(result, axes);
+}
+
+template <Reduction reduction>
+Operand plain(Operand x, const Axes& axes) {
+  if (x.dtype() != DType::Bool) return reduce(x, reduction, axes);
+  return cast(reduce(cast(x, DType::U8), reduction, axes), DType::Bool);
+}
+
+Operand sum(Operand x, const Axes& axes) { return reduce(x, Reduction::Sum, axes); }
+
+// Over several axes it divides once, since a mean of means would round each of them.
+Operand mean(Operand x, const Axes& axes) {
+  if (axes.size() <= 1) return reduce(x, Reduction::Mean, axes);
+  Dim count = 1;
+  for (const int64_t axis : axes) count = count * x.dim(axis);
+  return sum(x, axes) / cast(reshape(x.builder().extents({count}), {}), x.dtype());
+}
+
+// A function of floats, on any number.
+Operand through_floats(Operand x, ScalarOp op) {
+  return map(x, [&](Expr v) {
+    return cast(Expr::apply(op, is_float(v.dtype()) ? v : cast(v, DType::F64)), v.dtype());
+  });
+}
+
+Operand sum_of_squares(Operand x, const Axes& axes) { return sum(x * x, axes); }
+Operand l1_norm(Operand x, const Axes& axes) {
+  return sum(map(x, [](Expr v) { return abs(v); }), axes);
+}
+Operand l2_norm(Operand x, const Axes& axes) {
+  return through_floats(sum_of_squares(x, axes), ScalarOp::Sqrt);
+}
+Operand log_sum(Operand x, const Axes& axes) { return through_floats(sum(x, axes), ScalarOp::Log); }
+
+Operand log_sum_exp(Operand x, const Axes& axes) {
+  const Operand peak = map(reduce(x, Reduction::Max, axes), [](Expr v) {
+    return select(abs(v) < std::numeric_limits<double>::infinity(), v, v.like(0));
+  });
+  return log_sum(map(x - peak, [](Expr v) { return exp(v); }), axes) + peak;
+}
+
+template <Reduction reduction>
+Operand position_of(const Layer& layer) {
+  const int64_t axis = layer.integer("axis", 0);
+  const Operand best = arg_reduce(layer.input(0), reduction, axis, layer.flag("select_last_index"));
+  return layer.flag("keepdims", true) ? best : squeeze(best, {axis});
+}
+
+// Each result reduces the whole line, with the neutral value in place of what it must not see.
+template <Reduction reduction>
+Operand cumulative(const Layer& layer) {
+  const int axis = normalize_axis(static_cast<int64_t>(layer.number_at(1)), layer.input(0).rank());
+  const Operand x = layer.input(0);
+  const Operand sources = unsqueeze(x, {axis + 1});
+  const Operand source = positions(sources, axis);
+  const Operand target = positions(unsqueeze(x, {axis}), axis + 1);
+  const bool exclusive = layer.flag("exclusive");
+  const bool reverse = layer.flag("reverse");
+  const Operand counts = map(reverse ? target : source, reverse ? source : target,
+                             [&](Expr a, Expr b) { return exclusive ? a < b : a <= b; });
+  const Operand terms = map(counts, sources, [](Expr counted, Expr value) {
+    return select(counted, value, value.like(reduction == Reduction::Sum ? 0 : 1));
+  });
+  return squeeze(reduce(terms, reduction, {axis}), {axis});
+}
+
+template <Operand (*combine)(Operand, const Axes&)>
+Operand global_pool(const Layer& layer) {
+  return combine(layer.input(0), axis_range(2, layer.input(0).rank()));
+}
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() {
+  using enum Reduction;
+  constexpr std::string_view kAxes = "axes keepdims noop_with_empty_axes";
+  constexpr std::string_view kQuadratic = "Its cost grows as the square of the axis";
+  static const Operator kOperators[] = {
+      {"ArgMax", position_of<Max>, "axis keepdims select_last_index"},
+      {"ArgMin", position_of<Min>, "axis keepdims select_last_index"},
+      {"CumProd", cumulative<Product>, "exclusive reverse", kQuadratic},
+      {"CumSum", cumulative<Sum>, "exclusive reverse", kQuadratic},
+      {"GlobalAveragePool", global_pool<mean>},
+      {"GlobalMaxPool", global_pool<plain<Max>>},
+      {"ReduceL1", over_axes<l1_norm>, kAxes},
+      {"ReduceL2", over_axes<l2_norm>, kAxes},
+      {"ReduceLogSum", over_axes<log_sum>, kAxes},
+      {"ReduceLogSumExp", over_axes<log_sum_exp>, kAxes},
+      {"ReduceMax", over_axes<plain<Max>>, kAxes},
+      {"ReduceMean", over_axes<mean>, kAxes},
+      {"ReduceMin", over_axes<plain<Min>>, kAxes},
+      {"ReduceProd", over_axes<plain<Product>>, kAxes},
+      {"ReduceSum", over_axes<sum>, kAxes},
+      {"ReduceSumSquare", over_axes<sum_of_squares>, kAxes},
+  };
+  return kOperators;
+}
+
+}  // namespace tael::onnx

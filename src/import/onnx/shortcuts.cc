@@ -1,0 +1,115 @@
+#include "import/onnx/shortcuts.h"
+
+#include <algorithm>
+
+#include "import/onnx/extents.h"
+#include "ops/movement.h"
+
+namespace tael::onnx {
+namespace {
+
+Operand input_of(Operand result, const Node& node, size_t index = 0) {
+  return {result.builder(), node.inputs[index]};
+}
+
+// The reshape touches only trailing axes that the transpose leaves in place.
+std::optional<Operand> reshape_tail(Operand x, Operand source, Axes order, const Dims& dims) {
+  while (!order.empty() && order.back() == std::ssize(order) - 1) order.pop_back();
+  const int moved = static_cast<int>(order.size());
+  const int rank = static_cast<int>(dims.size());
+  if (rank < moved || part(dims, 0, moved) != part(x.dims(), 0, moved)) return std::nullopt;
+  for (int axis = moved; axis < rank; ++axis) order.push_back(axis);
+  return transpose(reshape(source, joined(part(source.dims(), 0, moved), part(dims, moved, rank))),
+                   order);
+}
+
+// The reshape only adds and drops axes of extent 1.
+Operand reshape_ones(Operand source, Axes order, const Dims& dims) {
+  std::erase_if(order, [&](int64_t axis) { return source.dim(axis) == 1; });
+  Axes sorted = order;
+  std::ranges::sort(sorted);
+  Axes slots = axis_range(0, static_cast<int>(dims.size()));
+  Axes new_order = slots;
+  std::erase_if(slots, [&](int64_t axis) { return dims[axis] == 1; });
+
+  Dims new_source = dims;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    new_source[slots[i]] = source.dim(sorted[i]);
+    new_order[slots[i]] = slots[std::ranges::find(sorted, order[i]) - sorted.begin()];
+  }
+  return transpose(reshape(source, new_source), new_order);
+}
+
+bool is_within(const Graph& graph, const Dim& start, const Dim& count, const Dim& extent) {
+  return surely_non_negative(graph, start) && surely_non_negative(graph, count) &&
+         surely_non_negative(graph, extent - start - count);
+}
+
+// The value that a convolution made, if `x` is that value in ONNX's order of axes.
+std::optional<Operand> channels_last_source(Operand x) {
+  const std::optional<Node> node = x.made_by(kTranspose);
+  if (!node || !x.builder().meanings().channels_last.contains(node->inputs[0])) return std::nullopt;
+  Axes order = axis_range(0, x.rank() - 1);
+  order.insert(order.begin() + 1, x.rank() - 1);
+  return order == node->get<Axes>("order") ? std::optional(input_of(x, *node)) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Operand> reshape_earlier(Operand x, const Dims& dims) {
+  if (const std::optional<Node> node = x.made_by(kTranspose)) {
+    const Axes& order = node->get<Axes>("order");
+    if (without_ones(dims) == without_ones(x.dims()))
+      return reshape_ones(input_of(x, *node), order, dims);
+    return reshape_tail(x, input_of(x, *node), order, dims);
+  }
+  if (const std::optional<Node> node = x.made_by(kExpand)) {
+    const Operand source = input_of(x, *node);
+    if (product(source.dims()) == 1 && product(dims) == product(x.dims()))
+      return expand(reshape(source, {}), dims);
+  }
+  return std::nullopt;
+}
+
+std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, const Dim& count,
+                                     int64_t step) {
+  if (step != 1 || !is_within(x.graph(), start, count, x.dim(axis))) return std::nullopt;
+  if (const std::optional<Node> node = x.made_by(kExpand)) {
+    const Operand source = input_of(x, *node);
+    const int from_end = axis - x.rank();
+    const bool repeats = -from_end > source.rank() || source.dim(from_end) == 1;
+    Dims dims = x.dims();
+    dims[axis] = count;
+    return expand(repeats ? source : slice(source, from_end, start, count), dims);
+  }
+  if (const std::optional<Node> node = x.made_by(kConcat);
+      node && node->get<int64_t>("axis") == axis) {
+    Dim offset;
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const Operand piece = input_of(x, *node, i);
+      if (offset == start && piece.dim(axis) == count) return piece;
+      offset = offset + piece.dim(axis);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Operand> map_channels_last(const Operands& inputs,
+                                         FunctionRef<Expr(std::span<const Expr>)> formula) {
+  int rank = 0;
+  for (const Operand& input : inputs) rank = std::max(rank, input.rank());
+  const auto is_convolved = [&](Operand x) { return x.rank() == rank && channels_last_source(x); };
+  if (std::ranges::none_of(inputs, is_convolved) ||
+      !std::ranges::all_of(inputs, [&](Operand x) { return is_convolved(x) || x.constant(); })) {
+    return std::nullopt;
+  }
+  Operands moved;
+  for (const Operand& input : inputs) {
+    const Operand full = to_channels_last(unsqueeze(input, axis_range(0, rank - input.rank())));
+    const bool by_channel = input.constant() && product(full.dims()) == full.dim(-1);
+    moved.push_back(by_channel ? flatten_from(full, 0) : full);
+  }
+  return to_channels_first(map(moved, formula));
+}
+
+}  // namespace tael::onnx

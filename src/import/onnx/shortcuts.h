@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+#include "import/onnx/tensors.h"
+
+// Ways to do a step before the data movement that feeds it, so that the movement shrinks or meets
+// its inverse. None changes a bit. Each is empty where it does not apply.
+
+namespace tael::onnx {
+
+std::optional<Operand> reshape_earlier(Operand x, const Dims& dims);
+
+std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, const Dim& count,
+                                     int64_t step);
+
+// Keeps the norm and the activation after a convolution next to its matrix product.
+std::optional<Operand> map_channels_last(const Operands& inputs,
+                                         FunctionRef<Expr(std::span<const Expr>)> formula);
+
+}  // namespace tael::onnx

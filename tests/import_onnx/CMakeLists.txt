@@ -1,0 +1,1 @@
+tael_tests(import_onnx tael_import_onnx)
