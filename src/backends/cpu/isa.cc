@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include <hwy/targets.h>
-
 #include "base/error.h"
 
 namespace tael::cpu {
@@ -14,10 +12,18 @@ std::string_view isa_name(Isa isa) {
 }
 
 std::vector<Isa> supported_isas() {
-  static const int64_t targets = hwy::SupportedTargets();
   std::vector<Isa> isas{Isa::Scalar};
-  if ((targets & HWY_AVX2) != 0) isas.push_back(Isa::Avx2);
-  if ((targets & HWY_AVX3) != 0) isas.push_back(Isa::Avx512);
+#ifdef __x86_64__
+  // Highway's own test is in its shared library, which spends milliseconds timing a clock as it
+  // loads. Every processor with these also has F16C.
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
+    return isas;
+  isas.push_back(Isa::Avx2);
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+    isas.push_back(Isa::Avx512);
+#endif
   return isas;
 }
 
