@@ -1,0 +1,1 @@
+tael_tests(base tael_base)

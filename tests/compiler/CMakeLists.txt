@@ -1,0 +1,1 @@
+tael_tests(compiler tael_reference)

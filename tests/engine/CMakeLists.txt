@@ -1,0 +1,1 @@
+tael_tests(engine tael_reference tael_cpu)

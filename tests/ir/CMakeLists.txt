@@ -1,0 +1,1 @@
+tael_tests(ir tael_ir)

@@ -1,0 +1,1 @@
+tael_tests(ops tael_ops)
