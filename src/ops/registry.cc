@@ -1,3 +1,4 @@
+#include "ops/attention.h"
 #include "ops/forest.h"
 #include "ops/gather.h"
 #include "ops/lookup.h"
@@ -11,6 +12,7 @@
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/sort.h"
+#include "ops/tokens.h"
 
 namespace tael {
 
@@ -18,6 +20,7 @@ const OpDef& find_op(std::string_view name) {
   // clang-format off
   static constexpr const OpDef* kOps[] = {
       &kArgReduce,
+      &kAttention,
       &kConcat,
       &kExpand,
       &kForest,
@@ -26,6 +29,7 @@ const OpDef& find_op(std::string_view name) {
       &kLayerNorm,
       &kLinear,
       &kLookup,
+      &kLiveTokens,
       &kMap,
       &kMatMul,
       &kPick,
@@ -37,6 +41,7 @@ const OpDef& find_op(std::string_view name) {
       &kSoftmax,
       &kSort,
       &kTranspose,
+      &kUnpackTokens,
   };
   // clang-format on
   for (const OpDef* op : kOps) {
