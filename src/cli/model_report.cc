@@ -53,7 +53,7 @@ std::string_view unknown_rule(const Column& column) {
 
 std::string describe_categories(const Column& column) {
   if (column.categories.empty()) return {};
-  return fmt::format("one of {}; any other is {}", list_in_quotes(column.categories),
+  return fmt::format("the categories {}; any other is {}", list_in_quotes(column.categories),
                      column.unknown == UnknownCategory::Error ? "an error" : "taken as unknown");
 }
 
@@ -61,7 +61,8 @@ std::string inputs_as_text(const Graph& graph) {
   std::vector<Cells> inputs;
   std::string columns;
   for (const Input& input : graph.inputs) {
-    const bool is_one_column = input.columns.size() == 1 && input.columns[0].name.empty();
+    const bool is_one_column = input.columns.size() == 1 && (input.columns[0].name.empty() ||
+                                                             input.columns[0].name == input.name);
     inputs.push_back({input.name, graph.describe(graph.type(input.value)),
                       is_one_column ? describe_categories(input.columns[0]) : ""});
     std::vector<Cells> rows;

@@ -226,6 +226,10 @@ class LayoutFinder {
     };
     if (names != nullptr) {
       header.names = names->cells;
+      if (header.names[0] == "#" && layout_.delimiter == ' ' && header.width > 1) {
+        header.names.erase(header.names.begin());
+        --header.width;
+      }
       const std::string_view first = without_comment_mark(header.names[0]);
       if (!known_keys_.contains(name_key(header.names[0]))) header.names[0] = std::string(first);
       // Some programs end every row with a delimiter but not the header, or the reverse.

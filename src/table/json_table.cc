@@ -212,8 +212,10 @@ class JsonTable : public Table {
     JsonFlattener flattener;
     std::vector<std::string> paths;
     std::string first_error;
-    for_each_record(text_->head(), [&](std::string_view record) {
-      if (!shape_.has_objects && !shape_.paths.empty()) return;
+    const std::string_view head = text_->head();
+    for_each_record(head, [&](std::string_view record) {
+      const bool has_seen_enough = !shape_.has_objects || record.data() - head.data() > kBlockBytes;
+      if (has_seen_enough && !shape_.paths.empty()) return;
       paths.clear();
       try {
         flattener.flatten(record, [&](const JsonValue& value) {

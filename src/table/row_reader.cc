@@ -108,7 +108,7 @@ void RowReader::remark_on(const RowInfo& row) {
   }
   if (equal_ignoring_case(row.id, "total") || equal_ignoring_case(row.id, "grand total")) {
     remarks_.add(Remarks::Kind::TotalRow, 0, row.line,
-                 [&] { return in_quotes(row.id) + " is taken as an id, and scored as a row"; });
+                 [&] { return in_quotes(row.id) + " is taken as the id of an ordinary row"; });
   }
 }
 

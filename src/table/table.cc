@@ -40,6 +40,26 @@ void refuse_foreign(std::string_view start, const TableOptions& options) {
   }
 }
 
+// "1 4:0.5 7:2".
+bool is_libsvm(std::string_view line) {
+  return line.find(':') != line.npos && is_number(line.substr(0, line.find(' '))) &&
+         line.find_first_not_of("0123456789+-.eE: ") == line.npos;
+}
+
+// Text that would be taken for CSV, and get a message that misses the point.
+void refuse_look_alikes(std::string_view head) {
+  const auto first_line = [&] { return head.substr(0, head.find_first_of("\r\n")); };
+  if (is_libsvm(first_line()))
+    fail(ErrorCode::Unsupported, "the file is in LibSVM's sparse format; export it as CSV");
+  const std::string_view opening = first_line();
+  while (head.starts_with("//") || head.starts_with("```") || head.starts_with('#'))
+    head.remove_prefix(std::min(head.find_first_not_of("\r\n", first_line().size()), head.size()));
+  if (is_json(head)) {
+    fail(ErrorCode::InvalidArgument, "line 1: {} is not JSON, as the rows below it are; remove it",
+         in_quotes(opening));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& schema,
@@ -53,7 +73,10 @@ std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& sche
   const std::string_view head = text->head();
   if (head.find_first_not_of(" \t\r\n") == head.npos)
     fail(ErrorCode::InvalidArgument, "the file is empty");
-  if (is_json(head) && !options.delimiter) return open_json_table(std::move(text), schema, options);
+  if (!options.delimiter) {
+    if (is_json(head)) return open_json_table(std::move(text), schema, options);
+    refuse_look_alikes(head);
+  }
   return open_csv_table(std::move(text), schema, options);
 }
 

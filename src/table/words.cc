@@ -56,7 +56,7 @@ std::string name_key(std::string_view name) {
   std::string key;
   bool after_separator = false;
   for (const char c : normalized(name, UTF8PROC_CASEFOLD)) {
-    if (std::string_view(" \t\r\n_-.").find(c) != std::string_view::npos) {
+    if (std::string_view(" \t\r\n_-.()[]").find(c) != std::string_view::npos) {
       after_separator = true;
       continue;
     }

@@ -18,8 +18,8 @@ bool equal_ignoring_case(std::string_view text, std::string_view lower_case);
 // Trimmed and in Unicode's form NFKC, so that text which looks the same is the same.
 std::string tidy(std::string_view text);
 
-// What is left of a name without its case, spaces, underscores, hyphens and dots: "Loan Amount"
-// and "loan_amount" have one key. "x_1_2" and "x_12" have two.
+// What is left of a name without its case, spaces, underscores, hyphens, dots and brackets:
+// "Loan Amount" and "loan_amount" have one key. "x_1_2" and "x_12" have two.
 std::string name_key(std::string_view name);
 
 // For a message: in quotes, on one line, and cut short if it is long.
