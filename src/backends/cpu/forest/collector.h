@@ -3,17 +3,19 @@
 #include <memory>
 #include <span>
 
-#include "backends/cpu/forest/sweep_layout.h"
+#include "backends/cpu/forest/crown.h"
 #include "backends/cpu/isa.h"
 #include "ops/op.h"
 
 namespace tael::cpu::forest {
 
-// One row of a call, or a block of them.
+// Neighbouring rows of a call.
 struct Rows {
   const OpCall& call;
   int64_t first;
   int count;
+
+  Rows part(int offset, int size) const { return {call, first + offset, size}; }
 
   template <class X>
   const X* inputs() const {
@@ -25,8 +27,8 @@ struct Rows {
   }
 };
 
-// Turns the leaves that rows reach into the operator's result. For each set of rows it is given
-// start(), then every chunk in order, then finish().
+// Turns the leaves that rows reach into the operator's result. Each row is given to start(),
+// then with every chunk in order, then to finish(). A chunk comes with one row, or a block.
 class Collector {
  public:
   virtual ~Collector() = default;
@@ -38,8 +40,8 @@ class Collector {
   virtual void take(const Chunk& chunk, const Cursor* cursors, int stride,
                     const Rows& rows) const = 0;
 
-  // Takes a block's exits, which are all leaves. Returns false if it needs cursors instead.
-  virtual bool take_exits(const Chunk& /*chunk*/, const Exit* /*exits*/,
+  // Takes the exits of whole crowns, laid out alike. Returns false if it needs cursors instead.
+  virtual bool take_exits(const Chunk& /*chunk*/, const Exit* /*exits*/, int /*stride*/,
                           const Rows& /*rows*/) const {
     return false;
   }
@@ -47,11 +49,11 @@ class Collector {
   virtual int64_t bytes() const = 0;
 };
 
-// All but `facts` outlive the collector. `sweep` has no chunks if there is no sweep.
+// All but `facts` outlive the collector. `exits` are the block sweep's, if there is one.
 struct Packing {
   const Forest& forest;
   const WalkLayout& walk;
-  const SweepLayout& sweep;
+  const ExitTable& exits;
   std::span<const NodeFacts> facts;
 };
 

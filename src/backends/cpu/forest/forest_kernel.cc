@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "backends/cpu/forest/block_sweep.h"
 #include "backends/cpu/forest/categories.h"
 #include "backends/cpu/forest/collector.h"
 #include "backends/cpu/forest/rank.h"
-#include "backends/cpu/forest/sweep.h"
+#include "backends/cpu/forest/row_sweep.h"
 #include "backends/cpu/forest/walk.h"
 #include "base/arithmetic.h"
 #include "ir/dtype.h"
@@ -14,6 +15,9 @@
 namespace tael::cpu {
 namespace forest {
 namespace {
+
+// Rows that go through the trees singly, but share their trips to memory.
+constexpr int kFewRows = 32;
 
 // The start of a thread's scratch. The codes of kTileBlocks blocks follow it.
 struct alignas(64) Scratch {
@@ -35,17 +39,19 @@ class ForestKernel final : public Kernel {
       : isa_(isa),
         scales_(std::move(scales)),
         categories_(std::move(categories)),
-        block_codes_(size_t{std::max(categories_.end_column(), 1U)} * kBlockRows),
+        columns_(std::max(categories_.end_column(), 1U)),
         ranker_(ranker_for<X>(isa)),
-        sweep_(sweep_for(isa)) {
+        sweep_block_(block_sweep_for(isa)) {
     const Forest& forest = forest_of(node);
-    std::vector<NodeFacts> facts;
-    walk_layout_ = make_walk_layout(forest, tests, facts);
-    if (sweep_) {
-      sweep_layout_ = make_sweep_layout(walk_layout_, facts);
-      least_swept_rows_ = break_even_rows();
+    const Array<NodeFacts> facts(forest.nodes.size());
+    walk_ = make_walk_layout(forest, tests, facts);
+    sweep_row_ = row_sweep_for(isa, columns_, walk_.masked);
+    if (sweep_row_) row_ = make_row_layout(walk_, facts);
+    if (sweep_block_) {
+      block_ = make_block_layout(walk_, facts);
+      least_block_rows_ = break_even_rows();
     }
-    const Packing packing{forest, walk_layout_, sweep_layout_, facts};
+    const Packing packing{forest, walk_, block_.exits, facts};
     collector_ = node.op == kForestLeaves.name ? make_leaf_numbers(packing)
                  : sums_constants(forest)      ? make_sums(packing, isa)
                                                : make_margins(packing);
@@ -54,100 +60,121 @@ class ForestKernel final : public Kernel {
   void run(const KernelCall& call) const override {
     auto& scratch = *reinterpret_cast<Scratch*>(call.scratch);
     const int64_t end = call.inputs[0].shape[0];
-    for (int64_t row = 0; row < end;) {
-      int count = static_cast<int>(std::min<int64_t>(end - row, kTileRows));
-      if (count < least_swept_rows_) {
-        run_row({call, row++, 1}, scratch);
-        continue;
+    for (Rows rows{call, 0, 0}; rows.first < end; rows.first += rows.count) {
+      rows.count = static_cast<int>(std::min<int64_t>(end - rows.first, kTileRows));
+      if (rows.count < least_block_rows_) {
+        rows.count = std::min(rows.count, kFewRows);
+        run_singly(rows, scratch);
+      } else {
+        if (rows.count < kBlockRows + least_block_rows_)
+          rows.count = std::min(rows.count, kBlockRows);
+        run_blocks(rows, scratch);
       }
-      if (count > kBlockRows && count - kBlockRows < least_swept_rows_ / 2) count = kBlockRows;
-      run_tile({call, row, count}, scratch);
-      row += count;
     }
   }
 
   std::string name() const override {
-    if (!sweep_) return "forest walk";
-    const bool whole = std::ranges::all_of(sweep_layout_.chunks, &SweepChunk::reaches_leaves);
-    return fmt::format("forest walk, or sweep{} from {} rows, {}", whole ? "" : " and walk",
-                       least_swept_rows_, isa_name(isa_));
+    if (!sweep_block_) return "forest walk";
+    const auto then_walk = [](const auto& chunks) {
+      const auto whole = [](const auto& chunk) { return chunk.reaches_leaves; };
+      return std::ranges::all_of(chunks, whole) ? "" : " and walk";
+    };
+    return fmt::format("forest {}{}, or block sweep{} from {} rows, {}",
+                       sweep_row_ ? "row sweep" : "walk", then_walk(row_.chunks),
+                       then_walk(block_.chunks), least_block_rows_, isa_name(isa_));
   }
 
   int64_t packed_bytes() const override {
-    const auto size = [](const auto& vector) { return std::span(vector).size_bytes(); };
-    return scales_.pivots.size() + categories_.bytes() + size(walk_layout_.nodes) +
-           size(sweep_layout_.steps) + size(sweep_layout_.masks) + size(sweep_layout_.exits) +
-           collector_->bytes();
+    const auto size = [](const auto&... parts) { return (std::span(parts).size_bytes() + ...); };
+    return scales_.pivots.size() + categories_.bytes() + collector_->bytes() +
+           size(walk_.nodes, row_.steps, row_.high_columns, row_.masks, row_.exits.nodes,
+                block_.steps, block_.masks, block_.exits.nodes);
   }
 
-  int64_t scratch_bytes() const override { return sizeof(Scratch) + kTileBlocks * block_codes_; }
+  int64_t scratch_bytes() const override {
+    return sizeof(Scratch) + kTileRows * columns_ + kMostRowColumns;
+  }
   int64_t preferred_rows() const override { return kTileRows; }
 
  private:
-  // A sweep costs the same for one row as for a vector of them, and a split of it about as much as
-  // a step of the walk.
+  // A block's sweep costs the same for one row as for a vector of them. The unit is a step of the
+  // walk, and the factors were measured.
   int break_even_rows() const {
-    const double splits = static_cast<double>(sweep_layout_.steps.size()) * kTeamSize;
-    const double saved = sweep_layout_.row_steps + static_cast<double>(walk_layout_.trees.size());
-    return static_cast<int>(std::clamp(splits / (saved + 1) + 1, 2.0, double{kBlockRows}));
+    const double block = 0.9 * kTeamSize * static_cast<double>(block_.steps.size());
+    const double row_sweep = 2.0 * static_cast<double>(row_.steps.size());
+    const double each_row =
+        row_sweep + block_.row_steps - row_.row_steps + static_cast<double>(walk_.trees.size());
+    return static_cast<int>(std::clamp<double>(1 + block / std::max(each_row, 1.0), 2, kBlockRows));
   }
 
-  void run_row(const Rows& row, Scratch& scratch) const {
-    ranker_.row(scales_, row.inputs<X>(), scratch.codes());
-    if (!categories_.empty()) categories_.encode_row(row.inputs<X>(), scratch.codes());
-    collector_->start(row);
-    for (const Chunk& chunk : walk_layout_.chunks) {
-      walk_row(walk_layout_, chunk, scratch.codes(), scratch.cursors);
-      collector_->take(chunk, scratch.cursors, 1, row);
+  // The rows take turns at each chunk, while it is in the nearest cache.
+  void run_singly(const Rows& rows, Scratch& scratch) const {
+    for (int i = 0; i < rows.count; ++i) {
+      Code* codes = scratch.codes() + i * columns_;
+      const X* x = rows.part(i, 1).inputs<X>();
+      ranker_.row(scales_, x, codes);
+      if (!categories_.empty()) categories_.encode_row(x, codes);
     }
-    collector_->finish(row);
+    collector_->start(rows);
+    for (const Chunk& chunk : walk_.chunks) {
+      for (int i = 0; i < rows.count; ++i)
+        run_row(chunk, rows.part(i, 1), scratch.codes() + i * columns_, scratch);
+    }
+    collector_->finish(rows);
   }
 
-  void run_tile(const Rows& tile, Scratch& scratch) const {
+  void run_row(const Chunk& chunk, const Rows& row, const Code* codes, Scratch& scratch) const {
+    if (sweep_row_) {
+      const RowChunk& swept = row_.chunks[chunk.index];
+      sweep_row_(row_, swept, codes, scratch.exits);
+      if (swept.reaches_leaves && collector_->take_exits(chunk, scratch.exits, 1, row)) return;
+      row_.exits.follow<1>(chunk, scratch.exits, 1, scratch.cursors);
+      if (!swept.reaches_leaves) walk_row(walk_, chunk, codes, swept.levels, scratch.cursors);
+    } else {
+      walk_row(walk_, chunk, codes, 0, scratch.cursors);
+    }
+    collector_->take(chunk, scratch.cursors, 1, row);
+  }
+
+  void run_blocks(const Rows& tile, Scratch& scratch) const {
+    const size_t block_codes = columns_ * kBlockRows;
     const auto each_block = [&](auto&& work) {
-      for (int block = 0; block * kBlockRows < tile.count; ++block) {
-        const int first = block * kBlockRows;
-        work(Rows{tile.call, tile.first + first, std::min(tile.count - first, kBlockRows)},
-             scratch.codes() + block * block_codes_, scratch.exits + block * kBlockExits);
+      for (int block = 0, first = 0; first < tile.count; ++block, first += kBlockRows) {
+        work(tile.part(first, std::min(tile.count - first, kBlockRows)),
+             scratch.codes() + block * block_codes, scratch.exits + block * kBlockExits);
       }
     };
     each_block([&](const Rows& rows, Code* codes, const Exit*) {
       ranker_.block(scales_, rows.inputs<X>(), rows.count, codes);
       categories_.encode_block(rows.inputs<X>(), rows.count, codes);
-      collector_->start(rows);
     });
-    for (const Chunk& chunk : walk_layout_.chunks) {
-      sweep_(sweep_layout_, sweep_layout_.chunks[chunk.index],
-             {tile.count, scratch.codes(), block_codes_, scratch.exits});
+    collector_->start(tile);
+    for (const Chunk& chunk : walk_.chunks) {
+      const BlockChunk& swept = block_.chunks[chunk.index];
+      sweep_block_(block_, swept, {tile.count, scratch.codes(), block_codes, scratch.exits});
       each_block([&](const Rows& rows, const Code* codes, const Exit* exits) {
-        collect(chunk, rows, codes, exits, scratch.cursors);
+        if (swept.reaches_leaves && collector_->take_exits(chunk, exits, kBlockRows, rows)) return;
+        block_.exits.follow<kBlockRows>(chunk, exits, rows.count, scratch.cursors);
+        if (!swept.reaches_leaves) walk_block(walk_, chunk, codes, rows.count, scratch.cursors);
+        collector_->take(chunk, scratch.cursors, kBlockRows, rows);
       });
     }
-    each_block([&](const Rows& rows, const Code*, const Exit*) { collector_->finish(rows); });
-  }
-
-  void collect(const Chunk& chunk, const Rows& rows, const Code* codes, const Exit* exits,
-               Cursor* __restrict cursors) const {
-    const bool at_leaves = sweep_layout_.chunks[chunk.index].reaches_leaves;
-    if (at_leaves && collector_->take_exits(chunk, exits, rows)) return;
-    for (int tree = 0; tree < chunk.tree_count; ++tree) {
-      const Cursor* nodes = &sweep_layout_.exits[sweep_layout_.first_exit[chunk.first_tree + tree]];
-      for (int at = tree * kBlockRows; at < tree * kBlockRows + rows.count; ++at)
-        cursors[at] = nodes[exits[at]];
-    }
-    if (!at_leaves) walk_block(walk_layout_, chunk, codes, rows.count, cursors);
-    collector_->take(chunk, cursors, kBlockRows, rows);
+    collector_->finish(tile);
   }
 
   Isa isa_;
   Scales scales_;
   Categories categories_;
-  size_t block_codes_;
+  size_t columns_;
   Ranker<X> ranker_;
-  Sweep sweep_;
-  WalkLayout walk_layout_;
-  SweepLayout sweep_layout_;
-  int least_swept_rows_ = kTileRows + 1;
+
+  WalkLayout walk_;
+  RowSweep sweep_row_ = nullptr;
+  RowLayout row_;
+  BlockSweep sweep_block_;
+  BlockLayout block_;
+  int least_block_rows_ = kTileRows + 1;
+
   std::unique_ptr<Collector> collector_;
 };
 
@@ -156,7 +183,7 @@ std::unique_ptr<Kernel> make_kernel(const Node& node, DType input_type, Isa isa)
   for (size_t tree = 0; tree < forest.trees.size(); ++tree)
     if (forest.end_of_tree(tree) - forest.trees[tree].root > WalkNode::kIndexLimit) return nullptr;
 
-  std::vector<Test> tests(forest.nodes.size());
+  const Array<Test> tests(forest.nodes.size());
   Scales scales = make_scales(forest, input_type, tests);
   std::optional<Categories> categories = Categories::make(forest, scales.column_count, tests);
   if (!categories || categories->end_column() > WalkNode::kIndexLimit) return nullptr;

@@ -6,9 +6,9 @@
 
 namespace tael::cpu {
 
-// The KernelFactory for Forest and ForestLeaves. Rows are turned into byte codes (codes.h). A few
-// rows then walk the trees (walk.h), and many are swept through them (sweep_layout.h). A collector
-// makes the result from the leaves (collector.h).
+// The KernelFactory for Forest and ForestLeaves. Rows are turned into byte codes (codes.h). They
+// are swept through the tops of the trees with vectors (crown.h), and walk what is left (walk.h). A
+// collector makes the result from the leaves (collector.h).
 //
 // It declines only what outgrows its layouts: a tree of 16 million nodes, or a gigabyte of
 // category tables.

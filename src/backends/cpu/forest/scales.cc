@@ -140,6 +140,7 @@ Scales make_scales_of(const Forest& forest, std::span<Test> tests) {
     if (node.kind != NodeKind::Threshold) continue;
     Test& test = tests[index];
     const Test& shared = test_of_cut[test.column];
+    test.mask = shared.mask;
     test.limit = shared.limit;
     test.column = shared.column + (node.missing_goes_left == test.swapped ? 1 : 0);
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/forest/sweep_layout.h"
+#include "backends/cpu/forest/crown.h"
 #include "backends/cpu/isa.h"
 
 namespace tael::cpu::forest {

@@ -58,20 +58,20 @@ template <class T>
 class Sums final : public Collector {
  public:
   Sums(const Packing& packing, Isa isa)
-      : sweep_(packing.sweep),
+      : exits_(packing.exits),
         width_(packing.forest.leaf_width),
         initial_(packing.forest.initial.begin(), packing.forest.initial.end()),
         add_small_(width_ == 1 ? small_table_adder<T>(isa) : nullptr) {
-    by_node_.resize(packing.facts.size() * width_);
+    by_node_ = Array<T>(packing.facts.size() * width_);
     for (size_t node = 0; node < packing.facts.size(); ++node) {
       const int64_t leaf = packing.facts[node].leaf;
       for (size_t k = 0; leaf >= 0 && k < width_; ++k)
         by_node_[node * width_ + k] = static_cast<T>(packing.forest.leaf_values[leaf * width_ + k]);
     }
-    by_exit_.resize(sweep_.exits.size() * width_ + kSmallTable<T>);
+    by_exit_ = Array<T>(exits_.nodes.size() * width_ + kSmallTable<T>);
     for (const Chunk& chunk : packing.walk.chunks) {
       runs_.push_back(find_runs(packing, chunk));
-      if (!sweep_.chunks.empty()) copy_exits(chunk);
+      if (!exits_.nodes.empty()) copy_exits(chunk);
     }
   }
 
@@ -91,11 +91,12 @@ class Sums final : public Collector {
     }
   }
 
-  bool take_exits(const Chunk& chunk, const Exit* exits, const Rows& rows) const override {
-    const int32_t* first_exit = &sweep_.first_exit[chunk.first_tree];
+  bool take_exits(const Chunk& chunk, const Exit* exits, int stride,
+                  const Rows& rows) const override {
+    const int32_t* first_exit = &exits_.first[chunk.first_tree];
     const T* values = by_exit_.data();
     for (const Run& run : runs_[chunk.index]) {
-      if (add_small_ && run.most_exits <= kSmallTable<T>) {
+      if (add_small_ && stride == kBlockRows && run.most_exits <= kSmallTable<T>) {
         add_small_({.values = values,
                     .first_exit = first_exit + run.first_tree,
                     .exits = exits + run.first_tree * kBlockRows,
@@ -105,7 +106,7 @@ class Sums final : public Collector {
       }
       add(run, rows, [=](size_t tree, size_t row, size_t width) {
         const T* table = values + first_exit[tree] * width;
-        return table + exits[tree * kBlockRows + row] * width;
+        return table + exits[tree * stride + row] * width;
       });
     }
     return true;
@@ -146,28 +147,28 @@ class Sums final : public Collector {
       if (runs.empty() || runs.back().output != output) runs.push_back({tree, 0, output, 0});
       Run& run = runs.back();
       ++run.tree_count;
-      if (sweep_.chunks.empty()) continue;
-      const int32_t exits = sweep_.first_exit[place + 1] - sweep_.first_exit[place];
+      if (exits_.nodes.empty()) continue;
+      const int32_t exits = exits_.first[place + 1] - exits_.first[place];
       run.most_exits = std::max(run.most_exits, exits);
     }
     return runs;
   }
 
   void copy_exits(const Chunk& chunk) {
-    const size_t end = sweep_.first_exit[chunk.first_tree + chunk.tree_count];
-    for (size_t exit = sweep_.first_exit[chunk.first_tree]; exit < end; ++exit) {
-      const size_t node = chunk.first_node + sweep_.exits[exit];
+    const size_t end = exits_.first[chunk.first_tree + chunk.tree_count];
+    for (size_t exit = exits_.first[chunk.first_tree]; exit < end; ++exit) {
+      const size_t node = chunk.first_node + exits_.nodes[exit];
       for (size_t k = 0; k < width_; ++k) by_exit_[exit * width_ + k] = by_node_[node * width_ + k];
     }
   }
 
-  const SweepLayout& sweep_;
+  const ExitTable& exits_;
   size_t width_;
   std::vector<T> initial_;
   SmallTableAdder<T> add_small_;
   std::vector<std::vector<Run>> runs_;  // By chunk.
-  std::vector<T> by_node_;
-  std::vector<T> by_exit_;
+  Array<T> by_node_;
+  Array<T> by_exit_;
 };
 
 }  // namespace

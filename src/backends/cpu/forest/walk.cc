@@ -20,9 +20,7 @@ struct Walker {
   const Code* codes;
 
   Cursor step(Cursor at, size_t row) const {
-    const WalkNode& node = nodes[at];
-    const int code = codes[size_t{node.column()} * kStride + row];
-    return node.next(kMasked ? code & node.mask() : code);
+    return nodes[at].template next<kStride, kMasked>(codes + row);
   }
 
   // Moves the listed cursors until each rests on a leaf, dropping those that do from the list. So
@@ -44,16 +42,18 @@ struct Walker {
 };
 
 template <bool kMasked>
-void walk_row_with(Walker<1, kMasked> walker, const Chunk& chunk, Cursor* __restrict cursors) {
-  const int trees = chunk.tree_count;
+void walk_row_with(Walker<1, kMasked> walker, const Chunk& chunk, int level,
+                   Cursor* __restrict cursors) {
+  const size_t trees = chunk.tree_count;
   const bool ragged = chunk.depth > chunk.busy_depth + kSpareLevels;
-  const int levels = ragged ? chunk.busy_depth : chunk.depth;
-
+  if (level == 0) {
 #pragma GCC unroll 8
-  for (int tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(tree, 0);
-  for (int level = 1; level < levels; ++level) {
+    for (size_t tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(tree, 0);
+    ++level;
+  }
+  for (; level < (ragged ? chunk.busy_depth : chunk.depth); ++level) {
 #pragma GCC unroll 8
-    for (int tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(cursors[tree], 0);
+    for (size_t tree = 0; tree < trees; ++tree) cursors[tree] = walker.step(cursors[tree], 0);
   }
   if (!ragged) return;
 
@@ -81,12 +81,13 @@ void walk_block_with(Walker<kBlockRows, kMasked> walker, const Chunk& chunk, int
 
 }  // namespace
 
-void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, Cursor* cursors) {
+void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int levels,
+              Cursor* cursors) {
   const WalkNode* nodes = layout.nodes.data() + chunk.first_node;
   if (layout.masked)
-    walk_row_with<true>({nodes, codes}, chunk, cursors);
+    walk_row_with<true>({nodes, codes}, chunk, levels, cursors);
   else
-    walk_row_with<false>({nodes, codes}, chunk, cursors);
+    walk_row_with<false>({nodes, codes}, chunk, levels, cursors);
 }
 
 void walk_block(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int rows,

@@ -4,8 +4,10 @@
 
 namespace tael::cpu::forest {
 
-// Takes one row from the roots to the leaves of a chunk, and leaves them in cursors[tree].
-void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, Cursor* cursors);
+// Takes one row on from cursors[tree] to the leaves, when it is `levels` down each tree or at a
+// leaf. With `levels` 0 it starts from the roots.
+void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int levels,
+              Cursor* cursors);
 
 // Takes a block's rows on from cursors[tree * kBlockRows + row] to the leaves.
 void walk_block(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int rows,

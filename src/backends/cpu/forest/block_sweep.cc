@@ -1,12 +1,11 @@
-// The sweep's kernel: two comparisons and a blend for each split and vector of rows. See
-// sweep_layout.h for the idea.
+// Sweeps a vector of rows through each split, in two comparisons and a blend.
 
-#include "backends/cpu/forest/sweep.h"
+#include "backends/cpu/forest/block_sweep.h"
 
 #include "backends/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "backends/cpu/forest/sweep.cc"
+#define HWY_TARGET_INCLUDE "backends/cpu/forest/block_sweep.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -38,7 +37,7 @@ HWY_INLINE Bytes move_right(Bytes state, Bytes from, Bytes codes, Bytes limit, B
 // Sweeps kTrees of a team, from `first`, over kVectors vectors of rows. Their states fill the
 // registers. The vectors' codes are `code_gap` apart, and their exits `exit_gap`.
 template <int kTrees, int kVectors, bool kMasked>
-HWY_INLINE void sweep_trees(const SweepLayout& layout, const Team& team, int first,
+HWY_INLINE void sweep_trees(const BlockLayout& layout, const Team& team, int first,
                             const Code* codes, size_t code_gap, Exit* exits, size_t exit_gap) {
   Bytes states[kTrees * kVectors];
 #pragma GCC unroll 16
@@ -46,7 +45,7 @@ HWY_INLINE void sweep_trees(const SweepLayout& layout, const Team& team, int fir
 
   Bytes to = hn::Zero(kTag);
   for (int32_t at = team.first_step; at < team.first_step + team.step_count; ++at) {
-    const SweepStep& step = layout.steps[at];
+    const TeamStep& step = layout.steps[at];
     to = hn::Add(to, hn::Set(kTag, 1));
 #pragma GCC unroll 8
     for (int tree = 0; tree < kTrees; ++tree) {
@@ -71,7 +70,7 @@ HWY_INLINE void sweep_trees(const SweepLayout& layout, const Team& team, int fir
 }
 
 template <bool kMasked>
-void sweep_team(const SweepLayout& layout, const Team& team, const Tile& tile) {
+void sweep_team(const BlockLayout& layout, const Team& team, const Tile& tile) {
   for (int row = 0; row < tile.rows; row += 2 * kLanes) {
     const Code* codes = tile.codes + row / kBlockRows * tile.block_codes;
     Exit* exits = tile.exits + row / kBlockRows * kBlockExits;
@@ -87,7 +86,7 @@ void sweep_team(const SweepLayout& layout, const Team& team, const Tile& tile) {
   }
 }
 
-void sweep(const SweepLayout& layout, const SweepChunk& chunk, const Tile& tile) {
+void sweep(const BlockLayout& layout, const BlockChunk& chunk, const Tile& tile) {
   for (const Team& team : chunk.teams) {
     if (layout.masks.empty())
       sweep_team<false>(layout, team, tile);
@@ -96,9 +95,9 @@ void sweep(const SweepLayout& layout, const SweepChunk& chunk, const Tile& tile)
   }
 }
 
-constexpr Sweep kSweep = sweep;
+constexpr BlockSweep kSweep = sweep;
 #else
-constexpr Sweep kSweep = nullptr;
+constexpr BlockSweep kSweep = nullptr;
 #endif
 }  // namespace tael::cpu::forest::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -106,7 +105,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tael::cpu::forest {
 
-Sweep sweep_for(Isa isa) { return *TAEL_FOR_ISA(isa, kSweep); }
+BlockSweep block_sweep_for(Isa isa) { return *TAEL_FOR_ISA(isa, kSweep); }
 
 }  // namespace tael::cpu::forest
 #endif

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/forest/sweep_layout.h"
+#include "backends/cpu/forest/block_layout.h"
 #include "backends/cpu/isa.h"
 
 namespace tael::cpu::forest {
@@ -22,9 +22,9 @@ struct Tile {
 };
 
 // Gives a valid exit to every row up to the next multiple of 32, whatever its codes.
-using Sweep = void (*)(const SweepLayout& layout, const SweepChunk& chunk, const Tile& tile);
+using BlockSweep = void (*)(const BlockLayout& layout, const BlockChunk& chunk, const Tile& tile);
 
 // Null without vectors, where the walk is faster.
-Sweep sweep_for(Isa isa);
+BlockSweep block_sweep_for(Isa isa);
 
 }  // namespace tael::cpu::forest

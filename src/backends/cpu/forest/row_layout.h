@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "backends/cpu/forest/crown.h"
+
+// Crowns, laid out for the sweep of one row through many trees.
+namespace tael::cpu::forest {
+
+constexpr int kRowLanes = 64;
+
+// A row's codes must fit in registers.
+constexpr uint32_t kMostRowColumns = 512;
+
+// One split of each of kRowLanes trees. A tree that has run out gets one that moves no row.
+struct alignas(64) RowStep {
+  std::array<uint8_t, kRowLanes> column;  // Its low eight bits.
+  std::array<Code, kRowLanes> limit;
+  std::array<Exit, kRowLanes> exit;
+};
+
+struct RowChunk {
+  // Each step has a RowStep for each of `vectors` groups of trees.
+  int32_t first_step = 0;
+  int32_t step_count = 0;
+  int32_t vectors = 0;
+  int32_t levels = 0;  // That the sweep takes every tree down, unless it has reached a leaf.
+  bool reaches_leaves = true;
+};
+
+struct RowLayout {
+  std::vector<RowChunk> chunks;  // As in the WalkLayout.
+  Array<RowStep> steps;
+  Array<uint64_t> high_columns;              // For each step, the ninth bits of its columns.
+  Array<std::array<Code, kRowLanes>> masks;  // For each step, if any test needs one.
+  ExitTable exits;
+  double row_steps = 0;  // The steps of the walk that it saves a typical row.
+};
+
+// Tests may use at most kMostRowColumns columns.
+RowLayout make_row_layout(const WalkLayout& walk, std::span<const NodeFacts> facts);
+
+}  // namespace tael::cpu::forest
