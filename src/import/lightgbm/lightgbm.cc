@@ -84,12 +84,10 @@ ValueId add_link(Graph& graph, ValueId margins, const Objective& objective) {
 
 Forest read_forest(const ModelText& model) {
   const lightgbm::Section& header = model.header;
-  const int32_t outputs = checked_output_count(
-      header.count(header.has("num_tree_per_iteration") ? "num_tree_per_iteration" : "num_class"));
-  check_model(header.count("num_class") == outputs || outputs == 1,
+  const int32_t outputs = checked_output_count(header.count("num_tree_per_iteration"));
+  check_model(header.count("num_class") == outputs,
               "there are {} classes, but {} trees in an iteration", header.count("num_class"),
               outputs);
-  checked_output_count(header.count("num_class"));
   if (header.has("tree_sizes")) {
     const size_t stated = split_on(header.text("tree_sizes"), " ").size();
     check_model(stated == model.trees.size(), "tree_sizes lists {} trees, but the file holds {}",

@@ -1,6 +1,7 @@
 #include "import/xgboost/columns.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "import/ensemble/scoring_graph.h"
 #include "import/xgboost/booster.h"
@@ -8,7 +9,25 @@
 namespace tael::xgboost {
 namespace {
 
-std::vector<std::string> string_categories(const Element& encoding) {
+// The length of the character that starts with this byte.
+size_t character_length(char byte) {
+  return std::max(std::countl_one(static_cast<unsigned char>(byte)), 1);
+}
+
+// Where each whole character starts, and where the last one ends.
+std::vector<size_t> character_bounds(std::string_view bytes) {
+  std::vector<size_t> bounds{0};
+  while (bounds.back() < bytes.size() &&
+         bounds.back() + character_length(bytes[bounds.back()]) <= bytes.size()) {
+    bounds.push_back(bounds.back() + character_length(bytes[bounds.back()]));
+  }
+  return bounds;
+}
+
+// From pandas, XGBoost 3.1 to 3.3 count the offsets in characters, and then keep only that many
+// bytes. Offsets within a character give this away. The names that were cut off get stand-ins, and
+// are counted in `lost`.
+std::vector<std::string> string_categories(const Element& encoding, int64_t& lost) {
   const auto offsets = encoding["offsets"].numbers<int32_t>();
   std::string bytes;
   for (const int32_t byte : encoding["values"].numbers<int32_t>()) bytes += static_cast<char>(byte);
@@ -16,15 +35,27 @@ std::vector<std::string> string_categories(const Element& encoding) {
   encoding["offsets"].check(
       offsets.front() == 0 && std::ranges::is_sorted(offsets) && offsets.back() <= bytes.size(),
       "expected numbers that rise from 0 to the {} bytes of the names", bytes.size());
+
+  const std::vector<size_t> bounds = character_bounds(bytes);
+  const bool in_characters = std::ranges::any_of(
+      offsets, [&](size_t offset) { return !std::ranges::binary_search(bounds, offset); });
+  const auto byte_at = [&](size_t offset) { return in_characters ? bounds[offset] : offset; };
   std::vector<std::string> names;
-  for (size_t i = 1; i < offsets.size(); ++i)
-    names.push_back(bytes.substr(offsets[i - 1], offsets[i] - offsets[i - 1]));
+  for (size_t i = 1; i < offsets.size(); ++i) {
+    if (in_characters && offsets[i] >= bounds.size()) {
+      names.push_back(fmt::format("(lost name {})", ++lost));
+    } else {
+      const size_t start = byte_at(offsets[i - 1]);
+      names.push_back(bytes.substr(start, byte_at(offsets[i]) - start));
+    }
+  }
   return names;
 }
 
 }  // namespace
 
-std::vector<Column> read_columns(const Element& learner, int32_t feature_count) {
+std::vector<Column> read_columns(const Element& learner, int32_t feature_count,
+                                 std::vector<Fact>& facts) {
   const std::optional<Element> names = learner.find("feature_names");
   std::vector<Column> columns =
       feature_columns(feature_count, names ? names->texts() : std::vector<std::string>(), "f");
@@ -35,11 +66,21 @@ std::vector<Column> read_columns(const Element& learner, int32_t feature_count) 
   categories->check(encodings.empty() || encodings.size() == columns.size(),
                     "there are {} lists of categories for {} features", encodings.size(),
                     columns.size());
+  int64_t lost = 0;
   for (size_t i = 0; i < encodings.size(); ++i) {
     Column& column = columns[i];
     column.numeric_categories = encodings[i].find("type").has_value();
     column.categories = column.numeric_categories ? encodings[i]["values"].texts()
-                                                  : string_categories(encodings[i]);
+                                                  : string_categories(encodings[i], lost);
+  }
+  if (lost > 0) {
+    facts.push_back(
+        {"categories",
+         fmt::format("XGBoost 3.1 to 3.3 cut short a list of names that is not all ASCII, and this "
+                     "file lacks {} of them. "
+                     "Rows that hold one are refused; train with XGBoost 3.4 to keep them all",
+                     lost),
+         true});
   }
   return columns;
 }

@@ -3,11 +3,13 @@
 #include <vector>
 
 #include "import/document/document.h"
-#include "ir/schema.h"
+#include "ir/graph.h"
 
 namespace tael::xgboost {
 
-// The features' names and, from XGBoost 3.1, those of their categories.
-std::vector<Column> read_columns(const Element& learner, int32_t feature_count);
+// The features' names and, from XGBoost 3.1, those of their categories. Says in `facts` if the file
+// has lost some.
+std::vector<Column> read_columns(const Element& learner, int32_t feature_count,
+                                 std::vector<Fact>& facts);
 
 }  // namespace tael::xgboost

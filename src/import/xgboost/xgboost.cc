@@ -53,8 +53,8 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
                  {"objective", learner["objective"]["name"].text()}};
   xgboost::read_booster(learner, version, options.all_rounds, forest, graph.facts);
 
-  ValueId features =
-      add_features_input(graph, DType::F32, xgboost::read_columns(learner, forest.feature_count));
+  ValueId features = add_features_input(
+      graph, DType::F32, xgboost::read_columns(learner, forest.feature_count, graph.facts));
   if (options.missing && !std::isnan(*options.missing))
     features = mark_missing(graph, features, *options.missing);
   const ValueId margins = add_ensemble(graph, features, std::move(forest));
