@@ -1,0 +1,35 @@
+"""Libraries that cannot share the test environment, such as other versions of XGBoost."""
+
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tael/libraries"
+
+# XGBoost 3.3 asks for Python 3.12, but its wheels run on 3.11 too.
+ALONE = ["--no-deps", "--ignore-requires-python"]
+
+
+def install(requirements, flags=()):
+    """The folder that holds these "name==version". They are installed only once."""
+    folder = CACHE / "+".join(requirements).replace("==", "-")
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / ".lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            partial = CACHE / ".partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", *flags]
+            subprocess.run([*pip, "--target", partial, *requirements], check=True)
+            partial.rename(folder)
+    return folder
+
+
+def run_script(folders, script, *args):
+    """Runs a script of the tests, with the libraries in these folders ahead of all others."""
+    command = [sys.executable, Path(__file__).with_name(script), *args]
+    path = os.pathsep.join(map(str, folders))
+    subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": path})
