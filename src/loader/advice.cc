@@ -93,7 +93,9 @@ void refuse_file(std::string_view bytes) {
                  "model to ONNX with tf2onnx");
   }
   if (is_table(bytes))
-    refuse("this looks like a table of data, not a model. The model comes first, then the data");
+    refuse(
+        "this looks like a table of data, not a model. The model comes first, then the data; a "
+        "scorecard needs the columns Variable, Bin and Points");
   refuse_unknown("its format is not one that Tael knows");
 }
 
@@ -117,7 +119,8 @@ void refuse_lookalike(const Element& root) {
 
 void refuse_unknown(std::string_view finding) {
   fail(ErrorCode::Unsupported,
-       "{}. Tael reads XGBoost (JSON or UBJSON), LightGBM (text), ONNX and its own engine files",
+       "{}. Tael reads XGBoost (JSON or UBJSON), LightGBM (text), CatBoost (JSON), ONNX, points "
+       "scorecards (CSV), and its own hybrid and engine files",
        finding);
 }
 

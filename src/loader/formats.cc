@@ -2,10 +2,12 @@
 
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"
+#include "import/catboost/catboost.h"
 #include "import/document/document.h"
 #include "import/document/scalars.h"
 #include "import/lightgbm/lightgbm.h"
 #include "import/onnx/onnx.h"
+#include "import/scorecard/scorecard.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
 
@@ -21,6 +23,12 @@ struct DocumentFormat {
 constexpr DocumentFormat kDocumentFormats[] = {
     {"learner", [](const Element& root, const ModelFile&,
                    const ImportOptions& options) { return import_xgboost(root, options); }},
+    {"features_info", [](const Element& root, const ModelFile&,
+                         const ImportOptions&) { return import_catboost(root); }},
+    {"tael_hybrid",
+     [](const Element& root, const ModelFile& file, const ImportOptions& options) {
+       return import_hybrid(root, file.path, options, file.load_part);
+     }},
 };
 
 Graph import_document(const Document& document, const ModelFile& file,
@@ -68,6 +76,10 @@ constexpr Format kFormats[] = {
      [](const ModelFile& file, const ImportOptions& options) {
        return import_lightgbm(file.bytes.text(), options);
      }},
+    {[](const Buffer& bytes) { return is_scorecard(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions&) {
+       return import_scorecard(file.bytes.text());
+     }},
     {is_onnx,
      [](const ModelFile& file, const ImportOptions& options) {
        return import_onnx(file.bytes, file.path, options,
@@ -77,6 +89,7 @@ constexpr Format kFormats[] = {
 
 // Every format but XGBoost's holds just the rounds that count, so all_rounds is always met.
 void refuse_unused_options(std::string_view format, const ImportOptions& options) {
+  if (format == "Hybrid") return;  // Its parts took the options.
   const auto only_for = [&](std::string_view owner, bool given, std::string_view option) {
     if (given && format != owner)
       fail(ErrorCode::InvalidArgument, "{} is only for {} models, and this is {}", option, owner,

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "base/buffer.h"
+#include "import/hybrid/hybrid.h"
 #include "import/options.h"
 #include "ir/graph.h"
 
@@ -10,7 +11,8 @@ namespace tael {
 
 struct ModelFile {
   std::string path;
-  Buffer bytes;  // Text is UTF-8, with no byte order mark.
+  Buffer bytes;        // Text is UTF-8, with no byte order mark.
+  LoadPart load_part;  // For a model that is made of other files.
 };
 
 // Gives the file to the importer of its format. Throws for an option that the format has no use

@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "compiler/passes.h"
 #include "engine/engine_file.h"
-#include "loader/byte_order_mark.h"
 #include "loader/formats.h"
+#include "table/encoding.h"
 
 namespace tael {
 namespace {
@@ -21,6 +21,17 @@ Graph load_engine(const Buffer& bytes, const ImportOptions& options) {
   return read_engine_file(bytes);
 }
 
+// Text that begins with a byte order mark, as plain UTF-8. Anything else is left as it is.
+Buffer without_byte_order_mark(const Buffer& bytes) {
+  const std::string_view text = bytes.text();
+  if (text.starts_with("\xef\xbb\xbf")) return bytes.slice(3, bytes.size() - 3);
+  if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return bytes;
+  std::string utf8;
+  const size_t read = Transcoder("UTF-16").append(text, utf8);
+  check_model(read == text.size(), "the UTF-16 text is truncated or damaged at byte {}", read);
+  return Buffer::copy_of(std::as_bytes(std::span(utf8)));
+}
+
 void record_source_layers(Graph& graph) {
   for (Node& node : graph.nodes) {
     if (node.layers.empty()) node.layers = {node.op};
@@ -28,9 +39,7 @@ void record_source_layers(Graph& graph) {
   }
 }
 
-}  // namespace
-
-Graph load_graph(const std::string& path, const ImportOptions& options) {
+Graph load_file(const std::string& path, const ImportOptions& options, LoadPart load_part) {
   using std::filesystem::file_type;
   std::error_code unreadable;  // Opening the file reports it.
   const file_type type = std::filesystem::status(path, unreadable).type();
@@ -44,10 +53,20 @@ Graph load_graph(const std::string& path, const ImportOptions& options) {
   // Training libraries rewrite their files in place, which would reach through a mapping.
   if (type == file_type::regular) bytes = read_file(path);
   return at_place(path, [&] {
-    Graph graph = import_model({path, without_byte_order_mark(bytes)}, options);
+    Graph graph = import_model({path, without_byte_order_mark(bytes), load_part}, options);
     if (graph.source_layers.empty()) record_source_layers(graph);
     canonicalize(graph);
     return graph;
+  });
+}
+
+}  // namespace
+
+Graph load_graph(const std::string& path, const ImportOptions& options) {
+  return load_file(path, options, [](const std::string& part, const ImportOptions& its_options) {
+    return load_file(part, its_options, [](const std::string&, const ImportOptions&) -> Graph {
+      fail(ErrorCode::InvalidModel, "a hybrid cannot be a part of a hybrid");
+    });
   });
 }
 

@@ -1,4 +1,5 @@
 #include "ops/attention.h"
+#include "ops/category.h"
 #include "ops/forest.h"
 #include "ops/gather.h"
 #include "ops/lookup.h"
@@ -11,6 +12,7 @@
 #include "ops/range.h"
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
+#include "ops/reject.h"
 #include "ops/sort.h"
 #include "ops/tokens.h"
 
@@ -21,11 +23,13 @@ const OpDef& find_op(std::string_view name) {
   static constexpr const OpDef* kOps[] = {
       &kArgReduce,
       &kAttention,
+      &kCombinationLookup,
       &kConcat,
       &kExpand,
       &kForest,
       &kForestLeaves,
       &kGather,
+      &kHashCategory,
       &kLayerNorm,
       &kLinear,
       &kLookup,
@@ -36,6 +40,7 @@ const OpDef& find_op(std::string_view name) {
       &kRange,
       &kRecurrent,
       &kReduce,
+      &kRejectNan,
       &kReshape,
       &kSlice,
       &kSoftmax,

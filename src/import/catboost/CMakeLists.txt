@@ -1,0 +1,1 @@
+tael_layer(import_catboost USES tael_import_ensemble)

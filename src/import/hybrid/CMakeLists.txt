@@ -1,0 +1,1 @@
+tael_layer(import_hybrid USES tael_ops tael_import_document)

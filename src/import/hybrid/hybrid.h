@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "base/function_ref.h"
+#include "import/document/document.h"
+#include "import/options.h"
+#include "ir/graph.h"
+
+namespace tael {
+
+// Gives the canonical graph of a model file.
+using LoadPart = FunctionRef<Graph(const std::string& path, const ImportOptions& options)>;
+
+// Joins the forest and the network that a description names, as docs/hybrids.md defines it. Their
+// files are in the folder of `path`, the description's own.
+Graph import_hybrid(const Element& description, const std::string& path,
+                    const ImportOptions& options, LoadPart load);
+
+}  // namespace tael

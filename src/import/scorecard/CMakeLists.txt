@@ -1,0 +1,1 @@
+tael_layer(import_scorecard USES tael_import_ensemble PRIVATE tael_table)

@@ -1,0 +1,128 @@
+#include "import/scorecard/binning.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "import/document/scalars.h"
+#include "import/scorecard/label.h"
+
+namespace tael::scorecard {
+namespace {
+
+using Kind = LabelPart::Kind;
+
+std::optional<double> number_of(const LabelPart& part) {
+  const std::optional<double> number = parse_scalar<double>(part.text);
+  return part.kind != Kind::Quoted && number && std::isfinite(*number) ? number : std::nullopt;
+}
+
+class BinningReader {
+ public:
+  explicit BinningReader(const Variable& variable) : bins_(variable.bins) {}
+
+  Binning read() {
+    for (int32_t bin = 0; bin < std::ssize(bins_); ++bin) {
+      for (LabelPart& part : at_place(place(bin), [&] { return parse_label(bins_[bin].label); }))
+        parts_.emplace_back(std::move(part), bin);
+    }
+    // Where values stand in brackets, a bare word is no category.
+    const bool bracketed = any_part([](const LabelPart& part) { return part.kind != Kind::Bare; });
+    std::erase_if(
+        parts_, [&](const auto& entry) { return take_word(entry.first, entry.second, bracketed); });
+    const bool has_ranges =
+        any_part([](const LabelPart& part) { return part.kind == Kind::Range; });
+    const bool has_text = any_part([](const LabelPart& part) { return !number_of(part); });
+    for (const auto& [part, bin] : parts_) {
+      if (has_ranges || !has_text)
+        add_number(part, bin);
+      else
+        add_category(part.text, bin);
+    }
+    if (has_ranges) check_ranges();
+    return std::move(binning_);
+  }
+
+ private:
+  std::string place(int32_t bin) const {
+    return fmt::format("line {}, bin {}", bins_[bin].line, excerpt(bins_[bin].label));
+  }
+
+  template <class Test>
+  bool any_part(Test test) const {
+    return std::ranges::any_of(parts_, [&](const auto& entry) { return test(entry.first); });
+  }
+
+  [[noreturn]] void fail_overlap(int32_t bin, int32_t earlier, std::string_view value) const {
+    fail(ErrorCode::InvalidModel, "{} overlaps {}: both hold {}", place(bin), place(earlier),
+         value);
+  }
+
+  // Handles a part that is a word with a meaning, and says whether it was one.
+  bool take_word(const LabelPart& part, int32_t bin, bool bracketed) {
+    if (part.kind != Kind::Bare || number_of(part)) return false;
+    if (part.text == "missing" || (bracketed && part.text == "Missing")) {
+      if (binning_.missing) fail_overlap(bin, *binning_.missing, "missing values");
+      binning_.missing = bin;
+      return true;
+    }
+    if (!bracketed) return false;
+    // optbinning writes "Special" whether or not there are any special codes.
+    check_model(part.text == "Special" && bins_[bin].count.value_or(0) == 0,
+                "{}: the table does not say which values this special bin holds. Write them in "
+                "its place, as [-9, -8]",
+                place(bin));
+    binning_.may_have_special_codes = !bins_[bin].count;
+    return true;
+  }
+
+  void add_number(const LabelPart& part, int32_t bin) {
+    if (part.kind == Kind::Range) {
+      binning_.ranges.push_back({part.low, part.high, bin});
+      return;
+    }
+    const std::optional<double> number = number_of(part);
+    check_model(number.has_value(), "{}: {} is no number, but other bins are ranges", place(bin),
+                excerpt(part.text));
+    const auto [entry, is_new] = binning_.values.try_emplace(*number, bin);
+    if (!is_new) fail_overlap(bin, entry->second, part.text);
+  }
+
+  void add_category(const std::string& name, int32_t bin) {
+    const auto [entry, is_new] = bins_by_name_.try_emplace(name, bin);
+    if (!is_new) fail_overlap(bin, entry->second, excerpt(name));
+    binning_.values[static_cast<double>(binning_.categories.size())] = bin;
+    binning_.categories.push_back(name);
+  }
+
+  void check_ranges() {
+    std::ranges::stable_sort(binning_.ranges, {}, &Binning::Range::low);
+    double covered = -std::numeric_limits<double>::infinity();
+    int32_t previous = 0;
+    for (const auto& [low, high, bin] : binning_.ranges) {
+      check_model(low <= covered, "{}: there is a gap before it, from {} up to {}", place(bin),
+                  covered, low);
+      if (low < covered)
+        fail_overlap(bin, previous, fmt::format("{} up to {}", low, std::min(covered, high)));
+      covered = high;
+      previous = bin;
+    }
+    check_model(std::isinf(covered), "{}: there is a gap after it, from {} up to inf",
+                place(previous), covered);
+  }
+
+  const std::vector<Bin>& bins_;
+  std::vector<std::pair<LabelPart, int32_t>> parts_;  // Each with its bin.
+  std::map<std::string, int32_t> bins_by_name_;
+  Binning binning_;
+};
+
+}  // namespace
+
+Binning read_binning(const Variable& variable) {
+  return at_place(fmt::format("variable {}", excerpt(variable.name)),
+                  [&] { return BinningReader(variable).read(); });
+}
+
+}  // namespace tael::scorecard

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "import/scorecard/points_table.h"
+
+namespace tael::scorecard {
+
+// Which of a variable's bins, by its place among them, takes each value.
+struct Binning {
+  struct Range {
+    double low = 0;
+    double high = 0;
+    int32_t bin = 0;
+  };
+
+  std::optional<int32_t> missing;
+  std::map<double, int32_t> values;  // Single numbers, which come before the ranges.
+  std::vector<Range> ranges;         // None, or from -inf to inf without a gap.
+
+  // A variable of text has no ranges, and its values are places in this list.
+  std::vector<std::string> categories;
+
+  // It has optbinning's bin "Special", and the table gives neither its codes nor its count.
+  bool may_have_special_codes = false;
+};
+
+// Throws InvalidModel for a gap or an overlap.
+Binning read_binning(const Variable& variable);
+
+}  // namespace tael::scorecard

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tael::scorecard {
+
+// One row of the table.
+struct Bin {
+  int64_t line = 0;
+  std::string label;
+  double points = 0;
+  std::optional<double> count;  // Of training rows, where the table gives it.
+};
+
+struct Variable {
+  std::string name;
+  std::vector<Bin> bins;
+};
+
+struct PointsTable {
+  double base_points = 0;
+  std::vector<Variable> variables;  // In order of first appearance.
+};
+
+bool has_points_header(std::string_view text);
+PointsTable read_points_table(std::string_view bytes);
+
+}  // namespace tael::scorecard

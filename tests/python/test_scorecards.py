@@ -1,0 +1,139 @@
+"""Points scorecards are executed as their tables say."""
+
+import libraries
+import numpy as np
+import pytest
+from tree_checks import assert_refuses_damage, assert_table_matches, score_table
+
+OPTBINNING = """\
+,Variable,Bin,Points
+0,age,"(-inf, 25.50)",10.5
+1,age,"[25.50, 40.00)",20
+2,age,"[40.00, inf)",30
+3,age,Special,7
+4,age,Missing,5
+0,job,"['clerk' ""it's mine""
+ 'caf\\xe9']",100
+1,job,"[np.str_('self, employed'), 'Missing']",200
+2,job,Special,0
+3,job,Missing,300
+0,product,[1 3],1000
+1,product,"[2]
+Categories (3, int64): [1, 2, 3]",2000
+2,product,Special,0
+3,product,Missing,3000
+"""
+OPTBINNING_ROWS = """\
+product,job,age
+1,clerk,25.499999999999996
+3.0,it's mine,25.5
+2,café,39.99999999999999
+,"self, employed",40
+1,Missing,inf
+1,,
+"""
+OPTBINNING_POINTS = [1110.5, 1120, 2120, 3230, 1230, 1305]
+
+SCORECARDPY = """\
+variable,bin,points
+basepoints,,500.0
+arrears,-9,-1.0
+arrears,"[-inf,1.0)%,%missing",20.0
+arrears,"[1.0,inf)",-30.0
+home,"own%,%for free",7.0
+home,rent,-8.0
+"""
+SCORECARDPY_ROWS = "arrears,home\n-9,own\n-8,for free\n,rent\n1,rent\n"
+SCORECARDPY_POINTS = [506, 527, 512, 462]
+
+
+@pytest.fixture
+def card(tmp_path):
+    def card(text, encoding="utf-8"):
+        (tmp_path / "card.csv").write_bytes(text.encode(encoding))
+        return tmp_path / "card.csv"
+
+    return card
+
+
+def test_optbinning_table(tael, card):
+    assert_table_matches(tael, card(OPTBINNING), OPTBINNING_ROWS, np.array(OPTBINNING_POINTS))
+    said = tael("score", card(OPTBINNING), "-", stdin=OPTBINNING_ROWS.encode()).stderr
+    assert "special codes" in said
+
+
+def test_scorecardpy_table(tael, card, tmp_path):
+    tael("build", card(SCORECARDPY), "-o", tmp_path / "card.tael")
+    for model in [card(SCORECARDPY), tmp_path / "card.tael"]:
+        assert_table_matches(tael, model, SCORECARDPY_ROWS, np.array(SCORECARDPY_POINTS, float))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_table_saved_by_a_spreadsheet(tael, card, encoding):
+    text = "Signed card;;\r\n;;\r\nVARIABLE; Bin ;Points\r\n"
+    text += "höhe;[-inf,2.5);1,5\r\nhöhe;[2.5,inf);-2\r\n;;\r\n"
+    assert score_table(tael, card(text, encoding), "höhe\n2\n2.5\n").tolist() == [[1.5], [-2]]
+
+
+@pytest.mark.parametrize(
+    ("table", "rows", "complaint"),
+    [
+        (SCORECARDPY, "arrears,home\n0,own\n0,boat\n", "boat"),
+        (SCORECARDPY, "arrears,home\n0,own\n0,\n", "may not be missing: home"),
+        (OPTBINNING, "product,job,age\n1,clerk,1\n4,clerk,1\n", "only listed values: job, product"),
+    ],
+)
+def test_a_value_in_no_bin_fails_its_row(tael, card, table, rows, complaint):
+    message = tael.refusal("score", card(table), "-", stdin=rows.encode())
+    assert "line 3" in message and complaint in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        (
+            "[1.0,inf)",
+            "[2.0,inf)",
+            "line 5, bin '[2.0,inf)': there is a gap before it, from 1 up to 2",
+        ),
+        ("[-inf,1.0)", "[0,1.0)", "gap before it, from -inf up to 0"),
+        ("[1.0,inf)", "[1.0,9)", "gap after it, from 9 up to inf"),
+        ("[1.0,inf)", "[0.5,inf)", "both hold 0.5 up to 1"),
+        ("[1.0,inf)", "[1.0,inf)%,%missing", "both hold missing values"),
+        ("[1.0,inf)", "[1.0,inf)%,%-9.0", "both hold -9.0"),
+        ("home,rent", "home,own", "both hold 'own'"),
+        ("[1.0,inf)", "(1.0,inf)", "must include its low end"),
+        ("[1.0,inf)", "[1.0,1.0)", "show_digits"),
+        ("arrears,-9", "arrears,no bureau", "which values this special bin holds"),
+        ("home,rent", "home,['a' ... 'z']", "pandas left categories out"),
+        ("-30.0", "many", "line 5: expected points"),
+        ("home,rent,-8.0", "home,rent", "line 7: expected 3 cells"),
+        ("home,rent", "basepoints,", "given twice"),
+    ],
+)
+def test_a_faulty_table(tael, card, old, new, complaint):
+    assert complaint in tael.refusal("inspect", card(SCORECARDPY.replace(old, new)))
+
+
+@pytest.mark.sanitized
+def test_damage_never_crashes(tael, tmp_path):
+    (tmp_path / "rows.csv").write_text(OPTBINNING_ROWS)
+    command = ["score", tmp_path / "rows.csv", "--threads", 1]
+    # A table has no mark at its end, so most cuts leave a shorter table.
+    assert_refuses_damage(tael, OPTBINNING.encode(), tmp_path, command, OPTBINNING.index("2,age"))
+
+
+@pytest.mark.long
+def test_tables_of_the_real_libraries(tael, tmp_path, subtests):
+    pins = "optbinning==1.0.0 scorecardpy==0.1.9.7 pandas==2.3.3 setuptools==80.9.0"
+    libraries.run_script([libraries.install(pins.split())], "scorecard_cases.py", tmp_path)
+    refusals = {"refused-special": "special bin", "optbinning-categoricals": "left categories out"}
+    assert len(list(tmp_path.iterdir())) == 8
+    for folder in sorted(tmp_path.iterdir()):
+        with subtests.test(folder.name):
+            if folder.name in refusals:
+                assert refusals[folder.name] in tael.refusal("inspect", folder / "card.csv")
+                continue
+            rows, scores = (folder / "rows.csv").read_text(), np.load(folder / "scores.npy")
+            assert len(np.unique(scores)) > 30
+            assert_table_matches(tael, folder / "card.csv", rows, scores)
