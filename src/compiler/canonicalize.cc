@@ -1,17 +1,43 @@
+#include "compiler/attention_pattern.h"
 #include "compiler/linear_folding.h"
 #include "compiler/passes.h"
 #include "compiler/simplify.h"
+#include "compiler/slice_hoisting.h"
+#include "compiler/token_packing.h"
+#include "compiler/views.h"
 
 namespace tael {
+namespace {
+
+void tidy(Graph& graph) {
+  fold_constants(graph);
+  remove_redundant_nodes(graph);
+}
+
+std::optional<ValueId> apply_rules(Rewriter& rewriter, const Node& node) {
+  for (const auto rule : {settle_range_comparison, map_before_expanding, multiply_before_reordering,
+                          skip_round_trip, recognise_attention}) {
+    if (const auto replacement = rule(rewriter, node)) return replacement;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 void canonicalize(Graph& graph) {
   remove_dead_code(graph);
-  fold_constants(graph);
-  remove_redundant_nodes(graph);
-  fold_into_linears(graph);
-  hoist_reshapes_over_products(graph);
-  remove_redundant_nodes(graph);
-  fold_into_linears(graph);
+  tidy(graph);
+  // Each round uncovers work for the next: a bias behind a reshape, a transpose behind attention.
+  for (int round = 0; round < 2; ++round) {
+    fold_into_linears(graph);
+    hoist_reshapes_over_products(graph);
+    Rewriter::apply(
+        graph, [](Rewriter& rewriter, const Node& node) { return apply_rules(rewriter, node); });
+    tidy(graph);
+  }
+  zero_masked_tokens(graph);
+  hoist_slices(graph);
+  tidy(graph);
 }
 
 }  // namespace tael

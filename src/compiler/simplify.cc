@@ -1,7 +1,8 @@
 #include "compiler/simplify.h"
 
 #include <algorithm>
-#include <numeric>
+#include <map>
+#include <tuple>
 #include <utility>
 
 #include "compiler/passes.h"
@@ -55,6 +56,22 @@ bool same_work(const Node& a, const Node& b) {
          });
 }
 
+// For each value, the first constant of one element that equals it, or else the value itself.
+std::vector<ValueId> first_equal_scalars(const Graph& graph) {
+  std::map<std::tuple<DType, size_t, std::string_view>, ValueId> seen;
+  std::vector<ValueId> first(graph.values.size());
+  for (ValueId id = 0; id < std::ssize(first); ++id) {
+    const Tensor* tensor = graph.constant(id);
+    const bool is_scalar = tensor != nullptr && tensor->shape().elements() == 1;
+    first[id] =
+        is_scalar ? seen.try_emplace(
+                            {tensor->dtype(), tensor->shape().rank(), tensor->buffer().text()}, id)
+                        .first->second
+                  : id;
+  }
+  return first;
+}
+
 }  // namespace
 
 void fold_constants(Graph& graph) {
@@ -77,8 +94,7 @@ void fold_constants(Graph& graph) {
 
 void remove_redundant_nodes(Graph& graph) {
   const Uses uses(graph);
-  std::vector<ValueId> stand_in(graph.values.size());
-  std::iota(stand_in.begin(), stand_in.end(), 0);
+  std::vector<ValueId> stand_in = first_equal_scalars(graph);
   std::vector<std::vector<const Node*>> by_first_input(graph.values.size());
 
   for (Node& node : graph.nodes) {

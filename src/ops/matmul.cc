@@ -106,7 +106,7 @@ void evaluate_linear(const Node& node, const OpCall& call) {
 
 std::optional<int> carry_linear_axis(const Graph& graph, const Node& node, int input, int axis,
                                      int output) {
-  return input == 0 ? carry_leading_axes(graph, node, input, axis, output)
+  return input < kLinearFirstExtra ? carry_leading_axes(graph, node, input, axis, output)
                     : carry_broadcast_axis(graph, node, input, axis, output);
 }
 

@@ -8,6 +8,7 @@
 #include "compiler/memory_plan.h"
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"
+#include "compiler/token_packing.h"
 #include "engine/runner.h"
 #include "ops/gather.h"
 #include "ops/map.h"
@@ -50,11 +51,13 @@ TEST(Passes, FuseResidualsAndCrossLayers) {
 }
 
 TEST(Passes, ChangeResultsOnlyByRounding) {
-  for (const char* name : {"odd_tower", "normed_tower", "deep_and_cross", "short_encoder"}) {
+  for (const char* name : {"odd_tower", "normed_tower", "deep_and_cross", "short_encoder",
+                           "pooled_encoder", "unpackable_encoder"}) {
     const Tensor before = first_output(build(name, false));
     const Tensor after = first_output(build(name));
     const size_t width = before.shape().elements() / CaseBuilder::kRows;
-    for (size_t at = 0; at < before.values<float>().size(); ++at) {
+    // An encoder's first row has no key at all, for which attention gives zeros.
+    for (size_t at = width; at < before.values<float>().size(); ++at) {
       if (at / width % 5 == 4 || std::isnan(before.values<float>()[at]))
         continue;  // Infinities and failed rows.
       ASSERT_NEAR(after.values<float>()[at], before.values<float>()[at], 2e-6) << name;
@@ -96,6 +99,35 @@ TEST(Passes, FoldOnlyWhatScalesAndShiftsColumns) {
   EXPECT_EQ(ops_after({3}, [](Expr x, Expr k) { return k / x; }), "Linear Map");
   EXPECT_EQ(ops_after({3}, [](Expr x, Expr k) { return x * x + k; }), "Linear Map");
   EXPECT_EQ(ops_after({3}, [](Expr x, Expr k) { return x * k; }, true), "Linear Map");
+}
+
+TEST(Passes, RecogniseAttentionAndRunTheLastLayerOnTheTokenThatIsRead) {
+  const Graph graph = build("short_encoder").graph;
+  ASSERT_EQ(ops_of(graph).find("Transpose"), std::string::npos);
+  const Node& attention = *std::ranges::find(graph.nodes, "Attention", &Node::op);
+  EXPECT_EQ(graph.describe(graph.type(attention.outputs[0])), "float32 [batch, 1, 30]");
+}
+
+TEST(Passes, PackTokensOnlyWhereNothingReadsThePadding) {
+  const auto packed_products = [](std::string_view name) {
+    Graph graph = build(name).graph;
+    const auto tokens = pack_tokens(graph);
+    return std::ranges::count_if(graph.nodes, [&](const Node& node) {
+      return node.op == "Linear" && tokens &&
+             graph.type(node.outputs[0]).dims[0].mentions(tokens->index);
+    });
+  };
+  EXPECT_EQ(packed_products("long_encoder"), 6);
+  EXPECT_EQ(packed_products("pooled_encoder"), 6);
+  EXPECT_EQ(packed_products("unpackable_encoder"), 2);  // The keys and the values.
+}
+
+TEST(Passes, GiveZerosForMaskedTokens) {
+  const CaseBuilder c = build("long_encoder");
+  const Tensor tokens = first_output(c);
+  const auto visible = c.samples[1].values<bool>();
+  for (size_t at = 0; at < tokens.values<float>().size(); ++at)
+    ASSERT_EQ(tokens.values<float>()[at] != 0, visible[at / 16]);
 }
 
 TEST(RowLayout, IsFoundForEveryCaseThatKeepsRowsApart) {

@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/reduce.h"
 #include "support/graph_case.h"
 
 namespace tael::test {
@@ -63,14 +64,32 @@ void deep_and_cross(CaseBuilder& c) {
   c.output(activate(c, c.dense(add_concat(c.graph, {crossed, deep}, 1), 1), sigmoid));
 }
 
-void encoder(CaseBuilder& c, int64_t tokens, int64_t heads, int64_t head_width) {
+enum class Reads { FirstToken, MaskedSum, EveryToken, PlainSum };
+
+// Rows are padded on the right, on the left and in holes, and one is all padding.
+Tensor padding_masks(Random& random, int64_t tokens) {
+  Tensor visible(DType::Bool, {CaseBuilder::kRows, tokens});
+  for (int64_t row = 1; row < CaseBuilder::kRows; ++row) {
+    const int64_t length = random.between(1, tokens);
+    for (int64_t at = 0; at < tokens; ++at) {
+      visible.mutable_values<bool>()[row * tokens + at] = row % 3 == 0   ? at < length
+                                                          : row % 3 == 1 ? tokens - at <= length
+                                                                         : random.chance(0.6);
+    }
+  }
+  return visible;
+}
+
+void encoder(CaseBuilder& c, int64_t tokens, int64_t heads, int64_t head_width, Reads reads,
+             bool bias_by_head = false) {
   Graph& graph = c.graph;
   const int64_t width = heads * head_width;
   const Dim length = c.symbol("length", tokens);
-  ValueId x = add_gather(graph, c.weights({40, width}), c.input(DType::I32, {length}, 39), 0);
+  ValueId x = add_gather(graph, c.weights({40, width}),
+                         c.input(DType::I32, {length}, reads == Reads::MaskedSum ? 40 : 39), 0);
   x = layer_norm(c, plus(c, x, add_slice(graph, c.weights({128, width}), 0, 0, length)));
 
-  const ValueId visible = c.input(DType::Bool, {length});
+  const ValueId visible = c.input(padding_masks(c.random, tokens), {length});
   const ValueId mask = add_map(graph, add_reshape(graph, visible, {c.batch(), 1, 1, length}),
                                [](Expr seen) { return (cast(seen, DType::F32) - 1) * 10000; });
   const auto project = [&](std::vector<int64_t> order) {
@@ -79,16 +98,24 @@ void encoder(CaseBuilder& c, int64_t tokens, int64_t heads, int64_t head_width) 
         std::move(order));
   };
   const ValueId queries = project({0, 2, 1, 3});
-  const ValueId scores = add_map(graph, add_matmul(graph, queries, project({0, 2, 3, 1})), mask,
-                                 [](Expr score, Expr bias) { return score * 0.25 + bias; });
+  const ValueId products = add_matmul(graph, queries, project({0, 2, 3, 1}));
+  ValueId scores = plus(c, add_map(graph, products, [](Expr score) { return score * 0.25; }), mask);
+  if (bias_by_head) scores = plus(c, scores, c.weights({heads, 1, 1}));
   const ValueId mixed = add_matmul(graph, add_softmax(graph, scores), project({0, 2, 1, 3}));
   const ValueId joined =
       add_reshape(graph, add_transpose(graph, mixed, {0, 2, 1, 3}), {c.batch() * length, width});
   x = layer_norm(
       c, plus(c, x, add_reshape(graph, c.dense(joined, width), {c.batch(), length, width})));
   x = layer_norm(c, plus(c, x, c.dense(activate(c, c.dense(x, 2 * width), gelu), width)));
-  c.output(add_softmax(
-      graph, c.dense(add_reshape(graph, add_slice(graph, x, 1, 0, 1), {c.batch(), width}), 3)));
+  if (reads == Reads::MaskedSum) {
+    const ValueId factor =
+        add_cast(graph, add_reshape(graph, visible, {c.batch(), length, 1}), DType::F32);
+    x = add_map(graph, x, factor, [](Expr a, Expr b) { return a * b; });
+  }
+  if (reads == Reads::EveryToken) c.output(x);
+  const bool sums = reads == Reads::MaskedSum || reads == Reads::PlainSum;
+  x = sums ? add_reduce(graph, x, Reduction::Sum, 1) : add_slice(graph, x, 1, 0, 1);
+  c.output(add_softmax(graph, c.dense(add_reshape(graph, x, {c.batch(), width}), 3)));
 }
 
 void computed_products(CaseBuilder& c, DType dtype) {
@@ -116,8 +143,16 @@ void add_network_cases(std::vector<GraphCase>& cases) {
                    }});
   cases.push_back({"normed_tower", normed_tower});
   cases.push_back({"deep_and_cross", deep_and_cross});
-  cases.push_back({"short_encoder", [](CaseBuilder& c) { encoder(c, 9, 3, 10); }});
-  cases.push_back({"long_encoder", [](CaseBuilder& c) { encoder(c, 70, 2, 16); }});
+  cases.push_back(
+      {"short_encoder", [](CaseBuilder& c) { encoder(c, 9, 3, 10, Reads::FirstToken); }});
+  cases.push_back(
+      {"unfused_encoder", [](CaseBuilder& c) { encoder(c, 9, 2, 8, Reads::FirstToken, true); }});
+  cases.push_back(
+      {"pooled_encoder", [](CaseBuilder& c) { encoder(c, 11, 2, 8, Reads::MaskedSum); }});
+  cases.push_back(
+      {"unpackable_encoder", [](CaseBuilder& c) { encoder(c, 5, 1, 70, Reads::PlainSum); }});
+  cases.push_back(
+      {"long_encoder", [](CaseBuilder& c) { encoder(c, 70, 2, 8, Reads::EveryToken); }});
   cases.push_back({"float32_products", [](CaseBuilder& c) { computed_products(c, DType::F32); }});
   cases.push_back({"float64_products", [](CaseBuilder& c) { computed_products(c, DType::F64); }});
   cases.push_back({"signed_zeros", signed_zeros});

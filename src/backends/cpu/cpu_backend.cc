@@ -15,64 +15,53 @@ constexpr int64_t kLeastRowsForAThread = 24;
 
 class CpuContext final : public Context {
  public:
-  CpuContext(const Schedule& schedule, int threads) : schedule_(schedule), threads_(threads) {
+  CpuContext(const Schedule& schedule, int threads)
+      : schedule_(schedule), threads_(threads), one_row_(schedule.graph().symbols.size()) {
     for (int worker = 0; worker < threads_.size(); ++worker)
-      workers_.emplace_back(schedule, worker == 0 ? threads_.size() : 1);
+      workspaces_.emplace_back(schedule, worker == 0 ? threads_.size() : 1);
   }
 
   void reserve(Symbols symbols) override {
     if (std::ranges::equal(symbols, symbols_)) return;
     symbols_.clear();
-    std::vector<int64_t>& tile = workers_[0].tile;
-    tile.assign(symbols.begin(), symbols.end());
-    bool several_workers = false;
-    if (schedule_.layout() && symbols[kBatchSymbol] > 0) {
-      const int64_t rows = symbols[kBatchSymbol];
-      const int64_t best = rows == 1 ? 1 : schedule_.tile_rows(symbols);
+    const int64_t rows = symbols[kBatchSymbol];
+    int64_t room = rows;
+    tile_rows_ = rows;
+    several_workers_ = false;
+    if (schedule_.layout() && rows > 1) {
+      schedule_.symbols_for(symbols, 1, one_row_);
+      const int64_t best = schedule_.tile_rows(one_row_);
       const int64_t share = ceil_div(rows, threads_.size());
-      several_workers =
-          threads_.size() > 1 && share >= std::min(best, kLeastRowsForAThread) && rows > 1;
-      tile_rows_ =
-          std::min(best, several_workers ? round_up(share, std::min<int64_t>(best, 16)) : rows);
-      // Room for any smaller call too, however that is shared out.
-      tile[kBatchSymbol] = std::min<int64_t>(best, std::bit_ceil<uint64_t>(rows));
+      several_workers_ = threads_.size() > 1 && share >= std::min(best, kLeastRowsForAThread);
+      tile_rows_ = std::min(best, several_workers_ ? round_up(share, 16) : rows);
+      // Enough for any smaller call too, however that is shared out.
+      room = std::min<int64_t>(best, std::bit_ceil<uint64_t>(rows));
     }
-    for (Worker& worker : workers_) {
-      worker.workspace.reserve(tile);
-      if (!several_workers) break;
-    }
-    for (Worker& worker : workers_) worker.tile = tile;
-    several_workers_ = several_workers;
+    for (int worker = 0; worker < (several_workers_ ? threads_.size() : 1); ++worker)
+      workspaces_[worker].reserve(symbols, room);
     symbols_.assign(symbols.begin(), symbols.end());
   }
 
   void run(const Call& call) override {
     reserve(call.symbols);
-    if (!schedule_.layout()) return workers_[0].workspace.run(call, call.symbols, 0, threads_);
-
     const int64_t rows = call.symbols[kBatchSymbol];
-    const auto run_tile = [&](int64_t index, int worker_index) {
-      Worker& worker = workers_[worker_index];
-      worker.tile[kBatchSymbol] = std::min(tile_rows_, rows - index * tile_rows_);
-      worker.workspace.run(call, worker.tile, index * tile_rows_,
-                           several_workers_ ? worker.alone : threads_);
-    };
-    (several_workers_ ? threads_ : workers_[0].alone)
-        .for_each(ceil_div(rows, tile_rows_), run_tile);
+    if (rows <= tile_rows_) return workspaces_[0].run(call, 0, rows, threads_);
+
+    // The threads share either the tiles or, within each tile, the kernels.
+    ThreadPool& for_tiles = several_workers_ ? threads_ : alone_;
+    ThreadPool& for_kernels = several_workers_ ? alone_ : threads_;
+    for_tiles.for_each(ceil_div(rows, tile_rows_), [&](int64_t tile, int worker) {
+      const int64_t first = tile * tile_rows_;
+      workspaces_[worker].run(call, first, std::min(tile_rows_, rows - first), for_kernels);
+    });
   }
 
  private:
-  struct Worker {
-    Worker(const Schedule& schedule, int threads) : workspace(schedule, threads) {}
-
-    Workspace workspace;
-    std::vector<int64_t> tile;  // The call's symbols, with this tile's rows.
-    ThreadPool alone{1};
-  };
-
   const Schedule& schedule_;
   ThreadPool threads_;
-  std::deque<Worker> workers_;
+  ThreadPool alone_{1};
+  std::deque<Workspace> workspaces_;
+  std::vector<int64_t> one_row_;
 
   // How calls with `symbols_` are shared out.
   std::vector<int64_t> symbols_;
@@ -98,11 +87,13 @@ class CpuProgram final : public Program {
   }
 
   MemoryUse memory_use(Symbols symbols) const override {
-    std::vector<int64_t> tile(symbols.begin(), symbols.end());
-    if (schedule_.layout() && tile[kBatchSymbol] > 0)
-      tile[kBatchSymbol] = std::min(tile[kBatchSymbol], schedule_.tile_rows(symbols));
+    std::vector<int64_t> tile(schedule_.graph().symbols.size());
+    schedule_.symbols_for(symbols, 1, tile);
+    const int64_t rows = symbols[kBatchSymbol];
+    schedule_.symbols_for(
+        symbols, schedule_.layout() ? std::min(rows, schedule_.tile_rows(tile)) : rows, tile);
     return {schedule_.weight_bytes(),
-            plan_memory(schedule_.graph(), tile).arena_bytes + schedule_.scratch_bytes()};
+            plan_memory(schedule_.graph(), tile).arena_bytes + schedule_.scratch_bytes(tile)};
   }
 
  private:

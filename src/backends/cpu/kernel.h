@@ -34,6 +34,8 @@ class Kernel {
   // For each thread of KernelCall::threads, at any shapes; thread t's part starts at t times this.
   // A multiple of 64.
   virtual int64_t scratch_bytes() const { return 0; }
+  // The same, for a kernel whose need grows with its shapes.
+  virtual int64_t shaped_scratch_bytes(Symbols /*symbols*/) const { return scratch_bytes(); }
 
   // The rows that it would like in one call, for a kernel that gains from many.
   virtual int64_t preferred_rows() const { return 1; }

@@ -15,6 +15,7 @@ struct KernelChoice {
 
 // clang-format off
 constexpr KernelChoice kKernels[] = {
+    {"Attention", make_attention_kernel},
     {"Expand", make_strided_copy_kernel},
     {"Forest", make_forest_kernel},
     {"ForestLeaves", make_forest_kernel},
@@ -22,6 +23,7 @@ constexpr KernelChoice kKernels[] = {
     {"Linear", make_linear_kernel},
     {"Map", make_map_kernel},
     {"MatMul", make_matmul_kernel},
+    {"Recurrent", make_recurrent_kernel},
     {"Reduce", make_reduce_kernel},
     {"Slice", make_strided_copy_kernel},
     {"Softmax", make_softmax_kernel},

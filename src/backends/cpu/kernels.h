@@ -8,10 +8,12 @@ namespace tael::cpu {
 std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node, Isa isa);
 
 // Each is a KernelFactory.
+std::unique_ptr<Kernel> make_attention_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_linear_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_map_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_strided_copy_kernel(const Graph& graph, const Node& node, Isa isa);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.h"
+#include "base/arithmetic.h"
 #include "compiler/passes.h"
 #include "ops/movement.h"
 
@@ -16,9 +17,10 @@ constexpr int64_t kRowMultiple = 48;  // Whole tiles of a product, and whole vec
 }  // namespace
 
 Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
-  const bool batches_rows = find_row_layout(graph_).has_value();
+  layout_ = find_row_layout(graph_);
+  tokens_ = pack_tokens(graph_);
   fuse(graph_);
-  if (batches_rows) layout_ = find_row_layout(graph_).value();
+  if (layout_) layout_->strides.resize(graph_.values.size());
 
   std::vector<bool> read_in_place(graph_.values.size());
   for (const Node& node : graph_.nodes) {
@@ -27,7 +29,7 @@ Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
     if (node.op == kReshape.name && !gives_output) continue;
     const Kernel& kernel = *steps_.emplace_back(Step{&node, make_kernel(graph_, node, isa)}).kernel;
     packed_bytes_ += kernel.packed_bytes();
-    scratch_bytes_ = std::max(scratch_bytes_, kernel.scratch_bytes());
+
     preferred_rows_ = std::max(preferred_rows_, kernel.preferred_rows());
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       if (kernel.reads_input(input)) read_in_place[node.inputs[input]] = true;
@@ -40,16 +42,30 @@ Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
   }
 }
 
+void Schedule::symbols_for(Symbols call, int64_t rows, std::span<int64_t> symbols) const {
+  std::ranges::copy(call, symbols.begin());
+  symbols[kBatchSymbol] = rows;
+  if (tokens_) symbols[tokens_->index] = tokens_->most.evaluate(symbols);
+}
+
+int64_t Schedule::scratch_bytes(Symbols symbols) const {
+  int64_t most = 0;
+  for (const Step& step : steps_) most = std::max(most, step.kernel->shaped_scratch_bytes(symbols));
+  return most;
+}
+
 int64_t Schedule::tile_rows(Symbols symbols) const {
   if (preferred_rows_ > 1) return preferred_rows_;
   int64_t widest = 1;
   for (const Step& step : steps_) {
-    const ValueId value = step.node->outputs[0];
-    if (!layout_->strides[value]) continue;
-    const TensorType& type = graph_.type(value);
-    widest = std::max(widest,
-                      byte_size(type.dtype, evaluate(type.dims, symbols)) / symbols[kBatchSymbol]);
+    const TensorType& type = graph_.type(step.node->outputs[0]);
+    const auto grows = [&](const Dim& dim) {
+      return dim.mentions(kBatchSymbol) || (tokens_ && dim.mentions(tokens_->index));
+    };
+    if (std::ranges::any_of(type.dims, grows))
+      widest = std::max(widest, byte_size(type.dtype, evaluate(type.dims, symbols)));
   }
+  if (tokens_) widest = ceil_div(widest, 4);  // Much of a padded row is padding.
   const int64_t rows =
       std::clamp<int64_t>(std::max(kCacheBudget, packed_bytes_ / 16) / widest, 1, kMostTileRows);
   return rows < kRowMultiple ? rows : rows - rows % kRowMultiple;

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/kernel.h"
 #include "compiler/row_layout.h"
+#include "compiler/token_packing.h"
 
 namespace tael::cpu {
 
@@ -26,20 +27,28 @@ class Schedule {
   const std::vector<Step>& steps() const { return steps_; }
 
   int64_t weight_bytes() const { return weight_bytes_; }
+
+  // Set if tokens are packed, in which case the graph has one more symbol than a call.
+  const std::optional<TokenSymbol>& tokens() const { return tokens_; }
+  // Fills `symbols`, of the graph's size, for `rows` of a call, as if every token were live.
+  void symbols_for(Symbols call, int64_t rows, std::span<int64_t> symbols) const;
+
   // The most that a kernel needs for one thread.
-  int64_t scratch_bytes() const { return scratch_bytes_; }
+  int64_t scratch_bytes(Symbols symbols) const;
 
   // How many rows to take through all the steps together: few enough that their values stay in
-  // cache, and enough to repay reading the weights. Needs a layout. Allocates nothing.
+  // cache, and enough to repay reading the weights. Takes the symbols for one row. Allocates
+  // nothing.
   int64_t tile_rows(Symbols symbols) const;
 
  private:
   Graph graph_;
   std::optional<RowLayout> layout_;
+  std::optional<TokenSymbol> tokens_;
   std::vector<Step> steps_;
   int64_t weight_bytes_ = 0;
   int64_t packed_bytes_ = 0;
-  int64_t scratch_bytes_ = 0;
+
   int64_t preferred_rows_ = 1;
 };
 

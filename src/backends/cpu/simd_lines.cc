@@ -83,9 +83,40 @@ void layer_norm(const float* x, float* __restrict y, int64_t count, const float*
   for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * factor * scale[i] + shift[i];
 }
 
+// Scores of -infinity pad the line to whole vectors. Their weights are +0, which change no sum.
+void attention_weights(float* __restrict scores, int64_t count, float scale, const float* biases) {
+  const int padded = static_cast<int>((count + 15) & ~15);
+  for (int i = 0; i < padded; ++i)
+    scores[i] = math::select(i < static_cast<int>(count), scores[i] * scale + biases[i],
+                             -math::infinity<float>());
+  softmax(scores, scores, padded);
+}
+
+// Each function has a loop of its own, so that the processor overlaps many of their long chains.
+void lstm_cell(const float* projected, float* __restrict gates, float* __restrict cell,
+               float* __restrict hidden, int64_t width) {
+  for (int64_t i = 0; i < 3 * width; ++i) gates[i] = math::sigmoid(projected[i] + gates[i]);
+  for (int64_t i = 0; i < width; ++i) {
+    cell[i] = gates[2 * width + i] * cell[i] +
+              gates[i] * math::tanh(projected[3 * width + i] + gates[3 * width + i]);
+  }
+  for (int64_t i = 0; i < width; ++i) hidden[i] = gates[width + i] * math::tanh(cell[i]);
+}
+
+void gru_cell(const float* projected, float* __restrict gates, const float* bias,
+              float* __restrict hidden, int64_t width) {
+  for (int64_t i = 0; i < 2 * width; ++i) gates[i] = math::sigmoid(projected[i] + gates[i]);
+  for (int64_t i = 0; i < width; ++i) {
+    const float candidate =
+        math::tanh(projected[2 * width + i] + gates[width + i] * (gates[2 * width + i] + bias[i]));
+    hidden[i] = (1 - gates[i]) * candidate + gates[i] * hidden[i];
+  }
+}
+
 }  // namespace
 
-const LineOps kLineOps{find_loop, sum, accumulate, softmax, layer_norm};
+const LineOps kLineOps{find_loop,         sum,       accumulate, softmax, layer_norm,
+                       attention_weights, lstm_cell, gru_cell};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

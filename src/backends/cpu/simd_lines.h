@@ -15,10 +15,19 @@ struct LineOps {
   float (*sum)(const float* x, int64_t count);
   // totals[i] += x[i].
   void (*accumulate)(float* totals, const float* x, int64_t count);
-  // x and y may be the same.
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*layer_norm)(const float* x, float* y, int64_t count, const float* scale,
                      const float* shift, float epsilon);
+
+  // Turns a query's scores into softmax(scores * scale + biases). Both lines have room for a whole
+  // number of 16 elements, and what lies past `count` is overwritten.
+  void (*attention_weights)(float* scores, int64_t count, float scale, const float* biases);
+
+  // One step of one row, from W x + bias and R h. Both overwrite `recurrent`.
+  void (*lstm_cell)(const float* projected, float* recurrent, float* cell, float* hidden,
+                    int64_t width);
+  void (*gru_cell)(const float* projected, float* recurrent, const float* bias, float* hidden,
+                   int64_t width);
 };
 
 const LineOps& line_ops(Isa isa);

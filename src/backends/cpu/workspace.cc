@@ -4,13 +4,14 @@
 #include <functional>
 
 #include "ops/movement.h"
+#include "ops/tokens.h"
 
 namespace tael::cpu {
 
 using Region = Place::Region;
 
 Workspace::Workspace(const Schedule& schedule, int threads)
-    : schedule_(schedule), scratch_(Buffer::allocate(schedule.scratch_bytes() * threads)) {
+    : schedule_(schedule), threads_(threads), symbols_(schedule.graph().symbols.size()) {
   const Graph& graph = schedule.graph();
   for (const Schedule::Step& step : schedule.steps()) {
     for (const ValueId id : step.node->inputs) inputs_.push_back({graph.type(id).dtype});
@@ -24,13 +25,16 @@ void Workspace::plan(Symbols symbols) {
   bound_to_.clear();
   MemoryPlan plan = plan_memory(schedule_.graph(), symbols);
   if (plan.arena_bytes > arena_.size()) arena_ = Buffer::allocate(plan.arena_bytes);
+  const size_t scratch_bytes = schedule_.scratch_bytes(symbols) * threads_;
+  if (scratch_bytes > scratch_.size()) scratch_ = Buffer::allocate(scratch_bytes);
   places_ = std::move(plan.places);
   planned_for_.assign(symbols.begin(), symbols.end());
 }
 
-void Workspace::reserve(Symbols symbols) {
-  if (std::ranges::equal(symbols, planned_for_, std::less_equal{})) return;
-  std::vector<int64_t> largest(symbols.begin(), symbols.end());
+void Workspace::reserve(Symbols call, int64_t rows) {
+  schedule_.symbols_for(call, rows, symbols_);
+  if (std::ranges::equal(symbols_, planned_for_, std::less_equal{})) return;
+  std::vector<int64_t> largest = symbols_;
   for (size_t index = 0; index < planned_for_.size(); ++index)
     largest[index] = std::max(largest[index], planned_for_[index]);
   plan(largest);
@@ -59,7 +63,7 @@ bool Workspace::bind(Symbols symbols) {
   patches_.clear();
   auto input = inputs_.begin();
   auto output = outputs_.begin();
-  bool fits = true;
+  bool fits = schedule_.scratch_bytes(symbols) * threads_ <= scratch_.size();
   for (const Schedule::Step& step : schedule_.steps()) {
     for (const ValueId id : step.node->inputs) {
       fits &= bind_view(id, symbols, input->shape, input->data);
@@ -74,18 +78,23 @@ bool Workspace::bind(Symbols symbols) {
   return fits;
 }
 
-void Workspace::run(const Call& call, Symbols tile, int64_t first_row, ThreadPool& threads) {
-  if (!std::ranges::equal(tile, bound_to_) && !bind(tile)) {
-    plan(tile);  // Some value shrinks as a symbol grows.
-    bind(tile);
+void Workspace::move_to(const Call& call, int64_t first_row) {
+  if (symbols_ != bound_to_ && !bind(symbols_)) {
+    plan(symbols_);  // Some value shrinks as a symbol grows.
+    bind(symbols_);
   }
   for (const Patch& patch : patches_) {
     const void* start = patch.place.region == Region::Input ? call.inputs[patch.place.index]
                                                             : call.outputs[patch.place.index];
     *patch.data = static_cast<const std::byte*>(start) + first_row * patch.row_bytes;
   }
-  const auto faults =
-      schedule_.layout() ? call.faults.subspan(first_row, tile[kBatchSymbol]) : call.faults;
+}
+
+void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPool& threads) {
+  schedule_.symbols_for(call.symbols, rows, symbols_);
+  move_to(call, first_row);
+  const Symbols tile = symbols_;
+  const auto faults = schedule_.layout() ? call.faults.subspan(first_row, rows) : call.faults;
 
   const TensorView* inputs = inputs_.data();
   const MutableTensorView* outputs = outputs_.data();
@@ -103,6 +112,10 @@ void Workspace::run(const Call& call, Symbols tile, int64_t first_row, ThreadPoo
                          reject},
                         scratch_.data(),
                         threads});
+    }
+    if (schedule_.tokens() && node.op == kLiveTokens.name) {
+      symbols_[schedule_.tokens()->index] = outputs->values<int64_t>().back();
+      move_to(call, first_row);
     }
     inputs += node.inputs.size();
     outputs += node.outputs.size();

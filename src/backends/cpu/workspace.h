@@ -14,12 +14,11 @@ class alignas(64) Workspace {
   // `threads` is the most that kernels will be given.
   Workspace(const Schedule& schedule, int threads);
 
-  // Makes room for tiles up to these symbols.
-  void reserve(Symbols symbols);
+  // Makes room for up to `rows` of a call with these symbols.
+  void reserve(Symbols call, int64_t rows);
 
-  // Runs the rows of `call` from `first_row` that `tile` counts. With no row layout, that is the
-  // call.
-  void run(const Call& call, Symbols tile, int64_t first_row, ThreadPool& threads);
+  // With no row layout, the rows must be the whole call.
+  void run(const Call& call, int64_t first_row, int64_t rows, ThreadPool& threads);
 
  private:
   // A view of the call's own memory, which moves from tile to tile.
@@ -30,11 +29,15 @@ class alignas(64) Workspace {
   };
 
   void plan(Symbols symbols);
+  // Points the views at a tile that has `symbols_`.
+  void move_to(const Call& call, int64_t first_row);
   // False if some value would not fit its place.
   bool bind(Symbols symbols);
   bool bind_view(ValueId id, Symbols symbols, Shape& shape, const void*& data);
 
   const Schedule& schedule_;
+  int threads_;
+  std::vector<int64_t> symbols_;
   Buffer scratch_;
 
   std::vector<int64_t> planned_for_;
