@@ -15,6 +15,8 @@ class BuildCommand : public Command {
         {"--onnx", &onnx_, "MODEL", "The same as MODEL"},
         {"--saveEngine", &save_engine_, "FILE", "The same as -o"},
         {"--workspace", &workspace_, "MIB", "Ignored: Tael plans the memory that a model needs"},
+        {"--minShapes,--optShapes,--maxShapes", &shapes_, "SHAPES",
+         "Ignored: an engine takes every shape that its model does"},
         {"--fp16", &fp16_, "", "The same as --precision fp16"},
     };
     for (Option& option : trtexec) option.group = "As trtexec spells them";
@@ -27,7 +29,9 @@ class BuildCommand : public Command {
                 .help = "fp32, the default, keeps the model's own precision",
                 .choices = {"fp32", "fp16", "bf16", "int8", "int4", "auto"}},
            } +
-           import_options(import_) + trtexec;
+           import_options(import_) + trtexec +
+           Options{
+               {.names = "--data,--id,--label,--max-shift", .target = &calibration_, .group = ""}};
   }
 
   std::string notes() const override {
@@ -42,6 +46,11 @@ class BuildCommand : public Command {
     if (precision_ != "fp32") {
       fail(ErrorCode::Unsupported, "the precision {} is not supported yet; only fp32 is",
            precision_);
+    }
+    if (!calibration_.empty()) {
+      fail(ErrorCode::Unsupported,
+           "--data, --id, --label and --max-shift are for lower precisions, which are not "
+           "supported yet");
     }
     refuse_to_overwrite(model, output);
     write_engine_file(load_and_announce(model, import_), output);
@@ -62,11 +71,13 @@ class BuildCommand : public Command {
   std::string model_;
   std::string output_;
   std::string precision_ = "fp32";
+  std::vector<std::string> calibration_;
   ImportOptions import_;
 
   std::string onnx_;
   std::string save_engine_;
   std::string workspace_;
+  std::vector<std::string> shapes_;
   bool fp16_ = false;
 };
 

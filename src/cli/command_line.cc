@@ -2,7 +2,9 @@
 
 #include <charconv>
 #include <cstdio>
+#include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
@@ -19,13 +21,18 @@ constexpr bool kIsVector = false;
 template <class T>
 constexpr bool kIsVector<std::vector<T>> = true;
 
+std::string long_name(const Option& option) {
+  return option.names.substr(option.names.rfind(',') + 1);
+}
+
 [[noreturn]] void reject(const Option& option, const std::string& text,
                          const std::string& expected) {
-  const std::string name = option.names.substr(option.names.rfind(',') + 1);
-  throw CLI::ValidationError(fmt::format("{} takes {}, not '{}'", name, expected, text));
+  throw CLI::ValidationError(
+      fmt::format("{} takes {}, not '{}'", long_name(option), expected, text));
 }
 
 void assign(const Option& option, const std::string& text, std::string& target) {
+  if (text.empty()) reject(option, text, "a value");  // Such as a shell variable that is not set.
   if (!option.choices.empty() && std::ranges::count(option.choices, text) == 0)
     reject(option, text, "one of " + join(option.choices));
   target = text;
@@ -61,15 +68,52 @@ CLI::Option* declare(CLI::App& app, const Option& option, T* target) {
       target->clear();
       for (const std::string& text : texts) assign(option, text, target->emplace_back());
     } else {
-      assign(option, texts.back(), *target);
+      if (texts.size() > 1) throw CLI::ValidationError(long_name(option) + " is given twice");
+      assign(option, texts[0], *target);
     }
     return true;
   };
   CLI::Option* declared = app.add_option(option.names, receive, option.help);
   declared->type_name(option.value);
-  if constexpr (kIsVector<T>) declared->take_all();
+  if (kIsVector<T> || declared->nonpositional()) declared->take_all();
   if constexpr (std::is_same_v<T, std::vector<int64_t>>) declared->delimiter(',');
   return declared;
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t cost = std::min({diagonal + (c != to[i - 1]), row[i] + 1, row[i - 1] + 1});
+      diagonal = std::exchange(row[i], cost);
+    }
+  }
+  return row.back();
+}
+
+// Throws for the first argument that the parser could not place, with the name that it nearly is.
+void reject_extras(const CLI::App& parser) {
+  std::vector<std::string> extras = parser.remaining();
+  std::erase(extras, "--");
+  if (extras.empty()) return;
+  const std::string word = extras[0].substr(0, extras[0].find('='));
+  const bool is_option = word.size() > 1 && word[0] == '-';
+  if (!is_option && parser.get_parent() != nullptr)
+    throw CLI::ValidationError(fmt::format("'{}' is one argument too many", extras[0]));
+
+  std::vector<std::string> names;
+  for (const CLI::Option* option : parser.get_options()) {
+    for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+  }
+  for (const CLI::App* command : parser.get_subcommands(nullptr))
+    names.push_back(command->get_name());
+  const auto distance = [&](const std::string& name) { return edit_distance(word, name); };
+  const std::string nearest = std::ranges::min(names, {}, distance);
+  throw CLI::ValidationError(
+      fmt::format("there is no {} '{}'{}", is_option ? "option" : "command", word,
+                  distance(nearest) <= 2 ? "; did you mean '" + nearest + "'?" : ""));
 }
 
 class HelpFormatter : public CLI::Formatter {
@@ -105,7 +149,7 @@ Exit run_command_line(std::span<const CommandEntry> commands, int argc, const ch
   app.formatter(std::make_shared<HelpFormatter>());
   app.set_help_flag("-h,--help", "Print this help");
   app.set_version_flag("--version", fmt::format("tael {}", version()), "Print the version");
-  app.require_subcommand(0, 1);
+  app.require_subcommand(0, 1)->allow_extras();
 
   std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> parsers;
   for (const CommandEntry& entry : commands) {
@@ -121,6 +165,8 @@ Exit run_command_line(std::span<const CommandEntry> commands, int argc, const ch
 
   try {
     app.parse(argc, argv);
+    reject_extras(app);
+    for (const CLI::App* parser : app.get_subcommands()) reject_extras(*parser);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return Exit::Success;

@@ -76,8 +76,9 @@ class Mapper {
            "{} {}: the table has no header, so give the column's number, from 1 to {}", flag,
            in_quotes(option), header_.width);
     }
-    fail(ErrorCode::InvalidArgument, "{} {}: there is no such column; the table has {}", flag,
-         in_quotes(option), list_in_quotes(header_.names));
+    fail(ErrorCode::InvalidArgument, "{} {}: there is no such column{}; the table has {}", flag,
+         in_quotes(option), option == "0" ? ", as numbers start at 1" : "",
+         list_in_quotes(header_.names));
   }
 
   void ignore(std::string_view option) {

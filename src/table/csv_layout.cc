@@ -170,7 +170,7 @@ class LayoutFinder {
   // With no name to go by, a header is a record of words above the first numbers.
   Start start_by_content(const CsvSample& sample) {
     std::optional<size_t> first_mixed;   // Words and numbers, in a record of another width.
-    std::optional<size_t> sparse_words;  // A padded title, or a header with unnamed columns.
+    std::optional<size_t> sparse_words;  // A padded title, if a header follows.
     size_t i = 0;
     for (; i < sample.records.size(); ++i) {
       const SampleRecord& record = sample.records[i];
@@ -180,10 +180,12 @@ class LayoutFinder {
       if (census.numbers > 0 && !first_mixed) first_mixed = i;
       if (!is_full) continue;
       if (could_be_row(record)) refuse_doubtful_header(record, "holds only text, as a row may");
-      if (census.words > census.missing) return {i, true};
+      if (census.words > census.missing || census.words >= schema_.fields().size())
+        return {i, true};
       sparse_words = i;
     }
-    if (sparse_words) return {*sparse_words, true};
+    if (sparse_words)
+      refuse_doubtful_header(sample.records[*sparse_words], "has words, but in few of its cells");
     if (i == sample.records.size()) return {0, false};
     if (counts_columns(sample.records[i]))
       refuse_doubtful_header(sample.records[i], "counts 0, 1 and so on, as pandas' header does");

@@ -76,8 +76,18 @@ def test_version_help_and_usage(tael):
     for command in ["score", "verify", "inspect", "run", "build", "bench"]:
         assert command in tael("--help").stdout
         assert f"  tael {command} " in tael(command, "--help").stdout
-    for wrong in [[], ["scor"], ["score", "m"], ["score", "m", "t", "--threads", "0"]]:
-        assert tael.attempt(*wrong).returncode == 2
+    for wrong, message in [
+        ("", "Usage: tael"),
+        ("scor m t", "no command 'scor'; did you mean 'score'?"),
+        ("score m", "INPUT is required"),
+        ("score m t u", "'u' is one argument too many"),
+        ("score m t --bach-size 3", "did you mean '--batch-size'?"),
+        ("score m t --threads 0", "--threads takes at least 1"),
+        ("score m t --id a --id b", "--id is given twice"),
+    ]:
+        done = tael.attempt(*wrong.split())
+        assert done.returncode == 2 and message in done.stderr
+    assert "--id takes a value" in tael.refusal("score", "m", "t", "--id", "")
 
 
 def test_score_gives_the_libraries_bits_in_the_shortest_digits(tael, book):
@@ -290,10 +300,12 @@ def test_build(tael, book, pair, tmp_path):
             tael("score", engine, book.table, *flags).stdout
             == tael("score", book.lgb, book.table, *flags).stdout
         )
-    tael("build", f"--onnx={pair}", f"--saveEngine={engine}", "--workspace=1024")
+    tael(
+        "build", f"--onnx={pair}", f"--saveEngine={engine}", "--workspace=1024", "--optShapes=x:8x2"
+    )
     assert rows_of(tael("score", engine, "-", stdin=b"1,2\n")) == [["1", "2"]]
     assert "int8 is not supported yet" in tael.refusal(
-        "build", pair, "-o", engine, "--precision", "int8"
+        "build", pair, "-o", engine, "--precision", "int8", "--data", book.table
     )
 
 

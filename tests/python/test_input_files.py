@@ -202,6 +202,7 @@ DOUBTS = {
     "no header": ("named", "1,2\n3,4\n", "has no header", "--no-header", "3,4"),
     "other names": ("named", "a,b\n1,2\n", "'loan_amount' and 'rate'", "--by-position", "1,2"),
     "numbers as header": ("pair", "0,1\n5,6\n", "may be a header", "--header-line 1", "5,6"),
+    "few words": ("pair", "Loans,\n5,6\n", "may be a header", "--header-line 1", "5,6"),
     "row above header": (
         "named",
         "1,2\nloan_amount,rate\n3,4\n",
