@@ -67,7 +67,7 @@ class BenchCommand : public Command {
   Exit run() override {
     Graph graph = model_.load();
     std::vector<Tensor> given;
-    if (!inputs_.empty()) given = read_inputs(graph, inputs_);
+    if (!inputs_.empty()) given = read_inputs(input_paths(graph, inputs_));
     EngineOptions options = engine_options_for(given);
     options.outputs = outputs_;
     const std::shared_ptr<const Engine> engine = model_.compile(std::move(graph), options);

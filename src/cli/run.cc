@@ -7,18 +7,13 @@
 #include "base/thread_pool.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
+#include "cli/overwrite.h"
 #include "cli/tensor_inputs.h"
 #include "engine/runner.h"
 #include "table/npy.h"
 
 namespace tael::cli {
 namespace {
-
-// An ONNX name such as "/layer/Relu_output_0" must not lead out of the folder.
-std::string file_name_of(std::string output) {
-  std::ranges::replace_if(output, [](char c) { return c == '/' || c == '\0'; }, '_');
-  return output + ".npy";
-}
 
 class RunCommand : public Command {
  public:
@@ -43,11 +38,15 @@ class RunCommand : public Command {
 
   Exit run() override {
     Graph graph = model_.load();
-    std::vector<Tensor> inputs = read_inputs(graph, inputs_);
+    const std::vector<std::string> paths = input_paths(graph, inputs_);
+    std::vector<Tensor> inputs = read_inputs(paths);
     EngineOptions options = engine_options_for(inputs);
     options.outputs = outputs_;
     const std::shared_ptr<const Engine> engine = model_.compile(std::move(graph), options);
     convert_inputs(engine->graph(), inputs);
+    for (const Output& output : engine->graph().outputs) {
+      for (const std::string& path : paths) refuse_to_overwrite(path, path_of(output));
+    }
 
     Runner runner(engine, model_.threads);
     const Results results = runner.run(views_of(inputs));
@@ -57,6 +56,13 @@ class RunCommand : public Command {
   }
 
  private:
+  // An ONNX name such as "/layer/Relu_output_0" must not lead out of the folder.
+  std::string path_of(const Output& output) const {
+    std::string name = output.name;
+    std::ranges::replace_if(name, [](char c) { return c == '/' || c == '\0'; }, '_');
+    return fmt::format("{}/{}.npy", folder_, name);
+  }
+
   void report_failed_rows(const Engine& engine, const Results& results) const {
     for (size_t row = 0; row < results.faults.size(); ++row) {
       if (results.faults[row] == kNoFault) continue;
@@ -78,7 +84,7 @@ class RunCommand : public Command {
 
     std::map<std::string, OutputFile> files;
     for (size_t i = 0; i < graph.outputs.size(); ++i) {
-      const std::string path = folder_ + "/" + file_name_of(graph.outputs[i].name);
+      const std::string path = path_of(graph.outputs[i]);
       const auto [file, is_new] = files.try_emplace(path, path);
       if (!is_new) {
         fail(ErrorCode::InvalidArgument,

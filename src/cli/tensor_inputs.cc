@@ -1,7 +1,6 @@
 #include "cli/tensor_inputs.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "base/text.h"
 #include "table/convert.h"
@@ -32,23 +31,25 @@ std::pair<size_t, std::string> split_argument(const Graph& graph, const std::str
 
 }  // namespace
 
-std::vector<Tensor> read_inputs(const Graph& graph, std::span<const std::string> arguments) {
-  std::vector<std::optional<std::string>> paths(graph.inputs.size());
+std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments) {
+  std::vector<std::string> paths(graph.inputs.size());
   for (const std::string& argument : arguments) {
     auto [index, path] = split_argument(graph, argument);
-    if (paths[index])
+    if (!paths[index].empty())
       fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", graph.inputs[index].name);
     paths[index] = std::move(path);
   }
-  std::vector<Tensor> tensors;
-  tensors.reserve(paths.size());
   for (size_t i = 0; i < paths.size(); ++i) {
-    if (!paths[i]) {
-      fail(ErrorCode::InvalidArgument, "add --input {}=FILE.npy: the model takes {}",
-           graph.inputs[i].name, describe_inputs(graph));
-    }
-    tensors.push_back(read_npy(*paths[i]));
+    if (!paths[i].empty()) continue;
+    fail(ErrorCode::InvalidArgument, "add --input {}=FILE.npy: the model takes {}",
+         graph.inputs[i].name, describe_inputs(graph));
   }
+  return paths;
+}
+
+std::vector<Tensor> read_inputs(std::span<const std::string> paths) {
+  std::vector<Tensor> tensors(paths.size());
+  std::ranges::transform(paths, tensors.begin(), read_npy);
   return tensors;
 }
 

@@ -8,9 +8,12 @@
 
 namespace tael::cli {
 
-// Reads the files of --input NAME=FILE.npy, in the order of the graph's inputs and as they are
-// stored. Where the model has one input, "NAME=" may be left out.
-std::vector<Tensor> read_inputs(const Graph& graph, std::span<const std::string> arguments);
+// The files of --input NAME=FILE.npy, in the order of the graph's inputs. Where the model has one
+// input, "NAME=" may be left out.
+std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments);
+
+// In the element types that they are stored in.
+std::vector<Tensor> read_inputs(std::span<const std::string> paths);
 
 // Lets a forest that reads float64 take these inputs as they are, if all are float32.
 EngineOptions engine_options_for(std::span<const Tensor> inputs);

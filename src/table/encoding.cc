@@ -27,41 +27,47 @@ std::string iconv_name(std::string_view encoding) {
 
 // Zero outside the text.
 uint8_t byte_at(std::string_view bytes, size_t at) { return at < bytes.size() ? bytes[at] : 0; }
-bool is_lower(uint8_t byte) { return byte >= 'a' && byte <= 'z'; }
-bool is_letter(uint8_t byte) { return is_lower(byte | 0x20); }
+bool is_letter(uint8_t byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
 bool is_accented_letter(uint8_t byte) { return byte >= 0xC0; }
 
-// In Western languages a byte beyond ASCII stands alone, or with one or two more in a word.
-bool looks_western(std::string_view bytes) {
+// In Western languages a byte beyond ASCII stands alone, or with one or two more. Where they could
+// be Chinese, those must be part of a word.
+bool looks_western(std::string_view bytes, bool could_be_chinese) {
   const auto is_punctuation = [](uint8_t byte) { return byte <= 0xA0; };
   int64_t runs = 0;
   int64_t odd_runs = 0;
-  for (size_t at = 0; (at += ascii_length(bytes.substr(at))) < bytes.size(); ++runs) {
+  for (size_t at = ascii_length(bytes); at < bytes.size(); at += ascii_length(bytes.substr(at))) {
     const size_t start = at;
     while (byte_at(bytes, at) >= 0x80) ++at;
     const std::string_view run = bytes.substr(start, at - start);
     const bool in_word = is_letter(byte_at(bytes, start - 1)) || is_letter(byte_at(bytes, at));
-    const bool is_likely = (in_word && std::ranges::all_of(run, is_accented_letter)) ||
-                           std::ranges::any_of(run, is_punctuation);
+    const bool are_letters = std::ranges::all_of(run, is_accented_letter);
+    const bool is_likely =
+        (are_letters && (in_word || !could_be_chinese)) || std::ranges::any_of(run, is_punctuation);
     odd_runs += run.size() > 3 || (run.size() > 1 && !is_likely);
+    ++runs;
   }
   return odd_runs * 5 <= runs;
 }
 
-// Both bytes of a common Chinese character are above 0xA0. `bytes` are valid GB18030.
+// Whether most characters are in the first level of GB2312, which has the common ones. `bytes` are
+// valid GB18030.
 bool looks_chinese(std::string_view bytes) {
   int64_t characters = 0;
   int64_t common = 0;
-  for (size_t at = 0; (at += ascii_length(bytes.substr(at))) + 1 < bytes.size(); ++characters) {
+  for (size_t at = ascii_length(bytes); at + 1 < bytes.size();
+       at += ascii_length(bytes.substr(at))) {
     const uint8_t lead = bytes[at];
     const uint8_t trail = bytes[at + 1];
     const bool has_four_bytes = trail >= '0' && trail <= '9';
-    const bool in_western_word = is_lower(byte_at(bytes, at - 1)) && is_accented_letter(lead) &&
-                                 is_accented_letter(trail) && byte_at(bytes, at + 2) < 0x80;
-    common += has_four_bytes || (lead > 0xA0 && trail > 0xA0 && !in_western_word);
+    const bool in_western_word = is_accented_letter(lead) && is_accented_letter(trail) &&
+                                 is_letter(byte_at(bytes, at - 1)) &&
+                                 is_letter(byte_at(bytes, at + 2));
+    common += has_four_bytes || (lead > 0xA0 && lead <= 0xD7 && trail > 0xA0 && !in_western_word);
+    ++characters;
     at = std::min(at + (has_four_bytes ? 4 : 2), bytes.size());
   }
-  return common * 2 > characters;
+  return common > 0 && common * 2 >= characters;
 }
 
 // How many of the names the bytes hold in this encoding. Empty if they are not valid in it.
@@ -136,7 +142,7 @@ std::string_view guess_encoding(std::string_view bytes, bool whole,
   if (utf8) return kUtf8;
   if (western > 0 && western > chinese) return kWindows1252;
 
-  const bool is_western = western && looks_western(bytes);
+  const bool is_western = western && looks_western(bytes, chinese.has_value());
   const bool is_chinese = chinese && looks_chinese(bytes);
   if (is_western == is_chinese) return {};
   return is_western ? kWindows1252 : kGb18030;

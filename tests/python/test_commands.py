@@ -176,6 +176,10 @@ def test_output_never_destroys_anything(tael, pair, tmp_path):
     for output in [table, link, pair]:
         assert "would overwrite" in tael.refusal("score", pair, table, "-o", output)
     assert "would overwrite" in tael.refusal("build", pair, "-o", pair)
+    np.save(tmp_path / "y.npy", [[1, 2]])
+    assert "would overwrite" in tael.refusal(
+        "run", pair, "--input", tmp_path / "y.npy", "-o", tmp_path
+    )
     tael.refusal("score", pair, table, "-o", old)
     assert table.read_text() == "a,b\n1,2\n3,x\n" and old.read_text() == "yesterday"
     assert "No space left" in tael.refusal("score", pair, "-", "-o", "/dev/full", stdin=b"1,2\n")

@@ -90,6 +90,9 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
        "234,5;\x80\n",
        {},
        kWindows1252},
+      {"EDUCA\xC7\xC3O,1\n", {}, kWindows1252},
+      {"\xE4\xF6\xFC,1\n", {}, kWindows1252},
+      {"\xE9\xE8\xE0\xE7,1\n", {}, ""},
       {"\xB1\xB1\xBE\xA9,1\n", {}, kGb18030},
       {"\xC5\xAE,1\n", {"女"}, kGb18030},            // Also valid UTF-8.
       {"T\xD0\xF4,1\n", {}, ""},                     // A T-shirt, or "TÐô".
