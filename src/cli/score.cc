@@ -119,18 +119,10 @@ class ScoreCommand : public Command {
   }
 
  private:
-  // The id is called what the user called it, so that the output is the same for every spelling.
-  std::string id_name(const Table& table) const {
-    if (!column_number(scoring_.id)) return scoring_.id;
-    const std::vector<std::string>& names = table.header().names;
-    const std::string_view name = names.empty() ? "" : trim(names[*table.columns().id]);
-    return std::string(name.empty() ? "id" : name);
-  }
-
   std::string header(const TableScorer& scorer) const {
     std::string text;
     if (!scoring_.id.empty()) {
-      append_csv_cell(id_name(scorer.table()), text);
+      append_csv_cell(scorer.id_name(), text);
       text += ',';
     }
     if (scorer.scores_in_row() == 1) return text + "score\n";

@@ -43,6 +43,13 @@ int64_t default_batch_size(const Engine& engine, const RowSchema& schema) {
   return rows < 64 ? std::max<int64_t>(rows, 1) : std::min<int64_t>(rows / 64 * 64, 8192);
 }
 
+std::string column_name(const Header& header, const std::string& option,
+                        std::optional<int32_t> column, std::string_view otherwise) {
+  if (!column || !column_number(option)) return option;
+  const std::string_view name = header.names.empty() ? "" : trim(header.names[*column]);
+  return std::string(name.empty() ? otherwise : name);
+}
+
 bool has_nan(const TensorView& scores) {
   return is_float(scores.dtype) && visit_float(scores.dtype, [&]<class T>(T) {
            return std::ranges::any_of(scores.values<T>(), [](T x) { return std::isnan(x); });
@@ -178,12 +185,26 @@ TableScorer::TableScorer(const ScoringOptions& options)
                     : 1;
 }
 
+std::string TableScorer::id_name() const {
+  return column_name(table_->header(), table_->options().id, table_->columns().id, "id");
+}
+
+std::string TableScorer::label_name() const {
+  return column_name(table_->header(), table_->options().label, table_->columns().label, "label");
+}
+
 ScoringTotals TableScorer::run(FunctionRef<std::unique_ptr<ScoreSink>()> make_sink, bool keep_going,
                                bool show_progress) {
   Shared shared{make_sink, keep_going, ProgressBar(show_progress)};
   std::deque<Worker> workers;
   for (int i = 0; i < threads_; ++i) workers.emplace_back(*this, shared);
-  run_in_order(threads_, [&](int index) -> OrderedWorker& { return workers[index]; });
+  try {
+    run_in_order(threads_, [&](int index) -> OrderedWorker& { return workers[index]; });
+  } catch (const Error&) {
+    shared.progress.erase();
+    print_remarks(name_, *table_, {});  // A wrong guess may be the cause.
+    throw;
+  }
   shared.progress.erase();
 
   Remarks remarks;

@@ -55,6 +55,11 @@ class TableScorer {
   DType score_type() const { return graph().type(output().value).dtype; }
   int64_t scores_in_row() const { return scores_in_row_; }
 
+  // What a table of results calls these columns: as the user did, unless that was by number. Empty
+  // where there is none.
+  std::string id_name() const;
+  std::string label_name() const;
+
   // A row that fails is an error that names its line or, with `keep_going`, a message. Prints what
   // was inferred about the table, on standard error.
   ScoringTotals run(FunctionRef<std::unique_ptr<ScoreSink>()> make_sink, bool keep_going,

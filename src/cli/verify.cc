@@ -119,12 +119,12 @@ class VerifyCommand : public Command {
       fail(ErrorCode::Unsupported, "the output '{}' is text; --select names one of numbers",
            scorer.output().name);
     }
-    TableOptions options = expected_flags_.resolve(scoring_.id, scoring_.label);
+    TableOptions options = expected_flags_.resolve(scorer.id_name(), scorer.label_name());
     options.id_and_label_optional = true;
     ExpectedScores expected(expected_path_, scorer.scores_in_row(), options);
     if (!scoring_.id.empty() && !expected.has_ids()) {
       fmt::print(stderr, "tael: {} has no column {}, so rows are paired in order\n",
-                 table_name(expected_path_), in_quotes(scoring_.id));
+                 table_name(expected_path_), in_quotes(scorer.id_name()));
     }
 
     const bool is_onnx = scorer.graph().format == "ONNX";

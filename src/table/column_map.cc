@@ -22,6 +22,10 @@ class Mapper {
   ColumnMap map() && {
     for (const std::string& option : options_.ignore) ignore(option);
     map_.id = set_aside(options_.id, "--id");
+    if (options_.id_and_label_optional && !options_.id.empty() && header_.names.empty() &&
+        header_.width > std::ssize(fields_)) {
+      map_.id = set_aside("1", "--id");
+    }
     map_.label = set_aside(options_.label, "--label");
     if (!options_.by_position && options_.header_line != 0) match_names();
     match_positions();
@@ -90,9 +94,7 @@ class Mapper {
   std::optional<int32_t> set_aside(std::string_view option, std::string_view flag) {
     if (option.empty()) return std::nullopt;
     const int32_t column = only(meant_by(option), option);
-    // A number may have been meant for another table, with more columns.
-    const bool is_needed = column_number(option) && header_.width <= std::ssize(fields_);
-    if (options_.id_and_label_optional && (column == kNone || is_needed)) return std::nullopt;
+    if (column == kNone && options_.id_and_label_optional) return std::nullopt;
     if (column == kNone) refuse_option(flag, option);
     uses_[column] = Use::SetAside;
     return column;

@@ -23,6 +23,7 @@ struct TableOptions {
   std::string id;
   std::string label;
   std::vector<std::string> ignore;
+  // For a table of results. If it has no header, a spare first column is the id.
   bool id_and_label_optional = false;
 
   bool by_position = false;  // Although the model has names.

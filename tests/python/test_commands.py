@@ -221,6 +221,8 @@ class TestVerify:
             verify(expected[::-1], "--id", "id", "--cutoff", 0.5),
             verify(expected.rename(columns={"score": "p"}), "--id", "id", sep=";", decimal=","),
             verify(expected.score, header=False),
+            verify(expected[::-1], "--id", "id", header=False),
+            verify(expected[["score", "id"]][::-1], "--id", 1, "--label", 5),
             verify(expected.assign(score=book.margins), "--id", "id", "--raw", "--tolerance", 0),
         ]:
             assert done.returncode == 0, done.stdout + done.stderr
