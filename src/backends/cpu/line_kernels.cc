@@ -81,9 +81,7 @@ std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node,
                        if (along_last) {
                          *y = ops->sum(x, split.extent);
                        } else {
-                         std::fill_n(y, split.inner, 0.0f);
-                         for (int64_t at = 0; at < split.extent; ++at)
-                           ops->accumulate(y, x + at * split.inner, split.inner);
+                         ops->sum_lines(x, split.extent, split.inner, y);
                        }
                        for (int64_t i = 0; mean && i < split.inner; ++i)
                          y[i] /= static_cast<float>(split.extent);

@@ -47,6 +47,7 @@ class RecurrentKernel final : public Kernel {
 
   std::string name() const override { return fmt::format("packed recurrence, {}", isa_name(isa_)); }
   int64_t packed_bytes() const override { return weights_.bytes(); }
+  int64_t preferred_rows() const override { return kBlockRows / 2; }
   bool reads_input(int input) const override { return input != 1; }
   int64_t scratch_bytes() const override { return kBlockRows * gate_stride_ * sizeof(float); }
 

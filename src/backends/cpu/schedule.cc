@@ -55,7 +55,6 @@ int64_t Schedule::scratch_bytes(Symbols symbols) const {
 }
 
 int64_t Schedule::tile_rows(Symbols symbols) const {
-  if (preferred_rows_ > 1) return preferred_rows_;
   int64_t widest = 1;
   for (const Step& step : steps_) {
     const TensorType& type = graph_.type(step.node->outputs[0]);
@@ -68,7 +67,8 @@ int64_t Schedule::tile_rows(Symbols symbols) const {
   if (tokens_) widest = ceil_div(widest, 4);  // Much of a padded row is padding.
   const int64_t rows =
       std::clamp<int64_t>(std::max(kCacheBudget, packed_bytes_ / 16) / widest, 1, kMostTileRows);
-  return rows < kRowMultiple ? rows : rows - rows % kRowMultiple;
+  const int64_t multiple = preferred_rows_ > 1 ? preferred_rows_ : kRowMultiple;
+  return rows < multiple ? std::max(rows, preferred_rows_) : rows - rows % multiple;
 }
 
 }  // namespace tael::cpu

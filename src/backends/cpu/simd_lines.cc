@@ -61,8 +61,23 @@ float sum(const float* x, int64_t count) {
   return fold_interleaved<math::add<float>>(0, count, [&](int64_t i) HWY_ATTR { return x[i]; });
 }
 
-void accumulate(float* __restrict totals, const float* x, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) totals[i] += x[i];
+// Takes kColumns at a time, in registers, from `first` on, and leaves the rest to a narrower pass.
+template <int kColumns>
+HWY_INLINE void sum_columns(const float* x, int64_t lines, int64_t width, float* totals,
+                            int64_t first) {
+  for (; first + kColumns <= width; first += kColumns) {
+    float sums[kColumns] = {};
+    for (int64_t line = 0; line < lines; ++line) {
+#pragma GCC unroll 4
+      for (int i = 0; i < kColumns; ++i) sums[i] += x[line * width + first + i];
+    }
+    for (int i = 0; i < kColumns; ++i) totals[first + i] = sums[i];
+  }
+  if constexpr (kColumns > 1) sum_columns<kColumns / 4>(x, lines, width, totals, first);
+}
+
+void sum_lines(const float* x, int64_t lines, int64_t width, float* totals) {
+  sum_columns<64>(x, lines, width, totals, 0);
 }
 
 void softmax(const float* x, float* y, int64_t count) {
@@ -115,7 +130,7 @@ void gru_cell(const float* projected, float* __restrict gates, const float* bias
 
 }  // namespace
 
-const LineOps kLineOps{find_loop,         sum,       accumulate, softmax, layer_norm,
+const LineOps kLineOps{find_loop,         sum,       sum_lines, softmax, layer_norm,
                        attention_weights, lstm_cell, gru_cell};
 
 }  // namespace tael::cpu::HWY_NAMESPACE

@@ -13,8 +13,8 @@ struct LineOps {
   ScalarLoop (*find_loop)(ScalarOp op, DType operand, DType result);
 
   float (*sum)(const float* x, int64_t count);
-  // totals[i] += x[i].
-  void (*accumulate)(float* totals, const float* x, int64_t count);
+  // Adds up `lines` lines of `width` elements, in order.
+  void (*sum_lines)(const float* x, int64_t lines, int64_t width, float* totals);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*layer_norm)(const float* x, float* y, int64_t count, const float* scale,
                      const float* shift, float epsilon);

@@ -38,6 +38,7 @@ void StridedReader::copy_elements(int64_t start, int64_t count, Element* out) co
     offset += position[axis] * axes_[axis].stride;
   }
   const Axis line = axes_[0];
+
   while (count > 0) {
     const Element* from = reinterpret_cast<const Element*>(source_) + offset;
     const int64_t length = std::min(count, line.extent - position[0]);
@@ -45,6 +46,7 @@ void StridedReader::copy_elements(int64_t start, int64_t count, Element* out) co
       std::memcpy(out, from, length * sizeof(Element));
     } else if (line.stride == 0) {
       const Element repeated = *from;
+#pragma GCC unroll 8
       for (int64_t i = 0; i < length; ++i) out[i] = repeated;
     } else {
       for (int64_t i = 0; i < length; ++i) out[i] = from[i * line.stride];
