@@ -33,7 +33,7 @@ std::vector<Team> form_teams(std::span<const Crown> crowns, int32_t& step_count)
 void fill_steps(const Team& team, std::span<const Crown> crowns, const WalkNode* nodes,
                 BlockLayout& layout) {
   const bool masked = !layout.masks.empty();
-  for (TeamStep& step : layout.steps.subspan(team.first_step, team.step_count))
+  for (TeamStep& step : std::span(layout.steps).subspan(team.first_step, team.step_count))
     step.limit.fill(repeated(kHighestCode));
   for (int place = 0; place < kTeamSize && team.trees[place] != Chunk::kMostTrees; ++place) {
     size_t at = team.first_step;
@@ -60,13 +60,12 @@ BlockLayout make_block_layout(const WalkLayout& walk, std::span<const NodeFacts>
     layout.chunks.push_back({form_teams(crowns.back(), step_count), whole});
     for (const Crown& crown : crowns.back()) {
       layout.exits.append(crown.exits);
-      for (const Crown::Split& split : crown.splits)
-        layout.row_steps += facts[chunk.first_node + split.node].traffic;
+      layout.row_steps += crown.traffic;
     }
   }
 
-  layout.steps = Array<TeamStep>(step_count);
-  if (walk.masked) layout.masks = Array<std::array<Repeated, kTeamSize>>(step_count);
+  layout.steps.resize(step_count);
+  if (walk.masked) layout.masks.resize(step_count);
   for (const Chunk& chunk : walk.chunks) {
     for (const Team& team : layout.chunks[chunk.index].teams)
       fill_steps(team, crowns[chunk.index], &walk.nodes[chunk.first_node], layout);

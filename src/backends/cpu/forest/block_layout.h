@@ -35,8 +35,8 @@ struct BlockChunk {
 
 struct BlockLayout {
   std::vector<BlockChunk> chunks;  // As in the WalkLayout.
-  Array<TeamStep> steps;
-  Array<std::array<Repeated, kTeamSize>> masks;  // For each step, if any test needs one.
+  std::vector<TeamStep> steps;
+  std::vector<std::array<Repeated, kTeamSize>> masks;  // For each step, if any test needs one.
   ExitTable exits;
   double row_steps = 0;  // The steps of the walk that it saves a typical row.
 };

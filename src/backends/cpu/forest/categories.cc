@@ -17,13 +17,16 @@ constexpr int kSetsPerColumn = 7;  // Codes are signed, so the top bit would spo
 constexpr Code kAllGoRight = (1 << kSetsPerColumn) - 1;
 constexpr int64_t kMostLineBytes = int64_t{1} << 30;
 
+// The lines of a table that come before those of its categories.
+enum : uint32_t { kMissingLine, kOtherLine, kFirstCategoryLine };
+
 // Codes are copied sixteen at a time. What a table writes past its own columns, the next one
 // overwrites.
 constexpr int kPiece = 16;
 using Piece = Code __attribute__((vector_size(kPiece)));
 
 // Interleaving the two halves four times transposes sixteen pieces.
-void transpose(std::array<Piece, kPiece>& pieces) {
+[[gnu::always_inline]] inline void transpose(std::array<Piece, kPiece>& pieces) {
 #pragma GCC unroll 4
   for (int round = 0; round < 4; ++round) {
     const std::array<Piece, kPiece> old = pieces;
@@ -68,7 +71,14 @@ bool Categories::add_table(const Forest& forest, std::span<const int32_t> nodes,
                            std::span<Test> tests) {
   Table table{.feature = forest.nodes[nodes[0]].feature, .first_column = end_column_};
 
-  std::vector<int32_t> distinct;  // The first node with each set and way for missing values.
+  struct Left {
+    uint32_t line;
+    uint32_t set;
+  };
+  std::vector<Left> lefts;
+  std::unordered_map<double, uint32_t> line_of;
+  uint32_t set_count = 0;
+  // The first node with each set of members, by the way of its missing values.
   std::array<std::unordered_map<std::string_view, int32_t>, 2> seen;
   for (const int32_t index : nodes) {
     const TreeNode& node = forest.nodes[index];
@@ -79,35 +89,29 @@ bool Categories::add_table(const Forest& forest, std::span<const int32_t> nodes,
       tests[index] = tests[entry->second];
       continue;
     }
-    const auto set = static_cast<uint32_t>(distinct.size());
+    const uint32_t set = set_count++;
     tests[index] = {.column = table.first_column + set / kSetsPerColumn,
                     .mask = static_cast<Code>(1 << set % kSetsPerColumn),
                     .limit = 0};
-    distinct.push_back(index);
-    table.categories.insert(table.categories.end(), members.begin(), members.end());
+    for (const double member : members) {
+      const uint32_t next = kFirstCategoryLine + line_of.size();
+      lefts.push_back({line_of.try_emplace(member, next).first->second, set});
+    }
+    if (node.missing_goes_left) lefts.push_back({kMissingLine, set});
   }
-  std::vector<double>& categories = table.categories;
-  std::sort(categories.begin(), categories.end());
-  categories.erase(std::unique(categories.begin(), categories.end()), categories.end());
-  categories.shrink_to_fit();
 
-  table.width = ceil_div(std::ssize(distinct), kSetsPerColumn);
-  const int64_t size = (std::ssize(categories) + 2) * table.width + kPiece;
+  table.width = ceil_div(set_count, kSetsPerColumn);
+  const int64_t size = (kFirstCategoryLine + std::ssize(line_of)) * table.width + kPiece;
   line_bytes_ += size;
   if (line_bytes_ > kMostLineBytes) return false;
   table.lines.assign(size, kAllGoRight);
-  for (const int32_t index : distinct) {
-    const Test& test = tests[index];
-    const auto send_left = [&](size_t line) {
-      table.lines[line * table.width + (test.column - table.first_column)] &= ~test.mask;
-    };
-    for (const double member : members_of(forest, forest.nodes[index]))
-      send_left(std::ranges::lower_bound(categories, member) - categories.begin());
-    if (forest.nodes[index].missing_goes_left) send_left(categories.size() + 1);
-  }
+  for (const auto [line, set] : lefts)
+    table.lines[size_t{line} * table.width + set / kSetsPerColumn] &= ~(1 << set % kSetsPerColumn);
+  table.categories.assign(line_of.begin(), line_of.end());
+  std::sort(table.categories.begin(), table.categories.end());
 
   // Categories are nearly always numbered from 0, and a model uses a good share of them.
-  const size_t integers = 256 + 8 * categories.size();
+  const size_t integers = 256 + 4 * table.categories.size();
   for (size_t value = 0; value < integers; ++value)
     table.line_of_integer.push_back(find_line(table, static_cast<double>(value)));
 
@@ -125,14 +129,13 @@ int64_t Categories::bytes() const {
 }
 
 uint32_t Categories::find_line(const Table& table, double value) const {
-  const auto other = static_cast<uint32_t>(table.categories.size());
-  if (std::isnan(value)) return other + 1;
+  if (std::isnan(value)) return kMissingLine;
   if (std::abs(value) <= zero_band_) value = 0;
-  if (rule_ == CategoryRule::TruncateNonNegative && value < 0) return other;
+  if (rule_ == CategoryRule::TruncateNonNegative && value < 0) return kOtherLine;
   if (rule_ != CategoryRule::Exact) value = std::trunc(value);
-  const auto found = std::ranges::lower_bound(table.categories, value);
-  if (found == table.categories.end() || *found != value) return other;
-  return found - table.categories.begin();
+  const auto found =
+      std::ranges::lower_bound(table.categories, value, {}, &std::pair<double, uint32_t>::first);
+  return found != table.categories.end() && found->first == value ? found->second : kOtherLine;
 }
 
 inline const Code* Categories::codes_of(const Table& table, double value) const {

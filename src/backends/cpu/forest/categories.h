@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "backends/cpu/forest/codes.h"
@@ -34,9 +35,9 @@ class Categories {
     int32_t feature = 0;
     uint32_t first_column = 0;
     uint32_t width = 0;
-    std::vector<double> categories;  // Those in any set, ascending.
-    // `width` codes for each of them, then for any other value, then for a missing one.
-    std::vector<Code> lines;
+    std::vector<std::pair<double, uint32_t>>
+        categories;                         // Those in any set, ascending, and their lines.
+    std::vector<Code> lines;                // Each of `width` codes.
     std::vector<uint32_t> line_of_integer;  // find_line() of 0, 1, 2 and so on.
   };
 

@@ -8,24 +8,24 @@ Crown find_crown(const NodeFacts* facts, Cursor root, size_t most_splits, float 
   Crown::Split splits[Crown::kMostSplits + 1];
   Cursor exits[Crown::kMostSplits + 1] = {root};
   size_t count = 0;
-  bool whole = true;
+  float traffic = 0;
   const auto offer = [&](size_t exit) {
     const NodeFacts& node = facts[exits[exit]];
     const bool is_split = node.left != 0;
     const bool wanted = (count < most_splits) & (node.traffic >= least_traffic);
     splits[count] = {exits[exit], static_cast<Exit>(exit)};
     count += is_split & wanted;
-    whole &= !is_split | wanted;
   };
   offer(0);
   for (size_t i = 0; i < count; ++i) {
     const Crown::Split split = splits[i];
     exits[split.exit] = facts[split.node].left;
     exits[i + 1] = facts[split.node].left + 1;
+    traffic += facts[split.node].traffic;
     offer(split.exit);
     offer(i + 1);
   }
-  return {{splits, splits + count}, {exits, exits + count + 1}, whole};
+  return {{splits, splits + count}, {exits, exits + count + 1}, traffic};
 }
 
 }  // namespace

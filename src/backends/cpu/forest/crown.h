@@ -27,11 +27,11 @@ struct Crown {
 
   std::vector<Split> splits;
   std::vector<Cursor> exits;
-  bool whole = true;  // Whether every exit is a leaf. All whole crowns of a tree are the same.
+  float traffic = 0;  // The number of its splits that a typical row passes.
 };
 
 // For each tree of a chunk, takes splits level by level, up to `most_splits` of those that at least
-// `least_traffic` of rows pass.
+// `least_traffic` of rows pass. A crown that takes them all is *whole*, and is always the same.
 std::vector<Crown> find_crowns(const Chunk& chunk, std::span<const NodeFacts> facts,
                                size_t most_splits, float least_traffic);
 

@@ -41,12 +41,12 @@ class ForestKernel final : public Kernel {
         categories_(std::move(categories)),
         columns_(std::max(categories_.end_column(), 1U)),
         ranker_(ranker_for<X>(isa)),
+        sweep_row_(row_sweep_for(isa)),
         sweep_block_(block_sweep_for(isa)) {
     const Forest& forest = forest_of(node);
-    const Array<NodeFacts> facts(forest.nodes.size());
+    std::vector<NodeFacts> facts(forest.nodes.size());
     walk_ = make_walk_layout(forest, tests, facts);
-    sweep_row_ = row_sweep_for(isa, columns_, walk_.masked);
-    if (sweep_row_) row_ = make_row_layout(walk_, facts);
+    if (sweep_row_) row_ = make_row_layout(walk_, facts, columns_);
     if (sweep_block_) {
       block_ = make_block_layout(walk_, facts);
       least_block_rows_ = break_even_rows();
@@ -80,8 +80,9 @@ class ForestKernel final : public Kernel {
       return std::ranges::all_of(chunks, whole) ? "" : " and walk";
     };
     return fmt::format("forest {}{}, or block sweep{} from {} rows, {}",
-                       sweep_row_ ? "row sweep" : "walk", then_walk(row_.chunks),
-                       then_walk(block_.chunks), least_block_rows_, isa_name(isa_));
+                       row_.steps.empty() ? "walk" : "row sweep",
+                       row_.steps.empty() ? "" : then_walk(row_.chunks), then_walk(block_.chunks),
+                       least_block_rows_, isa_name(isa_));
   }
 
   int64_t packed_bytes() const override {
@@ -124,7 +125,7 @@ class ForestKernel final : public Kernel {
   }
 
   void run_row(const Chunk& chunk, const Rows& row, const Code* codes, Scratch& scratch) const {
-    if (sweep_row_) {
+    if (sweep_row_ && row_.chunks[chunk.index].vectors > 0) {
       const RowChunk& swept = row_.chunks[chunk.index];
       sweep_row_(row_, swept, codes, scratch.exits);
       if (swept.reaches_leaves && collector_->take_exits(chunk, scratch.exits, 1, row)) return;
@@ -169,7 +170,7 @@ class ForestKernel final : public Kernel {
   Ranker<X> ranker_;
 
   WalkLayout walk_;
-  RowSweep sweep_row_ = nullptr;
+  RowSweep sweep_row_;
   RowLayout row_;
   BlockSweep sweep_block_;
   BlockLayout block_;
@@ -183,7 +184,7 @@ std::unique_ptr<Kernel> make_kernel(const Node& node, DType input_type, Isa isa)
   for (size_t tree = 0; tree < forest.trees.size(); ++tree)
     if (forest.end_of_tree(tree) - forest.trees[tree].root > WalkNode::kIndexLimit) return nullptr;
 
-  const Array<Test> tests(forest.nodes.size());
+  std::vector<Test> tests(forest.nodes.size());
   Scales scales = make_scales(forest, input_type, tests);
   std::optional<Categories> categories = Categories::make(forest, scales.column_count, tests);
   if (!categories || categories->end_column() > WalkNode::kIndexLimit) return nullptr;

@@ -28,12 +28,16 @@ TAEL_VBMI inline __m512i look_up(const __m512i* codes, __m512i column, uint64_t 
   }
 }
 
+// The codes of each vector start `gap` after the last's.
 template <int kVectors, int kTables, bool kMasked>
-TAEL_VBMI inline void sweep_vectors(const RowLayout& layout, const RowChunk& chunk,
-                                    const Code* codes, Exit* exits) {
-  __m512i tables[kTables];
-#pragma GCC unroll 8
-  for (int i = 0; i < kTables; ++i) tables[i] = _mm512_loadu_si512(codes + i * kRowLanes);
+TAEL_VBMI void sweep_vectors(const RowLayout& layout, const RowChunk& chunk, const Code* codes,
+                             size_t gap, Exit* exits) {
+  __m512i tables[kVectors][kTables];
+#pragma GCC unroll 16
+  for (int i = 0; i < kVectors * kTables; ++i) {
+    tables[i / kTables][i % kTables] =
+        _mm512_loadu_si512(codes + i / kTables * gap + i % kTables * kRowLanes);
+  }
 
   __m512i states[kVectors] = {};
   __m512i to = _mm512_setzero_si512();
@@ -41,10 +45,11 @@ TAEL_VBMI inline void sweep_vectors(const RowLayout& layout, const RowChunk& chu
   for (int32_t step = 0; step < chunk.step_count; ++step) {
     to = _mm512_add_epi8(to, _mm512_set1_epi8(1));
 #pragma GCC unroll 2
-    for (__m512i& state : states) {
+    for (int vector = 0; vector < kVectors; ++vector) {
+      __m512i& state = states[vector];
       const RowStep& splits = layout.steps[at];
-      __m512i code =
-          look_up<kTables>(tables, _mm512_load_si512(&splits.column), layout.high_columns[at]);
+      __m512i code = look_up<kTables>(tables[vector], _mm512_load_si512(&splits.column),
+                                      layout.high_columns[at]);
       if (kMasked) code = _mm512_and_si512(code, _mm512_load_si512(&layout.masks[at]));
       const __mmask64 right = _mm512_cmpgt_epi8_mask(code, _mm512_load_si512(&splits.limit));
       const __mmask64 moves =
@@ -57,32 +62,40 @@ TAEL_VBMI inline void sweep_vectors(const RowLayout& layout, const RowChunk& chu
   for (int i = 0; i < kVectors; ++i) _mm512_storeu_si512(exits + i * kRowLanes, states[i]);
 }
 
-template <int kTables, bool kMasked>
-TAEL_VBMI void sweep(const RowLayout& layout, const RowChunk& chunk, const Code* codes,
-                     Exit* exits) {
-  static_assert(Chunk::kMostTrees == 2 * kRowLanes);
-  if (chunk.vectors == 2)
-    sweep_vectors<2, kTables, kMasked>(layout, chunk, codes, exits);
-  else
-    sweep_vectors<1, kTables, kMasked>(layout, chunk, codes, exits);
+template <int kVectors, bool kMasked>
+auto kernel_for(uint32_t columns) {
+  if (columns <= kRowLanes) return sweep_vectors<kVectors, 1, kMasked>;
+  if (columns <= 2 * kRowLanes) return sweep_vectors<kVectors, 2, kMasked>;
+  if (columns <= 4 * kRowLanes) return sweep_vectors<kVectors, 4, kMasked>;
+  return sweep_vectors<kVectors, 8, kMasked>;
 }
 
 template <bool kMasked>
-RowSweep sweep_for(uint32_t columns) {
-  if (columns <= kRowLanes) return sweep<1, kMasked>;
-  if (columns <= 2 * kRowLanes) return sweep<2, kMasked>;
-  if (columns <= 4 * kRowLanes) return sweep<4, kMasked>;
-  return columns <= kMostRowColumns ? sweep<8, kMasked> : nullptr;
+auto kernel_for(const RowChunk& chunk) {
+  static_assert(Chunk::kMostTrees == 2 * kRowLanes);
+  return chunk.vectors == 2 ? kernel_for<2, kMasked>(chunk.columns)
+                            : kernel_for<1, kMasked>(chunk.columns);
+}
+
+void sweep(const RowLayout& layout, const RowChunk& chunk, const Code* codes, Exit* exits) {
+  const auto kernel = layout.masks.empty() ? kernel_for<false>(chunk) : kernel_for<true>(chunk);
+  if (chunk.gathered.empty()) return kernel(layout, chunk, codes, 0, exits);
+
+  alignas(64) Code gathered[2 * kMostRowColumns];
+  for (int vector = 0; vector < chunk.vectors; ++vector) {
+    Code* next = gathered + vector * kMostRowColumns;
+#pragma GCC unroll 8
+    for (const uint32_t column : chunk.gathered[vector]) *next++ = codes[column];
+  }
+  kernel(layout, chunk, gathered, kMostRowColumns, exits);
 }
 #endif
 
 }  // namespace
 
-RowSweep row_sweep_for([[maybe_unused]] Isa isa, [[maybe_unused]] uint32_t columns,
-                       [[maybe_unused]] bool masked) {
+RowSweep row_sweep_for([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::Avx512 && __builtin_cpu_supports("avx512vbmi"))
-    return masked ? sweep_for<true>(columns) : sweep_for<false>(columns);
+  if (isa == Isa::Avx512 && __builtin_cpu_supports("avx512vbmi")) return sweep;
 #endif
   return nullptr;
 }

@@ -10,7 +10,7 @@ namespace tael::cpu::forest {
 using RowSweep = void (*)(const RowLayout& layout, const RowChunk& chunk, const Code* codes,
                           Exit* exits);
 
-// Null where the processor cannot permute bytes, or for more than kMostRowColumns columns.
-RowSweep row_sweep_for(Isa isa, uint32_t columns, bool masked);
+// Null where the processor cannot permute bytes.
+RowSweep row_sweep_for(Isa isa);
 
 }  // namespace tael::cpu::forest

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cpu/forest/radix_sort.h"
 #include "base/arithmetic.h"
 #include "ir/dtype.h"
 
@@ -13,6 +14,9 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+template <class X>
+using Bits = std::conditional_t<sizeof(X) == 4, uint32_t, uint64_t>;
+
 // The largest X that is at most `value`. Comparing an X with it or with `value` is the same.
 template <class X>
 X round_down(double value) {
@@ -20,7 +24,16 @@ X round_down(double value) {
   if (std::isinf(value)) return static_cast<X>(value);
   if (value < -kLargest) return static_cast<X>(-kInfinity);
   const X nearest = static_cast<X>(std::min<double>(value, kLargest));
-  return nearest > value ? std::nextafter(nearest, static_cast<X>(-kInfinity)) : nearest;
+  const Bits<X> step_down = std::signbit(nearest) ? 1 : -1;
+  return std::bit_cast<X>(std::bit_cast<Bits<X>>(nearest) + step_down * (nearest > value));
+}
+
+// Ascends as the value does.
+template <class X>
+Bits<X> ordered_bits(X value) {
+  constexpr Bits<X> kSign = ~(~Bits<X>{0} >> 1);
+  const auto bits = std::bit_cast<Bits<X>>(value);
+  return bits ^ (std::signbit(value) ? ~Bits<X>{0} : kSign);
 }
 
 // The threshold that treats values as `threshold` does once those in the band are read as 0.
@@ -30,56 +43,39 @@ double outside_band(double threshold, double band) {
   return std::isinf(band) ? std::nan("") : std::nextafter(-band, -kInfinity);
 }
 
-struct Cut {
-  uint32_t scale_key;  // Twice the feature, plus one if zero is missing.
-  int32_t id;
-  double threshold;
-};
-
-// Numbers the distinct cuts. Most are repeats, so this leaves little to sort.
-class CutSet {
- public:
-  int32_t add(uint32_t scale_key, double threshold) {
-    if (cuts_.size() * 2 >= slots_.size()) grow();
-    int32_t& id = slot_of(scale_key, threshold);
-    if (id < 0) {
-      id = static_cast<int32_t>(cuts_.size());
-      cuts_.push_back({scale_key, id, threshold});
-    }
-    return id;
-  }
-
-  std::vector<Cut> sorted() && {
-    std::sort(cuts_.begin(), cuts_.end(), [](const Cut& a, const Cut& b) {
-      return a.scale_key != b.scale_key ? a.scale_key < b.scale_key : a.threshold < b.threshold;
-    });
-    return std::move(cuts_);
-  }
-
- private:
-  int32_t& slot_of(uint32_t scale_key, double threshold) {
-    constexpr uint64_t kGolden = 0x9E3779B97F4A7C15;
-    const uint64_t hash = (std::bit_cast<uint64_t>(threshold) + scale_key * kGolden) * kGolden;
-    for (size_t at = hash >> std::countl_zero(slots_.size() - 1);; ++at) {
-      int32_t& id = slots_[at & (slots_.size() - 1)];
-      if (id < 0 || (cuts_[id].scale_key == scale_key && cuts_[id].threshold == threshold))
-        return id;
-    }
-  }
-
-  void grow() {
-    slots_.assign(std::max<size_t>(1024, slots_.size() * 4), -1);
-    for (const Cut& cut : cuts_) slot_of(cut.scale_key, cut.threshold) = cut.id;
-  }
-
-  std::vector<Cut> cuts_;
-  std::vector<int32_t> slots_;
-};
-
-// Appends the search tree of ascending cuts, and returns its number of levels.
+// A Threshold node.
 template <class X>
-int32_t append_search_tree(std::span<const Cut> cuts, std::vector<X>& pivots) {
-  const auto count = static_cast<int64_t>(cuts.size());
+struct Cut {
+  X threshold;
+  uint32_t scale_key;  // Twice the feature, plus one if zero is missing.
+  int32_t node;
+};
+
+// Sorted by scale and then threshold. Sets all of each test but its window and limit.
+template <class X>
+std::vector<Cut<X>> sorted_cuts(const Forest& forest, std::span<Test> tests) {
+  std::vector<Cut<X>> cuts;
+  cuts.reserve(forest.nodes.size() / 2);
+  for (int32_t index = 0; index < std::ssize(forest.nodes); ++index) {
+    const TreeNode& node = forest.nodes[index];
+    if (node.kind != NodeKind::Threshold) continue;
+    const double threshold = outside_band(node.threshold, forest.zero_band);
+    // A NaN threshold sends all right, which is an infinite one with the children swapped.
+    const bool swapped = std::isnan(threshold);
+    tests[index] = {.column = node.missing_goes_left == swapped ? 1U : 0U, .swapped = swapped};
+    cuts.push_back({round_down<X>(swapped ? kInfinity : threshold),
+                    2 * static_cast<uint32_t>(node.feature) + node.zero_is_missing, index});
+  }
+  std::vector<Cut<X>> spare;
+  radix_sort(cuts, spare, [](const Cut<X>& cut) { return ordered_bits(cut.threshold); });
+  radix_sort(cuts, spare, [](const Cut<X>& cut) { return cut.scale_key; });
+  return cuts;
+}
+
+// Appends the search tree of ascending thresholds, and returns its number of levels.
+template <class X>
+int32_t append_search_tree(std::span<const X> thresholds, std::vector<X>& pivots) {
+  const int64_t count = std::ssize(thresholds);
   int64_t capacity = Scale::kFanOut;
   while (capacity <= count) capacity *= Scale::kFanOut;
 
@@ -87,62 +83,35 @@ int32_t append_search_tree(std::span<const Cut> cuts, std::vector<X>& pivots) {
   for (int64_t stride = capacity / Scale::kFanOut; stride > 0; stride /= Scale::kFanOut, ++levels) {
     const int64_t size = stride > 1 ? capacity / stride : round_up(count + 1, Scale::kFanOut);
     for (int64_t last = stride - 1; last < size * stride; last += stride)
-      pivots.push_back(static_cast<X>(last < count ? cuts[last].threshold : kInfinity));
+      pivots.push_back(last < count ? thresholds[last] : static_cast<X>(kInfinity));
   }
   return levels;
 }
 
-// Leaves each Threshold node's Cut::id in the column of its test, until the columns are known.
-template <class X>
-std::vector<Cut> collect_cuts(const Forest& forest, std::span<Test> tests) {
-  CutSet cuts;
-  for (size_t index = 0; index < forest.nodes.size(); ++index) {
-    const TreeNode& node = forest.nodes[index];
-    if (node.kind != NodeKind::Threshold) continue;
-    const double threshold = outside_band(node.threshold, forest.zero_band);
-    // A NaN threshold sends all right, which is an infinite one with the children swapped.
-    tests[index].swapped = std::isnan(threshold);
-    const double rounded = tests[index].swapped ? kInfinity : round_down<X>(threshold);
-    const uint32_t scale_key = 2 * static_cast<uint32_t>(node.feature) + node.zero_is_missing;
-    tests[index].column = cuts.add(scale_key, rounded + 0.0);  // Adding turns -0 into 0.
-  }
-  return std::move(cuts).sorted();
-}
-
 template <class X>
 Scales make_scales_of(const Forest& forest, std::span<Test> tests) {
-  const std::vector<Cut> cuts = collect_cuts<X>(forest, tests);
-  std::vector<Test> test_of_cut(cuts.size());
-  std::vector<X> pivots;
+  const std::vector<Cut<X>> cuts = sorted_cuts<X>(forest, tests);
   Scales made{.feature_count = forest.feature_count};
+  std::vector<X> pivots;
+  std::vector<X> distinct;
 
-  for (auto first = cuts.begin(); first != cuts.end();) {
-    const uint32_t key = first->scale_key;
-    const std::span own(first, std::find_if(first, cuts.end(),
-                                            [&](const Cut& cut) { return cut.scale_key != key; }));
+  for (auto cut = cuts.begin(); cut != cuts.end();) {
+    const uint32_t key = cut->scale_key;
+    distinct.assign(1, cut->threshold);
+    for (; cut != cuts.end() && cut->scale_key == key; ++cut) {
+      if (cut->threshold != distinct.back()) distinct.push_back(cut->threshold);
+      const auto rank = static_cast<uint32_t>(distinct.size() - 1);
+      tests[cut->node].column += made.column_count + 2 * (rank / Scale::kWindow);
+      tests[cut->node].limit = static_cast<Code>(kLowestCode + rank % Scale::kWindow);
+    }
     Scale scale{.feature = static_cast<int32_t>(key / 2),
                 .first_column = made.column_count,
-                .windows = static_cast<int32_t>(ceil_div(std::ssize(own), Scale::kWindow)),
+                .windows = static_cast<int32_t>(ceil_div(std::ssize(distinct), Scale::kWindow)),
                 .first_pivot = std::ssize(pivots),
                 .missing_band = key % 2 == 1 ? round_down<X>(forest.zero_band) : -1};
-    scale.levels = append_search_tree(own, pivots);
-    for (uint32_t rank = 0; rank < own.size(); ++rank) {
-      test_of_cut[own[rank].id] = {.column = scale.first_column + 2 * (rank / Scale::kWindow),
-                                   .limit = static_cast<Code>(kLowestCode + rank % Scale::kWindow)};
-    }
+    scale.levels = append_search_tree<X>(distinct, pivots);
     made.column_count += 2 * scale.windows;
     made.scales.push_back(scale);
-    first += std::ssize(own);
-  }
-
-  for (size_t index = 0; index < forest.nodes.size(); ++index) {
-    const TreeNode& node = forest.nodes[index];
-    if (node.kind != NodeKind::Threshold) continue;
-    Test& test = tests[index];
-    const Test& shared = test_of_cut[test.column];
-    test.mask = shared.mask;
-    test.limit = shared.limit;
-    test.column = shared.column + (node.missing_goes_left == test.swapped ? 1 : 0);
   }
 
   std::ranges::stable_sort(made.scales, {}, &Scale::levels);

@@ -62,13 +62,13 @@ class Sums final : public Collector {
         width_(packing.forest.leaf_width),
         initial_(packing.forest.initial.begin(), packing.forest.initial.end()),
         add_small_(width_ == 1 ? small_table_adder<T>(isa) : nullptr) {
-    by_node_ = Array<T>(packing.facts.size() * width_);
+    by_node_.resize(packing.facts.size() * width_);
     for (size_t node = 0; node < packing.facts.size(); ++node) {
       const int64_t leaf = packing.facts[node].leaf;
       for (size_t k = 0; leaf >= 0 && k < width_; ++k)
         by_node_[node * width_ + k] = static_cast<T>(packing.forest.leaf_values[leaf * width_ + k]);
     }
-    by_exit_ = Array<T>(exits_.nodes.size() * width_ + kSmallTable<T>);
+    by_exit_.resize(exits_.nodes.size() * width_ + kSmallTable<T>);
     for (const Chunk& chunk : packing.walk.chunks) {
       runs_.push_back(find_runs(packing, chunk));
       if (!exits_.nodes.empty()) copy_exits(chunk);
@@ -167,8 +167,8 @@ class Sums final : public Collector {
   std::vector<T> initial_;
   SmallTableAdder<T> add_small_;
   std::vector<std::vector<Run>> runs_;  // By chunk.
-  Array<T> by_node_;
-  Array<T> by_exit_;
+  std::vector<T> by_node_;
+  std::vector<T> by_exit_;
 };
 
 }  // namespace

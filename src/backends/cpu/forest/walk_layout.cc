@@ -7,55 +7,95 @@
 namespace tael::cpu::forest {
 namespace {
 
-// The share of a split's rows that go to the first of its children. Without covers, assumes half.
-float share_of(const TreeNode& child, const TreeNode& sibling) {
-  const double share = child.cover / (child.cover + sibling.cover);
-  return share >= 0 && share <= 1 ? static_cast<float>(share) : 0.5F;
-}
+// Lays out one chunk, a tree at a time.
+class ChunkBuilder {
+ public:
+  ChunkBuilder(const Forest& forest, std::span<const Test> tests, const Chunk& chunk,
+               WalkLayout& layout, std::span<NodeFacts> facts)
+      : forest_(forest),
+        tests_(tests),
+        masked_(layout.masked),
+        nodes_(&layout.nodes[chunk.first_node]),
+        facts_(&facts[chunk.first_node]),
+        end_(chunk.tree_count) {}
 
-// Returns the number of nodes in the chunk.
-Cursor append_chunk(const Forest& forest, std::span<const Test> tests, Chunk chunk,
-                    WalkLayout& layout, NodeFacts* facts) {
-  WalkNode* nodes = &layout.nodes[chunk.first_node];
-  Cursor end = 0;
-  for (; end < chunk.tree_count; ++end)
-    facts[end] = {.node = forest.trees[layout.trees[chunk.first_tree + end]].root, .traffic = 1};
-
-  for (Cursor at = 0; at < end;) {
-    double moving = 0;
-    const Cursor level_end = end;
-    for (; at < level_end; ++at) {
-      NodeFacts& own = facts[at];
-      const TreeNode& node = forest.nodes[own.node];
-      if (node.kind == NodeKind::Leaf) {
-        own.leaf = node.first;
-        nodes[at] = WalkNode({}, at, layout.masked);
-        continue;
-      }
-      const Test& test = tests[own.node];
-      own.left = end;
-      nodes[at] = WalkNode(test, own.left, layout.masked);
-
-      const int32_t left = test.swapped ? node.right : node.left;
-      const int32_t right = test.swapped ? node.left : node.right;
-      const float share = share_of(forest.nodes[left], forest.nodes[right]);
-      facts[end++] = {.node = left, .traffic = own.traffic * share};
-      facts[end++] = {.node = right, .traffic = own.traffic * (1 - share)};
-      moving += own.traffic;
+  void add_tree(Cursor root, int32_t tree) {
+    first_node_ = forest_.trees[tree].root;
+    weigh(forest_.end_of_tree(tree));
+    Cursor at = end_;
+    sources_.clear();
+    facts_[root].traffic = 1;
+    place(root, first_node_, 0);
+    const Cursor first = at;
+    for (size_t level = 1; at < end_; ++level) {
+      for (const Cursor level_end = end_; at < level_end; ++at)
+        place(at, sources_[at - first], level);
     }
-    if (end > level_end) ++chunk.depth;
-    if (moving > 0.5 * chunk.tree_count) ++chunk.busy_depth;
-    layout.row_steps += moving;
   }
-  layout.chunks.push_back(chunk);
-  return end;
-}
+
+  Cursor node_count() const { return end_; }
+  // For each level that has a split, how many trees a typical row is still moving in.
+  std::span<const double> moving() const { return moving_; }
+
+ private:
+  // Where a file has no covers, each leaf is taken to hold as many rows as the next.
+  void weigh(int32_t end) {
+    const TreeNode& root = forest_.nodes[first_node_];
+    const bool covered = root.kind != NodeKind::Leaf && root.cover > forest_.nodes[root.left].cover;
+    weights_.resize(end - first_node_);
+    for (int32_t index = end; index-- > first_node_;) {
+      const TreeNode& node = forest_.nodes[index];
+      weight(index) = covered                       ? node.cover
+                      : node.kind == NodeKind::Leaf ? 1
+                                                    : weight(node.left) + weight(node.right);
+    }
+  }
+
+  double& weight(int32_t node) { return weights_[node - first_node_]; }
+
+  void place(Cursor at, int32_t source, size_t level) {
+    const TreeNode& node = forest_.nodes[source];
+    NodeFacts& own = facts_[at];
+    if (node.kind == NodeKind::Leaf) {
+      own.leaf = node.first;
+      nodes_[at] = WalkNode({}, at, masked_);
+      return;
+    }
+    const Test& test = tests_[source];
+    own.left = end_;
+    nodes_[at] = WalkNode(test, end_, masked_);
+    if (level == moving_.size()) moving_.push_back(0);
+    moving_[level] += own.traffic;
+
+    const int32_t left = test.swapped ? node.right : node.left;
+    const int32_t right = test.swapped ? node.left : node.right;
+    double share = weight(left) / (weight(left) + weight(right));
+    if (!(share >= 0 && share <= 1)) share = 0.5;
+    facts_[end_++].traffic = static_cast<float>(own.traffic * share);
+    facts_[end_++].traffic = static_cast<float>(own.traffic * (1 - share));
+    sources_.push_back(left);
+    sources_.push_back(right);
+  }
+
+  const Forest& forest_;
+  std::span<const Test> tests_;
+  bool masked_;
+  WalkNode* nodes_;
+  NodeFacts* facts_;
+  Cursor end_;
+  std::vector<double> moving_;
+
+  // Of the current tree.
+  int32_t first_node_ = 0;
+  std::vector<double> weights_;
+  std::vector<int32_t> sources_;  // In Forest::nodes, for each node placed after the root.
+};
 
 }  // namespace
 
 WalkLayout make_walk_layout(const Forest& forest, std::span<const Test> tests,
                             std::span<NodeFacts> facts) {
-  WalkLayout layout{.nodes = Array<WalkNode>(forest.nodes.size())};
+  WalkLayout layout{.nodes = std::vector<WalkNode>(forest.nodes.size())};
   layout.masked = std::ranges::any_of(tests, [](const Test& test) { return test.mask > 0; });
 
   // With one value in a leaf the outputs are independent, and each is quickest summed in one go.
@@ -77,7 +117,16 @@ WalkLayout make_walk_layout(const Forest& forest, std::span<const Test> tests,
       chunk.most_splits = std::max(chunk.most_splits, size / 2);
       ++chunk.tree_count;
     }
-    first_node += append_chunk(forest, tests, chunk, layout, &facts[first_node]);
+
+    ChunkBuilder builder(forest, tests, chunk, layout, facts);
+    for (int32_t tree = 0; tree < chunk.tree_count; ++tree)
+      builder.add_tree(tree, layout.trees[chunk.first_tree + tree]);
+    for (const double trees : builder.moving()) {
+      ++chunk.depth;
+      if (trees > 0.5 * chunk.tree_count) ++chunk.busy_depth;
+    }
+    layout.chunks.push_back(chunk);
+    first_node += builder.node_count();
   }
   return layout;
 }

@@ -3,7 +3,6 @@
 #include <span>
 #include <vector>
 
-#include "backends/cpu/forest/array.h"
 #include "backends/cpu/forest/codes.h"
 #include "ir/forest.h"
 
@@ -18,6 +17,7 @@ class WalkNode {
  public:
   static constexpr uint32_t kIndexLimit = (1 << 24) - 1;  // Of columns, and of a chunk's nodes.
 
+  WalkNode() = default;
   // `masked` is alike for all of a forest's nodes, and only then do they spend time on the mask.
   WalkNode(const Test& test, Cursor left, bool masked)
       : column_(masked ? test.column << 8 | static_cast<uint8_t>(test.mask) : test.column),
@@ -41,8 +41,8 @@ class WalkNode {
   uint32_t way_;
 };
 
-// Trees that go through the kernels together. Their nodes are stored level by level across all of
-// them, roots first, so the levels that every row visits are dense in the cache.
+// Trees that go through the kernels together. Their roots come first, and then the rest of each
+// tree, level by level.
 struct Chunk {
   static constexpr int kMostTrees = 128;
 
@@ -59,20 +59,18 @@ struct Chunk {
 struct WalkLayout {
   std::vector<int32_t> trees;  // Indexes into Forest::trees. Each output's keep their order.
   std::vector<Chunk> chunks;
-  Array<WalkNode> nodes;
-  bool masked = false;   // Whether any test needs its mask.
-  double row_steps = 0;  // The steps that a typical row takes, in all.
+  std::vector<WalkNode> nodes;
+  bool masked = false;  // Whether any test needs its mask.
 };
 
 // What only packing needs to know about each node of a WalkLayout.
 struct NodeFacts {
-  int32_t node = 0;   // In Forest::nodes.
   Cursor left = 0;    // 0 for a leaf.
   int32_t leaf = -1;  // In Forest::leaves.
   float traffic = 0;  // The share of rows expected to pass it. It steers speed, never results.
 };
 
-// No tree may have more than WalkNode::kIndexLimit nodes. `facts` has room for each node.
+// No tree may have more than WalkNode::kIndexLimit nodes. `facts` has a new entry for each node.
 WalkLayout make_walk_layout(const Forest& forest, std::span<const Test> tests,
                             std::span<NodeFacts> facts);
 
