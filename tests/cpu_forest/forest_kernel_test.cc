@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/cpu/forest/row_sweep.h"
 #include "cpu_forest/forest_recipe.h"
 #include "ir/dtype.h"
 #include "ops/forest.h"
@@ -36,6 +37,12 @@ const ForestRecipe kRecipes[] = {
     {.name = "Thresholds510", .trees = 400, .features = 1, .thresholds = 510},
     {.name = "ThresholdsInThousands", .most_leaves = 250, .features = 3, .thresholds = 5000},
     {.name = "ThresholdsPast65535", .most_leaves = 2500, .features = 1, .thresholds = 10'000'000},
+    {.name = "TwoRegistersOfCodes", .trees = 150, .features = 45},
+    {.name = "FourRegistersOfCodes", .trees = 150, .features = 90},
+    {.name = "EightRegistersOfCodes", .trees = 150, .features = 180},
+    {.name = "EightRegistersWithCategories", .trees = 150, .features = 120, .categories = 5},
+    {.name = "GatheredCodes", .trees = 150, .most_leaves = 14, .features = 900},
+    {.name = "GatheredCategories", .trees = 400, .most_leaves = 60, .categories = 40},
     {.name = "ThousandsOfFeatures", .most_leaves = 100, .features = 2500},
     {.name = "NarrowZeroBand", .categories = 6, .zero_band = 1e-35F},
     {.name = "WideZeroBand", .categories = 6, .linear = true, .zero_band = 1.1},
@@ -130,6 +137,31 @@ TEST_P(ForestKernel, GivesTheBitsOfTheOperator) {
       for (const Node& node : graph.nodes) check_node(graph, node, x);
     }
   }
+}
+
+// The cases above prove little unless they are run by the methods that they were chosen for.
+TEST(ForestMethod, FollowsTheShape) {
+  if (!forest::row_sweep_for(supported_isas().back()))
+    GTEST_SKIP() << "the row sweep needs AVX-512 VBMI";
+  const auto method = [](std::string_view recipe, Isa isa) {
+    Forest grown =
+        grow_forest(*std::ranges::find(kRecipes, recipe, &ForestRecipe::name), DType::F32, 1);
+    Graph graph;
+    const ValueId x =
+        graph.add_input("x", {DType::F32, {graph.symbol("batch"), grown.feature_count}});
+    add_forest(graph, x, std::make_shared<const Forest>(std::move(grown)));
+    const std::string name = make_forest_kernel(graph, graph.nodes[0], isa)->name();
+    return name.substr(0, name.find(" from"));
+  };
+  EXPECT_EQ(method("Plain", Isa::Scalar), "forest walk");
+  EXPECT_EQ(method("Plain", Isa::Avx2), "forest walk, or block sweep");
+  for (const char* small :
+       {"Leaves128", "EightRegistersOfCodes", "GatheredCodes", "GatheredCategories"})
+    EXPECT_EQ(method(small, Isa::Avx512), "forest row sweep, or block sweep") << small;
+  EXPECT_EQ(method("Leaves256", Isa::Avx512), "forest row sweep and walk, or block sweep");
+  EXPECT_EQ(method("Leaves257", Isa::Avx512), "forest row sweep and walk, or block sweep and walk");
+  EXPECT_EQ(method("ThousandsOfFeatures", Isa::Avx512),
+            "forest row sweep and walk, or block sweep");
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, ForestKernel, testing::ValuesIn(kRecipes),

@@ -99,12 +99,13 @@ class ForestKernel final : public Kernel {
 
  private:
   // A block's sweep costs the same for one row as for a vector of them. The unit is a step of the
-  // walk, and the factors were measured.
+  // walk within the L2 cache, and the factors were measured.
   int break_even_rows() const {
-    const double block = 0.9 * kTeamSize * static_cast<double>(block_.steps.size());
-    const double row_sweep = 2.0 * static_cast<double>(row_.steps.size());
-    const double each_row =
-        row_sweep + block_.row_steps - row_.row_steps + static_cast<double>(walk_.trees.size());
+    const auto count = [](const auto& items) { return static_cast<double>(items.size()); };
+    const double walk_step = count(walk_.nodes) > 100'000 ? 1.6 : 1;
+    const double block = 0.9 * kTeamSize * count(block_.steps);
+    const double each_row = walk_step * (block_.row_steps - row_.row_steps) +
+                            2 * count(row_.steps) + count(walk_.trees) + 3 * count(scales_.scales);
     return static_cast<int>(std::clamp<double>(1 + block / std::max(each_row, 1.0), 2, kBlockRows));
   }
 

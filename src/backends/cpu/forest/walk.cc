@@ -4,6 +4,7 @@
 #include "backends/cpu/forest/walk.h"
 
 #include <array>
+#include <utility>
 
 namespace tael::cpu::forest {
 namespace {
@@ -14,6 +15,9 @@ using Item = uint16_t;
 // Walking every tree to the bottom is cheaper than tracking which are done, up to this many levels.
 constexpr int kSpareLevels = 3;
 
+// Enough to hide a trip to memory, and few enough that their nodes stay in the nearest cache.
+constexpr size_t kCursorsInFlight = 256;
+
 template <int kStride, bool kMasked>
 struct Walker {
   const WalkNode* nodes;
@@ -23,18 +27,25 @@ struct Walker {
     return nodes[at].template next<kStride, kMasked>(codes + row);
   }
 
+  // Steps a cursor, and returns whether it moved. Its new node is fetched while the others step.
+  bool advance(Cursor* cursors, Item item) const {
+    const Cursor from = cursors[item];
+    const Cursor to = step(from, item % kStride);
+    __builtin_prefetch(nodes + to);
+    cursors[item] = to;
+    return to != from;
+  }
+
   // Moves the listed cursors until each rests on a leaf, dropping those that do from the list. So
   // a ragged tree costs the length of the path taken, and not its depth.
   void finish(Cursor* cursors, Item* moving, size_t count) const {
     while (count > 0) {
       size_t kept = 0;
+#pragma GCC unroll 4
       for (size_t i = 0; i < count; ++i) {
         const Item item = moving[i];
-        const Cursor middle = step(cursors[item], item % kStride);
-        const Cursor end = step(middle, item % kStride);
-        cursors[item] = end;
         moving[kept] = item;
-        kept += end != middle;
+        kept += advance(cursors, item);
       }
       count = kept;
     }
@@ -65,16 +76,15 @@ void walk_row_with(Walker<1, kMasked> walker, const Chunk& chunk, int level,
 template <bool kMasked>
 void walk_block_with(Walker<kBlockRows, kMasked> walker, const Chunk& chunk, int rows,
                      Cursor* __restrict cursors) {
-  std::array<Item, size_t{Chunk::kMostTrees} * kBlockRows> moving;
+  std::array<Item, kCursorsInFlight + kBlockRows> moving;
   size_t count = 0;
   for (int tree = 0; tree < chunk.tree_count; ++tree) {
     for (int row = 0; row < rows; ++row) {
       const Item item = tree * kBlockRows + row;
-      const Cursor start = cursors[item];
-      cursors[item] = walker.step(start, row);
       moving[count] = item;
-      count += cursors[item] != start;
+      count += walker.advance(cursors, item);
     }
+    if (count >= kCursorsInFlight) walker.finish(cursors, moving.data(), std::exchange(count, 0));
   }
   walker.finish(cursors, moving.data(), count);
 }
