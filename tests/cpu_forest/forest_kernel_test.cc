@@ -160,8 +160,7 @@ TEST(ForestMethod, FollowsTheShape) {
     EXPECT_EQ(method(small, Isa::Avx512), "forest row sweep, or block sweep") << small;
   EXPECT_EQ(method("Leaves256", Isa::Avx512), "forest row sweep and walk, or block sweep");
   EXPECT_EQ(method("Leaves257", Isa::Avx512), "forest row sweep and walk, or block sweep and walk");
-  EXPECT_EQ(method("ThousandsOfFeatures", Isa::Avx512),
-            "forest row sweep and walk, or block sweep");
+  EXPECT_EQ(method("ThousandsOfFeatures", Isa::Avx512), "forest walk, or block sweep");
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, ForestKernel, testing::ValuesIn(kRecipes),
