@@ -13,6 +13,7 @@
 #include <sched.h>
 
 #include "base/arithmetic.h"
+#include "base/float_mode.h"
 
 namespace tael {
 namespace {
@@ -78,6 +79,7 @@ class ThreadPool::Crew {
 
   // A helper joins only while the round is open, so the caller never waits for one that overslept.
   void serve(int worker) {
+    const StandardFloatMode float_mode;
     for (uint32_t seen = 0; !stopping_;) {
       await_change(round_, seen);
       seen = round_;

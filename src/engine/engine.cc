@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "compiler/memory_plan.h"
 #include "compiler/passes.h"
@@ -55,6 +56,7 @@ Engine::Engine(Graph graph, const Backend& backend, const EngineOptions& options
     : graph_(std::move(graph)),
       device_(backend.device()),
       device_description_(backend.description()) {
+  const StandardFloatMode float_mode;
   choose_outputs(graph_, options.outputs);
   remove_dead_code(graph_);
   if (options.float32_forest_inputs) narrow_forest_inputs(graph_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/float_mode.h"
 #include "ops/scalar_math.h"
 
 namespace tael {
@@ -134,6 +135,7 @@ void Runner::reserve(Symbols symbols) {
 Results Runner::run(std::span<const TensorView> inputs) {
   prepare(inputs);
   if (faults_.empty()) return {outputs_, faults_, 0};
+  const StandardFloatMode float_mode;
 
   std::ranges::transform(inputs, input_data_.begin(), &TensorView::data);
   std::ranges::fill(faults_, kNoFault);

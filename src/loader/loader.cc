@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "base/float_mode.h"
 #include "compiler/passes.h"
 #include "engine/engine_file.h"
 #include "loader/formats.h"
@@ -63,6 +64,7 @@ Graph load_file(const std::string& path, const ImportOptions& options, LoadPart 
 }  // namespace
 
 Graph load_graph(const std::string& path, const ImportOptions& options) {
+  const StandardFloatMode float_mode;
   return load_file(path, options, [](const std::string& part, const ImportOptions& its_options) {
     return load_file(part, its_options, [](const std::string&, const ImportOptions&) -> Graph {
       fail(ErrorCode::InvalidModel, "a hybrid cannot be a part of a hybrid");

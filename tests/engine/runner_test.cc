@@ -1,6 +1,7 @@
 #include "engine/runner.h"
 
 #include <bit>
+#include <cfenv>
 #include <cmath>
 
 #include <gtest/gtest.h>
@@ -67,6 +68,19 @@ TEST(Runner, NamesTheInputThatIsWrongAndRecovers) {
   EXPECT_EQ(
       runner.run(std::array{TensorView::of(kIds, {1, 1}), amounts}).outputs[0].values<float>()[0],
       10);
+}
+
+TEST(Runner, IgnoresTheCallersRoundingMode) {
+  Runner runner = make_runner();
+  const float tiny = 1e-10F;
+  std::fesetround(FE_UPWARD);
+  const Results results =
+      runner.run(std::array{TensorView::of(kIds, {1, 2}), TensorView::of(&tiny, {1, 1})});
+  const volatile float twenty = 20;
+  const volatile float callers_sum = twenty + tiny;
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(results.outputs[0].values<float>()[1], 20);
+  EXPECT_TRUE(callers_sum > 20);
 }
 
 TEST(Engine, ComputesTheOutputsThatAreAskedFor) {
