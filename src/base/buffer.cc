@@ -23,9 +23,8 @@ size_t physical_memory() {
 }  // namespace
 
 Buffer Buffer::allocate(size_t size) {
-  // Huge pages spare the TLB, and keep large weights from colliding with themselves in the L2
-  // cache.
-  const bool huge = size >= kHugePage / 8;
+  // Huge pages spare the TLB. From half of one on, they waste at most as much as they hold.
+  const bool huge = size >= kHugePage / 2;
   const size_t alignment = huge ? kHugePage : kAlignment;
   void* memory = nullptr;
   size_t padded = 0;
