@@ -64,6 +64,15 @@ void rejected_rows(CaseBuilder& c) {
                       c.hostile_input(DType::I64, {}, 7), 0));
 }
 
+void embedding_bags(CaseBuilder& c) {
+  const auto bag = [&](ValueId ids, const Shape& table) {
+    c.output(add_reduce(c.graph, add_gather(c.graph, c.weights(table), ids, 0), Reduction::Sum,
+                        c.graph.type(ids).rank() - 1));
+  };
+  bag(c.input(DType::I32, {70}, 300), {300, 85});  // A few ids are out of range.
+  bag(c.input(DType::I64, {2, 3}, 8), {9, 1});
+}
+
 // These graphs run a whole call at once.
 void mixed_rows(CaseBuilder& c) {
   const ValueId x = c.input(DType::F32, {12});
@@ -90,6 +99,7 @@ void add_shape_cases(std::vector<GraphCase>& cases) {
     add("reductions", dtype, reductions);
   for (const DType dtype : {DType::F32, DType::F64}) add("normalisations", dtype, normalisations);
   cases.push_back({"outputs_that_are_copies", outputs_that_are_copies});
+  cases.push_back({"embedding_bags", embedding_bags});
   cases.push_back({"rejected_rows", rejected_rows});
   cases.push_back({"mixed_rows", mixed_rows});
   cases.push_back({"fixed_shapes", fixed_shapes});

@@ -79,7 +79,7 @@ class CpuProgram final : public Program {
 
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> steps;
-    for (const auto& [node, kernel] : schedule_.steps()) {
+    for (const auto& [node, kernel, blamed] : schedule_.steps()) {
       steps.push_back(
           {node->name, node->layers, schedule_.graph().type(node->outputs[0]), kernel->name()});
     }

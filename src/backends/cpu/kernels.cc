@@ -19,6 +19,7 @@ constexpr KernelChoice kKernels[] = {
     {"Expand", make_strided_copy_kernel},
     {"Forest", make_forest_kernel},
     {"ForestLeaves", make_forest_kernel},
+    {"GatherSum", make_gather_sum_kernel},
     {"LayerNorm", make_layer_norm_kernel},
     {"Linear", make_linear_kernel},
     {"Map", make_map_kernel},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/gather_sum.h"
 #include "backends/cpu/kernels.h"
 #include "base/arithmetic.h"
 #include "compiler/passes.h"
@@ -20,6 +21,7 @@ Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
   layout_ = find_row_layout(graph_);
   tokens_ = pack_tokens(graph_);
   fuse(graph_);
+  fused_gathers_ = fuse_gather_sums(graph_);
   if (layout_) layout_->strides.resize(graph_.values.size());
 
   std::vector<bool> read_in_place(graph_.values.size());
@@ -27,7 +29,10 @@ Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
     const bool gives_output =
         std::ranges::count(graph_.outputs, node.outputs[0], &Output::value) > 0;
     if (node.op == kReshape.name && !gives_output) continue;
-    const Kernel& kernel = *steps_.emplace_back(Step{&node, make_kernel(graph_, node, isa)}).kernel;
+    const auto gather = fused_gathers_.find(node.outputs[0]);
+    steps_.push_back({&node, make_kernel(graph_, node, isa),
+                      gather == fused_gathers_.end() ? &node : &gather->second});
+    const Kernel& kernel = *steps_.back().kernel;
     packed_bytes_ += kernel.packed_bytes();
 
     preferred_rows_ = std::max(preferred_rows_, kernel.preferred_rows());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -16,6 +17,7 @@ class Schedule {
   struct Step {
     const Node* node;
     std::unique_ptr<Kernel> kernel;
+    const Node* blamed;  // For a row that the kernel rejects.
   };
 
   Schedule(Graph graph, Isa isa);
@@ -45,6 +47,7 @@ class Schedule {
   Graph graph_;
   std::optional<RowLayout> layout_;
   std::optional<TokenSymbol> tokens_;
+  std::map<ValueId, Node> fused_gathers_;
   std::vector<Step> steps_;
   int64_t weight_bytes_ = 0;
   int64_t packed_bytes_ = 0;

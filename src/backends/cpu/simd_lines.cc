@@ -61,23 +61,31 @@ float sum(const float* x, int64_t count) {
   return fold_interleaved<math::add<float>>(0, count, [&](int64_t i) HWY_ATTR { return x[i]; });
 }
 
-// Takes kColumns at a time, in registers, from `first` on, and leaves the rest to a narrower pass.
-template <int kColumns>
-HWY_INLINE void sum_columns(const float* x, int64_t lines, int64_t width, float* totals,
-                            int64_t first) {
+// Adds line(0), line(1), ... to the totals from column `first` on, kColumns at a time in registers,
+// and leaves the rest to a narrower pass.
+template <int kColumns, class Line>
+HWY_INLINE void add_columns(Line line, int64_t count, int64_t width, float* totals, bool from_zero,
+                            int64_t first = 0) {
   for (; first + kColumns <= width; first += kColumns) {
     float sums[kColumns] = {};
-    for (int64_t line = 0; line < lines; ++line) {
+    for (int i = 0; !from_zero && i < kColumns; ++i) sums[i] = totals[first + i];
+    for (int64_t index = 0; index < count; ++index) {
+      const float* x = line(index) + first;
 #pragma GCC unroll 4
-      for (int i = 0; i < kColumns; ++i) sums[i] += x[line * width + first + i];
+      for (int i = 0; i < kColumns; ++i) sums[i] += x[i];
     }
     for (int i = 0; i < kColumns; ++i) totals[first + i] = sums[i];
   }
-  if constexpr (kColumns > 1) sum_columns<kColumns / 4>(x, lines, width, totals, first);
+  if constexpr (kColumns > 1)
+    add_columns<kColumns / 4>(line, count, width, totals, from_zero, first);
 }
 
 void sum_lines(const float* x, int64_t lines, int64_t width, float* totals) {
-  sum_columns<64>(x, lines, width, totals, 0);
+  add_columns<64>([&](int64_t index) { return x + index * width; }, lines, width, totals, true);
+}
+
+void add_lines(const float* const* lines, int64_t count, int64_t width, float* totals) {
+  add_columns<64>([&](int64_t index) { return lines[index]; }, count, width, totals, false);
 }
 
 void softmax(const float* x, float* y, int64_t count) {
@@ -130,7 +138,7 @@ void gru_cell(const float* projected, float* __restrict gates, const float* bias
 
 }  // namespace
 
-const LineOps kLineOps{find_loop,         sum,       sum_lines, softmax, layer_norm,
+const LineOps kLineOps{find_loop,         sum,       sum_lines, add_lines, softmax, layer_norm,
                        attention_weights, lstm_cell, gru_cell};
 
 }  // namespace tael::cpu::HWY_NAMESPACE

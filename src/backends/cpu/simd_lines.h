@@ -15,6 +15,8 @@ struct LineOps {
   float (*sum)(const float* x, int64_t count);
   // Adds up `lines` lines of `width` elements, in order.
   void (*sum_lines)(const float* x, int64_t lines, int64_t width, float* totals);
+  // Adds lines that lie anywhere to `totals`, in order.
+  void (*add_lines)(const float* const* lines, int64_t count, int64_t width, float* totals);
   void (*softmax)(const float* x, float* y, int64_t count);
   void (*layer_norm)(const float* x, float* y, int64_t count, const float* scale,
                      const float* shift, float epsilon);

@@ -101,7 +101,7 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
   for (const Schedule::Step& step : schedule_.steps()) {
     const Node& node = *step.node;
     const auto reject = [&](int input, int64_t element) {
-      record_fault(schedule_.layout(), node, input, element, tile, faults);
+      record_fault(schedule_.layout(), *step.blamed, input, element, tile, faults);
     };
     const bool reshaped_in_place = node.op == kReshape.name && inputs->data == outputs->data;
     if (!reshaped_in_place) {
