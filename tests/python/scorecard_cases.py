@@ -41,7 +41,7 @@ def write(folder, table, rows, scores, index=False):
 
 def fit_optbinning(frame, bad, special_codes=None, **options):
     process = optbinning.BinningProcess(
-        list(frame), categorical_variables=["product"], special_codes=special_codes
+        list(frame), categorical_variables=["job", "branch", "product"], special_codes=special_codes
     )
     scaling = {"pdo": 20, "odds": 50, "scorecard_points": 600}
     card = optbinning.Scorecard(

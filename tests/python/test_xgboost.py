@@ -61,7 +61,12 @@ def test_every_option_of_another_version(tael, tmp_path, subtests, requirements)
     assert requirements.split("==")[1].startswith("{}.{}.".format(*version))
     for folder in sorted(tmp_path.iterdir()):
         with subtests.test(folder.name):
-            check_case(tael, folder)
+            expected = np.load(folder / "expected.npz")
+            for model in folder.glob("model.*"):
+                margins, scores = run_rows(tael, model, expected["rows"])
+                assert_same_bits(margins, expected["margins"])
+                scale = 1 if "expectile" in folder.name else 0
+                assert_close_scores(scores, expected["scores"], scale)
 
 
 def test_early_stopping_follows_scikit_learn_unless_told_otherwise(tael, tmp_path):

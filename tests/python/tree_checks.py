@@ -43,11 +43,16 @@ def assert_same_bits(actual, expected):
     assert (np.signbit(actual) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
-def assert_close_scores(actual, expected):
-    """Tael's exp and the C library's may differ in the last place, and a link adds a few steps."""
+def assert_close_scores(actual, expected, scale=0):
+    """Tael's exp and the C library's may differ in the last place, and a link adds a few steps.
+
+    A score that is a sum, which may cancel, is only as exact as its terms: `scale` is their size.
+    """
     expected = np.asarray(expected).reshape(len(actual), -1)
     number = np.finfo(actual.dtype)
-    np.testing.assert_allclose(actual, expected, rtol=8 * number.eps, atol=number.tiny)
+    np.testing.assert_allclose(
+        actual, expected, rtol=8 * number.eps, atol=8 * number.eps * scale + number.tiny
+    )
 
 
 def assert_matches(tael, model, rows, margins, scores, *flags):

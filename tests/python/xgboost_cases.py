@@ -59,7 +59,9 @@ CASES = {
     **objective("survival:aft", "positive", (1, 2)),
     **objective("survival:cox", "positive"),
     "base-score": Case("binary", {**LOGISTIC, "base_score": 0.11}),
-    "base-score-clamped": Case("binary", {**LOGISTIC, "base_score": 1e-7, "min_child_weight": 0}),
+    "base-score-clamped": Case(
+        "binary", {**LOGISTIC, "base_score": 1e-7, "min_child_weight": 0}, (1, 2)
+    ),
     "pruned": Case("real", {"tree_method": "exact", "gamma": 4, "max_depth": 7}),
     "deep": Case("real", {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 90}),
     "dart": Case("binary", {**LOGISTIC, **DART}),
@@ -131,6 +133,7 @@ def write_case(name, folder):
 
     rounds = {}
     if case.stops_early:
+        booster = trained  # Before 1.6, one that is loaded again miscounts the rounds of a forest.
         best = trained.best_iteration + 1
         rounds = {"iteration_range": (0, best)} if VERSION >= (1, 4) else {"ntree_limit": best}
     rows = tree_rows.hard_rows(x, thresholds(folder / "model.json"))

@@ -33,6 +33,13 @@ ValueId mark_missing(Graph& graph, ValueId features, double missing) {
   return marked;
 }
 
+// Old versions add up the trees from zero, and only then add the initial margin.
+bool adds_initial_margin_last(const Element& learner, const xgboost::Version& version) {
+  const std::string_view booster = learner["gradient_booster"]["name"].string();
+  return (booster == "gbtree" && version < xgboost::Version{1, 3, 0}) ||
+         (booster == "dart" && version < xgboost::Version{1, 4, 0});
+}
+
 }  // namespace
 
 Graph import_xgboost(const Element& root, const ImportOptions& options) {
@@ -45,7 +52,8 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
   const auto features_stated = parameters["num_feature"].number<int64_t>();
   forest.feature_count = parameters.blame([&] { return checked_feature_count(features_stated); });
   const auto [link, initial] = xgboost::read_objective(learner, version, output_count(parameters));
-  forest.initial = initial;
+  const bool initial_last = adds_initial_margin_last(learner, version);
+  forest.initial = initial_last ? std::vector<double>(initial.size()) : initial;
 
   Graph graph;
   graph.format = "XGBoost";
@@ -57,8 +65,14 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
       graph, DType::F32, xgboost::read_columns(learner, forest.feature_count, graph.facts));
   if (options.missing && !std::isnan(*options.missing))
     features = mark_missing(graph, features, *options.missing);
-  const ValueId margins = add_ensemble(graph, features, std::move(forest));
+  ValueId margins = add_ensemble(graph, features, std::move(forest));
   const size_t first_of_link = graph.nodes.size();
+  if (initial_last) {
+    const auto last =
+        Tensor::of({std::ssize(initial)}, std::vector<float>(initial.begin(), initial.end()));
+    margins =
+        add_map(graph, margins, graph.add_constant(last), [](Expr a, Expr b) { return a + b; });
+  }
   add_score_outputs(graph, xgboost::add_link(graph, margins, link), margins);
   name_nodes(graph, first_of_link, "link");
   return graph;
