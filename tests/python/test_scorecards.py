@@ -71,7 +71,7 @@ def test_scorecardpy_table(tael, card, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_table_saved_by_a_spreadsheet(tael, card, encoding):
     text = "Signed card;;\r\n;;\r\nVARIABLE; Bin ;Points\r\n"
-    text += "höhe;[-inf,2.5);1,5\r\nhöhe;[2.5,inf);-2\r\n;;\r\n"
+    text += "höhe;[-inf,2.5);1,5\r\nhöhe;[2.5,inf);(2)\r\n;;\r\n"
     assert score_table(tael, card(text, encoding), "höhe\n2\n2.5\n").tolist() == [[1.5], [-2]]
 
 
@@ -127,12 +127,11 @@ def test_damage_never_crashes(tael, tmp_path):
 def test_tables_of_the_real_libraries(tael, tmp_path, subtests):
     pins = "optbinning==1.0.0 scorecardpy==0.1.9.7 pandas==2.3.3 setuptools==80.9.0"
     libraries.run_script([libraries.install(pins.split())], "scorecard_cases.py", tmp_path)
-    refusals = {"refused-special": "special bin", "optbinning-categoricals": "left categories out"}
     assert len(list(tmp_path.iterdir())) == 8
     for folder in sorted(tmp_path.iterdir()):
         with subtests.test(folder.name):
-            if folder.name in refusals:
-                assert refusals[folder.name] in tael.refusal("inspect", folder / "card.csv")
+            if folder.name == "refused-special":
+                assert "special bin" in tael.refusal("inspect", folder / "card.csv")
                 continue
             rows, scores = (folder / "rows.csv").read_text(), np.load(folder / "scores.npy")
             assert len(np.unique(scores)) > 30

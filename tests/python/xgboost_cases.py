@@ -62,7 +62,7 @@ CASES = {
     "base-score-clamped": Case(
         "binary", {**LOGISTIC, "base_score": 1e-7, "min_child_weight": 0}, (1, 2)
     ),
-    "pruned": Case("real", {"tree_method": "exact", "gamma": 4, "max_depth": 7}),
+    "pruned": Case("real", {"tree_method": "exact", "gamma": 4, "max_depth": 7}, (1, 2)),
     "deep": Case("real", {"grow_policy": "lossguide", "max_depth": 0, "max_leaves": 90}),
     "dart": Case("binary", {**LOGISTIC, **DART}),
     "dart-classes": Case("classes", {**SOFTPROB, **DART, "normalize_type": "forest"}),

@@ -78,9 +78,10 @@ void parse_list(std::string_view rest, std::vector<LabelPart>& parts) {
     }
     const std::string_view word = rest.substr(0, rest.find_first_of(" ,()]\r\n"));
     rest.remove_prefix(word.size());
-    check_model(word != "...",
-                "pandas left categories out of this list. Write them all: table[\"Bin\"] = [b if "
-                "isinstance(b, str) else list(b) for b in table[\"Bin\"]]");
+    check_model(
+        word != "...",
+        "NumPy or pandas left categories out of this list. Write them all: table[\"Bin\"] = [b if "
+        "isinstance(b, str) else list(b) for b in table[\"Bin\"]]");
     if (rest.starts_with('('))
       rest.remove_prefix(1);
     else

@@ -8,6 +8,7 @@
 #include "import/document/scalars.h"
 #include "table/csv_splitter.h"
 #include "table/encoding.h"
+#include "table/numbers.h"
 #include "table/words.h"
 
 namespace tael::scorecard {
@@ -54,10 +55,8 @@ std::string as_utf8(std::string_view bytes) {
 
 // Spreadsheets that part cells with semicolons write decimal commas.
 std::optional<double> number_in(std::string_view cell, char delimiter) {
-  std::string digits(trim(cell));
-  if (delimiter == ';') std::ranges::replace(digits, ',', '.');
-  if (digits.starts_with('+')) digits.erase(0, 1);
-  const std::optional<double> number = parse_scalar<double>(digits);
+  std::optional<double> number = parse_number(trim(cell), DecimalMark::PointOnly);
+  if (!number && delimiter == ';') number = parse_number(trim(cell), DecimalMark::Comma);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
