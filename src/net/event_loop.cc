@@ -1,0 +1,99 @@
+#include "net/event_loop.h"
+
+#include <algorithm>
+#include <array>
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include "base/file.h"
+
+namespace tael::net {
+namespace {
+
+constexpr size_t kScratchSize = 64 << 10;
+
+// Both kinds of descriptor hold a count, and stay readable until it is taken.
+bool take_count(const Descriptor& descriptor) {
+  uint64_t count = 0;
+  return read(descriptor.number(), &count, sizeof count) > 0;
+}
+
+}  // namespace
+
+EventLoop::EventLoop()
+    : epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      scratch_(kScratchSize) {
+  if (!epoll_ || !bell_) fail_from_errno("make", "an event loop");
+  watch(bell_, EPOLLIN, *this);
+}
+
+void EventLoop::control(int operation, const Descriptor& descriptor, uint32_t events,
+                        Watcher* watcher) {
+  epoll_event event{.events = events, .data = {.ptr = watcher}};
+  if (epoll_ctl(epoll_.number(), operation, descriptor.number(), &event) != 0)
+    fail_from_errno("watch", "a socket");
+}
+
+void EventLoop::watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher) {
+  control(EPOLL_CTL_ADD, descriptor, events, &watcher);
+}
+
+void EventLoop::change(const Descriptor& descriptor, uint32_t events, Watcher& watcher) {
+  control(EPOLL_CTL_MOD, descriptor, events, &watcher);
+}
+
+void EventLoop::forget(const Descriptor& descriptor) {
+  epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, descriptor.number(), nullptr);
+}
+
+void EventLoop::post(std::function<void()> task) {
+  const std::lock_guard lock(mutex_);  // Held to the end, as the task may end the loop's life.
+  posted_.push_back(std::move(task));
+  if (posted_.size() == 1) eventfd_write(bell_.number(), 1);
+}
+
+void EventLoop::on_ready(uint32_t /*events*/) { rung_ = take_count(bell_); }
+
+void EventLoop::run_tasks() {
+  {
+    const std::lock_guard lock(mutex_);
+    running_.swap(posted_);
+  }
+  for (const std::function<void()>& task : running_) task();
+  running_.clear();
+}
+
+void EventLoop::run() {
+  std::array<epoll_event, 256> events{};
+  stopped_ = false;
+  while (!stopped_) {
+    const int count = epoll_wait(epoll_.number(), events.data(), events.size(), -1);
+    time_ = Clock::now();
+    for (int i = 0; i < count; ++i)
+      static_cast<Watcher*>(events[i].data.ptr)->on_ready(events[i].events);
+    if (std::exchange(rung_, false)) run_tasks();
+  }
+}
+
+Timer::Timer(EventLoop& loop, std::function<void()> on_time)
+    : timer_(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)),
+      on_time_(std::move(on_time)) {
+  if (!timer_) fail_from_errno("make", "a timer");
+  loop.watch(timer_, EPOLLIN, *this);
+}
+
+void Timer::set(TimePoint time) {
+  constexpr int64_t kSecond = 1'000'000'000;
+  const int64_t nanoseconds = std::max<int64_t>(time.time_since_epoch().count(), 1);
+  const itimerspec when{.it_value = {nanoseconds / kSecond, nanoseconds % kSecond}};
+  timerfd_settime(timer_.number(), TFD_TIMER_ABSTIME, &when, nullptr);
+}
+
+void Timer::on_ready(uint32_t /*events*/) {
+  if (take_count(timer_)) on_time_();
+}
+
+}  // namespace tael::net

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "net/socket.h"
+#include "net/stream.h"
+
+namespace tael::net {
+
+// A server's listening sockets, and the threads that share out its connections.
+class Network {
+ public:
+  using StreamFactory = std::function<std::unique_ptr<Stream>(EventLoop&, Transport)>;
+
+  Network(int threads, int64_t max_connections);
+  // Unless drain() has succeeded, nothing may be waiting to post to a connection.
+  ~Network();
+
+  // Takes what listen_on() gives. Connections wait until start().
+  void listen(Descriptor socket, std::optional<TlsContext> tls, StreamFactory factory);
+  void start();
+
+  // Stops accepting, and waits until every connection has finished its work and gone. Returns
+  // false if that takes longer than `patience`.
+  bool drain(Duration patience);
+
+  int64_t connections() const;
+
+ private:
+  class Thread;
+  class Listener;
+
+  void hand_over(Descriptor accepted, const Listener& listener);
+  void count(int change);
+
+  const int64_t max_connections_;
+  mutable std::mutex mutex_;
+  std::condition_variable emptied_;
+  int64_t connections_ = 0;  // Until it is destroyed, a closed one counts too.
+
+  std::vector<std::unique_ptr<Thread>> threads_;
+  std::vector<std::unique_ptr<Listener>> listeners_;  // All on the first thread.
+  size_t next_thread_ = 0;
+};
+
+}  // namespace tael::net
