@@ -1,0 +1,157 @@
+#include "serving/binding.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "engine/runner.h"
+#include "serving/fil.h"
+#include "table/convert.h"
+
+namespace tael::serving {
+namespace {
+
+// `to` with its open extents filled in order by those that `actual` has where `from` is open.
+Shape carry_extents(const Shape& actual, const Shape& from, Shape to) {
+  size_t source = 0;
+  for (size_t axis = 0; axis < to.rank(); ++axis) {
+    if (to[axis] != kAnyExtent) continue;
+    while (from[source] != kAnyExtent) ++source;
+    to[axis] = actual[source++];
+  }
+  return to;
+}
+
+void check_reshape(const TensorSpec& spec) {
+  if (!spec.reshape) return;
+  const auto open_and_fixed = [](const Shape& shape) {
+    int64_t fixed = 1;
+    for (const int64_t extent : shape)
+      fixed = checked_multiply(fixed, extent == kAnyExtent ? 1 : extent);
+    return std::pair(std::ranges::count(shape, kAnyExtent), fixed);
+  };
+  check_model(open_and_fixed(spec.shape) == open_and_fixed(*spec.reshape),
+              "the dims {} and the reshape {} differ in size", format_shape(spec.shape),
+              format_shape(*spec.reshape));
+}
+
+void check_type(const TensorSpec& spec, const Graph& graph, const TensorType& type) {
+  check_reshape(spec);
+  const Shape& shape = spec.reshape ? *spec.reshape : spec.shape;
+  const bool fits = std::ranges::equal(shape, type.dims, [](int64_t extent, const Dim& dim) {
+    return extent == kAnyExtent || !dim.is_constant() || dim.constant() == extent;
+  });
+  check_model(fits && (spec.dtype == type.dtype || (spec.either_float && is_float(spec.dtype))),
+              "the configuration makes it {} {}, but the model has {}. With max_batch_size above "
+              "0, dims leaves out the first axis",
+              dtype_name(spec.dtype), format_shape(shape), graph.describe(type));
+}
+
+template <class From, class To>
+void convert_floats(const TensorView& from, const MutableTensorView& to) {
+  std::ranges::transform(from.values<From>(), to.values<To>().begin(),
+                         [](From value) { return static_cast<To>(value); });
+}
+
+TensorView as_other_float(const TensorView& tensor, DType dtype, Arena& memory) {
+  const MutableTensorView converted = memory.allocate(dtype, tensor.shape);
+  if (dtype == DType::F32)
+    convert_floats<double, float>(tensor, converted);
+  else
+    convert_floats<float, double>(tensor, converted);
+  return converted;
+}
+
+}  // namespace
+
+Binding::Binding(ModelPlan& plan, const Engine& engine, bool either_float)
+    : graph_(engine.graph()), fil_(plan.fil) {
+  Signature& signature = plan.signature;
+  if (fil_) {
+    check_fil_signature(signature, *fil_, graph_);
+    signature.inputs[0].columns = graph_.inputs[0].columns;
+    sources_ = {0};
+  } else {
+    for (const Input& input : graph_.inputs) {
+      const int source = find_tensor(signature.inputs, input.name);
+      check_model(source >= 0, "the model has the input '{}', but the configuration lists only {}",
+                  input.name, list_names(signature.inputs));
+      at_place(fmt::format("the input '{}'", input.name),
+               [&] { match_input(signature.inputs[source], input, either_float); });
+      sources_.push_back(source);
+    }
+    for (int i = 0; i < signature.inputs.size(); ++i) {
+      check_model(std::ranges::count(sources_, i) == 1,
+                  "the configuration lists the input '{}', which the model does not have",
+                  signature.inputs[i].name);
+    }
+    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+      at_place(fmt::format("the output '{}'", graph_.outputs[i].name),
+               [&] { match_output(signature.outputs[i], graph_.outputs[i]); });
+    }
+  }
+  signature_ = signature;
+}
+
+void Binding::match_input(TensorSpec& spec, const Input& input, bool either_float) const {
+  const TensorType& type = graph_.type(input.value);
+  spec.either_float = either_float && is_float(type.dtype);
+  spec.columns = input.columns;
+  check_type(spec, graph_, type);
+  if (spec.padding) {
+    alignas(8) std::byte element[8];
+    check_model(type.dtype != DType::String && store_number(*spec.padding, type.dtype, element),
+                "it cannot be padded with {}", *spec.padding);
+  }
+}
+
+void Binding::match_output(TensorSpec& spec, const Output& output) const {
+  if (spec.labels.empty()) spec.labels = output.labels;
+  check_type(spec, graph_, graph_.type(output.value));
+}
+
+double Binding::padding(size_t engine_input) const {
+  return signature_.inputs[sources_[engine_input]].padding.value_or(0);
+}
+
+void Binding::bind(Request& request) const {
+  request.engine_inputs.clear();
+  for (size_t i = 0; i < sources_.size(); ++i) {
+    const TensorSpec& spec = signature_.inputs[sources_[i]];
+    TensorView input = request.inputs[sources_[i]];
+    if (spec.reshape) input.shape = carry_extents(input.shape, spec.shape, *spec.reshape);
+    const DType dtype = graph_.type(graph_.inputs[i].value).dtype;
+    if (input.dtype != dtype) input = as_other_float(input, dtype, request.memory);
+    request.engine_inputs.push_back(input);
+  }
+  request.symbols.resize(graph_.symbols.size());
+  bind_symbols(graph_, request.engine_inputs, request.symbols);
+
+  request.extents = std::span(request.symbols).subspan(kBatchSymbol + 1);
+  request.length = signature_.max_rows > 0 ? 1 : request.symbols[kBatchSymbol];
+  for (const int64_t extent : request.extents)
+    request.length = checked_multiply(request.length, std::max<int64_t>(extent, 1));
+  constexpr int64_t kMostWork = int64_t{1} << 32;  // Empty tensors can claim any extents.
+  if (checked_multiply(std::max<int64_t>(request.rows, 1), request.length) > kMostWork)
+    fail(ErrorCode::InvalidArgument, "the extents of the inputs multiply to more than 2^32");
+  request.bytes = static_cast<int64_t>(request.memory.bytes_in_use());
+}
+
+void Binding::present(Request& request) const {
+  if (fil_) {
+    request.outputs[0] = present_as_fil(request.outputs[0], *fil_, signature_, request.memory);
+    return;
+  }
+  for (size_t i = 0; i < request.outputs.size(); ++i) {
+    const TensorSpec& spec = signature_.outputs[i];
+    Shape& shape = request.outputs[i].shape;
+    const Shape computed = shape;
+    if (spec.reshape) shape = carry_extents(computed, *spec.reshape, spec.shape);
+    if (!spec.admits(shape) || shape.elements() != computed.elements()) {
+      fail(ErrorCode::InvalidArgument,
+           "the output '{}' came out as {}, which does not fit the configuration's {}", spec.name,
+           format_shape(computed), format_shape(spec.shape));
+    }
+  }
+}
+
+}  // namespace tael::serving

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/engine.h"
+#include "serving/config/plan.h"
+#include "serving/request.h"
+
+namespace tael::serving {
+
+// Joins the tensors that callers see to those of an engine. Immutable.
+class Binding {
+ public:
+  // Throws InvalidModel where the two disagree. Adds to the signature what only the model knows.
+  Binding(ModelPlan& plan, const Engine& engine, bool either_float);
+
+  // Sets the request's engine inputs, its symbols and what the scheduler needs to know.
+  void bind(Request& request) const;
+
+  // Turns the engine's outputs, in the request, into those of the signature.
+  void present(Request& request) const;
+
+  // What lengthens this input of the engine.
+  double padding(size_t engine_input) const;
+
+ private:
+  void match_input(TensorSpec& spec, const Input& input, bool either_float) const;
+  void match_output(TensorSpec& spec, const Output& output) const;
+
+  Graph graph_;
+  Signature signature_;
+  std::vector<int> sources_;  // The signature's input for each of the engine's.
+  std::optional<FilOptions> fil_;
+};
+
+}  // namespace tael::serving

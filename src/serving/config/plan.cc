@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <charconv>
+
+#include "base/file.h"
+#include "serving/config/data_type.h"
+#include "serving/config/model_config.h"
+
+namespace tael::serving {
+namespace {
+
+constexpr int kMostInstances = 1024;
+
+const std::string* find_parameter(const wire::ModelConfig& config, const std::string& key) {
+  const auto found = config.parameters().find(key);
+  return found == config.parameters().end() ? nullptr : &found->second.string_value();
+}
+
+std::optional<bool> bool_parameter(const wire::ModelConfig& config, const std::string& key) {
+  const std::string* text = find_parameter(config, key);
+  if (text == nullptr) return std::nullopt;
+  check_model(*text == "true" || *text == "false",
+              "the parameter '{}' must be \"true\" or \"false\", not \"{}\"", key, *text);
+  return *text == "true";
+}
+
+std::optional<double> number_parameter(const wire::ModelConfig& config, const std::string& key) {
+  const std::string* text = find_parameter(config, key);
+  if (text == nullptr) return std::nullopt;
+  double number = 0;
+  const char* end = text->data() + text->size();
+  const auto parsed = std::from_chars(text->data(), end, number);
+  check_model(parsed.ec == std::errc() && parsed.ptr == end,
+              "the parameter '{}' must be a number, not \"{}\"", key, *text);
+  return number;
+}
+
+Shape shape_of(const google::protobuf::RepeatedField<int64_t>& dims, bool batched) {
+  Shape shape;
+  if (batched) shape.push_back(kAnyExtent);
+  for (const int64_t extent : dims) {
+    check_model(extent >= kAnyExtent, "an extent must be -1 or a size, not {}", extent);
+    shape.push_back(extent);
+  }
+  return shape;
+}
+
+template <class Tensor>
+TensorSpec& add_spec(const Tensor& tensor, bool batched, std::vector<TensorSpec>& specs) {
+  check_model(!tensor.name().empty(), "an input or output has no name");
+  return at_place(tensor.name(), [&]() -> TensorSpec& {
+    check_model(find_tensor(specs, tensor.name()) < 0, "it is listed twice");
+    TensorSpec spec{tensor.name(), from_config_type(tensor.data_type()),
+                    shape_of(tensor.dims(), batched)};
+    if (tensor.has_reshape()) spec.reshape = shape_of(tensor.reshape().shape(), batched);
+    return specs.emplace_back(std::move(spec));
+  });
+}
+
+std::vector<std::string> read_labels(const std::string& folder, const std::string& file) {
+  check_file_name("label_filename", file);
+  const Buffer bytes = read_file(folder + "/" + file);
+  std::string_view text = bytes.text();
+  if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+  std::vector<std::string> labels;
+  while (!text.empty()) {
+    std::string_view line = text.substr(0, text.find('\n'));
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    labels.emplace_back(line);
+  }
+  return labels;
+}
+
+Signature signature_of(const wire::ModelConfig& config, const std::string& folder) {
+  Signature signature{.max_rows = config.max_batch_size()};
+  const bool batched = signature.max_rows > 0;
+  for (const wire::ModelInput& input : config.input())
+    add_spec(input, batched, signature.inputs).padding =
+        number_parameter(config, "pad:" + input.name());
+  for (const wire::ModelOutput& output : config.output()) {
+    TensorSpec& spec = add_spec(output, batched, signature.outputs);
+    if (!output.label_filename().empty())
+      spec.labels = read_labels(folder, output.label_filename());
+  }
+  for (const auto& [key, value] : config.parameters()) {
+    check_model(!key.starts_with("pad:") || find_tensor(signature.inputs, key.substr(4)) >= 0,
+                "the parameter '{}' names no input: the inputs are {}", key,
+                list_names(signature.inputs));
+  }
+  return signature;
+}
+
+// Padding is for all the inputs that vary in length, or for none.
+bool pads(const Signature& signature) {
+  const auto padded = [](const TensorSpec& spec) { return spec.padding.has_value(); };
+  if (std::ranges::none_of(signature.inputs, padded)) return false;
+  check_model(signature.max_rows > 0, "padding needs a max_batch_size above 0");
+  for (const TensorSpec& spec : signature.inputs) {
+    check_model(padded(spec) || std::ranges::count(spec.shape, kAnyExtent) == 1,
+                "the input '{0}' varies in length too, so it needs the parameter 'pad:{0}'",
+                spec.name);
+  }
+  return true;
+}
+
+Duration microseconds(uint64_t count) { return from_seconds(1e-6 * count); }
+
+QueuePolicy queue_policy_of(const wire::QueuePolicy& policy) {
+  return {.delay_on_timeout = policy.timeout_action() == wire::QueuePolicy::DELAY,
+          .timeout = microseconds(policy.default_timeout_microseconds()),
+          .allow_override = policy.allow_timeout_override(),
+          .max_size = policy.max_queue_size()};
+}
+
+BatchPolicy batching_of(const wire::ModelConfig& config) {
+  const wire::DynamicBatching& given = config.dynamic_batching();
+  BatchPolicy policy{
+      .max_rows = std::max(config.max_batch_size(), 1),
+      .preferred_rows = {given.preferred_batch_size().begin(), given.preferred_batch_size().end()},
+      .max_delay = microseconds(given.max_queue_delay_microseconds()),
+      .levels = given.priority_levels(),
+      .default_level = given.priority_levels() > 0 ? given.default_priority_level() : 0,
+      .default_queue = queue_policy_of(given.default_queue_policy())};
+  if (config.has_dynamic_batching() && config.max_batch_size() > 0) {
+    const bool tuned = !policy.preferred_rows.empty() || policy.max_delay > Duration::zero();
+    policy.merging = tuned ? BatchPolicy::Merging::Fixed : BatchPolicy::Merging::Adaptive;
+  }
+  std::ranges::sort(policy.preferred_rows);
+  for (const int64_t rows : policy.preferred_rows) {
+    check_model(rows >= 1 && rows <= config.max_batch_size(),
+                "preferred_batch_size must be from 1 to max_batch_size ({}), not {}",
+                config.max_batch_size(), rows);
+  }
+  const auto check_level = [&](std::string_view setting, uint64_t level) {
+    check_model(level >= 1 && level <= policy.levels,
+                "{} must be from 1 to priority_levels ({}), not {}", setting, policy.levels, level);
+  };
+  if (policy.levels > 0) check_level("default_priority_level", policy.default_level);
+  for (const auto& [level, queue] : given.priority_queue_policy()) {
+    check_level("a key of priority_queue_policy", level);
+    policy.queues[level] = queue_policy_of(queue);
+  }
+  return policy;
+}
+
+Warmup warmup_of(const wire::Warmup& given) {
+  Warmup warmup{given.name(), std::max(given.batch_size(), 1U), std::max(given.count(), 1U)};
+  for (const auto& [name, input] : given.inputs()) {
+    if (input.has_input_data_file()) check_file_name("input_data_file", input.input_data_file());
+    warmup.inputs[name] = {from_config_type(input.data_type()), shape_of(input.dims(), false),
+                           input.random_data(), input.input_data_file()};
+  }
+  return warmup;
+}
+
+EnsembleStep step_of(const wire::Ensembling::Step& given) {
+  EnsembleStep step{.model = given.model_name(),
+                    .inputs = {given.input_map().begin(), given.input_map().end()},
+                    .outputs = {given.output_map().begin(), given.output_map().end()}};
+  if (given.model_version() > 0) step.version = given.model_version();
+  return step;
+}
+
+FilOptions fil_options_of(const wire::ModelConfig& config) {
+  std::optional<bool> classifier = bool_parameter(config, "output_class");
+  if (!classifier) classifier = bool_parameter(config, "is_classifier");
+  check_model(classifier.has_value(), "the fil backend needs the parameter 'is_classifier'");
+  return {.classifier = *classifier,
+          .probabilities = bool_parameter(config, "predict_proba").value_or(false),
+          .threshold = static_cast<float>(number_parameter(config, "threshold").value_or(0.5))};
+}
+
+}  // namespace
+
+std::vector<InstanceGroup> ModelConfig::instance_groups() const {
+  const wire::ModelConfig& config = *message_;
+  std::vector<InstanceGroup> groups;
+  for (const wire::InstanceGroup& given : config.instance_group()) {
+    check_model(given.count() >= 0 && given.count() <= kMostInstances,
+                "instance_group.count must be from 1 to {}, not {}", kMostInstances, given.count());
+    InstanceGroup group{.count = std::max(given.count(), 1),
+                        .gpus = {given.gpus().begin(), given.gpus().end()}};
+    if (given.kind() == wire::InstanceGroup::KIND_GPU) group.kind = InstanceGroup::Kind::Gpu;
+    if (given.kind() == wire::InstanceGroup::KIND_CPU) group.kind = InstanceGroup::Kind::Cpu;
+    check_model(group.kind != InstanceGroup::Kind::Cpu || group.gpus.empty(),
+                "an instance_group of KIND_CPU cannot list gpus");
+    check_model(std::ranges::all_of(group.gpus, [](int gpu) { return gpu >= 0; }),
+                "instance_group.gpus must not be negative");
+    if (!given.passive()) groups.push_back(std::move(group));
+  }
+  check_model(!groups.empty() || config.instance_group_size() == 0,
+              "every instance_group is passive, so nothing would serve requests");
+  return groups;
+}
+
+ModelPlan ModelConfig::plan(const std::string& folder) const {
+  const wire::ModelConfig& config = *message_;
+  check_model(config.output_size() > 0, "the configuration lists no output");
+  ModelPlan plan{signature_of(config, folder), batching_of(config)};
+  plan.batching.pads = pads(plan.signature);
+  plan.batching.any_timeout_counts =
+      kind() == Kind::Plain && !config.dynamic_batching().has_default_queue_policy();
+  for (const wire::Warmup& warmup : config.model_warmup())
+    plan.warmups.push_back(at_place("model_warmup", [&] { return warmup_of(warmup); }));
+  for (const auto& step : config.ensemble_scheduling().step()) plan.steps.push_back(step_of(step));
+  if (kind() == Kind::Fil) plan.fil = fil_options_of(config);
+  if (const std::string* limit = find_parameter(config, "memory_limit"))
+    plan.memory_limit = at_place("memory_limit", [&] { return parse_byte_count(*limit); });
+  return plan;
+}
+
+}  // namespace tael::serving

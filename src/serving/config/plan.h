@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "serving/config/signature.h"
+#include "serving/scheduler/policy.h"
+
+namespace tael::serving {
+
+struct InstanceGroup {
+  enum class Kind { Auto, Gpu, Cpu };
+
+  Kind kind = Kind::Auto;
+  int count = 1;          // On each of its GPUs.
+  std::vector<int> gpus;  // Empty for all.
+};
+
+// A made-up request that must succeed before a model is ready.
+struct Warmup {
+  struct Input {
+    DType dtype = DType::F32;
+    Shape shape;  // Of one row.
+    bool random = false;
+    std::string file;  // In the model's warmup folder.
+  };
+
+  std::string name;
+  int64_t rows = 1;
+  int64_t count = 1;
+  std::map<std::string, Input> inputs;
+};
+
+struct EnsembleStep {
+  std::string model;
+  std::optional<int64_t> version;  // Empty for the latest.
+  // From the member's names to the pipeline's.
+  std::map<std::string, std::string> inputs;
+  std::map<std::string, std::string> outputs;
+};
+
+// How Triton's FIL backend presents a forest's scores.
+struct FilOptions {
+  bool classifier = false;
+  bool probabilities = false;
+  float threshold = 0.5F;
+};
+
+// A model's configuration, checked and in plain types.
+struct ModelPlan {
+  Signature signature;
+  BatchPolicy batching;
+  std::vector<Warmup> warmups;
+  std::vector<EnsembleStep> steps;
+  std::optional<FilOptions> fil;
+  std::optional<int64_t> memory_limit;
+};
+
+}  // namespace tael::serving

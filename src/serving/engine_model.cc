@@ -1,0 +1,222 @@
+#include "serving/engine_model.h"
+
+#include <algorithm>
+
+#include <pthread.h>
+#include <sys/prctl.h>
+
+#include "serving/telemetry/log.h"
+#include "serving/telemetry/nvtx.h"
+#include "serving/warmup.h"
+
+namespace tael::serving {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t kMostRowsMeasured = 4096;
+constexpr Duration kLongestMeasured = 2ms;
+
+BatchPolicy policy_for(const ModelPlan& plan, const Engine& engine, const MemoryLimit& limit) {
+  BatchPolicy policy = plan.batching;
+  if (!engine.batches_rows()) policy.merging = BatchPolicy::Merging::Never;
+  policy.max_work = limit.most_work();
+  return policy;
+}
+
+std::vector<int> tiers_of(const std::vector<WorkerPlan>& workers) {
+  std::vector<int> tiers(workers.size());
+  std::ranges::transform(workers, tiers.begin(), &WorkerPlan::tier);
+  return tiers;
+}
+
+void pin_this_thread(const std::vector<int>& cores) {
+  if (cores.empty()) return;
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  for (const int core : cores) CPU_SET(core, &set);
+  if (pthread_setaffinity_np(pthread_self(), sizeof set, &set) != 0)
+    log(LogLevel::Warning, "a reserved worker could not be pinned to its cores");
+}
+
+}  // namespace
+
+EngineModel::EngineModel(Identity identity, const ModelPlan& plan, Binding binding,
+                         const std::vector<WorkerPlan>& workers, const Tenancy& tenancy,
+                         const std::string& folder)
+    : Model(std::move(identity), plan.signature),
+      tenancy_(tenancy),
+      binding_(std::move(binding)),
+      memory_limit_(plan.memory_limit, workers),
+      scheduler_(policy_for(plan, *workers[0].engines[0], memory_limit_), tenancy,
+                 tiers_of(workers), workers[0].engines.size()),
+      wakes_(tenancy.tiers.size() + 1) {
+  for (const WorkerPlan& given : workers) {
+    Worker& worker = workers_.emplace_back(given.tier);
+    for (const auto& engine : given.engines)
+      worker.runners.emplace_back(engine, given.threads, binding_);
+  }
+  for (const Engine* engine : distinct_engines(workers))
+    memory_.push_back({engine->device(), weight_bytes(*engine)});
+  const auto leads_with_cpu = [](const WorkerPlan& worker) {
+    return worker.engines[0]->device().kind != Device::Kind::Cuda;
+  };
+  if (std::ranges::all_of(workers, leads_with_cpu)) engine_for_callers_ = workers[0].engines[0];
+
+  for (const Warmup& warmup : plan.warmups)
+    at_place(fmt::format("model_warmup '{}'", warmup.name), [&] { warm_up(warmup, folder); });
+  measure_costs(policy_for(plan, *workers[0].engines[0], memory_limit_));
+  note_loaded();
+  try {
+    for (int i = 0; i < workers_.size(); ++i)
+      workers_[i].thread = std::thread([this, i] { work(i); });
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+EngineModel::~EngineModel() { stop(); }
+
+void EngineModel::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+    for (std::condition_variable& wake : wakes_) wake.notify_all();
+  }
+  for (Worker& worker : workers_) {
+    if (worker.thread.joinable()) worker.thread.join();
+  }
+}
+
+void EngineModel::warm_up(const Warmup& warmup, const std::string& folder) {
+  for (Worker& worker : workers_) {
+    for (BatchRunner& runner : worker.runners) {
+      for (int64_t i = 0; i < warmup.count; ++i) {
+        Request request;
+        fill_from_warmup(warmup, signature(), folder, request);
+        check_inputs(request);
+        binding_.bind(request);
+        memory_limit_.check(request);
+        Ticket* const ticket = &request;
+        runner.run({&ticket, 1}, Clock::now());
+        check_model(request.status.ok(), "{}", request.status.message);
+      }
+    }
+  }
+}
+
+// Runs zeros, so that the first requests find warm workers and a scheduler that knows the costs. A
+// model that takes no such input is measured by its first requests instead.
+void EngineModel::measure_costs(const BatchPolicy& policy) {
+  const auto run_zeros = [&](BatchRunner& runner, int64_t rows, int device) {
+    Request request;
+    const Status made = attempt([&] {
+      fill_with_zeros(signature(), rows, request);
+      check_inputs(request);
+      binding_.bind(request);
+    });
+    Ticket* const ticket = &request;
+    if (!made.ok() || !runner.run({&ticket, 1}, Clock::now())) return Duration::max();
+    if (request.times.total() > 50 * kLongestMeasured) return request.times.total();
+    runner.run({&ticket, 1}, Clock::now());  // The first run allocates.
+    scheduler_.observe(device, request.work(), request.times.total());
+    return request.times.total();
+  };
+  const bool merges = policy.merging != BatchPolicy::Merging::Never;
+  const int64_t most_rows = std::min({policy.max_rows, policy.max_work, kMostRowsMeasured});
+  for (int device = 0; device < workers_[0].runners.size(); ++device) {
+    for (Worker& worker : workers_) run_zeros(worker.runners[device], 1, device);
+    for (int64_t rows = 2; merges && rows <= most_rows; rows *= 2) {
+      if (run_zeros(workers_[0].runners[device], rows, device) > kLongestMeasured) break;
+    }
+  }
+}
+
+int64_t EngineModel::queued() const {
+  const std::lock_guard lock(mutex_);
+  return scheduler_.queued();
+}
+
+void EngineModel::hurry() {
+  const std::lock_guard lock(mutex_);
+  scheduler_.hurry();
+  for (std::condition_variable& wake : wakes_) wake.notify_all();
+}
+
+bool EngineModel::start(Request& request, bool may_run_here) {
+  binding_.bind(request);
+  memory_limit_.check(request);
+  std::unique_lock lock(mutex_);
+  switch (scheduler_.admit(request, request.submitted, may_run_here && engine_for_callers_)) {
+    case Scheduler::Admission::Refused: return true;
+    case Scheduler::Admission::RunHere: run_here(request, lock); return true;
+    case Scheduler::Admission::Queued: break;
+  }
+  const int tier = tenancy_.tenants[request.terms.tenant].tier;
+  lock.unlock();  // Or the worker would wake only to wait for the lock.
+  wake_of(tier).notify_one();
+  wake_of(kAnyTier).notify_one();
+  return false;
+}
+
+void EngineModel::run_here(Request& request, std::unique_lock<std::mutex>& lock) {
+  std::unique_ptr<BatchRunner> runner;
+  if (!runners_for_callers_.empty()) {
+    runner = std::move(runners_for_callers_.back());
+    runners_for_callers_.pop_back();
+  }
+  lock.unlock();
+  const bool is_new = runner == nullptr;
+  if (is_new) runner = std::make_unique<BatchRunner>(engine_for_callers_, 1, binding_);
+  Ticket* const ticket = &request;
+  const bool ran = run(*runner, {&ticket, 1}, request.submitted);
+  lock.lock();
+  if (ran && !is_new) scheduler_.observe(0, request.work(), request.times.total());
+  runners_for_callers_.push_back(std::move(runner));
+}
+
+bool EngineModel::run(BatchRunner& runner, std::span<Ticket* const> requests, TimePoint now) {
+  const NvtxRange range(name().c_str());
+  if (!runner.run(requests, now)) return false;
+  int64_t rows = 0;
+  for (const Ticket* request : requests) rows += request->rows;
+  stats()->record_batch(rows, static_cast<const Request*>(requests[0])->times);
+  return true;
+}
+
+void EngineModel::work(int index) {
+  Worker& worker = workers_[index];
+  pthread_setname_np(pthread_self(), "tael-worker");
+  prctl(PR_SET_TIMERSLACK, 1000);  // Batching windows may be shorter than the default, 50 µs.
+  if (worker.tier != kAnyTier) pin_this_thread(tenancy_.tiers[worker.tier].cores);
+  std::condition_variable& wake = wake_of(worker.tier);
+
+  Batch batch;
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    const TimePoint now = Clock::now();
+    scheduler_.next(index, now, batch);
+    if (batch.tickets.empty() && batch.dropped.empty()) {
+      if (batch.wake_at == kNever)
+        wake.wait(lock);
+      else
+        wake.wait_until(lock, batch.wake_at);
+      continue;
+    }
+    if (scheduler_.queued() > 0) {  // Another worker takes over the rest, and its timers.
+      wake.notify_one();
+      if (worker.tier != kAnyTier) wake_of(kAnyTier).notify_one();
+    }
+    lock.unlock();
+    for (Ticket* ticket : batch.dropped) finish(*static_cast<Request*>(ticket));
+    const bool ran =
+        !batch.tickets.empty() && run(worker.runners[batch.device], batch.tickets, now);
+    const Duration cost = ran ? static_cast<Request*>(batch.tickets[0])->times.total() : 0ns;
+    for (Ticket* ticket : batch.tickets) finish(*static_cast<Request*>(ticket));
+    lock.lock();
+    if (ran) scheduler_.observe(batch.device, batch.work, cost);
+  }
+}
+
+}  // namespace tael::serving

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "serving/batch_runner.h"
+#include "serving/memory_limit.h"
+#include "serving/model.h"
+#include "serving/scheduler/scheduler.h"
+
+namespace tael::serving {
+
+// A model that engines run: its scheduler, and the threads that do what the scheduler says.
+class EngineModel final : public Model {
+ public:
+  // Warms every worker up before it returns. Warm-up files are looked for under `folder`.
+  EngineModel(Identity identity, const ModelPlan& plan, Binding binding,
+              const std::vector<WorkerPlan>& workers, const Tenancy& tenancy,
+              const std::string& folder);
+  ~EngineModel() override;
+
+  int64_t queued() const override;
+  std::vector<Memory> memory() const override { return memory_; }
+  void hurry() override;
+
+ private:
+  struct Worker {
+    int tier = kAnyTier;
+    std::deque<BatchRunner> runners;  // By device.
+    std::thread thread;
+  };
+
+  bool start(Request& request, bool may_run_here) override;
+  void run_here(Request& request, std::unique_lock<std::mutex>& lock);
+  bool run(BatchRunner& runner, std::span<Ticket* const> requests, TimePoint now);
+  void work(int index);
+  std::condition_variable& wake_of(int tier) { return wakes_[tier + 1]; }
+
+  void warm_up(const Warmup& warmup, const std::string& folder);
+  void measure_costs(const BatchPolicy& policy);
+  void stop();
+
+  const Tenancy& tenancy_;
+  const Binding binding_;
+  const MemoryLimit memory_limit_;
+  std::vector<Memory> memory_;
+  std::shared_ptr<const Engine> engine_for_callers_;  // Null unless callers may run it.
+  std::deque<Worker> workers_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  Scheduler scheduler_;
+  std::vector<std::unique_ptr<BatchRunner>> runners_for_callers_;  // Those not in use.
+  std::deque<std::condition_variable> wakes_;  // For the shared workers, then for each tier's.
+  bool stopping_ = false;
+};
+
+}  // namespace tael::serving

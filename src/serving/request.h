@@ -1,0 +1,47 @@
+#pragma once
+
+#include <vector>
+
+#include "serving/arena.h"
+#include "serving/scheduler/ticket.h"
+#include "serving/telemetry/model_stats.h"
+
+namespace tael::serving {
+
+// One call to a model. Its owner fills `inputs` and `terms`, submits it, and leaves it alone until
+// it is done, but for `cancelled`. It may then be cleared and used again.
+class Request : public Ticket {
+ public:
+  Request() = default;
+  virtual ~Request() = default;
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
+
+  // Called once, on any thread, for a request that Model::submit did not finish at once.
+  virtual void on_done() {}
+
+  void clear() {
+    terms = {};
+    status = {};
+    cancelled.store(false, std::memory_order_relaxed);
+    inputs.clear();
+    outputs.clear();
+    memory.clear();
+    times = {};
+  }
+
+  Arena memory;
+  std::vector<TensorView> inputs;   // In the order of the model's signature.
+  std::vector<TensorView> outputs;  // Likewise, in `memory`, if the status is Ok.
+
+  TimePoint submitted;
+  TimePoint started;
+  TimePoint ended;
+  ComputeTimes times;
+
+  // For the model's own use.
+  std::vector<TensorView> engine_inputs;
+  std::vector<int64_t> symbols;
+};
+
+}  // namespace tael::serving

@@ -1,0 +1,1 @@
+tael_layer(scheduler USES tael_base)
