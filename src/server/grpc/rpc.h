@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/protocol/infer_call.h"
+
+namespace tael::server::grpc {
+
+// One message of a call, and its reply, as a method's handler sees them. A handler may throw to
+// fail the call. It is an InferCall for the methods that need one.
+class Rpc : public InferCall {
+ public:
+  using Step = std::function<void(Rpc&)>;
+
+  explicit Rpc(Service& its_service) : InferCall(its_service), service(its_service) {}
+
+  Service& service;
+  Caller caller;
+
+  // These two last until the handler returns.
+  const net::Headers* headers = nullptr;
+  std::string_view request;
+
+  std::string reply;
+  Status outcome;
+
+  // A handler that sets this has arranged for on_done() to be called. It then runs, on the
+  // connection's thread, to finish the reply.
+  Step next_step;
+};
+
+struct Method {
+  std::string_view path;
+  Right right;
+  void (*handle)(Rpc&);
+  bool streams = false;  // It takes any number of messages, and answers each.
+};
+
+// Each is defined in the file of its name.
+std::span<const Method> inference_methods();
+std::span<const Method> management_methods();
+
+template <class Request>
+Request parse_request(std::string_view bytes) {
+  Request request;
+  if (!request.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
+    fail(ErrorCode::InvalidArgument, "the message is not what this method takes");
+  return request;
+}
+
+}  // namespace tael::server::grpc

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "net/http_parser.h"
+#include "server/protocol/infer_call.h"
+#include "serving/json/json_document.h"
+#include "serving/json/json_writer.h"
+
+namespace tael::server::http {
+
+using serving::JsonValue;
+using serving::JsonWriter;
+
+// Exactly this, with no charset: KServe's client compares the whole value.
+constexpr std::string_view kJsonType = "application/json";
+
+struct Reply {
+  int status = 200;
+  std::string_view content_type = kJsonType;
+  std::string headers;  // Whole lines, with their endings.
+  std::string body;
+};
+
+// What stood for the placeholders of a route, decoded.
+struct PathParameters {
+  std::string model;
+  std::string version;
+  std::string name;
+};
+
+// A request and its reply, as a route's handler sees them. A handler may throw to fail.
+class Exchange {
+ public:
+  using Step = std::function<void(Exchange&)>;
+
+  Exchange(Service& its_service, net::HttpMessage& its_request, std::function<void()> wake)
+      : service(its_service), request(its_request), call_(its_service, std::move(wake)) {}
+
+  // Valid until the handler returns.
+  const JsonValue& parse_json(std::string_view text);
+  JsonWriter json_reply() { return JsonWriter(reply.body); }
+
+  // Replaces the reply with an error, unless the status is Ok.
+  void fail(const Status& status);
+
+  // Runs an inference. `decode` fills the call now, and returns what is to write the reply.
+  using Encoder = void (*)(const InferCall& call, Reply& reply);
+  void infer(FunctionRef<Encoder(InferCall&)> decode);
+
+  // Holds the reply back until the result is called, once and on any thread.
+  std::function<void(Status)> wait_for_status();
+
+  // The rest is for the connection.
+
+  // Runs a handler, or what a waiting one has left to do. Returns false if the reply has to wait.
+  bool run(const Step& step);
+  bool resume() { return run(std::exchange(next_step_, nullptr)); }
+  void cancel() { call_.cancelled = true; }
+  void clear();
+
+  Service& service;
+  net::HttpMessage& request;
+  Caller caller;
+  PathParameters path;
+  Reply reply;
+
+ private:
+  struct Call final : InferCall {
+    Call(Service& its_service, std::function<void()> its_wake)
+        : InferCall(its_service), wake(std::move(its_wake)) {}
+    void on_done() override { wake(); }
+
+    std::function<void()> wake;
+  };
+
+  void conclude(Encoder encode);
+
+  Call call_;
+  Step next_step_;
+  Status awaited_;
+};
+
+}  // namespace tael::server::http

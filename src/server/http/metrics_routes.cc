@@ -1,0 +1,20 @@
+#include "server/http/routes.h"
+#include "server/protocol/metrics.h"
+
+namespace tael::server::http {
+namespace {
+
+void scrape(Exchange& exchange) {
+  exchange.reply.content_type = "text/plain; version=0.0.4; charset=utf-8";
+  exchange.reply.body = render_metrics(exchange.service);
+}
+
+constexpr Route kRoutes[] = {
+    {"GET", "/metrics", Right::Read, scrape, "Metrics, in Prometheus's text format"},
+};
+
+}  // namespace
+
+std::span<const Route> metrics_routes() { return kRoutes; }
+
+}  // namespace tael::server::http

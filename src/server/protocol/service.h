@@ -1,0 +1,51 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "server/protocol/access.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/shared_memory.h"
+#include "server/protocol/tracer.h"
+#include "serving/repository/repository.h"
+#include "serving/tenant_accounts.h"
+
+namespace tael::server {
+
+struct ServiceOptions {
+  serving::RepositoryOptions repository;
+  Access access;
+  Limits limits;
+  TraceOptions tracing;
+  bool strict_readiness = true;  // Ready only while no model has failed to load.
+};
+
+// All that the protocols serve. Safe to share among threads.
+struct Service {
+  // Returns when the start-up models are ready.
+  Service(ServiceOptions options, BackendFactory backends);
+
+  // An empty version means the highest. Throws as Catalog::find does.
+  std::shared_ptr<serving::Model> find_model(std::string_view name, std::string_view version) const;
+
+  bool is_ready() const;
+  bool is_ready(std::string_view model, std::string_view version) const;
+
+  // Says that it is no longer ready, and lets no batch wait.
+  void begin_draining();
+
+  const Access access;
+  const Limits limits;
+  const bool strict_readiness;
+  UploadBudget uploads;
+  serving::TenantAccounts accounts;
+  SharedMemory shared_memory;
+  Tracer tracer;
+  serving::Repository repository;
+  std::function<int64_t()> count_connections = [] { return 0; };
+  std::atomic<bool> draining = false;
+};
+
+}  // namespace tael::server

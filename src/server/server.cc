@@ -1,0 +1,129 @@
+#include "server/server.h"
+
+#include <csignal>
+#include <cstdlib>
+
+#include <semaphore.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "base/version.h"
+#include "server/grpc/connection.h"
+#include "server/http/connection.h"
+#include "serving/telemetry/log.h"
+
+namespace tael::server {
+namespace {
+
+using serving::LogLevel;
+
+struct Port {
+  const char* protocol;
+  const Endpoint& endpoint;
+  const char* alpn;
+  net::Network::StreamFactory (*serve)(Service&);
+
+  std::optional<net::TlsContext> tls;
+  net::Descriptor socket;
+};
+
+void prepare_process() {
+  // A core dump would hold requests. The second call also stops one that is piped to a program.
+  const rlimit none{0, 0};
+  setrlimit(RLIMIT_CORE, &none);
+  prctl(PR_SET_DUMPABLE, 0);
+
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+// The handler leaves the next signal to end the process, as one does while the models load.
+class StopSignal {
+ public:
+  StopSignal() {
+    sem_init(&arrived_, 0, 0);
+    std::signal(SIGTERM, on_signal);
+    std::signal(SIGINT, on_signal);
+  }
+
+  void wait() {
+    while (sem_wait(&arrived_) != 0) {
+    }
+  }
+
+ private:
+  static void on_signal(int /*number*/) {
+    std::signal(SIGTERM, SIG_DFL);
+    std::signal(SIGINT, SIG_DFL);
+    sem_post(&arrived_);
+  }
+
+  static inline sem_t arrived_;
+};
+
+void take(Port& port) {
+  const Endpoint& endpoint = port.endpoint;
+  if (!endpoint.enabled) return;
+  if (!endpoint.tls.certificate.empty())
+    port.tls = net::TlsContext::for_server(endpoint.tls, port.alpn);
+  const net::Address address = net::Address::resolve(endpoint.host, endpoint.port);
+  try {
+    port.socket = net::listen_on(address);
+  } catch (const Error& error) {
+    const std::string problem =
+        fmt::format("{}. --{}-port names another port", error.what(), port.protocol);
+    if (!endpoint.optional) throw Error(error.code(), problem);
+    log(LogLevel::Warning, "not serving", {{"protocol", port.protocol}, {"reason", problem}});
+  }
+}
+
+void announce(const Port& port, const Service& service) {
+  const net::Address address = net::Address::local_end_of(port.socket);
+  log(LogLevel::Info, "listening",
+      {{"protocol", port.protocol}, {"address", address.text()}, {"tls", port.tls ? "on" : "off"}});
+  if (address.is_loopback() || !port.endpoint.tls.authority.empty()) return;
+  if (service.access.keys.empty()) {
+    log(LogLevel::Warning, "anyone who can reach this port may use it: see docs/security.md",
+        {{"protocol", port.protocol}});
+  } else if (!port.tls) {
+    log(LogLevel::Warning, "API keys cross the network unencrypted", {{"protocol", port.protocol}});
+  }
+}
+
+}  // namespace
+
+void serve(ServerOptions options, BackendFactory backends) {
+  prepare_process();
+  // The ports come first, so that one that is taken is reported before a long load.
+  Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
+                  {"grpc", options.grpc, "h2", grpc::serve},
+                  {"metrics", options.metrics, "http/1.1", http::serve_metrics}};
+  for (Port& port : ports) take(port);
+
+  Service service(std::move(options.service), std::move(backends));
+  net::Network network(options.network_threads, service.limits.connections);
+  service.count_connections = [&] { return network.connections(); };
+  StopSignal stop;
+  for (Port& port : ports) {
+    if (!port.socket) continue;
+    announce(port, service);
+    network.listen(std::move(port.socket), port.tls, port.serve(service));
+  }
+  network.start();
+  log(LogLevel::Info, "serving", {{"version", std::string(version())}});
+
+  stop.wait();
+  log(LogLevel::Info, "draining");
+  service.begin_draining();
+  if (!network.drain(options.drain_time)) {
+    log(LogLevel::Error, "stopping with requests unanswered, as --exit-timeout-secs has passed");
+    std::_Exit(EXIT_FAILURE);
+  }
+  log(LogLevel::Info, "stopped");
+}
+
+}  // namespace tael::server

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "net/transport.h"
+#include "server/protocol/service.h"
+
+namespace tael::server {
+
+struct Endpoint {
+  std::string host = "127.0.0.1";
+  int port = 0;  // Zero takes a free one.
+  bool enabled = true;
+  bool optional = false;  // Go on without it if its port is taken.
+  net::TlsFiles tls;
+};
+
+struct ServerOptions {
+  ServiceOptions service;
+  Endpoint http{.port = 8000};
+  Endpoint grpc{.port = 8001};
+  Endpoint metrics{.port = 8002};
+  int network_threads = 1;
+  Duration drain_time = std::chrono::seconds(30);
+};
+
+// Serves until SIGTERM or SIGINT, finishes the requests that it has taken, and returns. If that
+// takes too long, or on a second signal, it ends the process.
+void serve(ServerOptions options, BackendFactory backends);
+
+}  // namespace tael::server
