@@ -10,8 +10,10 @@ namespace tael::cli {
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
 std::unique_ptr<Command> make_inspect_command();
+std::unique_ptr<Command> make_load_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_score_command();
+std::unique_ptr<Command> make_serve_command();
 std::unique_ptr<Command> make_verify_command();
 
 }  // namespace tael::cli

@@ -17,6 +17,8 @@ constexpr CommandEntry kCommands[] = {
     {"run", "Run a model on tensors in .npy files", make_run_command},
     {"build", "Turn a model into an engine file, which loads at once", make_build_command},
     {"bench", "Measure a model's latency and throughput", make_bench_command},
+    {"serve", "Serve models over HTTP and gRPC", make_serve_command},
+    {"load", "Put a server under load, and measure its latency", make_load_command},
 };
 
 // The one place where an exception becomes a message and an exit status.

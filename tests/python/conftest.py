@@ -53,3 +53,12 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"the reference data is not at {folder}; TAEL_SHARED names another place")
     return folder
+
+
+@pytest.fixture
+def serve(tael):
+    """Starts servers that last for one test: serve(path, "--flag")."""
+    from servers import Servers
+
+    with Servers(tael.path) as servers:
+        yield servers

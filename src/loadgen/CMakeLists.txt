@@ -1,0 +1,1 @@
+tael_layer(loadgen USES tael_net tael_table PRIVATE tael_serving)

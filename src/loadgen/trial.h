@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <span>
+#include <string>
+
+#include "loadgen/latencies.h"
+#include "loadgen/target.h"
+
+namespace tael::loadgen {
+
+struct Load {
+  // Requests a second, whatever the server does. With zero, each connection sends its next request
+  // when the last is answered.
+  double rate = 0;
+  int64_t burst = 1;     // Requests that are due together.
+  bool poisson = false;  // The gaps are random rather than even.
+  Duration length = std::chrono::seconds(10);
+  int connections = 1;              // At most. They are opened as they are needed.
+  Duration goal = Duration::max();  // Answers within it are counted.
+};
+
+struct Outcome {
+  int64_t requests = 0;
+  std::map<std::string, int64_t> failures;  // By HTTP status, or by what went wrong.
+  int64_t within_goal = 0;
+  Duration elapsed{};
+  // Of those answered with 200, from when each was due. A request that had to wait for a connection
+  // or for this program is charged the wait.
+  Latencies latencies;
+
+  double answered_each_second() const { return latencies.count() / to_seconds(elapsed); }
+};
+
+// Goes round the requests on this thread, and returns when every one that fell due has ended.
+Outcome run_trial(const Target& target, std::span<const std::string> requests, const Load& load);
+
+}  // namespace tael::loadgen
