@@ -156,6 +156,14 @@ def test_each_operator(tael, cases, device, tmp_path):
 
 @pytest.mark.long
 def test_functions_written_out_as_other_operators(tael, cases, tmp_path):
-    expanded = [case for case in cases if "_expanded" in case.name]
+    # Only those of operators that Tael has. Their float16 answers were rounded at every step.
+    accepted = {case.name for case in cases if not any(fnmatchcase(case.name, p) for p in REFUSED)}
+    expanded = [
+        case
+        for case in cases
+        if "_expanded" in case.name
+        and case.name.partition("_expanded")[0] in accepted
+        and not re.search("fp16|bf16", case.name)
+    ]
     _, passed = check_all(tael, expanded, "cpu", tmp_path)
     assert {"Shape", "Slice", "Reshape"} <= passed

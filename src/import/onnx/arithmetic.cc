@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "import/onnx/norm_patterns.h"
 #include "import/onnx/operators.h"
 
 namespace tael::onnx {
@@ -22,6 +23,7 @@ Operand chain(const Layer& layer) {
 
 template <ScalarOp op>
 Operand binary(const Layer& layer) {
+  if (const auto norm = as_layer_norm(op, layer.input(0), layer.input(1))) return *norm;
   return map(layer.input(0), layer.input(1), [](Expr a, Expr b) { return Expr::apply(op, a, b); });
 }
 

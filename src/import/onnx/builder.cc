@@ -7,6 +7,7 @@
 #include "import/onnx/extents.h"
 #include "import/onnx/tensors.h"
 #include "ops/fold.h"
+#include "ops/map.h"
 #include "ops/range.h"
 
 namespace tael::onnx {
@@ -53,6 +54,12 @@ Operand Builder::adopt(ValueId value) {
   adopted_ = graph_.nodes.size();
   for (const ValueId output : node.outputs) producers_[output] = adopted_ - 1;
   symbolic_.follow(node);
+  // Such as arange(length) >= 0.
+  if (const auto ramp = node.op == kMap.name ? symbolic_.ramp(value) : std::nullopt;
+      ramp && ramp->offset.is_constant() && ramp->strides == Dims(ramp->strides.size())) {
+    const TensorType type = graph_.type(value);
+    return expand(cast(reshape(extents({ramp->offset}), {}), type.dtype), type.dims);
+  }
   const std::optional<Dims> elements = symbolic_.elements(value);
   return elements && !restating_ ? restate(value, *elements) : Operand(*this, value);
 }

@@ -41,12 +41,21 @@ std::optional<Operand> gather_as_slice(Operand table, Operand indices, int axis)
     moving[i] = indices.dim(i);
     count = count * moving[i];
   }
-  require_within(indices, *ramp, table.dim(axis));
+  Dims dims = indices.dims();
+  // In a file made for one row, arange(batch) has shrunk to an axis of 1.
+  const Dim batch = Dim::symbol(kBatchSymbol);
+  if (table.builder().freed_batch == 1 && dims.size() > 1 && dims[0] == 1 &&
+      table.dim(axis) == batch * count) {
+    dims[0] = moving[0] = batch;
+    count = table.dim(axis);
+  } else {
+    require_within(indices, *ramp, table.dim(axis));
+  }
   const Dims before = part(table.dims(), 0, axis);
   const Dims after = part(table.dims(), axis + 1, table.rank());
   const Operand run = slice(table, axis, ramp->offset, count);
   return expand(reshape(run, joined(joined(before, moving), after)),
-                joined(joined(before, indices.dims()), after));
+                joined(joined(before, dims), after));
 }
 
 Operand as_indices(Operand x) {
@@ -91,7 +100,8 @@ Operand linear_index(const Operands& coordinates, const Dims& extents) {
     } else {
       const Operand extent = number(extents[i]);
       at = map(at, extent, [](Expr v, Expr n) { return select(v < 0.0, v + n, v); });
-      const Operand inside = map(at, extent, [](Expr v, Expr n) { return (v >= v.like(0)) & (v < n); });
+      const Operand inside =
+          map(at, extent, [](Expr v, Expr n) { return (v >= v.like(0)) & (v < n); });
       valid = valid ? map(*valid, inside, [](Expr a, Expr b) { return a & b; }) : inside;
     }
     index = index ? *index * number(extents[i]) + at : at;

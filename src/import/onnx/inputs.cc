@@ -1,6 +1,7 @@
 #include "import/onnx/inputs.h"
 
 #include <algorithm>
+#include <cctype>
 #include <set>
 
 #include "import/onnx/tensors.h"
@@ -37,6 +38,8 @@ std::vector<std::string> batch_names(const GraphDef& source) {
     const std::string& name = (*input.axes)[*axis].name;
     if (!is_anonymous(name) && std::ranges::count(names, name) == 0) names.push_back(name);
   }
+  std::ranges::stable_partition(names,
+                                [](const std::string& name) { return says_batch({{}, name}); });
   return names;
 }
 

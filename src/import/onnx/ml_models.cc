@@ -52,33 +52,41 @@ Operands classify(const Layer& layer, Operand labels, Operand scores) {
   return {gather(labels, best, 0), finish(layer, scores)};
 }
 
-// Two classes from one score, as ONNX Runtime defines it. A score that is a `share` gives
-// [1 - s, s] whatever the post-transform, and a margin gives [-s, s].
+// Two classes from one score s, as ONNX Runtime defines it: [1 - s, s] if the score is a `share`
+// with no post-transform, and otherwise the post-transform of [-s, s].
 Operands classify_binary(const Layer& layer, Operand labels, Operand score, bool share,
                          double cutoff) {
   const Operand positive = map(score, [&](Expr s) { return cast(s > cutoff, DType::I64); });
-  const Operand label = gather(labels, squeeze(positive, {1}), 0);
-  score = cast(score, DType::F32);
-  const Operand pair =
-      concat({map(score, [&](Expr s) { return share ? s.like(1) - s : -s; }), score}, 1);
   const std::string transform = layer.text("post_transform", "NONE");
-  if (!share) return {label, transformed(pair, transform)};
   refuse_if(transform != "NONE" && transform != "LOGISTIC",
             fmt::format("the post-transform {} on a single score", transform));
-  if (transform == "LOGISTIC") {
-    layer.graph().facts.push_back(
-        {"post_transform",
-         "LOGISTIC is skipped for this one-score classifier, as ONNX Runtime does", true});
-  }
-  return {label, pair};
+  score = cast(score, DType::F32);
+  const Operand other =
+      map(score, [&](Expr s) { return share && transform == "NONE" ? s.like(1) - s : -s; });
+  return {gather(labels, squeeze(positive, {1}), 0),
+          transformed(concat({other, score}, 1), transform)};
+}
+
+// Some old files, among them ONNX Runtime's own example, declare too few features.
+void drop_surplus(std::vector<double>& coefficients, int64_t rows, Operand x) {
+  const int64_t listed = std::ssize(coefficients) / rows;
+  if (!x.dim(1).is_constant() || x.dim(1).constant() >= listed) return;
+  coefficients.resize(rows * x.dim(1).constant());
+  x.graph().facts.push_back(
+      {"coefficients",
+       fmt::format("the file has them for {} features but takes {}; like ONNX Runtime, Tael reads "
+                   "only the first {}, which is unlikely to be the model that was trained",
+                   listed, x.dim(1).constant(), coefficients.size()),
+       true});
 }
 
 Operand linear_scores(const Layer& layer, int64_t rows) {
   const Operand x = feature_matrix(layer);
   Builder& builder = layer.builder();
-  const std::vector<double> coefficients = layer.numbers("coefficients");
+  std::vector<double> coefficients = layer.numbers("coefficients");
   check_model(rows > 0 && coefficients.size() % rows == 0, "{} coefficients do not make {} rows",
               coefficients.size(), rows);
+  drop_surplus(coefficients, rows, x);
   const Operand weights =
       reshape(builder.numbers(coefficients, x.dtype()), {rows, std::ssize(coefficients) / rows});
   const Operand sums = matmul(x, transpose(weights, {1, 0}));

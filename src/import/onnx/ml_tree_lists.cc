@@ -82,20 +82,16 @@ TreeList read_node_lists(const Layer& layer, const std::string& leaf_prefix) {
   const NodeIndex index(trees, integers(layer, "nodes_nodeids", count));
 
   TreeList list;
-  std::vector<bool> is_child(count);
+  std::set<int64_t> seen;
   for (size_t i = 0; i < count; ++i) {
     TreeList::Entry entry{mode_named(modes[i]), missing[i] != 0, features[i], thresholds[i]};
     if (entry.mode != Mode::Leaf) {
       entry.if_true = index.at(trees[i], if_true[i]);
       entry.if_false = index.at(trees[i], if_false[i]);
-      is_child[entry.if_true] = is_child[entry.if_false] = true;
     }
     list.entries.push_back(entry);
+    if (seen.insert(trees[i]).second) list.roots.push_back(i);
   }
-  std::set<int64_t> rootless(trees.begin(), trees.end());
-  for (size_t i = 0; i < count; ++i)
-    if (!is_child[i] && rootless.erase(trees[i]) > 0) list.roots.push_back(i);
-  if (!rootless.empty()) fail(ErrorCode::InvalidModel, "tree {} has no root", *rootless.begin());
   read_weights(layer, leaf_prefix, index, list);
   return list;
 }

@@ -63,8 +63,10 @@ Operand position_of(const Layer& layer) {
 // Each result reduces the whole line, with the neutral value in place of what it must not see.
 template <Reduction reduction>
 Operand cumulative(const Layer& layer) {
-  const int axis = normalize_axis(static_cast<int64_t>(layer.number_at(1)), layer.input(0).rank());
   const Operand x = layer.input(0);
+  const Axes axes = layer.integers_at(1);
+  check_model(axes.size() == 1, "it needs one axis");
+  const int axis = normalize_axis(axes[0], x.rank());
   const Operand sources = unsqueeze(x, {axis + 1});
   const Operand source = positions(sources, axis);
   const Operand target = positions(unsqueeze(x, {axis}), axis + 1);

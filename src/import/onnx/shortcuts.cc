@@ -4,6 +4,7 @@
 
 #include "import/onnx/extents.h"
 #include "ops/movement.h"
+#include "ops/strides.h"
 
 namespace tael::onnx {
 namespace {
@@ -23,6 +24,20 @@ std::optional<Operand> reshape_tail(Operand x, Operand source, Axes order, const
                    order);
 }
 
+// The same, for leading axes.
+std::optional<Operand> reshape_head(Operand x, Operand source, const Axes& order,
+                                    const Dims& dims) {
+  int kept = 0;
+  while (kept < x.rank() && order[kept] == kept) ++kept;
+  const int head = static_cast<int>(dims.size()) - (x.rank() - kept);
+  if (head < 0 || part(dims, head, dims.size()) != part(x.dims(), kept, x.rank()))
+    return std::nullopt;
+  Axes new_order = axis_range(0, head);
+  for (int axis = kept; axis < x.rank(); ++axis) new_order.push_back(order[axis] - kept + head);
+  const Dims reshaped = joined(part(dims, 0, head), part(source.dims(), kept, x.rank()));
+  return transpose(reshape(source, reshaped), new_order);
+}
+
 // The reshape only adds and drops axes of extent 1.
 Operand reshape_ones(Operand source, Axes order, const Dims& dims) {
   std::erase_if(order, [&](int64_t axis) { return source.dim(axis) == 1; });
@@ -40,6 +55,19 @@ Operand reshape_ones(Operand source, Axes order, const Dims& dims) {
   return transpose(reshape(source, new_source), new_order);
 }
 
+// A reshape of the expanded `source` that only adds and drops axes of extent 1.
+Operand expand_ones(Operand x, Operand source, const Dims& dims) {
+  const Dims aligned = joined(Dims(x.rank() - source.rank(), 1), source.dims());
+  Dims new_source = dims;
+  int axis = 0;
+  for (Dim& extent : new_source) {
+    if (extent == 1) continue;
+    while (x.dim(axis) == 1) ++axis;
+    extent = aligned[axis++];
+  }
+  return expand(reshape(source, new_source), dims);
+}
+
 bool is_within(const Graph& graph, const Dim& start, const Dim& count, const Dim& extent) {
   return surely_non_negative(graph, start) && surely_non_negative(graph, count) &&
          surely_non_negative(graph, extent - start - count);
@@ -54,6 +82,25 @@ std::optional<Operand> channels_last_source(Operand x) {
   return order == node->get<Axes>("order") ? std::optional(input_of(x, *node)) : std::nullopt;
 }
 
+// Keeps the norm and the activation after a convolution next to its matrix product.
+std::optional<Operand> map_channels_last(const Operands& inputs,
+                                         FunctionRef<Expr(std::span<const Expr>)> formula) {
+  int rank = 0;
+  for (const Operand& input : inputs) rank = std::max(rank, input.rank());
+  const auto is_convolved = [&](Operand x) { return x.rank() == rank && channels_last_source(x); };
+  if (std::ranges::none_of(inputs, is_convolved) ||
+      !std::ranges::all_of(inputs, [&](Operand x) { return is_convolved(x) || x.constant(); })) {
+    return std::nullopt;
+  }
+  Operands moved;
+  for (const Operand& input : inputs) {
+    const Operand full = to_channels_last(unsqueeze(input, axis_range(0, rank - input.rank())));
+    const bool by_channel = input.constant() && product(full.dims()) == full.dim(-1);
+    moved.push_back(by_channel ? flatten_from(full, 0) : full);
+  }
+  return to_channels_first(map(moved, formula));
+}
+
 }  // namespace
 
 std::optional<Operand> reshape_earlier(Operand x, const Dims& dims) {
@@ -61,18 +108,22 @@ std::optional<Operand> reshape_earlier(Operand x, const Dims& dims) {
     const Axes& order = node->get<Axes>("order");
     if (without_ones(dims) == without_ones(x.dims()))
       return reshape_ones(input_of(x, *node), order, dims);
-    return reshape_tail(x, input_of(x, *node), order, dims);
+    const std::optional<Operand> result = reshape_tail(x, input_of(x, *node), order, dims);
+    return result ? result : reshape_head(x, input_of(x, *node), order, dims);
   }
   if (const std::optional<Node> node = x.made_by(kExpand)) {
     const Operand source = input_of(x, *node);
     if (product(source.dims()) == 1 && product(dims) == product(x.dims()))
       return expand(reshape(source, {}), dims);
+    if (without_ones(dims) == without_ones(x.dims())) return expand_ones(x, source, dims);
   }
   return std::nullopt;
 }
 
 std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, const Dim& count,
                                      int64_t step) {
+  if (const std::optional<Operand> source = channels_last_source(x); source && axis > 1)
+    return to_channels_first(slice(*source, axis - 1, start, count, step));
   if (step != 1 || !is_within(x.graph(), start, count, x.dim(axis))) return std::nullopt;
   if (const std::optional<Node> node = x.made_by(kExpand)) {
     const Operand source = input_of(x, *node);
@@ -94,22 +145,19 @@ std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, cons
   return std::nullopt;
 }
 
-std::optional<Operand> map_channels_last(const Operands& inputs,
-                                         FunctionRef<Expr(std::span<const Expr>)> formula) {
-  int rank = 0;
-  for (const Operand& input : inputs) rank = std::max(rank, input.rank());
-  const auto is_convolved = [&](Operand x) { return x.rank() == rank && channels_last_source(x); };
-  if (std::ranges::none_of(inputs, is_convolved) ||
-      !std::ranges::all_of(inputs, [&](Operand x) { return is_convolved(x) || x.constant(); })) {
-    return std::nullopt;
-  }
-  Operands moved;
+std::optional<Operand> map_earlier(const Operands& inputs,
+                                   FunctionRef<Expr(std::span<const Expr>)> formula) {
+  if (std::ranges::none_of(inputs, [](Operand x) { return x.made_by(kExpand).has_value(); }))
+    return map_channels_last(inputs, formula);
+  // A Map broadcasts by itself, so an attention mask, say, need never be spelt out for each query.
+  Operands sources;
+  Dims dims;
   for (const Operand& input : inputs) {
-    const Operand full = to_channels_last(unsqueeze(input, axis_range(0, rank - input.rank())));
-    const bool by_channel = input.constant() && product(full.dims()) == full.dim(-1);
-    moved.push_back(by_channel ? flatten_from(full, 0) : full);
+    const std::optional<Node> node = input.made_by(kExpand);
+    sources.push_back(node ? input_of(input, *node) : input);
+    dims = broadcast(input.graph(), dims, input.dims());
   }
-  return to_channels_first(map(moved, formula));
+  return expand(map(sources, formula), dims);
 }
 
 }  // namespace tael::onnx

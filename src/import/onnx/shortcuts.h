@@ -14,8 +14,7 @@ std::optional<Operand> reshape_earlier(Operand x, const Dims& dims);
 std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, const Dim& count,
                                      int64_t step);
 
-// Keeps the norm and the activation after a convolution next to its matrix product.
-std::optional<Operand> map_channels_last(const Operands& inputs,
-                                         FunctionRef<Expr(std::span<const Expr>)> formula);
+std::optional<Operand> map_earlier(const Operands& inputs,
+                                   FunctionRef<Expr(std::span<const Expr>)> formula);
 
 }  // namespace tael::onnx

@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/strides.h"
 
 namespace tael::onnx {
 namespace {
@@ -49,7 +50,7 @@ void expect_rank(Operand x, int rank, std::string_view what) {
 }
 
 Operand map(const Operands& inputs, FunctionRef<Expr(std::span<const Expr>)> formula) {
-  if (const std::optional<Operand> early = map_channels_last(inputs, formula)) return *early;
+  if (const std::optional<Operand> early = map_earlier(inputs, formula)) return *early;
   return inputs[0].builder().adopt(add_map(inputs[0].graph(), ids_of(inputs), formula));
 }
 
@@ -159,6 +160,10 @@ Operand take(Operand x, int64_t axis, const Dim& index) {
 Operand expand(Operand x, const Dims& dims) {
   const int added = static_cast<int>(dims.size()) - x.rank();
   if (added >= 0 && joined(Dims(added, 1), x.dims()) == dims) return reshape(x, dims);
+  if (const std::optional<Node> earlier = x.made_by(kExpand); earlier && added >= 0) {
+    const Dims both = broadcast(x.graph(), dims, x.dims());
+    if (both == dims) x = Operand(x.builder(), earlier->inputs[0]);
+  }
   return x.builder().adopt(add_expand(x.graph(), x.id(), dims));
 }
 
