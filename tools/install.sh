@@ -41,3 +41,12 @@ need_python() {
     touch "$stamp"
   done
 }
+
+# need_onnxruntime: installs ONNX Runtime's C library, which Debian 12 lacks, where micromamba is at
+# hand. The build finds it in the cache; without it, the tests of that backend skip.
+need_onnxruntime() {
+  [[ ! -d $cache/onnxruntime ]] && command -v micromamba >/dev/null || return 0
+  echo "Installing ONNX Runtime from conda-forge" >&2
+  micromamba create --quiet --yes -p "$cache/onnxruntime" -c conda-forge 'onnxruntime-cpp=1.24.2=*cpu' >&2
+  [[ ! -f build/build.ninja ]] || cmake -S . -B build >&2
+}

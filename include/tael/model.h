@@ -22,6 +22,7 @@ struct LoadOptions {
   std::optional<double> missing;  // XGBoost: the value that stood for missing in training.
   std::vector<std::string> category_columns;  // LightGBM: those with categories, if in doubt.
   std::vector<std::string> extra_outputs;     // ONNX: inner tensors to make outputs too.
+  std::vector<std::string> op_libraries;      // ONNX: shared libraries with custom operators.
 };
 
 struct ColumnInfo {

@@ -29,7 +29,8 @@ Model Model::load(const std::string& path, const LoadOptions& options) {
   loaded->whole_graph = load_graph(path, {.all_rounds = options.all_rounds,
                                           .missing = options.missing,
                                           .category_columns = options.category_columns,
-                                          .extra_outputs = options.extra_outputs});
+                                          .extra_outputs = options.extra_outputs,
+                                          .op_libraries = options.op_libraries});
   loaded->engine = at_place(path, [&] {
     return std::make_shared<const Engine>(loaded->whole_graph, *backend,
                                           EngineOptions{.outputs = options.outputs});

@@ -17,6 +17,14 @@ Options import_options(ImportOptions& import) {
        "repeat it for each"},
       {"--extra-output", &import.extra_outputs, "NAME",
        "ONNX: make an inner tensor an output too; may be repeated"},
+      {"--op-library", &import.op_libraries, "FILE.so",
+       "ONNX: load custom operators from this library; may be repeated"},
+      {.names = "--backend",
+       .target = &import.backend,
+       .value = "NAME",
+       .help =
+           "ONNX: native (the default), or onnxruntime for a model with operators that Tael lacks",
+       .choices = {"native", "onnxruntime"}},
   };
   for (Option& option : options) option.group = "Reading the model";
   return options;

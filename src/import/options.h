@@ -20,6 +20,12 @@ struct ImportOptions {
 
   // ONNX: inner tensors to give as further outputs.
   std::vector<std::string> extra_outputs;
+
+  // ONNX: "native", or "onnxruntime" to leave the whole model to ONNX Runtime.
+  std::string backend = "native";
+
+  // Shared libraries with custom operators. An engine file that uses one needs it too.
+  std::vector<std::string> op_libraries;
 };
 
 }  // namespace tael

@@ -98,6 +98,7 @@ void refuse_unused_options(std::string_view format, const ImportOptions& options
   only_for("XGBoost", options.missing.has_value(), "--missing");
   only_for("LightGBM", !options.category_columns.empty(), "--category-column");
   only_for("ONNX", !options.extra_outputs.empty(), "asking for inner tensors");
+  only_for("ONNX", options.backend != "native", "--backend");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "compiler/passes.h"
 #include "engine/engine_file.h"
 #include "loader/formats.h"
+#include "ops/custom_library.h"
 #include "table/encoding.h"
 
 namespace tael {
@@ -14,7 +15,7 @@ namespace {
 
 Graph load_engine(const Buffer& bytes, const ImportOptions& options) {
   if (options.all_rounds || options.missing || !options.category_columns.empty() ||
-      !options.extra_outputs.empty()) {
+      !options.extra_outputs.empty() || options.backend != "native") {
     fail(ErrorCode::InvalidArgument,
          "an engine file was built with its import options settled; to change one, build it again "
          "from the model file");
@@ -49,6 +50,7 @@ Graph load_file(const std::string& path, const ImportOptions& options, LoadPart 
   if (type == file_type::character || type == file_type::block)
     fail(ErrorCode::InvalidArgument, "{}: this is a device, not a model file", path);
 
+  for (const std::string& library : options.op_libraries) load_op_library(library);
   Buffer bytes = map_file(path);
   if (is_engine_file(bytes)) return at_place(path, [&] { return load_engine(bytes, options); });
   // Training libraries rewrite their files in place, which would reach through a mapping.

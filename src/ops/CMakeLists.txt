@@ -1,1 +1,1 @@
-tael_layer(ops USES tael_ir)
+tael_layer(ops USES tael_ir PRIVATE ${CMAKE_DL_LIBS})

@@ -1,5 +1,7 @@
 #include "ops/attention.h"
 #include "ops/category.h"
+#include "ops/custom.h"
+#include "ops/delegate.h"
 #include "ops/forest.h"
 #include "ops/gather.h"
 #include "ops/lookup.h"
@@ -25,6 +27,8 @@ const OpDef& find_op(std::string_view name) {
       &kAttention,
       &kCombinationLookup,
       &kConcat,
+      &kCustom,
+      &kDelegate,
       &kExpand,
       &kForest,
       &kForestLeaves,

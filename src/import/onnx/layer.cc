@@ -94,6 +94,16 @@ std::string Layer::text(std::string_view name, std::optional<std::string> fallba
 
 Tensor Layer::tensor(std::string_view name) const { return get<Tensor>(name, std::nullopt); }
 
+Operand Layer::as_constant(std::string_view name) const {
+  if (holds<double>(name)) return builder_.scalar(number(name), DType::F32);
+  if (holds<int64_t>(name)) return reshape(builder_.integers({integer(name)}), {});
+  if (holds<std::string>(name)) return reshape(builder_.strings({text(name)}), {});
+  if (holds<std::vector<double>>(name)) return builder_.numbers(numbers(name), DType::F32);
+  if (holds<std::vector<int64_t>>(name)) return builder_.integers(integers(name));
+  if (holds<std::vector<std::string>>(name)) return builder_.strings(texts(name));
+  return widen(builder_.constant(tensor(name)));
+}
+
 const GraphDef& Layer::subgraph(std::string_view name) const {
   return *get<std::shared_ptr<const GraphDef>>(name, std::nullopt);
 }

@@ -48,6 +48,8 @@ class Layer {
   double number(std::string_view name, std::optional<double> fallback = {}) const;
   std::string text(std::string_view name, std::optional<std::string> fallback = {}) const;
   Tensor tensor(std::string_view name) const;
+  // An attribute of any type but a graph, as a scalar, a vector or the tensor that it is.
+  Operand as_constant(std::string_view name) const;
   const GraphDef& subgraph(std::string_view name) const;
 
   // Empty if absent. `numbers` and `integers` also read a tensor.

@@ -5,7 +5,9 @@
 #include <set>
 
 #include "base/text.h"
+#include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
+#include "ops/custom_library.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/range.h"
@@ -23,7 +25,8 @@ std::string full_type(const NodeDef& node) {
 void count_missing(const ModelDef& model, const GraphDef& graph,
                    std::map<std::string, int>& counts) {
   for (const NodeDef& node : graph.nodes) {
-    if (!model.find_function(node) && !find_operator(node.domain, node.type))
+    if (!model.find_function(node) && !find_operator(node.domain, node.type) &&
+        !find_custom_op(full_type(node)))
       ++counts[full_type(node)];
     for (const AttributeDef& attribute : node.attributes) {
       if (const auto* body = std::get_if<std::shared_ptr<const GraphDef>>(&attribute.value))
@@ -162,18 +165,21 @@ class Lowering {
 
   Operands apply(const NodeDef& node, const Scope& scope) {
     const Operator* op = find_operator(node.domain, node.type);
-    refuse_if(op == nullptr, "the operator");
-    const Layer layer = bind(*op, node, scope);
-    if (node.type == "If") return choose_branch(layer, scope);
+    const TaelOp* custom = op ? nullptr : find_custom_op(full_type(node));
+    refuse_if(!op && !custom, "the operator");
+    const Layer layer =
+        bind(op ? std::string(op->attributes) : attributes_of(*custom), node, scope);
+    if (op && op->name == "If") return choose_branch(layer, scope);
 
     const size_t first_node = builder_.graph().nodes.size();
-    const Operands results =
-        std::visit([&](auto lower) { return Operands{lower(layer)}; }, op->lower);
+    Operands results =
+        op ? std::visit([&](auto lower) { return Operands{lower(layer)}; }, op->lower)
+           : lower_custom(*custom, layer);
     credit(node, first_node);
     return results;
   }
 
-  Layer bind(const Operator& op, const NodeDef& node, const Scope& scope) {
+  Layer bind(const std::string& understood, const NodeDef& node, const Scope& scope) {
     const auto opset = scope.opsets.find(node.domain);
     check_model(opset != scope.opsets.end(), "the model does not say which opset it uses");
     std::vector<std::optional<Operand>> inputs;
@@ -182,7 +188,7 @@ class Lowering {
       inputs.push_back(name.empty() ? std::nullopt : scope.find(name));
     std::vector<const AttributeDef*> attributes;
     for (const AttributeDef& attribute : node.attributes) {
-      if (!understands(op, attribute.name)) {
+      if ((" " + understood + " ").find(" " + attribute.name + " ") == std::string::npos) {
         fail(ErrorCode::Unsupported, "the attribute '{}' of opset {} is not supported",
              attribute.name, opset->second);
       }
@@ -205,8 +211,10 @@ class Lowering {
     const std::span<Node> nodes = std::span(graph.nodes).subspan(first_node);
     if (nodes.empty()) return;
     for (Node& node : nodes) node.name = name_of(layer);
-    const auto main = std::ranges::find_if_not(nodes, only_arranges);
-    (main == nodes.end() ? nodes.back() : *main).layers = {layer.type};
+    auto main = std::ranges::find_if_not(nodes, only_arranges);
+    if (main == nodes.end() && nodes.size() > 1 && nodes.back().op == kExpand.name) main -= 2;
+    std::vector<std::string>& layers = (main == nodes.end() ? nodes.back() : *main).layers;
+    if (layers.empty()) layers = {layer.type};
   }
 
   const ModelDef& model_;
@@ -222,9 +230,11 @@ void lower_model(const ModelDef& model, Builder& builder, Names& names) {
     Lowering(model, builder).lower_graph(model.graph, {names, nullptr, model.opsets, {}});
   } catch (const Error& error) {
     const std::string missing = describe_missing(model);
-    if (missing.empty() || error.code() != ErrorCode::Unsupported) throw;
-    fail(ErrorCode::Unsupported, "{}. The operators that Tael lacks in this model are: {}",
-         error.what(), missing);
+    if (error.code() != ErrorCode::Unsupported) throw;
+    fail(ErrorCode::Unsupported, "{}. {}--backend onnxruntime may run it: see docs/onnx.md",
+         error.what(),
+         missing.empty() ? ""
+                         : fmt::format("The operators that Tael lacks here are: {}. ", missing));
   }
 }
 

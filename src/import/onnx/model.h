@@ -76,6 +76,13 @@ struct ModelDef {
 
 ModelDef parse_model(const Buffer& bytes, const std::string& path);
 
+// A model that another runtime is to run, with each ZipMap giving its matrix.
+struct OpaqueModel {
+  GraphDef ports;  // Only the inputs and outputs.
+  Buffer bytes;
+};
+OpaqueModel parse_opaque_model(const Buffer& bytes);
+
 // The type that a TensorProto.DataType number means. Throws Unsupported, by name, for the rest.
 DType to_dtype(int64_t data_type);
 

@@ -1,6 +1,7 @@
 #include "import/onnx/onnx.h"
 
 #include "base/text.h"
+#include "import/onnx/delegation.h"
 #include "import/onnx/inputs.h"
 #include "import/onnx/outputs.h"
 
@@ -56,6 +57,11 @@ bool is_onnx(const Buffer& bytes) {
 
 Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOptions& options,
                   FunctionRef<bool(const Graph&)> rows_are_independent) {
+  if (options.backend == "onnxruntime") {
+    if (!options.extra_outputs.empty())
+      fail(ErrorCode::InvalidArgument, "--backend onnxruntime gives no inner tensors");
+    return onnx::delegate_model(bytes, path);
+  }
   const onnx::ModelDef model = onnx::parse_model(bytes, path);
   const auto build = [&](const onnx::AxisReading& reading) {
     return onnx::build(model, static_cast<int64_t>(bytes.size()), options, reading);

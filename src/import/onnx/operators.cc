@@ -46,11 +46,6 @@ const Operator* find_operator(std::string_view domain, std::string_view name) {
   return nullptr;
 }
 
-bool understands(const Operator& op, std::string_view attribute) {
-  return fmt::format(" {} ", op.attributes).find(fmt::format(" {} ", attribute)) !=
-         std::string::npos;
-}
-
 std::string operator_table() {
   std::string families = "| Family | Operators |\n|---|---|\n";
   std::string limits = "| Operator | Limits |\n|---|---|\n";

@@ -42,8 +42,6 @@ std::span<const Operator> ml_feature_operators();
 // Null if Tael lacks it.
 const Operator* find_operator(std::string_view domain, std::string_view name);
 
-bool understands(const Operator& op, std::string_view attribute);
-
 // The table of docs/onnx.md.
 std::string operator_table();
 

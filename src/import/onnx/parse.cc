@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <set>
 
 #include <google/protobuf/unknown_field_set.h>
 #include <onnx/onnx_pb.h>
@@ -100,6 +101,51 @@ Opsets read_opsets(const Repeated& imports) {
   return opsets;
 }
 
+GraphDef read_ports(const proto::GraphProto& source) {
+  std::set<std::string_view> initialized;
+  for (const auto& tensor : source.initializer()) initialized.insert(tensor.name());
+  GraphDef graph;
+  for (const auto& input : source.input())
+    if (!initialized.contains(input.name())) graph.inputs.push_back(read_port(input));
+  for (const auto& output : source.output()) graph.outputs.push_back(read_port(output));
+  return graph;
+}
+
+proto::ModelProto parse_message(const Buffer& bytes) {
+  check_model(bytes.size() <= INT_MAX,
+              "an ONNX file holds at most 2 GiB: save the weights as external data");
+  proto::ModelProto model;
+  // The list of opsets comes after the graph, so a file that lacks it has lost its end.
+  check_model(model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
+                  model.has_graph() && model.opset_import_size() > 0,
+              "the ONNX file is truncated or corrupt: copy or export it again");
+  return model;
+}
+
+// Turns a ZipMap that makes an output into a Scaler that changes nothing, of the same domain.
+void unzip(proto::NodeProto& node, proto::ModelProto& model) {
+  for (auto& output : *model.mutable_graph()->mutable_output()) {
+    if (output.name() != node.output(0)) continue;
+    int64_t classes = 0;
+    for (const auto& labels : node.attribute())
+      classes += labels.ints_size() + labels.strings_size();
+    auto& matrix = *output.mutable_type()->mutable_tensor_type();
+    matrix.set_elem_type(proto::TensorProto::FLOAT);
+    matrix.mutable_shape()->add_dim();
+    matrix.mutable_shape()->add_dim()->set_dim_value(classes);
+
+    node.set_op_type("Scaler");
+    node.clear_attribute();
+    for (const auto& [name, value] : {std::pair("offset", 0.0F), std::pair("scale", 1.0F)}) {
+      auto& attribute = *node.add_attribute();
+      attribute.set_name(name);
+      attribute.set_type(proto::AttributeProto::FLOATS);
+      attribute.add_floats(value);
+    }
+    return;
+  }
+}
+
 // Takes the weights out of the messages, so that they are not copied again.
 class Reader {
  public:
@@ -135,14 +181,11 @@ class Reader {
   GraphDef read(proto::GraphProto& source) {
     if (source.sparse_initializer_size() > 0)
       fail(ErrorCode::Unsupported, "sparse initializers are not supported: save them as dense");
-    GraphDef graph;
+    GraphDef graph = read_ports(source);
     for (auto& tensor : *source.mutable_initializer()) {
       graph.initializers[tensor.name()] =
           at_place(fmt::format("tensor '{}'", tensor.name()), [&] { return read(tensor); });
     }
-    for (const auto& input : source.input())
-      if (!graph.initializers.contains(input.name())) graph.inputs.push_back(read_port(input));
-    for (const auto& output : source.output()) graph.outputs.push_back(read_port(output));
     for (auto& node : *source.mutable_node()) graph.nodes.push_back(read(node));
     return graph;
   }
@@ -256,14 +299,16 @@ DType to_dtype(int64_t data_type) {
 }
 
 ModelDef parse_model(const Buffer& bytes, const std::string& path) {
-  check_model(bytes.size() <= INT_MAX,
-              "an ONNX file holds at most 2 GiB: save the weights as external data");
-  proto::ModelProto model;
-  // The list of opsets comes after the graph, so a file that lacks it has lost its end.
-  check_model(model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-                  model.has_graph() && model.opset_import_size() > 0,
-              "the ONNX file is truncated or corrupt: copy or export it again");
+  proto::ModelProto model = parse_message(bytes);
   return Reader(path).read(model);
+}
+
+OpaqueModel parse_opaque_model(const Buffer& bytes) {
+  proto::ModelProto model = parse_message(bytes);
+  for (auto& node : *model.mutable_graph()->mutable_node())
+    if (node.op_type() == "ZipMap" && node.output_size() == 1) unzip(node, model);
+  const std::string rewritten = model.SerializeAsString();
+  return {read_ports(model.graph()), Buffer::copy_of(std::as_bytes(std::span(rewritten)))};
 }
 
 }  // namespace tael::onnx

@@ -15,14 +15,9 @@ bool mentions_batch(const Dims& dims) {
 }
 
 Operand constant(const Layer& layer) {
-  Builder& builder = layer.builder();
-  if (layer.has("value_float")) return builder.scalar(layer.number("value_float"), DType::F32);
-  if (layer.has("value_floats")) return builder.numbers(layer.numbers("value_floats"), DType::F32);
-  if (layer.has("value_int")) return reshape(builder.integers({layer.integer("value_int")}), {});
-  if (layer.has("value_ints")) return builder.integers(layer.integers("value_ints"));
-  if (layer.has("value_string")) return reshape(builder.strings({layer.text("value_string")}), {});
-  if (layer.has("value_strings")) return builder.strings(layer.texts("value_strings"));
-  return widen(builder.constant(layer.tensor("value")));
+  for (const AttributeDef& attribute : layer.node().attributes)
+    if (layer.has(attribute.name)) return layer.as_constant(attribute.name);
+  fail(ErrorCode::InvalidModel, "it has no value");
 }
 
 Operand constant_of_shape(const Layer& layer) {

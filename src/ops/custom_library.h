@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "tael/custom_op.h"
+
+// The operators that shared libraries have added to this process. Safe from any thread.
+
+namespace tael {
+
+// Runs the library's code, so the path must come from the user and never from a model file.
+// Loading a library again does nothing, and none is ever unloaded.
+void load_op_library(const std::string& path);
+
+// "com.example.Annuity".
+std::string full_name(const TaelOp& op);
+
+// Null if no library has an operator of this full name. Takes no lock and allocates nothing.
+const TaelOp* find_custom_op(std::string_view name);
+
+}  // namespace tael
