@@ -7,7 +7,15 @@ import pytest
 from onnx_runs import assert_agrees, refusal, run, run_onnxruntime
 
 torch = pytest.importorskip("torch", reason="./run test --long installs PyTorch")
-from torch_networks import NETWORKS, IndexedByRow, PackedLstm, Pooled, disturb, ragged, tokens  # noqa: E402
+from torch_networks import (  # noqa: E402
+    NETWORKS,
+    IndexedByRow,
+    PackedLstm,
+    Pooled,
+    disturb,
+    ragged,
+    tokens,
+)
 
 pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore")]
 exporters = pytest.mark.parametrize("dynamo", [False, True], ids=["traced", "dynamo"])

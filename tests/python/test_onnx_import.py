@@ -150,9 +150,9 @@ def test_windows_over_a_dynamic_axis(tael, tmp_path, layer):
 def test_recurrent_layer_with_lengths_and_states(tael, tmp_path, kind, gates, option, direction):
     ways, width = 1 + (direction == "bidirectional"), 70
     states, outputs = ("h, h", "y, last, cell") if kind == "LSTM" else ("h", "y, last")
-    text = f"""g (float[T, batch, 3] x, int32[batch] n, float[{ways}, batch, {width}] h) => ({outputs}) {{
-        {outputs} = {kind}<hidden_size = {width}, direction = "{direction}"{option}>(x, w, r, b, n, {states})
-    }}"""
+    inputs = f"float[T, batch, 3] x, int32[batch] n, float[{ways}, batch, {width}] h"
+    layer = f'{kind}<hidden_size = {width}, direction = "{direction}"{option}>'
+    text = f"g ({inputs}) => ({outputs}) {{ {outputs} = {layer}(x, w, r, b, n, {states}) }}"
     sizes = {"w": (gates * width, 3), "r": (gates * width, width), "b": (2 * gates * width,)}
     path = save(tmp_path, text, **{name: normal(ways, *size) / 8 for name, size in sizes.items()})
     feeds = {"x": normal(5, 3, 3), "n": np.int32([5, 1, 3]), "h": normal(ways, 3, width)}
