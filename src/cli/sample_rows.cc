@@ -106,7 +106,8 @@ class DomainFinder {
         const int64_t size = shape_of(part)[axis] * whole.inner;
         value = part;
         element = outer * size + within;
-        if ((within -= size) < 0) return true;
+        if (within < size) return true;
+        within -= size;
       }
     }
     if (node.op == kGather.name && graph_.constant(node.inputs[1]) != nullptr) {

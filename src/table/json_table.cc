@@ -196,6 +196,7 @@ class JsonTable : public Table {
     std::vector<std::string> notes = text_->notes();
     if (shape_.has_objects && columns_.uses_positions && columns_.sources.size() > 1) {
       std::vector<std::string> order;
+      order.reserve(columns_.sources.size());
       for (const int32_t column : columns_.sources) order.push_back(shape_.paths[column]);
       notes.push_back("its keys go by position, in the order " + list_in_quotes(order));
     }

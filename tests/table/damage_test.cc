@@ -48,8 +48,7 @@ TEST(Table, ADamagedFileIsReadOrRefusedButNeverCrashes) {
   const std::string samples[] = {
       "Title,,\r\nid,amount,kind\r\n\"a,\"\"1\",\"1,234.5\",x\r\n,,\r\nb,NA,\r\n",
       "sep=;\nid;amount;kind\nM\xFCller;1.234,5;x\nb;(2);y\n",
-      "{\"id\":\"\\u00e4\",\"amount\":1.5,\"kind\":\"x\"}\n{\"id\":2,\"amount\":NaN,\"kind\":null}"
-      "\n",
+      "{\"id\":\"\\u00e4\",\"amount\":1.5,\"kind\":\"x\"}\n{\"id\":2,\"amount\":NaN}\n",
       "[{\"id\":1,\"amount\":1,\"kind\":\"x\"},\n{\"id\":2,\"amount\":2,\"kind\":\"y\"}]",
       npy_file(folder),
   };
