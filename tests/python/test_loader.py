@@ -66,6 +66,11 @@ def test_text_saved_on_windows(tael, files, write, kind, encoding):
     assert_same_bits(run_rows(tael, write(saved), X)[0], expected)
 
 
+def test_lines_that_end_in_a_lone_carriage_return(tael, files, write):
+    expected, _ = run_rows(tael, write(files["txt"]), X)
+    assert_same_bits(run_rows(tael, write(files["txt"].replace(b"\n", b"\r")), X)[0], expected)
+
+
 def test_a_model_through_a_pipe(tael, files):
     assert "XGBoost" in tael("inspect", "/dev/stdin", stdin=files["ubj"]).stdout
 

@@ -24,19 +24,18 @@ void for_each_number(const DocumentEntry& list, Visit&& visit) {
 
 std::string number_text(char marker, std::string_view bytes) {
   if (marker == 0) return std::string(bytes);
-  if (ubjson_is_float(marker))
-    return fmt::format("{}", ubjson_number<double>(marker, bytes.data()));
-  return fmt::format("{}", ubjson_number<int64_t>(marker, bytes.data()));
+  if (ubjson_is_float(marker)) return fmt::format("{}", ubjson_number<double>(marker, bytes));
+  return fmt::format("{}", ubjson_number<int64_t>(marker, bytes));
 }
 
 template <class T>
 T decode(char marker, std::string_view bytes) {
   if (marker == 0) return bytes == "true" ? 1 : bytes == "false" ? 0 : scalar_from<T>(bytes);
   if constexpr (std::is_floating_point_v<T>) {
-    return ubjson_number<T>(marker, bytes.data());
+    return ubjson_number<T>(marker, bytes);
   } else {
     if (!ubjson_is_float(marker)) {
-      const auto value = ubjson_number<int64_t>(marker, bytes.data());
+      const auto value = ubjson_number<int64_t>(marker, bytes);
       if (std::in_range<T>(value)) return static_cast<T>(value);
     }
     return scalar_from<T>(number_text(marker, bytes));

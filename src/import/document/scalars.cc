@@ -39,13 +39,14 @@ std::string excerpt(std::string_view text) {
 
 template <class T>
 std::optional<T> parse_scalar(std::string_view text) {
-  const char* end = text.data() + text.size();
+  const char* begin = text.data();
+  const char* end = begin + text.size();
   T value{};
   if constexpr (std::is_floating_point_v<T>) {
-    const auto [stop, error] = fast_float::from_chars(text.data(), end, value);
+    const auto [stop, error] = fast_float::from_chars(begin, end, value);
     if (error != std::errc::invalid_argument && stop == end) return value;
   } else {
-    const auto [stop, error] = std::from_chars(text.data(), end, value);
+    const auto [stop, error] = std::from_chars(begin, end, value);
     if (error == std::errc() && stop == end) return value;
     const std::optional<double> real = parse_scalar<double>(text);
     if (real && std::abs(*real) < 0x1p53 && *real == std::trunc(*real) &&

@@ -36,7 +36,7 @@ class Document::UbjsonParser {
   size_t take_count() {
     const char marker = take(1).front();
     check(ubjson_width(marker) > 0 && !ubjson_is_float(marker), "expected a length");
-    const auto count = ubjson_number<uint64_t>(marker, take(ubjson_width(marker)).data());
+    const auto count = ubjson_number<uint64_t>(marker, take(ubjson_width(marker)));
     check(count <= bytes_.size() - position_, "a length reaches past the end of the file");
     return count;
   }

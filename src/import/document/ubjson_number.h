@@ -22,12 +22,11 @@ constexpr size_t ubjson_width(char marker) {
 
 constexpr bool ubjson_is_float(char marker) { return marker == 'd' || marker == 'D'; }
 
-// The big-endian number at `bytes`. For a float's marker, T must be a float.
+// The big-endian number of ubjson_width(marker) bytes. For a float's marker, T must be a float.
 template <class T>
-T ubjson_number(char marker, const char* bytes) {
+T ubjson_number(char marker, std::string_view bytes) {
   uint64_t bits = 0;
-  for (const unsigned char byte : std::string_view(bytes, ubjson_width(marker)))
-    bits = bits << 8 | byte;
+  for (const unsigned char byte : bytes) bits = bits << 8 | byte;
   switch (marker) {
     case 'i': return static_cast<T>(static_cast<int64_t>(bits << 56) >> 56);
     case 'I': return static_cast<T>(static_cast<int16_t>(bits));

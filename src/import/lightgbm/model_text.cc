@@ -53,9 +53,10 @@ ModelText split_model(std::string_view text) {
   constexpr std::string_view kPandas = "pandas_categorical:";
   constexpr std::string_view kCategorical = "[categorical_feature:";
   enum class Part { Trees, Tail, Parameters } part = Part::Trees;
+  const char line_end = text.find('\n') == std::string_view::npos ? '\r' : '\n';
   ModelText model;
   for (size_t number = 1; !text.empty(); ++number) {
-    const size_t length = std::min(text.find('\n'), text.size());
+    const size_t length = std::min(text.find(line_end), text.size());
     const std::string_view line = trim_space(text.substr(0, length));
     text.remove_prefix(std::min(length + 1, text.size()));
     if (line.empty()) continue;

@@ -41,9 +41,9 @@ void take_escape(std::string_view& rest, std::string& text) {
     return;
   }
   uint32_t code = 0;
+  const char* hex = rest.data();
   check_model(
-      rest.size() >= digits &&
-          std::from_chars(rest.data(), rest.data() + digits, code, 16).ptr == rest.data() + digits,
+      rest.size() >= digits && std::from_chars(hex, hex + digits, code, 16).ptr == hex + digits,
       "an escape is cut short");
   append_utf8(code, text);
   rest.remove_prefix(digits);
