@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import chart
 from bench.model import BenchError
+from bench.peers import PEERS
 from bench.program import Program
 from bench.records import Comparison, Section, installed_versions, load_results, save_results
 from bench.settings import Settings
@@ -43,7 +44,8 @@ def _arguments() -> argparse.Namespace:
     add("--rounds", type=_count, default=3, metavar="N", help="turns for each engine (default 3)")
     add("--seconds", type=float, default=0.1, metavar="X", help="of one turn (default 0.1)")
     add("--csv-rows", type=_count, default=1_000_000, metavar="N", help="for the score suite")
-    add("--compiled-peers", action="store_true", help="add TL2cgen and lleaves: slow at first")
+    compiled = sorted({peer.package for peer in PEERS if peer.slow_to_build})
+    add("--peer", action="append", default=[], choices=compiled, help="add it; compiling is slow")
     add("--json", type=Path, metavar="FILE", help="write this run's results there")
     add("--record", action="store_true", help="update bench/results.json and docs/performance.md")
     add("--record-from", type=Path, metavar="FILE", help="do so from another run's --json instead")
@@ -93,7 +95,7 @@ def main() -> int:
         schedule=Schedule(arguments.rounds, arguments.seconds),
         workloads=arguments.workloads,
         batches=arguments.batch,
-        compiled_peers=arguments.compiled_peers,
+        compiled_peers=arguments.peer,
         csv_rows=arguments.csv_rows,
     )
     measured, all_finished = {}, True

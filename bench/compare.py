@@ -1,7 +1,7 @@
 """Tael beside the CPU peers on one model: outputs first, then times."""
 
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -23,8 +23,9 @@ CHECKED_FOREST_ROWS = 1000
 # Enough for a peer that rounds thresholds or sums to float32, and not for one that is misused.
 PEER_TYPICAL_GAP = 1e-4
 
-# Models whose calls are not worth repeating under AVX2, or between 1 and 64 rows.
+# Not timed again with AVX2 only.
 TOO_SLOW_TO_REPEAT = {"bert"}
+
 SMALL_BATCHES = [2, 4, 8, 16, 32]
 
 
@@ -85,15 +86,15 @@ class Field:
         return expected
 
 
-def gather_peers(model: Model, compiled: bool) -> Field:
+def gather_peers(model: Model, compiled: list[str], among: Sequence[Peer] = PEERS) -> Field:
     peers = Field()
-    for peer in PEERS:
+    for peer in among:
         if not peer.reads(model):
             continue
         if not importlib.util.find_spec(peer.package):
             peers.not_run[peer.name] = "not installed"
-        elif peer.slow_to_build and not compiled:
-            peers.not_run[peer.name] = "needs --compiled-peers"
+        elif peer.slow_to_build and peer.package not in compiled:
+            peers.not_run[peer.name] = "not asked for"
         else:
             peers.enter(peer, model)
     if all(peer.specialist for peer in peers.running):

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.compare import gather_peers
 from bench.model import Feed, Model, feeds_of
-from bench.peers import Peer, native_booster
+from bench.peers import PEERS, Peer, native_booster
 from bench.program import input_flags
 from bench.records import Figure
 from bench.settings import Settings
@@ -44,7 +44,7 @@ def _load(settings: Settings, model: Model, folder: Path) -> Figure:
     tael("build", model.path, "-o", engine)
 
     command = ["run", engine, *input_flags(files), *tael.flags, "-o", folder / "out"]
-    peers = [peer for peer in gather_peers(model, compiled=False).running if not peer.specialist]
+    peers = gather_peers(model, [], [peer for peer in PEERS if not peer.specialist]).running
     contenders = {peer.name: _load_and_score(peer, model, feed) for peer in peers} | {
         "Tael": python_contender(lambda words: tael(*words), [command]),
         "start": python_contender(tael, ["--version"]),

@@ -3,10 +3,12 @@
 A peer's library is imported only when it is loaded, so that any of them may be absent.
 """
 
+import pickle
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -120,7 +122,11 @@ def _onedal(model: Model) -> Predictor:
     import daal4py
 
     daal4py.daalinit(1)
-    converted = daal4py.mb.convert_model(native_booster(model))
+    path = model.derived(f"-onedal{metadata.version('daal')}.pickle")
+    if not path.exists():
+        with np.errstate(over="ignore"):  # On LightGBM's threshold of 1e300.
+            path.write_bytes(pickle.dumps(daal4py.mb.convert_model(native_booster(model))))
+    converted = pickle.loads(path.read_bytes())
     # Each of these serves only one batch size, so a call makes its own.
     algorithm = partial(
         daal4py.gbt_classification_prediction,

@@ -14,7 +14,7 @@ class Settings:
     schedule: Schedule
     workloads: list[str]  # Empty for all.
     batches: list[int]  # Empty for each workload's own.
-    compiled_peers: bool
+    compiled_peers: list[str]  # The packages of those that run only on request.
     csv_rows: int
 
     def chosen(self, *workloads: Workload) -> list[Workload]:
