@@ -13,7 +13,7 @@ from bench.model import Array, BenchError, Feed, Model, feeds_of
 from bench.peers import PEERS, Peer, Predictor
 from bench.records import Comparison, describe_machine
 from bench.settings import Settings
-from bench.timing import Contender, on_cores, python_contender
+from bench.timing import Contender, Disturbance, on_cores, python_contender
 from bench.workloads import STANDARD, VARIANTS, Workload
 
 FOREST_TOLERANCE = 2e-6
@@ -128,7 +128,9 @@ def compare(settings: Settings, workload: Workload, batches: list[int]) -> Itera
             contenders[peer.name] = python_contender(predictor.call, arguments)
             contenders[f"empty {peer.name}"] = _briefly(peers.empty_calls[peer])
         with on_cores(1):
+            disturbance = Disturbance()
             times = settings.schedule.race(contenders)
+            disturbed = disturbance.happened()
             floor = floor_us(model, batch)
         net = {peer: times[peer.name].less(times[f"empty {peer.name}"]) for peer in peers.running}
         yield Comparison(
@@ -142,6 +144,7 @@ def compare(settings: Settings, workload: Workload, batches: list[int]) -> Itera
             target=workload.targets.get(batch),
             avx2_p50=times["AVX2"].p50_us if "AVX2" in times else None,
             floor=floor,
+            disturbed=disturbed,
         )
 
 

@@ -1,8 +1,8 @@
 """The time from a file on disk to the first row's score."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -34,7 +34,7 @@ def _load_and_score(peer: Peer, model: Model, feed: Feed) -> Contender:
     return python_contender(first_score, [_quickest_file(model, peer)])
 
 
-def _load(settings: Settings, model: Model, folder: Path) -> Figure:
+def _load(settings: Settings, model: Model, folder: Path, out: Path) -> Figure:
     tael = settings.tael
     feed = feeds_of(model.input_files(1), 1)[0]
     files = {name: folder / f"{name}.npy" for name in feed}
@@ -43,7 +43,7 @@ def _load(settings: Settings, model: Model, folder: Path) -> Figure:
     engine = folder / "model.tael"
     tael("build", model.path, "-o", engine)
 
-    command = ["run", engine, *input_flags(files), *tael.flags, "-o", folder / "out"]
+    command = ["run", engine, *input_flags(files), *tael.flags, "-o", out]
     peers = gather_peers(model, [], [peer for peer in PEERS if not peer.specialist]).running
     contenders = {peer.name: _load_and_score(peer, model, feed) for peer in peers} | {
         "Tael": python_contender(lambda words: tael(*words), [command]),
@@ -60,5 +60,6 @@ def _load(settings: Settings, model: Model, folder: Path) -> Figure:
 
 def loading_suite(settings: Settings) -> Iterator[Figure]:
     for workload in settings.chosen(*(STANDARD[name] for name in ("xgb", "lgb", "dcn", "advisor"))):
-        with tempfile.TemporaryDirectory() as folder:
-            yield _load(settings, settings.store.model(workload, [1]), Path(folder))
+        # Tael syncs what it writes, so its answer goes to memory and not to a disk.
+        with TemporaryDirectory() as folder, TemporaryDirectory(dir="/dev/shm") as out:
+            yield _load(settings, settings.store.model(workload, [1]), Path(folder), Path(out))

@@ -30,6 +30,7 @@ class Comparison:
     target: float | None = None
     avx2_p50: float | None = None
     floor: float | None = None
+    disturbed: bool = False  # Other programs shared the core, which inflates long calls most.
 
     @property
     def key(self) -> tuple[str, object]:

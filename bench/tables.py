@@ -51,6 +51,7 @@ COMPARISON_COLUMNS: dict[str, Callable[[Comparison], str]] = {
         f"{number(fastest(row.peers)[1] / row.avx2_p50)}x" if row.avx2_p50 else ""
     ),
     "Time over floor": lambda row: f"{number(row.p50 / row.floor)}x" if row.floor else "",
+    "Note": lambda row: "busy machine" if row.disturbed else "",
 }
 FIGURE_COLUMNS: dict[str, Callable[[Figure], str]] = {
     "Model": lambda row: f"`{row.workload}`",

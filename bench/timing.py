@@ -74,6 +74,18 @@ class Schedule:
         }
 
 
+class Disturbance:
+    """Tells whether other programs have taken time from work that should keep one core busy."""
+
+    def __init__(self) -> None:
+        self._start = os.times()
+
+    def happened(self) -> bool:
+        now = os.times()
+        lost = now.elapsed - self._start.elapsed - (sum(now[:4]) - sum(self._start[:4]))
+        return lost > 0.05 + 0.15 * (now.elapsed - self._start.elapsed)
+
+
 @contextmanager
 def on_cores(count: int) -> Iterator[None]:
     """Keeps this thread, and the programs that it starts, on the last `count` cores."""
