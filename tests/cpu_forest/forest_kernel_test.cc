@@ -6,9 +6,9 @@
 #include <gtest/gtest.h>
 
 #include "backends/cpu/forest/row_sweep.h"
-#include "cpu_forest/forest_recipe.h"
 #include "ir/dtype.h"
 #include "ops/forest.h"
+#include "support/forest_recipe.h"
 
 namespace tael::cpu {
 namespace {

@@ -82,7 +82,8 @@ class Grower {
       return make_members(node);
     node.kind = NodeKind::Threshold;
     node.zero_is_missing = node.feature % 3 == 2 && dice_.chance(0.5);
-    const double usual = (dice_.below(recipe_.thresholds) - recipe_.thresholds / 2) / 10.0;
+    const int tenths = dice_.below(recipe_.thresholds) - recipe_.thresholds / 2;
+    const double usual = tenths / 10.0;
     node.threshold = node.feature > 0 && dice_.chance(0.1) ? dice_.special() : usual;
   }
 

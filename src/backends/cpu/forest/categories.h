@@ -35,8 +35,8 @@ class Categories {
     int32_t feature = 0;
     uint32_t first_column = 0;
     uint32_t width = 0;
-    std::vector<std::pair<double, uint32_t>>
-        categories;                         // Those in any set, ascending, and their lines.
+    // Those in any set, ascending, and their lines.
+    std::vector<std::pair<double, uint32_t>> categories;
     std::vector<Code> lines;                // Each of `width` codes.
     std::vector<uint32_t> line_of_integer;  // find_line() of 0, 1, 2 and so on.
   };
