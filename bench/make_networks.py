@@ -25,7 +25,7 @@ class OddLstm(nn.Module):
         return self.head(self.lstm(window)[0][:, -1])
 
 
-def _add_variants(networks: ModuleType) -> None:
+def add_variants(networks: ModuleType) -> None:
     recipes = {
         "mlp-odd": (
             lambda: nn.Sequential(networks.tower(93, 201, 77, 33), nn.Linear(33, 1), nn.Sigmoid()),
@@ -59,7 +59,6 @@ def _work_of_a_row(module: nn.Module, row: dict[str, Tensor]) -> dict[str, int]:
 
 
 def make_network(networks: ModuleType, model: Model, batches: list[int]) -> None:
-    _add_variants(networks)
     name = model.path.stem
     workload = networks.WORKLOADS[name]
     if not model.path.exists():

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
+from bench.gpu import describe_gpu_machine, gpu_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.records import Record, describe_machine
@@ -25,4 +26,5 @@ SUITES = {
     "growth": Suite(growth_suite),
     "score": Suite(scoring_suite),
     "load": Suite(loading_suite),
+    "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
 }

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 from bench.model import BenchError, Model
 
@@ -71,9 +72,7 @@ class Store:
         if not workload.is_forest:
             from bench.make_networks import make_network
 
-            sys.path.insert(0, str(self._script("networks.py").parent))
-            sys.dont_write_bytecode = True
-            make_network(importlib.import_module("networks"), model, batches)
+            make_network(self.networks(), model, batches)
         elif workload.name in STANDARD:
             subprocess.run([sys.executable, self._script("forests.py"), self.folder], check=True)
         else:
@@ -81,6 +80,16 @@ class Store:
 
             make_forest(model)
         return model
+
+    def networks(self) -> ModuleType:
+        """The reference folder's networks.py, with the other shapes added."""
+        from bench.make_networks import add_variants
+
+        sys.path.insert(0, str(self._script("networks.py").parent))
+        sys.dont_write_bytecode = True
+        networks = importlib.import_module("networks")
+        add_variants(networks)
+        return networks
 
     def _script(self, name: str) -> Path:
         path = self.shared / "workloads" / name

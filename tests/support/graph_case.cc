@@ -88,6 +88,7 @@ const std::vector<GraphCase>& graph_cases() {
     std::vector<GraphCase> cases;
     add_element_cases(cases);
     add_forest_cases(cases);
+    add_gpu_cases(cases);
     add_network_cases(cases);
     add_shape_cases(cases);
     return cases;

@@ -1,0 +1,1 @@
+tael_layer(cuda_codegen USES tael_engine)

@@ -1,0 +1,234 @@
+#include "backends/cuda/codegen/kernel_writer.h"
+
+#include <algorithm>
+
+#include "backends/cuda/codegen/source_text.h"
+#include "backends/cuda/kernels/protocol.h"
+#include "base/arithmetic.h"
+#include "base/text.h"
+#include "ops/movement.h"
+
+namespace tael::cuda {
+namespace {
+
+constexpr double kInstructionsPerCycle = 48;  // On one multiprocessor, in code that mostly loads.
+constexpr double kStepLatencyCycles = 300;
+
+std::string indented(std::string_view text) {
+  std::string result;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find('\n', start), text.size());
+    if (end > start) result += fmt::format("  {}\n", text.substr(start, end - start));
+    start = end + 1;
+  }
+  return result;
+}
+
+}  // namespace
+
+int64_t KernelWriter::expected(const Dim& dim) const {
+  return std::max<int64_t>(dim.evaluate(setting_.symbols), 1);
+}
+
+double KernelWriter::cycles_for(double instructions) const {
+  const int multiprocessors = whole_model() ? 1 : setting_.target.multiprocessors;
+  return kStepLatencyCycles + instructions / (kInstructionsPerCycle * multiprocessors);
+}
+
+std::string KernelWriter::signed_extent(const Dim& dim) {
+  if (whole_model()) return dim_text(dim.evaluate(setting_.symbols));
+  for (int symbol = 0; symbol < std::ssize(graph().symbols); ++symbol) {
+    if (!dim.mentions(symbol) || !symbols_read_.insert(symbol).second) continue;
+    const std::string words = header();
+    declarations_ += fmt::format("const long long symbol{} = {}[{}];\n", symbol, words,
+                                 gpu::kFirstSymbolWord + symbol);
+  }
+  return dim_text(dim);
+}
+
+std::string KernelWriter::extent(const Dim& dim) {
+  if (whole_model() || dim.is_constant()) {
+    const int64_t value = dim.evaluate(setting_.symbols);
+    if (value > 0) return std::to_string(value);
+  }
+  return fmt::format("Index({})", signed_extent(dim));
+}
+
+std::string KernelWriter::elements(ValueId value) {
+  return extent(product(graph().type(value).dims));
+}
+
+std::string KernelWriter::strided(const Dims& dims, const Dims& strides,
+                                  std::string_view position) {
+  std::vector<std::string> terms;
+  const Dim all = product(dims);
+  Dim inner = 1;
+  for (size_t axis = dims.size(); axis-- > 0;) {
+    // Axes that continue one another count as one.
+    Dim size = dims[axis];
+    const Dim& stride = strides[axis];
+    if (size == 1) continue;
+    while (axis > 0 && (dims[axis - 1] == 1 || strides[axis - 1] == stride * size))
+      size = size * dims[--axis];
+
+    std::string term(position);
+    if (inner != 1) term += " / " + extent(inner);
+    inner = inner * size;
+    if (inner != all) term += " % " + extent(size);
+    if (stride != 1) term += " * " + extent(stride);
+    if (stride != 0) terms.push_back(term);
+  }
+  return terms.empty() ? "0" : join(terms, " + ");
+}
+
+std::string KernelWriter::element_reader(const Node& node) {
+  const TensorType& type = graph().type(node.outputs[0]);
+  const std::string body =
+      product(type.dims) == 0 ? "return {};" : find_operator(graph(), node)->element(*this, node);
+  return lambda("read", fmt::format("(Index i) -> {}", type_text(type.dtype)), body);
+}
+
+std::string KernelWriter::reader(ValueId value) {
+  needs_wide_indexes_ |= setting_.storage.is_wide[value];
+  const Node* node = setting_.schedule.inlined(value);
+  if (node != nullptr && node->op == kReshape.name) return reader(node->inputs[0]);
+  if (!readers_.contains(value)) {
+    std::string name;
+    if (node != nullptr) {
+      name = element_reader(*node);
+    } else {
+      name = lambda("read", "(Index i)", fmt::format("return {}[i];", dense(value)));
+    }
+    readers_[value] = name;
+  }
+  return readers_[value];
+}
+
+std::string KernelWriter::dense(ValueId value) {
+  needs_wide_indexes_ |= setting_.storage.is_wide[value];
+  if (const Node* node = setting_.schedule.inlined(value))
+    return node->op == kReshape.name ? dense(node->inputs[0]) : "";
+  const std::string_view type = type_text(graph().type(value).dtype);
+  std::string& name = addresses_[value];
+  if (name.empty()) {
+    name = graph().constant(value) != nullptr
+               ? weights(Weights::Form::Plain, value, type)
+               : stored(setting_.storage.offsets[value], type, "tensor");
+  }
+  return name;
+}
+
+std::string KernelWriter::weights(Weights::Form form, ValueId value,
+                                  std::string_view element_type) {
+  return argument({.weights = {form, value}}, fmt::format("const {}", element_type), "weights");
+}
+
+std::string KernelWriter::argument(const Argument& argument, std::string_view element_type,
+                                   std::string_view stem) {
+  const std::string name = fresh_name(stem);
+  const bool never_written = argument.kind == Argument::Kind::Weights;
+  arguments_.push_back(argument);
+  parameters_.push_back(
+      fmt::format("{}* {}{}", element_type, never_written ? "__restrict__ " : "", name));
+  return name;
+}
+
+std::string KernelWriter::stored(int64_t offset, std::string_view element_type,
+                                 std::string_view stem) {
+  if (!whole_model()) return argument({Argument::Kind::Arena, offset}, element_type, stem);
+  const std::string name = fresh_name(stem);
+  declarations_ += fmt::format("auto* const {} = reinterpret_cast<{}*>(shared + {});\n", name,
+                               element_type, offset);
+  return name;
+}
+
+std::string KernelWriter::header() {
+  if (header_.empty()) header_ = stored(setting_.storage.header, "Word", "header");
+  return header_;
+}
+
+std::string KernelWriter::faults() {
+  if (faults_.empty()) faults_ = stored(setting_.storage.faults, "unsigned", "faults");
+  return faults_;
+}
+
+std::string KernelWriter::fault_reader() {
+  return lambda("read", "(Index i)", fmt::format("return {}[i];", faults()));
+}
+
+std::string KernelWriter::reject(const Node& node, int input, std::string_view element) {
+  include("elements.cuh");
+  const std::optional<RowLayout>& layout = setting_.schedule.segment().layout;
+  const Dim stride = layout ? layout->strides[node.inputs[input]].value_or(0) : 0;
+  const std::string list = faults();
+  const std::string rows = extent(Dim::symbol(kBatchSymbol));
+  return fmt::format("record_fault({}, {}, {}, {}, {});", list, rows, extent(stride), element,
+                     node.outputs[0]);
+}
+
+std::string KernelWriter::lambda(std::string_view stem, std::string_view signature,
+                                 std::string_view body) {
+  const std::string name = fresh_name(stem);
+  declarations_ +=
+      body.find('\n') == std::string_view::npos
+          ? fmt::format("const auto {} = [&]{} {{ {} }};\n", name, signature, body)
+          : fmt::format("const auto {} = [&]{} {{\n{}}};\n", name, signature, indented(body));
+  return name;
+}
+
+std::string KernelWriter::fresh_name(std::string_view stem) {
+  return fmt::format("{}{}", stem, name_counts_[std::string(stem)]++);
+}
+
+StepCode KernelWriter::store_elements(const Node& node) {
+  const ValueId output = node.outputs[0];
+  const int64_t count = expected(product(graph().type(output).dims));
+  const std::string read = element_reader(node);
+  const std::string size = elements(output);
+  return {
+      .kernel = "elements",
+      .run = fmt::format("store_elements({}, {}, {}, {});", share(), size, read, dense(output)),
+      .cycles = cycles_for(static_cast<double>(count) * (8 + setting_.schedule.element_cost(node))),
+      .blocks = ceil_div(count, kDefaultThreads)};
+}
+
+std::optional<StepCode> KernelWriter::step(const Node& node) {
+  const Operator& known = *find_operator(graph(), node);
+  return known.step != nullptr ? known.step(*this, node) : store_elements(node);
+}
+
+Launch KernelWriter::finish(std::string_view statements, Launch launch, int resident_blocks) const {
+  std::string& source = launch.source;
+  source = fmt::format(
+      "using Index = {};\nconstexpr int kThreads = {};\nconstexpr int kClusterSize = {};\n"
+      "constexpr int kArchitecture = {};\n\n",
+      needs_wide_indexes_ ? "unsigned long long" : "unsigned", launch.threads,
+      setting_.cluster_size, setting_.target.architecture);
+  for (const std::string& file : includes_) source += fmt::format("#include \"{}\"\n", file);
+  source += fmt::format(
+      "\nusing namespace tael;\nusing namespace tael::gpu;\n\n"
+      "extern \"C\" __global__ void __launch_bounds__(kThreads, {}){}\n{}({}) {{\n"
+      "  extern __shared__ __align__(16) char shared[];\n{}}}\n",
+      resident_blocks, setting_.cluster_size > 1 ? " __cluster_dims__(kClusterSize)" : "",
+      launch.name, join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
+  launch.arguments = arguments_;
+  return launch;
+}
+
+StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel) {
+  std::vector<std::string> layers = schedule.inlined_layers(node.inputs);
+  layers.insert(layers.end(), node.layers.begin(), node.layers.end());
+  return {node.name, std::move(layers), schedule.graph().type(node.outputs[0]), std::move(kernel)};
+}
+
+void describe_answers(const Schedule& schedule, const std::string& kernel,
+                      std::vector<StepInfo>& steps) {
+  for (const Output& output : schedule.graph().outputs) {
+    const Node* node = schedule.inlined(output.value);
+    if (node == nullptr) continue;
+    StepInfo step = describe_step(schedule, *node, kernel);
+    if (node->op != kReshape.name || !step.layers.empty()) steps.push_back(std::move(step));
+  }
+}
+
+}  // namespace tael::cuda

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "backends/cuda/codegen/launch.h"
+#include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/codegen/schedule.h"
+#include "base/error.h"
+
+namespace tael::cuda {
+
+// What a kernel is written for.
+struct Setting {
+  const Schedule& schedule;
+  const Target& target;
+  const Storage& storage;
+
+  // A kernel that holds the whole model is compiled for exactly these, the batch being its tile's
+  // rows. Any other reads the symbols when it runs, and is only tuned for these.
+  Symbols symbols;
+  int cluster_size = 1;
+};
+
+// Builds the source and the arguments of one kernel. Names are given in order of use, so layers of
+// one shape come out as the same text and are compiled once.
+class KernelWriter {
+ public:
+  explicit KernelWriter(const Setting& setting) : setting_(setting) {}
+
+  const Setting& setting() const { return setting_; }
+  const Graph& graph() const { return setting_.schedule.graph(); }
+  bool whole_model() const { return setting_.schedule.form() == Schedule::Form::WholeModel; }
+
+  // What an extent is expected to be, and at least 1.
+  int64_t expected(const Dim& dim) const;
+  // The Share that a step runs on if blocks have no need to exchange its results.
+  std::string_view share() const { return whole_model() ? "this_block()" : "whole_grid()"; }
+  // About how long that Share takes for so many instructions.
+  double cycles_for(double instructions) const;
+
+  // Each returns an expression, having declared what it needs.
+
+  std::string signed_extent(const Dim& dim);
+  std::string extent(const Dim& dim);  // An Index.
+  std::string elements(ValueId value);
+  // The offset that `strides` give to the element at `position` of a dense tensor of `dims`.
+  std::string strided(const Dims& dims, const Dims& strides, std::string_view position);
+
+  std::string reader(ValueId value);
+  // The value's memory. Empty if it is computed where it is read.
+  std::string dense(ValueId value);
+  std::string weights(Weights::Form form, ValueId value, std::string_view element_type);
+  std::string argument(const Argument& argument, std::string_view element_type,
+                       std::string_view stem);
+  std::string header();
+  std::string faults();
+  std::string fault_reader();
+
+  // A statement that fails the row which holds this element of one of the node's inputs.
+  std::string reject(const Node& node, int input, std::string_view element);
+
+  // Declares a lambda, and returns its name.
+  std::string lambda(std::string_view stem, std::string_view signature, std::string_view body);
+  std::string fresh_name(std::string_view stem);
+  void include(std::string_view file) { includes_.emplace(file); }
+  // Puts a statement before the declarations.
+  void begin_with(const std::string& statement) { declarations_.insert(0, statement + '\n'); }
+
+  // Code for one of the schedule's steps.
+  std::optional<StepCode> step(const Node& node);
+
+  // Takes the statements that follow the declarations, and a launch with all but its source and
+  // arguments.
+  Launch finish(std::string_view statements, Launch launch, int resident_blocks) const;
+
+ private:
+  std::string stored(int64_t offset, std::string_view element_type, std::string_view stem);
+  std::string element_reader(const Node& node);
+  StepCode store_elements(const Node& node);
+
+  Setting setting_;
+  std::set<std::string> includes_{"transfer.cuh"};
+  std::vector<Argument> arguments_;
+  std::vector<std::string> parameters_;
+  std::string declarations_;
+  std::map<std::string, int, std::less<>> name_counts_;
+  std::map<ValueId, std::string> readers_;
+  std::map<ValueId, std::string> addresses_;
+  std::set<int> symbols_read_;
+  std::string header_;
+  std::string faults_;
+  bool needs_wide_indexes_ = false;
+};
+
+// For `inspect`.
+StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel);
+// Adds a step for each output that is computed as it is sent.
+void describe_answers(const Schedule& schedule, const std::string& kernel,
+                      std::vector<StepInfo>& steps);
+
+}  // namespace tael::cuda

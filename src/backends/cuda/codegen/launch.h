@@ -1,0 +1,85 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "engine/backend.h"
+
+// What code generation hands to the runtime. Nothing in this folder needs a GPU or a toolkit.
+
+namespace tael::cuda {
+
+// The GPU to generate for.
+struct Target {
+  int architecture = 0;  // 90 for sm_90.
+  int multiprocessors = 0;
+  int shared_bytes = 0;  // The most that one block may have.
+  bool has_clusters = false;
+};
+
+// Constant data in one of the forms that kernels read.
+struct Weights {
+  enum class Form : uint8_t {
+    Plain,
+    Quads,
+    ForestNodes,
+    ForestTrees,
+    ForestMembers,
+    ForestLeafValues,
+    ForestInitial,
+    ForestLinearLeaves,
+    ForestLinearTerms,
+  };
+
+  Form form = Form::Plain;
+  ValueId value = 0;  // The constant, or the output of the forest's node.
+
+  auto operator<=>(const Weights&) const = default;
+};
+
+// Every argument of a kernel is an address.
+struct Argument {
+  enum class Kind : uint8_t {
+    Weights,
+    Arena,  // On the device, `index` bytes in.
+    // The rest are in pinned memory: see kernels/protocol.h.
+    Request,
+    Staging,   // A copy of input `index`.
+    Answer,    // Of output `index`.
+    Faults,    // An answer for each row.
+    Receipts,  // An answer from each block that had no rows.
+  };
+
+  Kind kind = Kind::Weights;
+  int64_t index = 0;
+  Weights weights;
+
+  bool operator==(const Argument&) const = default;
+};
+
+struct Launch {
+  std::string name;
+  std::string source;
+  int blocks = 1;
+  int threads = 0;
+  int shared_bytes = 0;
+  std::vector<Argument> arguments;
+};
+
+// Kernels that run one after another, from a request to its answers.
+struct Routine {
+  std::vector<Launch> launches;
+  std::vector<StepInfo> steps;
+  double cycles = 0;  // A rough estimate, for choosing between routines.
+
+  // Set where the whole model is one kernel, in which each cluster takes this many rows. It reads
+  // the inputs from host memory, and has blocks for a fixed number of rows at most. Any other
+  // routine copies them to the arena first, and suits any call that the arena does.
+  int64_t tile_rows = 0;
+  int cluster_size = 1;
+  bool reads_staging = false;  // It ignores the request's sources, to start reading sooner.
+};
+
+}  // namespace tael::cuda

@@ -1,0 +1,155 @@
+// Code for the operators that work along one axis.
+
+#include <cstring>
+#include <limits>
+
+#include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/source_text.h"
+#include "base/arithmetic.h"
+#include "ops/reduce.h"
+
+namespace tael::cuda {
+namespace {
+
+constexpr int kWarpSize = 32;
+constexpr int kLineThreads = 128;
+constexpr int64_t kLongestHeldLine = 32 * kWarpSize;
+
+// The value that the reduction starts from.
+std::string identity_text(DType dtype, Reduction reduction) {
+  return visit_number(dtype, [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    T value = reduction == Reduction::Product ? T{1} : T{0};
+    if (reduction == Reduction::Min)
+      value = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    if (reduction == Reduction::Max)
+      value = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+    uint64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof value);
+    return literal_text(dtype, bits);
+  });
+}
+
+// Reduces `extent` elements with call(identity, combine), where `call` has a {} for each.
+std::string reduction_text(const Graph& graph, const Node& node, std::string_view call,
+                           std::string_view extent) {
+  const DType dtype = graph.type(node.inputs[0]).dtype;
+  const Reduction reduction = reduction_of(node);
+  const char* function = reduction == Reduction::Product ? "multiply"
+                         : reduction == Reduction::Min   ? "minimum"
+                         : reduction == Reduction::Max   ? "maximum"
+                                                         : "add";
+  const std::string combine =
+      fmt::format("[]({0} a, {0} b) {{ return math::{1}(a, b); }}", type_text(dtype), function);
+  const std::string text =
+      fmt::format(fmt::runtime(call), identity_text(dtype, reduction), combine);
+  if (reduction != Reduction::Mean) return fmt::format("return {};", text);
+  return fmt::format("return math::divide({}, static_cast<{}>({}));", text, type_text(dtype),
+                     extent);
+}
+
+// Statements that name the reduced axis's `extent`, and the `line` that gives element i.
+std::string line_text(KernelWriter& writer, const Node& node) {
+  writer.include("elements.cuh");
+  const std::span<const Dim> dims = writer.graph().type(node.inputs[0]).dims;
+  const int64_t axis = node.get<int64_t>("axis");
+  const std::string read = writer.reader(node.inputs[0]);
+  const std::string extent = writer.extent(dims[axis]);
+  return fmt::format(
+      "const Index extent = {};\nconst auto line = line_through({}, extent, {}, i);\n", extent,
+      read, writer.extent(product(dims.subspan(axis + 1))));
+}
+
+std::string chain_element(KernelWriter& writer, const Node& node) {
+  return line_text(writer, node) +
+         reduction_text(writer.graph(), node, "chain({}, line, extent, {})", "extent");
+}
+
+std::string arg_reduce_element(KernelWriter& writer, const Node& node) {
+  return line_text(writer, node) + fmt::format("return find_extreme<{}, {}>(line, extent);",
+                                               reduction_of(node) == Reduction::Max,
+                                               node.get<int64_t>("last") != 0);
+}
+
+int64_t chain_cost(const Graph& graph, const Node& node) {
+  const Dim& extent = graph.type(node.inputs[0]).dims[node.get<int64_t>("axis")];
+  return 8 * (extent.is_constant() ? std::min<int64_t>(extent.constant(), 1 << 20) : 64);
+}
+
+// A step that gives each line of the first input to a warp. `call` takes the Share, the number of
+// lines, their length and the reader, and then `rest` and the output.
+StepCode line_step(KernelWriter& writer, const Node& node, std::string kernel,
+                   std::string_view call, std::string_view rest) {
+  writer.include("lines.cuh");
+  const std::span<const Dim> dims = writer.graph().type(node.inputs[0]).dims;
+  const Dim lines = product(dims.first(dims.size() - 1));
+  const std::string read = writer.reader(node.inputs[0]);
+  const std::string count = writer.extent(lines);
+  const std::string extent = writer.extent(dims.back());
+  const double padded = static_cast<double>(writer.expected(lines)) *
+                        static_cast<double>(round_up(writer.expected(dims.back()), kWarpSize));
+  return {.kernel = std::move(kernel),
+          .run = fmt::format("{}({}, {}, {}, {}, {}{});", call, writer.share(), count, extent, read,
+                             rest, writer.dense(node.outputs[0])),
+          .cycles = writer.cycles_for(30 * padded),
+          .blocks = ceil_div(writer.expected(lines), kLineThreads / kWarpSize),
+          .threads = kLineThreads};
+}
+
+// How many of a line's elements each lane keeps in registers.
+int64_t held_elements(const Graph& graph, const Node& node) {
+  const Dim& extent = graph.type(node.inputs[0]).dims.back();
+  const bool fits = extent.is_constant() && extent.constant() <= kLongestHeldLine;
+  return fits ? ceil_div(extent.constant(), kWarpSize) : 0;
+}
+
+Access rescale_access(const Graph& graph, const Node& node, int input) {
+  return input == 0 && held_elements(graph, node) > 0 ? Access::Once : Access::Repeatedly;
+}
+
+bool reduces_lines(const Graph& graph, const Node& node) {
+  return node.get<int64_t>("axis") + 1 == graph.type(node.inputs[0]).rank() &&
+         reduction_of(node) != Reduction::Product;
+}
+
+std::optional<StepCode> reduce_step(KernelWriter& writer, const Node& node) {
+  const std::string extent = writer.extent(writer.graph().type(node.inputs[0]).dims.back());
+  const std::string reduce =
+      writer.lambda("reduce", "(const auto& line)",
+                    reduction_text(writer.graph(), node, "line.fold({}, {})", extent));
+  return line_step(writer, node, "reduce", "reduce_lines", reduce + ", ");
+}
+
+std::optional<StepCode> softmax_step(KernelWriter& writer, const Node& node) {
+  return line_step(writer, node, "softmax",
+                   fmt::format("softmax<{}>", held_elements(writer.graph(), node)), "");
+}
+
+std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) {
+  const std::string scale = writer.reader(node.inputs[1]);
+  const std::string shift = writer.reader(node.inputs[2]);
+  const std::string epsilon =
+      float_text(writer.graph().type(node.inputs[0]).dtype, node.get<double>("epsilon"));
+  return line_step(writer, node, "layer_norm",
+                   fmt::format("layer_norm<{}>", held_elements(writer.graph(), node)),
+                   fmt::format("{}, {}, {}, ", scale, shift, epsilon));
+}
+
+std::optional<StepCode> sort_step(KernelWriter& writer, const Node& node) {
+  return line_step(writer, node, "sort", "sort_lines", "");
+}
+
+}  // namespace
+
+const Operator kSortCode{.name = "Sort", .access = always<Access::Repeatedly>, .step = sort_step};
+const Operator kReduceLinesCode{
+    .name = "Reduce", .is_supported = reduces_lines, .step = reduce_step};
+const Operator kReduceChainsCode{
+    .name = "Reduce", .element = chain_element, .element_cost = chain_cost};
+const Operator kArgReduceCode{
+    .name = "ArgReduce", .element = arg_reduce_element, .element_cost = chain_cost};
+const Operator kSoftmaxCode{.name = "Softmax", .access = rescale_access, .step = softmax_step};
+const Operator kLayerNormCode{
+    .name = "LayerNorm", .access = rescale_access, .step = layer_norm_step};
+
+}  // namespace tael::cuda

@@ -1,0 +1,150 @@
+#include "backends/cuda/codegen/linear_shapes.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "backends/cuda/codegen/operators.h"
+#include "base/arithmetic.h"
+
+namespace tael::cuda {
+namespace {
+
+// Of one multiprocessor.
+constexpr int kWarpSize = 32;
+constexpr int kSchedulers = 4;
+constexpr double kCacheBytesPerCycle = 40;
+constexpr double kSharedBytesPerCycle = 100;
+constexpr double kCacheLatencyCycles = 600;
+
+// The template arguments of LinearByRuns.
+struct RunsShape {
+  int64_t thread_rows;
+  int64_t thread_columns;
+  int64_t row_groups;
+  int64_t column_groups;
+
+  int64_t rows() const { return thread_rows * row_groups; }
+  int64_t columns() const { return thread_columns * column_groups; }
+};
+
+int64_t run_count(const Product& product) { return ceil_div(product.depth, product.run_length); }
+
+int64_t tile_count(const Product& product, int64_t rows, int64_t columns) {
+  return ceil_div(product.rows, rows) * ceil_div(product.width, columns);
+}
+
+int64_t scratch_bytes(const Product& product, const RunsShape& shape) {
+  const int64_t row_quads = run_count(product) * (product.run_length / 4 + 1) | 1;
+  return shape.rows() * (16 * row_quads + 4 * run_count(product) * shape.columns());
+}
+
+double cycles(const Product& product, const Room& room, const RunsShape& shape) {
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const int64_t runs = run_count(product);
+  const int64_t warps = ceil_div(runs * shape.row_groups * shape.column_groups, kWarpSize);
+  const double span = real(std::min(product.run_length, round_up(product.depth, 16)));
+
+  const double arithmetic =
+      span * std::max(4.0, 1.25 * real(ceil_div(warps, kSchedulers) * shape.thread_rows *
+                                       shape.thread_columns));
+  const int64_t lines_per_load = std::max<int64_t>(4, kWarpSize / shape.column_groups);
+  const double loads =
+      span / 4 * real(warps * (2 * shape.thread_rows + lines_per_load * shape.thread_columns));
+  const double weights = real(4 * product.depth * shape.columns()) / kCacheBytesPerCycle;
+  const double staging = real(4 * product.depth * shape.rows()) /
+                         (room.x_is_in_shared_memory ? kSharedBytesPerCycle : kCacheBytesPerCycle);
+  const double adding =
+      real(ceil_div(shape.rows() * shape.columns(), kDefaultThreads) * (40 + 6 * runs));
+  const double waiting = room.x_is_in_shared_memory ? 150 : kCacheLatencyCycles;
+
+  const int64_t waves =
+      ceil_div(tile_count(product, shape.rows(), shape.columns()), room.multiprocessors);
+  return real(waves) * (std::max({arithmetic, loads, weights}) + staging + adding + waiting);
+}
+
+// The template arguments of LinearByTiles, and the share of the peak rate that each reaches, alone
+// on a multiprocessor and with others.
+struct TilesShape {
+  int64_t rows;
+  int64_t columns;
+  int64_t thread_rows;
+  int64_t thread_columns;
+  int64_t stages;
+  int resident_blocks;
+  double efficiency_alone;
+  double efficiency;
+};
+
+constexpr int64_t kSlab = 16;
+constexpr std::array kTilesShapes{
+    TilesShape{128, 64, 8, 8, 3, 2, 0.55, 0.70},
+    TilesShape{64, 64, 8, 4, 4, 3, 0.48, 0.62},
+    TilesShape{32, 64, 4, 4, 4, 4, 0.36, 0.48},
+};
+
+double cycles(const Product& product, const Room& room, const TilesShape& shape) {
+  const int64_t waves =
+      ceil_div(tile_count(product, shape.rows, shape.columns), room.multiprocessors);
+  // Starting and writing a tile take about as long as two slabs more.
+  const int64_t products =
+      shape.rows * shape.columns * (round_up(product.depth, kSlab) + 2 * kSlab);
+  const double efficiency = waves > 1 ? shape.efficiency : shape.efficiency_alone;
+  return 2 * kCacheLatencyCycles +
+         static_cast<double>(waves * products) / (kSchedulers * kWarpSize * efficiency);
+}
+
+}  // namespace
+
+std::optional<LinearShape> best_shape_by_runs(const Product& product, const Room& room) {
+  const auto most_rows = static_cast<int64_t>(std::bit_ceil<uint64_t>(product.rows));
+  const auto most_columns = static_cast<int64_t>(std::bit_ceil<uint64_t>(product.width));
+  std::optional<RunsShape> best;
+  const auto consider = [&](const RunsShape& shape) {
+    if (shape.rows() > most_rows ||
+        shape.columns() > std::min<int64_t>(most_columns, kDefaultThreads) ||
+        run_count(product) * shape.row_groups * shape.column_groups > kDefaultThreads ||
+        scratch_bytes(product, shape) > room.scratch_bytes)
+      return;
+    if (!best || cycles(product, room, shape) < cycles(product, room, *best)) best = shape;
+  };
+  for (const int64_t thread_rows : {1, 2, 4, 8}) {
+    for (const int64_t thread_columns : {1, 2, 4}) {
+      for (int64_t row_groups = 1; row_groups <= 32; row_groups *= 2) {
+        for (int64_t column_groups = kDefaultThreads; column_groups > 0; column_groups /= 2)
+          consider({thread_rows, thread_columns, row_groups, column_groups});
+      }
+    }
+  }
+  if (!best) return std::nullopt;
+  return LinearShape{
+      .kernel = fmt::format("linear_by_runs {}x{}", best->rows(), best->columns()),
+      .file = "linear_runs.cuh",
+      .type = fmt::format("LinearByRuns<{}, {}, {}, {}, {}, {}, {}>", product.depth, product.width,
+                          product.run_length, best->thread_rows, best->thread_columns,
+                          best->row_groups, best->column_groups),
+      .threads = kDefaultThreads,
+      .resident_blocks = 2,
+      .tiles = tile_count(product, best->rows(), best->columns()),
+      .scratch_bytes = scratch_bytes(product, *best),
+      .cycles = cycles(product, room, *best)};
+}
+
+LinearShape best_shape_by_tiles(const Product& product, const Room& room) {
+  TilesShape best = *std::ranges::min_element(
+      kTilesShapes, {}, [&](const TilesShape& shape) { return cycles(product, room, shape); });
+  const int64_t slab_bytes = 4 * (best.rows * (kSlab + 4) + kSlab * best.columns);
+  return {.kernel = fmt::format("linear_by_tiles {}x{}", best.rows, best.columns),
+          .file = "linear_tiles.cuh",
+          .type = fmt::format("LinearByTiles<{}, {}, {}, {}, {}, {}, {}, {}, {}>", product.depth,
+                              product.width, product.run_length, best.rows, best.columns,
+                              best.thread_rows, best.thread_columns, kSlab, best.stages),
+          .threads =
+              static_cast<int>(best.rows / best.thread_rows * best.columns / best.thread_columns),
+          .resident_blocks = best.resident_blocks,
+          .tiles = tile_count(product, best.rows, best.columns),
+          .scratch_bytes = std::max(best.stages * slab_bytes, 4 * best.rows * (best.columns + 8)),
+          .cycles = cycles(product, room, best)};
+}
+
+}  // namespace tael::cuda

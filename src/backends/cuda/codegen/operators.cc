@@ -1,0 +1,38 @@
+#include "backends/cuda/codegen/operators.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ops/op.h"
+
+namespace tael::cuda {
+namespace {
+
+// The first that supports a node takes it.
+constexpr std::array kOperators{
+    &kMapCode,          &kReshapeCode,   &kTransposeCode,    &kSliceCode,     &kExpandCode,
+    &kConcatCode,       &kRangeCode,     &kMatMulCode,       &kGatherCode,    &kPickCode,
+    &kLookupCode,       &kRejectNanCode, &kUnpackTokensCode, &kArgReduceCode, &kReduceLinesCode,
+    &kReduceChainsCode, &kSoftmaxCode,   &kLayerNormCode,    &kLinearCode,    &kForestCode,
+    &kForestLeavesCode, &kRecurrentCode, &kSortCode,         &kAttentionCode,
+};
+
+// A kernel has room for about 4,000 arguments.
+constexpr size_t kMostInputs = 2000;
+
+}  // namespace
+
+const Operator* find_operator(const Graph& graph, const Node& node) {
+  const auto is_string = [&](ValueId id) { return graph.type(id).dtype == DType::String; };
+  if (std::ranges::any_of(node.inputs, is_string) || std::ranges::any_of(node.outputs, is_string) ||
+      node.inputs.size() > kMostInputs)
+    return nullptr;
+  for (const Operator* known : kOperators) {
+    if (known->name == node.op &&
+        (known->is_supported == nullptr || known->is_supported(graph, node)))
+      return known;
+  }
+  return nullptr;
+}
+
+}  // namespace tael::cuda

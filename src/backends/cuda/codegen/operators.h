@@ -1,0 +1,82 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "ir/graph.h"
+
+// The operators that have kernels. To add one, write its code and give it a line in operators.cc.
+
+namespace tael::cuda {
+
+class KernelWriter;
+
+constexpr int kDefaultThreads = 256;
+constexpr int kDefaultResidentBlocks = 4;
+
+// A node's work, as statements for a kernel of its own or for one that holds the whole model.
+struct StepCode {
+  std::string kernel;   // For `inspect`.
+  std::string prepare;  // May run before the inputs are ready.
+  std::string run;
+  int64_t scratch_bytes = 0;  // Of shared memory, which the code calls `scratch`.
+  double cycles = 0;          // A rough estimate.
+  bool publishes = false;     // The blocks of a cluster divide it, and store to one another.
+
+  // For a kernel of its own.
+  int64_t blocks = 1;
+  int threads = kDefaultThreads;
+  // How many must fit on a multiprocessor, which caps their registers.
+  int resident_blocks = kDefaultResidentBlocks;
+};
+
+// How a node reads an input, which decides whether the input is computed in the reading.
+enum class Access {
+  Once,        // Every element, once or nearly.
+  Repeatedly,  // Every element, many times.
+  Partly,      // Some elements, any number of times.
+  Stored,      // It wants dense memory.
+};
+
+template <Access kAccess>
+Access always(const Graph& /*graph*/, const Node& /*node*/, int /*input*/) {
+  return kAccess;
+}
+
+// Has either `element` or `step` for any one node.
+struct Operator {
+  std::string_view name;
+  bool heavy = false;  // Worth a trip to the GPU.
+
+  // Null means that all nodes are.
+  bool (*is_supported)(const Graph& graph, const Node& node) = nullptr;
+  Access (*access)(const Graph& graph, const Node& node, int input) = nullptr;
+
+  // The statements of a reader that returns element `i` of the output, and about how many
+  // instructions they take, besides reading the inputs once.
+  std::string (*element)(KernelWriter& writer, const Node& node) = nullptr;
+  int64_t (*element_cost)(const Graph& graph, const Node& node) = nullptr;
+
+  // Empty if the node cannot be part of a kernel that holds the whole model.
+  std::optional<StepCode> (*step)(KernelWriter& writer, const Node& node) = nullptr;
+};
+
+// Null if the node has no kernel.
+const Operator* find_operator(const Graph& graph, const Node& node);
+
+// Whether running the node can fail a row.
+bool may_reject(const Graph& graph, const Node& node);
+
+// In element_code.cc.
+extern const Operator kMapCode, kReshapeCode, kTransposeCode, kSliceCode, kExpandCode, kConcatCode,
+    kRangeCode, kMatMulCode;
+// In index_code.cc.
+extern const Operator kGatherCode, kPickCode, kLookupCode, kRejectNanCode, kUnpackTokensCode;
+// In line_code.cc.
+extern const Operator kReduceLinesCode, kReduceChainsCode, kArgReduceCode, kSoftmaxCode,
+    kLayerNormCode, kSortCode;
+// In the files of their names.
+extern const Operator kLinearCode, kForestCode, kForestLeavesCode, kRecurrentCode, kAttentionCode;
+
+}  // namespace tael::cuda

@@ -1,0 +1,133 @@
+#include "backends/cuda/codegen/planner.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "backends/cuda/codegen/routines.h"
+#include "base/arithmetic.h"
+
+namespace tael::cuda {
+namespace {
+
+constexpr int kLastBucket = 24;
+constexpr int64_t kArenaAlignment = 256;
+constexpr int64_t kTypicalLength = 32;
+
+// A chunk is small enough that the next one's copy overlaps its work, and that any batch fits.
+constexpr int64_t kMostChunkRows = 16384;
+constexpr int64_t kMostChunkTransferBytes = 4 << 20;
+constexpr int64_t kMostChunkArenaBytes = 1 << 30;
+
+constexpr double kHostBytesPerCycle = 28;
+
+int64_t power_of_two_from(int64_t count) {
+  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+}
+
+int64_t output_elements(const Graph& graph, Symbols symbols) {
+  int64_t count = 0;
+  for (const Output& output : graph.outputs)
+    count += product(graph.type(output.value).dims).evaluate(symbols);
+  return count;
+}
+
+}  // namespace
+
+int Planner::bucket_of(Symbols symbols) const {
+  constexpr int64_t kLargest = int64_t{1} << kLastBucket;
+  int64_t size = 1;
+  for (const int64_t symbol :
+       segment_.tokens ? symbols.subspan(segment_.tokens->index, 1) : symbols)
+    size = std::min(size * std::clamp<int64_t>(symbol, 1, kLargest), kLargest);
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(size - 1)));
+}
+
+// What a call in this bucket is like: its lengths as long as they may be, and then its rows. Packed
+// rows, though, are mostly short.
+std::vector<int64_t> Planner::typical_symbols(int bucket, Symbols capacity) const {
+  const int64_t size = int64_t{1} << bucket;
+  std::vector<int64_t> symbols(capacity.size());
+  int64_t left = size;
+  for (size_t symbol = capacity.size(); symbol-- > 0;) {
+    symbols[symbol] = std::clamp<int64_t>(capacity[symbol], 1, left);
+    if (!segment_.tokens) left = ceil_div(left, symbols[symbol]);
+  }
+  if (segment_.tokens)
+    symbols[kBatchSymbol] = std::min(symbols[kBatchSymbol], ceil_div(size, kTypicalLength));
+  return symbols;
+}
+
+Planner::Planner(Segment segment, const Target& target)
+    : segment_(std::move(segment)),
+      target_(target),
+      step_by_step_(segment_, Schedule::Form::StepByStep),
+      whole_model_(segment_, Schedule::Form::WholeModel),
+      extents_{Dim::symbol(kBatchSymbol)} {
+  const auto add_extents = [&](ValueId value) {
+    for (const Dim& dim : segment_.graph.type(value).dims) {
+      if (!dim.is_constant() && std::ranges::find(extents_, dim) == extents_.end())
+        extents_.push_back(dim);
+    }
+  };
+  for (const Input& input : segment_.graph.inputs) add_extents(input.value);
+  for (const Node& node : segment_.graph.nodes) std::ranges::for_each(node.outputs, add_extents);
+}
+
+bool Planner::fits(Symbols chunk, Symbols capacity) const {
+  return std::ranges::all_of(
+      extents_, [&](const Dim& dim) { return dim.evaluate(chunk) <= dim.evaluate(capacity); });
+}
+
+int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
+  symbols[kBatchSymbol] = 1;
+  const int64_t transfer_bytes = std::max<int64_t>(
+      {input_bytes(segment_.graph, symbols), 4 * output_elements(segment_.graph, symbols), 1});
+  const int64_t arena_bytes = step_by_step_.place(symbols, 4, true).bytes;
+  const int64_t rows = std::min({kMostChunkRows, kMostChunkTransferBytes / transfer_bytes,
+                                 kMostChunkArenaBytes / arena_bytes});
+  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(rows, 1)));
+}
+
+Routine Planner::best_routine(const Storage& storage, Symbols symbols) const {
+  Routine steps = write_step_by_step(step_by_step_, target_, storage, symbols);
+  std::optional<Routine> whole = write_whole_model(whole_model_, target_, symbols[kBatchSymbol]);
+  if (!whole) return steps;
+  // One kernel computes its first tiles while it reads the later ones.
+  const double copy =
+      static_cast<double>(input_bytes(segment_.graph, symbols)) / kHostBytesPerCycle;
+  return whole->cycles + copy / 2 <= steps.cycles + copy ? *std::move(whole) : std::move(steps);
+}
+
+Routine Planner::routine_for_one_row() const {
+  std::vector<int64_t> symbols(segment_.graph.symbols.size(), kTypicalLength);
+  symbols[kBatchSymbol] = 1;
+  const size_t values = segment_.graph.values.size();
+  return best_routine(
+      {.offsets = std::vector<int64_t>(values), .is_wide = std::vector<bool>(values)}, symbols);
+}
+
+Plan Planner::plan(Symbols symbols, Symbols earlier_capacity) const {
+  // Room grows by doubling, unless some extent shrinks as a symbol grows.
+  Plan plan;
+  for (size_t symbol = 0; symbol < symbols.size(); ++symbol) {
+    plan.capacity.push_back(std::max(power_of_two_from(symbols[symbol]),
+                                     earlier_capacity.empty() ? 0 : earlier_capacity[symbol]));
+  }
+  if (!fits(symbols, plan.capacity)) plan.capacity.assign(symbols.begin(), symbols.end());
+
+  if (segment_.divides_rows) {
+    int64_t& rows = plan.capacity[kBatchSymbol];
+    const int64_t most = most_chunk_rows(plan.capacity);
+    rows = std::min(power_of_two_from(rows), most);
+    plan.chunks_are_full = rows == most;
+  }
+
+  plan.storage = step_by_step_.place(plan.capacity, kArenaAlignment, true);
+  for (int bucket = 0; bucket <= bucket_of(plan.capacity); ++bucket) {
+    plan.routines.push_back(best_routine(plan.storage, typical_symbols(bucket, plan.capacity)));
+    if (plan.routines.back().tile_rows == 0) plan.arena_bytes = plan.storage.bytes;
+  }
+  return plan;
+}
+
+}  // namespace tael::cuda

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cuda/codegen/launch.h"
+#include "backends/cuda/codegen/schedule.h"
+
+namespace tael::cuda {
+
+// A kernel that receives, one for each step and one that answers, tuned for calls with about these
+// symbols.
+Routine write_step_by_step(const Schedule& schedule, const Target& target, const Storage& storage,
+                           Symbols symbols);
+
+// One kernel for up to `rows` rows, which takes each tile of them through the whole segment in
+// shared memory. Empty where the segment does not allow that or does not fit.
+std::optional<Routine> write_whole_model(const Schedule& schedule, const Target& target,
+                                         int64_t rows);
+
+// What the inputs of a call come to.
+int64_t input_bytes(const Graph& graph, Symbols symbols);
+
+}  // namespace tael::cuda

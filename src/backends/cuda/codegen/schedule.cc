@@ -1,0 +1,163 @@
+#include "backends/cuda/codegen/schedule.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/kernels/protocol.h"
+#include "compiler/memory_plan.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+
+namespace tael::cuda {
+namespace {
+
+constexpr int64_t kCheapCost = 8;         // Computing this much again is no worse than a load.
+constexpr int64_t kMostInlineCost = 400;  // Beyond this, a step of its own spreads the work better.
+constexpr int kDeepestInline = 24;
+
+// Kernels add strides to element numbers, so 32 bits serve only well below their limit.
+constexpr int64_t kMostNarrowElements = int64_t{1} << 30;
+
+// All that reads a value.
+struct Demand {
+  int readers = 0;
+  bool repeated = false;
+  bool stored = false;
+  // A rejected index must be noticed by the block that reports it, before it does, even if the
+  // element is never needed.
+  bool hides_faults = false;
+};
+
+std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
+  const bool whole_model = form == Schedule::Form::WholeModel;
+  std::vector<Demand> demands(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const Operator& known = *find_operator(graph, node);
+    for (int input = 0; input < std::ssize(node.inputs); ++input) {
+      Access access = known.access != nullptr ? known.access(graph, node, input) : Access::Once;
+      if (whole_model && access == Access::Stored) access = Access::Once;
+      Demand& demand = demands[node.inputs[input]];
+      ++demand.readers;
+      demand.repeated |= access != Access::Once;
+      demand.stored |= access == Access::Stored;
+      demand.hides_faults |= access == Access::Partly || (whole_model && node.op == kLinear.name);
+    }
+  }
+  for (const Output& output : graph.outputs) {
+    ++demands[output.value].readers;
+    demands[output.value].hides_faults = true;
+  }
+  return demands;
+}
+
+// What reading one element of a value takes.
+struct Expression {
+  int64_t cost = 0;
+  int depth = 0;
+  bool rejects = false;
+  bool is_dense = true;  // It is a load from the same position of some memory.
+};
+
+bool should_inline(const Expression& expression, const Demand& demand) {
+  if (expression.is_dense) return true;
+  if (demand.stored || expression.depth > kDeepestInline) return false;
+  if (expression.rejects && demand.hides_faults) return false;
+  const bool read_once = demand.readers == 1 && !demand.repeated;
+  return expression.cost <= (read_once ? kMostInlineCost : kCheapCost);
+}
+
+}  // namespace
+
+Schedule::Schedule(const Segment& segment, Form form)
+    : segment_(segment),
+      form_(form),
+      inlined_(segment.graph.values.size()),
+      costs_(segment.graph.values.size()) {
+  const std::vector<Demand> demands = find_demands(graph(), form);
+  std::vector<Expression> expressions(graph().values.size());
+  for (const Node& node : graph().nodes) {
+    const Operator& known = *find_operator(graph(), node);
+    Expression expression{
+        .cost = known.element_cost != nullptr ? known.element_cost(graph(), node) : 0,
+        .rejects = cuda::may_reject(graph(), node),
+        .is_dense = node.op == kReshape.name};
+    may_reject_ |= expression.rejects;
+    for (const ValueId input : node.inputs) {
+      const Expression& part = expressions[input];
+      expression.cost += part.cost;
+      expression.depth = std::max(expression.depth, part.depth + 1);
+      expression.rejects |= part.rejects;
+      expression.is_dense &= part.is_dense;
+    }
+
+    const ValueId output = node.outputs[0];
+    costs_[output] = expression.cost;
+    if (known.element != nullptr && should_inline(expression, demands[output])) {
+      inlined_[output] = &node;
+      expressions[output] = expression;
+    } else {
+      steps_.push_back(&node);
+    }
+  }
+}
+
+void Schedule::walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const {
+  std::unordered_set<ValueId> seen;
+  const auto descend = [&](const auto& self, std::span<const ValueId> ids) -> void {
+    for (const ValueId id : ids) {
+      if (!seen.insert(id).second) continue;
+      if (inlined_[id] != nullptr) self(self, inlined_[id]->inputs);
+      visit(id);
+    }
+  };
+  descend(descend, values);
+}
+
+std::vector<std::string> Schedule::inlined_layers(std::span<const ValueId> values) const {
+  std::vector<std::string> layers;
+  walk(values, [&](ValueId id) {
+    if (const Node* node = inlined_[id])
+      layers.insert(layers.end(), node->layers.begin(), node->layers.end());
+  });
+  return layers;
+}
+
+Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
+  // The planner sees a node for each step, between one that receives and one that answers.
+  Graph outline{.symbols = graph().symbols, .values = graph().values};
+  const auto words = gpu::transfer_word(std::ssize(graph().symbols),
+                                        form_ == Form::WholeModel ? std::ssize(graph().inputs) : 0);
+  const ValueId header = outline.add_value({DType::U64, {words}});
+  const ValueId faults = outline.add_value({DType::U32, {Dim::symbol(kBatchSymbol)}});
+  const auto add_stored = [&](std::span<const ValueId> values, std::vector<ValueId>& to) {
+    walk(values, [&](ValueId id) {
+      if (inlined_[id] == nullptr) to.push_back(id);
+    });
+  };
+
+  Node receive{.outputs = {header, faults}};
+  for (const Input& input : graph().inputs) receive.outputs.push_back(input.value);
+  outline.nodes.push_back(receive);
+  for (const Node* step : steps_) {
+    outline.nodes.push_back({.outputs = step->outputs});
+    add_stored(step->inputs, outline.nodes.back().inputs);
+  }
+  Node answer{.inputs = {header, faults}};
+  for (const Output& output : graph().outputs) add_stored({&output.value, 1}, answer.inputs);
+  for (const Node& node : outline.nodes) {
+    if (!reuse) answer.inputs.insert(answer.inputs.end(), node.outputs.begin(), node.outputs.end());
+  }
+  outline.nodes.push_back(answer);
+
+  const MemoryPlan plan = plan_memory(outline, symbols, alignment);
+  Storage storage{.header = plan.places[header].index,
+                  .faults = plan.places[faults].index,
+                  .bytes = plan.arena_bytes};
+  for (const Place& place : plan.places) storage.offsets.push_back(place.index);
+  for (const Value& value : graph().values)
+    storage.is_wide.push_back(product(value.type.dims).evaluate(symbols) >= kMostNarrowElements);
+  return storage;
+}
+
+}  // namespace tael::cuda

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cuda/codegen/segments.h"
+#include "base/function_ref.h"
+#include "engine/backend.h"
+
+namespace tael::cuda {
+
+// Where the values of one call lie, as byte offsets into an arena or into shared memory.
+struct Storage {
+  std::vector<int64_t> offsets;  // By value id, for those that are stored.
+  int64_t header = 0;            // The request's first words.
+  int64_t faults = 0;            // One for each row.
+  int64_t bytes = 0;
+  std::vector<bool> is_wide;  // By value id: it has too many elements to number in 32 bits.
+};
+
+// Which of a segment's nodes are steps, whose outputs are stored. Each of the others is computed
+// element by element inside whatever reads it, so that it costs no launch and no memory.
+class Schedule {
+ public:
+  enum class Form { StepByStep, WholeModel };
+
+  // The segment must outlive the schedule.
+  Schedule(const Segment& segment, Form form);
+
+  const Segment& segment() const { return segment_; }
+  const Graph& graph() const { return segment_.graph; }
+  Form form() const { return form_; }
+  const std::vector<const Node*>& steps() const { return steps_; }
+  bool may_reject() const { return may_reject_; }
+
+  // The node that computes this value where it is read, or null if it is in memory.
+  const Node* inlined(ValueId value) const { return inlined_[value]; }
+  // About how many instructions an element of the node's output takes, with those inlined in it.
+  int64_t element_cost(const Node& node) const { return costs_[node.outputs[0]]; }
+
+  // With `reuse`, values that are never alive at once share space.
+  Storage place(Symbols symbols, int64_t alignment, bool reuse) const;
+
+  // For `inspect`: the kinds of source layer in the nodes inlined into these values.
+  std::vector<std::string> inlined_layers(std::span<const ValueId> values) const;
+
+ private:
+  // Calls visit once for each of these values and each that an inlined one reads, inputs first.
+  void walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const;
+
+  const Segment& segment_;
+  Form form_;
+  std::vector<const Node*> steps_;
+  std::vector<const Node*> inlined_;  // By value id, as is the next.
+  std::vector<int64_t> costs_;
+  bool may_reject_ = false;
+};
+
+}  // namespace tael::cuda

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "ir/dim.h"
+#include "ir/formula.h"
+
+// Pieces of the graph as CUDA C++.
+
+namespace tael::cuda {
+
+std::string_view type_text(DType dtype);
+
+// The value of this type whose bytes are the low end of `bits`, exactly.
+std::string literal_text(DType dtype, uint64_t bits);
+// `value` rounded to F32 or F64.
+std::string float_text(DType dtype, double value);
+
+// A `long long`, in terms of variables named symbol0, symbol1, ...
+std::string dim_text(const Dim& dim);
+
+// Statements that return the formula's result, given an expression for each input.
+std::string formula_text(const Formula& formula, std::span<const std::string> inputs);
+
+// About how many instructions the formula takes.
+int64_t formula_cost(const Formula& formula);
+
+}  // namespace tael::cuda

@@ -1,0 +1,96 @@
+#pragma once
+
+// What every kernel uses. NVRTC compiles the files of this folder when a model is loaded, with no
+// CUDA headers and with every function on the device. The generated source first defines:
+//
+//   Index          the unsigned type that numbers elements
+//   kThreads       the threads of a block
+//   kClusterSize   the blocks of a cluster, or 1
+//   kArchitecture  90 for sm_90
+//
+// A "reader" is a function from an element's number to its value. It may load the element or
+// compute it, which is how operators are fused.
+
+#include "scalar_math.h"
+
+namespace tael::gpu {
+
+constexpr int kWarpSize = 32;
+
+constexpr int ceil_div(int count, int unit) { return (count + unit - 1) / unit; }
+
+// For the extents of ir/dim.h.
+inline long long floor_div(long long a, long long b) {
+  return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+// The blocks that divide a piece of work, and this one's place among them.
+struct Share {
+  Index index;
+  Index count;
+};
+
+inline Share whole_grid() { return {blockIdx.x, gridDim.x}; }
+inline Share whole_cluster() { return {blockIdx.x % kClusterSize, kClusterSize}; }
+inline Share this_block() { return {0, 1}; }
+
+template <class Visit>
+__forceinline__ void for_each_element(Share blocks, Index count, const Visit& visit) {
+  for (Index i = blocks.index * kThreads + threadIdx.x; i < count; i += blocks.count * kThreads)
+    visit(i);
+}
+
+template <class T, class Read>
+__forceinline__ void store_elements(Share blocks, Index count, const Read& read, T* out) {
+  for_each_element(blocks, count, [&](Index i) { out[i] = read(i); });
+}
+
+// The value whose bytes are the low end of `bits`.
+template <class T>
+__forceinline__ T from_bits(unsigned long long bits) {
+  T value;
+  memcpy(&value, &bits, sizeof(T));
+  return value;
+}
+
+// Waits for the kernel before this one, and lets the next one start on its own preparations.
+inline void await_previous_kernel() {
+  if constexpr (kArchitecture >= 90)
+    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+}
+
+// The two halves of a barrier across the cluster, which is the block if there is no cluster.
+inline void cluster_arrive() {
+  if constexpr (kClusterSize > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
+}
+
+inline void cluster_wait() {
+  if constexpr (kClusterSize > 1)
+    asm volatile("barrier.cluster.wait;" ::: "memory");
+  else
+    __syncthreads();
+}
+
+// A block may be stored to only once it has started. The wait is also a barrier for the block.
+inline void announce_start() {
+  if constexpr (kClusterSize > 1) asm volatile("barrier.cluster.arrive.relaxed;");
+}
+
+inline void await_cluster_start() {
+  if constexpr (kClusterSize > 1) cluster_wait();
+  __syncthreads();
+}
+
+// With kPublishes, stores to the same place in the shared memory of every block of the cluster.
+template <bool kPublishes, class T>
+__forceinline__ void store(T* place, T value) {
+  if constexpr (!kPublishes || kClusterSize == 1) {
+    *place = value;
+  } else {
+#pragma unroll
+    for (int rank = 0; rank < kClusterSize; ++rank)
+      *static_cast<T*>(__cluster_map_shared_rank(place, rank)) = value;
+  }
+}
+
+}  // namespace tael::gpu

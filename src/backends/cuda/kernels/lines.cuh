@@ -1,0 +1,130 @@
+#pragma once
+
+// Operators along the last axis. A warp takes a line, and its lanes hold the 32 partial sums of
+// docs/numerics.md.
+
+#include "common.cuh"
+
+namespace tael::gpu {
+
+inline int lane() { return threadIdx.x % kWarpSize; }
+
+// Folds the lanes' values in half five times. Every lane gets the result.
+template <class T, class Combine>
+__forceinline__ T fold_lanes(T value, const Combine& combine) {
+#pragma unroll
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
+    value = combine(value, static_cast<T>(__shfl_xor_sync(0xFFFFFFFF, value, distance)));
+  return value;
+}
+
+template <class Visit>
+__forceinline__ void for_each_line(Share blocks, Index lines, const Visit& visit) {
+  constexpr int kWarps = kThreads / kWarpSize;
+  for (Index line = blocks.index * kWarps + threadIdx.x / kWarpSize; line < lines;
+       line += blocks.count * kWarps)
+    visit(line);
+}
+
+// A lane's elements of one line. It keeps kHeld of them in registers, which must be all; with 0 it
+// reads them anew on each pass.
+template <class T, int kHeld, class Read>
+class Line {
+ public:
+  __forceinline__ Line(const Read& read, Index line, Index extent)
+      : read_(read), first_(line * extent), extent_(extent) {
+#pragma unroll
+    for (int j = 0; j < kHeld; ++j) held_[j] = read(first_ + min(position(j), extent - 1));
+  }
+
+  // Calls visit(position, value) in ascending order.
+  template <class Visit>
+  __forceinline__ void each(const Visit& visit) const {
+    if constexpr (kHeld > 0) {
+#pragma unroll
+      for (int j = 0; j < kHeld; ++j)
+        if (position(j) < extent_) visit(position(j), held_[j]);
+    } else {
+      for (Index i = lane(); i < extent_; i += kWarpSize) visit(i, read_(first_ + i));
+    }
+  }
+
+  template <class Term>
+  __forceinline__ T sum(const Term& term) const {
+    T partial = 0;
+    each([&](Index, T value) { partial += term(value); });
+    return fold_lanes(partial, [](T a, T b) { return a + b; });
+  }
+
+  // `partial` is what each lane starts from.
+  template <class Combine>
+  __forceinline__ T fold(T partial, const Combine& combine) const {
+    each([&](Index, T value) { partial = combine(partial, value); });
+    return fold_lanes(partial, combine);
+  }
+
+ private:
+  static Index position(int j) { return j * kWarpSize + lane(); }
+
+  const Read& read_;
+  Index first_;
+  Index extent_;
+  T held_[kHeld > 0 ? kHeld : 1];
+};
+
+// Stores reduce(line) for each line.
+template <class T, class Read, class Reduce>
+__forceinline__ void reduce_lines(Share blocks, Index lines, Index extent, const Read& x,
+                                  const Reduce& reduce, T* out) {
+  for_each_line(blocks, lines, [&](Index index) {
+    const T result = reduce(Line<T, 0, Read>(x, index, extent));
+    if (lane() == 0) out[index] = result;
+  });
+}
+
+template <int kHeld, class T, class Read>
+__forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read& x, T* out) {
+  for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
+    const Line<T, kHeld, Read> line(x, index, extent);
+    const T largest = line.fold(-math::infinity<T>(), [](T a, T b) { return math::maximum(a, b); });
+    const T sum = line.sum([&](T value) { return math::exp(value - largest); });
+    line.each(
+        [&](Index i, T value) { out[index * extent + i] = math::exp(value - largest) / sum; });
+  });
+}
+
+template <int kHeld, class T, class Read, class Scale, class Shift>
+__forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const Read& x,
+                                const Scale& scale, const Shift& shift, T epsilon, T* out) {
+  for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
+    const Line<T, kHeld, Read> line(x, index, extent);
+    const auto count = static_cast<T>(extent);
+    const T mean = line.sum([](T value) { return value; }) / count;
+    const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
+    const T factor = T{1} / math::sqrt(squares / count + epsilon);
+    line.each([&](Index i, T value) {
+      out[index * extent + i] = (value - mean) * factor * scale(i) + shift(i);
+    });
+  });
+}
+
+// Each element counts those that come before it, which suits the short lines that models sort.
+template <class T, class Read>
+__forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const Read& x, T* out) {
+  const auto precedes = [](T a, T b) {
+    if (a != a || b != b) return a == a;
+    return a == b ? math::bits_of(a) > math::bits_of(b) : a < b;
+  };
+  for_each_line(blocks, lines, [&](Index index) {
+    Line<T, 0, Read>(x, index, extent).each([&](Index i, T value) {
+      Index rank = 0;
+      for (Index j = 0; j < extent; ++j) {
+        const T other = x(index * extent + j);
+        rank += (j < i ? !precedes(value, other) : precedes(other, value)) ? 1 : 0;
+      }
+      out[index * extent + rank] = value;
+    });
+  });
+}
+
+}  // namespace tael::gpu

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "backends/cuda/kernels/protocol.h"
+#include "backends/cuda/runtime/driver.h"
+#include "engine/row_fault.h"
+
+namespace tael::cuda {
+
+// The host's side of kernels/protocol.h: takes the answers to one request as they arrive. It spins
+// for a short while, and then sleeps on the stream. Throws if the kernels fail.
+class AnswerReader {
+ public:
+  AnswerReader(CUstream stream, uint32_t tag) : stream_(stream), tag_(tag) {}
+
+  void read_elements(const gpu::Word* answers, int64_t count, size_t element_size, void* out);
+  // Lowers each fault to the answer for its row.
+  void read_faults(const gpu::Word* answers, std::span<RowFault> faults);
+  void await(std::span<const gpu::Word> answers);
+
+ private:
+  uint32_t take(const gpu::Word& answer);
+  uint32_t wait_for(const gpu::Word& answer);
+  template <class Unit>
+  void read_units(const gpu::Word* answers, int64_t count, void* out);
+
+  CUstream stream_;
+  uint32_t tag_;
+};
+
+}  // namespace tael::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <string_view>
+
+#include <cuda.h>
+
+// The CUDA driver, opened at run time so that the program also starts on a machine without one.
+
+namespace tael::cuda {
+
+#define TAEL_DRIVER_FUNCTIONS(X) \
+  X(cuCtxPopCurrent)             \
+  X(cuCtxPushCurrent)            \
+  X(cuDeviceGet)                 \
+  X(cuDeviceGetAttribute)        \
+  X(cuDeviceGetCount)            \
+  X(cuDeviceGetName)             \
+  X(cuDevicePrimaryCtxRetain)    \
+  X(cuDriverGetVersion)          \
+  X(cuFuncSetAttribute)          \
+  X(cuGetErrorString)            \
+  X(cuGraphAddDependencies_v2)   \
+  X(cuGraphAddKernelNode)        \
+  X(cuGraphCreate)               \
+  X(cuGraphDestroy)              \
+  X(cuGraphExecDestroy)          \
+  X(cuGraphInstantiateWithFlags) \
+  X(cuGraphLaunch)               \
+  X(cuGraphUpload)               \
+  X(cuInit)                      \
+  X(cuMemAlloc)                  \
+  X(cuMemAllocFromPoolAsync)     \
+  X(cuMemFree)                   \
+  X(cuMemFreeAsync)              \
+  X(cuMemFreeHost)               \
+  X(cuMemHostAlloc)              \
+  X(cuMemHostGetDevicePointer)   \
+  X(cuMemPoolCreate)             \
+  X(cuMemPoolSetAttribute)       \
+  X(cuMemcpyHtoDAsync)           \
+  X(cuModuleGetFunction)         \
+  X(cuModuleLoadData)            \
+  X(cuModuleUnload)              \
+  X(cuPointerGetAttributes)      \
+  X(cuStreamCreate)              \
+  X(cuStreamDestroy)             \
+  X(cuStreamSynchronize)
+
+struct Driver {
+#define TAEL_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
+  TAEL_DRIVER_FUNCTIONS(TAEL_DECLARE)
+#undef TAEL_DECLARE
+
+  int version = 0;  // 12040 for CUDA 12.4.
+};
+
+// Loaded and initialised on first use. Throws Unavailable, saying what is missing.
+const Driver& driver();
+
+// Throws Unavailable as "cannot <action>: <the driver's reason>".
+void check(CUresult result, std::string_view action);
+
+}  // namespace tael::cuda

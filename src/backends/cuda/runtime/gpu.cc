@@ -1,0 +1,176 @@
+#include "backends/cuda/runtime/gpu.h"
+
+#include <array>
+#include <cstring>
+#include <map>
+#include <mutex>
+
+#include "backends/cuda/kernels/protocol.h"
+#include "base/arithmetic.h"
+#include "base/text.h"
+
+namespace tael::cuda {
+namespace {
+
+constexpr int kOldestArchitecture = 75;
+
+// What the pool keeps of freed memory, rather than giving it back to other processes.
+constexpr cuuint64_t kPoolReserveBytes = 256 << 20;
+
+int attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  check(driver().cuDeviceGetAttribute(&value, which, device), "query the GPU");
+  return value;
+}
+
+// Kernels copy whole units, and no allocation is empty.
+size_t padded(int64_t bytes) { return round_up(std::max<int64_t>(bytes, 1), gpu::kTransferUnit); }
+
+}  // namespace
+
+Gpu::Scope::Scope(const Gpu& gpu) { check(driver().cuCtxPushCurrent(gpu.context_), "use the GPU"); }
+
+Gpu::Scope::~Scope() {
+  CUcontext popped = nullptr;
+  driver().cuCtxPopCurrent(&popped);
+}
+
+const Gpu& Gpu::open(int ordinal) {
+  static std::mutex mutex;
+  static auto& opened = *new std::map<int, const Gpu*>;  // Models in static storage may outlive it.
+
+  int count = 0;
+  check(driver().cuDeviceGetCount(&count), "count the GPUs");
+  if (ordinal < 0 || ordinal >= count) {
+    fail(ErrorCode::Unavailable, "there is no GPU cuda:{}; this machine has {}, numbered from 0",
+         ordinal, count);
+  }
+  const std::lock_guard lock(mutex);
+  const Gpu*& gpu = opened[ordinal];
+  if (gpu == nullptr) gpu = new Gpu(ordinal);
+  return *gpu;
+}
+
+Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::default_folder()) {
+  CUdevice device = 0;
+  check(driver().cuDeviceGet(&device, ordinal), "open the GPU");
+  std::array<char, 256> name{};
+  check(driver().cuDeviceGetName(name.data(), name.size() - 1, device), "query the GPU");
+  name_ = name.data();
+
+  target_ = {
+      .architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
+                      attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+      .multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+      .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+      .has_clusters = attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0};
+  if (target_.architecture < kOldestArchitecture) {
+    fail(ErrorCode::Unavailable,
+         "{} is sm_{}, and Tael needs sm_{} (a T4) or later; use --device cpu", name_,
+         target_.architecture, kOldestArchitecture);
+  }
+  compiler_fingerprint_ = nvrtc_.fingerprint(target_.architecture);
+
+  check(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the GPU");
+  service_ = make_stream();
+  make_pool(device, ordinal);
+}
+
+void Gpu::make_pool(CUdevice device, int ordinal) {
+  if (attribute(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) == 0) return;
+  const Scope scope(*this);
+  CUmemPoolProps properties{};
+  properties.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  properties.location.id = ordinal;
+  check(driver().cuMemPoolCreate(&pool_, &properties), "make a pool of GPU memory");
+  cuuint64_t reserve = kPoolReserveBytes;
+  check(driver().cuMemPoolSetAttribute(pool_, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, &reserve),
+        "make a pool of GPU memory");
+}
+
+DeviceMemory Gpu::allocate(int64_t bytes) const {
+  const Scope scope(*this);
+  const std::string action = fmt::format("allocate {} on the GPU", format_bytes(bytes));
+  CUdeviceptr address = 0;
+  check(pool_ != nullptr
+            ? driver().cuMemAllocFromPoolAsync(&address, padded(bytes), pool_, service_.get())
+            : driver().cuMemAlloc(&address, padded(bytes)),
+        action);
+  DeviceMemory memory{own(reinterpret_cast<void*>(address),
+                          [this, address](void*) {
+                            if (pool_ == nullptr) return driver().cuMemFree(address);
+                            driver().cuMemFreeAsync(address, service_.get());
+                            return driver().cuStreamSynchronize(service_.get());
+                          }),
+                      address};
+  check(driver().cuStreamSynchronize(service_.get()), action);
+  return memory;
+}
+
+DeviceMemory Gpu::upload(std::span<const std::byte> bytes) const {
+  DeviceMemory memory = allocate(std::ssize(bytes));
+  if (bytes.empty()) return memory;
+  const Scope scope(*this);
+  check(driver().cuMemcpyHtoDAsync(memory.address, bytes.data(), bytes.size(), service_.get()),
+        "copy weights to the GPU");
+  check(driver().cuStreamSynchronize(service_.get()), "copy weights to the GPU");
+  return memory;
+}
+
+PinnedMemory Gpu::allocate_pinned(int64_t bytes) const {
+  const Scope scope(*this);
+  const std::string action = fmt::format("allocate {} of pinned memory", format_bytes(bytes));
+  void* data = nullptr;
+  check(driver().cuMemHostAlloc(&data, padded(bytes),
+                                CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP),
+        action);
+  PinnedMemory memory{
+      Buffer(own(data, driver().cuMemFreeHost), static_cast<std::byte*>(data), bytes)};
+  std::memset(data, 0, padded(bytes));
+  check(driver().cuMemHostGetDevicePointer(&memory.address, data, 0), action);
+  return memory;
+}
+
+std::optional<CUdeviceptr> Gpu::pinned_address(const void* data, int64_t bytes) const {
+  unsigned type = 0;
+  CUdeviceptr address = 0;
+  CUdeviceptr range_start = 0;
+  size_t range_size = 0;
+  std::array questions{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+                       CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, questions.size()> answers{&type, &address, &range_start, &range_size};
+  const CUresult result = driver().cuPointerGetAttributes(
+      questions.size(), questions.data(), answers.data(), reinterpret_cast<CUdeviceptr>(data));
+  if (result != CUDA_SUCCESS || type != CU_MEMORYTYPE_HOST || address == 0 ||
+      address % gpu::kTransferUnit != 0 || address < range_start ||
+      address + padded(bytes) > range_start + range_size)
+    return std::nullopt;
+  return address;
+}
+
+Owned<CUstream> Gpu::make_stream() const {
+  const Scope scope(*this);
+  CUstream stream = nullptr;
+  check(driver().cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING), "make a GPU stream");
+  return own(stream, driver().cuStreamDestroy);
+}
+
+Kernel Gpu::load(const Launch& launch) const {
+  const std::string cubin =
+      cache_.get(fmt::format("// {}\n{}", compiler_fingerprint_, launch.source),
+                 [&] { return nvrtc_.compile(launch.source, target_.architecture).cubin; });
+
+  const Scope scope(*this);
+  CUmodule module = nullptr;
+  check(driver().cuModuleLoadData(&module, cubin.data()), "load a kernel");
+  Kernel kernel{own(module, driver().cuModuleUnload)};
+  check(driver().cuModuleGetFunction(&kernel.function, module, launch.name.c_str()),
+        "load a kernel");
+  check(driver().cuFuncSetAttribute(
+            kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes),
+        "give a kernel its shared memory");
+  return kernel;
+}
+
+}  // namespace tael::cuda

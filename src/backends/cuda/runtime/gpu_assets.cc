@@ -1,0 +1,61 @@
+#include "backends/cuda/runtime/gpu_assets.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "backends/cuda/codegen/weights.h"
+#include "base/thread_pool.h"
+
+namespace tael::cuda {
+
+void GpuAssets::upload_weights(std::span<const Routine> routines) {
+  const std::lock_guard lock(mutex_);
+  for (const Routine& routine : routines) {
+    for (const Launch& launch : routine.launches) {
+      for (const Argument& argument : launch.arguments) {
+        if (argument.kind != Argument::Kind::Weights || weights_.contains(argument.weights))
+          continue;
+        const Buffer packed = pack_weights(graph_, argument.weights);
+        weights_.emplace(argument.weights, gpu_.upload(packed.bytes()));
+        weight_bytes_ += static_cast<int64_t>(packed.size());
+      }
+    }
+  }
+}
+
+void GpuAssets::load_kernels(std::span<const Routine> routines) {
+  const std::lock_guard lock(mutex_);
+  std::vector<const Launch*> missing;
+  std::unordered_set<std::string_view> seen;
+  for (const Routine& routine : routines) {
+    for (const Launch& launch : routine.launches) {
+      if (!kernels_.contains(launch.source) && seen.insert(launch.source).second)
+        missing.push_back(&launch);
+    }
+  }
+  if (missing.empty()) return;
+
+  std::vector<Kernel> loaded(missing.size());
+  ThreadPool threads(std::min(available_cores(), static_cast<int>(missing.size())));
+  threads.for_each(std::ssize(missing),
+                   [&](int64_t index, int) { loaded[index] = gpu_.load(*missing[index]); });
+  for (size_t index = 0; index < missing.size(); ++index)
+    kernels_.emplace(missing[index]->source, std::move(loaded[index]));
+}
+
+CUfunction GpuAssets::function(const Launch& launch) const {
+  const std::lock_guard lock(mutex_);
+  return kernels_.at(launch.source).function;
+}
+
+CUdeviceptr GpuAssets::address(const Weights& weights) const {
+  const std::lock_guard lock(mutex_);
+  return weights_.at(weights).address;
+}
+
+int64_t GpuAssets::weight_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return weight_bytes_;
+}
+
+}  // namespace tael::cuda

@@ -1,0 +1,110 @@
+#include <algorithm>
+
+#include "backends/cuda/runtime/lane.h"
+#include "backends/cuda/runtime/stage.h"
+#include "base/arithmetic.h"
+
+namespace tael::cuda {
+namespace {
+
+// While one chunk computes, the next is copied to the GPU and the host stages a third.
+constexpr int64_t kMostLanes = 3;
+
+int64_t lanes_for(Symbols symbols, const Plan& plan) {
+  return std::min(ceil_div(symbols[kBatchSymbol], plan.capacity[kBatchSymbol]), kMostLanes);
+}
+
+class GpuContext : public StageContext {
+ public:
+  GpuContext(GpuAssets& assets, const Planner& planner) : assets_(assets), planner_(planner) {}
+
+  void reserve(Symbols symbols) override {
+    if (!has_room(symbols)) {
+      Plan plan = planner_.plan(symbols, plan_.capacity);
+      assets_.upload_weights(plan.routines);
+      assets_.load_kernels(plan.routines);
+      lanes_.clear();
+      plan_ = std::move(plan);
+      chunk_.assign(symbols.begin(), symbols.end());
+    }
+    while (std::ssize(lanes_) < lanes_for(symbols, plan_)) {
+      const Gpu::Scope scope(assets_.gpu());
+      lanes_.push_back(std::make_unique<Lane>(assets_, planner_, plan_));
+    }
+  }
+
+  void run(const StageCall& call) override {
+    reserve(call.symbols);
+    const Gpu::Scope scope(assets_.gpu());
+    try {
+      run_chunks(call);
+    } catch (...) {
+      // The caller's inputs must not be read once we have returned.
+      for (const std::unique_ptr<Lane>& lane : lanes_) lane->abandon();
+      throw;
+    }
+  }
+
+ private:
+  bool has_room(Symbols symbols) {
+    if (plan_.routines.empty()) return false;
+    std::ranges::copy(symbols, chunk_.begin());
+    if (plan_.chunks_are_full)
+      chunk_[kBatchSymbol] = std::min(chunk_[kBatchSymbol], plan_.capacity[kBatchSymbol]);
+    return planner_.fits(chunk_, plan_.capacity);
+  }
+
+  void run_chunks(const StageCall& call) {
+    const int64_t rows = call.symbols[kBatchSymbol];
+    const int64_t chunk_rows = plan_.capacity[kBatchSymbol];
+    size_t turn = 0;
+    for (int64_t first = 0; first < rows; first += chunk_rows) {
+      Lane& lane = *lanes_[turn++ % lanes_.size()];
+      lane.finish(call);
+      chunk_[kBatchSymbol] = std::min(chunk_rows, rows - first);
+      lane.start(call, chunk_, first);
+    }
+    for (size_t count = 0; count < lanes_.size(); ++count)
+      lanes_[turn++ % lanes_.size()]->finish(call);
+  }
+
+  GpuAssets& assets_;
+  const Planner& planner_;
+  Plan plan_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<int64_t> chunk_;  // The call's symbols, but for the batch.
+};
+
+class GpuStage : public Stage {
+ public:
+  GpuStage(const Gpu& gpu, Segment segment)
+      : planner_(std::move(segment), gpu.target()), assets_(gpu, planner_.segment().graph) {
+    Routine routine = planner_.routine_for_one_row();
+    assets_.upload_weights({&routine, 1});
+    steps_ = std::move(routine.steps);
+  }
+
+  std::unique_ptr<StageContext> make_context() const override {
+    return std::make_unique<GpuContext>(assets_, planner_);
+  }
+
+  std::vector<StepInfo> steps() const override { return steps_; }
+
+  MemoryUse memory_use(Symbols symbols) const override {
+    const Plan plan = planner_.plan(symbols);
+    return {assets_.weight_bytes(), plan.arena_bytes * lanes_for(symbols, plan)};
+  }
+
+ private:
+  Planner planner_;
+  mutable GpuAssets assets_;
+  std::vector<StepInfo> steps_;  // For one row.
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment) {
+  return std::make_unique<GpuStage>(gpu, std::move(segment));
+}
+
+}  // namespace tael::cuda

@@ -1,0 +1,72 @@
+#include "backends/cuda/runtime/stage.h"
+#include "ops/tokens.h"
+
+namespace tael::cuda {
+namespace {
+
+class HostContext : public StageContext {
+ public:
+  explicit HostContext(const Segment& segment) : segment_(segment) {
+    for (const Node& node : segment.graph.nodes) {
+      ops_.push_back(&find_op(node.op));
+      inputs_.reserve(node.inputs.size());
+      outputs_.reserve(node.outputs.size());
+    }
+  }
+
+  void run(const StageCall& call) override {
+    const Graph& graph = segment_.graph;
+    const auto view = [&](ValueId id) -> MutableTensorView {
+      return {graph.type(id).dtype, evaluate(graph.type(id).dims, call.symbols), call.values[id]};
+    };
+    for (size_t index = 0; index < ops_.size(); ++index) {
+      const Node& node = graph.nodes[index];
+      inputs_.clear();
+      outputs_.clear();
+      for (const ValueId id : node.inputs)
+        inputs_.push_back(graph.constant(id) != nullptr ? graph.constant(id)->view() : view(id));
+      for (const ValueId id : node.outputs) outputs_.push_back(view(id));
+      const auto reject = [&](int input, int64_t element) {
+        record_fault(segment_.layout, node, input, element, call.symbols, call.faults);
+      };
+      ops_[index]->evaluate(node, {inputs_, outputs_, call.symbols, graph.run_length, reject});
+      if (node.op == kLiveTokens.name)
+        call.symbols[segment_.tokens->index] = outputs_[0].values<int64_t>().back();
+    }
+  }
+
+ private:
+  const Segment& segment_;
+  std::vector<const OpDef*> ops_;
+  std::vector<TensorView> inputs_;
+  std::vector<MutableTensorView> outputs_;
+};
+
+class HostStage : public Stage {
+ public:
+  explicit HostStage(Segment segment) : segment_(std::move(segment)) {}
+
+  std::unique_ptr<StageContext> make_context() const override {
+    return std::make_unique<HostContext>(segment_);
+  }
+
+  std::vector<StepInfo> steps() const override {
+    std::vector<StepInfo> steps;
+    for (const Node& node : segment_.graph.nodes) {
+      steps.push_back({node.name, node.layers, segment_.graph.type(node.outputs[0]),
+                       fmt::format("on the host: reference {}", node.op)});
+    }
+    return steps;
+  }
+
+ private:
+  Segment segment_;
+};
+
+}  // namespace
+
+std::unique_ptr<Stage> make_host_stage(Segment segment) {
+  return std::make_unique<HostStage>(std::move(segment));
+}
+
+}  // namespace tael::cuda

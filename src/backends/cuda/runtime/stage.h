@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "backends/cuda/codegen/segments.h"
+#include "base/thread_pool.h"
+#include "engine/backend.h"
+
+namespace tael::cuda {
+
+class Gpu;
+
+// One call, as a stage sees it.
+struct StageCall {
+  std::span<int64_t> symbols;     // The stage that counts the packed tokens sets their symbol.
+  std::span<void* const> values;  // By value id: the host memory of all that the stage touches.
+  std::span<RowFault> faults;
+  ThreadPool& threads;
+};
+
+// What one caller needs to run a stage.
+class StageContext {
+ public:
+  virtual ~StageContext() = default;
+
+  // Lowers the faults of the rows that it rejects, and leaves the others.
+  virtual void run(const StageCall& call) = 0;
+  virtual void reserve(Symbols /*symbols*/) {}
+};
+
+// A segment made ready to run. Safe to share among threads.
+class Stage {
+ public:
+  virtual ~Stage() = default;
+
+  virtual std::unique_ptr<StageContext> make_context() const = 0;
+  virtual std::vector<StepInfo> steps() const = 0;
+  // Of the GPU's memory.
+  virtual MemoryUse memory_use(Symbols /*symbols*/) const { return {}; }
+};
+
+// Runs each node through its operator's own `evaluate`. It touches all their values.
+std::unique_ptr<Stage> make_host_stage(Segment segment);
+
+// Touches the segment's inputs and outputs.
+std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment);
+
+}  // namespace tael::cuda

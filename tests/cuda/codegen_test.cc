@@ -1,0 +1,166 @@
+// What can be checked of the GPU's code without a GPU.
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include <gtest/gtest.h>
+
+#include "backends/cuda/codegen/planner.h"
+#include "backends/cuda/runtime/kernel_cache.h"
+#include "backends/cuda/runtime/nvrtc.h"
+#include "compiler/memory_plan.h"
+#include "ops/gather.h"
+#include "support/graph_case.h"
+#include "support/scratch_folder.h"
+
+namespace tael::cuda {
+namespace {
+
+using test::CaseBuilder;
+using test::graph_cases;
+using test::GraphCase;
+
+constexpr Target kT4{75, 40, 64 << 10, false};
+constexpr Target kA100{80, 108, 163 << 10, false};
+constexpr Target kL4{89, 58, 99 << 10, false};
+constexpr Target kH100{90, 132, 227 << 10, true};
+
+CaseBuilder build_case(std::string_view name) {
+  return std::ranges::find(graph_cases(), name, &GraphCase::name)->build();
+}
+
+// The plan of each segment that runs on the GPU, for calls of up to `rows`.
+std::vector<Plan> plans_for(CaseBuilder built, const Target& target, int64_t rows) {
+  separate_outputs(built.graph);
+  std::vector<Plan> plans;
+  for (Segment& segment : split_into_segments(built.graph)) {
+    if (segment.layout)
+      built.symbols[kBatchSymbol] = segment.tokens ? std::min<int64_t>(rows, 256) : rows;
+    if (segment.tokens) {
+      built.symbols.resize(built.graph.symbols.size());
+      built.symbols.back() = segment.tokens->most.evaluate(built.symbols);
+    }
+    if (segment.on_gpu) plans.push_back(Planner(std::move(segment), target).plan(built.symbols));
+  }
+  return plans;
+}
+
+class Compiler : public testing::Test {
+ protected:
+  void SetUp() override {
+    try {
+      nvrtc_.emplace();
+    } catch (const Error& error) {
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  // Compiles the kernels for the smallest calls and for large ones.
+  void expect_compiles(const CaseBuilder& built, const Target& target) {
+    for (const Plan& plan : plans_for(built, target, 4096)) {
+      for (const Routine& routine : plan.routines) {
+        for (const Launch& launch : routine.launches) {
+          EXPECT_LE(launch.shared_bytes, target.shared_bytes) << launch.name;
+          const bool sampled =
+              &routine == &plan.routines.front() || &routine == &plan.routines.back();
+          if (!sampled || !compiled_.insert(launch.source).second) continue;
+          EXPECT_FALSE(nvrtc_->compile(launch.source, target.architecture).cubin.empty());
+        }
+      }
+    }
+  }
+
+  std::optional<Nvrtc> nvrtc_;
+  std::set<std::string> compiled_;
+};
+
+TEST_F(Compiler, TakesEveryCaseForHopper) {
+  for (const GraphCase& source : graph_cases()) {
+    SCOPED_TRACE(source.name);
+    at_place(source.name, [&] { expect_compiles(source.build(), kH100); });
+  }
+}
+
+TEST_F(Compiler, TakesEachKindOfKernelForOlderGpus) {
+  for (const Target& target : {kT4, kA100, kL4}) {
+    for (const char* name : {"leaves_into_network", "separate_odd_products", "gru_ragged"}) {
+      SCOPED_TRACE(fmt::format("{} for sm_{}", name, target.architecture));
+      expect_compiles(build_case(name), target);
+    }
+  }
+}
+
+TEST_F(Compiler, TakesTensorsOfBillionsOfElements) {
+  CaseBuilder c;
+  const ValueId table = c.graph.add_input("table", {DType::F32, {int64_t{1} << 29, 8}});
+  c.output(c.dense(add_gather(c.graph, table, c.input(DType::I64, {}), 0), 4));
+  EXPECT_TRUE(
+      std::ranges::any_of(plans_for(c, kH100, 1)[0].routines[0].launches, [](const Launch& launch) {
+        return launch.source.starts_with("using Index = unsigned long long");
+      }));
+  expect_compiles(c, kH100);
+}
+
+TEST(Plan, MakesASmallNetworkOneKernel) {
+  for (const char* name :
+       {"credit_tower", "odd_tower", "normed_tower", "deep_and_cross", "forest_float32"}) {
+    for (const Target& target : {kT4, kH100}) {
+      const std::vector<Plan> plans = plans_for(build_case(name), target, 64);
+      for (const Routine& routine : plans.at(0).routines)
+        EXPECT_EQ(routine.launches.size(), 1) << name;
+    }
+  }
+}
+
+TEST(Plan, BoundsAChunkWhateverTheBatch) {
+  const Plan plan = plans_for(build_case("lstm_in_registers"), kH100, int64_t{1} << 32).at(0);
+  EXPECT_TRUE(plan.chunks_are_full);
+  EXPECT_LE(plan.arena_bytes, 1 << 30);
+}
+
+TEST(Segments, LeaveOnlyStringsAndWhatFollowsThemToTheHost) {
+  std::string outline;
+  CaseBuilder built = build_case("strings_at_both_ends");
+  for (const Segment& segment : split_into_segments(built.graph)) {
+    outline += segment.on_gpu ? "gpu:" : "host:";
+    for (const Node& node : segment.graph.nodes) outline += " " + node.op;
+    outline += '\n';
+  }
+  EXPECT_EQ(outline,
+            "host: Lookup\n"
+            "gpu: Gather Concat Linear Linear Softmax ArgReduce\n"
+            "host: Gather Lookup\n"
+            "gpu: Map Linear\n");
+}
+
+TEST(KernelCache, CompilesOnceAndMendsWhatIsDamaged) {
+  const test::ScratchFolder folder;
+  const std::string code("code\0more", 9);
+  int compilations = 0;
+  const auto get = [&](const std::string& where, const std::string& text) {
+    EXPECT_EQ(KernelCache(where).get(text, [&] { return ++compilations, code + text; }),
+              code + text);
+    return std::exchange(compilations, 0);
+  };
+  const std::string cache = folder.path("new/cache");
+  EXPECT_EQ(get(cache, "first"), 1);
+  EXPECT_EQ(get(cache, "first"), 0);
+
+  const std::filesystem::path entry = *std::filesystem::directory_iterator(cache);
+  std::ofstream(entry, std::ios::in).seekp(-2, std::ios::end).put('?');
+  EXPECT_EQ(get(cache, "first"), 1);
+  std::filesystem::resize_file(entry, 5);
+  EXPECT_EQ(get(cache, "first"), 1);
+  EXPECT_EQ(get(cache, "second"), 1);
+  EXPECT_EQ(get(cache, "first"), 0);
+
+  for (const std::string& unwritable : {(entry / "below a file").string(), std::string()}) {
+    EXPECT_EQ(get(unwritable, "first"), 1);
+    EXPECT_EQ(get(unwritable, "first"), 1);
+  }
+}
+
+}  // namespace
+}  // namespace tael::cuda
