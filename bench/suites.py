@@ -9,6 +9,7 @@ from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.records import Record, describe_machine
 from bench.scoring import scoring_suite
+from bench.serving import gpu_server_suite, server_suite
 from bench.settings import Settings
 
 
@@ -27,4 +28,6 @@ SUITES = {
     "score": Suite(scoring_suite),
     "load": Suite(loading_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
+    "server": Suite(server_suite),
+    "server-gpu": Suite(gpu_server_suite, by_default=False),
 }

@@ -124,7 +124,8 @@ Duration Scheduler::expected_wait(const Ticket& ticket, TimePoint now) const {
   if (ahead == 0) return until_free;
   // What is left after the full batches rides with the ticket.
   const int64_t batch = work_limit(ticket);
-  return until_free + costs_.estimate(batch) * (ahead / batch / workers);
+  const int64_t rounds = ahead / batch / workers;
+  return until_free + from_seconds(to_seconds(costs_.estimate(batch)) * rounds);
 }
 
 bool Scheduler::is_cheap(const Ticket& ticket) const {

@@ -160,7 +160,7 @@ TimePoint Scheduler::adaptive_departure(const Draft& draft, size_t tickets) cons
   const bool another_is_free = busy_workers_ + 1 < workers_.size();
   const int64_t one = std::max<int64_t>(draft.work() / tickets, 1);
   const Duration alone = costs_.estimate(one);
-  const Duration added = costs_.estimate(draft.work() + one) - costs_.estimate(draft.work());
+  const Duration added = costs_.hope(draft.work() + one) - costs_.hope(draft.work());
   const Duration loss = (arrival_gap_ + std::max(added, 0ns)) * static_cast<int64_t>(tickets + 1);
   if (another_is_free || loss >= alone) return draft.oldest;
   return std::min(last_arrival_ + 2 * arrival_gap_, draft.oldest + alone);

@@ -50,6 +50,17 @@ Duration CostModel::estimate(int64_t work) const {
   return Duration(static_cast<int64_t>(std::min(nanoseconds, kDay)));
 }
 
+Duration CostModel::hope(int64_t work) const {
+  const Duration cautious = estimate(work);
+  if (std::popcount(measured_) < 2) return cautious;
+  const Point& first = points_[std::countr_zero(measured_)];
+  const Point& last = points_[highest_bit(measured_)];
+  if (work <= last.work) return cautious;
+  const double slope =
+      std::max(last.nanoseconds - first.nanoseconds, 0.0) / (last.work - first.work);
+  return std::min(cautious, from_seconds(1e-9 * (last.nanoseconds + slope * (work - last.work))));
+}
+
 bool CostModel::reaches(int64_t work) const { return measured_ >> highest_bit(work) != 0; }
 
 }  // namespace tael::serving

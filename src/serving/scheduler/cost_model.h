@@ -14,8 +14,10 @@ class CostModel {
 
   bool empty() const { return measured_ == 0; }
 
-  // Zero while empty.
+  // Zero while empty. Beyond the largest batch seen, it expects no gain from batching.
   Duration estimate(int64_t work) const;
+  // The same, but beyond that batch it follows the trend. It decides what is worth a try.
+  Duration hope(int64_t work) const;
 
   // Whether a batch within a factor of two of this one, or a larger one, has run.
   bool reaches(int64_t work) const;

@@ -15,13 +15,19 @@ constexpr int64_t kMostWork = int64_t{1} << 40;
 
 int Costs::choose_device(int64_t work, bool probing) const {
   if (devices_.size() == 1) return 0;
-  const auto cost = [&](int device) { return on(device).estimate(work); };
+  const auto cost = [&](int device) { return on(device).hope(work); };
   int best = 0;
   for (int device = 1; device < devices_.size(); ++device) {
     if (cost(device) < cost(best)) best = device;
   }
   const int other = (best + 1) % static_cast<int>(devices_.size());
   return probing && cost(other) < 4 * cost(best) ? other : best;
+}
+
+Duration Costs::estimate(int64_t work) const {
+  Duration least = Duration::max();
+  for (const CostModel& device : devices_) least = std::min(least, device.estimate(work));
+  return least;
 }
 
 int64_t Costs::worthwhile_work(int64_t work) const {

@@ -19,8 +19,9 @@ class Costs {
   // it is not far behind, so that its cost is kept up to date.
   int choose_device(int64_t work, bool probing = false) const;
 
-  // On the device that would be chosen.
-  Duration estimate(int64_t work) const { return on(choose_device(work)).estimate(work); }
+  // As CostModel's, on the best device.
+  Duration estimate(int64_t work) const;
+  Duration hope(int64_t work) const { return on(choose_device(work)).hope(work); }
 
   // The most work worth merging with a first request of `work`. Beyond it, a larger batch keeps
   // others waiting longer and saves little.

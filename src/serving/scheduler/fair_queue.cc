@@ -4,6 +4,13 @@
 #include <tuple>
 
 namespace tael::serving {
+namespace {
+
+// A tenant with this many tickets is sending faster than it is served, and will take all its turns.
+constexpr int64_t kLastingBacklog = 4;
+constexpr double kMostWorkAhead = 1e15;
+
+}  // namespace
 
 bool FairQueue::ServedFirst::operator()(const Ticket* a, const Ticket* b) const {
   return std::tie(a->level, a->delayed, a->serial) < std::tie(b->level, b->delayed, b->serial);
@@ -86,7 +93,9 @@ int64_t FairQueue::work_ahead_of(const Ticket& ticket) const {
   for (const int other : active_) {
     if (other == tenant) continue;
     const double turns = (start - flows_[other].virtual_time) * share_of(other);
-    ahead += static_cast<int64_t>(std::clamp<double>(turns, 0, flows_[other].total.work));
+    const Backlog& theirs = flows_[other].total;
+    const double most = theirs.count >= kLastingBacklog ? kMostWorkAhead : theirs.work;
+    ahead += static_cast<int64_t>(std::clamp(turns, 0.0, most));
   }
   return ahead;
 }

@@ -37,7 +37,7 @@ class FairQueue {
   // The ticket that expires first, or null if none ever does.
   Ticket* next_to_expire() const { return expiring_.empty() ? nullptr : *expiring_.begin(); }
 
-  // The queued work that would be served before a new ticket, if nothing else arrived.
+  // The work that would be served before a new ticket, if tenants with a backlog keep it up.
   int64_t work_ahead_of(const Ticket& ticket) const;
 
   // Visits a tier's tickets in the order of service, as if those that the visitor takes were gone.

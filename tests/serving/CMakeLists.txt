@@ -1,0 +1,1 @@
+tael_tests(serving tael_repository tael_api)
