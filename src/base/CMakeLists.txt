@@ -1,5 +1,6 @@
 find_package(fmt REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
 find_library(XXHASH xxhash REQUIRED)
-tael_layer(base USES fmt::fmt Threads::Threads PRIVATE ${XXHASH})
+find_package(ZLIB REQUIRED)
+tael_layer(base USES fmt::fmt Threads::Threads PRIVATE ${XXHASH} ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS TAEL_VERSION="${PROJECT_VERSION}")

@@ -48,6 +48,18 @@ struct MemoryUse {
   int64_t scratch_bytes = 0;  // For each context, with one thread.
 };
 
+// Something that a backend can do in several ways with the same bits, such as a product of one shape.
+struct Question {
+  std::string name;
+  std::vector<std::string> answers;  // The first is the one in use.
+};
+
+// Where the rows that were looked up came from, for tables that a GPU holds only in part.
+struct TableReads {
+  int64_t from_device = 0;
+  int64_t from_host = 0;
+};
+
 // A graph made ready for one device: packed weights and chosen kernels. Safe to share among
 // threads.
 class Program {
@@ -59,6 +71,11 @@ class Program {
 
   virtual std::vector<StepInfo> steps() const = 0;
   virtual MemoryUse memory_use(Symbols symbols) const = 0;
+
+  // What Graph::tuning can settle for a call with these symbols, if all its tokens are real.
+  virtual std::vector<Question> questions(Symbols /*symbols*/) const { return {}; }
+  // Over all calls so far.
+  virtual TableReads table_reads() const { return {}; }
 
   // Host memory that the device reads and writes fastest: pinned, for a GPU. Calls take any other
   // too.
@@ -73,6 +90,8 @@ class Backend {
   virtual Device device() const = 0;
   // "cpu (AVX-512)", "cuda:0 (NVIDIA H100 80GB HBM3)".
   virtual std::string description() const = 0;
+  // The model of processor, which is what timings hold for.
+  virtual std::string hardware() const { return description(); }
 
   // Takes a canonical graph with separate outputs, and computes all of them with the bits that the
   // operators' own `evaluate` gives, NaN payloads aside. Throws Unsupported, naming the nodes, for

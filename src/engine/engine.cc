@@ -8,6 +8,7 @@
 #include "compiler/passes.h"
 #include "compiler/uses.h"
 #include "ops/forest.h"
+#include "ops/matmul.h"
 
 namespace tael {
 namespace {
@@ -52,6 +53,12 @@ const Output* find_output(const Graph& graph, OutputRole role) {
   return found == graph.outputs.end() ? nullptr : &*found;
 }
 
+bool is_portable(const Graph& graph) {
+  return std::ranges::none_of(graph.nodes, [&](const Node& node) {
+    return node.op == kLinear.name && is_half(graph.type(node.inputs[1]).dtype);
+  });
+}
+
 Engine::Engine(Graph graph, const Backend& backend, const EngineOptions& options)
     : graph_(std::move(graph)),
       device_(backend.device()),
@@ -62,6 +69,9 @@ Engine::Engine(Graph graph, const Backend& backend, const EngineOptions& options
   if (options.float32_forest_inputs) narrow_forest_inputs(graph_);
   separate_outputs(graph_);
   batches_rows_ = find_row_layout(graph_).has_value();
+  std::erase_if(graph_.tuning, [hardware = backend.hardware()](const TunedChoice& choice) {
+    return choice.hardware != hardware;
+  });
   program_ = backend.compile(graph_);
 }
 

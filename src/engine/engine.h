@@ -21,6 +21,9 @@ struct EngineOptions {
 // The output that has this role, or null.
 const Output* find_output(const Graph& graph, OutputRole role);
 
+// Whether the graph gives the same bits on every device, as one with no FP16 or BF16 product does.
+bool is_portable(const Graph& graph);
+
 // A model ready to run on one device. Immutable, and safe to share among threads: each makes a
 // Runner.
 class Engine {

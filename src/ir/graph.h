@@ -85,6 +85,13 @@ struct Fact {
   bool announce = false;  // A choice that Tael made, which commands print as they load the model.
 };
 
+// The fastest answer that timing found to one of a backend's questions. It changes no result.
+struct TunedChoice {
+  std::string hardware;  // As Backend::hardware gives it.
+  std::string question;
+  std::string answer;
+};
+
 // A model: what it takes, what it computes and what it gives. Cheap to copy, as constants are
 // shared. Nodes are added through ops/, which checks them.
 struct Graph {
@@ -103,6 +110,7 @@ struct Graph {
   std::string format;  // Of the model file: "XGBoost", "LightGBM", "ONNX".
   std::vector<Fact> facts;
   std::vector<SourceLayer> source_layers;
+  std::vector<TunedChoice> tuning;  // A backend is given only those for its hardware.
 
   // These references last only until a value is added.
   const TensorType& type(ValueId id) const { return values[id].type; }

@@ -47,7 +47,7 @@ std::span<const T> constant_values(const Graph& graph, ValueId id) {
   return tensor->values<T>();
 }
 
-std::vector<TensorType> infer_lookup(Graph& graph, const Node& node) {
+std::vector<TensorType> infer_combination(Graph& graph, const Node& node) {
   expect_inputs(node, 3);
   const TensorType& x = graph.type(node.inputs[0]);
   check_model(x.dtype == DType::I64 && x.rank() == 2,
@@ -76,7 +76,7 @@ int64_t key_of(std::span<const int64_t> row, std::span<const int64_t> columns) {
   return static_cast<int64_t>(key);
 }
 
-void evaluate_lookup(const Node& node, const OpCall& call) {
+void evaluate_combination(const Node& node, const OpCall& call) {
   const Shape& shape = call.inputs[0].shape;
   const auto x = call.inputs[0].values<int64_t>();
   std::span<const int64_t> all_columns = node.get<std::vector<int64_t>>("columns");
@@ -101,7 +101,7 @@ void evaluate_lookup(const Node& node, const OpCall& call) {
 }  // namespace
 
 const OpDef kHashCategory{"HashCategory", infer_hash, evaluate_hash, carry_broadcast_axis};
-const OpDef kCombinationLookup{"CombinationLookup", infer_lookup, evaluate_lookup,
+const OpDef kCombinationLookup{"CombinationLookup", infer_combination, evaluate_combination,
                                carry_leading_axes};
 
 ValueId add_hash_category(Graph& graph, ValueId x) {

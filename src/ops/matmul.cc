@@ -2,6 +2,7 @@
 
 #include "ops/carry_axis.h"
 #include "ops/map.h"
+#include "ops/scalar_math.h"
 #include "ops/strides.h"
 #include "ops/sums.h"
 
@@ -62,8 +63,10 @@ std::optional<int> carry_matmul_axis(const Graph& graph, const Node& node, int i
 
 std::vector<TensorType> infer_linear(Graph& graph, const Node& node) {
   check_model(node.inputs.size() >= kLinearFirstExtra, "Linear takes an input, weights and a bias");
-  for (const ValueId input : node.inputs)
-    check_model(graph.type(input).dtype == DType::F32, "Linear takes float32");
+  for (size_t input = 0; input < node.inputs.size(); ++input) {
+    const DType dtype = graph.type(node.inputs[input]).dtype;
+    check_model(dtype == DType::F32 || (input == 1 && is_half(dtype)), "Linear takes float32");
+  }
   TensorType result = graph.type(node.inputs[0]);
   const Tensor* weights = graph.constant(node.inputs[1]);
   const Tensor* bias = graph.constant(node.inputs[2]);
@@ -86,9 +89,34 @@ std::vector<TensorType> infer_linear(Graph& graph, const Node& node) {
   return {result};
 }
 
+template <class Half>
+void widen_all(const void* halves, std::span<float> values) {
+  for (size_t at = 0; at < values.size(); ++at)
+    values[at] = math::widen(static_cast<const Half*>(halves)[at]);
+}
+
+Tensor to_float32(const TensorView& halves) {
+  Tensor result(DType::F32, halves.shape);
+  const auto widen = halves.dtype == DType::F16 ? widen_all<math::Float16> : widen_all<math::BFloat16>;
+  widen(halves.data, result.mutable_values<float>());
+  return result;
+}
+
+Tensor rounded(const TensorView& x, DType half) {
+  Tensor result = Tensor::copy_of(x);
+  for (float& value : result.mutable_values<float>()) {
+    value = half == DType::F16 ? math::widen(math::narrow_to_float16(value))
+                               : math::widen(math::narrow_to_bfloat16(value));
+  }
+  return result;
+}
+
 void evaluate_linear(const Node& node, const OpCall& call) {
-  const auto x = call.inputs[0].values<float>();
-  const auto weights = call.inputs[1].values<float>();
+  const DType precision = call.inputs[1].dtype;
+  const Tensor rounded_x = is_half(precision) ? rounded(call.inputs[0], precision) : Tensor();
+  const Tensor wide_weights = is_half(precision) ? to_float32(call.inputs[1]) : Tensor();
+  const auto x = (is_half(precision) ? rounded_x.view() : call.inputs[0]).values<float>();
+  const auto weights = (is_half(precision) ? wide_weights.view() : call.inputs[1]).values<float>();
   const auto bias = call.inputs[2].values<float>();
   const auto sums = call.outputs[0].values<float>();
   const int64_t k = call.inputs[1].shape[0];
@@ -121,6 +149,10 @@ ValueId add_matmul(Graph& graph, ValueId a, ValueId b) {
 
 ValueId add_linear(Graph& graph, ValueId x, ValueId weights, ValueId bias) {
   return add_node(graph, {"Linear", {x, weights, bias}})[0];
+}
+
+Tensor widened(const Tensor& weights) {
+  return is_half(weights.dtype()) ? to_float32(weights.view()) : weights;
 }
 
 const Formula* epilogue_of(const Node& linear) {

@@ -13,12 +13,6 @@ constexpr int kMostGpus = 64;
 
 bool is_gpu(const Device& device) { return device.kind == Device::Kind::Cuda; }
 
-// Whether every device gives the same bits: see docs/numerics.md.
-bool is_portable(const Graph& graph) {
-  return std::ranges::none_of(graph.values,
-                              [](const Value& value) { return is_half(value.type.dtype); });
-}
-
 }  // namespace
 
 std::vector<const Engine*> distinct_engines(const std::vector<WorkerPlan>& workers) {

@@ -8,7 +8,7 @@
 namespace tael::cpu {
 namespace {
 
-constexpr int64_t kBlockRows = 12;
+constexpr int64_t kRowsInStep = 12;
 
 // Steps a block of rows together: one product for all their gates, then each row's cell. The state
 // lives in the node's final-state outputs.
@@ -39,17 +39,17 @@ class RecurrentKernel final : public Kernel {
     }
     share_work(call, rows, steps * weights_.depth() * weights_.columns(), scratch_bytes(),
                [&](int64_t first, int64_t last, std::byte* scratch) {
-                 for (int64_t row = first; row < last; row += kBlockRows)
-                   run_block(call, row, std::min(kBlockRows, last - row),
+                 for (int64_t row = first; row < last; row += kRowsInStep)
+                   run_block(call, row, std::min(kRowsInStep, last - row),
                              reinterpret_cast<float*>(scratch));
                });
   }
 
   std::string name() const override { return fmt::format("packed recurrence, {}", isa_name(isa_)); }
   int64_t packed_bytes() const override { return weights_.bytes(); }
-  int64_t preferred_rows() const override { return kBlockRows / 2; }
+  int64_t preferred_rows() const override { return kRowsInStep / 2; }
   bool reads_input(int input) const override { return input != 1; }
-  int64_t scratch_bytes() const override { return kBlockRows * gate_stride_ * sizeof(float); }
+  int64_t scratch_bytes() const override { return kRowsInStep * gate_stride_ * sizeof(float); }
 
  private:
   // 0 for a length that is out of range.

@@ -34,7 +34,7 @@ std::optional<Operand> averaged(Operand x) {
   return Operand(x.builder(), node->inputs[0]);
 }
 
-Operand layer_norm(Operand x, ValueId scale, ValueId shift, double epsilon) {
+Operand layer_norm_of(Operand x, ValueId scale, ValueId shift, double epsilon) {
   const ValueId result = add_layer_norm(x.graph(), x.id(), scale, shift, epsilon);
   x.graph().nodes.back().layers = {std::string(kWrittenOut)};
   return x.builder().adopt(result);
@@ -61,7 +61,7 @@ std::optional<Operand> match_standardized(Operand centred, Operand deviation) {
   const auto line = [&](double value) {
     return expand(x.builder().scalar(value, x.dtype()), {x.dim(-1)}).id();
   };
-  return layer_norm(x, line(1), line(0), to_doubles(*sum[1].constant())[0]);
+  return layer_norm_of(x, line(1), line(0), to_doubles(*sum[1].constant())[0]);
 }
 
 bool is_filled_with(const Graph& graph, ValueId line, double value) {
@@ -81,7 +81,7 @@ std::optional<Operand> match_scale_or_shift(ScalarOp op, Operand normalized, Ope
       (scales && !is_filled_with(graph, node->inputs[1], 1))) {
     return std::nullopt;
   }
-  return layer_norm({line.builder(), node->inputs[0]}, scales ? line.id() : node->inputs[1],
+  return layer_norm_of({line.builder(), node->inputs[0]}, scales ? line.id() : node->inputs[1],
                     scales ? node->inputs[2] : line.id(), node->get<double>("epsilon"));
 }
 

@@ -172,13 +172,13 @@ void infer(Exchange& exchange) {
   });
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kInferenceRoutes[] = {
     {"POST", "/v2/models/{model}[/versions/{version}]/infer", Right::Score, infer,
      "Run a model on tensors, or on rows with named fields", "InferRequest", "InferResponse"},
 };
 
 }  // namespace
 
-std::span<const Route> inference_routes() { return kRoutes; }
+std::span<const Route> inference_routes() { return kInferenceRoutes; }
 
 }  // namespace tael::server::http

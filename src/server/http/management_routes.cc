@@ -105,7 +105,7 @@ void describe_api(Exchange& exchange) {
   exchange.reply.body = describe_as_openapi(Router::everything());
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kManagementRoutes[] = {
     {"GET", "/v2/health/live", Right::Open, server_live, "Whether the server runs", "", "Health"},
     {"GET", "/v2/health/ready", Right::Open, server_ready,
      "Whether the server takes requests; 400 if not", "", "Health"},
@@ -146,6 +146,6 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
-std::span<const Route> management_routes() { return kRoutes; }
+std::span<const Route> management_routes() { return kManagementRoutes; }
 
 }  // namespace tael::server::http

@@ -9,12 +9,12 @@ void scrape(Exchange& exchange) {
   exchange.reply.body = render_metrics(exchange.service);
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kMetricsRoutes[] = {
     {"GET", "/metrics", Right::Read, scrape, "Metrics, in Prometheus's text format"},
 };
 
 }  // namespace
 
-std::span<const Route> metrics_routes() { return kRoutes; }
+std::span<const Route> metrics_routes() { return kMetricsRoutes; }
 
 }  // namespace tael::server::http

@@ -183,7 +183,7 @@ void ping(Exchange& exchange) {
   exchange.reply.body = ready ? R"({"status":"Healthy"})" : R"({"status":"Unhealthy"})";
 }
 
-constexpr Route kRoutes[] = {
+constexpr Route kPredictionRoutes[] = {
     {"POST", "/v1/models/{model}[/versions/{version}]:predict", Right::Score,
      predict<read_predict_request>, "Run a model, as TensorFlow Serving does", "PredictRequest",
      "PredictResponse"},
@@ -199,6 +199,6 @@ constexpr Route kRoutes[] = {
 
 }  // namespace
 
-std::span<const Route> prediction_routes() { return kRoutes; }
+std::span<const Route> prediction_routes() { return kPredictionRoutes; }
 
 }  // namespace tael::server::http

@@ -14,11 +14,11 @@ constexpr int64_t kWarps = kDefaultThreads / 32;
 constexpr int64_t kMostSlots = 16;
 constexpr int64_t kPackedSlots = 8;  // The rows' lengths are not known, and a spare block is cheap.
 
-bool is_supported(const Graph& /*graph*/, const Node& node) {
+bool supports_attention(const Graph& /*graph*/, const Node& node) {
   return attention_shape(node).head_width <= kWidestHead;
 }
 
-Access access(const Graph& /*graph*/, const Node& /*node*/, int input) {
+Access attention_access(const Graph& /*graph*/, const Node& /*node*/, int input) {
   return input < 3 ? Access::Stored : Access::Partly;
 }
 
@@ -92,8 +92,8 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
 
 const Operator kAttentionCode{.name = "Attention",
                               .heavy = true,
-                              .is_supported = is_supported,
-                              .access = access,
+                              .is_supported = supports_attention,
+                              .access = attention_access,
                               .step = attention_step};
 
 }  // namespace tael::cuda

@@ -18,7 +18,7 @@ constexpr int64_t kMostStagedBytes = 40 << 10;
 constexpr int64_t kLeavesAtOnce = 2048;
 constexpr double kInstructionsPerTree = 120;
 
-bool is_supported(const Graph& /*graph*/, const Node& node) {
+bool supports_forest(const Graph& /*graph*/, const Node& node) {
   const Forest& forest = forest_of(node);
   const bool linear_vectors =
       forest.leaf_width > 1 && std::ranges::any_of(forest.leaves, &Leaf::linear);
@@ -100,7 +100,7 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
                   .blocks = ceil_div(rows, tile.rows)};
 }
 
-Access access(const Graph& /*graph*/, const Node& node, int /*input*/) {
+Access forest_access(const Graph& /*graph*/, const Node& node, int /*input*/) {
   const bool staged = (forest_of(node).feature_count | 1) * sizeof(double) <= kMostStagedBytes;
   return staged ? Access::Once : Access::Partly;
 }
@@ -109,13 +109,13 @@ Access access(const Graph& /*graph*/, const Node& node, int /*input*/) {
 
 const Operator kForestCode{.name = "Forest",
                            .heavy = true,
-                           .is_supported = is_supported,
-                           .access = access,
+                           .is_supported = supports_forest,
+                           .access = forest_access,
                            .step = forest_step};
 const Operator kForestLeavesCode{.name = "ForestLeaves",
                                  .heavy = true,
-                                 .is_supported = is_supported,
-                                 .access = access,
+                                 .is_supported = supports_forest,
+                                 .access = forest_access,
                                  .step = forest_step};
 
 }  // namespace tael::cuda

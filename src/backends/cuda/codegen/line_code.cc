@@ -11,7 +11,6 @@
 namespace tael::cuda {
 namespace {
 
-constexpr int kWarpSize = 32;
 constexpr int kLineThreads = 128;
 constexpr int64_t kLongestHeldLine = 32 * kWarpSize;
 

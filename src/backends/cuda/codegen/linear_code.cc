@@ -18,7 +18,7 @@ const Shape& weights_shape(const Graph& graph, const Node& node) {
   return graph.constant(node.inputs[1])->shape();
 }
 
-bool is_supported(const Graph& graph, const Node& node) {
+bool supports_linear(const Graph& graph, const Node& node) {
   const Shape& shape = weights_shape(graph, node);
   return shape.elements() > 0 && std::max(shape[0], shape[1]) < (1 << 28);
 }
@@ -27,7 +27,7 @@ bool is_per_column(const Graph& graph, const Node& node, ValueId extra) {
   return graph.type(extra).dims != graph.type(node.outputs[0]).dims;
 }
 
-Access access(const Graph& graph, const Node& node, int input) {
+Access linear_access(const Graph& graph, const Node& node, int input) {
   if (input == 0)
     return weights_shape(graph, node)[1] <= kWidestSingleTile ? Access::Once : Access::Stored;
   return is_per_column(graph, node, node.inputs[input]) ? Access::Repeatedly : Access::Once;
@@ -112,8 +112,8 @@ std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
 
 const Operator kLinearCode{.name = "Linear",
                            .heavy = true,
-                           .is_supported = is_supported,
-                           .access = access,
+                           .is_supported = supports_linear,
+                           .access = linear_access,
                            .step = linear_step};
 
 }  // namespace tael::cuda

@@ -11,7 +11,6 @@ namespace tael::cuda {
 namespace {
 
 // Of one multiprocessor.
-constexpr int kWarpSize = 32;
 constexpr int kSchedulers = 4;
 constexpr double kCacheBytesPerCycle = 40;
 constexpr double kSharedBytesPerCycle = 100;

@@ -12,6 +12,7 @@ namespace tael::cuda {
 
 class KernelWriter;
 
+constexpr int kWarpSize = 32;
 constexpr int kDefaultThreads = 256;
 constexpr int kDefaultResidentBlocks = 4;
 

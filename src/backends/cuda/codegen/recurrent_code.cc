@@ -14,13 +14,13 @@ constexpr int64_t kMostThreads = 512;
 constexpr int64_t kBlockRegisters = 65536;
 constexpr int64_t kMostThreadRegisters = 248;
 
-bool is_supported(const Graph& graph, const Node& node) {
+bool supports_recurrent(const Graph& graph, const Node& node) {
   const Tensor* weights = graph.constant(recurrent_inputs(node).weights);
   return weights != nullptr && weights->shape()[0] > 0 && weights->shape()[0] <= kWidest;
 }
 
 // A row's length decides which of its steps are read.
-Access access(const Graph& /*graph*/, const Node& /*node*/, int input) {
+Access recurrent_access(const Graph& /*graph*/, const Node& /*node*/, int input) {
   return input == 0 ? Access::Partly : Access::Repeatedly;
 }
 
@@ -88,8 +88,8 @@ std::optional<StepCode> recurrent_step(KernelWriter& writer, const Node& node) {
 
 const Operator kRecurrentCode{.name = "Recurrent",
                               .heavy = true,
-                              .is_supported = is_supported,
-                              .access = access,
+                              .is_supported = supports_recurrent,
+                              .access = recurrent_access,
                               .step = recurrent_step};
 
 }  // namespace tael::cuda
