@@ -7,6 +7,7 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -32,7 +33,7 @@ def passes(command: list[str], files: list[Path]) -> bool:
 
 @cache
 def digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+    return hashlib.sha256(path.read_bytes().replace(bytes(ROOT), b"")).hexdigest()
 
 
 def stamp_for(entry: dict[str, str]) -> Path:
@@ -58,10 +59,22 @@ def tidy_passes(entry: dict[str, str]) -> bool:
     return True
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The build compiles the files of a folder in groups, each a list of includes."""
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def all_tidy(files: list[Path]) -> bool:
     PASSED.mkdir(parents=True, exist_ok=True)
     compiled = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = {entry["file"]: entry for entry in compiled if Path(entry["file"]) in files}
+    chosen = set(files)
+    entries = {
+        entry["file"]: entry
+        for entry in compiled
+        if chosen.intersection(sources_in(Path(entry["file"])))
+    }
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return all(list(pool.map(tidy_passes, entries.values())))
 

@@ -48,7 +48,8 @@ struct MemoryUse {
   int64_t scratch_bytes = 0;  // For each context, with one thread.
 };
 
-// Something that a backend can do in several ways with the same bits, such as a product of one shape.
+// Something that a backend can do in several ways with the same bits, such as a product of one
+// shape.
 struct Question {
   std::string name;
   std::vector<std::string> answers;  // The first is the one in use.

@@ -97,7 +97,8 @@ void widen_all(const void* halves, std::span<float> values) {
 
 Tensor to_float32(const TensorView& halves) {
   Tensor result(DType::F32, halves.shape);
-  const auto widen = halves.dtype == DType::F16 ? widen_all<math::Float16> : widen_all<math::BFloat16>;
+  const auto widen =
+      halves.dtype == DType::F16 ? widen_all<math::Float16> : widen_all<math::BFloat16>;
   widen(halves.data, result.mutable_values<float>());
   return result;
 }
@@ -135,7 +136,7 @@ void evaluate_linear(const Node& node, const OpCall& call) {
 std::optional<int> carry_linear_axis(const Graph& graph, const Node& node, int input, int axis,
                                      int output) {
   return input < kLinearFirstExtra ? carry_leading_axes(graph, node, input, axis, output)
-                    : carry_broadcast_axis(graph, node, input, axis, output);
+                                   : carry_broadcast_axis(graph, node, input, axis, output);
 }
 
 }  // namespace

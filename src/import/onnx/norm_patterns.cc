@@ -82,7 +82,7 @@ std::optional<Operand> match_scale_or_shift(ScalarOp op, Operand normalized, Ope
     return std::nullopt;
   }
   return layer_norm_of({line.builder(), node->inputs[0]}, scales ? line.id() : node->inputs[1],
-                    scales ? node->inputs[2] : line.id(), node->get<double>("epsilon"));
+                       scales ? node->inputs[2] : line.id(), node->get<double>("epsilon"));
 }
 
 }  // namespace
