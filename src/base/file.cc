@@ -12,9 +12,12 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/file_mapping.h"
 
 namespace tael {
 namespace {
+
+std::atomic<bool> maps_files = true;
 
 class InputDescriptor {
  public:
@@ -77,9 +80,11 @@ void fail_from_errno(std::string_view action, std::string_view path) {
        std::generic_category().message(number));
 }
 
+void stop_mapping_files() { maps_files = false; }
+
 Buffer map_file(const std::string& path) {
   const InputDescriptor file(path);
-  const size_t size = file.size();
+  const size_t size = maps_files ? file.size() : 0;
   void* memory =
       size > 0 ? mmap(nullptr, size, PROT_READ, MAP_SHARED, file.number(), 0) : MAP_FAILED;
   if (memory == MAP_FAILED) return read_to_end(file, path);

@@ -18,12 +18,17 @@ constexpr int kMostNetworkThreads = 16;
 // Triton's tuning flags. Those that restrict access are not here, so that they are refused.
 constexpr const char* kIgnoredFlags[] = {"--allow-cpu-metrics",
                                          "--allow-gpu-metrics",
+                                         "--allow-sagemaker",
+                                         "--allow-vertex-ai",
                                          "--backend-config",
                                          "--backend-directory",
                                          "--buffer-manager-thread-count",
                                          "--cache-config",
                                          "--cache-directory",
                                          "--cuda-memory-pool-byte-size",
+                                         "--cuda-virtual-address-size",
+                                         "--enable-peer-access",
+                                         "--grpc-header-forward-pattern",
                                          "--grpc-http2-max-ping-strikes",
                                          "--grpc-http2-max-pings-without-data",
                                          "--grpc-http2-min-recv-ping-interval-without-data",
@@ -33,7 +38,11 @@ constexpr const char* kIgnoredFlags[] = {"--allow-cpu-metrics",
                                          "--grpc-keepalive-permit-without-calls",
                                          "--grpc-keepalive-time",
                                          "--grpc-keepalive-timeout",
+                                         "--grpc-max-connection-age",
+                                         "--grpc-max-connection-age-grace",
+                                         "--grpc-max-response-pool-size",
                                          "--host-policy",
+                                         "--http-header-forward-pattern",
                                          "--id",
                                          "--log-error",
                                          "--log-file",
@@ -42,6 +51,7 @@ constexpr const char* kIgnoredFlags[] = {"--allow-cpu-metrics",
                                          "--metrics-config",
                                          "--metrics-interval-ms",
                                          "--min-supported-compute-capability",
+                                         "--model-load-gpu-limit",
                                          "--model-load-retry-count",
                                          "--model-load-thread-count",
                                          "--pinned-memory-pool-byte-size",
@@ -50,7 +60,11 @@ constexpr const char* kIgnoredFlags[] = {"--allow-cpu-metrics",
                                          "--repoagent-directory",
                                          "--response-cache-byte-size",
                                          "--reuse-grpc-port",
-                                         "--reuse-http-port"};
+                                         "--reuse-http-port",
+                                         "--trace-count",
+                                         "--trace-file",
+                                         "--trace-level",
+                                         "--trace-log-frequency"};
 
 Options grouped(const std::string& group, Options options) {
   for (Option& option : options) option.group = group;
@@ -125,6 +139,8 @@ Options ServeOptions::network_options() {
       bounded({"--http-port", &http_.number, "N", "Default 8000; 0 takes a free port"}, 0, 65535),
       bounded({"--grpc-port", &grpc_.number, "N", "Default 8001"}, 0, 65535),
       bounded({"--metrics-port", &metrics_.number, "N", "Default 8002"}, 0, 65535),
+      bounded({"--agent-port", &agent_port_, "N", "Report load there, for HAProxy's agent check"},
+              0, 65535),
       {"--http-address", &http_.host, "ADDRESS", "In place of --host, for HTTP"},
       {"--grpc-address", &grpc_.host, "ADDRESS", "In place of --host, for gRPC"},
       {"--metrics-address", &metrics_.host, "ADDRESS", "In place of --host, for metrics"},
@@ -288,6 +304,7 @@ server::ServerOptions ServeOptions::settle() const {
   options.grpc = endpoint(grpc_, options.grpc);
   options.grpc.tls = grpc_tls();
   options.metrics = endpoint(metrics_, options.metrics);
+  if (agent_port_) options.agent = {host_, static_cast<int>(*agent_port_)};
   options.network_threads = network_threads_ > 0
                                 ? network_threads_
                                 : std::min(service.repository.build.threads, kMostNetworkThreads);

@@ -60,6 +60,7 @@ class ServeOptions {
   Port http_;
   Port grpc_;
   Port metrics_;
+  std::optional<int64_t> agent_port_;
   int network_threads_ = 0;
   double drain_seconds_ = 30;
 

@@ -33,7 +33,11 @@ void Stream::open(std::function<void()> on_closed) {
   on_closed_ = std::move(on_closed);
   open_ = true;
   events_ = EPOLLIN;
-  close_on_exception([&] { loop_.watch(transport_.socket(), events_, *this); });
+  close_on_exception([&] {
+    loop_.watch(transport_.socket(), events_, *this);
+    on_open();
+    if (!output_.empty()) settle();
+  });
 }
 
 void Stream::close() {

@@ -29,6 +29,8 @@ class Stream : public Watcher, public std::enable_shared_from_this<Stream> {
  protected:
   Stream(EventLoop& loop, Transport transport);
 
+  // For a protocol that speaks first.
+  virtual void on_open() {}
   // Returns how many of the bytes it has taken. The rest are offered again with the next ones, or
   // on resume(). Output is sent when it returns.
   virtual size_t on_input(std::string_view bytes) = 0;

@@ -8,7 +8,9 @@
 #include <sys/resource.h>
 
 #include "base/error.h"
+#include "base/file_mapping.h"
 #include "base/version.h"
+#include "server/agent_check.h"
 #include "server/grpc/connection.h"
 #include "server/http/connection.h"
 #include "serving/telemetry/log.h"
@@ -39,6 +41,7 @@ void prepare_process() {
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
   std::signal(SIGPIPE, SIG_IGN);
+  stop_mapping_files();  // Deployments do overwrite models in place.
 }
 
 // The handler leaves the next signal to end the process, as one does while the models load.
@@ -85,6 +88,7 @@ void announce(const Port& port, const Service& service) {
   const net::Address address = net::Address::local_end_of(port.socket);
   log(LogLevel::Info, "listening",
       {{"protocol", port.protocol}, {"address", address.text()}, {"tls", port.tls ? "on" : "off"}});
+  if (port.serve == serve_agent_check) return;  // It takes no requests.
   if (address.is_loopback() || !port.endpoint.tls.authority.empty()) return;
   if (service.access.keys.empty()) {
     log(LogLevel::Warning, "anyone who can reach this port may use it: see docs/security.md",
@@ -101,7 +105,8 @@ void serve(ServerOptions options, BackendFactory backends) {
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
                   {"grpc", options.grpc, "h2", grpc::serve},
-                  {"metrics", options.metrics, "http/1.1", http::serve_metrics}};
+                  {"metrics", options.metrics, "http/1.1", http::serve_metrics},
+                  {"agent", options.agent, nullptr, serve_agent_check}};
   for (Port& port : ports) take(port);
 
   Service service(std::move(options.service), std::move(backends));

@@ -21,6 +21,7 @@ struct ServerOptions {
   Endpoint http{.port = 8000};
   Endpoint grpc{.port = 8001};
   Endpoint metrics{.port = 8002};
+  Endpoint agent{.enabled = false};  // For HAProxy's agent check.
   int network_threads = 1;
   Duration drain_time = std::chrono::seconds(30);
 };

@@ -1,6 +1,7 @@
 #include "serving/batch_runner.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "table/convert.h"
@@ -43,21 +44,36 @@ void fill(std::byte* elements, int64_t count, DType dtype, double value) {
 BatchRunner::BatchRunner(std::shared_ptr<const Engine> engine, int threads, const Binding& binding)
     : runner_(std::move(engine), threads),
       binding_(binding),
+      room_(runner_.engine().graph().symbols.size()),
       staging_(runner_.engine().graph().inputs.size()),
       inputs_(staging_.size()) {}
 
-bool BatchRunner::run(std::span<Ticket* const> requests, TimePoint now) {
-  Status failure = attempt([&] { run_together(requests, now); });
-  if (failure.ok()) return true;
-  if (requests.size() == 1) {
-    requests[0]->status = std::move(failure);
-  } else {  // Whichever request is at fault fails alone.
-    for (Ticket* const& request : requests) run({&request, 1}, Clock::now());
-  }
-  return false;
+void BatchRunner::reserve(Symbols symbols) {
+  runner_.reserve(symbols);
+  symbols_.assign(symbols.begin(), symbols.end());
+  size_inputs();
+  note_size(symbols);
 }
 
-void BatchRunner::run_together(std::span<Ticket* const> requests, TimePoint now) {
+std::optional<BatchRunner::Timing> BatchRunner::run(std::span<Ticket* const> requests,
+                                                    TimePoint now) {
+  std::optional<Timing> timing;
+  Status failure = attempt([&] { timing = run_together(requests, now); });
+  if (requests.size() == 1) {
+    if (!timing) requests[0]->status = std::move(failure);
+    return timing;
+  }
+  // Whichever request is at fault fails alone, and none fails for the padding that it was given.
+  for (Ticket* const& request : requests) {
+    const auto was_padded = [&] {
+      return !std::ranges::equal(request->extents, std::span(symbols_).subspan(kBatchSymbol + 1));
+    };
+    if (!timing || (!request->status.ok() && was_padded())) run({&request, 1}, Clock::now());
+  }
+  return timing;
+}
+
+BatchRunner::Timing BatchRunner::run_together(std::span<Ticket* const> requests, TimePoint now) {
   const bool alone = requests.size() == 1;
   const std::span<const TensorView> inputs =
       alone ? request_of(requests[0]).engine_inputs : gather(requests);
@@ -71,36 +87,56 @@ void BatchRunner::run_together(std::span<Ticket* const> requests, TimePoint now)
     first_row += ticket->rows;
   }
   const TimePoint ended = Clock::now();
+  const ComputeTimes times{gathered - now, computed - gathered, ended - computed};
   for (Ticket* ticket : requests) {
     Request& request = request_of(ticket);
     request.started = now;
     request.ended = ended;
-    request.times = {gathered - now, computed - gathered, ended - computed};
+    request.times = times;
+  }
+  return {times, note_size(alone ? request_of(requests[0]).symbols : symbols_)};
+}
+
+// Returns whether the call is the first of its size. Backends make room by powers of two.
+bool BatchRunner::note_size(Symbols symbols) {
+  bool grew = false;
+  for (size_t i = 0; i < room_.size(); ++i) {
+    if (symbols[i] <= room_[i]) continue;
+    room_[i] = static_cast<int64_t>(std::bit_ceil<uint64_t>(symbols[i]));
+    grew = true;
+  }
+  return grew;
+}
+
+void BatchRunner::size_inputs() {
+  const Engine& engine = runner_.engine();
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    const TensorType& type = engine.graph().type(engine.graph().inputs[i].value);
+    const Shape shape = evaluate(type.dims, symbols_);
+    const size_t bytes = byte_size(type.dtype, shape);
+    if (staging_[i].size() <= bytes)
+      staging_[i] = engine.program().allocate_host(bytes * 3 / 2 + 1);
+    inputs_[i] = {type.dtype, shape, staging_[i].data()};
   }
 }
 
 std::span<const TensorView> BatchRunner::gather(std::span<Ticket* const> requests) {
-  const Engine& engine = runner_.engine();
-  symbols_.assign(engine.graph().symbols.size(), 0);
+  symbols_.assign(room_.size(), 0);
   for (Ticket* ticket : requests) {
     symbols_[kBatchSymbol] += ticket->rows;
     for (size_t i = kBatchSymbol + 1; i < symbols_.size(); ++i)
       symbols_[i] = std::max(symbols_[i], request_of(ticket).symbols[i]);
   }
+  size_inputs();
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    const TensorType& type = engine.graph().type(engine.graph().inputs[i].value);
-    Shape shape = evaluate(type.dims, symbols_);
-    const size_t bytes = byte_size(type.dtype, shape);
-    if (staging_[i].size() <= bytes)
-      staging_[i] = engine.program().allocate_host(bytes * 3 / 2 + 1);
-    inputs_[i] = {type.dtype, shape, staging_[i].data()};
-
-    const size_t element = element_size(type.dtype);
+    const DType dtype = inputs_[i].dtype;
+    Shape shape = inputs_[i].shape;
+    const size_t element = element_size(dtype);
     std::byte* place = staging_[i].data();
     for (Ticket* ticket : requests) {
       const TensorView& own = request_of(ticket).engine_inputs[i];
       shape[0] = ticket->rows;
-      if (own.shape != shape) fill(place, shape.elements(), type.dtype, binding_.padding(i));
+      if (own.shape != shape) fill(place, shape.elements(), dtype, binding_.padding(i));
       copy_corner(static_cast<const std::byte*>(own.data), own.shape, place, shape, element);
       place += shape.elements() * element;
     }

@@ -133,7 +133,7 @@ void Binding::bind(Request& request) const {
   constexpr int64_t kMostWork = int64_t{1} << 32;  // Empty tensors can claim any extents.
   if (checked_multiply(std::max<int64_t>(request.rows, 1), request.length) > kMostWork)
     fail(ErrorCode::InvalidArgument, "the extents of the inputs multiply to more than 2^32");
-  request.bytes = static_cast<int64_t>(request.memory.bytes_in_use());
+  request.bytes = request.bytes_held();
 }
 
 void Binding::present(Request& request) const {

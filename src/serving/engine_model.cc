@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 
 constexpr int64_t kMostRowsMeasured = 4096;
 constexpr Duration kLongestMeasured = 2ms;
+constexpr int64_t kMostBytesReserved = 16 << 20;  // Of inputs, for each of a GPU's workers.
 
 BatchPolicy policy_for(const ModelPlan& plan, const Engine& engine, const MemoryLimit& limit) {
   BatchPolicy policy = plan.batching;
@@ -106,31 +107,54 @@ void EngineModel::warm_up(const Warmup& warmup, const std::string& folder) {
   }
 }
 
-// Runs zeros, so that the first requests find warm workers and a scheduler that knows the costs. A
-// model that takes no such input is measured by its first requests instead.
+// Runs blank rows, so that the first requests find warm workers and a scheduler that knows the
+// costs. A model that takes no such input is measured by its first requests instead.
 void EngineModel::measure_costs(const BatchPolicy& policy) {
-  const auto run_zeros = [&](BatchRunner& runner, int64_t rows, int device) {
-    Request request;
-    const Status made = attempt([&] {
-      fill_with_zeros(signature(), rows, request);
-      check_inputs(request);
-      binding_.bind(request);
-    });
-    Ticket* const ticket = &request;
-    if (!made.ok() || !runner.run({&ticket, 1}, Clock::now())) return Duration::max();
-    if (request.times.total() > 50 * kLongestMeasured) return request.times.total();
-    runner.run({&ticket, 1}, Clock::now());  // The first run allocates.
-    scheduler_.observe(device, request.work(), request.times.total());
-    return request.times.total();
-  };
-  const bool merges = policy.merging != BatchPolicy::Merging::Never;
   const int64_t most_rows = std::min({policy.max_rows, policy.max_work, kMostRowsMeasured});
+  const bool merges = policy.merging != BatchPolicy::Merging::Never;
   for (int device = 0; device < workers_[0].runners.size(); ++device) {
-    for (Worker& worker : workers_) run_zeros(worker.runners[device], 1, device);
+    for (Worker& worker : workers_) {
+      BatchRunner& runner = worker.runners[device];
+      if (runner.is_on_gpu()) prepare_kernels(runner, most_rows);
+      measure(runner, device, 1);
+    }
     for (int64_t rows = 2; merges && rows <= most_rows; rows *= 2) {
-      if (run_zeros(workers_[0].runners[device], rows, device) > kLongestMeasured) break;
+      if (measure(workers_[0].runners[device], device, rows) > kLongestMeasured) break;
     }
   }
+}
+
+bool EngineModel::make_blank(int64_t rows, Request& request) const {
+  const Status made = attempt([&] {
+    fill_with_blanks(signature(), rows, request);
+    check_inputs(request);
+    binding_.bind(request);
+  });
+  return made.ok();
+}
+
+// A GPU compiles kernels for each size of call, which takes seconds that no request should wait.
+void EngineModel::prepare_kernels(BatchRunner& runner, int64_t most_rows) const {
+  Request request;
+  if (!make_blank(1, request)) return;
+  const int64_t rows =
+      std::min(kMostBytesReserved / std::max<int64_t>(request.bytes, 1), most_rows);
+  request.symbols[kBatchSymbol] = std::max(rows, request.symbols[kBatchSymbol]);
+  attempt([&] { runner.reserve(request.symbols); });  // The model may take no call so large.
+}
+
+// Returns the cost, or the longest time there is if the model takes no such batch.
+Duration EngineModel::measure(BatchRunner& runner, int device, int64_t rows) {
+  Request request;
+  Ticket* const ticket = &request;
+  if (!make_blank(rows, request)) return Duration::max();
+  std::optional<BatchRunner::Timing> timing = runner.run({&ticket, 1}, Clock::now());
+  // A first run touches memory for the first time, which matters only to a short one.
+  if (timing && (runner.is_on_gpu() || timing->times.total() < 50 * kLongestMeasured))
+    timing = runner.run({&ticket, 1}, Clock::now());
+  if (!timing) return Duration::max();
+  scheduler_.observe(device, request.work(), timing->times.total());
+  return timing->times.total();
 }
 
 int64_t EngineModel::queued() const {
@@ -167,22 +191,23 @@ void EngineModel::run_here(Request& request, std::unique_lock<std::mutex>& lock)
     runners_for_callers_.pop_back();
   }
   lock.unlock();
-  const bool is_new = runner == nullptr;
-  if (is_new) runner = std::make_unique<BatchRunner>(engine_for_callers_, 1, binding_);
+  if (runner == nullptr) runner = std::make_unique<BatchRunner>(engine_for_callers_, 1, binding_);
   Ticket* const ticket = &request;
-  const bool ran = run(*runner, {&ticket, 1}, request.submitted);
+  const std::optional<Duration> cost = run(*runner, {&ticket, 1}, request.submitted);
   lock.lock();
-  if (ran && !is_new) scheduler_.observe(0, request.work(), request.times.total());
+  if (cost) scheduler_.observe(0, request.work(), *cost);
   runners_for_callers_.push_back(std::move(runner));
 }
 
-bool EngineModel::run(BatchRunner& runner, std::span<Ticket* const> requests, TimePoint now) {
+std::optional<Duration> EngineModel::run(BatchRunner& runner, std::span<Ticket* const> requests,
+                                         TimePoint now) {
   const NvtxRange range(name().c_str());
-  if (!runner.run(requests, now)) return false;
+  const std::optional<BatchRunner::Timing> timing = runner.run(requests, now);
+  if (!timing) return std::nullopt;
   int64_t rows = 0;
   for (const Ticket* request : requests) rows += request->rows;
-  stats()->record_batch(rows, static_cast<const Request*>(requests[0])->times);
-  return true;
+  stats()->record_batch(rows, timing->times, runner.is_on_gpu());
+  return timing->cold ? std::nullopt : std::optional(timing->times.total());
 }
 
 void EngineModel::work(int index) {
@@ -210,12 +235,11 @@ void EngineModel::work(int index) {
     }
     lock.unlock();
     for (Ticket* ticket : batch.dropped) finish(*static_cast<Request*>(ticket));
-    const bool ran =
-        !batch.tickets.empty() && run(worker.runners[batch.device], batch.tickets, now);
-    const Duration cost = ran ? static_cast<Request*>(batch.tickets[0])->times.total() : 0ns;
+    std::optional<Duration> cost;
+    if (!batch.tickets.empty()) cost = run(worker.runners[batch.device], batch.tickets, now);
     for (Ticket* ticket : batch.tickets) finish(*static_cast<Request*>(ticket));
     lock.lock();
-    if (ran) scheduler_.observe(batch.device, batch.work, cost);
+    if (cost) scheduler_.observe(batch.device, batch.work, *cost);
   }
 }
 

@@ -36,12 +36,17 @@ class EngineModel final : public Model {
 
   bool start(Request& request, bool may_run_here) override;
   void run_here(Request& request, std::unique_lock<std::mutex>& lock);
-  bool run(BatchRunner& runner, std::span<Ticket* const> requests, TimePoint now);
+  // Returns what the batch cost, if the next of its size should cost the same.
+  std::optional<Duration> run(BatchRunner& runner, std::span<Ticket* const> requests,
+                              TimePoint now);
   void work(int index);
   std::condition_variable& wake_of(int tier) { return wakes_[tier + 1]; }
 
   void warm_up(const Warmup& warmup, const std::string& folder);
   void measure_costs(const BatchPolicy& policy);
+  bool make_blank(int64_t rows, Request& request) const;
+  void prepare_kernels(BatchRunner& runner, int64_t most_rows) const;
+  Duration measure(BatchRunner& runner, int device, int64_t rows);
   void stop();
 
   const Tenancy& tenancy_;

@@ -98,6 +98,7 @@ class Ensemble::Run {
     call.member = ensemble_.find_(call.step.model, call.step.version);
     call.terms = request_.terms;
     call.cancelled = request_.cancelled.load();
+    call.bytes_held_elsewhere = bytes_held_;
     for (const TensorSpec& spec : call.member->signature().inputs) {
       const auto link = std::ranges::find(call.step.inputs, spec.name, &Link::name);
       if (link == call.step.inputs.end())
@@ -117,6 +118,7 @@ class Ensemble::Run {
         status = {Status::Internal, fmt::format("it no longer has the output '{}'", link.name)};
     }
     request_.times += call.times;
+    bytes_held_ += static_cast<int64_t>(call.memory.bytes_in_use());
     if (status.ok() || !request_.status.ok()) return;
     status.message = fmt::format("in ensemble '{}', the step '{}': {}", ensemble_.name(),
                                  call.step.model, status.message);
@@ -130,7 +132,7 @@ class Ensemble::Run {
           request_.memory.copy(fitted(*tensors_[ensemble_.results_[i]], specs[i])));
     request_.started = request_.submitted;
     request_.ended = Clock::now();
-    ensemble_.stats()->record_batch(request_.rows, request_.times);
+    ensemble_.stats()->record_batch(request_.rows, request_.times, false);
   }
 
   Ensemble& ensemble_;
@@ -138,7 +140,8 @@ class Ensemble::Run {
   std::mutex mutex_;
   std::vector<std::optional<TensorView>> tensors_;
   std::deque<Call> calls_;
-  int unfinished_ = 1;  // Calls to advance() that are due or under way.
+  int64_t bytes_held_ = request_.bytes_held();  // With the results of the steps that have ended.
+  int unfinished_ = 1;                          // Calls to advance() that are due or under way.
 };
 
 Ensemble::Ensemble(Identity identity, const ModelPlan& plan, ModelFinder find)

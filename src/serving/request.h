@@ -27,12 +27,18 @@ class Request : public Ticket {
     inputs.clear();
     outputs.clear();
     memory.clear();
+    bytes_held_elsewhere = 0;
     times = {};
   }
 
+  int64_t bytes_held() const {
+    return static_cast<int64_t>(memory.bytes_in_use()) + bytes_held_elsewhere;
+  }
+
   Arena memory;
-  std::vector<TensorView> inputs;   // In the order of the model's signature.
-  std::vector<TensorView> outputs;  // Likewise, in `memory`, if the status is Ok.
+  int64_t bytes_held_elsewhere = 0;  // By its owner, for as long as it waits. Queues count them.
+  std::vector<TensorView> inputs;    // In the order of the model's signature.
+  std::vector<TensorView> outputs;   // Likewise, in `memory`, if the status is Ok.
 
   TimePoint submitted;
   TimePoint started;

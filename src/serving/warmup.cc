@@ -20,14 +20,19 @@ MutableTensorView zeros(DType dtype, const Shape& shape, Arena& memory) {
   return tensor;
 }
 
+template <class Next>
+void set_elements(const MutableTensorView& tensor, Next next) {
+  auto* element = static_cast<std::byte*>(tensor.data);
+  for (int64_t i = 0; i < tensor.shape.elements(); ++i, element += element_size(tensor.dtype))
+    store_number(next(), tensor.dtype, element);
+}
+
 // Integers stay 0 or 1, which any mask or table takes.
 void randomise(const MutableTensorView& tensor) {
   std::minstd_rand random;
   std::uniform_real_distribution<double> unit;
   const bool whole = !is_float(tensor.dtype) && !is_half(tensor.dtype);
-  auto* element = static_cast<std::byte*>(tensor.data);
-  for (int64_t i = 0; i < tensor.shape.elements(); ++i, element += element_size(tensor.dtype))
-    store_number(whole ? random() % 2 : unit(random), tensor.dtype, element);
+  set_elements(tensor, [&] { return whole ? random() % 2 : unit(random); });
 }
 
 TensorView make_input(const Warmup::Input& input, int64_t rows, bool batched,
@@ -64,12 +69,15 @@ void fill_from_warmup(const Warmup& warmup, const Signature& signature, const st
   }
 }
 
-void fill_with_zeros(const Signature& signature, int64_t rows, Request& request) {
+void fill_with_blanks(const Signature& signature, int64_t rows, Request& request) {
   for (const TensorSpec& spec : signature.inputs) {
     Shape shape;
     for (const int64_t extent : spec.shape) shape.push_back(extent == kAnyExtent ? 1 : extent);
     if (signature.max_rows > 0) shape[0] = rows;
-    request.inputs.push_back(zeros(spec.dtype, shape, request.memory));
+    const MutableTensorView tensor = zeros(spec.dtype, shape, request.memory);
+    if (spec.dtype != DType::String && std::ranges::count(spec.shape, kAnyExtent) > 1)
+      set_elements(tensor, [] { return 1; });
+    request.inputs.push_back(tensor);
   }
 }
 

@@ -11,7 +11,8 @@ namespace tael::serving {
 void fill_from_warmup(const Warmup& warmup, const Signature& signature, const std::string& folder,
                       Request& request);
 
-// Extents that may vary are 1, but for the batch.
-void fill_with_zeros(const Signature& signature, int64_t rows, Request& request);
+// Zeros, and extents that may vary are 1, but for the batch. An input of varying length holds ones:
+// it may be a mask, and what is masked costs nothing.
+void fill_with_blanks(const Signature& signature, int64_t rows, Request& request);
 
 }  // namespace tael::serving

@@ -73,6 +73,55 @@ def test_lengths_share_a_batch_only_where_the_configuration_says_how_to_pad(serv
     assert server.batches("padded") == {4: 1} and server.batches("exact") == {1: 2, 2: 1}
 
 
+def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tmp_path):
+    write_onnx(
+        tmp_path / "encoder/1/model.onnx",
+        """m (int64[N, L] ids, int64[N, L] mask) => (float[N, L, 8] y) {
+        x = Gather(table, ids) q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
+        q4 = Reshape(q, heads) k4 = Reshape(k, heads) v4 = Reshape(v, heads)
+        qt = Transpose<perm=[0, 2, 1, 3]>(q4) kt = Transpose<perm=[0, 2, 3, 1]>(k4)
+        vt = Transpose<perm=[0, 2, 1, 3]>(v4)
+        seen = Cast<to=1>(mask) hidden = Sub(one, seen) low = Mul(hidden, far)
+        bias = Unsqueeze(low, middle) products = MatMul(qt, kt) scores = Add(products, bias)
+        shares = Softmax(scores) mixed = MatMul(shares, vt)
+        back = Transpose<perm=[0, 2, 1, 3]>(mixed) y = Reshape(back, whole) }""",
+        table=rows(20, 8),
+        **{name: rows(8, 8, seed) for seed, name in enumerate(["wq", "wk", "wv"])},
+        **{"heads": [0, 0, 2, 4], "whole": [0, 0, 8], "middle": [1, 2]},
+        **{"one": np.float32(1), "far": np.float32(-10000)},
+    )
+    write_config(tmp_path / "encoder", f"max_batch_size: 3 dynamic_batching {{ {TEN_MINUTES} }}")
+    server = serve(tmp_path)
+    texts = [np.arange(length)[None] % 20 for length in (2, 61, 9)]
+    requests = [json_request(ids=ids, mask=np.ones_like(ids)) for ids in texts]
+    together = [reply.output() for reply in at_once(server, "encoder", requests)]
+    assert server.batches("encoder") == {3: 1}
+    alone = serve(tmp_path / "encoder/1/model.onnx")
+    assert together == [alone.infer("model", request).output() for request in requests]
+
+
+def test_the_agent_check_asks_for_less_while_requests_wait(serve, tmp_path):
+    add_scale(tmp_path, config=f"dynamic_batching {{ {TEN_MINUTES} }}", max_batch_size=7)
+    server = serve(tmp_path, "--agent-port", 0)
+
+    def report():
+        with server.connect("agent") as connection, connection.makefile("rb") as stream:
+            return stream.read()
+
+    assert report() == b"100%\n"
+    client = server.client("grpc")
+    with ThreadPoolExecutor(6) as pool:
+        for _ in range(3):
+            pool.submit(server.infer, "scale", ONE_ROW)
+            pool.submit(client.run, "scale", {"x": rows(1)})
+        try:
+            wait_until(lambda: server.metrics()["tael_queue_depth"] > 4)
+            assert 25 <= int(report().rstrip(b"%\n")) <= 33  # Half at a depth of 2, a quarter at 6.
+        finally:
+            assert server.infer("scale", ONE_ROW).status == 200  # It fills the batch.
+    wait_until(lambda: server.metrics()["tael_queue_depth"] < 1)
+
+
 def test_a_full_queue_refuses_with_a_hint_and_a_timeout_frees_it(serve, tmp_path):
     policy = (
         "max_queue_size: 1 default_timeout_microseconds: 600000000 allow_timeout_override: true"

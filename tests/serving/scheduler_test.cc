@@ -186,6 +186,15 @@ TEST(Lengths, BucketsFollowTheTrafficAndKeepPaddingSmall) {
   EXPECT_LT(simulation.latency_quantile(1), 10ms);
 }
 
+TEST(Lengths, APackedBatchTakesAnyLengthsAndCostsOnlyItsRealTokens) {
+  BatchPolicy policy{Merging::Fixed, 3, {}, 1s};
+  policy.pads = policy.packs = true;
+  Simulation simulation(policy, {}, costing(500us, 100ns));
+  for (const int64_t length : {2, 500, 30}) simulation.add(0us, {}, 1, length);
+  simulation.run();
+  EXPECT_EQ(batch_sizes(simulation), Rows({532}));
+}
+
 TEST(Tiers, GoldHardlyFeelsAFloodOfBronzeUnlessTiersAreOff) {
   const auto gold_p99 = [](const Tenancy& tenancy, double flood, int flooder) {
     Simulation simulation(kAdaptive, tenancy, costing(0us, 2ms));

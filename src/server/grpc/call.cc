@@ -97,6 +97,7 @@ struct Call::Job final : Rpc {
   void on_done() override {
     loop.post([this] {
       const std::shared_ptr<Job> self = std::move(waiting);
+      service.queue_depth.add(-1, loop.time());
       run(std::exchange(next_step, nullptr));
       wake();
     });
@@ -107,15 +108,17 @@ struct Call::Job final : Rpc {
   std::function<void()> wake;
 };
 
-Call::Call(Service& service, net::EventLoop& loop, MakeWaker make_waker)
+Call::Call(Service& service, net::EventLoop& loop, UploadBudget::Share& upload,
+           MakeWaker make_waker)
     : service_(service),
       loop_(loop),
       make_waker_(std::move(make_waker)),
-      upload_(service.uploads),
+      upload_(upload),
       awaited_since_(loop.time()) {}
 
 Call::~Call() {
   for (const std::shared_ptr<Job>& job : jobs_) job->cancelled = true;
+  upload_.grow(-std::ssize(input_));
 }
 
 void Call::add_header(std::string_view name, std::string_view value) {
@@ -145,12 +148,14 @@ void Call::add_input(std::string_view bytes) {
   if (ending_) return;
   if (input_.empty()) awaited_since_ = loop_.time();
   input_ += bytes;
-  if (!upload_.resize(input_.size()))
+  if (!upload_.grow(std::ssize(bytes)))
     fail({Status::Unavailable, "too many large requests are arriving at once", 1s});
 }
 
 bool Call::wants_input() const {
-  return jobs_.size() < kMostUnanswered && output().size() < kMostUnsent;
+  size_t unsent = output().size();
+  for (const std::shared_ptr<Job>& job : jobs_) unsent += job->reply.size();  // Behind a slow one.
+  return jobs_.size() < kMostUnanswered && unsent < kMostUnsent;
 }
 
 void Call::fail(Status status) {
@@ -174,9 +179,10 @@ void Call::advance() {
     collect_replies();
   }
   if (taken > 0) awaited_since_ = loop_.time();
-  input_.erase(0, ending_ ? input_.size() : taken);
+  if (ending_) taken = input_.size();
+  upload_.grow(-static_cast<int64_t>(taken));
+  input_.erase(0, taken);
   if (input_.empty()) net::clear_and_trim(input_);
-  upload_.resize(input_.size());
 }
 
 size_t Call::take_message(std::string_view bytes) {
@@ -214,6 +220,7 @@ void Call::handle(std::string_view message) {
   job->run(method_->handle);
   if (job->next_step == nullptr) return;
   job->waiting = job;
+  service_.queue_depth.add(+1, job->caller.received);
   job->wake = make_waker_();
 }
 

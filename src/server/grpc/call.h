@@ -25,7 +25,8 @@ class Call {
   // the connection alive, and calls advance() if this call is still there.
   using MakeWaker = std::function<std::function<void()>()>;
 
-  Call(Service& service, net::EventLoop& loop, MakeWaker make_waker);
+  // All the calls of a connection have one `upload`.
+  Call(Service& service, net::EventLoop& loop, UploadBudget::Share& upload, MakeWaker make_waker);
   // Cancels what is still queued.
   ~Call();
 
@@ -68,8 +69,8 @@ class Call {
   Caller caller_;
 
   std::string input_;
-  UploadBudget::Share upload_;
-  TimePoint awaited_since_;  // Of the message that is on its way.
+  UploadBudget::Share& upload_;  // It counts `input_`.
+  TimePoint awaited_since_;      // Of the message that is on its way.
   bool input_ended_ = false;
   std::deque<std::shared_ptr<Job>> jobs_;
   std::string output_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include <google/protobuf/stubs/logging.h>
 #include <nghttp2/nghttp2.h>
 
 #include "server/grpc/call.h"
@@ -61,8 +62,9 @@ class Connection final : public net::Stream {
  private:
   // An HTTP/2 stream, and the call that it carries.
   struct Channel {
-    Channel(Service& service, net::EventLoop& loop, Call::MakeWaker make_waker)
-        : call(service, loop, std::move(make_waker)), last_sent(loop.time()) {}
+    Channel(Service& service, net::EventLoop& loop, UploadBudget::Share& upload,
+            Call::MakeWaker make_waker)
+        : call(service, loop, upload, std::move(make_waker)), last_sent(loop.time()) {}
 
     Call call;
     size_t unacknowledged = 0;  // Bytes for which the peer's window has not been reopened.
@@ -131,7 +133,7 @@ class Connection final : public net::Stream {
   void on_headers_begun(const nghttp2_frame* frame) {
     if (!opens_call(frame)) return;
     const int32_t id = frame->hd.stream_id;
-    channels_.try_emplace(id, service_, loop(), [this, id] {
+    channels_.try_emplace(id, service_, loop(), upload_, [this, id] {
       return [this, id, alive = shared_from_this()] {
         touched_.push_back(id);
         resume();
@@ -271,6 +273,7 @@ class Connection final : public net::Stream {
 
   Service& service_;
   const bool on_loopback_;
+  UploadBudget::Share upload_{service_.uploads};
   std::map<int32_t, Channel> channels_;
   std::vector<int32_t> touched_;  // The channels that may have something to do.
   TimePoint idle_until_;
@@ -284,6 +287,7 @@ class Connection final : public net::Stream {
 }  // namespace
 
 net::Network::StreamFactory serve(Service& service) {
+  google::protobuf::SetLogHandler(nullptr);  // It would write a line for each damaged message.
   return [&service](net::EventLoop& loop, net::Transport transport) {
     return std::make_unique<Connection>(loop, std::move(transport), service);
   };

@@ -122,6 +122,7 @@ class Connection final : public net::Stream {
       send_reply(parser_.message().keep_alive);
     } else {
       waiting_ = shared_from_this();
+      exchange_.service.queue_depth.add(+1, exchange_.caller.received);
       upload_.resize(0);
       set_deadline(kNever);
     }
@@ -130,6 +131,7 @@ class Connection final : public net::Stream {
   void wake() {
     if (!exchange_.resume()) return;
     const std::shared_ptr<Stream> self = std::move(waiting_);
+    exchange_.service.queue_depth.add(-1, loop().time());
     send_reply(parser_.message().keep_alive);
     resume();
   }

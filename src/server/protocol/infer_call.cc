@@ -4,6 +4,7 @@
 
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "net/stream.h"
 #include "server/protocol/classification.h"
 #include "serving/raw_tensor.h"
 #include "serving/telemetry/log.h"
@@ -35,6 +36,7 @@ bool InferCall::start(const Caller& caller, const net::Headers& headers,
     });
   }
   reached_model_ = status.ok();
+  bytes_held_elsewhere += std::ssize(id);
   return !reached_model_ || model_->submit(*this, true);
 }
 
@@ -156,7 +158,7 @@ Status InferCall::conclude(FunctionRef<void()> encode) {
 
   Status result = std::move(status);
   clear();
-  id.clear();
+  net::clear_and_trim(id);
   model_ = nullptr;
   parameters_ = {};
   input_bytes_ = 0;

@@ -23,7 +23,7 @@ class UploadBudget {
  public:
   explicit UploadBudget(int64_t bytes) : left_(bytes) {}
 
-  // One request's part of it.
+  // One connection's part of it.
   class Share {
    public:
     explicit Share(UploadBudget& budget) : budget_(budget) {}
@@ -32,7 +32,9 @@ class UploadBudget {
     Share& operator=(const Share&) = delete;
 
     // False if that overdraws the budget. A small request is free, so it is never refused.
+    bool grow(int64_t bytes) { return resize(size_ + bytes); }
     bool resize(int64_t bytes) {
+      size_ = bytes;
       if (bytes <= kFree) bytes = 0;
       const int64_t growth = bytes - held_;
       held_ = bytes;
@@ -43,7 +45,8 @@ class UploadBudget {
     static constexpr int64_t kFree = 64 << 10;
 
     UploadBudget& budget_;
-    int64_t held_ = 0;
+    int64_t size_ = 0;
+    int64_t held_ = 0;  // Of the budget.
   };
 
  private:

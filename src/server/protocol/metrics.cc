@@ -65,6 +65,7 @@ void add_model(const serving::Model& model, Exposition& out) {
   const ModelCounts counts = model.stats()->snapshot();
   add_triton_series(counts, labels, out);
   add_histograms(counts, labels, out);
+  out.counter("tael_gpu_batches_total", "Batches run on a GPU", labels, counts.gpu_batches);
   out.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, model.queued());
   out.gauge("nv_model_load_duration_secs", "Seconds to load and warm up", labels,
             to_seconds(model.load_time()));
@@ -124,6 +125,8 @@ std::string render_metrics(Service& service) {
   for (const auto& model : service.repository.catalog().models()) add_model(*model, out);
   add_tenants(service, out);
   add_host(out);
+  out.gauge("tael_queue_depth", "Requests read and not yet answered, over about the last second",
+            {}, service.queue_depth.mean(Clock::now()));
   out.gauge("tael_connections", "Open connections", {}, service.count_connections());
   out.counter("tael_traces_dropped_total", "Traces that did not reach the collector", {},
               service.tracer.dropped());

@@ -7,6 +7,7 @@
 
 #include "server/protocol/access.h"
 #include "server/protocol/limits.h"
+#include "server/protocol/queue_depth.h"
 #include "server/protocol/shared_memory.h"
 #include "server/protocol/tracer.h"
 #include "serving/repository/repository.h"
@@ -40,6 +41,7 @@ struct Service {
   const Limits limits;
   const bool strict_readiness;
   UploadBudget uploads;
+  QueueDepth queue_depth;
   serving::TenantAccounts accounts;
   SharedMemory shared_memory;
   Tracer tracer;

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/file.h"
+#include "compiler/padding.h"
 #include "engine/engine_file.h"
 #include "loader/loader.h"
 #include "ops/forest.h"
@@ -29,6 +30,13 @@ void refuse_real_plan(const std::string& path) {
 bool takes_either_float(const Graph& graph) {
   const auto is_forest = [](const Node& node) { return node.op == kForest.name; };
   return graph.format != "ONNX" && std::ranges::any_of(graph.nodes, is_forest);
+}
+
+// An encoder that masks its padding needs no configuration to batch different lengths.
+void allow_padding(const Engine& engine, BatchPolicy& policy) {
+  if (!engine.batches_rows() || !skips_padding(engine.graph())) return;
+  policy.pads = policy.pads || ignores_padding(engine.graph());
+  policy.packs = policy.pads;
 }
 
 }  // namespace
@@ -81,10 +89,6 @@ Graph ModelBuilder::read_graph(const std::string& path, const ModelConfig& confi
     if (fact.announce)
       log(LogLevel::Info, fact.name, {{"model", config.name()}, {"note", fact.text}});
   }
-  // Weights may be views of a mapped file, and deployments do overwrite files in place.
-  for (Value& value : graph.values) {
-    if (value.constant) value.constant = Tensor::copy_of(value.constant->view());
-  }
   return graph;
 }
 
@@ -116,6 +120,7 @@ std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
   identity.config = identity.config.completed_from(engine);
   ModelPlan plan = identity.config.plan(source.path);
   plan.batching.max_queued = options_.max_queued;
+  allow_padding(engine, plan.batching);
   if (!plan.memory_limit) plan.memory_limit = options_.memory_limit;
   if (plan.batching.merging != BatchPolicy::Merging::Never && !engine.batches_rows()) {
     log(LogLevel::Warning, "ignoring dynamic_batching, as a row's result may depend on other rows",

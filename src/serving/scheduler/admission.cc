@@ -38,7 +38,7 @@ Scheduler::Admission Scheduler::admit(Ticket& ticket, TimePoint now, bool may_ru
   const Duration gap = std::clamp<Duration>(now - last_arrival_, {}, 4 * arrival_gap_ + 1us);
   arrival_gap_ += (gap - arrival_gap_) / (gap < arrival_gap_ / 16 ? 2 : 8);
   last_arrival_ = now;
-  if (policy_.pads) buckets_.observe(ticket.length);
+  if (policy_.pads && !policy_.packs) buckets_.observe(ticket.length);
 
   if (may_run_here && queue_.empty() && is_cheap(ticket)) return Admission::RunHere;
   queue_.push(ticket);
@@ -83,12 +83,13 @@ Status Scheduler::check_time(const Ticket& ticket, TimePoint now) const {
   // be measured again.
   const bool idle = queue_.empty() && busy_workers_ == 0;
   const Duration cost = costs_.estimate(ticket.work());
-  const TimePoint answer = now + wait + (idle ? cost / 2 : cost);
+  // Under overload each ticket is the last that fits, so with no room for error half would be late.
+  const TimePoint answer = now + wait + wait / 4 + (idle ? cost / 2 : cost);
   if (answer > ticket.terms.deadline) {
     return refusal(
         fmt::format("Request timeout expired: the answer would take about {:.3g} ms, and the "
                     "deadline is in {:.3g} ms",
-                    milliseconds(wait + cost), milliseconds(ticket.terms.deadline - now)),
+                    milliseconds(answer - now), milliseconds(ticket.terms.deadline - now)),
         wait);
   }
   if (now + wait > ticket.timeout_at && !policy_.queue(ticket.level).delay_on_timeout) {
@@ -111,6 +112,13 @@ Status Scheduler::check_time(const Ticket& ticket, TimePoint now) const {
   return {};
 }
 
+// The work of a full batch of tickets like this one.
+int64_t Scheduler::expected_batch(const Ticket& ticket) const {
+  if (policy_.merging == BatchPolicy::Merging::Never) return ticket.work();
+  const int64_t most = std::min(policy_.max_rows * ticket.length, policy_.max_work);
+  return std::max(std::min(most, work_limit(ticket)), ticket.work());
+}
+
 Duration Scheduler::expected_wait(const Ticket& ticket, TimePoint now) const {
   const int tier = tenancy_.tenants[ticket.terms.tenant].tier;
   int workers = 0;
@@ -123,7 +131,7 @@ Duration Scheduler::expected_wait(const Ticket& ticket, TimePoint now) const {
   const int64_t ahead = queue_.work_ahead_of(ticket);
   if (ahead == 0) return until_free;
   // What is left after the full batches rides with the ticket.
-  const int64_t batch = work_limit(ticket);
+  const int64_t batch = expected_batch(ticket);
   const int64_t rounds = ahead / batch / workers;
   return until_free + from_seconds(to_seconds(costs_.estimate(batch)) * rounds);
 }

@@ -22,6 +22,7 @@ Status expired(const char* message) { return {Status::Unavailable, message, 1ms}
 
 void Scheduler::Draft::add(const Ticket& ticket) {
   rows += ticket.rows;
+  real_work += ticket.work();
   length = std::max(length, ticket.length);
   oldest = std::min(oldest, ticket.arrival);
   deadline = std::min(deadline, ticket.terms.deadline);
@@ -57,7 +58,7 @@ void Scheduler::next(int worker_index, TimePoint now, Batch& batch) {
     else
       queue_.remove(*ticket);  // A reserved worker is on top of the tier's share.
   }
-  batch.work = draft.work();
+  batch.work = work_of(draft);
   batch.device = costs_.choose_device(batch.work, probing());
   ++batches_;
   ++busy_workers_;
@@ -94,12 +95,13 @@ Scheduler::Draft Scheduler::draft_batch(int tier, TimePoint now, Batch& batch) {
     Draft grown = draft;
     grown.add(ticket);
     if (batch.tickets.empty()) {
-      limit = work_limit(ticket) * (probing() && policy_.merging == Merging::Adaptive ? 2 : 1);
-      limit = std::min(limit, policy_.max_work);
+      limit = work_limit(ticket);
     } else if (!can_share_batch(*batch.tickets.front(), ticket)) {
       return ++skipped < kMostSkipped ? Step::Skip : Step::Stop;
-    } else if (grown.rows > policy_.max_rows || grown.work() > limit ||
-               (grown.deadline != kNever && now + costs_.estimate(grown.work()) > grown.deadline)) {
+    } else if (grown.rows > policy_.max_rows || work_of(grown) > limit ||
+               grown.padded_work() > policy_.max_work ||
+               (grown.deadline != kNever &&
+                now + costs_.estimate(work_of(grown)) > grown.deadline)) {
       draft.full = true;
       return Step::Stop;
     }
@@ -108,7 +110,7 @@ Scheduler::Draft Scheduler::draft_batch(int tier, TimePoint now, Batch& batch) {
     if (std::ranges::binary_search(policy_.preferred_rows, draft.rows))
       draft.preferred = batch.tickets.size();
     draft.full = policy_.merging == Merging::Never || draft.rows >= policy_.max_rows ||
-                 draft.work() >= limit;
+                 work_of(draft) >= limit || draft.padded_work() >= policy_.max_work;
     return draft.full ? Step::Stop : Step::Take;
   });
   for (size_t i = already_dropped; i < batch.dropped.size(); ++i) queue_.remove(*batch.dropped[i]);
@@ -129,17 +131,18 @@ bool Scheduler::is_hopeless(Ticket& ticket, TimePoint now) const {
 }
 
 bool Scheduler::can_share_batch(const Ticket& a, const Ticket& b) const {
+  if (policy_.packs) return true;
   if (policy_.pads) return buckets_.bucket_of(a.length) == buckets_.bucket_of(b.length);
   return std::ranges::equal(a.extents, b.extents);
 }
 
+int64_t Scheduler::work_of(const Draft& draft) const {
+  return policy_.packs ? draft.real_work : draft.padded_work();
+}
+
 int64_t Scheduler::work_limit(const Ticket& first) const {
-  if (policy_.merging == Merging::Never) return first.work();
-  // Padding may double the first ticket's length.
-  const int64_t length = std::max<int64_t>(first.length, 1) * (policy_.pads ? 2 : 1);
-  const int64_t largest = std::max(policy_.max_rows * length, first.work());
-  if (policy_.merging == Merging::Fixed) return largest;
-  return std::min(largest, costs_.worthwhile_work(first.work()));
+  if (policy_.merging != Merging::Adaptive) return INT64_MAX;
+  return costs_.worthwhile_work(first.work()) * (probing() ? 2 : 1);
 }
 
 TimePoint Scheduler::departure(const Draft& draft, size_t tickets) const {
@@ -150,7 +153,7 @@ TimePoint Scheduler::departure(const Draft& draft, size_t tickets) const {
   // A fixed window lets Triton's timeouts expire, as it does there. No window lets a deadline pass.
   const TimePoint limit = fixed ? draft.deadline : draft.expiry;
   if (limit == kNever) return wanted;
-  return std::min(wanted, limit - 2 * costs_.estimate(draft.work()) - kWakeUpSlack);
+  return std::min(wanted, limit - 2 * costs_.estimate(work_of(draft)) - kWakeUpSlack);
 }
 
 // Leaving now makes the next request wait for this batch and then run alone. Waiting for it delays
@@ -158,9 +161,9 @@ TimePoint Scheduler::departure(const Draft& draft, size_t tickets) const {
 // wait if (n + 1) * (gap + added cost) < the cost of one alone.
 TimePoint Scheduler::adaptive_departure(const Draft& draft, size_t tickets) const {
   const bool another_is_free = busy_workers_ + 1 < workers_.size();
-  const int64_t one = std::max<int64_t>(draft.work() / tickets, 1);
+  const int64_t one = std::max<int64_t>(work_of(draft) / tickets, 1);
   const Duration alone = costs_.estimate(one);
-  const Duration added = costs_.hope(draft.work() + one) - costs_.hope(draft.work());
+  const Duration added = costs_.hope(work_of(draft) + one) - costs_.hope(work_of(draft));
   const Duration loss = (arrival_gap_ + std::max(added, 0ns)) * static_cast<int64_t>(tickets + 1);
   if (another_is_free || loss >= alone) return draft.oldest;
   return std::min(last_arrival_ + 2 * arrival_gap_, draft.oldest + alone);

@@ -29,6 +29,7 @@ struct BatchPolicy {
   std::vector<int64_t> preferred_rows;  // Ascending.
   Duration max_delay{};
   bool pads = false;             // Requests of different lengths may share a batch.
+  bool packs = false;            // And their padding costs nothing, so any may.
   int64_t max_work = INT64_MAX;  // Rows times length in a merged batch, as memory allows.
 
   uint64_t levels = 0;

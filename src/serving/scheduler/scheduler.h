@@ -14,7 +14,7 @@ namespace tael::serving {
 struct Batch {
   std::vector<Ticket*> tickets;  // To run as one call. If empty, ask again by `wake_at`.
   std::vector<Ticket*> dropped;  // To answer with their status, unrun.
-  int64_t work = 0;              // Padding included.
+  int64_t work = 0;              // Padding included, where it is computed.
   int device = 0;
   TimePoint wake_at = kNever;
 };
@@ -58,19 +58,21 @@ class Scheduler {
   struct Draft {
     int64_t rows = 0;
     int64_t length = 0;
+    int64_t real_work = 0;
     bool full = false;
     size_t preferred = 0;  // How many of its tickets make the largest preferred size.
     TimePoint oldest = kNever;
     TimePoint deadline = kNever;
     TimePoint expiry = kNever;
 
-    int64_t work() const { return std::max<int64_t>(rows * length, 1); }
+    int64_t padded_work() const { return std::max<int64_t>(rows * length, 1); }
     void add(const Ticket& ticket);
   };
 
   void stamp(Ticket& ticket, TimePoint now);
   Status check_room(const Ticket& ticket, TimePoint now) const;
   Status check_time(const Ticket& ticket, TimePoint now) const;
+  int64_t expected_batch(const Ticket& ticket) const;
   Duration expected_wait(const Ticket& ticket, TimePoint now) const;
   bool is_cheap(const Ticket& ticket) const;
 
@@ -78,6 +80,7 @@ class Scheduler {
   Draft draft_batch(int tier, TimePoint now, Batch& batch);
   bool is_hopeless(Ticket& ticket, TimePoint now) const;
   bool can_share_batch(const Ticket& a, const Ticket& b) const;
+  int64_t work_of(const Draft& draft) const;
   int64_t work_limit(const Ticket& first) const;
   TimePoint departure(const Draft& draft, size_t tickets) const;
   TimePoint adaptive_departure(const Draft& draft, size_t tickets) const;

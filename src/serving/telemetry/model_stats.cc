@@ -50,11 +50,12 @@ void ModelStats::record_failure(Status::Code code, Duration time) {
   counts_.failed_time += time;
 }
 
-void ModelStats::record_batch(int64_t rows, const ComputeTimes& times) {
+void ModelStats::record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu) {
   const std::lock_guard lock(mutex_);
   ModelCounts::Batches& batches = counts_.batches[rows];
   ++batches.count;
   batches.times += times;
+  counts_.gpu_batches += on_gpu ? 1 : 0;
 }
 
 void ModelStats::record_translation(Duration parse, Duration reply) {

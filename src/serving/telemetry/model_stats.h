@@ -37,6 +37,7 @@ struct ModelCounts {
   Duration failed_time{};
   ComputeTimes compute_times;  // Summed over requests, so a batch counts once for each of its own.
   std::map<int64_t, Batches> batches;  // By rows.
+  uint64_t gpu_batches = 0;
 
   TimeHistogram parse;
   TimeHistogram queue;
@@ -54,7 +55,7 @@ class ModelStats {
   void record_success(int64_t rows, TimePoint arrived, TimePoint started, TimePoint ended,
                       const ComputeTimes& times);
   void record_failure(Status::Code code, Duration time);
-  void record_batch(int64_t rows, const ComputeTimes& times);
+  void record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu);
   void record_translation(Duration parse, Duration reply);
 
   ModelCounts snapshot() const;
