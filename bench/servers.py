@@ -3,7 +3,6 @@
 import http.client
 import json
 import os
-import shutil
 import socket
 import subprocess
 import time
@@ -13,30 +12,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.model import BenchError, Feed
+import numpy as np
+
+from bench.model import Array, BenchError, Feed
 from bench.program import Program
+from bench.settings import Settings
 
 DATATYPES = {"float32": "FP32", "float64": "FP64", "int32": "INT32", "int64": "INT64"}
 START_PATIENCE = 120
 
-NGINX_CONFIG = """
-daemon off; master_process off; pid {folder}/nginx.pid; error_log stderr;
-events {{ worker_connections 1024; }}
-http {{
-  access_log off; keepalive_requests 1000000000;
-  client_body_temp_path {folder}; proxy_temp_path {folder}; fastcgi_temp_path {folder};
-  uwsgi_temp_path {folder}; scgi_temp_path {folder};
-  server {{ listen 127.0.0.1:{port}; location / {{ return 200 '{{"score":0.5}}'; }} }}
-}}
-"""
-
 Report = dict[str, Any]
 
 
-def _pinned(command: Sequence[object], core: int) -> list[str]:
-    """`core` counts among those that we may use."""
-    cores = sorted(os.sched_getaffinity(0))
-    return ["taskset", "-c", str(cores[core]), *map(str, command)]
+def _pinned(command: Sequence[object], cores: slice) -> list[str]:
+    """`cores` counts among those that we may use."""
+    chosen = sorted(os.sched_getaffinity(0))[cores]
+    return ["taskset", "-c", ",".join(map(str, chosen)), *map(str, command)]
+
+
+def turn_of(settings: Settings) -> float:
+    """Seconds of load. A p99 needs far more calls than a median does."""
+    return 10 * settings.schedule.seconds
+
+
+def answered_whole(report: Report) -> Report:
+    if report["failures"]:
+        raise BenchError(f"some requests failed: {report['failures']}")
+    return report
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,14 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(command: Sequence[object], port: int, ready: str, folder: Path) -> Iterator[Server]:
+def running(
+    command: Sequence[object], port: int, ready: str, folder: Path, cores: int = 1
+) -> Iterator[Server]:
     """Runs a server until the block ends. It has started when the path `ready` answers."""
     log = folder / f"{port}.log"
     with log.open("w") as output:
-        process = subprocess.Popen(_pinned(command, -1), stdout=output, stderr=output, cwd=folder)
+        pinned = _pinned(command, slice(-cores, None))
+        process = subprocess.Popen(pinned, stdout=output, stderr=output, cwd=folder)
     try:
         server = Server(process.pid, port)
         deadline = time.monotonic() + START_PATIENCE
@@ -93,37 +98,13 @@ def running(command: Sequence[object], port: int, ready: str, folder: Path) -> I
 
 
 @contextmanager
-def tael_server(tael: Program, folder: Path, *arguments: object) -> Iterator[Server]:
+def tael_server(
+    tael: Program, folder: Path, *arguments: object, cores: int = 1
+) -> Iterator[Server]:
     port = free_port()
     ports = ["--http-port", port, "--allow-grpc=false", "--allow-metrics=false"]
     command = [tael.path, "serve", *arguments, *tael.flags, *ports]
-    with running(command, port, "/v2/health/ready", folder) as server:
-        yield server
-
-
-def _nginx() -> Path:
-    """The system's, or Debian's unpacked in the cache: installing it would start a web server."""
-    if installed := shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin"):
-        return Path(installed)
-    folder = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tael/nginx"
-    program = folder / "usr/sbin/nginx"
-    if not program.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        unpack = "apt-get download -qq nginx && dpkg-deb -x nginx_*.deb ."
-        done = subprocess.run(unpack, shell=True, cwd=folder, capture_output=True, text=True)
-        if done.returncode != 0:
-            raise BenchError(f"nginx is missing, and could not be fetched: {done.stderr.strip()}")
-    return program
-
-
-@contextmanager
-def nginx_server(folder: Path) -> Iterator[Server]:
-    """One process that answers every request with a constant."""
-    program = _nginx()
-    port = free_port()
-    config = folder / "nginx.conf"
-    config.write_text(NGINX_CONFIG.format(folder=folder, port=port))
-    with running([program, "-e", "stderr", "-c", config], port, "/", folder) as server:
+    with running(command, port, "/v2/health/ready", folder, cores) as server:
         yield server
 
 
@@ -140,6 +121,12 @@ def body_of(feed: Feed) -> Report:
     return {"inputs": tensors}
 
 
+def check_served(server: Server, path: str, feed: Feed, expected: Array) -> None:
+    served = json.loads(server.call("POST", path, body_of(feed)))["outputs"][0]["data"]
+    if not np.array_equal(np.array(served, expected.dtype), expected.ravel()):
+        raise BenchError(f"the scores of {path} differ from those of tael run")
+
+
 def record_requests(path: Path, feeds: Sequence[Feed]) -> Path:
     path.write_text("".join(json.dumps(body_of(feed)) + "\n" for feed in feeds))
     return path
@@ -149,7 +136,9 @@ def load_together(tael: Program, server: Server, *loads: Sequence[object]) -> li
     """Each load is a path, and then the flags of `tael load`."""
     processes = [
         subprocess.Popen(
-            _pinned([tael.path, "load", f"127.0.0.1:{server.port}{path}", *flags, "--json"], 0),
+            _pinned(
+                [tael.path, "load", f"127.0.0.1:{server.port}{path}", *flags, "--json"], slice(1)
+            ),
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )

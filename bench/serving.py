@@ -2,51 +2,40 @@
 
 import json
 import re
-import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from bench.model import BenchError, feeds_of
+from bench.batching import batching_figures
+from bench.model import BenchError
+from bench.peer_servers import MLSERVER, PYTRITON, mlserver, nginx_server, pytriton
 from bench.program import Program
 from bench.records import Figure
 from bench.servers import (
-    Report,
     Server,
+    answered_whole,
     body_of,
+    check_served,
     load,
     load_together,
-    nginx_server,
     record_requests,
     tael_server,
+    turn_of,
 )
 from bench.settings import Settings
-from bench.slow_model import write_slow
 from bench.workloads import STANDARD
 
 SLOW = "2 ms model"
 SLOW_MICROSECONDS = 2000
 DEADLINE_MS = 50
 WEIGHTS = {"gold": 5, "silver": 3, "bronze": 1}
-WINDOWS_US = (1, 100, 500, 2000)
-BURST = 32
-
-
-def _turn(settings: Settings) -> float:
-    """Seconds of load. A p99 needs far more calls than a median does."""
-    return 10 * settings.schedule.seconds
-
-
-def _whole(report: Report) -> Report:
-    if report["failures"]:
-        raise BenchError(f"some requests failed: {report['failures']}")
-    return report
+MODEL_SERVERS = {f"MLServer {MLSERVER}": mlserver, f"PyTriton {PYTRITON}": pytriton}
 
 
 def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
@@ -55,23 +44,20 @@ def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
     rows = np.load(model.rows_path)[:1000]
     feeds = [{"features": row[None]} for row in rows]
     path = "/v2/models/xgb/infer"
-    turn = ["--seconds", _turn(settings)]
+    turn = ["--seconds", turn_of(settings)]
     infer = [path, "--requests", record_requests(folder / "xgb.jsonl", feeds), *turn]
+    expected = tael.scores(model.path, {"features": rows})
     rounds = range(settings.schedule.rounds)
 
     def saturate(server: Server) -> tuple[float, float]:
         before = server.cpu_seconds()
-        report = _whole(load(tael, server, *infer))
+        report = answered_whole(load(tael, server, *infer))
         return report["answered_per_second"], 1e6 * (server.cpu_seconds() - before) / report[
             "answered"
         ]
 
     with tael_server(tael, folder, model.path) as ours, nginx_server(folder) as nginx:
-        served = json.loads(ours.call("POST", path, body_of({"features": rows})))["outputs"][0]
-        if not np.array_equal(
-            np.float32(served["data"]), tael.scores(model.path, {"features": rows}).ravel()
-        ):
-            raise BenchError("the server's scores differ from those of tael run")
+        check_served(ours, path, {"features": rows}, expected)
         (rate, cost), (peer_rate, peer_cost) = np.median(
             [[saturate(ours), saturate(nginx)] for _ in rounds], axis=0
         ).tolist()
@@ -85,7 +71,7 @@ def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         half = ["--rate", rate / 2, "--poisson"]
         pairs = [
             [
-                _whole(load(tael, ours, *each, *half))["p99_ms"]
+                answered_whole(load(tael, ours, *each, *half))["p99_ms"]
                 for each in (infer, ["/v2/health/live", *turn])
             ]
             for _ in rounds
@@ -101,8 +87,24 @@ def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
             at_most=2,
         )
 
+    for name, start in MODEL_SERVERS.items():
+        try:
+            with start(model.path, folder) as peer:
+                theirs = json.loads(peer.call("POST", path, body_of(feeds[0])))["outputs"][0]
+                if abs(theirs["data"][0] - expected.ravel()[0]) > 1e-6:
+                    raise BenchError("its score differs from Tael's")
+                saturate(peer)  # Its first requests import modules.
+                peer_rate = statistics.median(saturate(peer)[0] for _ in rounds)
+        except BenchError as error:
+            print(f"bench: {name} was not run: {error}", file=sys.stderr)
+            continue
+        detail = f"{rate:,.0f} against {peer_rate:,.0f}"
+        yield Figure("xgb", f"Requests a second, over {name}'s", rate / peer_rate, "x", detail, 10)
+
 
 def _slow_model(tael: Program, folder: Path) -> Path:
+    from bench.slow_model import write_slow  # It needs onnx, which the other suites do without.
+
     trial_layers = 16
     path = write_slow(folder / "slow.onnx", trial_layers)
     microseconds = tael.contender(path, {}, 1)(0.2).p50_us
@@ -134,7 +136,7 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
             "--requests",
             requests,
             "--seconds",
-            turns * _turn(settings),
+            turns * turn_of(settings),
             *flags,
         ]
 
@@ -147,10 +149,10 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         gold, _ = load_together(
             tael, server, of("gold", capacity / 10, 6), of("bronze", 10 * capacity, 6)
         )
-        return float(_whole(gold)["p99_ms"])
+        return float(answered_whole(gold)["p99_ms"])
 
     with tael_server(tael, folder, model) as server:
-        capacity = _whole(load(tael, server, *traffic(2, "--connections", 4)))[
+        capacity = answered_whole(load(tael, server, *traffic(2, "--connections", 4)))[
             "answered_per_second"
         ]
         flood = ["--rate", 10 * capacity, "--poisson", "--deadline-ms", DEADLINE_MS]
@@ -171,7 +173,7 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         detail = f"from {before:.1f} MB, over {report['requests']:,} requests"
         yield Figure(SLOW, "Growth of memory meanwhile", growth, "MB", detail, at_most=1)
 
-        unloaded = _whole(load(tael, server, *of("gold", capacity / 10, 6)))["p99_ms"]
+        unloaded = answered_whole(load(tael, server, *of("gold", capacity / 10, 6)))["p99_ms"]
         without_tiers = gold_p99_in_a_flood(server)
 
     tenants = folder / "tenants.yaml"
@@ -188,7 +190,7 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         with ThreadPoolExecutor() as pool:
             loads = [of(tier, 2 * capacity, 5) for tier in WEIGHTS]
             running = pool.submit(load_together, tael, server, *loads)
-            shares = _shares_between(server, _turn(settings), 4 * _turn(settings))
+            shares = _shares_between(server, turn_of(settings), 4 * turn_of(settings))
             running.result()
         error = max(
             abs(share / weight - 1) for share, weight in zip(shares, WEIGHTS.values(), strict=True)
@@ -199,52 +201,11 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         )
 
 
-def _batching_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
-    tael = settings.tael
-    model = settings.store.model(STANDARD["dcn"], [64])
-    (folder / "repository/dcn/1").mkdir(parents=True)
-    shutil.copy(model.path, folder / "repository/dcn/1/model.onnx")
-    requests = record_requests(folder / "dcn.jsonl", feeds_of(model.input_files(64), 1))
-    infer = ["/v2/models/dcn/infer", "--requests", requests, "--seconds", _turn(settings)]
-    settings_of = {"none": None, "adaptive": {}} | {
-        f"{window} µs": {"max_queue_delay_microseconds": window} for window in WINDOWS_US
-    }
-
-    explicit = ["--model-control-mode=explicit", "--load-model=dcn"]
-    with tael_server(tael, folder, folder / "repository", *explicit) as server:
-        config = json.loads(server.call("GET", "/v2/models/dcn/config")) | {"max_batch_size": 256}
-
-        def measure(name: str, *flags: object) -> Report:
-            chosen = json.dumps(config | {"dynamic_batching": settings_of[name]})
-            server.call(
-                "POST", "/v2/repository/models/dcn/load", {"parameters": {"config": chosen}}
-            )
-            return _whole(load(tael, server, *infer, *flags))
-
-        rate = 0.8 * measure("none")["answered_per_second"]
-        for traffic, flag in [("steady", "--poisson"), (f"bursts of {BURST}", f"--burst={BURST}")]:
-            mean = {name: measure(name, "--rate", rate, flag)["mean_ms"] for name in settings_of}
-            adaptive, unbatched = mean.pop("adaptive"), mean.pop("none")
-            best = min(mean, key=lambda window: mean[window])
-            detail = (
-                f"{adaptive:.2f} ms against {mean[best]:.2f} ms with {best}, "
-                f"and {unbatched:.2f} ms unbatched, at {rate:,.0f} a second"
-            )
-            name = f"Adaptive batching's mean latency over the best window's, {traffic}"
-            yield Figure("dcn", name, adaptive / mean[best], "x", detail)
-
-
 def server_suite(settings: Settings) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as name:
         if settings.chosen(STANDARD["xgb"]):
             yield from _http_figures(settings, Path(name))
         if not settings.workloads:
             yield from _overload_figures(settings, Path(name))
-        if settings.chosen(STANDARD["dcn"]):
-            yield from _batching_figures(settings, Path(name))
-
-
-def gpu_server_suite(settings: Settings) -> Iterator[Figure]:
-    program = replace(settings.tael, flags=("--device", "cuda"))
-    with tempfile.TemporaryDirectory() as name:
-        yield from _batching_figures(replace(settings, tael=program), Path(name))
+    for workload in settings.chosen(STANDARD["dcn"]):
+        yield from batching_figures(settings, workload)

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
 from bench.gpu import describe_gpu_machine, gpu_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.records import Record, describe_machine
 from bench.scoring import scoring_suite
-from bench.serving import gpu_server_suite, server_suite
+from bench.serving import server_suite
 from bench.settings import Settings
 
 
@@ -29,5 +30,5 @@ SUITES = {
     "load": Suite(loading_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
-    "server-gpu": Suite(gpu_server_suite, by_default=False),
+    "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),
 }
