@@ -30,7 +30,7 @@ CONNECTIONS = 64
 GPU_SERVER_CORES = 4  # A network thread, and two workers that spin.
 
 BATCHING = {"none": "", "adaptive": "dynamic_batching {}"} | {
-    str(window): f"dynamic_batching {{ max_queue_delay_microseconds: {window} }}"
+    f"{window}us": f"dynamic_batching {{ max_queue_delay_microseconds: {window} }}"
     for window in WINDOWS_US
 }
 
@@ -93,7 +93,7 @@ def batching_figures(settings: Settings, workload: Workload, cores: int = 1) -> 
                 adaptive, unbatched = mean.pop("adaptive"), mean.pop("none")
                 best = min(mean, key=lambda window: mean[window])
                 detail = (
-                    f"{adaptive:#.3g} ms against {mean[best]:#.3g} ms with {best} µs, "
+                    f"{adaptive:#.3g} ms against {mean[best]:#.3g} ms with {best[:-2]} µs, "
                     f"and {unbatched:#.3g} ms unbatched, at {rate:,.0f} a second"
                 )
                 title = f"Adaptive batching's mean latency over the best window's, {traffic}"

@@ -32,7 +32,7 @@ std::optional<RowAxis> batch_axis(const Dims& dims) {
 // Empty if rows at this stride do not lie along one axis, as after reshaping [batch, 3] to [3,
 // batch].
 std::optional<RowAxis> locate_rows(const Dims& dims, const Dim& stride) {
-  const auto whole = batch_axis(dims);
+  auto whole = batch_axis(dims);
   if (!whole) return std::nullopt;
   const Dim inner = elements_after(dims, whole->axis);
   if (stride == inner * whole->run) return whole;

@@ -270,7 +270,7 @@ std::optional<TokenSymbol> pack_tokens(Graph& graph) {
     return std::nullopt;
 
   graph.nodes = std::move(before);
-  const TokenSymbol symbol{static_cast<int>(graph.symbols.size()), grid->rows() * grid->length()};
+  TokenSymbol symbol{static_cast<int>(graph.symbols.size()), grid->rows() * grid->length()};
   graph.symbols.emplace_back("tokens");
   Packer packer(
       graph, *grid, plan,

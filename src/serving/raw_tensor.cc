@@ -45,7 +45,9 @@ TensorView read_raw_tensor(DType dtype, const Shape& shape, std::string_view byt
   }
   if (dtype == DType::Bool && std::ranges::any_of(bytes, [](uint8_t byte) { return byte > 1; }))
     fail(ErrorCode::InvalidArgument, "each byte of a BOOL tensor must be 0 or 1");
-  return {dtype, shape, memory.copy(bytes).data()};
+  std::byte* const elements = memory.allocate(bytes.size());
+  std::ranges::copy(std::as_bytes(std::span(bytes)), elements);
+  return {dtype, shape, elements};
 }
 
 size_t raw_size(const TensorView& tensor) {

@@ -181,7 +181,7 @@ TEST(Lengths, BucketsFollowTheTrafficAndKeepPaddingSmall) {
   }
   simulation.run();
   const Rows sizes = batch_sizes(simulation);
-  EXPECT_LT(std::accumulate(sizes.begin(), sizes.end(), 0), 1.15 * real);
+  EXPECT_LT(std::accumulate(sizes.begin(), sizes.end(), 0.0), 1.15 * real);
   EXPECT_LT(sizes.size(), 4000 / 10);
   EXPECT_LT(simulation.latency_quantile(1), 10ms);
 }

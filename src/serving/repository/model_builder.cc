@@ -49,7 +49,7 @@ ModelBuilder::ModelBuilder(BuildOptions options, BackendFactory backends, const 
 // The file that holds the configuration, or the model itself if none does.
 std::string ModelBuilder::config_path(const ModelSource& source) const {
   std::error_code ignored;
-  const std::string chosen = fmt::format("{}/configs/{}.pbtxt", source.path, options_.config_name);
+  std::string chosen = fmt::format("{}/configs/{}.pbtxt", source.path, options_.config_name);
   if (!options_.config_name.empty() && std::filesystem::exists(chosen, ignored)) return chosen;
   const std::string usual = source.path + "/config.pbtxt";
   return std::filesystem::exists(usual, ignored) ? usual : source.path;
