@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "decision/rules/scope.h"
+
+namespace tael::decision {
+
+// Where the first character of an expression stands. Lines and columns count from 1.
+struct SourcePlace {
+  std::string file;
+  int32_t line = 1;
+  int32_t column = 1;
+};
+
+// An expression in the subset of CEL that docs/rules.md describes. Immutable, cheap to copy, and
+// safe to share among threads.
+class Expression {
+ public:
+  // Throws InvalidModel, as "FILE:LINE:COLUMN: what is wrong", for bad syntax, an unknown name, a
+  // wrong type within it, or a result that is not of the type wanted.
+  Expression(std::string_view source, const Scope& scope, const SourcePlace& place = {},
+             std::optional<Type> wanted = {});
+
+  const std::string& source() const;
+  Type type() const;
+  // Those that it may read, ascending.
+  std::span<const int32_t> slots() const;
+
+  // Each of slots() holds a value of its declared type, or one that is not present. The result is
+  // not present if it depends on such a value, or is undefined, as 0.0 / 0.0 is. A string points
+  // into a slot's characters or into the expression. Never throws or allocates.
+  Value evaluate(std::span<const Value> slots) const;
+
+ private:
+  struct Compiled;
+  std::shared_ptr<const Compiled> compiled_;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decision/rules/lookup_table.h"
+#include "decision/rules/named_list.h"
+#include "decision/rules/value.h"
+
+namespace tael::decision {
+
+// The names that expressions may use. An expression sees those that were added before it was
+// compiled, and may outlive the scope.
+class Scope {
+ public:
+  struct Variable {
+    std::string name;
+    Type type = Type::Number;
+  };
+
+  // These throw InvalidModel for a name that is taken, reserved, or not identifiers joined by dots.
+
+  // Returns the variable's slot, which counts from 0.
+  int32_t add_variable(std::string name, Type type);
+  // Expressions call these "lists.NAME" and "tables.NAME".
+  void add_list(std::string_view name, NamedList list);
+  void add_table(std::string_view name, LookupTable table);
+
+  // By slot.
+  const std::vector<Variable>& variables() const { return variables_; }
+
+  // By the name in an expression. Empty or null if there is none.
+  std::optional<int32_t> find_variable(std::string_view name) const;
+  std::shared_ptr<const NamedList> find_list(std::string_view name) const;
+  std::shared_ptr<const LookupTable> find_table(std::string_view name) const;
+
+  // A name in the scope that this one may be a misspelling of.
+  std::optional<std::string> similar_name(std::string_view name) const;
+
+ private:
+  std::vector<Variable> variables_;
+  std::map<std::string, int32_t, std::less<>> slots_;
+  std::map<std::string, std::shared_ptr<const NamedList>, std::less<>> lists_;
+  std::map<std::string, std::shared_ptr<const LookupTable>, std::less<>> tables_;
+};
+
+}  // namespace tael::decision

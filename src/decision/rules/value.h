@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tael::decision {
+
+enum class Type : uint8_t { Bool, Number, String, Timestamp, Duration };
+
+// "bool", "number", "string", "timestamp", "duration".
+std::string_view type_name(Type type);
+
+// An input, a feature or a result. A string is a view of characters that its maker keeps.
+class Value {
+ public:
+  // Missing: there is known to be no such value.
+  Value() = default;
+
+  // There may be a value, but it could not be had. Unlike a missing one, has() cannot tell.
+  static Value unavailable() { return {State::Unavailable, Type::Bool}; }
+
+  static Value of_bool(bool truth) { return {State::Present, Type::Bool, truth}; }
+  // NaN is missing. The infinities are numbers.
+  static Value of_number(double number) {
+    Value value{std::isnan(number) ? State::Missing : State::Present, Type::Number};
+    value.number_ = number;
+    return value;
+  }
+  static Value of_string(std::string_view text) {
+    Value value{State::Present, Type::String};
+    value.characters_ = text.data();
+    value.size_ = static_cast<uint32_t>(text.size());
+    return value;
+  }
+  // Microseconds since 1970 began in UTC.
+  static Value of_timestamp(int64_t micros) { return {State::Present, Type::Timestamp, micros}; }
+  static Value of_duration(int64_t micros) { return {State::Present, Type::Duration, micros}; }
+
+  bool is_present() const { return state_ == State::Present; }
+  bool is_missing() const { return state_ == State::Missing; }
+  bool is_unavailable() const { return state_ == State::Unavailable; }
+
+  // Of a value that is present, and has the type.
+  Type type() const { return type_; }
+  bool boolean() const { return integer_ != 0; }
+  double number() const { return number_; }
+  std::string_view string() const { return {characters_, size_}; }
+  int64_t micros() const { return integer_; }
+
+  // Values that are not present are equal if they are so in the same way.
+  bool operator==(const Value& other) const;
+
+ private:
+  enum class State : uint8_t { Missing, Unavailable, Present };
+
+  Value(State state, Type type, int64_t integer = 0)
+      : integer_(integer), state_(state), type_(type) {}
+
+  union {
+    int64_t integer_ = 0;
+    double number_;
+    const char* characters_;
+  };
+  uint32_t size_ = 0;
+  State state_ = State::Missing;
+  Type type_ = Type::Bool;
+};
+
+// RFC 3339, as "2026-03-01T09:30:00.25+08:00", in the years 1 to 9999. Digits beyond the
+// microsecond are dropped.
+std::optional<int64_t> parse_timestamp(std::string_view text);
+// RFC 3339 in UTC, with a fraction only if there is one.
+std::string format_timestamp(int64_t micros);
+
+// "90s", "1h30m", "-1.5h", "15d", in the units us, ms, s, m, h and d. Gives microseconds.
+std::optional<int64_t> parse_duration(std::string_view text);
+
+}  // namespace tael::decision
