@@ -2,13 +2,13 @@
 
 #include <charconv>
 #include <cstdio>
-#include <numeric>
 #include <type_traits>
 #include <utility>
 
 #include <CLI/CLI.hpp>
 #include <fmt/core.h>
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "base/version.h"
 #include "cli/command.h"
@@ -80,19 +80,6 @@ CLI::Option* declare(CLI::App& app, const Option& option, T* target) {
   return declared;
 }
 
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char c : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t cost = std::min({diagonal + (c != to[i - 1]), row[i] + 1, row[i - 1] + 1});
-      diagonal = std::exchange(row[i], cost);
-    }
-  }
-  return row.back();
-}
-
 // Throws for the first argument that the parser could not place, with the name that it nearly is.
 void reject_extras(const CLI::App& parser) {
   std::vector<std::string> extras = parser.remaining();
@@ -109,11 +96,10 @@ void reject_extras(const CLI::App& parser) {
   }
   for (const CLI::App* command : parser.get_subcommands(nullptr))
     names.push_back(command->get_name());
-  const auto distance = [&](const std::string& name) { return edit_distance(word, name); };
-  const std::string nearest = std::ranges::min(names, {}, distance);
-  throw CLI::ValidationError(
-      fmt::format("there is no {} '{}'{}", is_option ? "option" : "command", word,
-                  distance(nearest) <= 2 ? "; did you mean '" + nearest + "'?" : ""));
+  const std::optional<std::string> nearest = nearest_name(word, names);
+  throw CLI::ValidationError(fmt::format("there is no {} '{}'{}", is_option ? "option" : "command",
+                                         word,
+                                         nearest ? "; did you mean '" + *nearest + "'?" : ""));
 }
 
 class HelpFormatter : public CLI::Formatter {

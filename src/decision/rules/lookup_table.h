@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -27,7 +28,7 @@ class LookupTable {
   // Throws InvalidModel, giving the lines, for rows that are malformed or overlap.
   explicit LookupTable(std::vector<Row> rows);
 
-  // CSV with a header, which is ignored.
+  // CSV with a header, whose names are ignored.
   static LookupTable from_csv(std::string_view text);
 
   size_t key_count() const { return rows_.front().keys.size(); }
@@ -60,9 +61,13 @@ class LookupTable {
     int64_t line = 0;
   };
 
-  void refuse_overlaps() const;
+  void add(Entry entry);
 
   std::vector<Entry> rows_;
+  // Indexes into rows_ by their first key, so that a table of postcodes is not searched through.
+  std::map<std::string, std::vector<int32_t>, std::less<>> rows_by_text_;
+  std::map<double, std::vector<int32_t>> rows_by_number_;
+  std::vector<int32_t> wide_rows_;  // Those that start with a range or "*".
   Type value_type_ = Type::Number;
 };
 

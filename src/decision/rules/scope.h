@@ -23,7 +23,8 @@ class Scope {
     Type type = Type::Number;
   };
 
-  // These throw InvalidModel for a name that is taken, reserved, or not identifiers joined by dots.
+  // These throw InvalidModel for a name that is taken or reserved. Expressions write one that is
+  // not identifiers joined by dots in backticks.
 
   // Returns the variable's slot, which counts from 0.
   int32_t add_variable(std::string name, Type type);

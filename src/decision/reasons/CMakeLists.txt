@@ -1,0 +1,1 @@
+tael_layer(reasons USES tael_base)

@@ -1,0 +1,1 @@
+tael_layer(rules USES tael_base PRIVATE tael_table)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tael::decision {
+
+constexpr int64_t kMicrosPerSecond = 1'000'000;
+constexpr int64_t kMicrosPerMinute = 60 * kMicrosPerSecond;
+constexpr int64_t kMicrosPerHour = 60 * kMicrosPerMinute;
+constexpr int64_t kMicrosPerDay = 24 * kMicrosPerHour;
+
+// The first and last microsecond of the years 1 to 9999.
+constexpr int64_t kEarliestTimestamp = -62'135'596'800 * kMicrosPerSecond;
+constexpr int64_t kLatestTimestamp = 253'402'300'800 * kMicrosPerSecond - 1;
+
+struct CivilTime {
+  int32_t year = 0;
+  int32_t month = 0;        // From 1.
+  int32_t day = 0;          // From 1.
+  int32_t weekday = 0;      // Sunday is 0.
+  int32_t day_of_year = 0;  // From 0.
+  int32_t hour = 0;
+  int32_t minute = 0;
+  int32_t second = 0;
+  int32_t micros = 0;
+};
+
+CivilTime to_civil(int64_t micros);
+
+// "UTC", "Z" or "+08:00", as microseconds ahead of UTC.
+std::optional<int64_t> parse_utc_offset(std::string_view text);
+
+}  // namespace tael::decision

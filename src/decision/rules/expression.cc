@@ -1,0 +1,42 @@
+#include "decision/rules/expression.h"
+
+#include <set>
+
+#include "base/float_mode.h"
+#include "decision/rules/parser.h"
+
+namespace tael::decision {
+namespace {
+
+void collect_slots(const Term& term, std::set<int32_t>& slots) {
+  if (term.kind == Term::Kind::Variable) slots.insert(term.slot);
+  for (const Term& argument : term.arguments) collect_slots(argument, slots);
+}
+
+}  // namespace
+
+struct Expression::Compiled {
+  std::string source;
+  Term root;
+  std::vector<int32_t> slots;
+};
+
+Expression::Expression(std::string_view source, const Scope& scope, const SourcePlace& place,
+                       std::optional<Type> wanted) {
+  const StandardFloatMode float_mode;
+  Term root = parse_expression({source, place}, scope, wanted);
+  std::set<int32_t> slots;
+  collect_slots(root, slots);
+  compiled_ = std::make_shared<const Compiled>(
+      Compiled{std::string(source), std::move(root), {slots.begin(), slots.end()}});
+}
+
+const std::string& Expression::source() const { return compiled_->source; }
+Type Expression::type() const { return compiled_->root.type; }
+std::span<const int32_t> Expression::slots() const { return compiled_->slots; }
+
+Value Expression::evaluate(std::span<const Value> slots) const {
+  return compiled_->root.evaluate(slots);
+}
+
+}  // namespace tael::decision

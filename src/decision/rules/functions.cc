@@ -1,0 +1,180 @@
+#include "decision/rules/functions.h"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "decision/rules/calendar.h"
+#include "ops/scalar_math.h"
+#include "table/numbers.h"
+
+namespace tael::decision {
+namespace {
+
+using enum Type;
+using Whole = Function::Whole;
+using Functions = std::vector<Function>;
+
+template <class Compare>
+void add_comparison(Functions& all, std::string_view name) {
+  const auto by_integer = [](Value a, Value b) {
+    return Value::of_bool(Compare()(a.micros(), b.micros()));
+  };
+  for (const Type type : {Bool, Timestamp, Duration})
+    all.push_back({name, {type, type}, Bool, by_integer});
+  all.push_back({name, {Number, Number}, Bool, [](Value a, Value b) {
+                   return Value::of_bool(Compare()(a.number(), b.number()));
+                 }});
+  all.push_back({name, {String, String}, Bool, [](Value a, Value b) {
+                   return Value::of_bool(Compare()(a.string(), b.string()));
+                 }});
+}
+
+template <class Compute>
+void add_unary(Functions& all, std::string_view name, Whole whole, Compute) {
+  all.push_back({name,
+                 {Number},
+                 Number,
+                 [](Value a, Value) { return Value::of_number(Compute()(a.number())); },
+                 whole});
+}
+
+template <class Compute>
+void add_binary(Functions& all, std::string_view name, Whole whole, Compute) {
+  const auto apply = [](Value a, Value b) {
+    return Value::of_number(Compute()(a.number(), b.number()));
+  };
+  all.push_back({name, {Number, Number}, Number, apply, whole});
+}
+
+// Exp, log and pow are Tael's own, so that a decision replays alike on any C library.
+void add_arithmetic(Functions& all) {
+  constexpr Whole kKept = Whole::IfArgumentsAre;
+  add_unary(all, "-", kKept, std::negate());
+  add_binary(all, "+", kKept, std::plus());
+  add_binary(all, "-", kKept, std::minus());
+  add_binary(all, "*", kKept, std::multiplies());
+  add_binary(all, "/", Whole::Never, std::divides());
+  add_binary(all, "%", kKept, [](double a, double b) { return std::fmod(a, b); });
+  add_binary(all, "math.least", kKept, [](double a, double b) { return std::min(a, b); });
+  add_binary(all, "math.greatest", kKept, [](double a, double b) { return std::max(a, b); });
+  add_binary(all, "math.pow", Whole::Never, [](double a, double b) { return math::power(a, b); });
+  add_unary(all, "math.abs", kKept, [](double x) { return std::abs(x); });
+  add_unary(all, "math.sign", kKept, [](double x) { return (x > 0) - (x < 0); });
+  add_unary(all, "math.floor", Whole::Never, [](double x) { return std::floor(x); });
+  add_unary(all, "math.ceil", Whole::Never, [](double x) { return std::ceil(x); });
+  add_unary(all, "math.round", Whole::Never, [](double x) { return std::round(x); });
+  add_unary(all, "math.trunc", Whole::Never, [](double x) { return std::trunc(x); });
+  add_unary(all, "math.sqrt", Whole::Never, [](double x) { return std::sqrt(x); });
+  add_unary(all, "math.exp", Whole::Never, [](double x) { return math::exp(x); });
+  add_unary(all, "math.log", Whole::Never, [](double x) { return math::log(x); });
+  add_unary(all, "double", Whole::Never, [](double x) { return x; });
+  // Adding 0 turns -0 into 0.
+  add_unary(all, "int", Whole::Always,
+            [](double x) { return std::abs(x) < 0x1p63 ? std::trunc(x) + 0.0 : NAN; });
+}
+
+void add_text(Functions& all) {
+  const auto size = [](Value text, Value) {
+    const auto starts_character = [](char c) { return (c & 0xC0) != 0x80; };
+    return Value::of_number(std::ranges::count_if(text.string(), starts_character));
+  };
+  all.push_back({"size", {String}, Number, size, Whole::Always});
+  all.push_back({".size", {String}, Number, size, Whole::Always});
+  all.push_back({".startsWith", {String, String}, Bool, [](Value text, Value part) {
+                   return Value::of_bool(text.string().starts_with(part.string()));
+                 }});
+  all.push_back({".endsWith", {String, String}, Bool, [](Value text, Value part) {
+                   return Value::of_bool(text.string().ends_with(part.string()));
+                 }});
+  all.push_back({".contains", {String, String}, Bool, [](Value text, Value part) {
+                   return Value::of_bool(text.string().find(part.string()) != std::string::npos);
+                 }});
+  all.push_back({"double", {String}, Number, [](Value text, Value) {
+                   const auto number = parse_number(text.string(), DecimalMark::PointOnly);
+                   return Value::of_number(number.value_or(NAN));
+                 }});
+}
+
+template <Type kResult, int kSign>
+Value shift_time(Value a, Value b) {
+  int64_t micros = 0;
+  const bool overflows = kSign > 0 ? __builtin_add_overflow(a.micros(), b.micros(), &micros)
+                                   : __builtin_sub_overflow(a.micros(), b.micros(), &micros);
+  if (overflows) return {};
+  if (kResult == Duration) return Value::of_duration(micros);
+  return micros < kEarliestTimestamp || micros > kLatestTimestamp ? Value()
+                                                                  : Value::of_timestamp(micros);
+}
+
+template <int32_t CivilTime::* kField, int kLess = 0>
+void add_calendar_field(Functions& all, std::string_view name) {
+  const auto apply = [](Value time, Value zone) {
+    const auto offset = zone.is_present() ? parse_utc_offset(zone.string()) : 0;
+    return offset ? Value::of_number(to_civil(time.micros() + *offset).*kField - kLess) : Value();
+  };
+  all.push_back({name, {Timestamp}, Number, apply, Whole::Always});
+  all.push_back({name, {Timestamp, String}, Number, apply, Whole::Always});
+}
+
+template <int64_t kUnit>
+void add_whole_units(Functions& all, std::string_view name) {
+  const auto apply = [](Value length, Value) {
+    const int64_t units = length.micros() / kUnit;
+    return Value::of_number(static_cast<double>(units));
+  };
+  all.push_back({name, {Duration}, Number, apply, Whole::Always});
+}
+
+void add_time(Functions& all) {
+  all.push_back({"timestamp", {String}, Timestamp, [](Value text, Value) {
+                   const std::optional<int64_t> micros = parse_timestamp(text.string());
+                   return micros ? Value::of_timestamp(*micros) : Value();
+                 }});
+  all.push_back({"duration", {String}, Duration, [](Value text, Value) {
+                   const std::optional<int64_t> micros = parse_duration(text.string());
+                   return micros ? Value::of_duration(*micros) : Value();
+                 }});
+  all.push_back({"+", {Timestamp, Duration}, Timestamp, shift_time<Timestamp, 1>});
+  all.push_back({"+", {Duration, Timestamp}, Timestamp, shift_time<Timestamp, 1>});
+  all.push_back({"+", {Duration, Duration}, Duration, shift_time<Duration, 1>});
+  all.push_back({"-", {Timestamp, Duration}, Timestamp, shift_time<Timestamp, -1>});
+  all.push_back({"-", {Timestamp, Timestamp}, Duration, shift_time<Duration, -1>});
+  all.push_back({"-", {Duration, Duration}, Duration, shift_time<Duration, -1>});
+  add_calendar_field<&CivilTime::year>(all, ".getFullYear");
+  add_calendar_field<&CivilTime::month, 1>(all, ".getMonth");
+  add_calendar_field<&CivilTime::day>(all, ".getDate");
+  add_calendar_field<&CivilTime::day, 1>(all, ".getDayOfMonth");
+  add_calendar_field<&CivilTime::weekday>(all, ".getDayOfWeek");
+  add_calendar_field<&CivilTime::day_of_year>(all, ".getDayOfYear");
+  add_calendar_field<&CivilTime::hour>(all, ".getHours");
+  add_calendar_field<&CivilTime::minute>(all, ".getMinutes");
+  add_calendar_field<&CivilTime::second>(all, ".getSeconds");
+  add_whole_units<kMicrosPerHour>(all, ".getHours");
+  add_whole_units<kMicrosPerMinute>(all, ".getMinutes");
+  add_whole_units<kMicrosPerSecond>(all, ".getSeconds");
+}
+
+Functions list_functions() {
+  Functions all;
+  all.push_back({"!", {Bool}, Bool, [](Value a, Value) { return Value::of_bool(!a.boolean()); }});
+  add_comparison<std::equal_to<>>(all, "==");
+  add_comparison<std::not_equal_to<>>(all, "!=");
+  add_comparison<std::less<>>(all, "<");
+  add_comparison<std::less_equal<>>(all, "<=");
+  add_comparison<std::greater<>>(all, ">");
+  add_comparison<std::greater_equal<>>(all, ">=");
+  add_arithmetic(all);
+  add_text(all);
+  add_time(all);
+  return all;
+}
+
+}  // namespace
+
+std::span<const Function> all_functions() {
+  static const Functions kAll = list_functions();
+  return kAll;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "decision/rules/value.h"
+
+namespace tael::decision {
+
+// One overload of an operator or a function whose result is not present if an argument is not.
+struct Function {
+  // Whether CEL's result would be an int, whose division drops the remainder.
+  enum class Whole : uint8_t { Never, Always, IfArgumentsAre };
+
+  std::string_view name;  // A method's begins with a dot, and its receiver is its first argument.
+  std::vector<Type> parameters;  // One or two.
+  Type result = Type::Number;
+  // The arguments are present. With one parameter, the second is missing.
+  Value (*apply)(Value, Value) = nullptr;
+  Whole whole = Whole::Never;
+};
+
+std::span<const Function> all_functions();
+
+}  // namespace tael::decision

@@ -1,0 +1,44 @@
+#include "decision/rules/named_list.h"
+
+#include <algorithm>
+
+#include "decision/rules/entries.h"
+#include "table/words.h"
+
+namespace tael::decision {
+
+NamedList::NamedList(std::vector<std::string> entries) : texts_(std::move(entries)) {
+  std::ranges::sort(texts_);
+  for (const std::string& text : texts_) {
+    if (const std::optional<double> number = entry_number(text)) numbers_.push_back(*number);
+  }
+  std::ranges::sort(numbers_);
+}
+
+NamedList NamedList::from_lines(std::string_view text) {
+  const std::string decoded = decode_entries(text);
+  std::vector<std::string> entries;
+  for (size_t start = 0; start < decoded.size();) {
+    const size_t end = std::min(decoded.find_first_of("\r\n", start), decoded.size());
+    const std::string_view entry = trim(std::string_view(decoded).substr(start, end - start));
+    if (!entry.empty() && entry[0] != '#') entries.emplace_back(entry);
+    start = end + 1;
+  }
+  return NamedList(std::move(entries));
+}
+
+const std::string* NamedList::first_non_number() const {
+  const auto found =
+      std::ranges::find_if(texts_, [](const std::string& text) { return !entry_number(text); });
+  return found == texts_.end() ? nullptr : &*found;
+}
+
+bool NamedList::contains(std::string_view text) const {
+  return std::binary_search(texts_.begin(), texts_.end(), text);
+}
+
+bool NamedList::contains(double number) const {
+  return std::ranges::binary_search(numbers_, number);
+}
+
+}  // namespace tael::decision

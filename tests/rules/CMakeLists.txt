@@ -1,0 +1,1 @@
+tael_tests(rules tael_rules tael_reasons)
