@@ -22,6 +22,7 @@ from bench.servers import (
     answered_whole,
     body_of,
     check_served,
+    cores_kept_awake,
     load,
     load_together,
     record_requests,
@@ -202,10 +203,10 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
 
 
 def server_suite(settings: Settings) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, cores_kept_awake():
         if settings.chosen(STANDARD["xgb"]):
             yield from _http_figures(settings, Path(name))
         if not settings.workloads:
             yield from _overload_figures(settings, Path(name))
-    for workload in settings.chosen(STANDARD["dcn"]):
-        yield from batching_figures(settings, workload)
+        for workload in settings.chosen(STANDARD["dcn"]):
+            yield from batching_figures(settings, workload)

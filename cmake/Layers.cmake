@@ -18,3 +18,10 @@ function(tael_add_folders)
     add_subdirectory(${folder})
   endforeach()
 endfunction()
+
+# Optimises these files of the current folder lightly: code that runs rarely, with headers that are
+# slow to compile. Never use -O0 in src/: the linker keeps one copy of each inline function, and an
+# unoptimised std::string would slow the whole program.
+function(tael_compile_quickly)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1)
+endfunction()

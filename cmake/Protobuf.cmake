@@ -19,9 +19,3 @@ function(tael_proto name file)
   target_link_libraries(tael_${name} PUBLIC protobuf::libprotobuf ${ARGN})
   target_compile_options(tael_${name} PRIVATE -w)
 endfunction()
-
-# Compiles these files of the current folder without optimisation. It is for code that runs rarely
-# and whose headers take several times longer to optimise than to read.
-function(tael_compile_quickly)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
-endfunction()

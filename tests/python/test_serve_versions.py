@@ -88,6 +88,14 @@ def test_polling_follows_the_files_and_keeps_what_works(serve, tael, tmp_path):
     wait_until(lambda: [line["name"] for line in index(server)] == ["plain"])
 
 
+def test_a_model_may_be_named_like_a_version(serve, tmp_path):
+    add_scale(tmp_path, "2024")
+    write_scale(tmp_path / "2025/1/model.onnx", 3)
+    server = serve(tmp_path)
+    assert (factor(server, "2024"), factor(server, "2025")) == (2, 3)
+    assert factor(serve(tmp_path / "2025"), "2025") == 3
+
+
 def test_a_failed_start_is_fatal_or_makes_the_server_unready(serve, tael, tmp_path):
     add_scale(tmp_path)
     add_scale(tmp_path, "broken", "no_such_setting: 1")

@@ -54,6 +54,15 @@ bool is_model_folder(const std::string& path) {
   return exists(path + "/config.pbtxt") || !versions_in(path).empty();
 }
 
+// A repository may hold a model with a name like 2024, which is no version of it.
+bool is_one_model(const std::string& path) {
+  const std::vector<int64_t> versions = versions_in(path);
+  const auto is_model = [&](int64_t name) {
+    return is_model_folder(fmt::format("{}/{}", path, name));
+  };
+  return exists(path + "/config.pbtxt") || !std::ranges::all_of(versions, is_model);
+}
+
 uint64_t fingerprint_of(const std::string& path, uint64_t seed, int depth) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return seed;
@@ -124,7 +133,7 @@ std::map<std::string, ModelSource> find_models(const std::vector<std::string>& p
     if (stat(path.c_str(), &status) != 0) fail_from_errno("open", path);
     if (!S_ISDIR(status.st_mode)) {
       add({fs::path(path).stem(), path}, models);
-    } else if (is_model_folder(path)) {
+    } else if (is_one_model(path)) {
       const fs::path whole = (fs::absolute(path) / "").lexically_normal();
       add({whole.parent_path().filename(), path, true}, models);
     } else {
