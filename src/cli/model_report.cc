@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/json_writer.h"
+#include "compress/layers.h"
 #include "table/utf8.h"
 #include "table/words.h"
 
@@ -103,6 +104,24 @@ std::string steps_as_text(const ModelReport& report) {
                      counted(std::ssize(report.steps), "step"), aligned(rows));
 }
 
+std::string precisions_as_text(const Graph& graph) {
+  std::vector<Cells> rows;
+  for (const compress::Layer& layer : compress::find_layers(graph)) {
+    rows.push_back({std::string(compress::precision_name(layer.precision)),
+                    layer.is_table ? "table" : "product",
+                    fmt::format("{}x{}", layer.rows, layer.width), layer.name});
+  }
+  return rows.empty() ? "" : "\nPrecision of each layer\n" + aligned(rows);
+}
+
+std::string tuning_as_text(const Graph& graph) {
+  std::vector<Cells> rows;
+  rows.reserve(graph.tuning.size());
+  for (const TunedChoice& choice : graph.tuning)
+    rows.push_back({choice.hardware, choice.question, choice.answer});
+  return rows.empty() ? "" : "\nTuning\n" + aligned(rows);
+}
+
 std::string memory_as_text(const ModelReport& report) {
   Cells extents;
   for (size_t i = 0; i < report.symbols.size(); ++i)
@@ -144,7 +163,8 @@ std::string report_as_text(const ModelReport& report) {
   facts.push_back({"batching", report.batches_rows ? "any number of rows, each computed alone"
                                                    : "none: calls cannot be split or merged"});
   return report.path + "\n" + aligned(facts) + inputs_as_text(report.graph) +
-         outputs_as_text(report.graph) + steps_as_text(report) + memory_as_text(report);
+         outputs_as_text(report.graph) + precisions_as_text(report.graph) + steps_as_text(report) +
+         tuning_as_text(report.graph) + memory_as_text(report);
 }
 
 std::string report_as_json(const ModelReport& report) {
@@ -174,6 +194,14 @@ std::string report_as_json(const ModelReport& report) {
     return typed(each.name, each.output,
                  {{"kernel", json_string(each.kernel)}, {"layers", json_strings(each.layers)}});
   };
+  const auto choice = [](const TunedChoice& each) {
+    return json_object({{"hardware", json_string(each.hardware)},
+                        {"question", json_string(each.question)},
+                        {"answer", json_string(each.answer)}});
+  };
+  std::vector<JsonMember> precisions;
+  for (const compress::Layer& each : compress::find_layers(graph))
+    precisions.push_back({each.name, json_string(compress::precision_name(each.precision))});
   std::vector<JsonMember> facts;
   facts.reserve(graph.facts.size());
   for (const Fact& fact : graph.facts) facts.push_back({fact.name, json_string(fact.text)});
@@ -187,7 +215,9 @@ std::string report_as_json(const ModelReport& report) {
              {"inputs", json_list(graph.inputs, input)},
              {"outputs", json_list(graph.outputs, output)},
              {"layers", json_list(graph.source_layers, layer)},
+             {"precisions", json_object(precisions)},
              {"steps", json_list(report.steps, step)},
+             {"tuning", json_list(graph.tuning, choice)},
              {"memory",
               json_object({{"batch", std::to_string(report.symbols[kBatchSymbol])},
                            {"weight_bytes", std::to_string(report.memory.weight_bytes)},

@@ -2,6 +2,7 @@
 
 #include "compiler/passes.h"
 #include "compiler/uses.h"
+#include "ops/epilogue.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 
@@ -82,7 +83,7 @@ void attach_epilogue(Graph& graph, const Node& linear, Node& map) {
 
   FormulaWriter writer(graph);
   writer.read(linear.outputs[0]);
-  Node fused{"Linear", linear.inputs, {}, map.outputs, map.name, map.layers};
+  Node fused{linear.op, linear.inputs, linear.attributes, map.outputs, map.name, map.layers};
   fused.set("epilogue",
             writer.write(map, [&](ValueId input) { return writer.read(input); }).finish());
   for (ValueId extra : std::span(writer.inputs()).subspan(1)) {
@@ -123,7 +124,7 @@ void fuse(Graph& graph) {
   }
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
-    if (node.op != kLinear.name || epilogue_of(node) != nullptr) continue;
+    if (!is_linear(node) || epilogue_of(node) != nullptr) continue;
     if (Node* next = following_map(graph, uses, node)) attach_epilogue(graph, node, *next);
   }
   remove_dead_code(graph);

@@ -70,6 +70,7 @@ void fold_affine(Graph& graph, const Node& linear, Node& map) {
   const ValueId product = linear.outputs[0];
   if (graph.type(map.outputs[0]) != graph.type(product)) return;
   const Tensor weights = *graph.constant(linear.inputs[1]);
+  if (is_half(weights.dtype())) return;  // Scaling would round them again.
   Tensor bias = Tensor::copy_of(graph.constant(linear.inputs[2])->view());
   std::vector<double> scales;
   for (float& element : bias.mutable_values<float>()) {

@@ -8,9 +8,9 @@
 #include "compiler/rewriter.h"
 #include "compiler/uses.h"
 #include "ops/attention.h"
+#include "ops/epilogue.h"
 #include "ops/gather.h"
 #include "ops/map.h"
-#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/range.h"
@@ -39,11 +39,10 @@ class TokenGrid {
 
   // Whether the node computes each token from that token's vectors and from plain vectors alone.
   bool is_token_wise(const Node& node) const {
-    if (node.op != kLinear.name && node.op != kLayerNorm.name && node.op != kSoftmax.name &&
+    if (!is_linear(node) && node.op != kLayerNorm.name && node.op != kSoftmax.name &&
         node.op != kMap.name)
       return false;
-    const auto inputs =
-        std::span(node.inputs).first(node.op == kLinear.name ? 1 : node.inputs.size());
+    const auto inputs = std::span(node.inputs).first(is_linear(node) ? 1 : node.inputs.size());
     return holds(node.outputs[0]) && std::ranges::all_of(inputs, [&](ValueId id) {
              return holds(id) || graph_.type(id).rank() <= 1;
            });
@@ -97,7 +96,7 @@ ValueId add_zeroed(Graph& graph, ValueId keep, ValueId x) {
 bool is_self_attention(const Graph& graph, const Uses& uses, const Node& attention) {
   const auto origin = [&](ValueId id) {
     const int producer = uses.producer(id);
-    return producer != Uses::kNone && graph.nodes[producer].op == kLinear.name
+    return producer != Uses::kNone && is_linear(graph.nodes[producer])
                ? graph.nodes[producer].inputs[0]
                : id;
   };

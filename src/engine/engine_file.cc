@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "engine/archive.h"
 #include "engine/graph_record.h"
 
 namespace tael {
@@ -27,7 +28,7 @@ struct Header {
 };
 
 // A reader skips the kinds from kFirstCache on that it does not know.
-enum SectionKind : uint64_t { kGraph = 1, kTensor = 2, kFirstCache = 1000 };
+enum SectionKind : uint64_t { kGraph = 1, kTensor = 2, kFirstCache = 1000, kTuning = 1000 };
 
 struct Section {
   uint64_t kind;
@@ -73,6 +74,19 @@ std::vector<Section> read_section_table(const Buffer& file) {
   return sections;
 }
 
+template <class Archive>
+void transfer_tuning(Archive& archive, std::vector<TunedChoice>& choices) {
+  choices.resize(archive.count(choices.size()));
+  for (TunedChoice& choice : choices)
+    transfer_all(archive, choice.hardware, choice.question, choice.answer);
+}
+
+Buffer encode_tuning(std::vector<TunedChoice> choices) {
+  ArchiveWriter out;
+  transfer_tuning(out, choices);
+  return Buffer::copy_of(std::as_bytes(std::span(out.bytes())));
+}
+
 }  // namespace
 
 bool is_engine_file(const Buffer& bytes) { return bytes.text().starts_with(kMagic.substr(0, 5)); }
@@ -81,6 +95,12 @@ void write_engine_file(const Graph& graph, const std::string& path) {
   const GraphRecord record = encode_graph(graph);
   std::vector<Buffer> contents{record.description};
   contents.insert(contents.end(), record.tensors.begin(), record.tensors.end());
+  std::vector<SectionKind> kinds(contents.size(), kTensor);
+  kinds[0] = kGraph;
+  if (!graph.tuning.empty()) {
+    contents.push_back(encode_tuning(graph.tuning));
+    kinds.push_back(kTuning);
+  }
 
   const Buffer front = Buffer::allocate(sizeof(Header) + contents.size() * sizeof(Section));
   const std::span sections(reinterpret_cast<Section*>(front.data() + sizeof(Header)),
@@ -88,7 +108,7 @@ void write_engine_file(const Graph& graph, const std::string& path) {
   uint64_t end = front.size();
   for (size_t index = 0; index < contents.size(); ++index) {
     const uint64_t offset = round_up(end, Buffer::kAlignment);
-    sections[index] = {index == 0 ? kGraph : kTensor, offset, contents[index].size(),
+    sections[index] = {kinds[index], offset, contents[index].size(),
                        checksum(contents[index].bytes())};
     end = offset + contents[index].size();
   }
@@ -114,6 +134,7 @@ Graph read_engine_file(const Buffer& bytes) {
   const std::vector<Section> sections = read_section_table(bytes);
 
   GraphRecord record;
+  std::vector<TunedChoice> tuning;
   uint64_t end = sizeof(Header) + sections.size() * sizeof(Section);
   for (const Section& section : sections) {
     const Buffer gap = bytes.slice(end, section.offset - end);
@@ -125,15 +146,21 @@ Graph read_engine_file(const Buffer& bytes) {
     }
     end = section.offset + section.size;
 
-    if (section.kind == kGraph)
+    if (section.kind == kGraph) {
       record.description = content;
-    else if (section.kind == kTensor)
+    } else if (section.kind == kTensor) {
       record.tensors.push_back(content);
-    else if (section.kind < kFirstCache)
+    } else if (section.kind == kTuning) {
+      ArchiveReader in(content.text());
+      transfer_tuning(in, tuning);
+    } else if (section.kind < kFirstCache) {
       fail(ErrorCode::Unsupported,
            "the engine file has a section of kind {}, which needs a newer Tael", section.kind);
+    }
   }
-  return decode_graph(record);
+  Graph graph = decode_graph(record);
+  graph.tuning = std::move(tuning);
+  return graph;
 }
 
 }  // namespace tael

@@ -1,7 +1,7 @@
 #include "ops/matmul.h"
 
 #include "ops/carry_axis.h"
-#include "ops/map.h"
+#include "ops/epilogue.h"
 #include "ops/scalar_math.h"
 #include "ops/strides.h"
 #include "ops/sums.h"
@@ -75,17 +75,7 @@ std::vector<TensorType> infer_linear(Graph& graph, const Node& node) {
               "Linear takes constant weights [k, n] and a constant bias [n]");
   unify(graph, result.dims.back(), weights->shape()[0]);
   result.dims.back() = weights->shape()[1];
-
-  const auto extras = std::span(node.inputs).subspan(kLinearFirstExtra);
-  for (const ValueId extra : extras) {
-    const Dims& dims = graph.type(extra).dims;
-    check_model(dims == result.dims || dims == Dims{result.dims.back()},
-                "an epilogue's input has the wrong shape");
-  }
-  if (const Formula* epilogue = epilogue_of(node)) {
-    validate(*epilogue, std::vector(extras.size() + 1, DType::F32));
-    check_model(epilogue->dtype() == DType::F32, "an epilogue must give float32");
-  }
+  check_epilogue(graph, node, result);
   return {result};
 }
 
@@ -126,17 +116,7 @@ void evaluate_linear(const Node& node, const OpCall& call) {
     sums[at] = dot_in_runs(x.data() + at / n * k, weights.data() + at % n, n, k, call.run_length) +
                bias[at % n];
   }
-  if (const Formula* epilogue = epilogue_of(node)) {
-    std::vector<TensorView> inputs{call.outputs[0]};
-    inputs.insert(inputs.end(), call.inputs.begin() + kLinearFirstExtra, call.inputs.end());
-    evaluate_formula(*epilogue, inputs, call.outputs[0]);
-  }
-}
-
-std::optional<int> carry_linear_axis(const Graph& graph, const Node& node, int input, int axis,
-                                     int output) {
-  return input < kLinearFirstExtra ? carry_leading_axes(graph, node, input, axis, output)
-                                   : carry_broadcast_axis(graph, node, input, axis, output);
+  apply_epilogue(node, call);
 }
 
 }  // namespace

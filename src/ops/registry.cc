@@ -4,6 +4,7 @@
 #include "ops/delegate.h"
 #include "ops/forest.h"
 #include "ops/gather.h"
+#include "ops/integer_linear.h"
 #include "ops/lookup.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
@@ -34,6 +35,7 @@ const OpDef& find_op(std::string_view name) {
       &kForestLeaves,
       &kGather,
       &kHashCategory,
+      &kIntegerLinear,
       &kLayerNorm,
       &kLinear,
       &kLookup,

@@ -91,6 +91,7 @@ const std::vector<GraphCase>& graph_cases() {
     add_gpu_cases(cases);
     add_network_cases(cases);
     add_shape_cases(cases);
+    add_integer_cases(cases);
     return cases;
   }();
   return all;

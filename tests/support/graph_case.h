@@ -49,6 +49,7 @@ const std::vector<GraphCase>& graph_cases();
 void add_element_cases(std::vector<GraphCase>& cases);
 void add_forest_cases(std::vector<GraphCase>& cases);
 void add_gpu_cases(std::vector<GraphCase>& cases);
+void add_integer_cases(std::vector<GraphCase>& cases);
 void add_network_cases(std::vector<GraphCase>& cases);
 void add_shape_cases(std::vector<GraphCase>& cases);
 

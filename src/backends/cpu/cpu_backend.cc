@@ -96,6 +96,10 @@ class CpuProgram final : public Program {
             plan_memory(schedule_.graph(), tile).arena_bytes + schedule_.scratch_bytes(tile)};
   }
 
+  std::vector<Question> questions(Symbols symbols) const override {
+    return schedule_.questions(symbols);
+  }
+
  private:
   Schedule schedule_;
 };
@@ -106,6 +110,9 @@ class CpuBackend final : public Backend {
 
   Device device() const override { return {Device::Kind::Cpu}; }
   std::string description() const override { return fmt::format("cpu ({})", isa_name(isa_)); }
+  std::string hardware() const override {
+    return fmt::format("{} ({})", processor_name(), isa_name(isa_));
+  }
   std::unique_ptr<Program> compile(Graph graph) const override {
     return std::make_unique<CpuProgram>(std::move(graph), isa_);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +10,9 @@ namespace tael::cpu {
 enum class Isa { Scalar, Avx2, Avx512 };
 
 std::string_view isa_name(Isa isa);
+
+// Its maker's name for this processor, and the numbers of its model.
+std::string processor_name();
 
 // Those that this processor has, ascending.
 std::vector<Isa> supported_isas();

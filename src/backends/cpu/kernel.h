@@ -6,6 +6,7 @@
 
 #include "backends/cpu/isa.h"
 #include "base/thread_pool.h"
+#include "engine/backend.h"
 #include "ops/op.h"
 
 namespace tael::cpu {
@@ -39,6 +40,9 @@ class Kernel {
 
   // The rows that it would like in one call, for a kernel that gains from many.
   virtual int64_t preferred_rows() const { return 1; }
+
+  // What tuning could settle, when its first output has this many lines along its last axis.
+  virtual std::vector<Question> questions(int64_t /*rows*/) const { return {}; }
 };
 
 // Makes a kernel for a node, or returns null to leave it to the operator's own `evaluate`. The

@@ -20,6 +20,7 @@ constexpr KernelChoice kKernels[] = {
     {"Forest", make_forest_kernel},
     {"ForestLeaves", make_forest_kernel},
     {"GatherSum", make_gather_sum_kernel},
+    {"IntegerLinear", make_integer_kernel},
     {"LayerNorm", make_layer_norm_kernel},
     {"Linear", make_linear_kernel},
     {"Map", make_map_kernel},

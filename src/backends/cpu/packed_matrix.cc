@@ -1,12 +1,6 @@
 #include "backends/cpu/packed_matrix.h"
 
 namespace tael::cpu {
-namespace {
-
-// Rows of weights that all of x passes over before the next are touched.
-constexpr int64_t kDepthBlock = 256;
-
-}  // namespace
 
 void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                int64_t width) {
@@ -18,9 +12,10 @@ void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_str
   }
 }
 
-PackedMatrix::PackedMatrix(const Tensor& weights)
+PackedMatrix::PackedMatrix(const Tensor& weights, int64_t depth_block)
     : depth_(weights.shape()[0]),
       columns_(weights.shape()[1]),
+      depth_block_(depth_block),
       panels_(Buffer::allocate(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
   for (int64_t panel = 0; panel < panel_count(); ++panel) {
     copy_rows(weights.values<float>().data() + panel * kPanelWidth, columns_, start_of(panel),
@@ -33,7 +28,7 @@ void PackedMatrix::multiply(int64_t panel, PanelProduct product,
   product.width = product.w_stride = width_of(panel);
   product.w = start_of(panel);
   const float* bias = product.bias;
-  const int64_t block = product.rows == 1 ? depth_ : round_up(kDepthBlock, product.run_length);
+  const int64_t block = product.rows == 1 ? depth_ : round_up(depth_block_, product.run_length);
   int64_t left = depth_;
   do {
     product.depth = std::min(block, left);

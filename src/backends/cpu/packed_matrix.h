@@ -12,11 +12,14 @@ namespace tael::cpu {
 void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                int64_t width);
 
+// Rows of weights that all of x passes over before the next are touched.
+constexpr int64_t kDefaultDepthBlock = 256;
+
 // Weights [depth, columns] as panels of [depth, up to kPanelWidth], one after another, so that a
 // product reads them straight through. The layout is the same for every instruction set.
 class PackedMatrix {
  public:
-  explicit PackedMatrix(const Tensor& weights);
+  explicit PackedMatrix(const Tensor& weights, int64_t depth_block = kDefaultDepthBlock);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
@@ -39,6 +42,7 @@ class PackedMatrix {
 
   int64_t depth_;
   int64_t columns_;
+  int64_t depth_block_;
   Buffer panels_;
 };
 

@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 #include "base/arithmetic.h"
 #include "compiler/passes.h"
+#include "engine/tuning.h"
 #include "ops/movement.h"
 
 namespace tael::cpu {
@@ -15,9 +16,13 @@ constexpr int64_t kCacheBudget = 192 << 10;
 constexpr int64_t kMostTileRows = 1536;
 constexpr int64_t kRowMultiple = 48;  // Whole tiles of a product, and whole vectors.
 
+constexpr char kTileQuestion[] = "size of a tile, in percent";
+constexpr int64_t kTilePercents[] = {100, 25, 50, 200, 400};
+
 }  // namespace
 
-Schedule::Schedule(Graph graph, Isa isa) : graph_(std::move(graph)) {
+Schedule::Schedule(Graph graph, Isa isa)
+    : graph_(std::move(graph)), tile_percent_(tuned_number(graph_, kTileQuestion, kTilePercents)) {
   layout_ = find_row_layout(graph_);
   tokens_ = pack_tokens(graph_);
   fuse(graph_);
@@ -70,10 +75,31 @@ int64_t Schedule::tile_rows(Symbols symbols) const {
       widest = std::max(widest, byte_size(type.dtype, evaluate(type.dims, symbols)));
   }
   if (tokens_) widest = ceil_div(widest, 4);  // Much of a padded row is padding.
-  const int64_t rows =
-      std::clamp<int64_t>(std::max(kCacheBudget, packed_bytes_ / 16) / widest, 1, kMostTileRows);
+  const int64_t budget = std::max(kCacheBudget, packed_bytes_ / 16) * tile_percent_ / 100;
+  const int64_t rows = std::clamp<int64_t>(budget / widest, 1, kMostTileRows);
   const int64_t multiple = preferred_rows_ > 1 ? preferred_rows_ : kRowMultiple;
   return rows < multiple ? std::max(rows, preferred_rows_) : rows - rows % multiple;
+}
+
+std::vector<Question> Schedule::questions(Symbols call) const {
+  std::vector<Question> all;
+  std::vector<int64_t> symbols(graph_.symbols.size());
+  int64_t rows = call[kBatchSymbol];
+  if (layout_ && rows > 1) {
+    symbols_for(call, 1, symbols);
+    const int64_t tile = tile_rows(symbols);
+    if (4 * rows > tile)
+      all.push_back(number_question(kTileQuestion, tile_percent_, kTilePercents));
+    rows = std::min(rows, tile);
+  }
+  symbols_for(call, rows, symbols);
+  for (const Step& step : steps_) {
+    const Dims& dims = graph_.type(step.node->outputs[0]).dims;
+    if (dims.empty()) continue;
+    const int64_t lines = product(std::span(dims).first(dims.size() - 1)).evaluate(symbols);
+    for (Question& question : step.kernel->questions(lines)) all.push_back(std::move(question));
+  }
+  return all;
 }
 
 }  // namespace tael::cpu

@@ -43,6 +43,9 @@ class Schedule {
   // nothing.
   int64_t tile_rows(Symbols symbols) const;
 
+  // What tuning could settle for a call.
+  std::vector<Question> questions(Symbols call) const;
+
  private:
   Graph graph_;
   std::optional<RowLayout> layout_;
@@ -53,6 +56,7 @@ class Schedule {
   int64_t packed_bytes_ = 0;
 
   int64_t preferred_rows_ = 1;
+  int64_t tile_percent_;
 };
 
 }  // namespace tael::cpu

@@ -33,6 +33,10 @@ ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operan
     if (operand == DType::F64) return VectorLoop<math::cast<float, double>>::run;
     if (operand == DType::I64) return VectorLoop<math::cast<float, int64_t>>::run;
     if (operand == DType::Bool) return VectorLoop<math::cast<float, bool>>::run;
+    if (operand == DType::I8) return VectorLoop<math::cast<float, int8_t>>::run;
+    if (operand == DType::U8) return VectorLoop<math::cast<float, uint8_t>>::run;
+    if (operand == DType::F16) return VectorLoop<math::cast<float, math::Float16>>::run;
+    if (operand == DType::BF16) return VectorLoop<math::cast<float, math::BFloat16>>::run;
   }
   if (operand == DType::F32) return select_loop<VectorLoop, float>(op);
   if (operand == DType::F64) return select_loop<VectorLoop, double>(op);
@@ -136,10 +140,18 @@ void gru_cell(const float* projected, float* __restrict gates, const float* bias
   }
 }
 
+void round_to_half(const float* x, float* __restrict y, int64_t count, DType half) {
+  if (half == DType::F16) {
+    for (int64_t i = 0; i < count; ++i) y[i] = math::widen(math::narrow_to_float16(x[i]));
+  } else {
+    for (int64_t i = 0; i < count; ++i) y[i] = math::widen(math::narrow_to_bfloat16(x[i]));
+  }
+}
+
 }  // namespace
 
-const LineOps kLineOps{find_loop,         sum,       sum_lines, add_lines, softmax, layer_norm,
-                       attention_weights, lstm_cell, gru_cell};
+const LineOps kLineOps{find_loop,         sum,       sum_lines, add_lines,    softmax, layer_norm,
+                       attention_weights, lstm_cell, gru_cell,  round_to_half};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -30,6 +30,9 @@ struct LineOps {
                     int64_t width);
   void (*gru_cell)(const float* projected, float* recurrent, const float* bias, float* hidden,
                    int64_t width);
+
+  // The nearest values that F16 or BF16 holds.
+  void (*round_to_half)(const float* x, float* y, int64_t count, DType half);
 };
 
 const LineOps& line_ops(Isa isa);

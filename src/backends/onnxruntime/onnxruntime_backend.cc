@@ -12,6 +12,7 @@ class Delegating : public Backend {
 
   Device device() const override { return native_->device(); }
   std::string description() const override { return native_->description(); }
+  std::string hardware() const override { return native_->hardware(); }
 
   std::unique_ptr<Program> compile(Graph graph) const override {
     const bool delegated = !graph.nodes.empty() && graph.nodes[0].op == kDelegate.name;

@@ -35,7 +35,7 @@ ValueId look_up_instead_of_multiplying(Graph& graph, ValueId one_hot, ValueId id
   if (std::ranges::count(blocks, one_hot) == 0) return linear.outputs[0];
 
   const size_t first_node = graph.nodes.size();
-  const Tensor weights = *graph.constant(linear.inputs[1]);
+  const Tensor weights = widened(*graph.constant(linear.inputs[1]));
   const Dims dims = graph.type(linear.outputs[0]).dims;
   ValueId total = linear.inputs[2];
   int64_t first_row = 0;

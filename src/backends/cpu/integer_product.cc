@@ -1,0 +1,229 @@
+// Highway has no 8-bit dot product, so these loops use intrinsics.
+
+#include "backends/cpu/integer_product.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/simd_product.h"
+#include "ops/integer_linear.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+// GCC 12 reports this inside its own intrinsics.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#endif
+
+namespace tael::cpu {
+namespace {
+
+// Inlined, and so vectorised for its caller's instruction set.
+TAEL_MATH void round_to_int16(const RowsToRound& r) {
+  const int64_t depth = r.depth;
+  const float* gains = r.gains;
+  const float* offsets = r.offsets;
+  for (int64_t row = 0; row < r.rows; ++row) {
+    const float* x = r.x + row * depth;
+    // As integers, sizes keep their order and NaN comes last.
+    unsigned peak = 0;
+    for (int64_t k = 0; k < depth; ++k)
+      peak = std::max(peak, math::bits_of(math::abs(math::fma(x[k], gains[k], offsets[k]))));
+    const RowGrid grid = row_grid(math::reinterpret<float>(peak), r.per_row);
+    r.steps[row] = grid.step;
+    auto* levels = reinterpret_cast<int16_t*>(r.levels + row * r.level_stride);
+    for (int64_t k = 0; k < depth; ++k)
+      levels[k] = static_cast<int16_t>(on_grid(math::fma(x[k], gains[k], offsets[k]), grid));
+  }
+}
+
+void round_plainly(const RowsToRound& rows) { round_to_int16(rows); }
+
+void multiply_plainly(const IntegerPanel& p) {
+  for (int64_t row = 0; row < p.rows; ++row) {
+    const auto* x = reinterpret_cast<const int16_t*>(p.levels + row * p.level_stride);
+    int32_t sums[kPanelWidth] = {};
+    for (int64_t group = 0; group < p.groups; ++group, x += 2) {
+      const int8_t* w = p.weights + group * p.width * 2;
+      for (int64_t c = 0; c < p.width; ++c) sums[c] += x[0] * w[2 * c] + x[1] * w[2 * c + 1];
+    }
+    for (int64_t c = 0; c < p.width; ++c) {
+      const float sum =
+          math::fma(static_cast<float>(sums[c]) * p.steps[row], p.scales[c], p.bias[c]);
+      p.out[row * p.out_stride + c] = p.relu ? math::relu(sum) : sum;
+    }
+  }
+}
+
+constexpr IntegerOps kPlainIntegers{"scalar", 2, round_plainly, multiply_plainly};
+
+#ifdef __x86_64__
+
+// NOLINTBEGIN(portability-simd-intrinsics)
+#define TAEL_AVX2 __attribute__((target("avx2,fma")))
+#define TAEL_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma")))
+#define TAEL_UNROLLED _Pragma("GCC unroll 8")
+
+inline int32_t word_at(const std::byte* bytes) {
+  int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
+}
+
+TAEL_AVX2 void round_avx2(const RowsToRound& rows) { round_to_int16(rows); }
+
+// 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate.
+template <int kRows>
+TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t column) {
+  __m256i sums[kRows][2] = {};
+  const int64_t stride = p.level_stride;
+  const int64_t step = p.width * 2;
+  const int8_t* w = p.weights + column * 2;
+  const std::byte* x = p.levels + row * stride;
+  for (const std::byte* end = x + p.groups * 4; x != end; x += 4, w += step) {
+    const auto* bytes = reinterpret_cast<const __m128i*>(w);
+    const __m256i weights[] = {_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
+                               _mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1))};
+    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      const __m256i pair = _mm256_set1_epi32(word_at(x + r * stride));
+      TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
+        // GCC 12 copies the sums between registers when this is an intrinsic.
+        asm("vpaddd %1, %0, %0" : "+x"(sums[r][v]) : "x"(_mm256_madd_epi16(pair, weights[v])));
+      }
+    }
+  }
+  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+    TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
+      const int64_t c = column + v * 8;
+      __m256 sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_set1_ps(p.steps[row + r]));
+      sum = _mm256_fmadd_ps(sum, _mm256_loadu_ps(p.scales + c), _mm256_loadu_ps(p.bias + c));
+      if (p.relu) sum = _mm256_and_ps(sum, _mm256_cmp_ps(sum, _mm256_setzero_ps(), _CMP_NLE_UQ));
+      _mm256_storeu_ps(p.out + (row + r) * p.out_stride + c, sum);
+    }
+  }
+}
+
+template <int kRows = 4>
+void multiply_avx2(const IntegerPanel& p, int64_t row) {
+  for (; row + kRows <= p.rows; row += kRows) {
+    for (int64_t column = 0; column < p.width; column += kPanelStep)
+      multiply_avx2_tile<kRows>(p, row, column);
+  }
+  if constexpr (kRows > 1) multiply_avx2<kRows / 2>(p, row);
+}
+
+constexpr IntegerOps kAvx2Integers{"AVX2", 2, round_avx2,
+                                   [](const IntegerPanel& panel) { multiply_avx2(panel, 0); }};
+
+// y for 16 columns from k on, with zeros past the end.
+TAEL_VNNI inline __m512 shifted_columns(const float* x, const float* gains, const float* offsets,
+                                        int64_t k, int64_t depth) {
+  if (depth - k >= 16) [[likely]] {
+    return _mm512_fmadd_ps(_mm512_loadu_ps(x + k), _mm512_loadu_ps(gains + k),
+                           _mm512_loadu_ps(offsets + k));
+  }
+  const auto inside = static_cast<__mmask16>((1U << (depth - k)) - 1);
+  return _mm512_fmadd_ps(_mm512_maskz_loadu_ps(inside, x + k),
+                         _mm512_maskz_loadu_ps(inside, gains + k),
+                         _mm512_maskz_loadu_ps(inside, offsets + k));
+}
+
+TAEL_VNNI void round_vnni(const RowsToRound& rows) {
+  const RowsToRound r = rows;  // A copy, which the stores below cannot alias.
+  for (int64_t row = 0; row < r.rows; ++row) {
+    const float* x = r.x + row * r.depth;
+    __m512i peaks = _mm512_setzero_si512();
+    for (int64_t k = 0; k < r.depth; k += 16) {
+      const __m512 sizes = _mm512_abs_ps(shifted_columns(x, r.gains, r.offsets, k, r.depth));
+      peaks = _mm512_max_epu32(peaks, _mm512_castps_si512(sizes));
+    }
+    const RowGrid grid =
+        row_grid(math::reinterpret<float>(_mm512_reduce_max_epu32(peaks)), r.per_row);
+    r.steps[row] = grid.step;
+    auto* levels = reinterpret_cast<__m128i*>(r.levels + row * r.level_stride);
+    for (int64_t k = 0; k < r.depth; k += 16) {
+      const __m512 scaled = _mm512_mul_ps(shifted_columns(x, r.gains, r.offsets, k, r.depth),
+                                          _mm512_set1_ps(grid.factor));
+      const __m512i whole = _mm512_cvtps_epi32(_mm512_min_ps(scaled, _mm512_set1_ps(127)));
+      _mm_storeu_si128(levels++, _mm_xor_si128(_mm512_cvtsepi32_epi8(whole), _mm_set1_epi8(-128)));
+    }
+  }
+}
+
+// `ahead` is fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
+template <int kRows, int kVectors>
+TAEL_VNNI void multiply_vnni_tile(const IntegerPanel& p, int64_t row, const int8_t* ahead,
+                                  int64_t ahead_step) {
+  __m512i sums[kRows][kVectors];
+  TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    // The instruction takes unsigned levels, and this takes back the 128 that makes them so.
+    const __m512i excess = _mm512_slli_epi32(_mm512_loadu_si512(p.column_sums + v * 16), 7);
+    const __m512i start = _mm512_sub_epi32(_mm512_setzero_si512(), excess);
+    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] = start;
+  }
+  const int64_t stride = p.level_stride;
+  const int8_t* w = p.weights;
+  const std::byte* x = p.levels + row * stride;
+  for (const std::byte* end = x + p.groups * 4; x != end; x += 4, w += kVectors * 64) {
+    if constexpr (kRows > 1) __builtin_prefetch(ahead += ahead_step, 0, 2);
+    __m512i weights[kVectors];
+    TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = _mm512_loadu_si512(w + v * 64);
+    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      const __m512i four = _mm512_set1_epi32(word_at(x + r * stride));
+      TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+        asm("vpdpbusd %2, %1, %0" : "+v"(sums[r][v]) : "v"(four), "v"(weights[v]));
+      }
+    }
+  }
+  const IntegerPanel q = p;
+  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+    const __m512 step = _mm512_set1_ps(q.steps[row + r]);
+    TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+      __m512 sum =
+          _mm512_fmadd_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(sums[r][v]), step),
+                          _mm512_loadu_ps(q.scales + v * 16), _mm512_loadu_ps(q.bias + v * 16));
+      if (q.relu)
+        sum = _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(sum, _mm512_setzero_ps(), _CMP_NLE_UQ), sum);
+      _mm512_storeu_ps(q.out + (row + r) * q.out_stride + v * 16, sum);
+    }
+  }
+}
+
+template <int kVectors>
+void multiply_vnni_rows(const IntegerPanel& p) {
+  // The next panel lies just behind this one, and the tiles share out fetching it.
+  const int64_t tiles = (p.rows + 5) / 6;
+  const int64_t step = std::min<int64_t>(64, (kVectors * 64 + tiles - 1) / tiles);
+  const int8_t* ahead = p.weights + p.groups * kVectors * 64;
+  constexpr decltype(&multiply_vnni_tile<1, 1>) kTiles[] = {
+      multiply_vnni_tile<1, kVectors>, multiply_vnni_tile<2, kVectors>,
+      multiply_vnni_tile<3, kVectors>, multiply_vnni_tile<4, kVectors>,
+      multiply_vnni_tile<5, kVectors>, multiply_vnni_tile<6, kVectors>};
+  for (int64_t row = 0; row < p.rows; row += 6, ahead += step * p.groups)
+    kTiles[std::min<int64_t>(p.rows - row, 6) - 1](p, row, ahead, step);
+}
+
+void multiply_vnni(const IntegerPanel& p) {
+  switch (p.width / kPanelStep) {
+    case 1: return multiply_vnni_rows<1>(p);
+    case 2: return multiply_vnni_rows<2>(p);
+    case 3: return multiply_vnni_rows<3>(p);
+    default: return multiply_vnni_rows<4>(p);
+  }
+}
+
+constexpr IntegerOps kVnniIntegers{"AVX-512 VNNI", 4, round_vnni, multiply_vnni};
+// NOLINTEND(portability-simd-intrinsics)
+
+#endif
+
+}  // namespace
+
+const IntegerOps& integer_ops([[maybe_unused]] Isa isa) {
+#ifdef __x86_64__
+  if (isa == Isa::Avx512 && __builtin_cpu_supports("avx512vnni")) return kVnniIntegers;
+  if (isa != Isa::Scalar) return kAvx2Integers;
+#endif
+  return kPlainIntegers;
+}
+
+}  // namespace tael::cpu

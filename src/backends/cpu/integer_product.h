@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "backends/cpu/isa.h"
+
+// The inner loops of IntegerLinear.
+
+namespace tael::cpu {
+
+struct RowsToRound {
+  const float* x = nullptr;
+  int64_t rows = 0;
+  int64_t depth = 0;
+  const float* gains = nullptr;
+  const float* offsets = nullptr;
+  bool per_row = true;
+
+  std::byte* levels = nullptr;  // A word for each group. The last may end in anything.
+  int64_t level_stride = 0;     // In bytes: a multiple of 64.
+  float* steps = nullptr;
+};
+
+// One panel of a product, rescaled.
+struct IntegerPanel {
+  int64_t rows = 0;
+  int64_t width = 0;  // A multiple of kPanelStep, up to kPanelWidth.
+  int64_t groups = 0;
+
+  const std::byte* levels = nullptr;
+  int64_t level_stride = 0;
+  const float* steps = nullptr;
+
+  const int8_t* weights = nullptr;  // [groups, width, IntegerOps::group], padded with zeros.
+  const int32_t* column_sums = nullptr;
+  const float* scales = nullptr;
+  const float* bias = nullptr;
+  bool relu = false;
+
+  float* out = nullptr;
+  int64_t out_stride = 0;
+};
+
+struct IntegerOps {
+  std::string_view name;
+  // A 32-bit word holds the levels of this many columns of a row: four as bytes, each plus 128, or
+  // two as int16, in which products cannot saturate.
+  int group;
+  void (*round_rows)(const RowsToRound& rows);
+  void (*multiply)(const IntegerPanel& panel);
+};
+
+const IntegerOps& integer_ops(Isa isa);
+
+}  // namespace tael::cpu

@@ -1,0 +1,1 @@
+tael_layer(compress USES tael_engine tael_stats tael_table)

@@ -1,0 +1,1 @@
+tael_tests(compress tael_compress tael_cpu tael_reference)

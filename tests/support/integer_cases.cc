@@ -1,0 +1,81 @@
+// Networks in INT8 and INT4, and tables in fewer bits.
+
+#include <algorithm>
+
+#include "compress/lowering.h"
+#include "ops/gather.h"
+#include "ops/integer_linear.h"
+#include "ops/map.h"
+#include "ops/movement.h"
+#include "support/graph_case.h"
+
+namespace tael::test {
+namespace {
+
+using compress::Precision;
+
+// Another case, with every layer that can be in this precision.
+GraphCase lowered_case(const std::vector<GraphCase>& cases, std::string_view name,
+                       Precision precision) {
+  return {fmt::format("{}_{}", compress::precision_name(precision), name),
+          [precision, source = *std::ranges::find(cases, name, &GraphCase::name)](CaseBuilder& c) {
+            c = source.build();
+            compress::Lowering lowering(c.graph);
+            compress::Plan plan = lowering.unchanged();
+            for (size_t layer = 0; layer < plan.size(); ++layer) {
+              if (lowering.obstacle(layer, precision).empty()) plan[layer] = precision;
+            }
+            c.graph = lowering.lower(plan);
+          }};
+}
+
+IntegerConstants random_integers(CaseBuilder& c, int64_t depth, int64_t width, bool per_row) {
+  return {c.random.tensor(DType::I8, {depth, width}, 127), c.random.tensor(DType::F32, {width}),
+          c.random.tensor(DType::F32, {width}, 1e-3),      c.random.tensor(DType::F32, {depth}, 40),
+          c.random.tensor(DType::F32, {depth}, 10),        per_row};
+}
+
+// Offsets, a fixed grid that saturates, and rows that are not finite.
+void integer_grids(CaseBuilder& c) {
+  const ValueId x = c.hostile_input(DType::F32, {3, 37});
+  c.output(add_integer_linear(c.graph, x, random_integers(c, 37, 81, true)));
+  c.output(add_integer_linear(c.graph, x, random_integers(c, 37, 48, false)));
+
+  // Halves, which must round to even.
+  IntegerConstants halves = random_integers(c, 20, 9, false);
+  std::ranges::fill(halves.gains.mutable_values<float>(), 0.5F);
+  std::ranges::fill(halves.offsets.mutable_values<float>(), 0.0F);
+  const ValueId whole = add_cast(c.graph, c.input(DType::I32, {20}, 300), DType::F32);
+  c.output(add_integer_linear(c.graph, whole, halves));
+}
+
+// Every product is -128 * -128 or 127 * -128: pairs pass 16 bits, and sums pass float32's 24.
+void extreme_integers(CaseBuilder& c) {
+  IntegerConstants constants = random_integers(c, 2051, 17, false);
+  std::ranges::fill(constants.weights.mutable_values<int8_t>(), -128);
+  std::ranges::fill(constants.gains.mutable_values<float>(), 1e6F);
+  const ValueId x = add_expand(c.graph, c.input(DType::F32, {1}), {c.batch(), 2051});
+  c.output(add_integer_linear(c.graph, x, constants));
+}
+
+void narrow_tables(CaseBuilder& c) {
+  const ValueId ids = c.input(DType::I64, {3}, 51);  // A few are out of range.
+  for (int table = 0; table < 4; ++table)
+    c.output(add_gather(c.graph, c.weights({50, 18}), ids, 0));
+  c.graph = compress::Lowering(c.graph).lower(
+      std::vector{Precision::Fp16, Precision::Bf16, Precision::Int8, Precision::Int4});
+}
+
+}  // namespace
+
+void add_integer_cases(std::vector<GraphCase>& cases) {
+  for (const char* name :
+       {"credit_tower", "odd_tower", "normed_tower", "deep_and_cross", "short_encoder"})
+    cases.push_back(lowered_case(cases, name, Precision::Int8));
+  cases.push_back(lowered_case(cases, "odd_tower", Precision::Int4));
+  cases.push_back({"integer_grids", integer_grids});
+  cases.push_back({"extreme_integers", extreme_integers});
+  cases.push_back({"narrow_tables", narrow_tables});
+}
+
+}  // namespace tael::test
