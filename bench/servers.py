@@ -5,7 +5,6 @@ import json
 import os
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from bench.settings import Settings
 
 DATATYPES = {"float32": "FP32", "float64": "FP64", "int32": "INT32", "int64": "INT64"}
 START_PATIENCE = 120
-SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+
 
 Report = dict[str, Any]
 
@@ -30,22 +29,6 @@ def _pinned(command: Sequence[object], cores: slice) -> list[str]:
     """`cores` counts among those that we may use."""
     chosen = sorted(os.sched_getaffinity(0))[cores]
     return ["taskset", "-c", ",".join(map(str, chosen)), *map(str, command)]
-
-
-@contextmanager
-def cores_kept_awake() -> Iterator[None]:
-    """Spins at idle priority on the cores in use. A virtual core that halts can take milliseconds
-    to wake, which would hide the server's own latency."""
-    spinners = [
-        subprocess.Popen(_pinned(["chrt", "--idle", 0, sys.executable, "-c", SPIN], cores))
-        for cores in (slice(1), slice(-1, None))
-    ]
-    try:
-        yield
-    finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
 
 
 def turn_of(settings: Settings) -> float:

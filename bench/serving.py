@@ -22,7 +22,6 @@ from bench.servers import (
     answered_whole,
     body_of,
     check_served,
-    cores_kept_awake,
     load,
     load_together,
     record_requests,
@@ -35,6 +34,7 @@ from bench.workloads import STANDARD
 SLOW = "2 ms model"
 SLOW_MICROSECONDS = 2000
 DEADLINE_MS = 50
+FLOOD_CONNECTIONS = 128
 WEIGHTS = {"gold": 5, "silver": 3, "bronze": 1}
 MODEL_SERVERS = {f"MLServer {MLSERVER}": mlserver, f"PyTriton {PYTRITON}": pytriton}
 
@@ -45,14 +45,13 @@ def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
     rows = np.load(model.rows_path)[:1000]
     feeds = [{"features": row[None]} for row in rows]
     path = "/v2/models/xgb/infer"
-    turn = ["--seconds", turn_of(settings)]
-    infer = [path, "--requests", record_requests(folder / "xgb.jsonl", feeds), *turn]
+    infer = [path, "--requests", record_requests(folder / "xgb.jsonl", feeds)]
     expected = tael.scores(model.path, {"features": rows})
     rounds = range(settings.schedule.rounds)
 
     def saturate(server: Server) -> tuple[float, float]:
         before = server.cpu_seconds()
-        report = answered_whole(load(tael, server, *infer))
+        report = answered_whole(load(tael, server, *infer, "--seconds", turn_of(settings)))
         return report["answered_per_second"], 1e6 * (server.cpu_seconds() - before) / report[
             "answered"
         ]
@@ -69,13 +68,15 @@ def _http_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
             "xgb", "The same, by the server's CPU time", peer_cost / cost, "x", detail, 0.5
         )
 
-        half = ["--rate", rate / 2, "--poisson"]
+        # Many short turns, so that the median is of one in which the machine itself did not stall.
+        half = ["--rate", rate / 2, "--poisson", "--seconds", turn_of(settings) / 3]
+        half += ["--connections", 32]
         pairs = [
             [
                 answered_whole(load(tael, ours, *each, *half))["p99_ms"]
-                for each in (infer, ["/v2/health/live", *turn])
+                for each in (infer, ["/v2/health/live"])
             ]
-            for _ in rounds
+            for _ in range(5 * len(rounds))
         ]
         p99, floor = (statistics.median(column) for column in zip(*pairs, strict=True))
         detail = f"{1e3 * p99:,.0f} µs against {1e3 * floor:,.0f} µs, at {rate / 2:,.0f} a second"
@@ -131,6 +132,8 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
     model = _slow_model(tael, folder)
     requests = record_requests(folder / "slow.jsonl", [{"x": np.ones((1, 4), np.float32)}])
 
+    rounds = range(settings.schedule.rounds)
+
     def traffic(turns: float, *flags: object) -> list[object]:
         return [
             "/v2/models/slow/infer",
@@ -146,43 +149,40 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
             turns, "--rate", rate, "--poisson", "-H", f"Tael-Tenant: {tier}", "--connections", 1000
         )
 
-    def gold_p99_in_a_flood(server: Server) -> float:
-        gold, _ = load_together(
-            tael, server, of("gold", capacity / 10, 6), of("bronze", 10 * capacity, 6)
-        )
+    def gold_p99(server: Server, *others: list[object]) -> float:
+        gold = load_together(tael, server, of("gold", capacity / 10, 5), *others)[0]
         return float(answered_whole(gold)["p99_ms"])
 
-    with tael_server(tael, folder, model) as server:
-        capacity = answered_whole(load(tael, server, *traffic(2, "--connections", 4)))[
-            "answered_per_second"
-        ]
-        flood = ["--rate", 10 * capacity, "--poisson", "--deadline-ms", DEADLINE_MS]
-        load(tael, server, *traffic(1, *flood))
-        before = server.resident_megabytes()
-        report = load(tael, server, *traffic(5, *flood))
-        in_time = report["in_time"] / report["seconds"]
-        detail = f"{in_time:,.0f} of {capacity:,.0f} a second, within {DEADLINE_MS} ms"
-        yield Figure(
-            SLOW,
-            "Capacity delivered in time, offered 10x",
-            100 * in_time / capacity,
-            "%",
-            detail,
-            90,
-        )
-        growth = server.resident_megabytes() - before
-        detail = f"from {before:.1f} MB, over {report['requests']:,} requests"
-        yield Figure(SLOW, "Growth of memory meanwhile", growth, "MB", detail, at_most=1)
+    def completed(server: Server) -> float:
+        report = answered_whole(load(tael, server, *traffic(1, "--connections", 16)))
+        return float(report["answered_per_second"])
 
-        unloaded = answered_whole(load(tael, server, *of("gold", capacity / 10, 6)))["p99_ms"]
-        without_tiers = gold_p99_in_a_flood(server)
+    with tael_server(tael, folder, model) as server:
+        capacity = completed(server)
+        flood = traffic(2, "--rate", 10 * capacity, "--poisson", "--deadline-ms", DEADLINE_MS)
+        flood += ["--connections", FLOOD_CONNECTIONS]
+        load(tael, server, *traffic(1, "--connections", FLOOD_CONNECTIONS))  # Uses every one.
+        before = server.resident_megabytes()
+        runs = [(completed(server), load(tael, server, *flood)) for _ in rounds]
+        growth = server.resident_megabytes() - before
+        capacity = statistics.median(rate for rate, _ in runs)
+        in_time = statistics.median(report["in_time"] / report["seconds"] for _, report in runs)
+        detail = f"{in_time:,.0f} of {capacity:,.0f} a second, within {DEADLINE_MS} ms"
+        measure = "Capacity delivered in time, offered 10x"
+        yield Figure(SLOW, measure, 100 * in_time / capacity, "%", detail, 90)
+        detail = f"from {before:.1f} MB, over {sum(run[1]['requests'] for run in runs):,} requests"
+        yield Figure(SLOW, "Growth of memory meanwhile", growth, "MB", detail, at_most=1)
+        bronze = of("bronze", 10 * capacity, 5)
+        without_tiers = gold_p99(server, bronze)
 
     tenants = folder / "tenants.yaml"
     tenants.write_text(json.dumps({"tenants": [{"name": tier, "tier": tier} for tier in WEIGHTS]}))
     with tael_server(tael, folder, model, "--tenants", tenants) as server:
+        pairs = [(gold_p99(server), gold_p99(server, bronze)) for _ in rounds]
+        unloaded, flooded = np.median(pairs, axis=0).tolist()
         measure = "Gold's p99 in a 10x flood of bronze, over its unloaded p99"
         for p99, tiers, target in [
-            (gold_p99_in_a_flood(server), "", 3),
+            (flooded, "", 3),
             (without_tiers, ", tiers off", None),
         ]:
             detail = f"{p99:,.1f} ms against {unloaded:,.1f} ms"
@@ -203,7 +203,7 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
 
 
 def server_suite(settings: Settings) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as name, cores_kept_awake():
+    with tempfile.TemporaryDirectory() as name:
         if settings.chosen(STANDARD["xgb"]):
             yield from _http_figures(settings, Path(name))
         if not settings.workloads:

@@ -1,6 +1,7 @@
 #include "loadgen/trial.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 namespace tael::loadgen {
@@ -9,7 +10,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kCheckEvery = 50ms;
-constexpr int kOpenedAhead = 8;
+constexpr double kSecondsOpenedAhead = 0.02;
+constexpr Duration kTimeToAccept = 100us;  // For each connection.
 
 // The times at which requests are due. Those that are overdue take no memory.
 class Timetable {
@@ -44,11 +46,14 @@ class Trial {
         requests_(requests),
         load_(load),
         address_(net::Address::resolve(target.url.host, target.url.port)) {
-    while (clients_.size() < std::min(load.connections, kOpenedAhead)) connect();
+    // Connecting is slow. Begun after a hiccup, it would put the load further behind, and need
+    // more.
+    const double ahead = load.rate > 0 ? load.burst + load.rate * kSecondsOpenedAhead : HUGE_VAL;
+    while (clients_.size() < std::min<double>(load.connections, ahead)) connect();
   }
 
   Outcome run() {
-    start_ = Clock::now();
+    start_ = Clock::now() + kTimeToAccept * std::ssize(clients_);
     timetable_.emplace(load_, start_);
     pacer_.set(start_);
     checker_.set(start_ + kCheckEvery);
@@ -75,7 +80,7 @@ class Trial {
 
   TimePoint next_due(TimePoint now) const {
     if (load_.rate > 0) return timetable_->next();
-    return now - start_ < load_.length ? now : kNever;
+    return now - start_ < load_.length ? std::max(now, start_) : kNever;
   }
 
   void take_due() {

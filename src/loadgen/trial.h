@@ -17,7 +17,7 @@ struct Load {
   int64_t burst = 1;     // Requests that are due together.
   bool poisson = false;  // The gaps are random rather than even.
   Duration length = std::chrono::seconds(10);
-  int connections = 1;              // At most. They are opened as they are needed.
+  int connections = 1;              // At most. Some are opened only if they are needed.
   Duration goal = Duration::max();  // Answers within it are counted.
 };
 

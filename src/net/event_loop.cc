@@ -1,7 +1,6 @@
 #include "net/event_loop.h"
 
 #include <algorithm>
-#include <array>
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -24,29 +23,33 @@ bool take_count(const Descriptor& descriptor) {
 
 EventLoop::EventLoop()
     : epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      slow_epoll_(epoll_create1(EPOLL_CLOEXEC)),
       bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       scratch_(kScratchSize) {
-  if (!epoll_ || !bell_) fail_from_errno("make", "an event loop");
+  if (!epoll_ || !slow_epoll_ || !bell_) fail_from_errno("make", "an event loop");
   watch(bell_, EPOLLIN, *this);
 }
 
 void EventLoop::control(int operation, const Descriptor& descriptor, uint32_t events,
-                        Watcher* watcher) {
+                        Watcher* watcher, Lane lane) {
   epoll_event event{.events = events, .data = {.ptr = watcher}};
-  if (epoll_ctl(epoll_.number(), operation, descriptor.number(), &event) != 0)
+  if (epoll_ctl(epoll_of(lane).number(), operation, descriptor.number(), &event) != 0)
     fail_from_errno("watch", "a socket");
 }
 
-void EventLoop::watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher) {
-  control(EPOLL_CTL_ADD, descriptor, events, &watcher);
+void EventLoop::watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher, Lane lane) {
+  control(EPOLL_CTL_ADD, descriptor, events, &watcher, lane);
+  if (lane == Lane::Slow) ++in_slow_lane_;
 }
 
-void EventLoop::change(const Descriptor& descriptor, uint32_t events, Watcher& watcher) {
-  control(EPOLL_CTL_MOD, descriptor, events, &watcher);
+void EventLoop::change(const Descriptor& descriptor, uint32_t events, Watcher& watcher, Lane lane) {
+  control(EPOLL_CTL_MOD, descriptor, events, &watcher, lane);
 }
 
-void EventLoop::forget(const Descriptor& descriptor) {
-  epoll_ctl(epoll_.number(), EPOLL_CTL_DEL, descriptor.number(), nullptr);
+void EventLoop::forget(const Descriptor& descriptor, Lane lane) {
+  const int result =
+      epoll_ctl(epoll_of(lane).number(), EPOLL_CTL_DEL, descriptor.number(), nullptr);
+  if (result == 0 && lane == Lane::Slow) --in_slow_lane_;
 }
 
 void EventLoop::post(std::function<void()> task) {
@@ -66,15 +69,22 @@ void EventLoop::run_tasks() {
   running_.clear();
 }
 
+void EventLoop::serve(Lane lane, int milliseconds) {
+  epoll_event events[256];
+  const int count = epoll_wait(epoll_of(lane).number(), events, std::size(events), milliseconds);
+  time_ = Clock::now();
+  for (int i = 0; i < count; ++i)
+    static_cast<Watcher*>(events[i].data.ptr)->on_ready(events[i].events);
+  slow_lane_is_behind_ = lane == Lane::Slow && count == std::size(events);
+}
+
 void EventLoop::run() {
-  std::array<epoll_event, 256> events{};
   stopped_ = false;
   while (!stopped_) {
-    const int count = epoll_wait(epoll_.number(), events.data(), events.size(), -1);
-    time_ = Clock::now();
-    for (int i = 0; i < count; ++i)
-      static_cast<Watcher*>(events[i].data.ptr)->on_ready(events[i].events);
+    const int patience = slow_lane_is_behind_ ? 0 : kSlowLaneDelay.count();
+    serve(Lane::Prompt, in_slow_lane_ > 0 ? patience : -1);
     if (std::exchange(rung_, false)) run_tasks();
+    if (in_slow_lane_ > 0) serve(Lane::Slow, 0);
   }
 }
 

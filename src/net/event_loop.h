@@ -24,11 +24,18 @@ class EventLoop final : private Watcher {
  public:
   EventLoop();
 
+  // A descriptor in the slow lane never wakes the thread. It is served when something else does,
+  // and otherwise after kSlowLaneDelay.
+  enum class Lane { Prompt, Slow };
+  static constexpr std::chrono::milliseconds kSlowLaneDelay{2};
+
   // A watcher that is forgotten may still get the events of this round, so let a posted task
   // destroy it.
-  void watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher);
-  void change(const Descriptor& descriptor, uint32_t events, Watcher& watcher);
-  void forget(const Descriptor& descriptor);
+  void watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
+             Lane lane = Lane::Prompt);
+  void change(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
+              Lane lane = Lane::Prompt);
+  void forget(const Descriptor& descriptor, Lane lane = Lane::Prompt);
 
   // Runs the task on the loop's thread, after this round's events.
   void post(std::function<void()> task);
@@ -44,10 +51,16 @@ class EventLoop final : private Watcher {
 
  private:
   void on_ready(uint32_t events) override;
-  void control(int operation, const Descriptor& descriptor, uint32_t events, Watcher* watcher);
+  void control(int operation, const Descriptor& descriptor, uint32_t events, Watcher* watcher,
+               Lane lane);
+  const Descriptor& epoll_of(Lane lane) const { return lane == Lane::Slow ? slow_epoll_ : epoll_; }
+  void serve(Lane lane, int milliseconds);
   void run_tasks();
 
   Descriptor epoll_;
+  Descriptor slow_epoll_;
+  int in_slow_lane_ = 0;
+  bool slow_lane_is_behind_ = false;
   Descriptor bell_;
   TimePoint time_ = Clock::now();
   std::vector<char> scratch_;

@@ -42,7 +42,7 @@ void Stream::open(std::function<void()> on_closed) {
 
 void Stream::close() {
   if (!std::exchange(open_, false)) return;
-  loop_.forget(transport_.socket());
+  loop_.forget(transport_.socket(), lane_);
   shutdown(transport_.socket().number(), SHUT_RDWR);
   on_close();
   on_closed_();
@@ -50,10 +50,22 @@ void Stream::close() {
 
 void Stream::close_when_sent() { closing_ = true; }
 
+void Stream::take_slow_lane(TimePoint until) {
+  slow_until_ = until;
+  close_on_exception([&] { move_to(EventLoop::Lane::Slow); });
+}
+
+void Stream::move_to(EventLoop::Lane lane) {
+  if (lane == lane_) return;
+  loop_.forget(transport_.socket(), std::exchange(lane_, lane));
+  loop_.watch(transport_.socket(), events_, *this, lane);
+}
+
 bool Stream::is_congested() const { return output_.size() - sent_ >= kCongestedOutput; }
 
 void Stream::check_deadline() {
   close_on_exception([&] {
+    if (loop_.time() >= slow_until_) move_to(EventLoop::Lane::Prompt);
     if (output_.empty()) last_sent_ = loop_.time();
     if (loop_.time() - last_sent_ > kLongestStall) return close();
     if (loop_.time() < deadline_ || (closing_ && !lingering_)) return;
@@ -133,7 +145,8 @@ void Stream::settle() {
 
   const bool reads = !input_ended_ && (closing_ || backlog_.size() < kMostBacklog);
   const uint32_t events = (reads ? uint32_t{EPOLLIN} : 0) | (needs_write_ ? uint32_t{EPOLLOUT} : 0);
-  if (events != std::exchange(events_, events)) loop_.change(transport_.socket(), events, *this);
+  if (events != std::exchange(events_, events))
+    loop_.change(transport_.socket(), events, *this, lane_);
 }
 
 // Closing a socket that has unread input resets it, and the peer may then lose our last words.

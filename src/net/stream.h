@@ -51,6 +51,8 @@ class Stream : public Watcher, public std::enable_shared_from_this<Stream> {
   void resume();
   // Takes no more input.
   void close_when_sent();
+  // Moves to the loop's slow lane until about then.
+  void take_slow_lane(TimePoint until);
   void set_deadline(TimePoint deadline) { deadline_ = deadline; }
 
  private:
@@ -60,6 +62,7 @@ class Stream : public Watcher, public std::enable_shared_from_this<Stream> {
   void send();
   void settle();
   void linger();
+  void move_to(EventLoop::Lane lane);
   template <class Work>
   void close_on_exception(Work work);
 
@@ -71,6 +74,8 @@ class Stream : public Watcher, public std::enable_shared_from_this<Stream> {
   size_t sent_ = 0;  // Of `output_`.
   TimePoint deadline_ = kNever;
   TimePoint last_sent_;
+  TimePoint slow_until_;
+  EventLoop::Lane lane_ = EventLoop::Lane::Prompt;
   uint32_t events_ = 0;
   bool open_ = false;
   bool input_ended_ = false;

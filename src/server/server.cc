@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <fcntl.h>
 #include <semaphore.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -30,7 +31,7 @@ struct Port {
   net::Descriptor socket;
 };
 
-void prepare_process() {
+void prepare_process(int64_t connections) {
   // A core dump would hold requests. The second call also stops one that is piped to a program.
   const rlimit none{0, 0};
   setrlimit(RLIMIT_CORE, &none);
@@ -40,6 +41,10 @@ void prepare_process() {
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
+  // Grown later, with threads running, the table of descriptors would stall them for milliseconds.
+  const auto highest = std::min<rlim_t>({files.rlim_cur - 1, rlim_t(connections), 1 << 16});
+  const net::Descriptor placeholder(
+      fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(highest)));
   std::signal(SIGPIPE, SIG_IGN);
   stop_mapping_files();  // Deployments do overwrite models in place.
 }
@@ -101,7 +106,7 @@ void announce(const Port& port, const Service& service) {
 }  // namespace
 
 void serve(ServerOptions options, BackendFactory backends) {
-  prepare_process();
+  prepare_process(options.service.limits.connections);
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
                   {"grpc", options.grpc, "h2", grpc::serve},

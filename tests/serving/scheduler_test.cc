@@ -157,6 +157,18 @@ TEST(Adaptive, IsCloseToTheBestFixedWindowOnSteadyAndOnBurstyTraffic) {
   }
 }
 
+TEST(Adaptive, StopsMergingWhenTheCostThatMadeItPayWasNoise) {
+  int calls_of_one = 0;
+  const auto cost = [&](int /*device*/, int64_t work) {
+    return work == 1 && calls_of_one++ == 0 ? 3ms : work * 2ms;
+  };
+  Simulation simulation(kAdaptive, {}, cost);
+  add_traffic(simulation, {1000}, 3s);
+  simulation.run();
+  const Rows sizes = batch_sizes(simulation);
+  EXPECT_GT(std::count(sizes.end() - 100, sizes.end(), 1), 95);
+}
+
 TEST(Adaptive, SmallBatchesStayOnTheCpuAndLargeOnesGoToTheGpu) {
   const auto cost = [](int device, int64_t work) {
     return device == 0 ? work * 5000ns : 100us + work * 100ns;
@@ -208,6 +220,19 @@ TEST(Tiers, GoldHardlyFeelsAFloodOfBronzeUnlessTiersAreOff) {
   const Duration unloaded = gold_p99(three_tiers(), 0, kBronze);
   EXPECT_LE(gold_p99(three_tiers(), 10, kBronze), 3 * unloaded);
   EXPECT_GT(gold_p99({}, 10, kGold), 100 * unloaded);
+}
+
+TEST(Tiers, GoldDoesNotWaitBehindBatchesThatSaveLittle) {
+  const auto median_batch = [](std::vector<double> rates) {
+    Simulation simulation(kAdaptive, three_tiers(), costing(600us, 1400us));
+    add_traffic(simulation, std::move(rates), 2s);
+    simulation.run();
+    Rows sizes = batch_sizes(simulation);
+    std::ranges::sort(sizes);
+    return sizes[sizes.size() / 2];
+  };
+  EXPECT_EQ(median_batch({0, 0, 5000}), 2);
+  EXPECT_EQ(median_batch({50, 0, 5000}), 1);
 }
 
 TEST(Tiers, SaturatedTiersShareByWeightHoweverManyTenantsTheyHave) {

@@ -16,6 +16,7 @@ using State = net::HttpParser::State;
 
 constexpr size_t kSmallestCompressed = 1024;
 constexpr int64_t kLargeBody = 64 << 10;
+constexpr Duration kSlowAfterRefusal = 100ms;
 constexpr Duration kIdleWhileDraining = 200ms;  // A request may be on its way.
 
 std::string_view status_line(int status) {
@@ -160,6 +161,9 @@ class Connection final : public net::Stream {
     out += "\r\n";
     if (request.method != "HEAD") out += reply.body;
 
+    // Waking for each request of a flood, only to refuse it, would take the core from the workers.
+    if (reply.retry_after > 2 * net::EventLoop::kSlowLaneDelay)
+      take_slow_lane(loop().time() + kSlowAfterRefusal);
     exchange_.clear();
     parser_.start_next();
     upload_.resize(0);

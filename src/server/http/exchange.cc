@@ -40,6 +40,7 @@ void Exchange::fail(const Status& status) {
   reply.status = http_status(status.code);
   reply.content_type = kJsonType;
   reply.headers = status.code == Status::Unauthenticated ? "WWW-Authenticate: Bearer\r\n" : "";
+  reply.retry_after = status.retry_after;
   if (status.retry_after > Duration::zero()) {
     using namespace std::chrono;
     reply.headers = fmt::format("Retry-After: {}\r\nRetry-After-Ms: {}\r\n",
@@ -81,6 +82,7 @@ void Exchange::clear() {
   reply.status = 200;
   reply.content_type = kJsonType;
   reply.headers.clear();
+  reply.retry_after = {};
   net::clear_and_trim(reply.body);
 }
 

@@ -22,6 +22,7 @@ struct Reply {
   std::string_view content_type = kJsonType;
   std::string headers;  // Whole lines, with their endings.
   std::string body;
+  Duration retry_after{};  // As the headers give it.
 };
 
 // What stood for the placeholders of a route, decoded.

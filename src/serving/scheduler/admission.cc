@@ -38,6 +38,9 @@ Scheduler::Admission Scheduler::admit(Ticket& ticket, TimePoint now, bool may_ru
   const Duration gap = std::clamp<Duration>(now - last_arrival_, {}, 4 * arrival_gap_ + 1us);
   arrival_gap_ += (gap - arrival_gap_) / (gap < arrival_gap_ / 16 ? 2 : 8);
   last_arrival_ = now;
+  const int tier = tenancy_.tenants[ticket.terms.tenant].tier;
+  if (tier != last_tier_ && last_tier_ != kAnyTier) tiers_compete_until_ = now + 1s;
+  last_tier_ = tier;
   if (policy_.pads && !policy_.packs) buckets_.observe(ticket.length);
 
   if (may_run_here && queue_.empty() && is_cheap(ticket)) return Admission::RunHere;
@@ -107,7 +110,7 @@ Status Scheduler::check_time(const Ticket& ticket, TimePoint now) const {
         fmt::format("the model is overloaded: the answer would take about {:.3g} ms, and "
                     "the goal of the {} tier is {:.4g} ms",
                     milliseconds(wait + cost), tier.name, milliseconds(tier.goal)),
-        wait + cost - allowed);
+        wait + cost - allowed / 2);  // Not the first free place, which others will race for.
   }
   return {};
 }
@@ -133,7 +136,8 @@ Duration Scheduler::expected_wait(const Ticket& ticket, TimePoint now) const {
   // What is left after the full batches rides with the ticket.
   const int64_t batch = expected_batch(ticket);
   const int64_t rounds = ahead / batch / workers;
-  return until_free + from_seconds(to_seconds(costs_.estimate(batch)) * rounds);
+  return until_free +
+         from_seconds(to_seconds(costs_.estimate(batch) + std::max(overrun_, 0ns)) * rounds);
 }
 
 bool Scheduler::is_cheap(const Ticket& ticket) const {

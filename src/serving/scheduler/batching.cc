@@ -14,6 +14,7 @@ using Step = FairQueue::Step;
 
 constexpr int kMostSkipped = 256;      // Tickets of other shapes that one batch looks past.
 constexpr uint64_t kProbeEvery = 256;  // Batches between tries of what seems second best.
+constexpr uint64_t kHalveEvery = 32;
 constexpr Duration kWakeUpSlack = 500us;
 
 Status expired(const char* message) { return {Status::Unavailable, message, 1ms}; }
@@ -31,7 +32,10 @@ void Scheduler::Draft::add(const Ticket& ticket) {
 
 void Scheduler::next(int worker_index, TimePoint now, Batch& batch) {
   Worker& worker = workers_[worker_index];
-  busy_workers_ -= std::exchange(worker.busy, false) ? 1 : 0;
+  if (std::exchange(worker.busy, false)) {
+    --busy_workers_;
+    overrun_ += (std::min(now - worker.busy_until, worker.estimate) - overrun_) / 32;
+  }
   batch.tickets.clear();
   batch.dropped.clear();
   drop_expired(now, batch);
@@ -63,7 +67,8 @@ void Scheduler::next(int worker_index, TimePoint now, Batch& batch) {
   ++batches_;
   ++busy_workers_;
   worker.busy = true;
-  worker.busy_until = now + costs_.on(batch.device).estimate(batch.work);
+  worker.estimate = costs_.on(batch.device).estimate(batch.work);
+  worker.busy_until = now + worker.estimate;
 }
 
 void Scheduler::drop_expired(TimePoint now, Batch& batch) {
@@ -142,7 +147,10 @@ int64_t Scheduler::work_of(const Draft& draft) const {
 
 int64_t Scheduler::work_limit(const Ticket& first) const {
   if (policy_.merging != Merging::Adaptive) return INT64_MAX;
-  return costs_.worthwhile_work(first.work()) * (probing() ? 2 : 1);
+  const int64_t work = costs_.worthwhile_work(first.work(), last_arrival_ < tiers_compete_until_);
+  if (probing()) return 2 * work;
+  // Or a smaller size whose cost was once measured too high would never run again.
+  return batches_ % kHalveEvery == kHalveEvery / 2 ? work / 2 : work;
 }
 
 TimePoint Scheduler::departure(const Draft& draft, size_t tickets) const {

@@ -30,7 +30,7 @@ Duration Costs::estimate(int64_t work) const {
   return least;
 }
 
-int64_t Costs::worthwhile_work(int64_t work) const {
+int64_t Costs::worthwhile_work(int64_t work, bool tiers_compete) const {
   for (; work < kMostWork; work *= 2) {
     const Duration cost = estimate(work);
     const auto reaches = [&](const CostModel& device) { return device.reaches(2 * work); };
@@ -39,7 +39,7 @@ int64_t Costs::worthwhile_work(int64_t work) const {
         return 2 * work;  // Try it, and see.
       continue;
     }
-    const double most_growth = cost < kLongBatch ? 1.8 : 1.25;
+    const double most_growth = cost >= kLongBatch ? 1.25 : tiers_compete ? 1.5 : 1.8;
     if (cost >= kNegligibleBatch && estimate(2 * work) > most_growth * cost) break;
   }
   return work;

@@ -24,8 +24,8 @@ class Costs {
   Duration hope(int64_t work) const { return on(choose_device(work)).hope(work); }
 
   // The most work worth merging with a first request of `work`. Beyond it, a larger batch keeps
-  // others waiting longer and saves little.
-  int64_t worthwhile_work(int64_t work) const;
+  // others waiting longer and saves little. It must save more if they may be of a higher tier.
+  int64_t worthwhile_work(int64_t work, bool tiers_compete) const;
 
  private:
   std::vector<CostModel> devices_;

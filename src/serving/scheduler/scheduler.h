@@ -52,6 +52,7 @@ class Scheduler {
     int tier = kAnyTier;
     bool busy = false;
     TimePoint busy_until;
+    Duration estimate{};  // Of its batch.
   };
 
   // The batch that could leave now.
@@ -97,6 +98,11 @@ class Scheduler {
   uint64_t batches_ = 0;
   TimePoint last_arrival_;
   Duration arrival_gap_ = std::chrono::seconds(1);  // A moving average.
+  int last_tier_ = kAnyTier;
+  TimePoint tiers_compete_until_;
+  // How much longer than its estimate a batch holds a worker, as a moving average: it hands out the
+  // replies, and other threads take its core.
+  Duration overrun_{};
   bool hurried_ = false;
 };
 
