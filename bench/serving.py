@@ -161,7 +161,8 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         capacity = completed(server)
         flood = traffic(2, "--rate", 10 * capacity, "--poisson", "--deadline-ms", DEADLINE_MS)
         flood += ["--connections", FLOOD_CONNECTIONS]
-        load(tael, server, *traffic(1, "--connections", FLOOD_CONNECTIONS))  # Uses every one.
+        # Long enough for the scheduler to try a larger batch, whose scratch memory stays.
+        load(tael, server, *traffic(4, "--connections", FLOOD_CONNECTIONS))
         before = server.resident_megabytes()
         runs = [(completed(server), load(tael, server, *flood)) for _ in rounds]
         growth = server.resident_megabytes() - before
