@@ -22,6 +22,7 @@ from bench.servers import (
     turn_of,
 )
 from bench.settings import Settings
+from bench.tables import number
 from bench.workloads import STANDARD, Workload
 
 WINDOWS_US = (1, 100, 500, 2000)
@@ -93,8 +94,8 @@ def batching_figures(settings: Settings, workload: Workload, cores: int = 1) -> 
                 adaptive, unbatched = mean.pop("adaptive"), mean.pop("none")
                 best = min(mean, key=lambda window: mean[window])
                 detail = (
-                    f"{adaptive:#.3g} ms against {mean[best]:#.3g} ms with {best[:-2]} µs, "
-                    f"and {unbatched:#.3g} ms unbatched, at {rate:,.0f} a second"
+                    f"{number(adaptive)} ms against {number(mean[best])} ms with {best[:-2]} µs, "
+                    f"and {number(unbatched)} ms unbatched, at {rate:,.0f} a second"
                 )
                 title = f"Adaptive batching's mean latency over the best window's, {traffic}"
                 yield Figure(workload.name, title, adaptive / mean[best], "x", detail)
