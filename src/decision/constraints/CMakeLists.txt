@@ -1,0 +1,1 @@
+tael_layer(decision_constraints USES tael_base)

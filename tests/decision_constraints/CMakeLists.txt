@@ -1,0 +1,1 @@
+tael_tests(decision_constraints tael_decision_constraints GTest::gmock)

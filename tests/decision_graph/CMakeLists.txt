@@ -1,0 +1,1 @@
+tael_tests(decision_graph tael_decision_graph GTest::gmock)
