@@ -12,6 +12,7 @@ from bench.records import Record, describe_machine
 from bench.scoring import scoring_suite
 from bench.serving import server_suite
 from bench.settings import Settings
+from bench.text import text_suite
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ SUITES = {
     "growth": Suite(growth_suite),
     "score": Suite(scoring_suite),
     "load": Suite(loading_suite),
+    "text": Suite(text_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
     "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),

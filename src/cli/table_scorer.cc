@@ -9,6 +9,7 @@
 #include "cli/ordered_work.h"
 #include "cli/progress_bar.h"
 #include "engine/runner.h"
+#include "ops/tokenize.h"
 
 namespace tael::cli {
 namespace {
@@ -30,9 +31,12 @@ std::string choose_output(const Graph& graph, const ScoringOptions& options) {
   return graph.outputs[0].name;
 }
 
+// Its outputs are the score and, for a text model, the tokens that were cut.
 std::shared_ptr<const Engine> load_engine(const ScoringOptions& options) {
   Graph graph = options.model.load();
-  const EngineOptions chosen{.outputs = {choose_output(graph, options)}};
+  EngineOptions chosen{.outputs = {choose_output(graph, options)}};
+  if (const Output* cut = find_cut_output(graph); cut != nullptr && cut->name != chosen.outputs[0])
+    chosen.outputs.push_back(cut->name);
   return options.model.compile(std::move(graph), chosen);
 }
 
@@ -146,6 +150,11 @@ class TableScorer::Worker : public OrderedWorker {
       if (has_nan(scores)) {
         reader_.remarks().add(Remarks::Kind::NanScore, 0, row.line, [] {
           return "the score is nan, as it is when a model has no rule for a missing value";
+        });
+      }
+      if (results.outputs.size() > 1 && results.outputs[1].values<int64_t>()[i] > 0) {
+        reader_.remarks().add(Remarks::Kind::CutText, 0, row.line, [] {
+          return "the text was cut to the model's length; --select cut gives the tokens left out";
         });
       }
       sink_->add(row, scores);

@@ -120,7 +120,7 @@ void refuse_lookalike(const Element& root) {
 void refuse_unknown(std::string_view finding) {
   fail(ErrorCode::Unsupported,
        "{}. Tael reads XGBoost (JSON or UBJSON), LightGBM (text), CatBoost (JSON), ONNX, points "
-       "scorecards (CSV), and its own hybrid and engine files",
+       "scorecards (CSV), and its own hybrid, text and engine files",
        finding);
 }
 

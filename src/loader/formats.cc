@@ -8,6 +8,7 @@
 #include "import/lightgbm/lightgbm.h"
 #include "import/onnx/onnx.h"
 #include "import/scorecard/scorecard.h"
+#include "import/text/text_model.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
 
@@ -28,6 +29,10 @@ constexpr DocumentFormat kDocumentFormats[] = {
     {"tael_hybrid",
      [](const Element& root, const ModelFile& file, const ImportOptions& options) {
        return import_hybrid(root, file.path, options, file.load_part);
+     }},
+    {"tael_text",
+     [](const Element& root, const ModelFile& file, const ImportOptions& options) {
+       return import_text_model(root, file.path, options, file.load_part);
      }},
 };
 
@@ -89,7 +94,7 @@ constexpr Format kFormats[] = {
 
 // Every format but XGBoost's holds just the rounds that count, so all_rounds is always met.
 void refuse_unused_options(std::string_view format, const ImportOptions& options) {
-  if (format == "Hybrid") return;  // Its parts took the options.
+  if (format == "Hybrid" || format == "Text") return;  // Its parts took the options.
   const auto only_for = [&](std::string_view owner, bool given, std::string_view option) {
     if (given && format != owner)
       fail(ErrorCode::InvalidArgument, "{} is only for {} models, and this is {}", option, owner,

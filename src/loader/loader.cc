@@ -69,7 +69,7 @@ Graph load_graph(const std::string& path, const ImportOptions& options) {
   const StandardFloatMode float_mode;
   return load_file(path, options, [](const std::string& part, const ImportOptions& its_options) {
     return load_file(part, its_options, [](const std::string&, const ImportOptions&) -> Graph {
-      fail(ErrorCode::InvalidModel, "a hybrid cannot be a part of a hybrid");
+      fail(ErrorCode::InvalidModel, "a hybrid or a text model cannot be a part of another");
     });
   });
 }

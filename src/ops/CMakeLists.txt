@@ -1,1 +1,1 @@
-tael_layer(ops USES tael_ir PRIVATE ${CMAKE_DL_LIBS})
+tael_layer(ops USES tael_ir tael_text PRIVATE ${CMAKE_DL_LIBS})

@@ -17,6 +17,7 @@
 #include "ops/reduce.h"
 #include "ops/reject.h"
 #include "ops/sort.h"
+#include "ops/tokenize.h"
 #include "ops/tokens.h"
 
 namespace tael {
@@ -51,6 +52,7 @@ const OpDef& find_op(std::string_view name) {
       &kSlice,
       &kSoftmax,
       &kSort,
+      &kTokenize,
       &kTranspose,
       &kUnpackTokens,
   };

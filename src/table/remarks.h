@@ -14,7 +14,7 @@ namespace tael {
 // What the user should know about some rows, said once for each kind and column.
 class Remarks {
  public:
-  enum class Kind : uint8_t { EmptyRow, AbsentKey, UnknownCategory, TotalRow, NanScore };
+  enum class Kind : uint8_t { EmptyRow, AbsentKey, UnknownCategory, TotalRow, NanScore, CutText };
 
   // Lines must ascend. Only the first is described.
   void add(Kind kind, int32_t column, int64_t line, FunctionRef<std::string()> describe);

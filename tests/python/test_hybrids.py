@@ -178,7 +178,7 @@ def test_a_faulty_description(tael, tmp_path, subtests):
         (good, {"forest": "model.onnx"}, "forest: expected a model of one forest"),
         (good, {"forest": "absent.json"}, "absent.json"),
         (good, {"forest": "../trees.model"}, "in the description's folder"),
-        (good, {"network": "hybrid.json"}, "cannot be a part of a hybrid"),
+        (good, {"network": "hybrid.json"}, "cannot be a part of another"),
     ]:
         with subtests.test(complaint):
             assert complaint in tael.refusal("inspect", describe(tmp_path, inputs, **more))

@@ -1,9 +1,8 @@
 #include "import/hybrid/hybrid.h"
 
 #include <algorithm>
-#include <filesystem>
 
-#include "import/document/scalars.h"
+#include "import/hybrid/description.h"
 #include "import/hybrid/sources.h"
 #include "ops/map.h"
 #include "ops/movement.h"
@@ -11,27 +10,15 @@
 namespace tael {
 namespace {
 
+using hybrid::path_of_part;
 using hybrid::Sources;
 
-constexpr int32_t kVersion = 1;
 constexpr std::string_view kMembers = "tael_hybrid forest network inputs leaf_stride";
 
 void check_description(const Element& description) {
-  if (const Element version = description["tael_hybrid"]; version.number<int32_t>() != kVersion)
-    version.reject(fmt::format("this Tael reads version {}", kVersion), ErrorCode::Unsupported);
-  for (const Element& member : description.members()) {
-    member.check(std::ranges::count(split_on(kMembers, " "), member.key()) > 0,
-                 "this is not one of: {}", kMembers);
-  }
+  hybrid::check_members(description, "tael_hybrid", kMembers);
   description["inputs"].check(!description["inputs"].members().empty(),
                               "say what feeds at least one input of the network");
-}
-
-std::string path_of_part(const Element& name, const std::string& description_path) {
-  const std::filesystem::path part(name.string());
-  name.check(part.is_relative() && std::ranges::count(part, "..") == 0,
-             "the file must be in the description's folder, or below it");
-  return (std::filesystem::path(description_path).parent_path() / part).string();
 }
 
 // The sources that a member of "inputs" names, side by side, in the type that the network takes.

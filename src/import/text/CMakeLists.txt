@@ -1,0 +1,1 @@
+tael_layer(import_text USES tael_import_hybrid)
