@@ -44,11 +44,11 @@ class Program:
             scores: Array = np.load(outputs[0])
             return scores
 
-    def contender(self, model: Path, files: dict[str, Path], batch: int) -> Contender:
+    def contender(self, model: Path, files: dict[str, Path], batch: int, *more: object) -> Contender:
         """Times calls within the program, by `tael bench`."""
 
         def time_calls(seconds: float) -> Timing:
-            flags = ["--batch", batch, "--seconds", seconds, "--json", *self.flags]
+            flags = ["--batch", batch, "--seconds", seconds, "--json", *self.flags, *more]
             result = json.loads(self("bench", model, *input_flags(files), *flags))["results"][0]
             return Timing(result["p50_us"], result["p99_us"])
 

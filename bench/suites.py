@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
+from bench.explaining import explaining_suite
 from bench.gpu import describe_gpu_machine, gpu_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
@@ -28,6 +29,7 @@ SUITES = {
     "shapes": Suite(shapes_suite),
     "growth": Suite(growth_suite),
     "score": Suite(scoring_suite),
+    "explain": Suite(explaining_suite),
     "load": Suite(loading_suite),
     "text": Suite(text_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),

@@ -2,6 +2,7 @@
 #include <cstdio>
 
 #include "cli/commands.h"
+#include "cli/explain_flags.h"
 #include "cli/json_writer.h"
 #include "cli/latency.h"
 #include "cli/model_options.h"
@@ -56,7 +57,8 @@ class BenchCommand : public Command {
                 .most = 3600},
                {"--select", &outputs_, "NAME", "Compute only this output; may be repeated"},
                {"--json", &json_, "", "Print one JSON object"},
-           };
+           } +
+           explain_.options("Time attributions in place of scores");
   }
 
   std::string notes() const override {
@@ -70,6 +72,9 @@ class BenchCommand : public Command {
     if (!inputs_.empty()) given = read_inputs(input_paths(graph, inputs_));
     EngineOptions options = engine_options_for(given);
     options.outputs = outputs_;
+    options.float32_forest_inputs &= !explain_.wanted;
+    const std::shared_ptr<const Explainer> explainer =
+        explain_.make(graph, model_, outputs_.empty() ? "" : outputs_[0], {});
     const std::shared_ptr<const Engine> engine = model_.compile(std::move(graph), options);
     convert_inputs(engine->graph(), given);
 
@@ -77,7 +82,12 @@ class BenchCommand : public Command {
     for (const int64_t batch : batch_sizes(engine->graph())) {
       Runner runner(engine, model_.threads);
       RowPool rows(*engine, given.empty() ? made_up_rows(runner, batch) : given, batch);
-      measurements.push_back({batch, measure_latency(runner, rows, seconds_)});
+      if (explainer) {
+        ExplainRunner explain_runner(explainer);
+        measurements.push_back({batch, measure_latency(explain_runner, batch, rows, seconds_)});
+      } else {
+        measurements.push_back({batch, measure_latency(runner, rows, seconds_)});
+      }
     }
     if (json_)
       print_json(*engine, measurements);
@@ -150,6 +160,7 @@ class BenchCommand : public Command {
   }
 
   ModelOptions model_;
+  ExplainFlags explain_;
   std::vector<int64_t> batches_;
   std::vector<std::string> inputs_;
   std::vector<std::string> outputs_;

@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/clock.h"
+#include "base/function_ref.h"
 
 namespace tael::cli {
 namespace {
@@ -28,6 +29,39 @@ void expect_no_failed_row(const Engine& engine, const Results& results) {
   if (results.failed_rows == 0) return;
   fail(ErrorCode::InvalidArgument, "a row fails, so its time would mislead: {}",
        engine.describe(std::ranges::min(results.faults)));
+}
+
+Latency time_each_call(FunctionRef<void(std::span<const TensorView>)> call, RowPool& rows,
+                       double seconds) {
+  std::vector<float> micros;
+  micros.reserve(kMostCalls);
+  const auto time_calls = [&](Duration limit, size_t least_calls) {
+    micros.clear();
+    const TimePoint first = Clock::now();
+    for (TimePoint end = first;
+         micros.size() < least_calls || (end - first < limit && micros.size() < kMostCalls);) {
+      const std::span<const TensorView> inputs = rows.next();
+      const TimePoint start = Clock::now();
+      call(inputs);
+      end = Clock::now();
+      micros.push_back(std::chrono::duration<float, std::micro>(end - start).count());
+    }
+  };
+  call(rows.next());  // It may compile, which must not use up the warming.
+  time_calls(from_seconds(seconds / 10), 1);
+  time_calls(from_seconds(seconds), kLeastCalls);
+
+  std::ranges::sort(micros);
+  const auto calls = static_cast<double>(micros.size());
+  const auto quantile = [&](double share) {
+    const double micro = micros[static_cast<size_t>(std::ceil(share * calls)) - 1];
+    return std::round(micro * 1000) / 1000;  // The clock counts nanoseconds.
+  };
+  return {.calls = std::ssize(micros),
+          .mean_us = std::accumulate(micros.begin(), micros.end(), 0.0) / calls,
+          .p50_us = quantile(0.5),
+          .p99_us = quantile(0.99),
+          .p999_us = quantile(0.999)};
 }
 
 }  // namespace
@@ -61,36 +95,20 @@ std::span<const TensorView> RowPool::next() {
 }
 
 Latency measure_latency(Runner& runner, RowPool& rows, double seconds) {
-  std::vector<float> micros;
-  micros.reserve(kMostCalls);
-  const auto time_calls = [&](Duration limit, size_t least_calls) {
-    micros.clear();
-    const TimePoint first = Clock::now();
-    for (TimePoint end = first;
-         micros.size() < least_calls || (end - first < limit && micros.size() < kMostCalls);) {
-      const std::span<const TensorView> inputs = rows.next();
-      const TimePoint start = Clock::now();
-      const Results results = runner.run(inputs);
-      end = Clock::now();
-      micros.push_back(std::chrono::duration<float, std::micro>(end - start).count());
-      expect_no_failed_row(runner.engine(), results);
+  const auto score = [&](std::span<const TensorView> inputs) {
+    expect_no_failed_row(runner.engine(), runner.run(inputs));
+  };
+  return time_each_call(score, rows, seconds);
+}
+
+Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, double seconds) {
+  const auto explain = [&](std::span<const TensorView> inputs) {
+    for (int64_t row = 0; row < batch; ++row) {
+      if (std::isnan(runner.explain(inputs, row).back()))
+        fail(ErrorCode::InvalidArgument, "the model fails one of the rows; give others by --input");
     }
   };
-  runner.run(rows.next());  // It may compile, which must not use up the warming.
-  time_calls(from_seconds(seconds / 10), 1);
-  time_calls(from_seconds(seconds), kLeastCalls);
-
-  std::ranges::sort(micros);
-  const auto calls = static_cast<double>(micros.size());
-  const auto quantile = [&](double share) {
-    const double micro = micros[static_cast<size_t>(std::ceil(share * calls)) - 1];
-    return std::round(micro * 1000) / 1000;  // The clock counts nanoseconds.
-  };
-  return {.calls = std::ssize(micros),
-          .mean_us = std::accumulate(micros.begin(), micros.end(), 0.0) / calls,
-          .p50_us = quantile(0.5),
-          .p99_us = quantile(0.99),
-          .p999_us = quantile(0.999)};
+  return time_each_call(explain, rows, seconds);
 }
 
 }  // namespace tael::cli

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "engine/runner.h"
+#include "explain/explainer.h"
 
 namespace tael::cli {
 
@@ -38,5 +39,8 @@ struct Latency {
 
 // Warms the runner up, then times single calls for `seconds`. Throws if a row fails.
 Latency measure_latency(Runner& runner, RowPool& rows, double seconds);
+
+// The same for calls that explain `batch` rows.
+Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, double seconds);
 
 }  // namespace tael::cli

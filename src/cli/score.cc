@@ -40,20 +40,40 @@ class Destination {
   std::optional<OutputFile> file_;
 };
 
+// The columns that --explain adds, in the order of an explanation.
+std::vector<std::string> attribution_columns(const TableScorer& scorer) {
+  std::vector<std::string> names;
+  const int32_t outputs = scorer.explainer() != nullptr ? scorer.explainer()->output_count() : 0;
+  for (int32_t output = 0; output < outputs; ++output) {
+    const std::string suffix = outputs == 1 ? "" : fmt::format("_{}", output);
+    for (const Field& field : scorer.schema().fields())
+      names.push_back(fmt::format("shap{}_{}", suffix, field.name));
+    names.push_back("bias" + suffix);
+  }
+  return names;
+}
+
 class CsvSink : public ScoreSink {
  public:
   CsvSink(const TableScorer& scorer, Destination& destination, LabelPower* power)
       : has_id_(scorer.table().columns().id.has_value()),
         scores_in_row_(scorer.scores_in_row()),
+        attributions_in_row_(std::ssize(attribution_columns(scorer))),
         destination_(destination),
         power_(power) {}
 
-  void add(const RowInfo& row, const TensorView& scores) override {
+  void add(const RowInfo& row, const TensorView& scores,
+           std::span<const double> attributions) override {
     const size_t start = csv_.size();
     if (has_id_) append_csv_cell(row.id, csv_);
     for (int64_t i = 0; i < scores_in_row_; ++i) {
       if (has_id_ || i > 0) csv_ += ',';
       if (i < scores.shape[0]) append_csv_cell(scores, i, csv_);
+    }
+    const auto numbers = TensorView::of(attributions.data(), {std::ssize(attributions)});
+    for (int64_t i = 0; i < attributions_in_row_; ++i) {
+      csv_ += ',';
+      if (!attributions.empty()) append_csv_cell(numbers, i, csv_);
     }
     if (csv_.size() == start) csv_ += "\"\"";  // Readers skip a blank line.
     csv_ += '\n';
@@ -69,6 +89,7 @@ class CsvSink : public ScoreSink {
  private:
   bool has_id_;
   int64_t scores_in_row_;
+  int64_t attributions_in_row_;
   Destination& destination_;
   LabelPower* power_;
   std::string csv_;
@@ -78,14 +99,16 @@ class CsvSink : public ScoreSink {
 class ScoreCommand : public Command {
  public:
   Options options() override {
-    return scoring_.options({
-        {"-o,--output", &output_, "OUT.csv",
-         "Where to write the scores, whole or not at all (default: standard output)"},
-        {"--positive", &positive_, "TEXT",
-         "For AUC and KS, the label that high scores stand for (default 1)"},
-        {"--keep-going", &keep_going_, "",
-         "Report each bad row and leave its score empty, then exit with status 3"},
-    });
+    return scoring_.options(
+        Options{
+            {"-o,--output", &output_, "OUT.csv",
+             "Where to write the scores, whole or not at all (default: standard output)"},
+            {"--positive", &positive_, "TEXT",
+             "For AUC and KS, the label that high scores stand for (default 1)"},
+            {"--keep-going", &keep_going_, "",
+             "Report each bad row and leave its score empty, then exit with status 3"},
+        } +
+        scoring_.explain.options("Add each column's share of the margin, and the bias"));
   }
 
   std::string notes() const override {
@@ -96,6 +119,8 @@ class ScoreCommand : public Command {
   Exit run() override {
     refuse_to_overwrite(scoring_.input, output_);
     refuse_to_overwrite(scoring_.model.path, output_);
+    if (!scoring_.explain.reference.empty())
+      refuse_to_overwrite(scoring_.explain.reference, output_);
     if (!positive_.empty() && scoring_.label.empty())
       fail(ErrorCode::InvalidArgument, "--positive needs --label");
     TableScorer scorer(scoring_);
@@ -125,8 +150,12 @@ class ScoreCommand : public Command {
       append_csv_cell(scorer.id_name(), text);
       text += ',';
     }
-    if (scorer.scores_in_row() == 1) return text + "score\n";
-    for (int64_t i = 0; i < scorer.scores_in_row(); ++i) text += fmt::format("score_{},", i);
+    for (int64_t i = 0; i < scorer.scores_in_row(); ++i)
+      text += scorer.scores_in_row() == 1 ? "score," : fmt::format("score_{},", i);
+    for (const std::string& name : attribution_columns(scorer)) {
+      append_csv_cell(name, text);
+      text += ',';
+    }
     text.back() = '\n';
     return text;
   }

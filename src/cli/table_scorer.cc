@@ -32,12 +32,11 @@ std::string choose_output(const Graph& graph, const ScoringOptions& options) {
 }
 
 // Its outputs are the score and, for a text model, the tokens that were cut.
-std::shared_ptr<const Engine> load_engine(const ScoringOptions& options) {
-  Graph graph = options.model.load();
+std::shared_ptr<const Engine> compile_scorer(const Graph& graph, const ScoringOptions& options) {
   EngineOptions chosen{.outputs = {choose_output(graph, options)}};
   if (const Output* cut = find_cut_output(graph); cut != nullptr && cut->name != chosen.outputs[0])
     chosen.outputs.push_back(cut->name);
-  return options.model.compile(std::move(graph), chosen);
+  return options.model.compile(graph, chosen);
 }
 
 // Enough rows to keep a device busy, and few enough to stay in a CPU's cache.
@@ -109,6 +108,7 @@ class TableScorer::Worker : public OrderedWorker {
   void work() override {
     // A table of one block has no other use for the threads.
     if (!runner_) runner_.emplace(scorer_.engine_, is_only_block_ ? scorer_.threads_ : 1);
+    if (!explain_runner_ && scorer_.explainer_) explain_runner_.emplace(scorer_.explainer_);
     at_place(scorer_.name_, [&] {
       reader_.start(block_);
       while (reader_.read(scorer_.batch_size_)) {
@@ -157,14 +157,16 @@ class TableScorer::Worker : public OrderedWorker {
           return "the text was cut to the model's length; --select cut gives the tokens left out";
         });
       }
-      sink_->add(row, scores);
+      sink_->add(row, scores,
+                 explain_runner_ ? explain_runner_->explain(batch.tensors(), i)
+                                 : std::span<const double>());
     }
   }
 
   void fail_row(const RowInfo& row, const std::string& message) {
     if (!shared_.keep_going) fail(ErrorCode::InvalidArgument, "{}", message);
     failures_.push_back(message);
-    sink_->add(row, {.shape = {0}});
+    sink_->add(row, {.shape = {0}}, {});
   }
 
   const TableScorer& scorer_;
@@ -174,18 +176,23 @@ class TableScorer::Worker : public OrderedWorker {
   bool is_only_block_ = false;
   RowReader reader_;
   std::optional<Runner> runner_;  // Made for the first block, which may never come.
+  std::optional<ExplainRunner> explain_runner_;
   std::unique_ptr<ScoreSink> sink_;
   int64_t rows_ = 0;
   std::vector<std::string> failures_;
 };
 
 TableScorer::TableScorer(const ScoringOptions& options)
+    : TableScorer(options, options.model.load()) {}
+
+TableScorer::TableScorer(const ScoringOptions& options, const Graph& model)
     : name_(table_name(options.input)),
       threads_(options.model.threads),
-      engine_(load_engine(options)),
+      engine_(compile_scorer(model, options)),
       schema_(at_place(options.model.path, [&] { return RowSchema(engine_->graph()); })) {
   const TableOptions table_options = options.table.resolve(options.id, options.label);
   table_ = at_place(name_, [&] { return open_table(options.input, schema_, table_options); });
+  explainer_ = options.explain.make(model, options.model, options.output_name, table_options);
   const std::vector<int64_t> one_row(graph().symbols.size(), 1);
   scores_in_row_ = product(graph().type(output().value).dims).evaluate(one_row);
   if (scores_in_row_ == 0) fail(ErrorCode::Unsupported, "the output '{}' is empty", output().name);

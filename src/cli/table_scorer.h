@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/function_ref.h"
+#include "cli/explain_flags.h"
 #include "cli/model_options.h"
 #include "cli/table_flags.h"
 #include "table/row_reader.h"
@@ -22,6 +23,7 @@ struct ScoringOptions {
   std::string output_name;
   std::optional<int64_t> batch_size;
   TableFlags table;
+  ExplainFlags explain;  // A command that offers these adds their options.
 
   // With a command's own options in their place among these.
   Options options(const Options& own);
@@ -32,8 +34,10 @@ class ScoreSink {
  public:
   virtual ~ScoreSink() = default;
 
-  // Sinks do this side by side. `scores` is flat, and empty for a row that failed.
-  virtual void add(const RowInfo& row, const TensorView& scores) = 0;
+  // Sinks do this side by side. `scores` is flat. It and the attributions, if any were asked for,
+  // are empty for a row that failed.
+  virtual void add(const RowInfo& row, const TensorView& scores,
+                   std::span<const double> attributions) = 0;
   // After each block of rows: one sink at a time, in the table's order.
   virtual void deliver() = 0;
 };
@@ -54,6 +58,9 @@ class TableScorer {
   const Output& output() const { return graph().outputs[0]; }
   DType score_type() const { return graph().type(output().value).dtype; }
   int64_t scores_in_row() const { return scores_in_row_; }
+  const RowSchema& schema() const { return schema_; }
+  // Null unless attributions were asked for.
+  const Explainer* explainer() const { return explainer_.get(); }
 
   // What a table of results calls these columns: as the user did, unless that was by number. Empty
   // where there is none.
@@ -69,11 +76,14 @@ class TableScorer {
   class Worker;
   struct Shared;
 
+  TableScorer(const ScoringOptions& options, const Graph& model);
+
   std::string name_;  // Of the table, in messages.
   int threads_;
   std::shared_ptr<const Engine> engine_;
   RowSchema schema_;
   std::unique_ptr<Table> table_;
+  std::shared_ptr<const Explainer> explainer_;
   int64_t scores_in_row_;
   int64_t batch_size_;
 };

@@ -63,7 +63,8 @@ class ComparingSink : public ScoreSink {
   ComparingSink(ExpectedScores& expected, Comparison& comparison)
       : expected_(expected), comparison_(comparison), pairs_by_id_(expected.has_ids()) {}
 
-  void add(const RowInfo& row, const TensorView& scores) override {
+  void add(const RowInfo& row, const TensorView& scores,
+           std::span<const double> /*attributions*/) override {
     ScoredRow& ours = rows_.emplace_back(ScoredRow{pairs_by_id_ ? row.id : "", row.line});
     for (int64_t i = 0; i < scores.shape[0]; ++i) ours.scores.push_back(number_at(scores, i));
   }

@@ -12,6 +12,7 @@
 namespace tael {
 
 class Attributor;
+class RowSchema;
 
 enum class ExplainMethod : uint8_t {
   TreeCover,      // Exact TreeSHAP, against the training rows as the trees counted them.
@@ -61,6 +62,7 @@ class Explainer {
   std::string output_;
   int32_t output_count_ = 0;
   int32_t field_count_ = 0;
+  std::unique_ptr<const RowSchema> schema_;
   std::unique_ptr<const Attributor> attributor_;
 };
 

@@ -46,7 +46,9 @@ BatchRunner::BatchRunner(std::shared_ptr<const Engine> engine, int threads, cons
       binding_(binding),
       room_(runner_.engine().graph().symbols.size()),
       staging_(runner_.engine().graph().inputs.size()),
-      inputs_(staging_.size()) {}
+      inputs_(staging_.size()) {
+  if (binding.explainer()) explain_runner_ = std::make_unique<ExplainRunner>(binding.explainer());
+}
 
 void BatchRunner::reserve(Symbols symbols) {
   runner_.reserve(symbols);
@@ -145,7 +147,7 @@ std::span<const TensorView> BatchRunner::gather(std::span<Ticket* const> request
 }
 
 void BatchRunner::hand_out(const Results& results, int64_t first_row, bool alone,
-                           Request& request) const {
+                           Request& request) {
   const Engine& engine = runner_.engine();
   if (results.failed_rows > 0) {
     const auto faults = alone ? results.faults : results.faults.subspan(first_row, request.rows);
@@ -173,7 +175,7 @@ void BatchRunner::hand_out(const Results& results, int64_t first_row, bool alone
     }
     request.outputs.push_back(own);
   }
-  binding_.present(request);
+  binding_.present(request, explain_runner_.get());
 }
 
 }  // namespace tael::serving

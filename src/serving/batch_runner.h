@@ -36,9 +36,10 @@ class BatchRunner {
   bool note_size(Symbols symbols);
   void size_inputs();
   std::span<const TensorView> gather(std::span<Ticket* const> requests);
-  void hand_out(const Results& results, int64_t first_row, bool alone, Request& request) const;
+  void hand_out(const Results& results, int64_t first_row, bool alone, Request& request);
 
   Runner runner_;
+  std::unique_ptr<ExplainRunner> explain_runner_;  // Null unless the binding has an explainer.
   const Binding& binding_;
   std::vector<int64_t> symbols_;  // Of the last call that merged requests.
   std::vector<int64_t> room_;  // For each symbol, the power of two that the largest call reached.

@@ -63,11 +63,12 @@ TensorView as_other_float(const TensorView& tensor, DType dtype, Arena& memory) 
 
 }  // namespace
 
-Binding::Binding(ModelPlan& plan, const Engine& engine, bool either_float)
-    : graph_(engine.graph()), fil_(plan.fil) {
+Binding::Binding(ModelPlan& plan, const Engine& engine, bool either_float,
+                 std::shared_ptr<const Explainer> explainer)
+    : graph_(engine.graph()), fil_(plan.fil), explainer_(std::move(explainer)) {
   Signature& signature = plan.signature;
   if (fil_) {
-    check_fil_signature(signature, *fil_, graph_);
+    check_fil_signature(signature, *fil_, graph_, explainer_.get());
     signature.inputs[0].columns = graph_.inputs[0].columns;
     sources_ = {0};
   } else {
@@ -136,9 +137,14 @@ void Binding::bind(Request& request) const {
   request.bytes = request.bytes_held();
 }
 
-void Binding::present(Request& request) const {
+void Binding::present(Request& request, ExplainRunner* runner) const {
   if (fil_) {
     request.outputs[0] = present_as_fil(request.outputs[0], *fil_, signature_, request.memory);
+    if (runner == nullptr) return;
+    const int place = find_tensor(signature_.outputs, kFilShapOutput);
+    request.outputs.insert(request.outputs.begin() + place,
+                           explain_as_fil(request.engine_inputs[0], *runner,
+                                          signature_.outputs[place], request.memory));
     return;
   }
   for (size_t i = 0; i < request.outputs.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "explain/explainer.h"
 #include "serving/config/plan.h"
 #include "serving/request.h"
 
@@ -13,13 +14,18 @@ namespace tael::serving {
 class Binding {
  public:
   // Throws InvalidModel where the two disagree. Adds to the signature what only the model knows.
-  Binding(ModelPlan& plan, const Engine& engine, bool either_float);
+  // The explainer is for FIL's attributions, and is null without them.
+  Binding(ModelPlan& plan, const Engine& engine, bool either_float,
+          std::shared_ptr<const Explainer> explainer = nullptr);
+
+  const std::shared_ptr<const Explainer>& explainer() const { return explainer_; }
 
   // Sets the request's engine inputs, its symbols and what the scheduler needs to know.
   void bind(Request& request) const;
 
-  // Turns the engine's outputs, in the request, into those of the signature.
-  void present(Request& request) const;
+  // Turns the engine's outputs, in the request, into those of the signature. `runner` runs the
+  // explainer, if there is one.
+  void present(Request& request, ExplainRunner* runner) const;
 
   // What lengthens this input of the engine.
   double padding(size_t engine_input) const;
@@ -32,6 +38,7 @@ class Binding {
   Signature signature_;
   std::vector<int> sources_;  // The signature's input for each of the engine's.
   std::optional<FilOptions> fil_;
+  std::shared_ptr<const Explainer> explainer_;
 };
 
 }  // namespace tael::serving

@@ -13,6 +13,29 @@ int64_t row_width(const Graph& graph, ValueId value) {
 
 int64_t row_width(const Shape& shape) { return Shape({shape.begin() + 1, shape.end()}).elements(); }
 
+const TensorSpec& score_spec(const Signature& signature) {
+  return signature.outputs[signature.outputs[0].name == kFilShapOutput ? 1 : 0];
+}
+
+// FIL drops the extents that are 1.
+Shape reply_shape(int64_t rows, const TensorSpec& spec) {
+  Shape shape{rows};
+  for (size_t axis = 1; axis < spec.shape.rank(); ++axis) {
+    if (spec.shape[axis] != 1) shape.push_back(spec.shape[axis]);
+  }
+  return shape;
+}
+
+void check_shap_spec(const TensorSpec& spec, const Explainer& explainer) {
+  const int64_t classes = explainer.output_count();
+  const int64_t width = explainer.field_count() + 1;
+  const bool fixed = spec.shape.rank() > 1 &&
+                     std::count(spec.shape.begin() + 1, spec.shape.end(), kAnyExtent) == 0;
+  check_model(spec.dtype == DType::F32 && fixed && row_width(spec.shape) == classes * width,
+              "the output '{}' must be TYPE_FP32 with dims: [ {}{} ]: each feature, then the bias",
+              spec.name, classes == 1 ? "" : fmt::format("{}, ", classes), width);
+}
+
 template <class T>
 void present_row(std::span<const T> scores, const FilOptions& options, std::span<float> row) {
   if (options.classifier && !options.probabilities) {
@@ -40,12 +63,15 @@ std::string choose_fil_output(Graph& graph) {
   return graph.outputs.emplace_back(Output{"probabilities", probabilities}).name;
 }
 
-void check_fil_signature(const Signature& signature, const FilOptions& options,
-                         const Graph& graph) {
-  check_model(signature.inputs.size() == 1 && signature.outputs.size() == 1,
-              "the fil backend has one input, input__0, and one output, output__0");
+void check_fil_signature(const Signature& signature, const FilOptions& options, const Graph& graph,
+                         const Explainer* explainer) {
+  check_model(signature.inputs.size() == 1 && signature.outputs.size() == (explainer ? 2 : 1),
+              "the fil backend has the input input__0, the output output__0, and perhaps {}",
+              kFilShapOutput);
+  if (explainer != nullptr)
+    check_shap_spec(signature.outputs[find_tensor(signature.outputs, kFilShapOutput)], *explainer);
   const TensorSpec& input = signature.inputs[0];
-  const TensorSpec& output = signature.outputs[0];
+  const TensorSpec& output = score_spec(signature);
   check_model(input.dtype == DType::F32 && output.dtype == DType::F32,
               "the fil backend's input and output must be TYPE_FP32");
   const int64_t features = row_width(graph, graph.inputs[0].value);
@@ -65,12 +91,8 @@ void check_fil_signature(const Signature& signature, const FilOptions& options,
 
 TensorView present_as_fil(const TensorView& scores, const FilOptions& options,
                           const Signature& signature, Arena& memory) {
-  const Shape& configured = signature.outputs[0].shape;
   const int64_t rows = scores.shape[0];
-  Shape shape{rows};
-  for (size_t axis = 1; axis < configured.rank(); ++axis) {
-    if (configured[axis] != 1) shape.push_back(configured[axis]);  // FIL drops the ones.
-  }
+  const Shape shape = reply_shape(rows, score_spec(signature));
   const MutableTensorView output = memory.allocate(DType::F32, shape);
   const int64_t in_width = row_width(scores.shape);
   const int64_t out_width = row_width(shape);
@@ -80,6 +102,16 @@ TensorView present_as_fil(const TensorView& scores, const FilOptions& options,
                   output.values<float>().subspan(row * out_width, out_width));
     }
   });
+  return output;
+}
+
+TensorView explain_as_fil(const TensorView& features, ExplainRunner& runner, const TensorSpec& spec,
+                          Arena& memory) {
+  const int64_t rows = features.shape[0];
+  const MutableTensorView output = memory.allocate(DType::F32, reply_shape(rows, spec));
+  float* next = output.values<float>().data();
+  for (int64_t row = 0; row < rows; ++row)
+    next = std::ranges::copy(runner.explain({&features, 1}, row), next).out;
   return output;
 }
 

@@ -31,10 +31,11 @@ class Placement {
   std::vector<WorkerPlan> place(const Graph& graph, const EngineOptions& options,
                                 const std::vector<InstanceGroup>& groups);
 
+  const Backend& backend(const Device& device);
+
  private:
   using Engines = std::vector<std::shared_ptr<const Engine>>;
 
-  const Backend& backend(const Device& device);
   std::vector<Device> devices_for(const InstanceGroup& group);
   std::vector<Device> all_gpus();
   Engines compile(const Graph& graph, const EngineOptions& options, const Device& device);

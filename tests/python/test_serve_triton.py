@@ -10,6 +10,7 @@ import grpc
 import numpy as np
 import pytest
 import tritonclient.utils.shared_memory as shared_memory
+import xgboost
 from conftest import ROOT
 from google.protobuf import descriptor_pb2
 from served_models import (
@@ -45,6 +46,10 @@ FIL_MODELS = {
 }
 
 
+def shap_output(*dims):
+    return tensor("output", "treeshap_output", "FP32", list(dims))
+
+
 def fil_config(outputs, values, more=""):
     return (
         'backend: "fil" max_batch_size: 64 dynamic_batching {}\n'
@@ -68,6 +73,12 @@ def boosters(repository):
     for name, (classes, objective, outputs, values) in FIL_MODELS.items():
         trained[name] = train_xgboost(repository / name / "1/xgboost.ubj", classes, objective)
         write_config(repository / name, fil_config(outputs, values | {"model_type": "xgboost_ubj"}))
+    for name, source, config in [
+        ("shap", "lgb", shap_output(6) + fil_config(1, {"model_type": "lightgbm", "is_classifier": "false"})),
+        ("shaps", "class", fil_config(1, {"model_type": "xgboost_ubj", "is_classifier": "true"}, shap_output(3, 6))),
+    ]:
+        shutil.copytree(repository / source, repository / name)
+        write_config(repository / name, config)
     return trained
 
 
@@ -206,6 +217,16 @@ def test_fil(client, boosters):
     odds = np.exp(boosters["softmax"].inplace_predict(X, predict_type="margin"))
     close("softmax", odds / odds.sum(axis=1, keepdims=True))
     assert client.run("proba", {"input__0": X[:1]}).as_numpy("output__0").shape == (1,)
+
+
+def test_fil_gives_the_libraries_attributions(client, boosters):
+    reply = client.run("shap", {"input__0": X})
+    expected = np.float32(boosters["lgb"].predict(X, pred_contrib=True))
+    np.testing.assert_allclose(reply.as_numpy("treeshap_output"), expected, atol=1e-6, strict=True)
+    np.testing.assert_allclose(reply.as_numpy("output__0"), boosters["lgb"].predict(X), atol=3e-7)
+    expected = boosters["class"].predict(xgboost.DMatrix(X), pred_contribs=True)
+    actual = client.run("shaps", {"input__0": X}).as_numpy("treeshap_output")
+    np.testing.assert_allclose(actual, expected, atol=1e-5, strict=True)
 
 
 def test_ensembles(client, boosters):
@@ -406,7 +427,7 @@ BAD_WARMUP = (
         ('backend: "python"', "does not run the backend 'python'. To migrate"),
         ('platform: "tensorrt_plan"', "not a Tael engine.* tael build model.onnx -o"),
         ("sequence_batching { control_input [{ name: 'START' }] }", "sequence_batching is not"),
-        (fil_config(1, {}, tensor("output", "treeshap_output", "FP32", [6])), "treeshap_output"),
+        (fil_config(1, {"model_type": "xgboost_json", "is_classifier": "true"}, shap_output(5)), r"\[ 6 \]: each feature"),
         (fil_config(1, {"model_type": "treelite_checkpoint"}), "'treelite_checkpoint' is not"),
         (fil_config(1, {"model_type": "xgboost_json"}), "needs the parameter 'is_classifier'"),
         (fil_config(3, {"model_type": "xgboost_json", "is_classifier": "true"}), r"dims: \[ 1 \]"),

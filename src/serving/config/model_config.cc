@@ -107,8 +107,6 @@ void refuse_unsupported(const wire::ModelConfig& config) {
   for (const wire::ModelOutput& output : config.output()) {
     refuse_if(output.is_shape_tensor(), "is_shape_tensor");
     refuse_if(output.is_non_linear_format_io(), "is_non_linear_format_io");
-    refuse_if(output.name() == "treeshap_output" && config.backend() == "fil", "treeshap_output",
-              ": remove that output to serve the scores");
   }
   for (const auto& step : config.ensemble_scheduling().step())
     refuse_if(!step.model_namespace().empty(), "model_namespace");

@@ -126,7 +126,10 @@ std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
     log(LogLevel::Warning, "ignoring dynamic_batching, as a row's result may depend on other rows",
         {{"model", source.name}});
   }
-  Binding binding(plan, engine, takes_either_float(graph));
+  std::shared_ptr<const Explainer> explainer;
+  if (plan.fil && find_tensor(plan.signature.outputs, kFilShapOutput) >= 0)
+    explainer = std::make_shared<const Explainer>(graph, placement_.backend({Device::Kind::Cpu}));
+  Binding binding(plan, engine, takes_either_float(graph), std::move(explainer));
   return std::make_unique<EngineModel>(std::move(identity), plan, std::move(binding), workers,
                                        tenancy_, source.path);
 }

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "table/row_schema.h"
+
+namespace tael {
+
+using FieldSet = std::vector<int32_t>;  // Ascending.
+
+// The fields that each element of a value comes from. Empty if one mixes fields in any way but as
+// CatBoost's combinations do.
+std::optional<std::vector<FieldSet>> find_column_sources(const Graph& graph,
+                                                         const RowSchema& schema, ValueId value);
+
+}  // namespace tael
