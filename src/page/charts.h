@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace tael::page {
+
+enum class Unit : uint8_t { Number, Share };
+
+// Upright bars: for each label, one of each series. For long labels, give a table's cells bars.
+struct BarChart {
+  struct Series {
+    std::string name;
+    std::vector<double> values;  // One for each label.
+  };
+
+  std::string title;
+  std::vector<std::string> labels;
+  std::vector<Series> series;
+  Unit unit = Unit::Number;
+};
+
+struct LineChart {
+  struct Line {
+    std::string name;
+    std::vector<std::pair<double, double>> points;
+  };
+
+  std::string title;
+  std::string x_title;
+  std::vector<Line> lines;
+  Unit x_unit = Unit::Number;
+  Unit y_unit = Unit::Number;
+};
+
+// An HTML figure with inline SVG. Values that are not finite are left out.
+std::string draw(const BarChart& chart);
+std::string draw(const LineChart& chart);
+
+}  // namespace tael::page

@@ -1,0 +1,74 @@
+#include "page/page.h"
+
+#include <algorithm>
+#include <array>
+
+#include <fmt/core.h>
+
+namespace tael::page {
+namespace {
+
+std::string_view class_of(Tone tone) {
+  constexpr std::array<std::string_view, 4> kClasses = {"", "good", "warn", "bad"};
+  return kClasses[static_cast<size_t>(tone)];
+}
+
+std::string bar_of(const Cell& cell) {
+  if (!cell.bar) return {};
+  return fmt::format(R"(<span class="bar"><i style="width:{:.1f}%"></i></span>)",
+                     *cell.bar > 0 ? 100 * std::min(*cell.bar, 1.0) : 0);
+}
+
+}  // namespace
+
+Page::Page(std::string_view title) : title_(escaped(title)) {}
+
+void Page::heading(std::string_view text) { body_ += fmt::format("<h2>{}</h2>\n", escaped(text)); }
+void Page::paragraph(std::string_view text) { body_ += fmt::format("<p>{}</p>\n", escaped(text)); }
+
+void Page::figures(const std::vector<Figure>& figures) {
+  body_ += R"(<div class="figures">)";
+  for (const Figure& each : figures) {
+    body_ += fmt::format(R"(<div><span>{}</span><b class="{}">{}</b></div>)", escaped(each.label),
+                         class_of(each.tone), escaped(each.value));
+  }
+  body_ += "</div>\n";
+}
+
+void Page::table(const Table& table) {
+  const auto kind = [&](size_t column) { return column < table.text_columns ? "" : "number"; };
+  body_ += R"(<div class="card"><table><tr>)";
+  for (size_t i = 0; i < table.header.size(); ++i)
+    body_ += fmt::format(R"(<th class="{}">{}</th>)", kind(i), escaped(table.header[i]));
+  for (const std::vector<Cell>& row : table.rows) {
+    body_ += "</tr>\n<tr>";
+    for (size_t i = 0; i < row.size(); ++i) {
+      body_ += fmt::format(R"(<td class="{} {}">{}{}</td>)", kind(i), class_of(row[i].tone),
+                           escaped(row[i].text), bar_of(row[i]));
+    }
+  }
+  body_ += "</tr></table></div>\n";
+}
+
+void Page::add_chart(std::string_view figure) {
+  constexpr std::string_view kEnd = "</section>\n";
+  if (body_.ends_with(kEnd))
+    body_.resize(body_.size() - kEnd.size());
+  else
+    body_ += R"(<section class="charts">)";
+  body_ += fmt::format("{}\n{}", figure, kEnd);
+}
+
+std::string Page::html() const {
+  return fmt::format(R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{0}</title><style>{1}</style></head>
+<body><main><h1>{0}</h1>
+{2}</main></body></html>
+)",
+                     title_, style_sheet(), body_);
+}
+
+}  // namespace tael::page

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "page/charts.h"
+#include "page/markup.h"
+
+namespace tael::page {
+
+enum class Tone : uint8_t { Plain, Good, Warning, Bad };
+
+// A headline figure.
+struct Figure {
+  std::string label;
+  std::string value;
+  Tone tone = Tone::Plain;
+};
+
+struct Cell {
+  std::string text;
+  Tone tone = Tone::Plain;
+  std::optional<double> bar;  // From 0 to 1: drawn beside the text.
+};
+
+struct Table {
+  std::vector<std::string> header;
+  std::vector<std::vector<Cell>> rows;
+  size_t text_columns = 1;  // The columns after these hold numbers, and are set to the right.
+};
+
+// One HTML page that needs no other file and runs no script. Every string given is shown as text.
+class Page {
+ public:
+  explicit Page(std::string_view title);
+
+  void heading(std::string_view text);
+  void paragraph(std::string_view text);
+  void figures(const std::vector<Figure>& figures);
+  void table(const Table& table);
+  // Charts that follow one another stand side by side.
+  void chart(const BarChart& chart) { add_chart(draw(chart)); }
+  void chart(const LineChart& chart) { add_chart(draw(chart)); }
+
+  std::string html() const;
+
+ private:
+  void add_chart(std::string_view figure);
+
+  std::string title_;
+  std::string body_;
+};
+
+}  // namespace tael::page

@@ -1,0 +1,1 @@
+tael_tests(page tael_page)
