@@ -44,7 +44,9 @@ class Program:
             scores: Array = np.load(outputs[0])
             return scores
 
-    def contender(self, model: Path, files: dict[str, Path], batch: int, *more: object) -> Contender:
+    def contender(
+        self, model: Path, files: dict[str, Path], batch: int, *more: object
+    ) -> Contender:
         """Times calls within the program, by `tael bench`."""
 
         def time_calls(seconds: float) -> Timing:

@@ -14,7 +14,10 @@ namespace {
 // A tag indexes sets_, or is kMixed.
 class SourceTrace : public ElementTrace {
  public:
-  SourceTrace(const Graph& graph, const RowSchema& schema) : ElementTrace(graph) {
+  SourceTrace(const Graph& graph, const RowSchema& schema, Combinations combinations)
+      : ElementTrace(graph) {
+    if (combinations == Combinations::WholeCategories)
+      credited_parts_ = std::ranges::count(schema.fields(), DType::String, &Field::dtype);
     std::vector<Tags> inputs;
     for (const RowSchema::Slot& slot : schema.slots())
       inputs.emplace_back(slot.row_shape.elements());
@@ -77,8 +80,8 @@ class SourceTrace : public ElementTrace {
     for (size_t table = 0; table < tables.size(); table += 3) {
       FieldSet fields;
       bool mixed = false;
-      for (int64_t i = 0; i < tables[table]; ++i) {
-        const Tag part = parts[*column++];
+      for (int64_t i = 0; i < tables[table]; ++i, ++column) {
+        const Tag part = *column < credited_parts_ ? parts[*column] : kNoField;
         mixed |= part == kMixed;
         if (part != kMixed) std::ranges::copy(sets_[part], std::back_inserter(fields));
       }
@@ -90,13 +93,15 @@ class SourceTrace : public ElementTrace {
   }
 
   std::vector<FieldSet> sets_{1};
+  int64_t credited_parts_ = INT64_MAX;  // A combination's input starts with the categories.
 };
 
 }  // namespace
 
 std::optional<std::vector<FieldSet>> find_column_sources(const Graph& graph,
-                                                         const RowSchema& schema, ValueId value) {
-  return SourceTrace(graph, schema).sources(value);
+                                                         const RowSchema& schema, ValueId value,
+                                                         Combinations combinations) {
+  return SourceTrace(graph, schema, combinations).sources(value);
 }
 
 }  // namespace tael

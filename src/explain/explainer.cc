@@ -73,7 +73,9 @@ Explainer::Explainer(const Graph& graph, const Backend& backend, const ExplainOp
   if (has_reference && InputRows(*schema_).count(options.reference) == 0)
     fail(ErrorCode::InvalidArgument, "the reference group has no rows");
 
-  std::optional<ForestModel> model = ForestModel::find(explained, *schema_, backend);
+  std::optional<ForestModel> model =
+      ForestModel::find(explained, *schema_, backend,
+                        has_reference ? Combinations::AllFields : Combinations::WholeCategories);
   if (model && graph.format == "Scorecard" && is_points_table(*model)) {
     method_ = ExplainMethod::Points;
     attributor_ = make_points_attributor(std::move(*model), *schema_, options);

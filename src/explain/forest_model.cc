@@ -8,7 +8,7 @@
 namespace tael {
 
 std::optional<ForestModel> ForestModel::find(const Graph& graph, const RowSchema& schema,
-                                             const Backend& backend) {
+                                             const Backend& backend, Combinations combinations) {
   if (std::ranges::count(graph.nodes, kForest.name, &Node::op) != 1) return {};
   const Node& node = *std::ranges::find(graph.nodes, kForest.name, &Node::op);
   ForestModel model{.forest = node.get<std::shared_ptr<const Forest>>("forest")};
@@ -18,7 +18,7 @@ std::optional<ForestModel> ForestModel::find(const Graph& graph, const RowSchema
 
   auto outputs = find_scalings(graph, node.outputs[0], graph.outputs[0].value);
   if (!outputs) return {};
-  auto sources = find_column_sources(graph, schema, node.inputs[0]);
+  auto sources = find_column_sources(graph, schema, node.inputs[0], combinations);
   if (!sources || std::ssize(*sources) != forest.feature_count) return {};
   model.outputs = std::move(*outputs);
   model.column_sources = std::move(*sources);

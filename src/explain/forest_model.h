@@ -24,7 +24,7 @@ struct ForestModel {
 
   // Takes a graph with one output and no dead code. Empty if it is another kind of model.
   static std::optional<ForestModel> find(const Graph& graph, const RowSchema& schema,
-                                         const Backend& backend);
+                                         const Backend& backend, Combinations combinations);
 };
 
 // Gives the forest's columns for rows of the model's inputs. One thread at a time.

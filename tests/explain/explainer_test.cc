@@ -95,7 +95,7 @@ ExplainRunner make_runner(const Graph& graph, const ExplainOptions& options) {
 void expect_definition(const ForestRecipe& recipe, int group_rows) {
   SCOPED_TRACE(recipe.name);
   const Forest forest = tame_forest(recipe);
-  const Graph graph = graph_of(forest, [](Expr sum) { return 3.0 - sum / 2.0; });
+  const Graph graph = graph_of(forest, [](Expr sum) { return -sum / 2.0 + 3.0; });
   const std::vector<double> group = awkward_rows<double>(forest, group_rows, 1);
   const std::vector<double> rows = awkward_rows<double>(forest, 3, 2);
   const TensorView reference = rows_of(group, forest);

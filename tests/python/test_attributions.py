@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 
 import catboost
 import lightgbm
@@ -28,7 +29,9 @@ QUIET = {"thread_count": 1, "verbose": 0, "allow_writing_files": False}
 
 
 def as_csv(rows):
-    frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(np.float64(rows)).add_prefix("c")
+    frame = (
+        rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(np.float64(rows)).add_prefix("c")
+    )
     return frame.to_csv(index=False)
 
 
@@ -53,12 +56,18 @@ def assert_equal(actual, expected, tolerance):
 
 
 def shapley_values(predict, rows, reference):
-    """By the shap package's enumeration of every coalition, which knows nothing of the model."""
-    import shap
-
-    masker = shap.maskers.Independent(reference, len(reference))
-    found = shap.ExactExplainer(predict, masker)(rows, silent=True)
-    return np.column_stack([found.values, found.base_values])
+    """By the definition, over every coalition, and then the bias."""
+    n = rows.shape[1]
+    sets = np.arange(2**n)
+    members = (sets[:, None] >> np.arange(n) & 1).astype(bool)
+    mixed = np.where(members[:, None, None], rows[:, None], reference)
+    worth = predict(mixed.reshape(-1, n)).reshape(mixed.shape[:3]).mean(axis=2)
+    values = []
+    for i in range(n):
+        without = sets[~members[:, i]]
+        weights = [1 / (n * math.comb(n - 1, size)) for size in members[without].sum(axis=1)]
+        values.append(weights @ (worth[without | 1 << i] - worth[without]))
+    return np.column_stack([*values, worth[0]])
 
 
 @pytest.mark.parametrize(
@@ -107,7 +116,6 @@ def with_categories():
         ("binary", {"loss_function": "Logloss", "one_hot_max_size": 50}),
         ("real", {"boosting_type": "Plain", "max_ctr_complexity": 3}),
         ("classes", {"loss_function": "MultiClass", "depth": 4}),
-        ("real", {"grow_policy": "Depthwise"}),
     ],
 )
 def test_catboost(tael, tmp_path, kind, settings):
@@ -117,6 +125,15 @@ def test_catboost(tael, tmp_path, kind, settings):
     model.save_model(tmp_path / "model.json", format="json", pool=pool)
     expected = model.get_feature_importance(pool, type="ShapValues", thread_count=1)
     assert_equal(explain(tael, tmp_path / "model.json", frame), expected, 1e-9)
+
+
+def test_catboost_trees_that_are_not_symmetric(tael, tmp_path):
+    """The library's own values for these do not add up to its prediction, so they are no guide."""
+    model = catboost.CatBoost(QUIET | {"iterations": 25, "grow_policy": "Depthwise"}).fit(X, SIGNAL)
+    model.save_model(tmp_path / "model.json", format="json")
+    explain(tael, tmp_path / "model.json", X)
+    expected = shapley_values(lambda x: model.predict(x, thread_count=1), X[:10], X[-20:])
+    assert_equal(explain(tael, tmp_path / "model.json", X[:10], X[-20:]), expected, 1e-12)
 
 
 @pytest.mark.parametrize("leaves", [12, 150])
@@ -133,7 +150,6 @@ def test_a_reference_group_gives_what_the_shap_package_does(tael, tmp_path, leav
     assert_equal(explain(tael, tmp_path / "model.txt", rows, group), expected, 1e-6)
 
 
-@pytest.mark.long  # The package compiles its enumeration, which takes a while.
 def test_a_pipeline_is_explained_by_its_own_columns(tael, tmp_path):
     frame = pd.DataFrame(COMPLETE[:, [0, 1, 2, 5]], columns=list("abcd"))
     prepare = make_column_transformer((StandardScaler(), [0, 1, 2]), (OneHotEncoder(), [3]))
@@ -149,7 +165,6 @@ def test_a_pipeline_is_explained_by_its_own_columns(tael, tmp_path):
         assert_equal(explain(tael, path, rows[:10], rows[-30:], raw=raw), expected, 1e-5)
 
 
-@pytest.mark.long
 def test_a_network_is_close_to_the_exact_values(tael, tmp_path):
     path = perceptron(tmp_path, 7)
 
@@ -170,7 +185,9 @@ def test_a_hybrid_has_the_same_bits_on_every_path(tael, tmp_path):
     assert np.abs(values[..., :-1]).max() > 0.05
     flags = ["--explain", "--reference", tmp_path / "group.csv", "--device"]
     results = {
-        tael("score", hybrid, tmp_path / "group.csv", "--threads", n, *flags, device, env=env).stdout
+        tael(
+            "score", hybrid, tmp_path / "group.csv", "--threads", n, *flags, device, env=env
+        ).stdout
         for n, (device, env) in enumerate(PATHS, 1)
     }
     assert len(results) == 1

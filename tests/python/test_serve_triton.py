@@ -74,8 +74,18 @@ def boosters(repository):
         trained[name] = train_xgboost(repository / name / "1/xgboost.ubj", classes, objective)
         write_config(repository / name, fil_config(outputs, values | {"model_type": "xgboost_ubj"}))
     for name, source, config in [
-        ("shap", "lgb", shap_output(6) + fil_config(1, {"model_type": "lightgbm", "is_classifier": "false"})),
-        ("shaps", "class", fil_config(1, {"model_type": "xgboost_ubj", "is_classifier": "true"}, shap_output(3, 6))),
+        (
+            "shap",
+            "lgb",
+            shap_output(6) + fil_config(1, {"model_type": "lightgbm", "is_classifier": "false"}),
+        ),
+        (
+            "shaps",
+            "class",
+            fil_config(
+                1, {"model_type": "xgboost_ubj", "is_classifier": "true"}, shap_output(3, 6)
+            ),
+        ),
     ]:
         shutil.copytree(repository / source, repository / name)
         write_config(repository / name, config)
@@ -427,7 +437,10 @@ BAD_WARMUP = (
         ('backend: "python"', "does not run the backend 'python'. To migrate"),
         ('platform: "tensorrt_plan"', "not a Tael engine.* tael build model.onnx -o"),
         ("sequence_batching { control_input [{ name: 'START' }] }", "sequence_batching is not"),
-        (fil_config(1, {"model_type": "xgboost_json", "is_classifier": "true"}, shap_output(5)), r"\[ 6 \]: each feature"),
+        (
+            fil_config(1, {"model_type": "xgboost_json", "is_classifier": "true"}, shap_output(5)),
+            r"\[ 6 \]: each feature",
+        ),
         (fil_config(1, {"model_type": "treelite_checkpoint"}), "'treelite_checkpoint' is not"),
         (fil_config(1, {"model_type": "xgboost_json"}), "needs the parameter 'is_classifier'"),
         (fil_config(3, {"model_type": "xgboost_json", "is_classifier": "true"}), r"dims: \[ 1 \]"),
