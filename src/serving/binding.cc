@@ -40,24 +40,33 @@ void check_type(const TensorSpec& spec, const Graph& graph, const TensorType& ty
   const bool fits = std::ranges::equal(shape, type.dims, [](int64_t extent, const Dim& dim) {
     return extent == kAnyExtent || !dim.is_constant() || dim.constant() == extent;
   });
-  check_model(fits && (spec.dtype == type.dtype || (spec.either_float && is_float(spec.dtype))),
+  const bool converts =
+      (spec.either_float && is_float(spec.dtype)) || (spec.may_narrow && type.dtype == DType::I64);
+  check_model(fits && (spec.dtype == type.dtype || converts),
               "the configuration makes it {} {}, but the model has {}. With max_batch_size above "
               "0, dims leaves out the first axis",
               dtype_name(spec.dtype), format_shape(shape), graph.describe(type));
 }
 
 template <class From, class To>
-void convert_floats(const TensorView& from, const MutableTensorView& to) {
-  std::ranges::transform(from.values<From>(), to.values<To>().begin(),
-                         [](From value) { return static_cast<To>(value); });
+void convert_elements(const TensorView& from, const MutableTensorView& to) {
+  std::ranges::transform(from.values<From>(), to.values<To>().begin(), [](From value) {
+    if (std::is_integral_v<To> && static_cast<To>(value) != value)
+      fail(ErrorCode::InvalidArgument, "the result {} does not fit the configuration's INT32",
+           value);
+    return static_cast<To>(value);
+  });
 }
 
-TensorView as_other_float(const TensorView& tensor, DType dtype, Arena& memory) {
+// Between 32 and 64 bits.
+TensorView at_other_width(const TensorView& tensor, DType dtype, Arena& memory) {
   const MutableTensorView converted = memory.allocate(dtype, tensor.shape);
-  if (dtype == DType::F32)
-    convert_floats<double, float>(tensor, converted);
-  else
-    convert_floats<float, double>(tensor, converted);
+  switch (dtype) {
+    case DType::F32: convert_elements<double, float>(tensor, converted); break;
+    case DType::F64: convert_elements<float, double>(tensor, converted); break;
+    case DType::I32: convert_elements<int64_t, int32_t>(tensor, converted); break;
+    default: convert_elements<int32_t, int64_t>(tensor, converted);
+  }
   return converted;
 }
 
@@ -121,7 +130,7 @@ void Binding::bind(Request& request) const {
     TensorView input = request.inputs[sources_[i]];
     if (spec.reshape) input.shape = carry_extents(input.shape, spec.shape, *spec.reshape);
     const DType dtype = graph_.type(graph_.inputs[i].value).dtype;
-    if (input.dtype != dtype) input = as_other_float(input, dtype, request.memory);
+    if (input.dtype != dtype) input = at_other_width(input, dtype, request.memory);
     request.engine_inputs.push_back(input);
   }
   request.symbols.resize(graph_.symbols.size());
@@ -149,6 +158,8 @@ void Binding::present(Request& request, ExplainRunner* runner) const {
   }
   for (size_t i = 0; i < request.outputs.size(); ++i) {
     const TensorSpec& spec = signature_.outputs[i];
+    if (request.outputs[i].dtype != spec.dtype)
+      request.outputs[i] = at_other_width(request.outputs[i], spec.dtype, request.memory);
     Shape& shape = request.outputs[i].shape;
     const Shape computed = shape;
     if (spec.reshape) shape = carry_extents(computed, *spec.reshape, spec.shape);

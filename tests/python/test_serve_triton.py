@@ -7,6 +7,7 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+import libraries
 import numpy as np
 import pytest
 import tritonclient.utils.shared_memory as shared_memory
@@ -481,6 +482,28 @@ def refuser(tael, tmp_path_factory):
     with Servers(tael.path) as serve:
         options = {"env": {"CUDA_VISIBLE_DEVICES": ""}}
         yield serve(repository, "--model-control-mode=explicit", **options), repository / "model"
+
+
+def test_a_plans_int32_stands_for_the_int64_of_its_onnx_file(serve, tael, tmp_path):
+    text = "m (int64[N, 1] ids) => (int64[N, 1] squares) { squares = Mul(ids, ids) }"
+    plan = tmp_path / "models/m/1/model.plan"
+    plan.parent.mkdir(parents=True)
+    tael("build", write_onnx(tmp_path / "m.onnx", text), "-o", plan)
+    ends = tensor("input", "ids", "INT32", [1]) + tensor("output", "squares", "INT32", [1])
+    write_config(plan.parents[1], 'platform: "tensorrt_plan" max_batch_size: 4 ' + ends)
+    client = serve(tmp_path / "models").client("grpc")
+    squares = client.run("m", {"ids": np.int32([[-3], [40_000]])}).as_numpy("squares")
+    np.testing.assert_array_equal(squares, np.int32([[9], [1_600_000_000]]), strict=True)
+    with pytest.raises(InferenceServerException, match="2500000000 does not fit"):
+        client.run("m", {"ids": np.int32([[50_000]])})
+
+
+@pytest.mark.long
+def test_kserves_own_clients(server):
+    folder = libraries.install(["kserve==0.21.0"])
+    libraries.run_script(
+        [folder], "kserve_calls.py", *(str(server.ports[p]) for p in ("http", "grpc"))
+    )
 
 
 def test_repositories_that_other_projects_wrote(serve, shared, tmp_path):

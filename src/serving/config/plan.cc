@@ -197,6 +197,11 @@ ModelPlan ModelConfig::plan(const std::string& folder) const {
   const wire::ModelConfig& config = *message_;
   check_model(config.output_size() > 0, "the configuration lists no output");
   ModelPlan plan{signature_of(config, folder), batching_of(config)};
+  // TensorRT before version 10 made every INT64 an INT32, and its configurations say so.
+  for (std::vector<TensorSpec>* specs : {&plan.signature.inputs, &plan.signature.outputs}) {
+    for (TensorSpec& spec : *specs)
+      spec.may_narrow = kind() == Kind::Plan && spec.dtype == DType::I32;
+  }
   plan.batching.pads = pads(plan.signature);
   plan.batching.any_timeout_counts =
       kind() == Kind::Plain && !config.dynamic_batching().has_default_queue_policy();

@@ -20,6 +20,7 @@ struct TensorSpec {
   std::optional<Shape> reshape;  // The model's own shape for it, where that differs.
 
   bool either_float = false;        // An input that takes FP32 and FP64 alike.
+  bool may_narrow = false;          // INT32 may stand for the model's INT64.
   std::optional<double> padding;    // What lengthens an input, where that is allowed.
   std::vector<Column> columns;      // An input's elements, where the model names them.
   std::vector<std::string> labels;  // An output's classes.
