@@ -75,6 +75,10 @@ void EventLoop::serve(Lane lane, int milliseconds) {
   time_ = Clock::now();
   for (int i = 0; i < count; ++i)
     static_cast<Watcher*>(events[i].data.ptr)->on_ready(events[i].events);
+  if (count > 1 && on_waiting) {
+    const TimePoint now = Clock::now();
+    on_waiting((now - time_) * (count - 1) / 2, now);
+  }
   slow_lane_is_behind_ = lane == Lane::Slow && count == std::size(events);
 }
 

@@ -43,6 +43,10 @@ class EventLoop final : private Watcher {
   void run();
   void stop() { stopped_ = true; }
 
+  // Is told how long, in sum, a round's ready descriptors waited for each other. Set it before
+  // run().
+  std::function<void(Duration waited, TimePoint now)> on_waiting;
+
   // When this round began.
   TimePoint time() const { return time_; }
 

@@ -144,8 +144,11 @@ void Network::listen(Descriptor socket, std::optional<TlsContext> tls, StreamFac
       std::make_unique<Listener>(*this, std::move(socket), std::move(tls), std::move(factory)));
 }
 
-void Network::start() {
-  for (const auto& thread : threads_) thread->start();
+void Network::start(const std::function<void(Duration, TimePoint)>& on_waiting) {
+  for (const auto& thread : threads_) {
+    thread->loop().on_waiting = on_waiting;
+    thread->start();
+  }
 }
 
 void Network::hand_over(Descriptor accepted, const Listener& listener) {

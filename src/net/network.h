@@ -22,7 +22,8 @@ class Network {
 
   // Takes what listen_on() gives. Connections wait until start().
   void listen(Descriptor socket, std::optional<TlsContext> tls, StreamFactory factory);
-  void start();
+  // Each thread calls `on_waiting` as EventLoop describes.
+  void start(const std::function<void(Duration, TimePoint)>& on_waiting);
 
   // Stops accepting, and waits until every connection has finished its work and gone. Returns
   // false if that takes longer than `patience`.

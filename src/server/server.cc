@@ -123,7 +123,7 @@ void serve(ServerOptions options, BackendFactory backends) {
     announce(port, service);
     network.listen(std::move(port.socket), port.tls, port.serve(service));
   }
-  network.start();
+  network.start([&](Duration waited, TimePoint now) { service.queue_depth.add_past(waited, now); });
   log(LogLevel::Info, "serving", {{"version", std::string(version())}});
 
   stop.wait();

@@ -109,6 +109,14 @@ def test_the_search_stops_below_what_the_server_can_do(tael, sleeper):
     assert 1 <= report["rate"] <= 340 and report["p99_ms"] <= 302
 
 
+def test_requests_that_wait_for_the_network_thread_count_as_queued(tael, serve, tmp_path):
+    server = serve(write_scale(tmp_path / "scale.onnx"), "--threads", 1)
+    (tmp_path / "request.json").write_text(json.dumps(json_request(x=rows(200))))
+    flags = ["--requests", tmp_path / "request.json", "--connections", 64, "--seconds", 0.5]
+    load(tael, server.ports["http"], "/v2/models/scale/infer", *flags)
+    assert server.metrics()["tael_queue_depth"] > 0.5
+
+
 def test_mistakes_are_reported_before_any_load(tael, serve, tmp_path):
     server = serve(write_scale(tmp_path / "scale.onnx"))
     url = f"localhost:{server.ports['http']}/v2/models/scale/infer"

@@ -125,8 +125,8 @@ std::string render_metrics(Service& service) {
   for (const auto& model : service.repository.catalog().models()) add_model(*model, out);
   add_tenants(service, out);
   add_host(out);
-  out.gauge("tael_queue_depth", "Requests read and not yet answered, over about the last second",
-            {}, service.queue_depth.mean(Clock::now()));
+  out.gauge("tael_queue_depth", "Requests that wait for an answer, over about the last second", {},
+            service.queue_depth.mean(Clock::now()));
   out.gauge("tael_connections", "Open connections", {}, service.count_connections());
   out.counter("tael_traces_dropped_total", "Traces that did not reach the collector", {},
               service.tracer.dropped());

@@ -10,6 +10,12 @@ void QueueDepth::add(int change, TimePoint now) {
   depth_ += change;
 }
 
+void QueueDepth::add_past(Duration waited, TimePoint now) {
+  const std::lock_guard lock(mutex_);
+  advance(now);
+  mean_ += to_seconds(waited);
+}
+
 double QueueDepth::mean(TimePoint now) {
   const std::lock_guard lock(mutex_);
   advance(now);

@@ -6,11 +6,13 @@
 
 namespace tael::server {
 
-// How many requests the server has read and not yet answered, whatever they wait for. Those that
-// are answered on the thread that read them never count. Safe to share among threads.
+// How many requests are waiting in the server: for a network thread, a worker, a store or the disk.
+// Safe to share among threads.
 class QueueDepth {
  public:
   void add(int change, TimePoint now);
+  // For waits that are known only once they are over: their sum.
+  void add_past(Duration waited, TimePoint now);
 
   // Over about the last second, so that a balancer or an autoscaler sees no single burst.
   double mean(TimePoint now);
