@@ -4,17 +4,29 @@ import os
 import subprocess
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from bench.compare import check_scores
 from bench.model import Array, BenchError, Feed, Model, feeds_of
 from bench.program import Program
-from bench.records import Comparison, describe_machine
+from bench.records import Comparison, Figure, Record, describe_machine
 from bench.settings import Settings
 from bench.timing import Contender
 from bench.workloads import STANDARD, VARIANTS, Workload
 
 FOREST_BATCHES = [65_536]
-PYTORCH_TOLERANCE = 1e-4
+FLOAT32_TOLERANCE = 1e-4
+FLOAT16_TOLERANCE = 5e-3
+
+# By workload and batch: PyTorch's time in float16 over Tael's.
+FLOAT16_TARGETS: dict[str, dict[int, float]] = {
+    "mlp": {1: 4, 64: 3, 4096: 1.5},
+    "dcn": {1: 3, 64: 2.4, 4096: 1.6},
+    "sage": {1: 4, 16: 2.4, 256: 1.15},
+    "lstm": {1: 2, 64: 1.7},
+    "advisor": {1: 1.4, 32: 2},
+    "bert": {1: 1.3, 32: 2.5},
+}
 
 
 def describe_gpu_machine() -> str:
@@ -27,7 +39,7 @@ def describe_gpu_machine() -> str:
     return f"{name} (driver {driver}), with {describe_machine()}"
 
 
-def _on_gpu(settings: Settings) -> Program:
+def on_gpu(settings: Settings) -> Program:
     return replace(settings.tael, flags=("--device", "cuda", "--threads", "1"))
 
 
@@ -36,18 +48,25 @@ def _on_all_cores(settings: Settings) -> Program:
 
 
 def _scores_of_both_devices(settings: Settings, model: Model, feed: Feed) -> Array:
-    scores = _on_gpu(settings).scores(model.path, feed)
+    scores = on_gpu(settings).scores(model.path, feed)
     if scores.tobytes() != _on_all_cores(settings).scores(model.path, feed).tobytes():
         raise BenchError(f"the GPU's scores for {model.path.name} are not the CPU's, bit for bit")
     return scores
 
 
-def _race(settings: Settings, model: Model, batch: int, peers: dict[str, Contender]) -> Comparison:
-    tael = _on_gpu(settings).contender(model.path, model.input_files(batch), batch)
+def _race(
+    settings: Settings,
+    model: Model,
+    batch: int,
+    peers: dict[str, Contender],
+    engine: Path,
+    target: float = 1,
+) -> Comparison:
+    tael = on_gpu(settings).contender(engine, model.input_files(batch), batch)
     times = settings.schedule.race({"Tael": tael} | peers)
     own = times.pop("Tael")
     others = {name: (each.p50_us, each.p99_us) for name, each in times.items()}
-    return Comparison(model.path.stem, batch, own.p50_us, own.p99_us, others, target=1)
+    return Comparison(model.path.stem, batch, own.p50_us, own.p99_us, others, target=target)
 
 
 def _forest(settings: Settings, workload: Workload) -> Iterator[Comparison]:
@@ -58,27 +77,66 @@ def _forest(settings: Settings, workload: Workload) -> Iterator[Comparison]:
         files = model.input_files(batch)
         _scores_of_both_devices(settings, model, feeds_of(files, batch)[0])
         peer = {f"Tael on {cpu.flags[-1]} CPU threads": cpu.contender(model.path, files, batch)}
-        yield _race(settings, model, batch, peer)
+        yield _race(settings, model, batch, peer, model.path)
 
 
-def _network(settings: Settings, workload: Workload) -> Iterator[Comparison]:
+def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[Comparison]:
     from bench.gpu_peers import pytorch_peers  # Forests need no PyTorch.
 
     batches = settings.batches or list(workload.targets)
     model = settings.store.model(workload, batches)
     module = settings.store.networks().WORKLOADS[workload.name].model()
+    engine = model.derived("-fp16.tael" if in_half else ".tael")
+    settings.tael("build", model.path, "-o", engine, "--precision", "fp16" if in_half else "fp32")
+    targets = FLOAT16_TARGETS.get(workload.name, {}) if in_half else {}
     for batch in batches:
         feed = feeds_of(model.input_files(batch), batch)[0]
-        scores = _scores_of_both_devices(settings, model, feed)
-        peers = pytorch_peers(module, feed)
+        if in_half:
+            scores = on_gpu(settings).scores(engine, feed)
+        else:
+            scores = _scores_of_both_devices(settings, model, feed)
+        peers = pytorch_peers(module, feed, in_half)
         for name, peer in peers.items():
             who = f"Tael on {workload.name}, {batch} rows, beside {name},"
-            check_scores(who, scores, peer.scores(), PYTORCH_TOLERANCE)
-        yield _race(settings, model, batch, {name: p.contender() for name, p in peers.items()})
+            tolerance = FLOAT16_TOLERANCE if in_half else FLOAT32_TOLERANCE
+            check_scores(who, scores, peer.scores(), tolerance)
+        contenders = {name: peer.contender() for name, peer in peers.items()}
+        yield _race(settings, model, batch, contenders, engine, targets.get(batch, 1))
+
+
+def _workloads(settings: Settings) -> list[Workload]:
+    """The standard ones, and any other shape that is asked for by name."""
+    variants = [each for each in VARIANTS.values() if each.name in settings.workloads]
+    return [*settings.chosen(*STANDARD.values()), *variants]
 
 
 def gpu_suite(settings: Settings) -> Iterator[Comparison]:
-    """The standard workloads, and any other shape that is asked for by name."""
-    variants = [each for each in VARIANTS.values() if each.name in settings.workloads]
-    for workload in (*settings.chosen(*STANDARD.values()), *variants):
-        yield from (_forest if workload.is_forest else _network)(settings, workload)
+    for workload in _workloads(settings):
+        if workload.is_forest:
+            yield from _forest(settings, workload)
+        else:
+            yield from _network(settings, workload, in_half=False)
+
+
+def _resident(settings: Settings, workload: Workload) -> Figure:
+    model = settings.store.model(workload, [1])
+    engine, files = model.derived("-fp16.tael"), model.input_files(1)
+    launched = on_gpu(settings)
+    resident = replace(launched, flags=(*launched.flags, "--resident"))
+    feed = feeds_of(files, 1)[0]
+    if resident.scores(engine, feed).tobytes() != launched.scores(engine, feed).tobytes():
+        raise BenchError(f"the resident kernel's score for {workload.name} has other bits")
+    paced = replace(resident, flags=(*resident.flags, "--interval", "25"))
+    times = settings.schedule.race({"Tael": paced.contender(engine, files, 1)})["Tael"]
+    measure = "p99 of a resident kernel, with a row every 25 µs"
+    return Figure(
+        workload.name, measure, times.p99_us, " µs", f"p50 {times.p50_us:.1f} µs", at_most=5.5
+    )
+
+
+def gpu_half_suite(settings: Settings) -> Iterator[Record]:
+    for workload in _workloads(settings):
+        if not workload.is_forest:
+            yield from _network(settings, workload, in_half=True)
+        if workload.name == "mlp":
+            yield _resident(settings, workload)

@@ -1,4 +1,4 @@
-"""PyTorch on the GPU in float32, from pinned input to pinned output."""
+"""PyTorch on the GPU, from pinned float32 input to pinned output."""
 
 import inspect
 from collections.abc import Callable
@@ -57,7 +57,19 @@ class HostToHost:
         return time_calls
 
 
-def pytorch_peers(module: nn.Module, feed: Feed) -> dict[str, HostToHost]:
+class InHalf(nn.Module):
+    """Takes and gives float32, as Tael does, and computes in float16."""
+
+    def __init__(self, inner: nn.Module) -> None:
+        super().__init__()
+        self.inner = inner.half()
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        result: Tensor = self.inner(*(x.half() if x.is_floating_point() else x for x in inputs))
+        return result.float()
+
+
+def pytorch_peers(module: nn.Module, feed: Feed, in_half: bool) -> dict[str, HostToHost]:
     if not torch.cuda.is_available():
         raise BenchError("this PyTorch finds no GPU; install a build of it for CUDA")
     torch.backends.cuda.matmul.allow_tf32 = False
@@ -65,13 +77,14 @@ def pytorch_peers(module: nn.Module, feed: Feed) -> dict[str, HostToHost]:
 
     names = list(inspect.signature(module.forward).parameters) if len(feed) > 1 else list(feed)
     inputs = [torch.from_numpy(feed[name]).pin_memory() for name in names]
-    module = module.cuda()
+    module = (InHalf(module) if in_half else module).cuda()
     peers = {
         "PyTorch eager": HostToHost(module, inputs, graphed=False),
         "PyTorch graphed": HostToHost(module, inputs, graphed=True),
     }
     # The compiler leaves a recurrent layer to cuDNN, as the other two do.
     if not any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
+        torch.compiler.reset()  # It gives up on a function that it has compiled for many shapes.
         compiled = torch.compile(module, dynamic=False)
         peers["PyTorch compiled"] = HostToHost(compiled, inputs, graphed=True)
     return peers

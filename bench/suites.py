@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
 from bench.explaining import explaining_suite
-from bench.gpu import describe_gpu_machine, gpu_suite
+from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
+from bench.gpu_tables import tables_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.records import Record, describe_machine
@@ -33,6 +34,8 @@ SUITES = {
     "load": Suite(loading_suite),
     "text": Suite(text_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
+    "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
+    "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
     "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),
 }

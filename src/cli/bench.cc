@@ -15,9 +15,17 @@ namespace {
 struct Measurement {
   int64_t batch = 0;
   Latency latency;
+  std::optional<double> table_hit_rate;  // Where the GPU holds tables in part.
 
   double rows_per_second() const { return static_cast<double>(batch) * 1e6 / latency.mean_us; }
 };
+
+std::optional<double> hit_rate_between(const TableReads& before, const TableReads& after) {
+  const int64_t hits = after.from_device - before.from_device;
+  const int64_t reads = hits + after.from_host - before.from_host;
+  if (reads == 0) return std::nullopt;
+  return static_cast<double>(hits) / static_cast<double>(reads);
+}
 
 // The rows of every call, for a model that has no batch axis.
 std::optional<int64_t> fixed_batch(const Graph& graph) {
@@ -55,6 +63,12 @@ class BenchCommand : public Command {
                 .help = "How long to time each batch size (default 1)",
                 .least = 0,
                 .most = 3600},
+               {.names = "--interval",
+                .target = &interval_us_,
+                .value = "MICROSECONDS",
+                .help = "Start a call only this often (default: one straight after another)",
+                .least = 0,
+                .most = 1e6},
                {"--select", &outputs_, "NAME", "Compute only this output; may be repeated"},
                {"--json", &json_, "", "Print one JSON object"},
            } +
@@ -82,11 +96,15 @@ class BenchCommand : public Command {
     for (const int64_t batch : batch_sizes(engine->graph())) {
       Runner runner(engine, model_.threads);
       RowPool rows(*engine, given.empty() ? made_up_rows(runner, batch) : given, batch);
+      const Pace pace{seconds_, from_seconds(interval_us_ / 1e6)};
       if (explainer) {
         ExplainRunner explain_runner(explainer);
-        measurements.push_back({batch, measure_latency(explain_runner, batch, rows, seconds_)});
+        measurements.push_back({batch, measure_latency(explain_runner, batch, rows, pace)});
       } else {
-        measurements.push_back({batch, measure_latency(runner, rows, seconds_)});
+        const TableReads before = engine->program().table_reads();
+        const Latency latency = measure_latency(runner, rows, pace);
+        measurements.push_back(
+            {batch, latency, hit_rate_between(before, engine->program().table_reads())});
       }
     }
     if (json_)
@@ -139,23 +157,33 @@ class BenchCommand : public Command {
                  each.latency.p50_us, each.latency.p99_us, each.latency.p999_us,
                  each.rows_per_second(), each.latency.calls);
     }
+    for (const Measurement& each : measurements) {
+      if (!each.table_hit_rate) continue;
+      fmt::print("At {} rows a call, the GPU held {:.1f}% of the table rows that were read.\n",
+                 each.batch, 100 * *each.table_hit_rate);
+    }
   }
 
   void print_json(const Engine& engine, std::span<const Measurement> measurements) const {
+    const int64_t weight_bytes =
+        engine.program().memory_use(sample_symbols(engine.graph(), 1, length_)).weight_bytes;
     std::vector<std::string> results;
     results.reserve(measurements.size());
     for (const Measurement& each : measurements) {
-      results.push_back(json_object({{"batch", std::to_string(each.batch)},
-                                     {"calls", std::to_string(each.latency.calls)},
-                                     {"p50_us", json_number(each.latency.p50_us)},
-                                     {"p99_us", json_number(each.latency.p99_us)},
-                                     {"p999_us", json_number(each.latency.p999_us)},
-                                     {"mean_us", json_number(each.latency.mean_us)},
-                                     {"rows_per_second", json_number(each.rows_per_second())}}));
+      results.push_back(json_object(
+          {{"batch", std::to_string(each.batch)},
+           {"calls", std::to_string(each.latency.calls)},
+           {"p50_us", json_number(each.latency.p50_us)},
+           {"p99_us", json_number(each.latency.p99_us)},
+           {"p999_us", json_number(each.latency.p999_us)},
+           {"mean_us", json_number(each.latency.mean_us)},
+           {"rows_per_second", json_number(each.rows_per_second())},
+           {"table_hit_rate", each.table_hit_rate ? json_number(*each.table_hit_rate) : "null"}}));
     }
     fmt::print("{}\n", json_object({{"model", json_string(model_.path)},
                                     {"device", json_string(engine.device_description())},
                                     {"threads", std::to_string(model_.threads)},
+                                    {"weight_bytes", std::to_string(weight_bytes)},
                                     {"results", json_array(results)}}));
   }
 
@@ -166,6 +194,7 @@ class BenchCommand : public Command {
   std::vector<std::string> outputs_;
   int64_t length_ = 64;
   double seconds_ = 1;
+  double interval_us_ = 0;
   bool json_ = false;
 };
 

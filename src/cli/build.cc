@@ -54,7 +54,8 @@ class BuildCommand : public Command {
     refuse_to_overwrite(model, output);
     Graph graph = load_and_announce(model, target_.import);
     if (precision_ != "fp32") graph = lowered(std::move(graph));
-    tuning_.apply(graph, *make_backend(parse_device(target_.device)), target_.threads);
+    tuning_.apply(graph, *make_backend(parse_device(target_.device), target_.gpu.settle()),
+                  target_.threads);
     write_engine_file(graph, output);
     fmt::print(stderr, "tael: wrote {}\n", output);
     return Exit::Success;

@@ -32,24 +32,27 @@ void expect_no_failed_row(const Engine& engine, const Results& results) {
 }
 
 Latency time_each_call(FunctionRef<void(std::span<const TensorView>)> call, RowPool& rows,
-                       double seconds) {
+                       const Pace& pace) {
   std::vector<float> micros;
   micros.reserve(kMostCalls);
   const auto time_calls = [&](Duration limit, size_t least_calls) {
     micros.clear();
     const TimePoint first = Clock::now();
-    for (TimePoint end = first;
+    for (TimePoint start = first, end = first;
          micros.size() < least_calls || (end - first < limit && micros.size() < kMostCalls);) {
       const std::span<const TensorView> inputs = rows.next();
-      const TimePoint start = Clock::now();
+      const TimePoint due = start + pace.interval;
+      do {
+        start = Clock::now();
+      } while (start < due);
       call(inputs);
       end = Clock::now();
       micros.push_back(std::chrono::duration<float, std::micro>(end - start).count());
     }
   };
   call(rows.next());  // It may compile, which must not use up the warming.
-  time_calls(from_seconds(seconds / 10), 1);
-  time_calls(from_seconds(seconds), kLeastCalls);
+  time_calls(from_seconds(pace.seconds / 10), 1);
+  time_calls(from_seconds(pace.seconds), kLeastCalls);
 
   std::ranges::sort(micros);
   const auto calls = static_cast<double>(micros.size());
@@ -94,21 +97,21 @@ std::span<const TensorView> RowPool::next() {
   return views_;
 }
 
-Latency measure_latency(Runner& runner, RowPool& rows, double seconds) {
+Latency measure_latency(Runner& runner, RowPool& rows, const Pace& pace) {
   const auto score = [&](std::span<const TensorView> inputs) {
     expect_no_failed_row(runner.engine(), runner.run(inputs));
   };
-  return time_each_call(score, rows, seconds);
+  return time_each_call(score, rows, pace);
 }
 
-Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, double seconds) {
+Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, const Pace& pace) {
   const auto explain = [&](std::span<const TensorView> inputs) {
     for (int64_t row = 0; row < batch; ++row) {
       if (std::isnan(runner.explain(inputs, row).back()))
         fail(ErrorCode::InvalidArgument, "the model fails one of the rows; give others by --input");
     }
   };
-  return time_each_call(explain, rows, seconds);
+  return time_each_call(explain, rows, pace);
 }
 
 }  // namespace tael::cli

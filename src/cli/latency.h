@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/clock.h"
 #include "engine/runner.h"
 #include "explain/explainer.h"
 
@@ -29,6 +30,11 @@ class RowPool {
   std::vector<TensorView> views_;
 };
 
+struct Pace {
+  double seconds = 1;
+  Duration interval{};  // The least from one call's start to the next.
+};
+
 struct Latency {
   int64_t calls = 0;
   double mean_us = 0;
@@ -38,9 +44,9 @@ struct Latency {
 };
 
 // Warms the runner up, then times single calls for `seconds`. Throws if a row fails.
-Latency measure_latency(Runner& runner, RowPool& rows, double seconds);
+Latency measure_latency(Runner& runner, RowPool& rows, const Pace& pace);
 
 // The same for calls that explain `batch` rows.
-Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, double seconds);
+Latency measure_latency(ExplainRunner& runner, int64_t batch, RowPool& rows, const Pace& pace);
 
 }  // namespace tael::cli

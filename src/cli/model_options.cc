@@ -52,12 +52,12 @@ Options ModelOptions::settings() {
               .least = 1,
               .most = 1024},
          } +
-         import_options(import);
+         gpu.options() + import_options(import);
 }
 
 std::shared_ptr<const Engine> ModelOptions::compile(Graph graph,
                                                     const EngineOptions& options) const {
-  const std::shared_ptr<const Backend> backend = make_backend(parse_device(device));
+  const std::shared_ptr<const Backend> backend = make_backend(parse_device(device), gpu.settle());
   return at_place(
       path, [&] { return std::make_shared<const Engine>(std::move(graph), *backend, options); });
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "cli/command.h"
+#include "cli/gpu_flags.h"
 #include "engine/engine.h"
 #include "import/options.h"
 
@@ -20,6 +21,7 @@ struct ModelOptions {
   std::string path;
   ImportOptions import;
   std::string device = "cpu";
+  GpuFlags gpu;
   int threads = 1;  // A command with another default sets it before it calls options().
 
   Option argument();

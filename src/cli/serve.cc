@@ -1,5 +1,6 @@
 #include "api/backends.h"
 #include "cli/commands.h"
+#include "cli/gpu_flags.h"
 #include "cli/serve_options.h"
 
 namespace tael::cli {
@@ -7,7 +8,7 @@ namespace {
 
 class ServeCommand : public Command {
  public:
-  Options options() override { return options_.options(); }
+  Options options() override { return options_.options() + gpu_.options(); }
 
   std::string notes() const override {
     return "Triton's own flags are taken too: see docs/migrating-from-triton.md.\n\nExample:\n"
@@ -16,12 +17,15 @@ class ServeCommand : public Command {
   }
 
   Exit run() override {
-    server::serve(options_.settle(), make_backend);
+    server::serve(options_.settle(), [gpu = gpu_.settle()](const Device& device) {
+      return make_backend(device, gpu);
+    });
     return Exit::Success;
   }
 
  private:
   ServeOptions options_;
+  GpuFlags gpu_;
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/codegen/planner.h"
+#include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/runtime/kernel_cache.h"
 #include "backends/cuda/runtime/nvrtc.h"
 #include "compiler/memory_plan.h"
@@ -28,7 +29,7 @@ constexpr Target kL4{89, 58, 99 << 10, false};
 constexpr Target kH100{90, 132, 227 << 10, true};
 
 CaseBuilder build_case(std::string_view name) {
-  return std::ranges::find(graph_cases(), name, &GraphCase::name)->build();
+  return test::find_case(graph_cases(), name).build();
 }
 
 // The plan of each segment that runs on the GPU, for calls of up to `rows`.
@@ -92,6 +93,36 @@ TEST_F(Compiler, TakesEachKindOfKernelForOlderGpus) {
   }
 }
 
+TEST_F(Compiler, TakesTheTensorCoresOfEachGpu) {
+  using enum compress::Precision;
+  for (const auto& [target, precision] : {std::pair{kT4, Fp16},
+                                          {kT4, Int8},
+                                          {kA100, Bf16},
+                                          {kL4, Int8},
+                                          {kH100, Fp16},
+                                          {kH100, Bf16}}) {
+    for (const char* name : {"odd_tower", "gru_ragged", "pooled_encoder"}) {
+      SCOPED_TRACE(fmt::format("{} for sm_{}", name, target.architecture));
+      expect_compiles(test::lowered_case(test::find_case(graph_cases(), name), precision).build(),
+                      target);
+    }
+  }
+}
+
+TEST_F(Compiler, TakesAResidentKernel) {
+  CaseBuilder built = build_case("deep_and_cross");
+  const Planner planner(split_into_segments(built.graph).at(0), kH100);
+  EXPECT_FALSE(
+      nvrtc_->compile(planner.resident_routine()->launches.at(0).source, 90).cubin.empty());
+}
+
+TEST_F(Compiler, TakesTablesThatTheGpuHoldsInPart) {
+  CaseBuilder built = build_case("unread_faults");
+  budget_tables(built.graph, 100);
+  EXPECT_EQ(plans_for(built, kH100, 1)[0].routines[0].launches[1].name, "cached_gather_step");
+  expect_compiles(built, kT4);
+}
+
 TEST_F(Compiler, TakesTensorsOfBillionsOfElements) {
   CaseBuilder c;
   const ValueId table = c.graph.add_input("table", {DType::F32, {int64_t{1} << 29, 8}});
@@ -112,6 +143,19 @@ TEST(Plan, MakesASmallNetworkOneKernel) {
         EXPECT_EQ(routine.launches.size(), 1) << name;
     }
   }
+}
+
+TEST(Plan, RoundsAProductsInputAsItIsStored) {
+  const GraphCase encoder =
+      test::lowered_case(test::find_case(graph_cases(), "long_encoder"), compress::Precision::Fp16);
+  const std::vector<StepInfo> steps =
+      plans_for(encoder.build(), kH100, 8).at(0).routines.back().steps;
+  const auto first_product = std::ranges::find_if(
+      steps, [](const StepInfo& step) { return step.kernel.ends_with("float16"); });
+  ASSERT_NE(first_product, steps.end());
+  EXPECT_EQ(first_product[-1].kernel, "layer_norm");
+  for (const StepInfo& step : std::span(first_product, steps.end()))
+    EXPECT_EQ(step.output.dtype, DType::F32) << step.kernel;
 }
 
 TEST(Plan, BoundsAChunkWhateverTheBatch) {

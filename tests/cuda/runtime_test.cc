@@ -6,12 +6,8 @@
 #include <cstring>
 #include <thread>
 
-#include <gtest/gtest.h>
-
-#include "backends/cuda/cuda_backend.h"
 #include "backends/reference/reference_backend.h"
-#include "engine/runner.h"
-#include "support/graph_case.h"
+#include "cuda/on_gpu.h"
 
 namespace tael::cuda {
 namespace {
@@ -22,7 +18,7 @@ using test::CaseBuilder;
 class Subject {
  public:
   Subject(std::string_view name, const Backend& gpu)
-      : built_(std::ranges::find(test::graph_cases(), name, &test::GraphCase::name)->build()),
+      : built_(test::find_case(test::graph_cases(), name).build()),
         gpu_(std::make_shared<Engine>(built_.graph, gpu)),
         reference_(std::make_shared<Engine>(built_.graph, *make_reference_backend())) {}
 
@@ -41,6 +37,25 @@ class Subject {
         std::memcpy(data + at, sample.data(), std::min(sample.size(), bytes - at));
       inputs.push_back({type.dtype, shape, data});
     }
+    expect_same_results(inputs, calls);
+  }
+
+  void expect_each_row_agrees() {
+    for (int64_t row = 0; row < CaseBuilder::kRows; ++row) {
+      std::vector<TensorView> inputs;
+      for (const Tensor& sample : built_.samples) {
+        TensorView& input = inputs.emplace_back(sample.view());
+        input.shape[0] = 1;
+        input.data = sample.buffer().data() + row * byte_size(input.dtype, input.shape);
+      }
+      expect_same_results(inputs, 1);
+    }
+  }
+
+  std::string first_kernel() const { return gpu_.engine().program().steps().at(0).kernel; }
+
+ private:
+  void expect_same_results(std::span<const TensorView> inputs, int calls) {
     const Results expected = reference_.run(inputs);
     for (int call = 0; call < calls; ++call) {
       const Results got = gpu_.run(inputs);
@@ -50,29 +65,14 @@ class Subject {
         ASSERT_EQ(std::memcmp(got.outputs[index].data, output.data,
                               byte_size(output.dtype, output.shape)),
                   0)
-            << "in output " << index << " at " << format_shape(Shape(symbols));
+            << "in output " << index << " at " << format_shape(inputs[0].shape);
       }
     }
   }
 
- private:
   CaseBuilder built_;
   Runner gpu_;
   Runner reference_;
-};
-
-class OnGpu : public testing::Test {
- protected:
-  void SetUp() override {
-    try {
-      backend_ = make_cuda_backend();
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::Unavailable) throw;
-      GTEST_SKIP() << error.what();
-    }
-  }
-
-  std::shared_ptr<const Backend> backend_;
 };
 
 TEST_F(OnGpu, ReadsPinnedInputsWhereTheyLie) {
@@ -110,6 +110,30 @@ TEST_F(OnGpu, ServesWhileOtherModelsComeAndGo) {
   }
   for (int load = 0; load < 10; ++load) Subject("neighbourhood", *backend_).expect_agrees({5});
   done = true;
+}
+
+TEST_F(OnGpu, AResidentKernelAnswersRowAfterRow) {
+  const auto resident = make_cuda_backend(0, {.resident = true});
+  for (const char* name : {"odd_tower", "int8_credit_tower", "deep_and_cross", "forest_classes"}) {
+    SCOPED_TRACE(name);
+    Subject subject(name, *resident);
+    ASSERT_TRUE(subject.first_kernel().starts_with("resident model"));
+    subject.expect_each_row_agrees();
+    subject.expect_agrees({5});
+    subject.expect_each_row_agrees();
+  }
+}
+
+TEST_F(OnGpu, AResidentKernelComesBackAfterItsLifeAndLetsModelsComeAndGo) {
+  Subject subject("credit_tower", *make_cuda_backend(0, {.resident = true}));
+  subject.expect_each_row_agrees();
+  std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+  subject.expect_each_row_agrees();
+
+  const std::jthread caller([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) subject.expect_agrees({1}, 0, 2000);
+  });
+  for (int load = 0; load < 10; ++load) Subject("neighbourhood", *backend_).expect_agrees({5});
 }
 
 TEST_F(OnGpu, NamesAGpuThatIsNotThere) {

@@ -55,6 +55,15 @@ def shared():
     return folder
 
 
+@pytest.fixture(scope="session")
+def gpu(tael):
+    """Skips a test where the program finds no GPU."""
+    done = tael.attempt("inspect", ROOT / "examples/credit/model.json", "--device", "cuda")
+    if done.returncode != 0 and "--device cpu" in done.stderr:
+        pytest.skip(done.stderr.strip())
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.fixture
 def serve(tael):
     """Starts servers that last for one test: serve(path, "--flag")."""

@@ -45,14 +45,6 @@ def stump(tmp_path_factory):
     return folder / "model.txt", folder / "rows.csv"
 
 
-@pytest.fixture(scope="module")
-def gpu(tael, stump):
-    done = tael.attempt("score", *stump, "--device", "cuda")
-    if done.returncode != 0 and "--device cpu" in done.stderr:
-        pytest.skip(done.stderr.strip())
-    assert done.returncode == 0, done.stderr
-
-
 def test_with_no_gpu_cuda_says_what_to_do_and_auto_takes_the_cpu(tael, stump):
     assert "use --device cpu" in tael.refusal("score", *stump, "--device", "cuda", env=NO_GPU)
     scores = tael("score", *stump, "--device", "auto", env=NO_GPU).stdout

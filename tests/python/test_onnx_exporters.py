@@ -172,9 +172,12 @@ def remember_the_first_step(model, sample):
     assert (model(changed) - model(sample["window"])).abs().max() > 1e-2
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("variant", ["initial", "disturbed"])
 @pytest.mark.parametrize("name", ["mlp", "dcn", "sage", "lstm", "advisor", "bert"])
-def test_benchmark_network(tael, tmp_path, workloads, name, variant):
+def test_benchmark_network(tael, tmp_path, workloads, name, variant, device, request):
+    if device == "cuda":
+        request.getfixturevalue("gpu")
     model, sample = workloads[name].model(), workloads[name].sample(4)
     if variant == "disturbed":
         with torch.no_grad():
@@ -184,5 +187,7 @@ def test_benchmark_network(tael, tmp_path, workloads, name, variant):
     path = export(model, workloads[name].sample(2), tmp_path, opset_version=17)
     outputs = assert_agrees(tael, path, arrays(sample), 5e-5)
     assert variant == "initial" or np.ptp(outputs["output"], axis=0).max() > 0.1
-
+    if device == "cuda":
+        on_gpu = run(tael, path, arrays(sample), "--device", "cuda")
+        assert on_gpu["output"].tobytes() == outputs["output"].tobytes()
     path.unlink()

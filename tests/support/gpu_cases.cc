@@ -147,6 +147,7 @@ void add_gpu_cases(std::vector<GraphCase>& cases) {
   };
   add_recurrence("lstm_in_registers", Cell::Lstm, 96, false);
   add_recurrence("lstm_beyond_registers", Cell::Lstm, 141, true);
+  add_recurrence("lstm_ragged", Cell::Lstm, 40, true);
   add_recurrence("gru_ragged", Cell::Gru, 13, true);
   add_recurrence("gru_reset_first_of_two_runs", Cell::GruResetFirst, 70, false);
   add_recurrence("tanh_cell", Cell::Tanh, 33, true);

@@ -1,5 +1,6 @@
 #include "support/graph_case.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -81,6 +82,10 @@ CaseBuilder GraphCase::build(bool canonical) const {
   describe(builder);
   if (canonical) canonicalize(builder.graph);
   return builder;
+}
+
+const GraphCase& find_case(const std::vector<GraphCase>& cases, std::string_view name) {
+  return cases.at(std::ranges::find(cases, name, &GraphCase::name) - cases.begin());
 }
 
 const std::vector<GraphCase>& graph_cases() {

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "compress/layers.h"
 #include "ir/graph.h"
 #include "support/random.h"
 
@@ -45,6 +46,10 @@ struct GraphCase {
 
 // Seeded graphs that between them reach every operator and every kernel.
 const std::vector<GraphCase>& graph_cases();
+const GraphCase& find_case(const std::vector<GraphCase>& cases, std::string_view name);
+
+// Another case, with every layer that can be in this precision.
+GraphCase lowered_case(const GraphCase& source, compress::Precision precision);
 
 void add_element_cases(std::vector<GraphCase>& cases);
 void add_forest_cases(std::vector<GraphCase>& cases);

@@ -14,21 +14,6 @@ namespace {
 
 using compress::Precision;
 
-// Another case, with every layer that can be in this precision.
-GraphCase lowered_case(const std::vector<GraphCase>& cases, std::string_view name,
-                       Precision precision) {
-  return {fmt::format("{}_{}", compress::precision_name(precision), name),
-          [precision, source = *std::ranges::find(cases, name, &GraphCase::name)](CaseBuilder& c) {
-            c = source.build();
-            compress::Lowering lowering(c.graph);
-            compress::Plan plan = lowering.unchanged();
-            for (size_t layer = 0; layer < plan.size(); ++layer) {
-              if (lowering.obstacle(layer, precision).empty()) plan[layer] = precision;
-            }
-            c.graph = lowering.lower(plan);
-          }};
-}
-
 IntegerConstants random_integers(CaseBuilder& c, int64_t depth, int64_t width, bool per_row) {
   return {c.random.tensor(DType::I8, {depth, width}, 127), c.random.tensor(DType::F32, {width}),
           c.random.tensor(DType::F32, {width}, 1e-3),      c.random.tensor(DType::F32, {depth}, 40),
@@ -68,11 +53,24 @@ void narrow_tables(CaseBuilder& c) {
 
 }  // namespace
 
+GraphCase lowered_case(const GraphCase& source, Precision precision) {
+  return {fmt::format("{}_{}", compress::precision_name(precision), source.name),
+          [precision, source](CaseBuilder& c) {
+            c = source.build();
+            compress::Lowering lowering(c.graph);
+            compress::Plan plan = lowering.unchanged();
+            for (size_t layer = 0; layer < plan.size(); ++layer) {
+              if (lowering.obstacle(layer, precision).empty()) plan[layer] = precision;
+            }
+            c.graph = lowering.lower(plan);
+          }};
+}
+
 void add_integer_cases(std::vector<GraphCase>& cases) {
   for (const char* name :
        {"credit_tower", "odd_tower", "normed_tower", "deep_and_cross", "short_encoder"})
-    cases.push_back(lowered_case(cases, name, Precision::Int8));
-  cases.push_back(lowered_case(cases, "odd_tower", Precision::Int4));
+    cases.push_back(lowered_case(find_case(cases, name), Precision::Int8));
+  cases.push_back(lowered_case(find_case(cases, "odd_tower"), Precision::Int4));
   cases.push_back({"integer_grids", integer_grids});
   cases.push_back({"extreme_integers", extreme_integers});
   cases.push_back({"narrow_tables", narrow_tables});

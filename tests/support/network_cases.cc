@@ -87,7 +87,7 @@ void encoder(CaseBuilder& c, int64_t tokens, int64_t heads, int64_t head_width, 
   const Dim length = c.symbol("length", tokens);
   ValueId x = add_gather(graph, c.weights({40, width}),
                          c.input(DType::I32, {length}, reads == Reads::MaskedSum ? 40 : 39), 0);
-  x = layer_norm(c, plus(c, x, add_slice(graph, c.weights({128, width}), 0, 0, length)));
+  x = layer_norm(c, plus(c, x, add_slice(graph, c.weights({160, width}), 0, 0, length)));
 
   const ValueId visible = c.input(padding_masks(c.random, tokens), {length});
   const ValueId mask = add_map(graph, add_reshape(graph, visible, {c.batch(), 1, 1, length}),
@@ -153,6 +153,8 @@ void add_network_cases(std::vector<GraphCase>& cases) {
       {"unpackable_encoder", [](CaseBuilder& c) { encoder(c, 5, 1, 70, Reads::PlainSum); }});
   cases.push_back(
       {"long_encoder", [](CaseBuilder& c) { encoder(c, 70, 2, 8, Reads::EveryToken); }});
+  cases.push_back(
+      {"encoder_of_many_keys", [](CaseBuilder& c) { encoder(c, 150, 1, 24, Reads::MaskedSum); }});
   cases.push_back({"float32_products", [](CaseBuilder& c) { computed_products(c, DType::F32); }});
   cases.push_back({"float64_products", [](CaseBuilder& c) { computed_products(c, DType::F64); }});
   cases.push_back({"signed_zeros", signed_zeros});

@@ -5,7 +5,7 @@
 
 namespace tael {
 
-std::shared_ptr<const Backend> make_cuda_backend(int /*ordinal*/) {
+std::shared_ptr<const Backend> make_cuda_backend(int /*ordinal*/, const GpuOptions& /*options*/) {
   fail(ErrorCode::Unavailable,
        "this build of Tael has no GPU support; install the CUDA toolkit (12.4 or later) and build "
        "again with -DTAEL_CUDA=ON, or use --device cpu");

@@ -100,7 +100,7 @@ bool may_reject(const Graph& graph, const Node& node) {
   if (node.op == kGatherCode.name) return !indices_are_in_range(graph, node);
   if (node.op == kLookupCode.name) return node.get<int64_t>("required") != 0;
   if (node.op == kRecurrentCode.name) return recurrent_inputs(node).lengths.has_value();
-  return find_op(node.op).describe_fault != nullptr;
+  return node.op != kRoundRowsCode.name && find_op(node.op).describe_fault != nullptr;
 }
 
 const Operator kGatherCode{.name = "Gather",

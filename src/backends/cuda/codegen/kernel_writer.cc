@@ -89,7 +89,7 @@ std::string KernelWriter::element_reader(const Node& node) {
 }
 
 std::string KernelWriter::reader(ValueId value) {
-  needs_wide_indexes_ |= setting_.storage.is_wide[value];
+  allow_for(value);
   const Node* node = setting_.schedule.inlined(value);
   if (node != nullptr && node->op == kReshape.name) return reader(node->inputs[0]);
   if (!readers_.contains(value)) {
@@ -105,7 +105,7 @@ std::string KernelWriter::reader(ValueId value) {
 }
 
 std::string KernelWriter::dense(ValueId value) {
-  needs_wide_indexes_ |= setting_.storage.is_wide[value];
+  allow_for(value);
   if (const Node* node = setting_.schedule.inlined(value))
     return node->op == kReshape.name ? dense(node->inputs[0]) : "";
   const std::string_view type = type_text(graph().type(value).dtype);
@@ -116,6 +116,31 @@ std::string KernelWriter::dense(ValueId value) {
                : stored(setting_.storage.offsets[value], type, "tensor");
   }
   return name;
+}
+
+std::string KernelWriter::put(ValueId value, bool publishes) {
+  const TensorType& type = graph().type(value);
+  std::string body;
+  if (!setting_.schedule.is_only_followed(value))
+    body = fmt::format("store<{}>({} + i, value);", publishes, dense(value));
+  if (const Node* narrowing = setting_.schedule.follower(value)) {
+    const std::string narrow =
+        lambda("narrow", fmt::format("({} value)", type_text(type.dtype)),
+               formula_text(narrowing->get<Formula>("formula"), std::array{std::string("value")}));
+    body += fmt::format("\n{}[i] = {}(value);", dense(narrowing->outputs[0]), narrow);
+  }
+  return lambda("put", fmt::format("(Index i, {} value)", type_text(type.dtype)), body);
+}
+
+std::string KernelWriter::hold(int64_t bytes) {
+  held_bytes_ += bytes;
+  return fmt::format("shared + {}", setting_.storage.bytes + held_bytes_ - bytes);
+}
+
+size_t KernelWriter::choose(Question question) {
+  const size_t chosen = apply_tuning(graph(), question);
+  if (question.answers.size() > 1) questions_.push_back(std::move(question));
+  return chosen;
 }
 
 std::string KernelWriter::weights(Weights::Form form, ValueId value,
@@ -187,7 +212,7 @@ StepCode KernelWriter::store_elements(const Node& node) {
   const std::string size = elements(output);
   return {
       .kernel = "elements",
-      .run = fmt::format("store_elements({}, {}, {}, {});", share(), size, read, dense(output)),
+      .run = fmt::format("store_elements({}, {}, {}, {});", share(), size, read, put(output)),
       .cycles = cycles_for(static_cast<double>(count) * (8 + setting_.schedule.element_cost(node))),
       .blocks = ceil_div(count, kDefaultThreads)};
 }
@@ -208,11 +233,21 @@ Launch KernelWriter::finish(std::string_view statements, Launch launch, int resi
   source += fmt::format(
       "\nusing namespace tael;\nusing namespace tael::gpu;\n\n"
       "extern \"C\" __global__ void __launch_bounds__(kThreads, {}){}\n{}({}) {{\n"
-      "  extern __shared__ __align__(16) char shared[];\n{}}}\n",
+      "  extern __shared__ __align__(1024) char shared[];\n{}}}\n",
       resident_blocks, setting_.cluster_size > 1 ? " __cluster_dims__(kClusterSize)" : "",
       launch.name, join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
   launch.arguments = arguments_;
   return launch;
+}
+
+size_t apply_tuning(const Graph& graph, Question& question) {
+  const auto choice = std::ranges::find(graph.tuning, question.name, &TunedChoice::question);
+  if (choice == graph.tuning.end()) return 0;
+  const auto first = question.answers.begin();
+  const auto found = std::ranges::find(question.answers, choice->answer);
+  if (found == question.answers.end()) return 0;
+  std::rotate(first, found, found + 1);
+  return found - first;
 }
 
 StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel) {

@@ -37,7 +37,7 @@ class KernelWriter {
   // What an extent is expected to be, and at least 1.
   int64_t expected(const Dim& dim) const;
   // The Share that a step runs on if blocks have no need to exchange its results.
-  std::string_view share() const { return whole_model() ? "this_block()" : "whole_grid()"; }
+  std::string_view share() const { return whole_model() ? "this_block()" : "blocks"; }
   // About how long that Share takes for so many instructions.
   double cycles_for(double instructions) const;
 
@@ -52,9 +52,16 @@ class KernelWriter {
   std::string reader(ValueId value);
   // The value's memory. Empty if it is computed where it is read.
   std::string dense(ValueId value);
+  // The function through which a step stores its result. With `publishes`, every block of the
+  // cluster gets it.
+  std::string put(ValueId value, bool publishes = false);
+  // Shared memory that stays a step's own throughout a kernel that holds the whole model.
+  std::string hold(int64_t bytes);
+  int64_t held_bytes() const { return held_bytes_; }
   std::string weights(Weights::Form form, ValueId value, std::string_view element_type);
   std::string argument(const Argument& argument, std::string_view element_type,
                        std::string_view stem);
+  size_t argument_count() const { return arguments_.size(); }
   std::string header();
   std::string faults();
   std::string fault_reader();
@@ -65,9 +72,15 @@ class KernelWriter {
   // Declares a lambda, and returns its name.
   std::string lambda(std::string_view stem, std::string_view signature, std::string_view body);
   std::string fresh_name(std::string_view stem);
+  // Makes Index wide enough to number the value's elements.
+  void allow_for(ValueId value) { needs_wide_indexes_ |= setting_.storage.is_wide[value]; }
   void include(std::string_view file) { includes_.emplace(file); }
   // Puts a statement before the declarations.
   void begin_with(const std::string& statement) { declarations_.insert(0, statement + '\n'); }
+
+  // Which of the answers to take: the one that tuning chose, or else the first.
+  size_t choose(Question question);
+  const std::vector<Question>& questions() const { return questions_; }
 
   // Code for one of the schedule's steps.
   std::optional<StepCode> step(const Node& node);
@@ -92,8 +105,14 @@ class KernelWriter {
   std::set<int> symbols_read_;
   std::string header_;
   std::string faults_;
+  std::vector<Question> questions_;
+  int64_t held_bytes_ = 0;
   bool needs_wide_indexes_ = false;
 };
+
+// Moves the answer that the graph's tuning has for the question, if any, to the front. Returns
+// where it was.
+size_t apply_tuning(const Graph& graph, Question& question);
 
 // For `inspect`.
 StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel);

@@ -24,6 +24,13 @@ struct Weights {
   enum class Form : uint8_t {
     Plain,
     Quads,
+    Panels,
+    // As kernels/table_cache.cuh has them. Kernels write to all but the first.
+    TableShards,
+    TableSlots,
+    TableStates,
+    TableCredits,
+    TableCounts,
     ForestNodes,
     ForestTrees,
     ForestMembers,
@@ -50,6 +57,7 @@ struct Argument {
     Answer,    // Of output `index`.
     Faults,    // An answer for each row.
     Receipts,  // An answer from each block that had no rows.
+    Pause,     // The GPU's word for its resident kernels.
   };
 
   Kind kind = Kind::Weights;
@@ -72,6 +80,7 @@ struct Launch {
 struct Routine {
   std::vector<Launch> launches;
   std::vector<StepInfo> steps;
+  std::vector<Question> questions;
   double cycles = 0;  // A rough estimate, for choosing between routines.
 
   // Set where the whole model is one kernel, in which each cluster takes this many rows. It reads

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "base/arithmetic.h"
 #include "ops/reduce.h"
@@ -89,7 +90,7 @@ StepCode line_step(KernelWriter& writer, const Node& node, std::string kernel,
                         static_cast<double>(round_up(writer.expected(dims.back()), kWarpSize));
   return {.kernel = std::move(kernel),
           .run = fmt::format("{}({}, {}, {}, {}, {}{});", call, writer.share(), count, extent, read,
-                             rest, writer.dense(node.outputs[0])),
+                             rest, writer.put(node.outputs[0])),
           .cycles = writer.cycles_for(30 * padded),
           .blocks = ceil_div(writer.expected(lines), kLineThreads / kWarpSize),
           .threads = kLineThreads};
@@ -134,21 +135,34 @@ std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) 
                    fmt::format("{}, {}, {}, ", scale, shift, epsilon));
 }
 
+std::optional<StepCode> round_rows_step(KernelWriter& writer, const Node& node) {
+  const std::string gains = writer.dense(node.inputs[1]);
+  const std::string offsets = writer.dense(node.inputs[2]);
+  return line_step(writer, node, "round_rows",
+                   fmt::format("round_rows<{}, {}>", held_elements(writer.graph(), node),
+                               node.get<int64_t>("per_row") != 0),
+                   fmt::format("{}, {}, {}, ", gains, offsets, writer.dense(node.outputs[1])));
+}
+
 std::optional<StepCode> sort_step(KernelWriter& writer, const Node& node) {
   return line_step(writer, node, "sort", "sort_lines", "");
 }
 
 }  // namespace
 
-const Operator kSortCode{.name = "Sort", .access = always<Access::Repeatedly>, .step = sort_step};
+const Operator kRoundRowsCode{
+    .name = kRoundRows, .access = rescale_access, .step = round_rows_step};
+const Operator kSortCode{
+    .name = "Sort", .puts = true, .access = always<Access::Repeatedly>, .step = sort_step};
 const Operator kReduceLinesCode{
-    .name = "Reduce", .is_supported = reduces_lines, .step = reduce_step};
+    .name = "Reduce", .puts = true, .is_supported = reduces_lines, .step = reduce_step};
 const Operator kReduceChainsCode{
     .name = "Reduce", .element = chain_element, .element_cost = chain_cost};
 const Operator kArgReduceCode{
     .name = "ArgReduce", .element = arg_reduce_element, .element_cost = chain_cost};
-const Operator kSoftmaxCode{.name = "Softmax", .access = rescale_access, .step = softmax_step};
+const Operator kSoftmaxCode{
+    .name = "Softmax", .puts = true, .access = rescale_access, .step = softmax_step};
 const Operator kLayerNormCode{
-    .name = "LayerNorm", .access = rescale_access, .step = layer_norm_step};
+    .name = "LayerNorm", .puts = true, .access = rescale_access, .step = layer_norm_step};
 
 }  // namespace tael::cuda

@@ -1,6 +1,10 @@
+#include <algorithm>
+
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/linear_shapes.h"
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
+#include "ops/epilogue.h"
 #include "ops/matmul.h"
 
 namespace tael::cuda {
@@ -14,13 +18,16 @@ constexpr double kClusterBarrierCycles = 400;
 constexpr int64_t kWholeModelScratchBytes = 40 << 10;
 constexpr int64_t kMostScratchBytes = 112 << 10;  // Two blocks then fit on a multiprocessor.
 
+constexpr size_t kMostCandidates = 8;
+
 const Shape& weights_shape(const Graph& graph, const Node& node) {
   return graph.constant(node.inputs[1])->shape();
 }
 
 bool supports_linear(const Graph& graph, const Node& node) {
   const Shape& shape = weights_shape(graph, node);
-  return shape.elements() > 0 && std::max(shape[0], shape[1]) < (1 << 28);
+  const bool narrow = graph.type(node.inputs[1]).dtype != DType::F32;
+  return shape.elements() > 0 && std::max(shape[0], shape[1]) < (narrow ? 1 << 22 : 1 << 28);
 }
 
 bool is_per_column(const Graph& graph, const Node& node, ValueId extra) {
@@ -33,14 +40,27 @@ Access linear_access(const Graph& graph, const Node& node, int input) {
   return is_per_column(graph, node, node.inputs[input]) ? Access::Repeatedly : Access::Once;
 }
 
+// The likeliest to be fastest, unless tuning found another.
+LinearShape choose_shape(KernelWriter& writer, const Product& product,
+                         std::vector<LinearShape> shapes) {
+  std::ranges::stable_sort(shapes, {}, &LinearShape::cycles);
+  shapes.resize(std::min(shapes.size(), kMostCandidates));
+  Question question{fmt::format("the {} product {}x{}x{}", dtype_name(product.dtype), product.rows,
+                                product.depth, product.width)};
+  for (const LinearShape& shape : shapes) question.answers.push_back(shape.kernel);
+  return shapes[writer.choose(std::move(question))];
+}
+
 struct Choice {
   std::optional<LinearShape> shape;
   bool divided_in_cluster = false;
 };
 
 Choice choose_in_whole_model(const Product& product, int cluster_size) {
-  const auto best_on = [&](int blocks) {
-    return best_shape_by_runs(product, {blocks, kWholeModelScratchBytes, true});
+  const auto best_on = [&](int blocks) -> std::optional<LinearShape> {
+    const auto shapes = shapes_by_runs(product, {blocks, kWholeModelScratchBytes, true});
+    if (shapes.empty()) return std::nullopt;
+    return *std::ranges::min_element(shapes, {}, &LinearShape::cycles);
   };
   const std::optional<LinearShape> alone = best_on(1);
   if (!alone || cluster_size == 1) return {alone};
@@ -49,31 +69,118 @@ Choice choose_in_whole_model(const Product& product, int cluster_size) {
   return divided.cycles < alone->cycles ? Choice{divided, true} : Choice{alone};
 }
 
-Choice choose_for_own_kernel(const Product& product, const Target& target) {
+Choice choose_for_own_kernel(KernelWriter& writer, const Product& product) {
+  const Target& target = writer.setting().target;
   const Room room{target.multiprocessors,
                   std::min<int64_t>(target.shared_bytes, kMostScratchBytes)};
-  const std::optional<LinearShape> by_runs = best_shape_by_runs(product, room);
-  const LinearShape by_tiles = best_shape_by_tiles(product, room);
-  return {by_runs && by_runs->cycles < by_tiles.cycles ? *by_runs : by_tiles};
+  std::vector<LinearShape> shapes = shapes_by_tiles(product, room);
+  std::ranges::move(shapes_by_runs(product, room), std::back_inserter(shapes));
+  return {choose_shape(writer, product, std::move(shapes))};
 }
 
-std::string write_epilogue(KernelWriter& writer, const Node& node) {
-  std::string body;
-  std::vector<std::string> inputs{"sum"};
-  for (const ValueId extra : std::span(node.inputs).subspan(kLinearFirstExtra)) {
-    inputs.push_back(fmt::format("x{}", inputs.size()));
-    body += fmt::format("const float {} = {}({});\n", inputs.back(), writer.reader(extra),
-                        is_per_column(writer.graph(), node, extra) ? "column" : "i");
+// As kernels/linear.cuh describes.
+std::string write_epilogue(KernelWriter& writer, const Node& node, const Product& product) {
+  std::string loads;
+  int count = 0;
+  const auto load = [&](const std::string& read, std::string_view at) {
+    loads += fmt::format("const float x{} = {}({});\n", count, read, at);
+    return fmt::format("x{}", count++);
+  };
+  const std::string bias = load(writer.reader(node.inputs[2]), "column");
+  std::vector<std::string> inputs{"sum + " + bias};
+  if (product.dtype == DType::I8) {
+    const std::string step =
+        load(writer.reader(node.inputs[kStepsInput]), fmt::format("i / {}", product.width));
+    const std::string scale = load(writer.reader(node.inputs[kScalesInput]), "column");
+    inputs[0] = fmt::format("math::fma(float(sum) * {}, {}, {})", step, scale, bias);
+  }
+  for (const ValueId extra : std::span(node.inputs).subspan(first_extra(node))) {
+    inputs.push_back(
+        load(writer.reader(extra), is_per_column(writer.graph(), node, extra) ? "column" : "i"));
   }
   const Formula* epilogue = epilogue_of(node);
-  body += epilogue != nullptr ? formula_text(*epilogue, inputs) : "return sum;";
-  return writer.lambda("finish", "(Index i, Index column, float sum)", body);
+  const std::string result =
+      epilogue != nullptr ? formula_text(*epilogue, inputs) : fmt::format("return {};", inputs[0]);
+  return writer.lambda("finish", "(Index i, Index column)",
+                       fmt::format("{}return [=](auto sum) -> float {{\n{}\n}};", loads, result));
 }
 
-std::string write_x(KernelWriter& writer, ValueId x) {
-  const std::string memory = writer.dense(x);
+StepCode step_of(const LinearShape& shape) {
+  return {.kernel = shape.kernel,
+          .scratch_bytes = shape.scratch_bytes,
+          .cycles = shape.cycles,
+          .blocks = shape.tiles,
+          .threads = shape.threads,
+          .resident_blocks = shape.resident_blocks};
+}
+
+std::optional<StepCode> float32_step(KernelWriter& writer, const Node& node, const Product& product,
+                                     const Dim& rows) {
+  const auto [shape, divided] = writer.whole_model()
+                                    ? choose_in_whole_model(product, writer.setting().cluster_size)
+                                    : choose_for_own_kernel(writer, product);
+  if (!shape) return std::nullopt;
+
+  writer.include(shape->file);
+  const std::string name = writer.fresh_name("linear");
+  const std::string weights = writer.weights(Weights::Form::Quads, node.inputs[1], "float4");
+  const std::string memory = writer.dense(node.inputs[0]);
+  const std::string x =
+      memory.empty()
+          ? writer.reader(node.inputs[0])
+          : fmt::format("{}{{{}}}", writer.whole_model() ? "SharedRows" : "GlobalRows", memory);
+  const std::string finish = write_epilogue(writer, node, product);
+  const std::string count = writer.extent(rows);
+
+  StepCode code = step_of(*shape);
+  code.prepare = fmt::format("{} {}({}, {});", shape->type, name,
+                             divided ? "whole_cluster()" : writer.share(), weights);
+  code.run = fmt::format("{}.run({}, {}, {}, {}, scratch);", name, count, x, finish,
+                         writer.put(node.outputs[0], divided));
+  code.publishes = divided;
+  return code;
+}
+
+std::string write_narrow_rows(KernelWriter& writer, ValueId x, const Product& product) {
+  const int64_t bytes = product.depth * static_cast<int64_t>(element_size(product.dtype));
+  const std::string memory = writer.whole_model() || bytes % 4 != 0 ? "" : writer.dense(x);
   if (memory.empty()) return writer.reader(x);
-  return fmt::format("{}{{{}}}", writer.whole_model() ? "SharedRows" : "GlobalRows", memory);
+  const char* piece = bytes % 16 == 0 ? "uint4" : bytes % 8 == 0 ? "uint2" : "unsigned";
+  return fmt::format("NarrowRows<{}>{{{}}}", piece, memory);
+}
+
+StepCode tensor_core_step(KernelWriter& writer, const Node& node, const Product& product,
+                          const Dim& rows) {
+  const Target& target = writer.setting().target;
+  if (product.dtype == DType::BF16 && target.architecture < 80) {
+    fail(ErrorCode::Unsupported,
+         "this GPU (sm_{}) has no bfloat16 arithmetic; build the engine with --precision fp16",
+         target.architecture);
+  }
+  const LinearShape shape = writer.whole_model()
+                                ? held_shape_by_cores(product)
+                                : choose_shape(writer, product, shapes_by_cores(product, target));
+  writer.include(shape.file);
+  const std::string name = writer.fresh_name("linear");
+  const std::string weights = writer.weights(Weights::Form::Panels, node.inputs[1], "uint4");
+  const std::string x = write_narrow_rows(writer, node.inputs[0], product);
+  const std::string finish = write_epilogue(writer, node, product);
+  const std::string count = writer.extent(rows);
+
+  StepCode code = step_of(shape);
+  const auto construct = [&](const std::string& weight_slabs) {
+    return fmt::format("const {} {}({}, {}, {}, {});", shape.type, name, writer.share(), count,
+                       weights, weight_slabs);
+  };
+  if (writer.whole_model()) {
+    code.preload = construct(writer.hold(shape.weight_bytes));
+  } else {
+    code.prepare = construct(fmt::format("shared + {}", shape.scratch_bytes));
+    code.scratch_bytes += shape.weight_bytes;
+  }
+  code.run =
+      fmt::format("{}.run({}, {}, {}, scratch);", name, x, finish, writer.put(node.outputs[0]));
+  return code;
 }
 
 std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
@@ -81,39 +188,25 @@ std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
   const std::span<const Dim> dims = graph.type(node.outputs[0]).dims;
   const Dim rows = product(dims.first(dims.size() - 1));
   const Shape& extents = weights_shape(graph, node);
-  const Product sizes{writer.expected(rows), extents[0], extents[1], graph.run_length};
-  const auto [shape, divided] = writer.whole_model()
-                                    ? choose_in_whole_model(sizes, writer.setting().cluster_size)
-                                    : choose_for_own_kernel(sizes, writer.setting().target);
-  if (!shape) return std::nullopt;
-
-  writer.include(shape->file);
-  const std::string name = writer.fresh_name("linear");
-  const std::string weights = writer.weights(Weights::Form::Quads, node.inputs[1], "float4");
-  const std::string bias = writer.dense(node.inputs[2]);
-  const std::string x = write_x(writer, node.inputs[0]);
-  const std::string finish = write_epilogue(writer, node);
-  const std::string count = writer.extent(rows);
-  return StepCode{
-      .kernel = shape->kernel,
-      .prepare = fmt::format("{} {}({}, {}, {});", shape->type, name,
-                             divided ? "whole_cluster()" : writer.share(), weights, bias),
-      .run = fmt::format("{}.run{}({}, {}, {}, {}, scratch);", name, divided ? "<true>" : "", count,
-                         x, finish, writer.dense(node.outputs[0])),
-      .scratch_bytes = shape->scratch_bytes,
-      .cycles = shape->cycles,
-      .publishes = divided,
-      .blocks = shape->tiles,
-      .threads = shape->threads,
-      .resident_blocks = shape->resident_blocks};
+  const Product sizes{writer.expected(rows), extents[0], extents[1], graph.run_length,
+                      graph.type(node.inputs[1]).dtype};
+  if (sizes.dtype == DType::F32) return float32_step(writer, node, sizes, rows);
+  return tensor_core_step(writer, node, sizes, rows);
 }
 
 }  // namespace
 
 const Operator kLinearCode{.name = "Linear",
                            .heavy = true,
+                           .puts = true,
                            .is_supported = supports_linear,
                            .access = linear_access,
                            .step = linear_step};
+const Operator kIntegerLinearCode{.name = "IntegerLinear",
+                                  .heavy = true,
+                                  .puts = true,
+                                  .is_supported = supports_linear,
+                                  .access = linear_access,
+                                  .step = linear_step};
 
 }  // namespace tael::cuda

@@ -3,18 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <map>
 
 #include "backends/cuda/codegen/operators.h"
 #include "base/arithmetic.h"
 
 namespace tael::cuda {
 namespace {
-
-// Of one multiprocessor.
-constexpr int kSchedulers = 4;
-constexpr double kCacheBytesPerCycle = 40;
-constexpr double kSharedBytesPerCycle = 100;
-constexpr double kCacheLatencyCycles = 600;
 
 // The template arguments of LinearByRuns.
 struct RunsShape {
@@ -28,10 +23,6 @@ struct RunsShape {
 };
 
 int64_t run_count(const Product& product) { return ceil_div(product.depth, product.run_length); }
-
-int64_t tile_count(const Product& product, int64_t rows, int64_t columns) {
-  return ceil_div(product.rows, rows) * ceil_div(product.width, columns);
-}
 
 int64_t scratch_bytes(const Product& product, const RunsShape& shape) {
   const int64_t row_quads = run_count(product) * (product.run_length / 4 + 1) | 1;
@@ -58,7 +49,7 @@ double cycles(const Product& product, const Room& room, const RunsShape& shape) 
   const double waiting = room.x_is_in_shared_memory ? 150 : kCacheLatencyCycles;
 
   const int64_t waves =
-      ceil_div(tile_count(product, shape.rows(), shape.columns()), room.multiprocessors);
+      ceil_div(product.tiles(shape.rows(), shape.columns()), room.multiprocessors);
   return real(waves) * (std::max({arithmetic, loads, weights}) + staging + adding + waiting);
 }
 
@@ -83,8 +74,7 @@ constexpr std::array kTilesShapes{
 };
 
 double cycles(const Product& product, const Room& room, const TilesShape& shape) {
-  const int64_t waves =
-      ceil_div(tile_count(product, shape.rows, shape.columns), room.multiprocessors);
+  const int64_t waves = ceil_div(product.tiles(shape.rows, shape.columns), room.multiprocessors);
   // Starting and writing a tile take about as long as two slabs more.
   const int64_t products =
       shape.rows * shape.columns * (round_up(product.depth, kSlab) + 2 * kSlab);
@@ -95,17 +85,23 @@ double cycles(const Product& product, const Room& room, const TilesShape& shape)
 
 }  // namespace
 
-std::optional<LinearShape> best_shape_by_runs(const Product& product, const Room& room) {
+int64_t Product::tiles(int64_t tile_rows, int64_t tile_columns) const {
+  return ceil_div(rows, tile_rows) * ceil_div(width, tile_columns);
+}
+
+std::vector<LinearShape> shapes_by_runs(const Product& product, const Room& room) {
   const auto most_rows = static_cast<int64_t>(std::bit_ceil<uint64_t>(product.rows));
   const auto most_columns = static_cast<int64_t>(std::bit_ceil<uint64_t>(product.width));
-  std::optional<RunsShape> best;
+  std::map<std::pair<int64_t, int64_t>, RunsShape> best_by_tile;
   const auto consider = [&](const RunsShape& shape) {
     if (shape.rows() > most_rows ||
         shape.columns() > std::min<int64_t>(most_columns, kDefaultThreads) ||
         run_count(product) * shape.row_groups * shape.column_groups > kDefaultThreads ||
         scratch_bytes(product, shape) > room.scratch_bytes)
       return;
-    if (!best || cycles(product, room, shape) < cycles(product, room, *best)) best = shape;
+    RunsShape& best =
+        best_by_tile.try_emplace({shape.rows(), shape.columns()}, shape).first->second;
+    if (cycles(product, room, shape) < cycles(product, room, best)) best = shape;
   };
   for (const int64_t thread_rows : {1, 2, 4, 8}) {
     for (const int64_t thread_columns : {1, 2, 4}) {
@@ -115,35 +111,42 @@ std::optional<LinearShape> best_shape_by_runs(const Product& product, const Room
       }
     }
   }
-  if (!best) return std::nullopt;
-  return LinearShape{
-      .kernel = fmt::format("linear_by_runs {}x{}", best->rows(), best->columns()),
-      .file = "linear_runs.cuh",
-      .type = fmt::format("LinearByRuns<{}, {}, {}, {}, {}, {}, {}>", product.depth, product.width,
-                          product.run_length, best->thread_rows, best->thread_columns,
-                          best->row_groups, best->column_groups),
-      .threads = kDefaultThreads,
-      .resident_blocks = 2,
-      .tiles = tile_count(product, best->rows(), best->columns()),
-      .scratch_bytes = scratch_bytes(product, *best),
-      .cycles = cycles(product, room, *best)};
+
+  std::vector<LinearShape> shapes;
+  for (const auto& [tile, shape] : best_by_tile) {
+    shapes.push_back(
+        {.kernel = fmt::format("linear_by_runs {}x{}", shape.rows(), shape.columns()),
+         .file = "linear_runs.cuh",
+         .type = fmt::format("LinearByRuns<{}, {}, {}, {}, {}, {}, {}>", product.depth,
+                             product.width, product.run_length, shape.thread_rows,
+                             shape.thread_columns, shape.row_groups, shape.column_groups),
+         .threads = kDefaultThreads,
+         .resident_blocks = 2,
+         .tiles = product.tiles(shape.rows(), shape.columns()),
+         .scratch_bytes = scratch_bytes(product, shape),
+         .cycles = cycles(product, room, shape)});
+  }
+  return shapes;
 }
 
-LinearShape best_shape_by_tiles(const Product& product, const Room& room) {
-  TilesShape best = *std::ranges::min_element(
-      kTilesShapes, {}, [&](const TilesShape& shape) { return cycles(product, room, shape); });
-  const int64_t slab_bytes = 4 * (best.rows * (kSlab + 4) + kSlab * best.columns);
-  return {.kernel = fmt::format("linear_by_tiles {}x{}", best.rows, best.columns),
-          .file = "linear_tiles.cuh",
-          .type = fmt::format("LinearByTiles<{}, {}, {}, {}, {}, {}, {}, {}, {}>", product.depth,
-                              product.width, product.run_length, best.rows, best.columns,
-                              best.thread_rows, best.thread_columns, kSlab, best.stages),
-          .threads =
-              static_cast<int>(best.rows / best.thread_rows * best.columns / best.thread_columns),
-          .resident_blocks = best.resident_blocks,
-          .tiles = tile_count(product, best.rows, best.columns),
-          .scratch_bytes = std::max(best.stages * slab_bytes, 4 * best.rows * (best.columns + 8)),
-          .cycles = cycles(product, room, best)};
+std::vector<LinearShape> shapes_by_tiles(const Product& product, const Room& room) {
+  std::vector<LinearShape> shapes;
+  for (const TilesShape& shape : kTilesShapes) {
+    const int64_t slab_bytes = 4 * (shape.rows * (kSlab + 4) + kSlab * shape.columns);
+    shapes.push_back(
+        {.kernel = fmt::format("linear_by_tiles {}x{}", shape.rows, shape.columns),
+         .file = "linear_tiles.cuh",
+         .type = fmt::format("LinearByTiles<{}, {}, {}, {}, {}, {}, {}, {}, {}>", product.depth,
+                             product.width, product.run_length, shape.rows, shape.columns,
+                             shape.thread_rows, shape.thread_columns, kSlab, shape.stages),
+         .threads = static_cast<int>(shape.rows / shape.thread_rows * shape.columns /
+                                     shape.thread_columns),
+         .resident_blocks = shape.resident_blocks,
+         .tiles = product.tiles(shape.rows, shape.columns),
+         .scratch_bytes = std::max(shape.stages * slab_bytes, 4 * shape.rows * (shape.columns + 8)),
+         .cycles = cycles(product, room, shape)});
+  }
+  return shapes;
 }
 
 }  // namespace tael::cuda

@@ -10,11 +10,12 @@ namespace {
 
 // The first that supports a node takes it.
 constexpr std::array kOperators{
-    &kMapCode,          &kReshapeCode,   &kTransposeCode,    &kSliceCode,     &kExpandCode,
-    &kConcatCode,       &kRangeCode,     &kMatMulCode,       &kGatherCode,    &kPickCode,
-    &kLookupCode,       &kRejectNanCode, &kUnpackTokensCode, &kArgReduceCode, &kReduceLinesCode,
-    &kReduceChainsCode, &kSoftmaxCode,   &kLayerNormCode,    &kLinearCode,    &kForestCode,
-    &kForestLeavesCode, &kRecurrentCode, &kSortCode,         &kAttentionCode,
+    &kMapCode,         &kReshapeCode,       &kTransposeCode, &kSliceCode,        &kExpandCode,
+    &kConcatCode,      &kRangeCode,         &kMatMulCode,    &kCachedGatherCode, &kGatherCode,
+    &kPickCode,        &kLookupCode,        &kRejectNanCode, &kUnpackTokensCode, &kArgReduceCode,
+    &kReduceLinesCode, &kReduceChainsCode,  &kSoftmaxCode,   &kLayerNormCode,    &kLinearCode,
+    &kForestCode,      &kForestLeavesCode,  &kRecurrentCode, &kSortCode,         &kAttentionCode,
+    &kRoundRowsCode,   &kIntegerLinearCode,
 };
 
 // A kernel has room for about 4,000 arguments.

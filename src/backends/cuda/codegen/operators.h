@@ -19,6 +19,7 @@ constexpr int kDefaultResidentBlocks = 4;
 // A node's work, as statements for a kernel of its own or for one that holds the whole model.
 struct StepCode {
   std::string kernel;   // For `inspect`.
+  std::string preload;  // Runs as a kernel that holds the whole model starts.
   std::string prepare;  // May run before the inputs are ready.
   std::string run;
   int64_t scratch_bytes = 0;  // Of shared memory, which the code calls `scratch`.
@@ -49,6 +50,7 @@ Access always(const Graph& /*graph*/, const Node& /*node*/, int /*input*/) {
 struct Operator {
   std::string_view name;
   bool heavy = false;  // Worth a trip to the GPU.
+  bool puts = false;   // Its step stores through KernelWriter::put.
 
   // Null means that all nodes are.
   bool (*is_supported)(const Graph& graph, const Node& node) = nullptr;
@@ -72,12 +74,15 @@ bool may_reject(const Graph& graph, const Node& node);
 // In element_code.cc.
 extern const Operator kMapCode, kReshapeCode, kTransposeCode, kSliceCode, kExpandCode, kConcatCode,
     kRangeCode, kMatMulCode;
-// In index_code.cc.
-extern const Operator kGatherCode, kPickCode, kLookupCode, kRejectNanCode, kUnpackTokensCode;
+// In index_code.cc, but for the first, which is in tables.cc.
+extern const Operator kCachedGatherCode, kGatherCode, kPickCode, kLookupCode, kRejectNanCode,
+    kUnpackTokensCode;
 // In line_code.cc.
 extern const Operator kReduceLinesCode, kReduceChainsCode, kArgReduceCode, kSoftmaxCode,
-    kLayerNormCode, kSortCode;
+    kLayerNormCode, kRoundRowsCode, kSortCode;
+// In linear_code.cc.
+extern const Operator kLinearCode, kIntegerLinearCode;
 // In the files of their names.
-extern const Operator kLinearCode, kForestCode, kForestLeavesCode, kRecurrentCode, kAttentionCode;
+extern const Operator kForestCode, kForestLeavesCode, kRecurrentCode, kAttentionCode;
 
 }  // namespace tael::cuda

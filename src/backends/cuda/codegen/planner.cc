@@ -1,10 +1,13 @@
 #include "backends/cuda/codegen/planner.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
+#include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/routines.h"
 #include "base/arithmetic.h"
+#include "engine/tuning.h"
 
 namespace tael::cuda {
 namespace {
@@ -15,10 +18,16 @@ constexpr int64_t kTypicalLength = 32;
 
 // A chunk is small enough that the next one's copy overlaps its work, and that any batch fits.
 constexpr int64_t kMostChunkRows = 16384;
-constexpr int64_t kMostChunkTransferBytes = 4 << 20;
+constexpr std::array<int64_t, 4> kChunkTransferBytes{4 << 20, 2 << 20, 1 << 20, 512 << 10};
+constexpr std::string_view kChunkQuestion = "the bytes of input in a chunk";
 constexpr int64_t kMostChunkArenaBytes = 1 << 30;
 
 constexpr double kHostBytesPerCycle = 28;
+constexpr double kRequestCycles = 40;  // For each block that reads the request from host memory.
+
+// Of a kernel that holds the whole model.
+constexpr int64_t kLargestTile = 32;
+constexpr int64_t kMostWaves = 8;
 
 int64_t power_of_two_from(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
@@ -62,6 +71,7 @@ Planner::Planner(Segment segment, const Target& target)
       target_(target),
       step_by_step_(segment_, Schedule::Form::StepByStep),
       whole_model_(segment_, Schedule::Form::WholeModel),
+      chunk_bytes_(tuned_number(segment_.graph, kChunkQuestion, kChunkTransferBytes)),
       extents_{Dim::symbol(kBatchSymbol)} {
   const auto add_extents = [&](ValueId value) {
     for (const Dim& dim : segment_.graph.type(value).dims) {
@@ -83,19 +93,55 @@ int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
   const int64_t transfer_bytes = std::max<int64_t>(
       {input_bytes(segment_.graph, symbols), 4 * output_elements(segment_.graph, symbols), 1});
   const int64_t arena_bytes = step_by_step_.place(symbols, 4, true).bytes;
-  const int64_t rows = std::min({kMostChunkRows, kMostChunkTransferBytes / transfer_bytes,
-                                 kMostChunkArenaBytes / arena_bytes});
+  const int64_t rows =
+      std::min({kMostChunkRows, chunk_bytes_ / transfer_bytes, kMostChunkArenaBytes / arena_bytes});
   return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(rows, 1)));
 }
 
 Routine Planner::best_routine(const Storage& storage, Symbols symbols) const {
-  Routine steps = write_step_by_step(step_by_step_, target_, storage, symbols);
-  std::optional<Routine> whole = write_whole_model(whole_model_, target_, symbols[kBatchSymbol]);
-  if (!whole) return steps;
-  // One kernel computes its first tiles while it reads the later ones.
+  const int64_t rows = symbols[kBatchSymbol];
   const double copy =
       static_cast<double>(input_bytes(segment_.graph, symbols)) / kHostBytesPerCycle;
-  return whole->cycles + copy / 2 <= steps.cycles + copy ? *std::move(whole) : std::move(steps);
+  std::vector<Routine> routines{write_step_by_step(step_by_step_, target_, storage, symbols)};
+  routines[0].cycles += copy;
+  for (int64_t tile_rows = 1; tile_rows <= std::min(rows, kLargestTile); tile_rows *= 2) {
+    if (rows / tile_rows > kMostWaves * target_.multiprocessors && tile_rows < kLargestTile / 2)
+      continue;
+    std::optional<Routine> whole = write_whole_model(whole_model_, target_, rows, tile_rows);
+    if (!whole) continue;
+    // One kernel computes its first tiles while it reads the later ones.
+    const int64_t blocks = whole->launches[0].blocks;
+    const double last_tile =
+        whole->cycles / static_cast<double>(ceil_div(blocks, target_.multiprocessors));
+    whole->cycles = std::max(whole->cycles + kRequestCycles * static_cast<double>(blocks), copy) +
+                    std::min(last_tile, copy);
+    routines.push_back(*std::move(whole));
+  }
+  std::ranges::stable_sort(routines, {}, &Routine::cycles);
+
+  Question form{fmt::format("the form for a batch of {}", rows)};
+  for (const Routine& routine : routines) {
+    form.answers.push_back(routine.tile_rows == 0
+                               ? "step by step"
+                               : fmt::format("whole model, tiles of {}", routine.tile_rows));
+  }
+  Routine best = std::move(routines[apply_tuning(segment_.graph, form)]);
+  if (routines.size() > 1) best.questions.insert(best.questions.begin(), std::move(form));
+  return best;
+}
+
+std::vector<Question> Planner::questions(Symbols symbols) const {
+  const Plan chosen = plan(symbols);
+  std::vector<Question> distinct;
+  if (segment_.divides_rows &&
+      input_bytes(segment_.graph, symbols) > std::ranges::min(kChunkTransferBytes))
+    distinct.push_back(
+        number_question(std::string(kChunkQuestion), chunk_bytes_, kChunkTransferBytes));
+  for (const Question& question : chosen.routines.back().questions) {
+    if (std::ranges::count(distinct, question.name, &Question::name) == 0)
+      distinct.push_back(question);
+  }
+  return distinct;
 }
 
 Routine Planner::routine_for_one_row() const {
@@ -104,6 +150,10 @@ Routine Planner::routine_for_one_row() const {
   const size_t values = segment_.graph.values.size();
   return best_routine(
       {.offsets = std::vector<int64_t>(values), .is_wide = std::vector<bool>(values)}, symbols);
+}
+
+std::optional<Routine> Planner::resident_routine() const {
+  return write_resident(whole_model_, target_);
 }
 
 Plan Planner::plan(Symbols symbols, Symbols earlier_capacity) const {

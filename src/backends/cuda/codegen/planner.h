@@ -32,6 +32,11 @@ class Planner {
   // To show and to take weights from, not to run: it has no arena.
   Routine routine_for_one_row() const;
 
+  // Empty if the segment is too large to be a resident kernel.
+  std::optional<Routine> resident_routine() const;
+
+  std::vector<Question> questions(Symbols symbols) const;
+
   // Whether a plan with this capacity has room for a chunk with these symbols. Allocates nothing.
   bool fits(Symbols chunk, Symbols capacity) const;
 
@@ -48,6 +53,7 @@ class Planner {
   Target target_;
   Schedule step_by_step_;
   Schedule whole_model_;
+  int64_t chunk_bytes_;
   Dims extents_;  // The distinct ones that are not constant, over all values.
 };
 

@@ -15,7 +15,14 @@ Routine write_step_by_step(const Schedule& schedule, const Target& target, const
 // One kernel for up to `rows` rows, which takes each tile of them through the whole segment in
 // shared memory. Empty where the segment does not allow that or does not fit.
 std::optional<Routine> write_whole_model(const Schedule& schedule, const Target& target,
-                                         int64_t rows);
+                                         int64_t rows, int64_t tile_rows);
+
+// The same for one row, as a kernel that stays and takes row after row: see kernels/resident.cuh.
+// Its one receipt says that it has ended.
+std::optional<Routine> write_resident(const Schedule& schedule, const Target& target);
+
+// The words of a mailbox that one row of this input takes.
+int64_t mailbox_words(const Graph& graph, const Input& input);
 
 // What the inputs of a call come to.
 int64_t input_bytes(const Graph& graph, Symbols symbols);

@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/operators.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "compiler/memory_plan.h"
-#include "ops/matmul.h"
+#include "ops/epilogue.h"
 #include "ops/movement.h"
 
 namespace tael::cuda {
@@ -15,6 +16,7 @@ namespace {
 constexpr int64_t kCheapCost = 8;         // Computing this much again is no worse than a load.
 constexpr int64_t kMostInlineCost = 400;  // Beyond this, a step of its own spreads the work better.
 constexpr int kDeepestInline = 24;
+constexpr size_t kMostStepsInAWave = 3;
 
 // Kernels add strides to element numbers, so 32 bits serve only well below their limit.
 constexpr int64_t kMostNarrowElements = int64_t{1} << 30;
@@ -41,7 +43,7 @@ std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
       ++demand.readers;
       demand.repeated |= access != Access::Once;
       demand.stored |= access == Access::Stored;
-      demand.hides_faults |= access == Access::Partly || (whole_model && node.op == kLinear.name);
+      demand.hides_faults |= access == Access::Partly || (whole_model && is_linear(node));
     }
   }
   for (const Output& output : graph.outputs) {
@@ -73,10 +75,19 @@ Schedule::Schedule(const Segment& segment, Form form)
     : segment_(segment),
       form_(form),
       inlined_(segment.graph.values.size()),
+      followers_(segment.graph.values.size()),
+      only_followed_(segment.graph.values.size()),
       costs_(segment.graph.values.size()) {
   const std::vector<Demand> demands = find_demands(graph(), form);
   std::vector<Expression> expressions(graph().values.size());
+  std::vector<bool> takes_follower(graph().values.size());
   for (const Node& node : graph().nodes) {
+    if (form == Form::StepByStep && is_narrowing(graph(), node) && takes_follower[node.inputs[0]]) {
+      takes_follower[node.inputs[0]] = false;
+      followers_[node.inputs[0]] = &node;
+      only_followed_[node.inputs[0]] = demands[node.inputs[0]].readers == 1;
+      continue;
+    }
     const Operator& known = *find_operator(graph(), node);
     Expression expression{
         .cost = known.element_cost != nullptr ? known.element_cost(graph(), node) : 0,
@@ -98,8 +109,29 @@ Schedule::Schedule(const Segment& segment, Form form)
       expressions[output] = expression;
     } else {
       steps_.push_back(&node);
+      takes_follower[output] = known.puts || known.element != nullptr;
     }
   }
+  group_into_waves();
+}
+
+void Schedule::group_into_waves() {
+  const size_t most_steps = form_ == Form::StepByStep ? kMostStepsInAWave : 1;
+  std::vector<size_t> ready(graph().values.size());  // The first wave that may read each value.
+  for (const Node* step : steps_) {
+    size_t wave = 0;
+    walk(step->inputs, [&](ValueId id) { wave = std::max(wave, ready[id]); });
+    while (wave < waves_.size() && waves_[wave].size() == most_steps) ++wave;
+    if (wave == waves_.size()) waves_.emplace_back();
+    waves_[wave].push_back(step);
+    for (const ValueId output : stored_by(*step)) ready[output] = wave + 1;
+  }
+}
+
+std::vector<ValueId> Schedule::stored_by(const Node& step) const {
+  std::vector<ValueId> values = step.outputs;
+  if (const Node* narrowing = followers_[step.outputs[0]]) values.push_back(narrowing->outputs[0]);
+  return values;
 }
 
 void Schedule::walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const {
@@ -124,7 +156,7 @@ std::vector<std::string> Schedule::inlined_layers(std::span<const ValueId> value
 }
 
 Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
-  // The planner sees a node for each step, between one that receives and one that answers.
+  // The planner sees a node for each wave, between one that receives and one that answers.
   Graph outline{.symbols = graph().symbols, .values = graph().values};
   const auto words = gpu::transfer_word(std::ssize(graph().symbols),
                                         form_ == Form::WholeModel ? std::ssize(graph().inputs) : 0);
@@ -139,9 +171,12 @@ Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
   Node receive{.outputs = {header, faults}};
   for (const Input& input : graph().inputs) receive.outputs.push_back(input.value);
   outline.nodes.push_back(receive);
-  for (const Node* step : steps_) {
-    outline.nodes.push_back({.outputs = step->outputs});
-    add_stored(step->inputs, outline.nodes.back().inputs);
+  for (const std::vector<const Node*>& wave : waves_) {
+    Node& whole = outline.nodes.emplace_back();
+    for (const Node* step : wave) {
+      add_stored(step->inputs, whole.inputs);
+      std::ranges::copy(stored_by(*step), std::back_inserter(whole.outputs));
+    }
   }
   Node answer{.inputs = {header, faults}};
   for (const Output& output : graph().outputs) add_stored({&output.value, 1}, answer.inputs);

@@ -30,12 +30,19 @@ class Schedule {
   const Graph& graph() const { return segment_.graph; }
   Form form() const { return form_; }
   const std::vector<const Node*>& steps() const { return steps_; }
+  // The same steps, in groups that may run at once.
+  const std::vector<std::vector<const Node*>>& waves() const { return waves_; }
   bool may_reject() const { return may_reject_; }
 
   // The node that computes this value where it is read, or null if it is in memory.
   const Node* inlined(ValueId value) const { return inlined_[value]; }
   // About how many instructions an element of the node's output takes, with those inlined in it.
   int64_t element_cost(const Node& node) const { return costs_[node.outputs[0]]; }
+
+  // The Map that narrows this value for the tensor cores as it is stored, or null.
+  const Node* follower(ValueId value) const { return followers_[value]; }
+  // Whether nothing but its follower reads the value, so that it need not be stored itself.
+  bool is_only_followed(ValueId value) const { return only_followed_[value]; }
 
   // With `reuse`, values that are never alive at once share space.
   Storage place(Symbols symbols, int64_t alignment, bool reuse) const;
@@ -44,13 +51,18 @@ class Schedule {
   std::vector<std::string> inlined_layers(std::span<const ValueId> values) const;
 
  private:
+  void group_into_waves();
+  std::vector<ValueId> stored_by(const Node& step) const;
   // Calls visit once for each of these values and each that an inlined one reads, inputs first.
   void walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const;
 
   const Segment& segment_;
   Form form_;
   std::vector<const Node*> steps_;
-  std::vector<const Node*> inlined_;  // By value id, as is the next.
+  std::vector<std::vector<const Node*>> waves_;
+  std::vector<const Node*> inlined_;  // By value id, as are the next three.
+  std::vector<const Node*> followers_;
+  std::vector<bool> only_followed_;
   std::vector<int64_t> costs_;
   bool may_reject_ = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/operators.h"
 #include "compiler/passes.h"
 
@@ -69,7 +70,10 @@ std::vector<int> assign_stages(const Graph& graph) {
 }
 
 Graph extract_stage(const Graph& whole, const std::vector<int>& stages, int stage) {
-  Graph part{.symbols = whole.symbols, .values = whole.values, .run_length = whole.run_length};
+  Graph part{.symbols = whole.symbols,
+             .values = whole.values,
+             .run_length = whole.run_length,
+             .tuning = whole.tuning};
   std::vector<bool> wanted_elsewhere(whole.values.size());
   for (const Output& output : whole.outputs) wanted_elsewhere[output.value] = true;
   for (size_t index = 0; index < stages.size(); ++index) {
@@ -111,6 +115,8 @@ std::vector<Segment> split_into_segments(Graph& graph) {
   std::optional<RowLayout> layout = find_row_layout(graph);
   const std::optional<TokenSymbol> tokens = pack_tokens(graph);
   fuse(graph);
+  narrow_products(graph);
+  remove_dead_code(graph);
   if (layout) layout->strides.resize(graph.values.size());
   const std::vector<int> stages = assign_stages(graph);
 

@@ -5,7 +5,9 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/kernels/forest_layout.h"
+#include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
 #include "ops/forest.h"
 
@@ -29,6 +31,24 @@ Buffer pack_quads(const Tensor& matrix) {
     for (int64_t column = 0; column < width; ++column) {
       for (int64_t k = first; k < first + 4; ++k)
         *next++ = k < depth ? values[k * width + column] : -0.0F;
+    }
+  }
+  return packed;
+}
+
+// As kernels/linear_cores.cuh describes.
+template <class Element>
+Buffer pack_panels(const Tensor& matrix) {
+  const int64_t depth = matrix.shape()[0];
+  const int64_t width = matrix.shape()[1];
+  constexpr int64_t kPanelDepth = gpu::kPanelLineBytes / sizeof(Element);
+  const int64_t stride = round_up(depth, kPanelDepth);
+  const auto* values = matrix.buffer().as<const Element>();
+  Buffer packed = Buffer::allocate(stride * width * sizeof(Element));
+  for (int64_t first = 0; first < depth; first += kPanelDepth) {
+    for (int64_t column = 0; column < width; ++column) {
+      for (int64_t k = first; k < std::min(first + kPanelDepth, depth); ++k)
+        packed.as<Element>()[column * stride + k] = values[k * width + column];
     }
   }
   return packed;
@@ -107,8 +127,21 @@ Buffer pack_forest(const Graph& graph, const Node& node, Weights::Form form) {
 }  // namespace
 
 Buffer pack_weights(const Graph& graph, const Weights& weights) {
-  if (weights.form == Weights::Form::Plain) return graph.constant(weights.value)->buffer();
-  if (weights.form == Weights::Form::Quads) return pack_quads(*graph.constant(weights.value));
+  const Tensor* constant = graph.constant(weights.value);
+  const auto table = [&] { return table_layout(graph, weights.value); };
+  switch (weights.form) {
+    case Weights::Form::Plain: return constant->buffer();
+    case Weights::Form::Quads: return pack_quads(*constant);
+    case Weights::Form::Panels:
+      return is_half(constant->dtype()) ? pack_panels<uint16_t>(*constant)
+                                        : pack_panels<uint8_t>(*constant);
+    case Weights::Form::TableSlots:
+      return constant->buffer().slice(0, table().slots * table().row_bytes);
+    case Weights::Form::TableStates: return Buffer::allocate(table().slots * sizeof(gpu::Word));
+    case Weights::Form::TableCredits: return Buffer::allocate(table().slots);
+    case Weights::Form::TableCounts: return Buffer::allocate(sizeof(TableReads));
+    default: break;
+  }
   const auto node = std::ranges::find(graph.nodes, weights.value,
                                       [](const Node& each) { return each.outputs[0]; });
   return pack_forest(graph, *node, weights.form);

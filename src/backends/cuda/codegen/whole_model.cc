@@ -10,6 +10,7 @@
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
+#include "base/text.h"
 #include "ops/matmul.h"
 
 namespace tael::cuda {
@@ -21,10 +22,12 @@ constexpr size_t kMostInputs = 64;
 static_assert(gpu::transfer_word(1, kMostInputs) <= kDefaultThreads);
 
 // The host copies inputs up to this size to a fixed place, which saves the kernel a round trip.
-constexpr int64_t kMostStagedBytes = 32 << 10;
+constexpr int64_t kMostStagedBytes = 8 << 10;
 // Above this size, each block of a cluster reads only its part of an input.
 constexpr int64_t kMostRereadBytes = 2 << 10;
 constexpr int64_t kLeastWeightBytesPerBlock = 24 << 10;
+constexpr int64_t kLeastInputBytesPerBlock = 12 << 10;
+constexpr int64_t kMostMailboxBytes = 4 << 10;
 constexpr int64_t kMostSharedBytesForManyRows = 110 << 10;
 
 bool can_be_one_kernel(const Schedule& schedule) {
@@ -39,17 +42,19 @@ bool can_be_one_kernel(const Schedule& schedule) {
          std::ranges::all_of(graph.outputs, has_elements);
 }
 
-// One multiprocessor reads weights only so fast, so few rows take several each.
-int choose_cluster_size(const Schedule& schedule, const Target& target, int64_t rows) {
+// One multiprocessor reads weights and inputs only so fast, so few tiles take several each.
+int choose_cluster_size(const Schedule& schedule, const Target& target, int64_t tiles) {
   int64_t weight_bytes = 0;
   for (const Node* node : schedule.steps()) {
-    if (node->op == kLinear.name)
+    if (node->op == kLinear.name && schedule.graph().type(node->inputs[1]).dtype == DType::F32)
       weight_bytes +=
           static_cast<int64_t>(schedule.graph().constant(node->inputs[1])->buffer().size());
   }
+  const int64_t row_bytes = input_bytes(schedule.graph(), std::array<int64_t, 1>{1});
   for (const int size : {8, 4, 2}) {
-    if (target.has_clusters && rows * size <= target.multiprocessors &&
-        weight_bytes >= size * kLeastWeightBytesPerBlock)
+    if (target.has_clusters && tiles * size <= target.multiprocessors &&
+        (weight_bytes >= size * kLeastWeightBytesPerBlock ||
+         (tiles <= size && row_bytes >= size * kLeastInputBytesPerBlock)))
       return size;
   }
   return 1;
@@ -66,7 +71,8 @@ class WholeModelWriter {
                  .reads_staging = input_bytes(graph_, std::array{rows}) <= kMostStagedBytes},
         blocks_(ceil_div(rows, routine_.tile_rows) * setting.cluster_size) {}
 
-  std::optional<Routine> write(int64_t most_shared_bytes) {
+  std::optional<Routine> write(int64_t most_row_bytes, bool stays) {
+    const std::string form = stays ? "resident model: " : "whole model: ";
     int64_t scratch_bytes = 0;
     int resident_blocks = in_cluster() ? 1 : kDefaultResidentBlocks;
     for (const Node* node : setting_.schedule.steps()) {
@@ -76,17 +82,24 @@ class WholeModelWriter {
       scratch_bytes = std::max(scratch_bytes, code->scratch_bytes);
       routine_.cycles += code->cycles;
       resident_blocks = std::min(resident_blocks, code->resident_blocks);
-      routine_.steps.push_back(
-          describe_step(setting_.schedule, *node, "whole model: " + code->kernel));
+      routine_.steps.push_back(describe_step(setting_.schedule, *node, form + code->kernel));
     }
-    const int64_t shared_bytes = setting_.storage.bytes + scratch_bytes;
-    if (shared_bytes > most_shared_bytes) return std::nullopt;
-    describe_answers(setting_.schedule, "whole model: answer", routine_.steps);
+    const int64_t row_bytes = setting_.storage.bytes + scratch_bytes;
+    const int64_t shared_bytes = row_bytes + writer_.held_bytes();
+    if (row_bytes > most_row_bytes || shared_bytes > setting_.target.shared_bytes)
+      return std::nullopt;
+    routine_.questions = writer_.questions();
+    describe_answers(setting_.schedule, form + "answer", routine_.steps);
     routine_.cycles *= static_cast<double>(ceil_div(blocks_, setting_.target.multiprocessors));
 
-    receive();
+    line("void* const scratch = shared + {};", setting_.storage.bytes + writer_.held_bytes());
+    if (stays)
+      begin_loop();
+    else
+      receive();
     compute();
     answer();
+    if (stays) line("}}");
     routine_.launches = {writer_.finish(text_,
                                         {.name = "whole_model",
                                          .blocks = static_cast<int>(blocks_),
@@ -134,13 +147,16 @@ class WholeModelWriter {
   void receive() {
     const std::string header = writer_.header();
     const int words = gpu::transfer_word(1, routine_.reads_staging ? 0 : std::ssize(graph_.inputs));
-    line("void* const scratch = shared + {};", setting_.storage.bytes);
     line("const Index tile = blockIdx.x / kClusterSize;");
     line("const Index first_row = tile * {};", routine_.tile_rows);
     line("announce_start();");
-    line("const Word word = threadIdx.x < {} ? {}[threadIdx.x] : 0;", words,
-         writer_.argument({Argument::Kind::Request}, "const Word", "request"));
+    line(
+        "const Word word = threadIdx.x < {} ? {}[blockIdx.x % kRequestCopies * {} + threadIdx.x] : "
+        "0;",
+        words, writer_.argument({Argument::Kind::Request}, "const Word", "request"),
+        gpu::request_stride(1, std::ssize(graph_.inputs)));
     if (routine_.reads_staging) fetch_inputs();
+    for (const StepCode& step : steps_) line("{}", step.preload);
     prepare_from(0);
     if (setting_.schedule.may_reject())
       line("if (threadIdx.x < {}) {}[threadIdx.x] = kNoFault;", routine_.tile_rows,
@@ -157,6 +173,27 @@ class WholeModelWriter {
     // No block may answer before all of its cluster have read the request.
     const bool meets = inputs_are_published_ || std::ranges::none_of(steps_, &StepCode::publishes);
     line("{}", meets ? "cluster_arrive();\ncluster_wait();" : "__syncthreads();");
+  }
+
+  void begin_loop() {
+    writer_.include("resident.cuh");
+    int64_t words = 0;
+    std::string placing;
+    for (const Input& input : graph_.inputs) {
+      placing += fmt::format("mailbox.place({}, {}, {});\n", words, mailbox_words(graph_, input),
+                             writer_.dense(input.value));
+      words += mailbox_words(graph_, input);
+    }
+    const std::array arguments{writer_.argument({Argument::Kind::Request}, "const Word", "request"),
+                               writer_.argument({Argument::Kind::Pause}, "const Word", "pause"),
+                               writer_.argument({Argument::Kind::Receipts}, "Word", "ended")};
+    for (const StepCode& step : steps_) line("{}", step.preload);
+    line("constexpr Index all_rows = 1;\nconstexpr Index first_row = 0;");
+    line("for (Mailbox<{}> mailbox({});;) {{", words, join(arguments));
+    prepare_from(0);
+    line("if (!mailbox.receive()) return;\nconst Word tag = mailbox.tag();\n{}", placing);
+    if (setting_.schedule.may_reject()) line("{}[0] = kNoFault;", writer_.faults());
+    line("__syncthreads();");
   }
 
   void compute() {
@@ -196,25 +233,30 @@ class WholeModelWriter {
 }  // namespace
 
 std::optional<Routine> write_whole_model(const Schedule& schedule, const Target& target,
-                                         int64_t rows) {
+                                         int64_t rows, int64_t tile_rows) {
   if (!can_be_one_kernel(schedule)) return std::nullopt;
-  const int cluster_size = choose_cluster_size(schedule, target, rows);
+  const int cluster_size = choose_cluster_size(schedule, target, ceil_div(rows, tile_rows));
+  const int64_t most_bytes = tile_rows > 1 ? kMostSharedBytesForManyRows : target.shared_bytes;
+  const std::array symbols{tile_rows};
+  // A block may store to another that is a step behind, so in a cluster no space is reused.
+  const Storage storage = schedule.place(symbols, gpu::kTransferUnit, cluster_size == 1);
+  if (storage.bytes > most_bytes) return std::nullopt;
+  return WholeModelWriter({schedule, target, storage, symbols, cluster_size}, rows)
+      .write(most_bytes, false);
+}
 
-  // The most rows in a tile that leave about a tile for each multiprocessor, and that fit.
-  for (int64_t tile_rows : {32, 16, 4, 1}) {
-    const int64_t least_tiles = (tile_rows > 16 ? 3 : 1) * target.multiprocessors / 2;
-    if (tile_rows > 1 && rows / tile_rows <= least_tiles) continue;
-    const int64_t most_bytes = std::min<int64_t>(
-        target.shared_bytes, tile_rows > 1 ? kMostSharedBytesForManyRows : target.shared_bytes);
-    const std::array symbols{tile_rows};
-    // A block may store to another that is a step behind, so in a cluster no space is reused.
-    const Storage storage = schedule.place(symbols, gpu::kTransferUnit, cluster_size == 1);
-    if (storage.bytes > most_bytes) continue;
-    const Setting setting{schedule, target, storage, symbols, cluster_size};
-    if (std::optional<Routine> routine = WholeModelWriter(setting, rows).write(most_bytes))
-      return routine;
-  }
-  return std::nullopt;
+std::optional<Routine> write_resident(const Schedule& schedule, const Target& target) {
+  const std::array<int64_t, 1> one_row{1};
+  if (!can_be_one_kernel(schedule) || schedule.graph().inputs.empty() ||
+      input_bytes(schedule.graph(), one_row) > kMostMailboxBytes)
+    return std::nullopt;
+  const Storage storage = schedule.place(one_row, gpu::kTransferUnit, true);
+  return WholeModelWriter({schedule, target, storage, one_row}, 1).write(target.shared_bytes, true);
+}
+
+int64_t mailbox_words(const Graph& graph, const Input& input) {
+  const TensorType& type = graph.type(input.value);
+  return ceil_div(byte_size(type.dtype, evaluate(type.dims, std::array<int64_t, 1>{1})), 4);
 }
 
 }  // namespace tael::cuda

@@ -5,50 +5,33 @@
 // A row with more than one span has its scores computed three times: for their maximum, for the
 // softmax's sum, and for the weights.
 
+#include "attention_keys.cuh"
 #include "linear.cuh"
 #include "lines.cuh"
 
 namespace tael::gpu {
-
-constexpr float kMaskedBias = -10000;  // As in ops/attention.h.
-
-struct TokenRange {
-  Index first;
-  Index count;
-};
-
-// A dense matrix with a line for each token, from the column of its first head on.
-struct Operand {
-  const float* data;
-  Index stride;
-};
 
 // Keys and values pass through shared memory kChunk at a time. kAligned says that every head of
 // every operand starts on a quad.
 template <int kHeads, int kWidth, int kRun, int kWarpQueries, int kChunk, bool kAligned>
 class AttentionKernel {
  public:
-  __forceinline__ AttentionKernel(Operand queries, Operand keys, Operand values, float scale,
-                                  void* scratch)
+  __forceinline__ AttentionKernel(Operand<float> queries, Operand<float> keys,
+                                  Operand<float> values, float scale, void* scratch)
       : queries_(queries),
         keys_(keys),
         values_(values),
         scale_(scale),
         shared_(*static_cast<Shared*>(scratch)) {}
 
-  // The tiles of each row and head are dealt to `slots` blocks.
-  template <class QueryRange, class KeyRange, class Bias>
-  __forceinline__ void run(Share blocks, Index rows, Index slots, const QueryRange& queries_of,
-                           const KeyRange& keys_of, const Bias& bias, float* out) {
-    for (Index item = blocks.index; item < rows * slots * kHeads; item += blocks.count) {
-      const Index row = item / kHeads / slots;
-      const TokenRange queries = queries_of(row);
-      const TokenRange keys = keys_of(row);
-      column_ = item % kHeads * kWidth;
-      for (Index done = item / kHeads % slots * kQueries; done < queries.count;
-           done += slots * kQueries)
-        attend({queries.first + done, min(queries.count - done, Index{kQueries})}, keys, bias, out);
-    }
+  template <class QueryRange, class KeyRange, class Bias, class Put>
+  __forceinline__ void run(Share blocks, Index rows, const QueryRange& queries_of,
+                           const KeyRange& keys_of, const Bias& bias, const Put& put) {
+    for_each_query_tile<kHeads, kQueries>(blocks, rows, queries_of, keys_of,
+                                          [&](int head, TokenRange queries, TokenRange keys) {
+                                            column_ = head * kWidth;
+                                            attend(queries, keys, bias, put);
+                                          });
   }
 
  private:
@@ -69,19 +52,8 @@ class AttentionKernel {
     Lines queries[kQueries];
     Lines chunk[kChunk];
     PerQuery scores[kWarps][kSpan];
-    // Of the span's visible keys: their places among the row's, and their biases.
-    unsigned places[2 * kSpan];
-    float biases[2 * kSpan];
-    int warp_counts[kWarps];
+    VisibleKeys visible;
   };
-
-  // How far the search for visible keys has come.
-  struct Cursor {
-    Index scanned = 0;
-    int listed = 0;  // Any beyond kSpan belong to the next span.
-  };
-
-  static int warp() { return threadIdx.x / kWarpSize; }
 
   template <class Visit>
   static __forceinline__ void for_each_query(const Visit& visit) {
@@ -91,7 +63,7 @@ class AttentionKernel {
 
   // Starts copying this head of token(0) to token(count - 1).
   template <class Token>
-  __forceinline__ void fetch(Operand from, int count, const Token& token, Lines* to) const {
+  __forceinline__ void fetch(Operand<float> from, int count, const Token& token, Lines* to) const {
     for_each_element(this_block(), count * kQuads, [&](Index i) {
       const float* const head = from.data + token(i / kQuads) * from.stride + column_;
       float4* const quad = &to[i / kQuads][i % kQuads];
@@ -108,47 +80,17 @@ class AttentionKernel {
     commit_copies();
   }
 
-  __forceinline__ void fetch_chunk(Operand from, Index first_key, int first, int count) const {
+  __forceinline__ void fetch_chunk(Operand<float> from, Index first_key, int first,
+                                   int count) const {
     __syncthreads();
     fetch(
         from, min(count - first, kChunk),
-        [&](Index j) { return first_key + shared_.places[first + j]; }, shared_.chunk);
+        [&](Index j) { return first_key + shared_.visible.places[first + j]; }, shared_.chunk);
   }
 
   static __forceinline__ void await_chunk() {
     await_copies<0>();
     __syncthreads();
-  }
-
-  // Lists the next span of visible keys, and returns how many it has.
-  template <class Bias>
-  __forceinline__ int list_keys(TokenRange keys, const Bias& bias, Cursor& cursor) const {
-    __syncthreads();
-    cursor.listed = max(cursor.listed - kSpan, 0);
-    if (static_cast<int>(threadIdx.x) < cursor.listed) {
-      shared_.places[threadIdx.x] = shared_.places[kSpan + threadIdx.x];
-      shared_.biases[threadIdx.x] = shared_.biases[kSpan + threadIdx.x];
-    }
-    for (; cursor.listed < kSpan && cursor.scanned < keys.count; cursor.scanned += kThreads) {
-      const Index place = cursor.scanned + threadIdx.x;
-      const float value = place < keys.count ? bias(keys.first + place) : kMaskedBias;
-      const bool visible = !(value <= kMaskedBias);
-      const unsigned votes = __ballot_sync(0xFFFFFFFF, visible);
-      shared_.warp_counts[warp()] = __popc(votes);
-      __syncthreads();
-      int position = cursor.listed + __popc(votes & ((1U << lane()) - 1));
-#pragma unroll
-      for (int other = 0; other < kWarps; ++other) {
-        position += other < warp() ? shared_.warp_counts[other] : 0;
-        cursor.listed += shared_.warp_counts[other];
-      }
-      if (visible) {
-        shared_.places[position] = place;
-        shared_.biases[position] = value;
-      }
-      __syncthreads();
-    }
-    return min(cursor.listed, kSpan);
   }
 
   // A lane writes the scores of the keys that it later reads: those whose number is its own mod 32.
@@ -178,7 +120,8 @@ class AttentionKernel {
       const int key = first + j * kWarpSize + lane();
       if (key >= count) break;
       PerQuery scores;
-      for_each_query([&](int q) { scores.of[q] = totals[j][q] * scale_ + shared_.biases[key]; });
+      for_each_query(
+          [&](int q) { scores.of[q] = totals[j][q] * scale_ + shared_.visible.biases[key]; });
       shared_.scores[warp()][key] = scores;
     }
   }
@@ -230,8 +173,9 @@ class AttentionKernel {
     }
   };
 
-  template <class Bias>
-  __forceinline__ void attend(TokenRange queries, TokenRange keys, const Bias& bias, float* out) {
+  template <class Bias, class Put>
+  __forceinline__ void attend(TokenRange queries, TokenRange keys, const Bias& bias,
+                              const Put& put) {
     enum Pass { kMaximum, kSum, kMix };
     const bool has_queries = warp() * kWarpQueries < queries.count;
     __syncthreads();
@@ -245,12 +189,12 @@ class AttentionKernel {
     int count = 0;
 #pragma unroll 1
     for (int pass = kMaximum; pass <= kMix; ++pass) {
-      Cursor cursor;
+      VisibleKeys::Cursor cursor;
       bool is_last_span = true;
       do {
         if (!one_span) {
-          count = list_keys(keys, bias, cursor);
-          is_last_span = cursor.listed <= kSpan && cursor.scanned >= keys.count;
+          count = shared_.visible.list_next(keys, bias, cursor);
+          is_last_span = cursor.is_at_end(keys);
           for (int first = 0; first < count; first += kChunk) {
             fetch_chunk(keys_, keys.first, first, count);
             await_chunk();
@@ -288,8 +232,8 @@ class AttentionKernel {
       const Index query = warp() * kWarpQueries + q;
       const int part = c * kWarpSize + lane();
       if (query < queries.count && part < kWidth) {
-        out[(queries.first + query) * (kHeads * kWidth) + column_ + part] =
-            mixture.totals[q][c] + mixture.sums[q][c];
+        put((queries.first + query) * (kHeads * kWidth) + column_ + part,
+            mixture.totals[q][c] + mixture.sums[q][c]);
       }
     });
   }
@@ -305,9 +249,9 @@ class AttentionKernel {
     }
   }
 
-  const Operand queries_;
-  const Operand keys_;
-  const Operand values_;
+  const Operand<float> queries_;
+  const Operand<float> keys_;
+  const Operand<float> values_;
   const float scale_;
   Shared& shared_;
   Index column_ = 0;

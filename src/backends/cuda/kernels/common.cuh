@@ -9,15 +9,31 @@
 //   kArchitecture  90 for sm_90
 //
 // A "reader" is a function from an element's number to its value. It may load the element or
-// compute it, which is how operators are fused.
+// compute it, which is how operators are fused. Results likewise leave through put(element, value),
+// which may also store them in a narrower type.
 
 #include "scalar_math.h"
+
+// The same bits as the general definition, in one instruction.
+template <>
+__forceinline__ tael::math::Float16 tael::math::cast<tael::math::Float16, float>(float x) {
+  unsigned short bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
+  return is_nan(x) ? Float16{0x7e00} : Float16{bits};
+}
 
 namespace tael::gpu {
 
 constexpr int kWarpSize = 32;
 
 constexpr int ceil_div(int count, int unit) { return (count + unit - 1) / unit; }
+
+inline int warp() { return threadIdx.x / kWarpSize; }
+inline int lane() { return threadIdx.x % kWarpSize; }
+
+inline unsigned shared_address(const void* place) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(place));
+}
 
 // For the extents of ir/dim.h.
 inline long long floor_div(long long a, long long b) {
@@ -40,9 +56,9 @@ __forceinline__ void for_each_element(Share blocks, Index count, const Visit& vi
     visit(i);
 }
 
-template <class T, class Read>
-__forceinline__ void store_elements(Share blocks, Index count, const Read& read, T* out) {
-  for_each_element(blocks, count, [&](Index i) { out[i] = read(i); });
+template <class Read, class Put>
+__forceinline__ void store_elements(Share blocks, Index count, const Read& read, const Put& put) {
+  for_each_element(blocks, count, [&](Index i) { put(i, read(i)); });
 }
 
 // The value whose bytes are the low end of `bits`.

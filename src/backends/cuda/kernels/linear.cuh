@@ -1,11 +1,12 @@
 #pragma once
 
-// What the two kernels for Linear share.
+// What the kernels for Linear share.
 //
-// Weights are packed as quads: weights[q * columns + c] holds rows 4q to 4q + 3 of column c. They
-// are padded with -0 to a multiple of 64 rows, and x is read as +0 there.
+// Float32 weights are packed as quads: weights[q * columns + c] holds rows 4q to 4q + 3 of column
+// c. They are padded with -0 to a multiple of 64 rows, and x is read as +0 there.
 //
-// `finish(element, column, sum)` is the epilogue, and gets the sum with its bias.
+// `finish(element, column)` loads the bias and all else that the epilogue needs, and returns the
+// function from the bare sum to the result. A kernel can so start the loads before it has the sum.
 
 #include "common.cuh"
 
@@ -22,14 +23,14 @@ __forceinline__ float add_products(float4 x, float4 w, float sum) {
 template <class T>
 __forceinline__ void start_copy(T* shared, const T* global, bool present = true) {
   if constexpr (kArchitecture >= 80) {
-    const auto address = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+    const auto address = shared_address(shared);
     const int bytes = present ? sizeof(T) : 0;
     if constexpr (sizeof(T) == 16)
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
                    "r"(bytes));
     else
-      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(global),
-                   "r"(bytes));
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(address), "l"(global),
+                   "r"(bytes), "n"(sizeof(T)));
   } else {
     *shared = present ? *global : T{};
   }

@@ -13,14 +13,13 @@ template <int kDepth, int kWidth, int kRun, int kThreadRows, int kThreadColumns,
           int kColumnGroups>
 class LinearByRuns {
  public:
-  __forceinline__ LinearByRuns(Share blocks, const float4* weights, const float* bias)
-      : blocks_(blocks), weights_(weights), bias_(bias) {
+  __forceinline__ LinearByRuns(Share blocks, const float4* weights)
+      : blocks_(blocks), weights_(weights) {
     prefetch(blocks.index);
   }
 
-  // With kPublishes, the output is in shared memory and every block of the cluster gets it.
-  template <bool kPublishes = false, class X, class Finish>
-  __forceinline__ void run(Index rows, const X& x, const Finish& finish, float* out,
+  template <class X, class Finish, class Put>
+  __forceinline__ void run(Index rows, const X& x, const Finish& finish, const Put& put,
                            void* scratch) {
     auto* const staged = static_cast<float4*>(scratch);
     auto* const partials = reinterpret_cast<float*>(staged + kRows * kRowQuads);
@@ -29,16 +28,20 @@ class LinearByRuns {
 
     for (Index tile = blocks_.index; tile < tiles; tile += blocks_.count) {
       const Index first_row = tile / kColumnTiles * kRows;
+      const int column = first_column(tile) + threadIdx.x % kColumns;
+      const auto finish_at = [&](int i) {
+        const int own = min(column, kWidth - 1);
+        return finish(min(first_row + i / kColumns, rows - 1) * kWidth + own, own);
+      };
+      const auto first_finish = finish_at(threadIdx.x % (kRows * kColumns));
       if (first_row != staged_row) stage(x, first_row, rows, staged);
       staged_row = first_row;
       __syncthreads();
 
       if (computes()) multiply(tile, staged, partials);
-      const float bias = tile_bias_;
       if (tile + blocks_.count < tiles) prefetch(tile + blocks_.count);
       __syncthreads();
 
-      const int column = first_column(tile) + threadIdx.x % kColumns;
 #pragma unroll 1
       for (int i = threadIdx.x; i < kRows * kColumns; i += kThreads) {
         const Index row = first_row + i / kColumns;
@@ -46,8 +49,8 @@ class LinearByRuns {
         float total = partials[i];
 #pragma unroll 16
         for (int run = 1; run < kRuns; ++run) total += partials[run * kRows * kColumns + i];
-        const Index element = row * kWidth + column;
-        store<kPublishes>(out + element, finish(element, column, total + bias));
+        const bool is_first = kRows * kColumns <= kThreads || i < kThreads;
+        put(row * kWidth + column, (is_first ? first_finish : finish_at(i))(total));
       }
     }
   }
@@ -88,9 +91,6 @@ class LinearByRuns {
   }
 
   __forceinline__ void prefetch(Index tile) {
-    const int column =
-        min(first_column(tile) + static_cast<int>(threadIdx.x % kColumns), kWidth - 1);
-    asm volatile("ld.global.nc.f32 %0, [%1];" : "=f"(tile_bias_) : "l"(bias_ + column));
     if (!computes()) return;
 #pragma unroll
     for (int q = 0; q < kAhead; ++q) load(tile, own_run() * kRunQuads + q, ahead_[q]);
@@ -140,9 +140,7 @@ class LinearByRuns {
 
   Share blocks_;
   const float4* weights_;
-  const float* bias_;
   float4 ahead_[kAhead][kThreadColumns];
-  float tile_bias_;
 };
 
 }  // namespace tael::gpu

@@ -13,11 +13,11 @@ template <int kDepth, int kWidth, int kRun, int kRows, int kColumns, int kThread
           int kThreadColumns, int kSlab, int kStages>
 class LinearByTiles {
  public:
-  __forceinline__ LinearByTiles(Share blocks, const float4* weights, const float* bias)
-      : blocks_(blocks), weights_(weights), bias_(bias) {}
+  __forceinline__ LinearByTiles(Share blocks, const float4* weights)
+      : blocks_(blocks), weights_(weights) {}
 
-  template <class X, class Finish>
-  __forceinline__ void run(Index rows, const X& x, const Finish& finish, float* out,
+  template <class X, class Finish, class Put>
+  __forceinline__ void run(Index rows, const X& x, const Finish& finish, const Put& put,
                            void* scratch) const {
     const Index tiles = (rows + kRows - 1) / kRows * kColumnTiles;
     for (Index tile = blocks_.index; tile < tiles; tile += blocks_.count) {
@@ -26,7 +26,7 @@ class LinearByTiles {
       Sums totals;
       multiply(place, x, static_cast<Slab*>(scratch), totals);
       __syncthreads();
-      write(place, totals, finish, out, static_cast<float*>(scratch));
+      write(place, totals, finish, put, static_cast<float*>(scratch));
       __syncthreads();
     }
   }
@@ -132,9 +132,9 @@ class LinearByTiles {
   }
 
   // Goes through shared memory, so that the epilogue is a loop and a warp writes whole lines.
-  template <class Finish>
-  __forceinline__ void write(const Tile& tile, const Sums& totals, const Finish& finish, float* out,
-                             float* staged) const {
+  template <class Finish, class Put>
+  __forceinline__ void write(const Tile& tile, const Sums& totals, const Finish& finish,
+                             const Put& put, float* staged) const {
     constexpr int kStride = kColumns + 8;
     constexpr int kRowStep = kThreads / kColumns;
     constexpr int kInFlight = 4;
@@ -145,7 +145,6 @@ class LinearByTiles {
           totals[r][c];
     });
     const int column = tile.first_column + threadIdx.x % kColumns;
-    const float bias = bias_[min(column, kWidth - 1)];
     __syncthreads();
     if (column >= kWidth) return;
 
@@ -155,20 +154,19 @@ class LinearByTiles {
 #pragma unroll
       for (int j = 0; j < kInFlight; ++j) {
         const int row = first + j * kRowStep;
-        results[j] = finish(min(tile.first_row + row, tile.rows - 1) * kWidth + column, column,
-                            staged[row * kStride + threadIdx.x % kColumns] + bias);
+        results[j] = finish(min(tile.first_row + row, tile.rows - 1) * kWidth + column,
+                            column)(staged[row * kStride + threadIdx.x % kColumns]);
       }
 #pragma unroll
       for (int j = 0; j < kInFlight; ++j) {
         const Index row = tile.first_row + first + j * kRowStep;
-        if (row < tile.rows) out[row * kWidth + column] = results[j];
+        if (row < tile.rows) put(row * kWidth + column, results[j]);
       }
     }
   }
 
   Share blocks_;
   const float4* weights_;
-  const float* bias_;
 };
 
 }  // namespace tael::gpu

@@ -4,10 +4,9 @@
 // docs/numerics.md.
 
 #include "common.cuh"
+#include "row_grid.h"
 
 namespace tael::gpu {
-
-inline int lane() { return threadIdx.x % kWarpSize; }
 
 // Folds the lanes' values in half five times. Every lane gets the result.
 template <class T, class Combine>
@@ -73,29 +72,31 @@ class Line {
 };
 
 // Stores reduce(line) for each line.
-template <class T, class Read, class Reduce>
+template <class Read, class Reduce, class Put>
 __forceinline__ void reduce_lines(Share blocks, Index lines, Index extent, const Read& x,
-                                  const Reduce& reduce, T* out) {
+                                  const Reduce& reduce, const Put& put) {
+  using T = decltype(x(0));
   for_each_line(blocks, lines, [&](Index index) {
     const T result = reduce(Line<T, 0, Read>(x, index, extent));
-    if (lane() == 0) out[index] = result;
+    if (lane() == 0) put(index, result);
   });
 }
 
-template <int kHeld, class T, class Read>
-__forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read& x, T* out) {
+template <int kHeld, class Read, class Put>
+__forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read& x,
+                             const Put& put) {
+  using T = decltype(x(0));
   for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
     const Line<T, kHeld, Read> line(x, index, extent);
     const T largest = line.fold(-math::infinity<T>(), [](T a, T b) { return math::maximum(a, b); });
     const T sum = line.sum([&](T value) { return math::exp(value - largest); });
-    line.each(
-        [&](Index i, T value) { out[index * extent + i] = math::exp(value - largest) / sum; });
+    line.each([&](Index i, T value) { put(index * extent + i, math::exp(value - largest) / sum); });
   });
 }
 
-template <int kHeld, class T, class Read, class Scale, class Shift>
+template <int kHeld, class T, class Read, class Scale, class Shift, class Put>
 __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const Read& x,
-                                const Scale& scale, const Shift& shift, T epsilon, T* out) {
+                                const Scale& scale, const Shift& shift, T epsilon, const Put& put) {
   for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
     const Line<T, kHeld, Read> line(x, index, extent);
     const auto count = static_cast<T>(extent);
@@ -103,14 +104,34 @@ __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const R
     const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
     const T factor = T{1} / math::sqrt(squares / count + epsilon);
     line.each([&](Index i, T value) {
-      out[index * extent + i] = (value - mean) * factor * scale(i) + shift(i);
+      put(index * extent + i, (value - mean) * factor * scale(i) + shift(i));
     });
   });
 }
 
+// Puts the integers that IntegerLinear rounds each line to, and stores the step of each line's
+// grid.
+template <int kHeld, bool kPerRow, class Read, class Put>
+__forceinline__ void round_rows(Share blocks, Index lines, Index extent, const Read& x,
+                                const float* gains, const float* offsets, float* steps,
+                                const Put& put) {
+  for_each_line(blocks, lines, [&](Index index) {
+    const auto scaled = [&](Index i) {
+      return math::fma(x(i), gains[i - index * extent], offsets[i - index * extent]);
+    };
+    const Line<float, kHeld, decltype(scaled)> line(scaled, index, extent);
+    const RowGrid grid = row_grid(
+        line.fold(0.0F, [](float a, float b) { return math::maximum(a, math::abs(b)); }), kPerRow);
+    if (lane() == 0) steps[index] = grid.step;
+    line.each([&](Index i, float y) { put(index * extent + i, on_grid(y, grid)); });
+  });
+}
+
 // Each element counts those that come before it, which suits the short lines that models sort.
-template <class T, class Read>
-__forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const Read& x, T* out) {
+template <class Read, class Put>
+__forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const Read& x,
+                                const Put& put) {
+  using T = decltype(x(0));
   const auto precedes = [](T a, T b) {
     if (a != a || b != b) return a == a;
     return a == b ? math::bits_of(a) > math::bits_of(b) : a < b;
@@ -122,7 +143,7 @@ __forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const R
         const T other = x(index * extent + j);
         rank += (j < i ? !precedes(value, other) : precedes(other, value)) ? 1 : 0;
       }
-      out[index * extent + rank] = value;
+      put(index * extent + rank, value);
     });
   });
 }

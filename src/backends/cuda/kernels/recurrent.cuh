@@ -10,16 +10,15 @@ namespace tael::gpu {
 // As in ops/recurrent.h.
 enum class Cell { Lstm, Gru, GruResetFirst, Tanh, Relu };
 
+struct LastState {
+  float* hidden;
+  float* cell;
+};
+
 // A thread computes kOwn columns of R h, and holds the first kHeldQuads quads of each.
 template <Cell kCell, bool kReverse, int kWidth, int kRun, int kOwn, int kHeldQuads>
 class RecurrentKernel {
  public:
-  struct Outputs {
-    float* every_step;
-    float* last_hidden;
-    float* last_cell;
-  };
-
   __forceinline__ RecurrentKernel(const float4* weights, void* scratch)
       : weights_(weights), state_(*static_cast<State*>(scratch)) {
 #pragma unroll
@@ -30,10 +29,10 @@ class RecurrentKernel {
   }
 
   // length(row) is the number of real steps.
-  template <class Projected, class Hidden, class Extra, class Length>
+  template <class Projected, class Hidden, class Extra, class Length, class Put>
   __forceinline__ void run(Share blocks, Index rows, Index steps, const Projected& projected,
                            const Hidden& hidden, const Extra& extra, const Length& length,
-                           const Outputs& out) {
+                           const Put& put, const LastState& last) {
     for (Index row = blocks.index; row < rows; row += blocks.count) {
       const Index real_steps = length(row);
       for_each_unit(4 * kQuads, [&](int unit) {
@@ -62,17 +61,16 @@ class RecurrentKernel {
         fetch(step + 1, next);
         open_gates(p);
         for_each_unit(kWidth, [&](int unit) {
-          out.every_step[position(step) * kWidth + unit] = state_.hidden[unit] = advance(unit);
+          put(position(step) * kWidth + unit, state_.hidden[unit] = advance(unit));
         });
         __syncthreads();
       }
 
-      for_each_element(this_block(), (steps - real_steps) * kWidth, [&](Index i) {
-        out.every_step[(row * steps + real_steps) * kWidth + i] = 0.0F;
-      });
+      for_each_element(this_block(), (steps - real_steps) * kWidth,
+                       [&](Index i) { put((row * steps + real_steps) * kWidth + i, 0.0F); });
       for_each_unit(kWidth, [&](int unit) {
-        out.last_hidden[row * kWidth + unit] = state_.hidden[unit];
-        if constexpr (kCell == Cell::Lstm) out.last_cell[row * kWidth + unit] = state_.extra[unit];
+        last.hidden[row * kWidth + unit] = state_.hidden[unit];
+        if constexpr (kCell == Cell::Lstm) last.cell[row * kWidth + unit] = state_.extra[unit];
       });
     }
   }

@@ -40,6 +40,7 @@ __forceinline__ void receive_call(const Word* request, Word* header, unsigned* f
   __shared__ Word words[kHeaderWords + kTransferWords];
 
   // A read of host memory takes a microsecond, so all that the block needs goes in one.
+  request += blockIdx.x % kRequestCopies * request_stride(kSymbols, kInputs);
   const int input = kInputs > 0 ? blockIdx.x % max(kInputs, 1) : 0;
   for_each_element(this_block(), kHeaderWords + (kInputs > 0 ? kTransferWords : 0), [&](Index i) {
     words[i] = request[i < kHeaderWords ? i : i + input * kTransferWords];

@@ -28,6 +28,7 @@ namespace tael::cuda {
   X(cuGraphLaunch)               \
   X(cuGraphUpload)               \
   X(cuInit)                      \
+  X(cuLaunchKernel)              \
   X(cuMemAlloc)                  \
   X(cuMemAllocFromPoolAsync)     \
   X(cuMemFree)                   \
@@ -37,6 +38,7 @@ namespace tael::cuda {
   X(cuMemHostGetDevicePointer)   \
   X(cuMemPoolCreate)             \
   X(cuMemPoolSetAttribute)       \
+  X(cuMemcpyDtoHAsync)           \
   X(cuMemcpyHtoDAsync)           \
   X(cuModuleGetFunction)         \
   X(cuModuleLoadData)            \
@@ -44,6 +46,7 @@ namespace tael::cuda {
   X(cuPointerGetAttributes)      \
   X(cuStreamCreate)              \
   X(cuStreamDestroy)             \
+  X(cuStreamQuery)               \
   X(cuStreamSynchronize)
 
 struct Driver {

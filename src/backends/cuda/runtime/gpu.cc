@@ -1,6 +1,7 @@
 #include "backends/cuda/runtime/gpu.h"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 #include <map>
 #include <mutex>
@@ -34,6 +35,17 @@ Gpu::Scope::~Scope() {
   CUcontext popped = nullptr;
   driver().cuCtxPopCurrent(&popped);
 }
+
+// The count is null only while it is itself allocated.
+Gpu::Pause::Pause(const Gpu& gpu) : count_(gpu.pauses_.host.as<uint64_t>()) {
+  if (count_ != nullptr) ++std::atomic_ref(*count_);
+}
+
+Gpu::Pause::~Pause() {
+  if (count_ != nullptr) --std::atomic_ref(*count_);
+}
+
+bool Gpu::is_paused() const { return std::atomic_ref(*pauses_.host.as<uint64_t>()) != 0; }
 
 const Gpu& Gpu::open(int ordinal) {
   static std::mutex mutex;
@@ -72,6 +84,7 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
   compiler_fingerprint_ = nvrtc_.fingerprint(target_.architecture);
 
   check(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the GPU");
+  pauses_ = allocate_pinned(sizeof(uint64_t));
   service_ = make_stream();
   make_pool(device, ordinal);
 }
@@ -91,6 +104,7 @@ void Gpu::make_pool(CUdevice device, int ordinal) {
 
 DeviceMemory Gpu::allocate(int64_t bytes) const {
   const Scope scope(*this);
+  const Pause pause(*this);
   const std::string action = fmt::format("allocate {} on the GPU", format_bytes(bytes));
   CUdeviceptr address = 0;
   check(pool_ != nullptr
@@ -118,8 +132,16 @@ DeviceMemory Gpu::upload(std::span<const std::byte> bytes) const {
   return memory;
 }
 
+void Gpu::download(const DeviceMemory& memory, std::span<std::byte> bytes) const {
+  const Scope scope(*this);
+  check(driver().cuMemcpyDtoHAsync(bytes.data(), memory.address, bytes.size(), service_.get()),
+        "read from the GPU");
+  check(driver().cuStreamSynchronize(service_.get()), "read from the GPU");
+}
+
 PinnedMemory Gpu::allocate_pinned(int64_t bytes) const {
   const Scope scope(*this);
+  const Pause pause(*this);
   const std::string action = fmt::format("allocate {} of pinned memory", format_bytes(bytes));
   void* data = nullptr;
   check(driver().cuMemHostAlloc(&data, padded(bytes),
@@ -162,6 +184,7 @@ Kernel Gpu::load(const Launch& launch) const {
                  [&] { return nvrtc_.compile(launch.source, target_.architecture).cubin; });
 
   const Scope scope(*this);
+  const Pause pause(*this);
   CUmodule module = nullptr;
   check(driver().cuModuleLoadData(&module, cubin.data()), "load a kernel");
   Kernel kernel{own(module, driver().cuModuleUnload)};

@@ -44,6 +44,21 @@ class Gpu {
     Scope& operator=(const Scope&) = delete;
   };
 
+  // Ends the resident kernels and keeps them away for a while, for calls of the driver that wait
+  // until no kernel runs.
+  class Pause {
+   public:
+    explicit Pause(const Gpu& gpu);
+    ~Pause();
+    Pause(const Pause&) = delete;
+    Pause& operator=(const Pause&) = delete;
+
+   private:
+    uint64_t* count_;
+  };
+  bool is_paused() const;
+  CUdeviceptr pause_address() const { return pauses_.address; }
+
   // It stays open until the process ends. Throws Unavailable, saying what is missing.
   static const Gpu& open(int ordinal);
 
@@ -54,6 +69,7 @@ class Gpu {
   // still be using the memory when its last owner goes.
   DeviceMemory allocate(int64_t bytes) const;
   DeviceMemory upload(std::span<const std::byte> bytes) const;
+  void download(const DeviceMemory& memory, std::span<std::byte> bytes) const;
 
   // Zeroed.
   PinnedMemory allocate_pinned(int64_t bytes) const;
@@ -68,9 +84,10 @@ class Gpu {
   // Takes over a handle that release(handle) gives back.
   template <class Pointee, class Release>
   std::shared_ptr<Pointee> own(Pointee* handle, Release release) const {
-    return {handle, [context = context_, release](Pointee* owned) {
+    return {handle, [this, release](Pointee* owned) {
               // This fails once the process is ending, and then there is nothing to give back.
-              if (driver().cuCtxPushCurrent(context) != CUDA_SUCCESS) return;
+              if (driver().cuCtxPushCurrent(context_) != CUDA_SUCCESS) return;
+              const Pause pause(*this);
               release(owned);
               CUcontext popped = nullptr;
               driver().cuCtxPopCurrent(&popped);
@@ -89,6 +106,7 @@ class Gpu {
   CUcontext context_ = nullptr;
   CUmemoryPool pool_ = nullptr;  // Null where the GPU has none, as some virtual ones do not.
   Owned<CUstream> service_;      // For allocating and uploading.
+  PinnedMemory pauses_;          // One word, which counts them.
 };
 
 }  // namespace tael::cuda

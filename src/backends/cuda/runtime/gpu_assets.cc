@@ -1,8 +1,10 @@
 #include "backends/cuda/runtime/gpu_assets.h"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 
+#include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/codegen/weights.h"
 #include "base/thread_pool.h"
 
@@ -15,12 +17,40 @@ void GpuAssets::upload_weights(std::span<const Routine> routines) {
       for (const Argument& argument : launch.arguments) {
         if (argument.kind != Argument::Kind::Weights || weights_.contains(argument.weights))
           continue;
-        const Buffer packed = pack_weights(graph_, argument.weights);
+        const Buffer packed = argument.weights.form == Weights::Form::TableShards
+                                  ? pin_table(argument.weights.value)
+                                  : pack_weights(graph_, argument.weights);
         weights_.emplace(argument.weights, gpu_.upload(packed.bytes()));
         weight_bytes_ += static_cast<int64_t>(packed.size());
       }
     }
   }
+}
+
+Buffer GpuAssets::pin_table(ValueId table) {
+  const TableLayout layout = table_layout(graph_, table);
+  const std::byte* rows = graph_.constant(table)->buffer().data();
+  std::vector<CUdeviceptr> addresses;
+  for (int64_t first = 0; first < layout.rows; first += layout.shard_rows) {
+    const int64_t bytes = std::min(layout.shard_rows, layout.rows - first) * layout.row_bytes;
+    const PinnedMemory& shard = shards_.emplace_back(gpu_.allocate_pinned(bytes));
+    std::copy_n(rows + first * layout.row_bytes, bytes, shard.host.data());
+    addresses.push_back(shard.address);
+  }
+  return Buffer::copy_of(std::as_bytes(std::span(addresses)));
+}
+
+TableReads GpuAssets::table_reads() const {
+  const std::lock_guard lock(mutex_);
+  TableReads total;
+  for (const auto& [weights, memory] : weights_) {
+    if (weights.form != Weights::Form::TableCounts) continue;
+    std::array<int64_t, 2> counts{};
+    gpu_.download(memory, std::as_writable_bytes(std::span(counts)));
+    total.from_device += counts[0];
+    total.from_host += counts[1];
+  }
+  return total;
 }
 
 void GpuAssets::load_kernels(std::span<const Routine> routines) {

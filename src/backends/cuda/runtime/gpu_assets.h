@@ -26,14 +26,19 @@ class GpuAssets {
   CUdeviceptr address(const Weights& weights) const;
 
   int64_t weight_bytes() const;
+  TableReads table_reads() const;
 
  private:
+  // Copies the table to pinned memory, and returns the addresses of its shards.
+  Buffer pin_table(ValueId table);
+
   const Gpu& gpu_;
   const Graph& graph_;
 
   mutable std::mutex mutex_;
   std::unordered_map<std::string, Kernel> kernels_;  // By source.
   std::map<Weights, DeviceMemory> weights_;
+  std::vector<PinnedMemory> shards_;
   int64_t weight_bytes_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cuda/runtime/lane.h"
+#include "backends/cuda/runtime/resident.h"
 #include "backends/cuda/runtime/stage.h"
 #include "base/arithmetic.h"
 
@@ -16,7 +17,12 @@ int64_t lanes_for(Symbols symbols, const Plan& plan) {
 
 class GpuContext : public StageContext {
  public:
-  GpuContext(GpuAssets& assets, const Planner& planner) : assets_(assets), planner_(planner) {}
+  GpuContext(GpuAssets& assets, const Planner& planner, const std::optional<Routine>& resident)
+      : assets_(assets), planner_(planner) {
+    if (!resident) return;
+    assets.load_kernels({&*resident, 1});
+    resident_.emplace(assets, planner, *resident);
+  }
 
   void reserve(Symbols symbols) override {
     if (!has_room(symbols)) {
@@ -35,6 +41,7 @@ class GpuContext : public StageContext {
 
   void run(const StageCall& call) override {
     reserve(call.symbols);
+    if (resident_ && call.symbols[kBatchSymbol] == 1 && resident_->run(call)) return;
     const Gpu::Scope scope(assets_.gpu());
     try {
       run_chunks(call);
@@ -72,20 +79,22 @@ class GpuContext : public StageContext {
   const Planner& planner_;
   Plan plan_;
   std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<int64_t> chunk_;  // The call's symbols, but for the batch.
+  std::vector<int64_t> chunk_;        // The call's symbols, but for the batch.
+  std::optional<Resident> resident_;  // It ends first, as freeing the lanes may wait for it.
 };
 
 class GpuStage : public Stage {
  public:
-  GpuStage(const Gpu& gpu, Segment segment)
+  GpuStage(const Gpu& gpu, Segment segment, bool resident)
       : planner_(std::move(segment), gpu.target()), assets_(gpu, planner_.segment().graph) {
-    Routine routine = planner_.routine_for_one_row();
+    if (resident) resident_ = planner_.resident_routine();
+    Routine routine = resident_ ? *resident_ : planner_.routine_for_one_row();
     assets_.upload_weights({&routine, 1});
     steps_ = std::move(routine.steps);
   }
 
   std::unique_ptr<StageContext> make_context() const override {
-    return std::make_unique<GpuContext>(assets_, planner_);
+    return std::make_unique<GpuContext>(assets_, planner_, resident_);
   }
 
   std::vector<StepInfo> steps() const override { return steps_; }
@@ -95,16 +104,22 @@ class GpuStage : public Stage {
     return {assets_.weight_bytes(), plan.arena_bytes * lanes_for(symbols, plan)};
   }
 
+  std::vector<Question> questions(Symbols symbols) const override {
+    return planner_.questions(symbols);
+  }
+  TableReads table_reads() const override { return assets_.table_reads(); }
+
  private:
   Planner planner_;
   mutable GpuAssets assets_;
+  std::optional<Routine> resident_;
   std::vector<StepInfo> steps_;  // For one row.
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment) {
-  return std::make_unique<GpuStage>(gpu, std::move(segment));
+std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment, bool resident) {
+  return std::make_unique<GpuStage>(gpu, std::move(segment), resident);
 }
 
 }  // namespace tael::cuda

@@ -1,14 +1,17 @@
+#include "backends/cpu/kernels.h"
 #include "backends/cuda/runtime/stage.h"
 #include "ops/tokens.h"
 
 namespace tael::cuda {
 namespace {
 
+using HostKernels = std::vector<std::unique_ptr<cpu::Kernel>>;  // By node.
+
 class HostContext : public StageContext {
  public:
-  explicit HostContext(const Segment& segment) : segment_(segment) {
+  HostContext(const Segment& segment, const HostKernels& kernels)
+      : segment_(segment), kernels_(kernels) {
     for (const Node& node : segment.graph.nodes) {
-      ops_.push_back(&find_op(node.op));
       inputs_.reserve(node.inputs.size());
       outputs_.reserve(node.outputs.size());
     }
@@ -19,7 +22,7 @@ class HostContext : public StageContext {
     const auto view = [&](ValueId id) -> MutableTensorView {
       return {graph.type(id).dtype, evaluate(graph.type(id).dims, call.symbols), call.values[id]};
     };
-    for (size_t index = 0; index < ops_.size(); ++index) {
+    for (size_t index = 0; index < kernels_.size(); ++index) {
       const Node& node = graph.nodes[index];
       inputs_.clear();
       outputs_.clear();
@@ -29,7 +32,12 @@ class HostContext : public StageContext {
       const auto reject = [&](int input, int64_t element) {
         record_fault(segment_.layout, node, input, element, call.symbols, call.faults);
       };
-      ops_[index]->evaluate(node, {inputs_, outputs_, call.symbols, graph.run_length, reject});
+      const cpu::Kernel& kernel = *kernels_[index];
+      const size_t scratch_bytes = kernel.shaped_scratch_bytes(call.symbols) * call.threads.size();
+      if (scratch_bytes > scratch_.size()) scratch_ = Buffer::allocate(scratch_bytes);
+      kernel.run({{inputs_, outputs_, call.symbols, graph.run_length, reject},
+                  scratch_.data(),
+                  call.threads});
       if (node.op == kLiveTokens.name)
         call.symbols[segment_.tokens->index] = outputs_[0].values<int64_t>().back();
     }
@@ -37,30 +45,35 @@ class HostContext : public StageContext {
 
  private:
   const Segment& segment_;
-  std::vector<const OpDef*> ops_;
+  const HostKernels& kernels_;
+  Buffer scratch_;
   std::vector<TensorView> inputs_;
   std::vector<MutableTensorView> outputs_;
 };
 
 class HostStage : public Stage {
  public:
-  explicit HostStage(Segment segment) : segment_(std::move(segment)) {}
+  explicit HostStage(Segment segment) : segment_(std::move(segment)) {
+    for (const Node& node : segment_.graph.nodes)
+      kernels_.push_back(cpu::make_kernel(segment_.graph, node, cpu::default_isa()));
+  }
 
   std::unique_ptr<StageContext> make_context() const override {
-    return std::make_unique<HostContext>(segment_);
+    return std::make_unique<HostContext>(segment_, kernels_);
   }
 
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> steps;
     for (const Node& node : segment_.graph.nodes) {
       steps.push_back({node.name, node.layers, segment_.graph.type(node.outputs[0]),
-                       fmt::format("on the host: reference {}", node.op)});
+                       "on the host: " + kernels_[steps.size()]->name()});
     }
     return steps;
   }
 
  private:
   Segment segment_;
+  HostKernels kernels_;
 };
 
 }  // namespace

@@ -34,6 +34,7 @@ void copy_on_threads(ThreadPool& threads, const std::byte* from, int64_t bytes, 
 
 Lane::Lane(const GpuAssets& assets, const Planner& planner, const Plan& plan)
     : gpu_(assets.gpu()), planner_(planner), stream_(gpu_.make_stream()), symbols_(plan.capacity) {
+  const Gpu::Pause pause(gpu_);
   if (plan.arena_bytes > 0) arena_ = gpu_.allocate(plan.arena_bytes);
   lay_out(planner.segment().graph, plan);
   for (const Routine& routine : plan.routines) {
@@ -59,7 +60,8 @@ void Lane::lay_out(const Graph& graph, const Plan& plan) {
                 plan.storage.offsets[value]};
   };
 
-  take(kWordBytes * gpu::transfer_word(std::ssize(symbols_), std::ssize(graph.inputs)));
+  take(kWordBytes * gpu::kRequestCopies *
+       gpu::request_stride(std::ssize(symbols_), std::ssize(graph.inputs)));
   for (const Input& input : graph.inputs) inputs_.push_back(port_of(input.value, true));
   faults_offset_ = take(kWordBytes * plan.capacity[kBatchSymbol]);
   int64_t most_blocks = 0;
@@ -79,6 +81,7 @@ CUdeviceptr Lane::address_of(const GpuAssets& assets, const Argument& argument) 
     case Argument::Kind::Answer: return pinned_.address + outputs_[argument.index].pinned_offset;
     case Argument::Kind::Faults: return pinned_.address + faults_offset_;
     case Argument::Kind::Receipts: return pinned_.address + receipts_offset_;
+    case Argument::Kind::Pause: return gpu_.pause_address();
   }
   fail(ErrorCode::Internal, "a kernel has an argument of an unknown kind");
 }
@@ -181,6 +184,10 @@ void Lane::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   std::ranges::copy(chunk, request + gpu::kFirstSymbolWord);
   for (int index = 0; index < std::ssize(inputs_); ++index)
     send_input(call, inputs_[index], request + gpu::transfer_word(std::ssize(chunk), index));
+  const int stride = gpu::request_stride(std::ssize(chunk), std::ssize(inputs_));
+  for (int copy = 1; copy < std::min<int64_t>(gpu::kRequestCopies, in_flight_->blocks); ++copy)
+    std::copy_n(request, gpu::transfer_word(std::ssize(chunk), std::ssize(inputs_)),
+                request + copy * stride);
   check(driver().cuGraphLaunch(in_flight_->graph.get(), stream_.get()), "run the model on the GPU");
 }
 

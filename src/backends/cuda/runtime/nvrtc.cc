@@ -41,7 +41,8 @@ std::vector<std::string> library_folders(int major) {
 }
 
 std::vector<std::string> options_for(int architecture) {
-  return {fmt::format("--gpu-architecture=sm_{}", architecture),
+  // Hopper's warpgroup instructions belong to sm_90a alone.
+  return {fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : ""),
           "--std=c++20",
           "--device-as-default-execution-space",
           "--fmad=false",

@@ -78,7 +78,8 @@ class Pipeline::PipelineContext : public Context {
   std::vector<std::unique_ptr<StageContext>> stages_;
 };
 
-Pipeline::Pipeline(const Gpu& gpu, Graph graph) : gpu_(gpu), graph_(std::move(graph)) {
+Pipeline::Pipeline(const Gpu& gpu, Graph graph, bool resident)
+    : gpu_(gpu), graph_(std::move(graph)) {
   const auto hold = [&](ValueId value) {
     if (std::ranges::count(graph_.outputs, value, &Output::value) == 0) held_.push_back(value);
   };
@@ -87,7 +88,7 @@ Pipeline::Pipeline(const Gpu& gpu, Graph graph) : gpu_(gpu), graph_(std::move(gr
     if (segment.layout && !(segment.on_gpu && segment.divides_rows)) limit_passes_by(segment.graph);
     if (segment.on_gpu) {
       for (const Output& output : segment.graph.outputs) hold(output.value);
-      stages_.push_back(make_gpu_stage(gpu, std::move(segment)));
+      stages_.push_back(make_gpu_stage(gpu, std::move(segment), resident));
     } else {
       for (const Node& node : segment.graph.nodes) std::ranges::for_each(node.outputs, hold);
       stages_.push_back(make_host_stage(std::move(segment)));
@@ -147,6 +148,25 @@ MemoryUse Pipeline::memory_use(Symbols symbols) const {
     total.scratch_bytes += use.scratch_bytes;
   }
   for (const ValueId value : held_) total.scratch_bytes += bytes_of(value, pass);
+  return total;
+}
+
+std::vector<Question> Pipeline::questions(Symbols symbols) const {
+  std::vector<int64_t> pass(graph_.symbols.size());
+  symbols_of_pass(symbols, std::max<int64_t>(symbols[kBatchSymbol], 1), pass);
+  std::vector<Question> all;
+  for (const std::unique_ptr<Stage>& stage : stages_)
+    std::ranges::move(stage->questions(pass), std::back_inserter(all));
+  return all;
+}
+
+TableReads Pipeline::table_reads() const {
+  TableReads total;
+  for (const std::unique_ptr<Stage>& stage : stages_) {
+    const TableReads reads = stage->table_reads();
+    total.from_device += reads.from_device;
+    total.from_host += reads.from_host;
+  }
   return total;
 }
 

@@ -11,11 +11,13 @@ namespace tael::cuda {
 // A whole graph as stages that run in order, each on the GPU or on the host.
 class Pipeline : public Program {
  public:
-  Pipeline(const Gpu& gpu, Graph graph);
+  Pipeline(const Gpu& gpu, Graph graph, bool resident);
 
   std::unique_ptr<Context> make_context(int threads) const override;
   std::vector<StepInfo> steps() const override;
   MemoryUse memory_use(Symbols symbols) const override;
+  std::vector<Question> questions(Symbols symbols) const override;
+  TableReads table_reads() const override;
   Buffer allocate_host(size_t bytes) const override;
 
  private:

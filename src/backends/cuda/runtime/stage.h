@@ -39,12 +39,15 @@ class Stage {
   virtual std::vector<StepInfo> steps() const = 0;
   // Of the GPU's memory.
   virtual MemoryUse memory_use(Symbols /*symbols*/) const { return {}; }
+  virtual std::vector<Question> questions(Symbols /*symbols*/) const { return {}; }
+  virtual TableReads table_reads() const { return {}; }
 };
 
-// Runs each node through its operator's own `evaluate`. It touches all their values.
+// Runs each node through the CPU backend's kernel. It touches all their values.
 std::unique_ptr<Stage> make_host_stage(Segment segment);
 
-// Touches the segment's inputs and outputs.
-std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment);
+// Touches the segment's inputs and outputs. With `resident`, a segment that is small enough takes
+// calls of one row in a kernel that stays on the GPU.
+std::unique_ptr<Stage> make_gpu_stage(const Gpu& gpu, Segment segment, bool resident);
 
 }  // namespace tael::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string_view>
+
+#include "ir/graph.h"
+
+namespace tael::cuda {
+
+// Prepares a fused graph's products for the tensor cores.
+//
+// - A float16 or bfloat16 Linear gets an input of that type from a Map, which products of one input
+//   share, and which can be done as the input is stored.
+// - Attention and recurrences that read such a product take its type too, where a kernel has their
+//   shape. Attention gets narrow inputs likewise, and a recurrence the attribute below.
+// - IntegerLinear gets its input from RoundRows(x, gains, offsets), which gives the integers and
+//   each row's step. The steps take the gains' place, and the weights become int8.
+void narrow_products(Graph& graph);
+
+constexpr std::string_view kProductTypeAttribute = "product_type";
+
+constexpr std::string_view kRoundRows = "RoundRows";
+constexpr int kScalesInput = 3;
+constexpr int kStepsInput = 4;
+
+// Whether the node is a Map of one input to float16 or bfloat16.
+bool is_narrowing(const Graph& graph, const Node& node);
+
+// Whether each head of each of an Attention's operands starts on a multiple of so many elements.
+bool heads_start_on(int64_t elements, const Graph& graph, const Node& attention);
+
+}  // namespace tael::cuda

@@ -1,0 +1,197 @@
+#pragma once
+
+// The tensor cores' instructions, for float16, bfloat16 and int8.
+//
+// Both operands lie in shared memory as panels: a PanelLine of 128 bytes of depth for each column
+// of the weights, or each row of x. A step multiplies 32 bytes of depth. The weights are the
+// instructions' first operand, so that a product of few rows wastes at most 7 of them.
+
+#include "common.cuh"
+#include "protocol.h"
+
+namespace tael::gpu {
+
+constexpr int kPanelSteps = 4;
+constexpr int kLineUnits = kPanelLineBytes / sizeof(uint4);
+
+struct PanelLine {
+  uint4 units[kLineUnits];
+};
+
+// Each line has its units in another order, so that those of 8 lines are in different banks. It is
+// the order that wgmma calls a swizzle of 128 bytes.
+__forceinline__ uint4* unit_of(PanelLine* panel, int line, int unit) {
+  return &panel[line].units[unit ^ line % 8];
+}
+
+template <bool kIsInteger>
+struct SumOf {
+  using Type = float;
+};
+template <>
+struct SumOf<true> {
+  using Type = int;
+};
+
+// Lane l gives the address of unit l % 8 of matrix l / 8, and gets its 4 bytes of each matrix.
+__forceinline__ uint4 load_matrices(const uint4* unit) {
+  uint4 parts;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
+               : "r"(shared_address(unit))
+               : "memory");
+  return parts;
+}
+
+__forceinline__ uint4 load_transposed_matrices(const uint4* unit) {
+  uint4 parts;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(parts.x), "=r"(parts.y), "=r"(parts.z), "=r"(parts.w)
+               : "r"(shared_address(unit))
+               : "memory");
+  return parts;
+}
+
+// Two neighbours of an operand, as a register holds them.
+template <class Element>
+__forceinline__ unsigned narrow_pair(float low, float high) {
+  unsigned pair;
+  if constexpr (kArchitecture < 80)
+    pair = math::cast<Element>(low).bits | math::cast<Element>(high).bits << 16;
+  else if constexpr (math::kSame<Element, math::Float16>)
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  else
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+// The GPU's own functions, for kernels whose bits are bound to it anyway. They are far more exact
+// than float16.
+inline float quick_exp(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+}
+
+inline float quick_sigmoid(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + quick_exp(-x)));
+  return result;
+}
+
+inline float quick_tanh(float x) { return __fmaf_rn(quick_sigmoid(2 * x), 2, -1); }
+
+#define TAEL_MMA(form, kind)                                       \
+  asm("mma.sync.aligned." form                                     \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "            \
+      "{%0, %1, %2, %3};"                                          \
+      : kind(sums[0]), kind(sums[1]), kind(sums[2]), kind(sums[3]) \
+      : "r"(w.x), "r"(w.y), "r"(w.z), "r"(w.w), "r"(x_low), "r"(x_high))
+
+// The T4's instructions take half a step.
+__forceinline__ void add_half_step(unsigned w_top, unsigned w_bottom, unsigned x, float* sums) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+      "{%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(w_top), "r"(w_bottom), "r"(x));
+}
+
+__forceinline__ void add_half_step(unsigned w_top, unsigned w_bottom, unsigned x, int* sums) {
+  asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%4}, {%6}, {%0, %1};\n"
+      "mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%2, %3}, {%5}, {%6}, {%2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(w_top), "r"(w_bottom), "r"(x));
+}
+
+// One warp's step for 16 columns and 8 rows. A lane's sums[j] is of column lane / 4 + j / 2 * 8 and
+// row lane % 4 * 2 + j % 2.
+template <class Element, class Sum>
+__forceinline__ void add_step(uint4 w, unsigned x_low, unsigned x_high, Sum* sums) {
+  if constexpr (kArchitecture < 80) {
+    add_half_step(w.x, w.y, x_low, sums);
+    add_half_step(w.z, w.w, x_high, sums);
+  } else if constexpr (math::kSame<Element, math::Float16>) {
+    TAEL_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  } else if constexpr (math::kSame<Element, math::BFloat16>) {
+    TAEL_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  } else {
+    TAEL_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+  }
+}
+
+#undef TAEL_MMA
+
+// Hopper's steps are taken by a warpgroup of four warps, straight from shared memory, while its
+// threads go on. They give the same bits as add_step.
+
+// Lets those steps see what this thread has put in shared memory, after the next barrier.
+inline void release_to_warpgroups() {
+  if constexpr (kArchitecture == 90) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+// A step of a panel from this line on, which must be aligned to 1,024 bytes.
+__forceinline__ unsigned long long describe_step(const PanelLine* lines, int step) {
+  constexpr unsigned long long kSwizzled = 1ULL << 62;
+  constexpr unsigned long long kStrides = 64ULL << 32 | 1ULL << 16;  // In units.
+  return kSwizzled | kStrides | ((shared_address(lines) & 0x3FFFF) / 16 + 2 * step);
+}
+
+#define TAEL_SUMS_4(kind, at) \
+  kind(sums[at]), kind(sums[at + 1]), kind(sums[at + 2]), kind(sums[at + 3])
+#define TAEL_SUMS_16(kind, at)                                                 \
+  TAEL_SUMS_4(kind, at), TAEL_SUMS_4(kind, at + 4), TAEL_SUMS_4(kind, at + 8), \
+      TAEL_SUMS_4(kind, at + 12)
+#define TAEL_FIRST_32                                                           \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, " \
+  "%17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define TAEL_NEXT_32                                                                 \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define TAEL_WGMMA(form, kind, options)                                                           \
+  if constexpr (kRows == 64)                                                                      \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n64" form " {" TAEL_FIRST_32                    \
+                 "}, %32, %33, " options ";"                                                      \
+                 : TAEL_SUMS_16(kind, 0), TAEL_SUMS_16(kind, 16)                                  \
+                 : "l"(weights), "l"(x));                                                         \
+  else                                                                                            \
+    asm volatile("wgmma.mma_async.sync.aligned.m64n128" form " {" TAEL_FIRST_32 ", " TAEL_NEXT_32 \
+                 "}, %64, %65, " options ";"                                                      \
+                 : TAEL_SUMS_16(kind, 0), TAEL_SUMS_16(kind, 16), TAEL_SUMS_16(kind, 32),         \
+                   TAEL_SUMS_16(kind, 48)                                                         \
+                 : "l"(weights), "l"(x))
+
+// Starts a step for 64 columns, 16 for each warp, and kRows rows. Each 4 of the sums are those of
+// add_step for 8 rows.
+template <class Element, int kRows, class Sum>
+  requires(kRows == 64 || kRows == 128)
+__forceinline__ void start_warpgroup_step(unsigned long long weights, unsigned long long x,
+                                          Sum* sums) {
+  if constexpr (math::kSame<Element, math::Float16>) {
+    TAEL_WGMMA("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0");
+  } else if constexpr (math::kSame<Element, math::BFloat16>) {
+    TAEL_WGMMA("k16.f32.bf16.bf16", "+f", "1, 1, 1, 0, 0");
+  } else {
+    TAEL_WGMMA("k32.s32.s8.s8", "+r", "1");
+  }
+}
+
+#undef TAEL_WGMMA
+#undef TAEL_NEXT_32
+#undef TAEL_FIRST_32
+#undef TAEL_SUMS_16
+#undef TAEL_SUMS_4
+
+// These three go before a run of steps, after it, and before its sums are touched.
+inline void begin_warpgroup_steps() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+inline void commit_warpgroup_steps() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+inline void await_warpgroup_steps() {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+}
+
+// Keeps the compiler from moving a use of the sum across this point.
+__forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+__forceinline__ void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+
+}  // namespace tael::gpu

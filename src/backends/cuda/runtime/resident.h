@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/cuda/codegen/planner.h"
+#include "backends/cuda/kernels/protocol.h"
+#include "backends/cuda/runtime/gpu_assets.h"
+#include "backends/cuda/runtime/stage.h"
+
+namespace tael::cuda {
+
+// The host's side of kernels/resident.cuh: it posts a row, and starts a kernel only if none is
+// there. One thread at a time.
+class Resident {
+ public:
+  // The routine must be loaded into `assets`, which like the planner must outlive this.
+  Resident(const GpuAssets& assets, const Planner& planner, const Routine& routine);
+  ~Resident();
+  Resident(const Resident&) = delete;
+  Resident& operator=(const Resident&) = delete;
+
+  // Runs a call of one row. Returns false, having written nothing, while the GPU is paused.
+  bool run(const StageCall& call);
+
+ private:
+  // An input or an output, of one row.
+  struct Port {
+    ValueId value = 0;
+    int64_t elements = 0;
+    size_t element_size = 0;
+    int64_t first_word = 0;
+  };
+
+  int64_t lay_out();
+  CUdeviceptr address_of(const GpuAssets& assets, const Argument& argument) const;
+  gpu::Word* words() const { return pinned_.host.as<gpu::Word>(); }
+
+  void post(const StageCall& call, const Port& input);
+  void start();
+  // False if the kernel ended first.
+  bool await_answer() const;
+
+  const Gpu& gpu_;
+  const Planner& planner_;
+  CUfunction function_;
+  Launch launch_;
+  Owned<CUstream> stream_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  int64_t fault_word_ = 0;
+  int64_t ended_word_ = 0;
+  PinnedMemory pinned_;
+  std::vector<CUdeviceptr> addresses_;
+  std::vector<void*> arguments_;
+  uint32_t tag_ = 0;
+};
+
+}  // namespace tael::cuda

@@ -1,0 +1,178 @@
+// The tensor cores, and the choices that tuning may make. These need a GPU.
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/reference/reference_backend.h"
+#include "cuda/on_gpu.h"
+#include "ops/map.h"
+
+namespace tael::cuda {
+namespace {
+
+using compress::Precision;
+using test::CaseBuilder;
+using test::GraphCase;
+
+// Each output's values for a call of `rows` rows, which go round the samples.
+std::vector<std::vector<float>> outputs_for(Runner& runner, const CaseBuilder& built,
+                                            int64_t rows) {
+  std::vector<Tensor> tensors;
+  std::vector<TensorView> inputs;
+  for (const Tensor& sample : built.samples) {
+    Shape shape = sample.shape();
+    shape[0] = rows;
+    const Buffer& whole = tensors.emplace_back(sample.dtype(), shape).buffer();
+    for (size_t at = 0; at < whole.size(); at += sample.buffer().size())
+      std::memcpy(whole.data() + at, sample.buffer().data(),
+                  std::min(sample.buffer().size(), whole.size() - at));
+    inputs.push_back(tensors.back().view());
+  }
+  std::vector<std::vector<float>> outputs;
+  for (const TensorView& output : runner.run(inputs).outputs)
+    outputs.emplace_back(output.values<float>().begin(), output.values<float>().end());
+  return outputs;
+}
+
+// A case, and what the GPU makes of its samples in one call.
+class Baseline {
+ public:
+  Baseline(const GraphCase& source, const Backend& gpu) : built_(source.build()), gpu_(gpu) {
+    Runner runner = start({});
+    outputs_ = outputs_for(runner, built_, CaseBuilder::kRows);
+  }
+
+  Runner start(std::vector<TunedChoice> tuning) const {
+    Graph graph = built_.graph;
+    graph.tuning = std::move(tuning);
+    return Runner(std::make_shared<Engine>(std::move(graph), gpu_));
+  }
+
+  std::vector<Question> questions(const Runner& runner, int64_t rows) const {
+    std::vector<int64_t> symbols = built_.symbols;
+    symbols[kBatchSymbol] = rows;
+    return runner.engine().program().questions(symbols);
+  }
+
+  void expect_near_reference(double tolerance) const {
+    Runner reference(std::make_shared<Engine>(built_.graph, *make_reference_backend()));
+    const auto expected = outputs_for(reference, built_, CaseBuilder::kRows);
+    for (size_t output = 0; output < expected.size(); ++output) {
+      for (size_t at = 0; at < expected[output].size(); ++at) {
+        const float wanted = expected[output][at];
+        if (std::isnan(wanted) && std::isnan(outputs_[output][at])) continue;
+        ASSERT_NEAR(outputs_[output][at], wanted, tolerance * (1 + std::abs(wanted)))
+            << "at element " << at << " of output " << output;
+      }
+    }
+  }
+
+  void expect_same_bits(Runner& runner, int64_t rows) const {
+    const auto got = outputs_for(runner, built_, rows);
+    for (size_t output = 0; output < got.size(); ++output) {
+      for (size_t at = 0; at < got[output].size(); ++at) {
+        ASSERT_EQ(std::bit_cast<uint32_t>(got[output][at]),
+                  std::bit_cast<uint32_t>(outputs_[output][at % outputs_[output].size()]))
+            << "at element " << at << " of output " << output << ", with " << rows << " rows";
+      }
+    }
+  }
+
+ private:
+  CaseBuilder built_;
+  const Backend& gpu_;
+  std::vector<std::vector<float>> outputs_;
+};
+
+// The second product reads the first one's result as that is stored.
+GraphCase two_products(int64_t depth, int64_t width, bool gives_first) {
+  return {fmt::format("products_{}x{}", depth, width), [=](CaseBuilder& c) {
+            const ValueId first = add_map(c.graph, c.dense(c.input(DType::F32, {depth}), width),
+                                          [](Expr sum) { return relu(sum); });
+            c.output(gives_first ? first : c.dense(first, 136));
+          }};
+}
+
+class InPrecision : public OnGpu, public testing::WithParamInterface<Precision> {
+ protected:
+  Baseline baseline(const GraphCase& source) const {
+    return {test::lowered_case(source, GetParam()), *backend_};
+  }
+
+  void expect_every_answer_agrees(const Baseline& expected, int64_t rows) const {
+    const auto check = [&](const std::vector<TunedChoice>& tuning) {
+      Runner runner = expected.start(tuning);
+      const std::vector<Question> asked = expected.questions(runner, rows);
+      for (const TunedChoice& choice : tuning)
+        EXPECT_EQ(std::ranges::find(asked, choice.question, &Question::name)->answers[0],
+                  choice.answer);
+      SCOPED_TRACE(tuning.back().answer);
+      expected.expect_same_bits(runner, rows);
+    };
+
+    std::vector<TunedChoice> form;
+    for (const Question& first : expected.questions(expected.start({}), rows)) {
+      if (!first.name.starts_with("the form")) continue;
+      for (const std::string& answer : first.answers)
+        check({{backend_->hardware(), first.name, answer}});
+      form = {{backend_->hardware(), first.name, "step by step"}};
+    }
+    for (const Question& question : expected.questions(expected.start(form), rows)) {
+      if (question.name.starts_with("the form")) continue;
+      for (const std::string& answer : question.answers) {
+        std::vector<TunedChoice> tuning = form;
+        tuning.push_back({backend_->hardware(), question.name, answer});
+        check(tuning);
+      }
+    }
+  }
+};
+
+TEST_P(InPrecision, AProductIsTheReferenceButForTheOrderOfItsSums) {
+  for (const auto& [depth, width] : {std::pair{8, 8}, {23, 97}, {128, 256}, {3072, 72}}) {
+    SCOPED_TRACE(fmt::format("{} x {}", depth, width));
+    baseline(two_products(depth, width, true)).expect_near_reference(2e-5);
+  }
+}
+
+TEST_P(InPrecision, EveryTuningOfASmallNetworkGivesTheSameBits) {
+  const Baseline expected = baseline(two_products(90, 72, false));
+  for (const int64_t rows : {1, 30, 500}) expect_every_answer_agrees(expected, rows);
+}
+
+TEST_P(InPrecision, EveryTuningOfALargeNetworkGivesTheSameBits) {
+  const Baseline expected = baseline(two_products(300, 1040, false));
+  for (const int64_t rows : {60, 1900}) expect_every_answer_agrees(expected, rows);
+}
+
+INSTANTIATE_TEST_SUITE_P(, InPrecision,
+                         testing::Values(Precision::Fp32, Precision::Fp16, Precision::Bf16,
+                                         Precision::Int8),
+                         [](const auto& test) {
+                           return std::string(compress::precision_name(test.param));
+                         });
+
+class InHalf : public OnGpu, public testing::WithParamInterface<const char*> {};
+
+// A sum that differs in its last place can round the next layer's input the other way, so the
+// tolerance is a few units in the last place of float16.
+TEST_P(InHalf, IsNearTheReferenceAndTheSameInAnyBatch) {
+  const Baseline expected(
+      test::lowered_case(test::find_case(test::graph_cases(), GetParam()), Precision::Fp16),
+      *backend_);
+  expected.expect_near_reference(4e-3);
+  Runner runner = expected.start({});
+  for (const int64_t rows : {1, 2, 7, 16, 33, 203, 1031, 1})
+    expected.expect_same_bits(runner, rows);
+}
+
+INSTANTIATE_TEST_SUITE_P(, InHalf,
+                         testing::Values("normed_tower", "deep_and_cross", "neighbourhood",
+                                         "leaves_into_network", "short_encoder", "long_encoder",
+                                         "encoder_of_many_keys", "lstm_in_registers", "gru_ragged",
+                                         "lstm_ragged"),
+                         [](const auto& test) { return test.param; });
+
+}  // namespace
+}  // namespace tael::cuda
