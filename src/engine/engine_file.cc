@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "base/function_ref.h"
 #include "base/hash.h"
 #include "engine/archive.h"
 #include "engine/graph_record.h"
@@ -87,11 +88,7 @@ Buffer encode_tuning(std::vector<TunedChoice> choices) {
   return Buffer::copy_of(std::as_bytes(std::span(out.bytes())));
 }
 
-}  // namespace
-
-bool is_engine_file(const Buffer& bytes) { return bytes.text().starts_with(kMagic.substr(0, 5)); }
-
-void write_engine_file(const Graph& graph, const std::string& path) {
+void lay_out_engine_file(const Graph& graph, FunctionRef<void(std::string_view)> write) {
   const GraphRecord record = encode_graph(graph);
   std::vector<Buffer> contents{record.description};
   contents.insert(contents.end(), record.tensors.begin(), record.tensors.end());
@@ -117,15 +114,29 @@ void write_engine_file(const Graph& graph, const std::string& path) {
   std::ranges::copy(kMagic, header.magic);
   header.checksum = front_checksum(front);
 
-  OutputFile file(path);
-  file.write(front.bytes());
+  write(front.text());
   end = front.size();
   for (size_t index = 0; index < contents.size(); ++index) {
-    file.write(std::string(sections[index].offset - end, '\0'));
-    file.write(contents[index].bytes());
+    write(std::string(sections[index].offset - end, '\0'));
+    write(contents[index].text());
     end = sections[index].offset + sections[index].size;
   }
+}
+
+}  // namespace
+
+bool is_engine_file(const Buffer& bytes) { return bytes.text().starts_with(kMagic.substr(0, 5)); }
+
+void write_engine_file(const Graph& graph, const std::string& path) {
+  OutputFile file(path);
+  lay_out_engine_file(graph, [&](std::string_view piece) { file.write(piece); });
   file.commit();
+}
+
+std::string engine_file_bytes(const Graph& graph) {
+  std::string bytes;
+  lay_out_engine_file(graph, [&](std::string_view piece) { bytes += piece; });
+  return bytes;
 }
 
 Graph read_engine_file(const Buffer& bytes) {

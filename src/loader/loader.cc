@@ -41,6 +41,14 @@ void record_source_layers(Graph& graph) {
   }
 }
 
+Graph load_model(ModelFile file, const ImportOptions& options) {
+  file.bytes = without_byte_order_mark(file.bytes);
+  Graph graph = import_model(file, options);
+  if (graph.source_layers.empty()) record_source_layers(graph);
+  canonicalize(graph);
+  return graph;
+}
+
 Graph load_file(const std::string& path, const ImportOptions& options, LoadPart load_part) {
   using std::filesystem::file_type;
   std::error_code unreadable;  // Opening the file reports it.
@@ -55,12 +63,7 @@ Graph load_file(const std::string& path, const ImportOptions& options, LoadPart 
   if (is_engine_file(bytes)) return at_place(path, [&] { return load_engine(bytes, options); });
   // Training libraries rewrite their files in place, which would reach through a mapping.
   if (type == file_type::regular) bytes = read_file(path);
-  return at_place(path, [&] {
-    Graph graph = import_model({path, without_byte_order_mark(bytes), load_part}, options);
-    if (graph.source_layers.empty()) record_source_layers(graph);
-    canonicalize(graph);
-    return graph;
-  });
+  return at_place(path, [&] { return load_model({path, bytes, load_part}, options); });
 }
 
 }  // namespace
@@ -72,6 +75,16 @@ Graph load_graph(const std::string& path, const ImportOptions& options) {
       fail(ErrorCode::InvalidModel, "a hybrid or a text model cannot be a part of another");
     });
   });
+}
+
+Graph load_graph(const Buffer& bytes, const ImportOptions& options) {
+  const StandardFloatMode float_mode;
+  for (const std::string& library : options.op_libraries) load_op_library(library);
+  if (is_engine_file(bytes)) return load_engine(bytes, options);
+  const auto refuse_part = [](const std::string& part, const ImportOptions&) -> Graph {
+    fail(ErrorCode::InvalidArgument, "the model needs the file {}, so load it by its path", part);
+  };
+  return load_model({"", bytes, refuse_part}, options);
 }
 
 }  // namespace tael

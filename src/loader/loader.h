@@ -11,4 +11,8 @@ namespace tael {
 // names the file.
 Graph load_graph(const std::string& path, const ImportOptions& options = {});
 
+// The same from memory, which must not change while the graph lives. A model that is made of
+// several files is refused.
+Graph load_graph(const Buffer& bytes, const ImportOptions& options = {});
+
 }  // namespace tael

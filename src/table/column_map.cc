@@ -42,6 +42,9 @@ class Mapper {
   enum class Use : uint8_t { Free, Field, SetAside, Ignored };
   static constexpr int32_t kNone = -1;
 
+  // A table in memory has no command line to advise on.
+  bool has_flags() const { return !options_.flag_prefix.empty(); }
+
   bool is_blank(int32_t column) const { return std::ranges::binary_search(header_.blank, column); }
 
   // The columns with exactly this name or, if `loosely`, those with its key that no field has.
@@ -68,10 +71,11 @@ class Mapper {
 
   int32_t only(const std::vector<int32_t>& columns, std::string_view name) const {
     if (columns.size() <= 1) return columns.empty() ? kNone : columns[0];
-    fail(ErrorCode::InvalidArgument,
-         "the columns {} and {} could both be {}; set one aside by its number, as in {} {}",
+    const std::string advice = fmt::format("; set one aside by its number, as in {} {}",
+                                           options_.flag("ignore"), columns[1] + 1);
+    fail(ErrorCode::InvalidArgument, "the columns {} and {} could both be {}{}",
          header_.describe(columns[0]), header_.describe(columns[1]), in_quotes(name),
-         options_.flag("ignore"), columns[1] + 1);
+         has_flags() ? advice : "");
   }
 
   [[noreturn]] void refuse_option(std::string_view flag, std::string_view option) const {
@@ -143,7 +147,7 @@ class Mapper {
     std::string advice;
     if (!unused.empty())
       advice = fmt::format("; the table's other columns are {}", list_in_quotes(unused));
-    if (absent.size() == std::ranges::count(fields_, true, &Field::needs_name)) {
+    if (has_flags() && absent.size() == std::ranges::count(fields_, true, &Field::needs_name)) {
       advice += fmt::format(". {} takes the columns in the model's order, whatever their names",
                             options_.flag("by-position"));
     }
@@ -185,7 +189,7 @@ class Mapper {
       message += fmt::format(", from column {} to column {}", header_.describe(columns.front()),
                              header_.describe(columns.back()));
     }
-    if (columns.size() > needed) {
+    if (has_flags() && columns.size() > needed) {
       message += fmt::format(". Set the others aside, by name or number, with --id, --label or {}",
                              options_.flag("ignore"));
     }
