@@ -40,6 +40,11 @@ const RowSchema& Model::row_schema() const {
 bool Model::submit(Request& request, bool may_run_here) {
   request.submitted = Clock::now();
   try {
+    if (!request.terms.sequence.id.empty() && !keeps_sequences()) {
+      fail(ErrorCode::Unsupported,
+           "the model '{}' takes no sequence_id: only one with sequence_batching keeps state",
+           name_);
+    }
     check_inputs(request);
     if (!start(request, may_run_here)) return false;
   } catch (const std::exception& exception) {

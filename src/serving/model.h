@@ -59,6 +59,8 @@ class Model {
   // As submit(), for inputs that fit the signature. It may throw before it hands the request on.
   virtual bool start(Request& request, bool may_run_here) = 0;
 
+  virtual bool keeps_sequences() const { return false; }
+
   // Checks the inputs against the signature, and sets the request's rows.
   void check_inputs(Request& request) const;
 

@@ -66,6 +66,11 @@ std::vector<Device> Placement::devices_for(const InstanceGroup& group) {
   return gpus;
 }
 
+const Backend& Placement::first_backend(const std::vector<InstanceGroup>& groups) {
+  const Device device = devices_for(groups.empty() ? InstanceGroup() : groups.front()).front();
+  return backend(device.kind == Device::Kind::Auto ? Device{} : device);
+}
+
 Placement::Engines Placement::compile(const Graph& graph, const EngineOptions& options,
                                       const Device& device) {
   const auto engine_on = [&](const Device& where) {

@@ -32,6 +32,8 @@ class Placement {
                                 const std::vector<InstanceGroup>& groups);
 
   const Backend& backend(const Device& device);
+  // For a model that runs on one device: the first that the groups ask for.
+  const Backend& first_backend(const std::vector<InstanceGroup>& groups);
 
  private:
   using Engines = std::vector<std::shared_ptr<const Engine>>;

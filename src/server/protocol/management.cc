@@ -16,6 +16,7 @@ constexpr const char* kExtensions[] = {"binary_tensor_data",
                                        "model_repository(unload_dependents)",
                                        "parameters",
                                        "schedule_policy",
+                                       "sequence",
                                        "statistics",
                                        "system_shared_memory"};
 

@@ -23,6 +23,21 @@ int64_t count(std::string_view name, const Parameter& value) {
   return number;
 }
 
+// 0 and "" mean none. Larger numbers than these arrive as floats, or cut to INT64_MAX.
+std::string sequence_id(const Parameter& value) {
+  constexpr size_t kLongest = 128;
+  const auto* text = std::get_if<std::string_view>(&value);
+  if (text != nullptr && text->size() <= kLongest)
+    return text->empty() ? "" : fmt::format("'{}'", *text);
+  const auto* number = std::get_if<int64_t>(&value);
+  if (number != nullptr && *number >= 0 && *number < INT64_MAX)
+    return *number == 0 ? "" : std::to_string(*number);
+  fail(ErrorCode::InvalidArgument,
+       "the parameter 'sequence_id' must be a whole number from 0 to 2^63 - 2, or a string of up "
+       "to {} bytes",
+       kLongest);
+}
+
 }  // namespace
 
 void RequestParameters::set(std::string_view name, const Parameter& value, serving::Terms& terms) {
@@ -32,10 +47,12 @@ void RequestParameters::set(std::string_view name, const Parameter& value, servi
     terms.priority = count(name, value);
   } else if (name == "timeout") {
     terms.timeout = from_seconds(1e-6 * count(name, value));
-  } else if (name == "sequence_id" && value != Parameter(int64_t{0}) &&
-             value != Parameter(std::string_view())) {
-    fail(ErrorCode::Unsupported,
-         "sequence_id is not supported: Tael does not keep state between requests");
+  } else if (name == "sequence_id") {
+    terms.sequence.id = sequence_id(value);
+  } else if (name == "sequence_start") {
+    terms.sequence.starts = truth(name, value);
+  } else if (name == "sequence_end") {
+    terms.sequence.ends = truth(name, value);
   }
 }
 

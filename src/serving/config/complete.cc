@@ -29,18 +29,21 @@ void describe(const std::string& name, const TensorType& type, bool batched, boo
 }  // namespace
 
 ModelConfig ModelConfig::completed_from(const Engine& engine) const {
+  return completed_from(engine.graph(), engine.batches_rows());
+}
+
+ModelConfig ModelConfig::completed_from(const Graph& graph, bool batches_rows) const {
   if (lists_tensors()) return *this;
   check_model(kind() != Kind::Fil, "the fil backend needs its input and output to be listed");
   wire::ModelConfig config = *message_;
   const bool lists_none = config.input_size() == 0 && config.output_size() == 0;
-  if (lists_none && config.max_batch_size() == 0 && engine.batches_rows())
+  if (lists_none && config.max_batch_size() == 0 && batches_rows)
     config.set_max_batch_size(kDefaultMaxBatch);
   const bool batched = config.max_batch_size() > 0;
-  if (batched && engine.batches_rows()) config.mutable_dynamic_batching();
+  if (batched && batches_rows) config.mutable_dynamic_batching();
 
   // Triton shows [N] as [N, 1]. A model outside its backends keeps its own shapes.
   const bool pad_rank = kind() != Kind::Plain;
-  const Graph& graph = engine.graph();
   if (config.input_size() == 0) {
     for (const Input& input : graph.inputs)
       describe(input.name, graph.type(input.value), batched, pad_rank, *config.add_input());

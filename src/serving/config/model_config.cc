@@ -39,8 +39,9 @@ constexpr std::pair<std::string_view, std::string_view> kFilFiles[] = {
 };
 
 // Parameters that Tael reads, beside "pad:<input>". All others are tuning for another runtime.
-constexpr std::string_view kKnownParameters[] = {"model_type",    "is_classifier", "output_class",
-                                                 "predict_proba", "threshold",     "memory_limit"};
+constexpr std::string_view kKnownParameters[] = {
+    "model_type",   "is_classifier", "output_class",  "predict_proba",   "threshold",
+    "memory_limit", "stream_mode",   "stream_window", "stream_time_axis"};
 
 class FirstError : public google::protobuf::io::ErrorCollector {
  public:
@@ -89,8 +90,17 @@ void refuse_unsupported(const wire::ModelConfig& config) {
   const auto refuse_if = [](bool present, std::string_view what, std::string_view remedy = "") {
     if (present) fail(ErrorCode::Unsupported, "{} is not supported{}", what, remedy);
   };
-  refuse_if(config.has_sequence_batching(), "sequence_batching",
-            ": Tael does not keep state between requests");
+  const wire::SequenceBatching& sequences = config.sequence_batching();
+  refuse_if(
+      sequences.control_input_size() > 0, "sequence_batching.control_input",
+      ": Tael itself resets the state when a sequence starts, so export the model without it");
+  refuse_if(sequences.iterative_sequence(), "iterative_sequence");
+  refuse_if(config.has_sequence_batching() && config.backend() == "fil",
+            "sequence_batching in fil");
+  for (const auto& state : sequences.state()) {
+    for (const auto& initial : state.initial_state())
+      refuse_if(initial.has_data_file(), "initial_state.data_file", ": states start as zeros");
+  }
   refuse_if(config.model_transaction_policy().decoupled(), "model_transaction_policy.decoupled");
   refuse_if(config.batch_input_size() > 0, "batch_input");
   refuse_if(config.batch_output_size() > 0, "batch_output");

@@ -9,6 +9,7 @@
 
 namespace tael {
 class Engine;
+struct Graph;
 namespace wire {
 class ModelConfig;
 }
@@ -53,6 +54,10 @@ class ModelConfig {
   bool lists_tensors() const;
   // With what it leaves out taken from the model.
   ModelConfig completed_from(const Engine& engine) const;
+  ModelConfig completed_from(const Graph& graph, bool batches_rows) const;
+
+  // Empty without sequence_batching.
+  std::optional<SequencePlan> sequences() const;
 
   // Label files are looked for in `folder`.
   ModelPlan plan(const std::string& folder) const;

@@ -193,6 +193,38 @@ std::vector<InstanceGroup> ModelConfig::instance_groups() const {
   return groups;
 }
 
+std::optional<SequencePlan> ModelConfig::sequences() const {
+  const wire::ModelConfig& config = *message_;
+  const auto whole_number = [&](const std::string& key) -> std::optional<int> {
+    const std::optional<double> number = number_parameter(config, key);
+    if (!number) return std::nullopt;
+    check_model(*number >= 0 && *number <= INT32_MAX && *number == static_cast<int>(*number),
+                "the parameter '{}' must be a whole number", key);
+    return static_cast<int>(*number);
+  };
+  const std::string* mode = find_parameter(config, "stream_mode");
+  SequencePlan plan{.window = whole_number("stream_window").value_or(0),
+                    .time_axis = whole_number("stream_time_axis")};
+  if (!config.has_sequence_batching()) {
+    check_model(mode == nullptr && plan.window == 0 && !plan.time_axis,
+                "the stream_ parameters need sequence_batching {{}}");
+    return std::nullopt;
+  }
+  const wire::SequenceBatching& given = config.sequence_batching();
+  for (const auto& state : given.state())
+    plan.states.push_back({state.input_name(), state.output_name()});
+  check_model(
+      mode ? *mode == "window" || *mode == "carried" : plan.window > 0 || given.state_size() > 0,
+      "sequence_batching needs a state, the parameter 'stream_window', or the parameter "
+      "'stream_mode' as \"window\" or \"carried\"");
+  plan.carried = mode ? *mode == "carried" : plan.window == 0;
+  constexpr uint64_t kTritonsIdleLimit = 1'000'000;
+  const uint64_t idle = given.max_sequence_idle_microseconds();
+  plan.idle_limit = microseconds(idle > 0 ? idle : kTritonsIdleLimit);
+  plan.most_sequences = std::max(given.oldest().max_candidate_sequences(), 0);
+  return plan;
+}
+
 ModelPlan ModelConfig::plan(const std::string& folder) const {
   const wire::ModelConfig& config = *message_;
   check_model(config.output_size() > 0, "the configuration lists no output");

@@ -48,6 +48,17 @@ struct FilOptions {
   float threshold = 0.5F;
 };
 
+// How a model with sequence_batching runs its ticks.
+struct SequencePlan {
+  bool carried = false;
+  int64_t window = 0;
+  std::optional<int> time_axis;
+  std::vector<State> states;
+
+  Duration idle_limit{};
+  int64_t most_sequences = 0;  // Zero leaves it to the memory limit.
+};
+
 // A model's configuration, checked and in plain types.
 struct ModelPlan {
   Signature signature;

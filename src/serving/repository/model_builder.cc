@@ -10,6 +10,7 @@
 #include "ops/forest.h"
 #include "serving/engine_model.h"
 #include "serving/fil.h"
+#include "serving/stream_model.h"
 #include "serving/telemetry/log.h"
 
 namespace tael::serving {
@@ -110,6 +111,8 @@ std::unique_ptr<Model> ModelBuilder::build(const ModelSource& source, Model::Ide
 
 std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
                                                       Model::Identity identity, Graph graph) {
+  if (const std::optional<SequencePlan> sequences = identity.config.sequences())
+    return build_stream(source, std::move(identity), std::move(graph), *sequences);
   const Kind kind = identity.config.kind();
   EngineOptions options{.outputs = identity.config.output_names()};
   if (kind == Kind::Fil) options = {{choose_fil_output(graph)}, true};
@@ -132,6 +135,21 @@ std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
   Binding binding(plan, engine, takes_either_float(graph), std::move(explainer));
   return std::make_unique<EngineModel>(std::move(identity), plan, std::move(binding), workers,
                                        tenancy_, source.path);
+}
+
+std::unique_ptr<Model> ModelBuilder::build_stream(const ModelSource& source,
+                                                  Model::Identity identity, Graph graph,
+                                                  const SequencePlan& sequences) {
+  std::erase_if(graph.outputs, [](const Output& output) { return output.on_request; });
+  auto engine = std::make_shared<const TickEngine>(
+      graph, placement_.first_backend(identity.config.instance_groups()),
+      TickOptions{sequences.carried, sequences.window, sequences.states, sequences.time_axis});
+  identity.config = identity.config.completed_from(engine->interface(), false);
+  ModelPlan plan = identity.config.plan(source.path);
+  plan.batching.max_queued = options_.max_queued;
+  if (!plan.memory_limit) plan.memory_limit = options_.memory_limit;
+  return std::make_unique<StreamModel>(std::move(identity), plan, sequences, std::move(engine),
+                                       tenancy_);
 }
 
 }  // namespace tael::serving

@@ -39,6 +39,8 @@ class ModelBuilder {
   Graph read_graph(const std::string& path, const ModelConfig& config) const;
   std::unique_ptr<Model> build_on_engines(const ModelSource& source, Model::Identity identity,
                                           Graph graph);
+  std::unique_ptr<Model> build_stream(const ModelSource& source, Model::Identity identity,
+                                      Graph graph, const SequencePlan& sequences);
 
   BuildOptions options_;
   const Tenancy& tenancy_;

@@ -4,11 +4,19 @@
 #include <atomic>
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "base/clock.h"
 #include "serving/scheduler/status.h"
 
 namespace tael::serving {
+
+// A request's place in one of Triton's sequences.
+struct SequenceStep {
+  std::string id;  // Empty for none. As a message would show it, so that 7 and '7' differ.
+  bool starts = false;
+  bool ends = false;
+};
 
 // What a caller asks of the scheduler.
 struct Terms {
@@ -16,6 +24,7 @@ struct Terms {
   uint64_t priority = 0;        // Triton's: 1 is the most urgent, and 0 takes the default.
   Duration timeout{};           // Triton's: the longest wait in the queue; zero takes the default.
   TimePoint deadline = kNever;  // When the answer is of no more use.
+  SequenceStep sequence;
 };
 
 // All that the scheduler knows of a request. It must stay in place while it is queued.
