@@ -10,11 +10,13 @@ from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
 from bench.gpu_tables import tables_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
+from bench.python_calls import python_suite
 from bench.records import Record, describe_machine
 from bench.scoring import scoring_suite
 from bench.serving import server_suite
 from bench.settings import Settings
 from bench.text import text_suite
+from bench.ticks import ticks_suite
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ SUITES = {
     "explain": Suite(explaining_suite),
     "load": Suite(loading_suite),
     "text": Suite(text_suite),
+    "ticks": Suite(ticks_suite),
+    "python": Suite(python_suite),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),

@@ -25,6 +25,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initialize
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports these inside std::string, std::optional and its own intrinsics.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+elseif(SKBUILD)
+  add_compile_options(-Wno-error)  # A newer compiler's warning must not stop pip.
 endif()
 
 if(TAEL_SANITIZE)

@@ -51,6 +51,7 @@ class __attribute__((visibility("default"))) Model {
 
  private:
   friend class Session;
+  friend class Stream;
   struct Loaded;
   explicit Model(std::shared_ptr<const Loaded> loaded) : loaded_(std::move(loaded)) {}
 

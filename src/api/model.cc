@@ -1,6 +1,7 @@
 #include "tael/model.h"
 
 #include "api/backends.h"
+#include "api/loaded_model.h"
 #include "engine/engine_file.h"
 #include "engine/runner.h"
 #include "loader/loader.h"
@@ -16,16 +17,10 @@ TensorInfo describe_tensor(const std::string& name, const TensorType& type) {
 
 }  // namespace
 
-struct Model::Loaded {
-  Graph whole_graph;  // The engine's has only the chosen outputs.
-  std::shared_ptr<const Engine> engine;
-  std::vector<TensorInfo> inputs;
-  std::vector<TensorInfo> outputs;
-};
-
 Model Model::load(const std::string& path, const LoadOptions& options) {
   const std::shared_ptr<const Backend> backend = make_backend(parse_device(options.device));
   auto loaded = std::make_shared<Loaded>();
+  loaded->backend = backend;
   loaded->whole_graph = load_graph(path, {.all_rounds = options.all_rounds,
                                           .missing = options.missing,
                                           .category_columns = options.category_columns,

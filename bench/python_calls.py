@@ -1,0 +1,37 @@
+"""What the Python package adds to a call for one row."""
+
+import importlib
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from bench.records import Figure
+from bench.settings import Settings
+from bench.timing import on_cores, python_contender
+
+MOST_ADDED_US = 1.0
+
+
+def python_suite(settings: Settings) -> Iterator[Figure]:
+    """The model is one tree of depth 1, so the whole call bounds what the package adds."""
+    import pandas as pd
+    import pyarrow as pa
+    import xgboost
+
+    sys.path.insert(0, str(settings.tael.path.parents[1] / "python"))
+    rows = np.random.default_rng(0).normal(size=(256, 1, 23))
+    stump = xgboost.XGBRegressor(n_estimators=1, max_depth=1, n_jobs=1)
+    model = importlib.import_module("tael").load(stump.fit(rows[:, 0], rows[:, 0, 0]))
+    frames = [pd.DataFrame(row).add_prefix("x") for row in rows]
+    forms = {
+        "float32 array": (list(rows.astype(np.float32)), MOST_ADDED_US),
+        "float64 array": (list(rows), MOST_ADDED_US),
+        "data frame": (frames, None),
+        "Arrow table": ([pa.table(frame) for frame in frames], None),
+    }
+    contenders = {form: python_contender(model.predict, x) for form, (x, _) in forms.items()}
+    with on_cores(1):
+        times = settings.schedule.race(contenders)
+    for form, (_, most) in forms.items():
+        yield Figure("stump", f"Whole call, {form}", times[form].p50_us, " µs", at_most=most)

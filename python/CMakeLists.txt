@@ -1,0 +1,42 @@
+# The Python package. pip builds it through scikit-build-core. Any other build leaves it in
+# build/python, ready to import, if Tael's virtual environment has requirements/build.txt.
+if(TAEL_SANITIZE)
+  return()  # The interpreter could not load it.
+elseif(NOT SKBUILD)
+  find_program(Python_EXECUTABLE python NO_DEFAULT_PATH
+               PATHS $ENV{XDG_CACHE_HOME}/tael/venv/bin $ENV{HOME}/.cache/tael/venv/bin)
+endif()
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module NumPy)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_package(nanobind CONFIG QUIET)
+endif()
+if(NOT nanobind_FOUND)
+  if(SKBUILD)
+    message(FATAL_ERROR "The Python package needs Python's headers (python3-dev), NumPy and nanobind")
+  endif()
+  message(STATUS "Building without the Python package, which needs requirements/build.txt")
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cc)
+nanobind_add_module(tael_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
+target_include_directories(tael_python PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tael_python PRIVATE tael_api tael_loader tael_table Python::NumPy)
+target_link_options(tael_python PRIVATE LINKER:--exclude-libs,ALL)
+set_target_properties(tael_python PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tael)
+
+if(SKBUILD)
+  install(TARGETS tael_python LIBRARY DESTINATION tael COMPONENT python)
+  install(TARGETS tael RUNTIME DESTINATION tael/bin COMPONENT python)
+else()
+  file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tael)
+  file(CREATE_LINK ../../bin ${CMAKE_CURRENT_BINARY_DIR}/tael/bin SYMBOLIC)
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tael/*.py* tael/py.typed)
+  foreach(module IN LISTS modules)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
+  endforeach()
+endif()

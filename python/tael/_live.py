@@ -1,0 +1,43 @@
+"""Models that are still objects of their training library."""
+
+import math
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from tael._errors import ModelError
+from tael._native import ImportOptions
+
+
+def comes_from(value: object, library: str, name: str | None = None) -> bool:
+    """Whether the value's class, or a base of it, is the library's. Imports nothing."""
+    return any(
+        base.__module__.partition(".")[0] == library and name in (None, base.__name__)
+        for base in type(value).__mro__
+    )
+
+
+def export(model: Any, options: ImportOptions) -> bytes:
+    """The model's file. Sets the options that make Tael predict as this object does."""
+    if comes_from(model, "xgboost", "XGBModel"):
+        if options.missing is None and model.missing is not None and not math.isnan(model.missing):
+            options.missing = float(model.missing)
+        return bytes(model.get_booster().save_raw("ubj"))
+    if comes_from(model, "xgboost", "Booster"):
+        options.all_rounds = True
+        return bytes(model.save_raw("ubj"))
+    if comes_from(model, "lightgbm", "LGBMModel"):
+        model = model.booster_
+    if comes_from(model, "lightgbm", "Booster"):
+        return str(model.model_to_string()).encode()
+    if comes_from(model, "catboost", "CatBoost"):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.json")
+            model.save_model(str(path), format="json")
+            return path.read_bytes()
+    if comes_from(model, "onnx", "ModelProto") or type(model).__name__ == "ModelProto":
+        return bytes(model.SerializeToString())
+    raise ModelError(
+        f"cannot load a {type(model).__name__}: pass a path, or a model of XGBoost, LightGBM, "
+        "CatBoost or ONNX. Other libraries' models can be exported to ONNX"
+    )

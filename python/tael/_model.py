@@ -1,0 +1,162 @@
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from tael._errors import InputError
+from tael._feeder import Feeder
+from tael._live import export
+from tael._native import Graph, ImportOptions, Scorer, Ticks
+from tael._stream import Stream
+
+Path = str | os.PathLike[str]
+
+_MOST_THREADS = 1024
+_PICKLE_VERSION = 1
+
+
+class TensorInfo(NamedTuple):
+    name: str
+    dtype: str  # As NumPy spells it, or "string".
+    shape: tuple[int, ...]  # -1 for an extent that varies, such as the batch.
+
+
+class Model:
+    """A model that is ready to run, as `load` gives it. Threads may share one, and it pickles."""
+
+    def __init__(self, graph: Graph, device: str, threads: int, op_libraries: list[str]) -> None:
+        if not isinstance(threads, int) or not 1 <= threads <= _MOST_THREADS:
+            raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+        self._graph = graph
+        self._device = device
+        self._threads = threads
+        self._op_libraries = op_libraries
+        self._feeders: dict[tuple[tuple[str, ...], bool], Feeder] = {}
+        self._scores = self._feeder([graph.score() or self.outputs[0].name], all_outputs=False)
+        self._score_array = self._scores.scorer.run_array
+
+    @property
+    def inputs(self) -> list[TensorInfo]:
+        return [TensorInfo(*tensor) for tensor in self._graph.inputs()]
+
+    @property
+    def outputs(self) -> list[TensorInfo]:
+        """All that `run` can give, with those that are computed only on request."""
+        return [TensorInfo(*tensor) for tensor in self._graph.outputs()]
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of a table, in the order that an array must have them."""
+        return [name for name, _ in self._scores.fields]
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What `tael inspect` says of the model, such as its objective."""
+        return {name: text for name, text, _ in self._graph.facts()}
+
+    def predict(self, x: Any, raw: bool = False, keep_going: bool = False) -> NDArray[Any]:
+        """The scores of `tael score`: one for each row, or [rows, k] where a row has several.
+
+        `x` is an array, a data frame, an Arrow table, a dictionary of arrays by input or column,
+        or a list of rows. `raw` gives margins. A bad row raises InputError, or with `keep_going`
+        gets NaN and a warning.
+        """
+        scores: NDArray[Any]
+        if raw:
+            scores = self._margins().run(x, keep_going)
+        elif (scores := self._score_array(x, keep_going)) is None:
+            scores = self._scores.run(x, keep_going)
+        return scores
+
+    def run(
+        self, x: Any, outputs: Sequence[str] = (), keep_going: bool = False
+    ) -> dict[str, NDArray[Any]]:
+        """The model's usual outputs, or those named, in their own shapes."""
+        feeder = self._feeder([outputs] if isinstance(outputs, str) else outputs, all_outputs=True)
+        names = [name for name, _, _ in feeder.scorer.outputs()]
+        return dict(zip(names, feeder.run(x, keep_going), strict=True))
+
+    def stream(
+        self,
+        window: int | None = None,
+        *,
+        carried: bool = False,
+        states: Mapping[str, str] | None = None,
+        time_axis: int | None = None,
+    ) -> Stream:
+        """Runs a model of sequences a tick at a time: over a sliding window, or with its state
+        carried. `states` gives, for each input that is a state, the output with its next value.
+        """
+        pairs = list((states or {}).items())
+        return Stream(Ticks(self._graph, self._device, carried, window or 0, pairs, time_axis))
+
+    def save(self, path: Path) -> None:
+        """Writes an engine file, whole or not at all."""
+        self._graph.save(os.fspath(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        settings = self._device, self._threads, self._op_libraries
+        return _unpickle, (_PICKLE_VERSION, self._graph.to_bytes(), *settings)
+
+    def __repr__(self) -> str:
+        inputs = ", ".join(f"{name} {dtype}{list(shape)}" for name, dtype, shape in self.inputs)
+        return f"<tael.Model {self._graph.format}: {inputs}>"
+
+    def _margins(self) -> Feeder:
+        margin = self._graph.margin()
+        if margin is None:
+            raise InputError("the model has no margin; run() gives any of its outputs")
+        return self._feeder([margin], all_outputs=False)
+
+    def _feeder(self, outputs: Sequence[str], all_outputs: bool) -> Feeder:
+        key = tuple(outputs), all_outputs
+        if key not in self._feeders:
+            scorer = Scorer(self._graph, self._device, self._threads, list(outputs), all_outputs)
+            self._feeders[key] = Feeder(self._graph, scorer)
+        return self._feeders[key]
+
+
+def load(
+    model: Any,
+    *,
+    device: str = "cpu",
+    threads: int = 1,
+    all_rounds: bool = False,
+    missing: float | None = None,
+    category_columns: Sequence[str] = (),
+    extra_outputs: Sequence[str] = (),
+    op_libraries: Sequence[Path] = (),
+) -> Model:
+    """Loads a model file, an engine file, the bytes of either, or a live model.
+
+    A live model is one of XGBoost, LightGBM, CatBoost or ONNX, and is copied. `threads` is how
+    many share one call. The other options are those of the command line.
+    """
+    options = ImportOptions()
+    options.all_rounds = all_rounds
+    options.missing = missing
+    options.category_columns = list(category_columns)
+    options.extra_outputs = list(extra_outputs)
+    options.op_libraries = [os.path.abspath(library) for library in op_libraries]
+    if isinstance(model, str | os.PathLike):
+        graph = Graph.load(os.fspath(model), options)
+    elif isinstance(model, bytes | bytearray | memoryview):
+        graph = Graph.parse(bytes(model), options)
+    else:
+        graph = Graph.parse(export(model, options), options)
+    for name, text, is_a_choice in graph.facts():
+        if is_a_choice:
+            logging.getLogger("tael").warning("%s: %s", name, text)
+    return Model(graph, device, threads, options.op_libraries)
+
+
+def _unpickle(version: int, *state: Any) -> Model:
+    """Pickles name this function, so it stays here."""
+    if version > _PICKLE_VERSION:
+        raise InputError("a newer Tael pickled this model: upgrade this one")
+    engine, device, threads, op_libraries = state
+    options = ImportOptions()
+    options.op_libraries = op_libraries
+    return Model(Graph.parse(engine, options), device, threads, op_libraries)
