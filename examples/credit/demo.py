@@ -1,4 +1,4 @@
-"""Serves the credit model, scores the made-up applicants through HTTP and prints the latency."""
+"""Serves the lending decision, decides the made-up applicants through HTTP, and replays the log."""
 
 import argparse
 import csv
@@ -11,19 +11,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 FOLDER = Path(__file__).resolve().parent
-ROUTE = "/v2/models/model/infer"  # A model file is served under its name.
-TIMED_REQUESTS = 2000
+ROUTE = "/v1/decisions/credit"
+TIMED_REQUESTS = 200
 
-Applicant = dict[str, float]
+Json = dict[str, Any]
 
 
 @contextmanager
-def server(program: str) -> Iterator[str]:
+def server(program: str, state: str) -> Iterator[str]:
     """Runs `tael serve` on free loopback ports, and gives its HTTP address."""
-    ports = ["--http-port", "0", "--grpc-port", "0", "--metrics-port", "0"]
-    command = [program, "serve", str(FOLDER / "model.json"), *ports, "--log-format", "json"]
+    flags = ["--state", state, "--http-port", "0", "--log-format", "json"]
+    command = [program, "serve", str(FOLDER), *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             log = ""
@@ -36,19 +38,26 @@ def server(program: str) -> Iterator[str]:
             sys.exit(f"The server did not start:\n{log}")
         finally:
             process.terminate()
+            process.communicate()
 
 
-def read_applicants() -> dict[str, Applicant]:
+def read_requests() -> list[Json]:
     with open(FOLDER / "applicants.csv", newline="") as file:
-        return {
-            row["id"]: {name: float(cell) for name, cell in row.items() if name != "id"}
+        return [
+            {
+                "id": row.pop("id"),
+                "inputs": {
+                    name: cell if name in ("customer", "product") else float(cell)
+                    for name, cell in row.items()
+                },
+            }
             for row in csv.DictReader(file)
-        }
+        ]
 
 
-def score(connection: HTTPConnection, applicant: Applicant) -> tuple[float, float]:
-    """The chance of default, and the seconds from sending the request to having the reply."""
-    body = json.dumps({"rows": [applicant]}).encode()
+def decide(connection: HTTPConnection, request: Json) -> tuple[Json, float]:
+    """The answer, and the seconds from sending the request to having it."""
+    body = json.dumps(request).encode()
     start = time.perf_counter()
     connection.request("POST", ROUTE, body, {"Content-Type": "application/json"})
     response = connection.getresponse()
@@ -56,27 +65,43 @@ def score(connection: HTTPConnection, applicant: Applicant) -> tuple[float, floa
     seconds = time.perf_counter() - start
     if response.status != 200:
         sys.exit(f"The server answered {response.status}: {reply.decode()}")
-    return json.loads(reply)["outputs"][0]["data"][0], seconds
+    return json.loads(reply), seconds
+
+
+def show(answer: Json) -> None:
+    risk = answer["scores"]["risk"]
+    print(f"  {answer['id']:<18} {risk['score']:>6.1%} {risk['points']:>7.0f}  {answer['outcome']}")
+    lines = [f"- {reason['text']}" for reason in answer["reasons"]]
+    if offer := answer.get("outputs"):
+        lines.append(f"up to NT${offer['most']:,} at {100 * offer['rate']:.1f} per cent")
+    for line in lines:
+        print(f"{'':<39}{line}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", help="the path of tael")
-    applicants = read_applicants()
-    with (
-        server(parser.parse_args().program) as address,
-        closing(HTTPConnection(address, timeout=30)) as connection,
-    ):
-        print(f"Scoring made-up applicants at http://{address}{ROUTE}\n")
-        print(f"  {'applicant':<20} chance of default")
-        for name, applicant in applicants.items():
-            print(f"  {name:<20} {score(connection, applicant)[0]:>17.1%}")
+    program = parser.parse_args().program
+    requests = read_requests()
+    with TemporaryDirectory() as state:
+        with server(program, state) as address, closing(HTTPConnection(address, timeout=30)) as web:
+            print(f"Deciding made-up applications at http://{address}{ROUTE}\n")
+            print(f"  {'applicant':<18} {'risk':>6} {'points':>7}  outcome")
+            for request in requests:
+                show(decide(web, request)[0])
+            more = (requests[i % len(requests)] | {"id": f"t{i}"} for i in range(TIMED_REQUESTS))
+            times = [decide(web, request)[1] * 1e6 for request in more]
 
-        rows = list(applicants.values())
-        times = [score(connection, rows[i % len(rows)])[1] * 1e6 for i in range(TIMED_REQUESTS)]
-    percentiles = statistics.quantiles(times, n=100)
-    print(f"\nLatency of {TIMED_REQUESTS:,} requests, one at a time, this Python client included:")
-    print(f"  median {percentiles[49]:.0f} us, 99th percentile {percentiles[98]:.0f} us")
+        percentiles = statistics.quantiles(times, n=100)
+        print(f"\n{TIMED_REQUESTS} more, one at a time, each synced to disk before its answer:")
+        print(f"  median {percentiles[49]:.0f} us, 99th percentile {percentiles[98]:.0f} us")
+        print("\nThe record of them, checked and computed again:")
+        for command in (["log", "verify"], ["replay"]):
+            done = subprocess.run(
+                [program, *command, "--state", state], capture_output=True, text=True, check=True
+            )
+            for line in (done.stderr or done.stdout).splitlines():
+                print(" ", line.replace(state, "The log").removeprefix("tael: "))
 
 
 if __name__ == "__main__":

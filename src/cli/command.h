@@ -44,6 +44,8 @@ inline Options operator+(Options first, const Options& second) {
   return first;
 }
 
+struct CommandEntry;
+
 class Command {
  public:
   virtual ~Command() = default;
@@ -54,6 +56,9 @@ class Command {
   // Text for the end of the help, such as examples.
   virtual std::string notes() const { return {}; }
 
+  // Commands below it, as in `tael log show`. It is run itself only if none is named.
+  virtual std::span<const CommandEntry> actions() const;
+
   // Called once the options have their values. Throws Error to fail.
   virtual Exit run() = 0;
 };
@@ -63,6 +68,8 @@ struct CommandEntry {
   const char* summary;
   std::unique_ptr<Command> (*make)();
 };
+
+inline std::span<const CommandEntry> Command::actions() const { return {}; }
 
 // Runs the command that the arguments name, or prints help or what is wrong with them.
 Exit run_command_line(std::span<const CommandEntry> commands, int argc, const char* const* argv);

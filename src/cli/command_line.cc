@@ -87,7 +87,7 @@ void reject_extras(const CLI::App& parser) {
   if (extras.empty()) return;
   const std::string word = extras[0].substr(0, extras[0].find('='));
   const bool is_option = word.size() > 1 && word[0] == '-';
-  if (!is_option && parser.get_parent() != nullptr)
+  if (!is_option && parser.get_subcommands(nullptr).empty())
     throw CLI::ValidationError(fmt::format("'{}' is one argument too many", extras[0]));
 
   std::vector<std::string> names;
@@ -128,6 +128,31 @@ class HelpFormatter : public CLI::Formatter {
   static constexpr size_t kColumn = 30;
 };
 
+// Each comes after those below it.
+using Parsers = std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>>;
+
+void add_commands(CLI::App& parent, std::span<const CommandEntry> commands, Parsers& parsers) {
+  for (const CommandEntry& entry : commands) {
+    CLI::App* parser = parent.add_subcommand(entry.name, entry.summary);
+    std::unique_ptr<Command> command = entry.make();
+    parser->group("Commands")->footer(command->notes());
+    for (const Option& option : command->options()) {
+      const auto add = [&](auto* target) { return declare(*parser, option, target); };
+      std::visit(add, option.target)->required(option.required)->group(option.group);
+    }
+    add_commands(*parser, command->actions(), parsers);
+    parsers.emplace_back(parser, std::move(command));
+  }
+}
+
+// From the program down to the command that was named.
+std::vector<const CLI::App*> chosen_parsers(const CLI::App& app) {
+  std::vector<const CLI::App*> chosen{&app};
+  while (!chosen.back()->get_subcommands().empty())
+    chosen.push_back(chosen.back()->get_subcommands()[0]);
+  return chosen;
+}
+
 }  // namespace
 
 Exit run_command_line(std::span<const CommandEntry> commands, int argc, const char* const* argv) {
@@ -137,28 +162,20 @@ Exit run_command_line(std::span<const CommandEntry> commands, int argc, const ch
   app.set_version_flag("--version", fmt::format("tael {}", version()), "Print the version");
   app.require_subcommand(0, 1)->allow_extras();
 
-  std::vector<std::pair<CLI::App*, std::unique_ptr<Command>>> parsers;
-  for (const CommandEntry& entry : commands) {
-    auto& [parser, command] =
-        parsers.emplace_back(app.add_subcommand(entry.name, entry.summary), entry.make());
-    parser->group("Commands")->footer(command->notes());
-    for (const Option& option : command->options()) {
-      const auto add = [&, &to = *parser](auto* target) { return declare(to, option, target); };
-      std::visit(add, option.target)->required(option.required)->group(option.group);
-    }
-  }
+  Parsers parsers;
+  add_commands(app, commands, parsers);
   app.footer("'tael COMMAND --help' describes a command.");
 
   try {
     app.parse(argc, argv);
-    reject_extras(app);
-    for (const CLI::App* parser : app.get_subcommands()) reject_extras(*parser);
+    for (const CLI::App* parser : chosen_parsers(app)) reject_extras(*parser);
   } catch (const CLI::Success& request) {
     app.exit(request);
     return Exit::Success;
   } catch (const CLI::ParseError& error) {
-    const std::vector<CLI::App*> chosen = app.get_subcommands();
-    const std::string name = chosen.empty() ? "tael" : "tael " + chosen[0]->get_name();
+    std::string name;
+    for (const CLI::App* parser : chosen_parsers(app))
+      name += (name.empty() ? "" : " ") + parser->get_name();
     fmt::print(stderr, "{0}: {1}\nSee '{0} --help'.\n", name, error.what());
     return Exit::Usage;
   }

@@ -7,10 +7,14 @@
 namespace tael::cli {
 
 // Each is defined in the file of its name, and listed in main.cc.
+std::unique_ptr<Command> make_backfill_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_decide_command();
 std::unique_ptr<Command> make_inspect_command();
 std::unique_ptr<Command> make_load_command();
+std::unique_ptr<Command> make_log_command();
+std::unique_ptr<Command> make_replay_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_serve_command();

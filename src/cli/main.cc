@@ -17,8 +17,14 @@ constexpr CommandEntry kCommands[] = {
     {"run", "Run a model on tensors in .npy files", make_run_command},
     {"build", "Turn a model into an engine file, which loads at once", make_build_command},
     {"bench", "Measure a model's latency and throughput", make_bench_command},
-    {"serve", "Serve models over HTTP and gRPC", make_serve_command},
+    {"serve", "Serve models and decisions over HTTP and gRPC", make_serve_command},
     {"load", "Put a server under load, and measure its latency", make_load_command},
+    {"decide", "Make decisions with a decision folder", make_decide_command},
+    {"backfill", "Compute a decision's features for history, or load it into the windows",
+     make_backfill_command},
+    {"log", "Read, check and look after the record of decisions", make_log_command},
+    {"replay", "Compute recorded decisions again, and check that they are the same",
+     make_replay_command},
 };
 
 // The one place where an exception becomes a message and an exit status.

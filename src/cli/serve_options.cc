@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "cli/model_options.h"
+#include "server/protocol/decision_service.h"
 #include "serving/telemetry/log.h"
 
 namespace tael::cli {
@@ -103,7 +104,8 @@ Option ServeOptions::switch_option(std::string name, Switch& target, std::string
 
 Options ServeOptions::model_options() {
   return {
-      {"PATH", &paths_, "", "A model file, a Triton model repository, or a folder of models"},
+      {"PATH", &paths_, "",
+       "A model file, a Triton model repository, a decision folder, or a folder of these"},
       {"--model-repository,--model-store", &repositories_, "PATH", "The same as PATH"},
       {"--device", &device_, "DEVICE",
        "cpu, cuda, cuda:N or auto (default: what instance_group asks for, or else the CPU)"},
@@ -131,6 +133,20 @@ Options ServeOptions::model_options() {
       switch_option("--strict-readiness", strict_readiness_,
                     "Whether a model that failed to load makes the server unready (default true)"),
   };
+}
+
+Options ServeOptions::decision_options() {
+  return stores_.options("Where decisions are recorded (default: tael-state)") +
+         Options{
+             {"--retention", &retention_, "TIME",
+              "Remove records that are older, such as 2555d (default: never)"},
+             {"--shadow", &decisions_.shadows, "FOLDER",
+              "Run this version too, and only record what it says"},
+             {"--canary", &decisions_.canary, "FOLDER",
+              "Let this version answer a share of the customers"},
+             bounded({"--canary-share", &decisions_.canary_share, "X", "That share, such as 0.05"},
+                     0, 1),
+         };
 }
 
 Options ServeOptions::network_options() {
@@ -207,7 +223,8 @@ Options ServeOptions::triton_options() {
 }
 
 Options ServeOptions::options() {
-  return model_options() + import_options(build_.import) + grouped("Network", network_options()) +
+  return model_options() + import_options(build_.import) +
+         grouped("Decisions", decision_options()) + grouped("Network", network_options()) +
          grouped("Tenants, security and limits", security_options()) +
          grouped("Monitoring", monitoring_options()) + grouped("", triton_options());
 }
@@ -240,6 +257,29 @@ serving::RepositoryOptions ServeOptions::repository() const {
   options.build.threads = threads_ > 0 ? threads_ : available_cores();
   options.build.auto_complete = !no_auto_complete_ && !strict_config_.is_on();
   if (memory_limit_) options.build.memory_limit = size_of("--model-memory-limit", memory_limit_, 0);
+  return options;
+}
+
+server::DecisionOptions ServeOptions::decisions(serving::RepositoryOptions& repository) const {
+  server::DecisionOptions options = decisions_;
+  options.folders = server::take_decision_folders(repository.paths);
+  repository.may_be_empty = !options.folders.empty();
+  require(repository.may_be_empty || (options.canary.empty() && options.shadows.empty()),
+          "--shadow and --canary need a decision folder to stand beside");
+  require(options.canary.empty() == (options.canary_share == 0),
+          "--canary and --canary-share go together");
+
+  decision::StoreOptions stores = stores_.resolve();
+  if (stores.state.path.empty()) stores.state.path = "tael-state";
+  options.stores = std::make_shared<decision::StoreOptions>(std::move(stores));
+  options.device = repository.build.device.value_or(Device());
+  options.threads = repository.build.threads;
+  options.max_queued = repository.build.max_queued;
+  if (repository.mode == ControlMode::Poll) options.poll_interval = repository.poll_interval;
+  if (!retention_.empty()) {
+    options.retention = decision::parse_duration(retention_);
+    require(options.retention > 0, "--retention takes a length of time, such as 2555d");
+  }
   return options;
 }
 
@@ -288,6 +328,7 @@ server::ServerOptions ServeOptions::settle() const {
   server::ServerOptions options;
   server::ServiceOptions& service = options.service;
   service.repository = repository();
+  service.decisions = decisions(service.repository);
   if (!tenants_file_.empty()) service.access = server::read_tenants_file(tenants_file_);
   service.tracing = tracing();
   service.strict_readiness = strict_readiness_.is_on();

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/state_flags.h"
 #include "server/server.h"
 
 namespace tael::cli {
@@ -31,12 +32,15 @@ class ServeOptions {
 
   static Option switch_option(std::string name, Switch& target, std::string help);
   Options model_options();
+  Options decision_options();
   Options network_options();
   Options security_options();
   Options monitoring_options();
   Options triton_options();
 
   serving::RepositoryOptions repository() const;
+  // Takes the decision folders from among the repository's paths.
+  server::DecisionOptions decisions(serving::RepositoryOptions& repository) const;
   server::Endpoint endpoint(const Port& port, server::Endpoint usual) const;
   net::TlsFiles grpc_tls() const;
   server::TraceOptions tracing() const;
@@ -55,6 +59,10 @@ class ServeOptions {
   Switch strict_config_{"false"};
   Switch exit_on_error_{"true"};
   Switch strict_readiness_{"true"};
+
+  StoreFlags stores_;
+  server::DecisionOptions decisions_;
+  std::string retention_;
 
   std::string host_ = "127.0.0.1";
   Port http_;

@@ -46,7 +46,8 @@ void prepare_process(int64_t connections) {
   const net::Descriptor placeholder(
       fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(highest)));
   std::signal(SIGPIPE, SIG_IGN);
-  stop_mapping_files();  // Deployments do overwrite models in place.
+  std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then one more full disk.
+  stop_mapping_files();           // Deployments do overwrite models in place.
 }
 
 // The handler leaves the next signal to end the process, as one does while the models load.
@@ -105,7 +106,7 @@ void announce(const Port& port, const Service& service) {
 
 }  // namespace
 
-void serve(ServerOptions options, BackendFactory backends) {
+void serve(ServerOptions options, const BackendFactory& backends) {
   prepare_process(options.service.limits.connections);
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
@@ -114,7 +115,7 @@ void serve(ServerOptions options, BackendFactory backends) {
                   {"agent", options.agent, nullptr, serve_agent_check}};
   for (Port& port : ports) take(port);
 
-  Service service(std::move(options.service), std::move(backends));
+  Service service(std::move(options.service), backends);
   net::Network network(options.network_threads, service.limits.connections);
   service.count_connections = [&] { return network.connections(); };
   StopSignal stop;

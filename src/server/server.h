@@ -28,6 +28,6 @@ struct ServerOptions {
 
 // Serves until SIGTERM or SIGINT, finishes the requests that it has taken, and returns. If that
 // takes too long, or on a second signal, it ends the process.
-void serve(ServerOptions options, BackendFactory backends);
+void serve(ServerOptions options, const BackendFactory& backends);
 
 }  // namespace tael::server

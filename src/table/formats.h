@@ -11,6 +11,10 @@
 
 namespace tael {
 
+// Refuses, with a remedy, what is neither CSV nor JSON.
+std::unique_ptr<TextBlocks> open_text(std::unique_ptr<ByteStream> bytes, const RowSchema& schema,
+                                      const TableOptions& options);
+
 std::unique_ptr<Table> open_csv_table(std::unique_ptr<TextBlocks> text, const RowSchema& schema,
                                       const TableOptions& options);
 

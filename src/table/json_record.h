@@ -12,6 +12,10 @@ namespace tael {
 // not close.
 size_t json_record_length(std::string_view text);
 
+// Calls visit(record) for the whole records that `text` starts with, and returns their length.
+// Spaces and commas may stand between them.
+size_t for_each_json_record(std::string_view text, FunctionRef<void(std::string_view)> visit);
+
 struct JsonValue {
   std::string_view path;  // "amount", "card.country", "history.0".
   // A string's characters, or any other scalar's token. For null and NaN, a default view.

@@ -16,17 +16,6 @@ std::string_view skip(std::string_view text, std::string_view characters) {
 
 bool starts_record(std::string_view text) { return text.starts_with('{') || text.starts_with('['); }
 
-// Calls visit(record) for the whole records that `text` starts with, and returns their length.
-size_t for_each_record(std::string_view text, FunctionRef<void(std::string_view)> visit) {
-  for (std::string_view rest = text;;) {
-    const std::string_view next = skip(rest, kBetweenRecords);
-    const size_t length = starts_record(next) ? json_record_length(next) : next.npos;
-    if (length == next.npos) return text.size() - rest.size();
-    visit(next.substr(0, length));
-    rest = next.substr(length);
-  }
-}
-
 // The columns that the first records show, and how later records are held to them.
 struct JsonShape {
   bool has_objects = true;
@@ -182,7 +171,7 @@ class JsonTable : public Table {
 
   bool read(Block& block) override {
     const auto whole_length = [](std::string_view text) {
-      const size_t whole = for_each_record(text, [](std::string_view) {});
+      const size_t whole = for_each_json_record(text, [](std::string_view) {});
       // What is no record is passed on, for the parser to refuse with its line.
       const std::string_view rest = skip(text.substr(whole), kBetweenRecords);
       return whole > 0 || rest.empty() || starts_record(rest) ? whole : text.size();
@@ -214,7 +203,7 @@ class JsonTable : public Table {
     std::vector<std::string> paths;
     std::string first_error;
     const std::string_view head = text_->head();
-    for_each_record(head, [&](std::string_view record) {
+    for_each_json_record(head, [&](std::string_view record) {
       const bool has_seen_enough = !shape_.has_objects || record.data() - head.data() > kBlockBytes;
       if (has_seen_enough && !shape_.paths.empty()) return;
       paths.clear();
@@ -237,6 +226,16 @@ class JsonTable : public Table {
 };
 
 }  // namespace
+
+size_t for_each_json_record(std::string_view text, FunctionRef<void(std::string_view)> visit) {
+  for (std::string_view rest = text;;) {
+    const std::string_view next = skip(rest, kBetweenRecords);
+    const size_t length = starts_record(next) ? json_record_length(next) : next.npos;
+    if (length == next.npos) return text.size() - rest.size();
+    visit(next.substr(0, length));
+    rest = next.substr(length);
+  }
+}
 
 bool is_json(std::string_view head) {
   head = skip(head, kSpaces);

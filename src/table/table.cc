@@ -11,6 +11,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr size_t kStartBytes = 4096;
+
 struct ForeignFormat {
   std::string_view magic;
   std::string_view name;
@@ -62,21 +64,24 @@ void refuse_look_alikes(std::string_view head) {
 
 }  // namespace
 
-std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& schema,
-                                  const TableOptions& options) {
-  auto bytes = std::make_unique<ByteStream>(path);
-  const std::string_view start = bytes->peek(4096);
-  if (is_npy(start)) return open_npy_table(std::move(bytes), schema, options);
-  refuse_foreign(start, options);
-
+std::unique_ptr<TextBlocks> open_text(std::unique_ptr<ByteStream> bytes, const RowSchema& schema,
+                                      const TableOptions& options) {
+  refuse_foreign(bytes->peek(kStartBytes), options);
   auto text = std::make_unique<TextBlocks>(std::move(bytes), options, schema);
   const std::string_view head = text->head();
   if (head.find_first_not_of(" \t\r\n") == head.npos)
     fail(ErrorCode::InvalidArgument, "the file is empty");
-  if (!options.delimiter) {
-    if (is_json(head)) return open_json_table(std::move(text), schema, options);
-    refuse_look_alikes(head);
-  }
+  if (!options.delimiter && !is_json(head)) refuse_look_alikes(head);
+  return text;
+}
+
+std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& schema,
+                                  const TableOptions& options) {
+  auto bytes = std::make_unique<ByteStream>(path);
+  if (is_npy(bytes->peek(kStartBytes))) return open_npy_table(std::move(bytes), schema, options);
+  std::unique_ptr<TextBlocks> text = open_text(std::move(bytes), schema, options);
+  if (!options.delimiter && is_json(text->head()))
+    return open_json_table(std::move(text), schema, options);
   return open_csv_table(std::move(text), schema, options);
 }
 

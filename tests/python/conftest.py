@@ -71,3 +71,12 @@ def serve(tael):
 
     with Servers(tael.path) as servers:
         yield servers
+
+
+@pytest.fixture
+def redis(tmp_path):
+    from decisions import Redis
+
+    server = Redis(tmp_path / "redis")
+    yield server
+    server.stop()

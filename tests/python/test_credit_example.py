@@ -1,5 +1,6 @@
 """The demo shows the scores that XGBoost gives, and the model is what train.py makes."""
 
+import json
 import re
 import socket
 import subprocess
@@ -21,14 +22,28 @@ def run_script(name, *args, flags=()):
 def test_the_demo(tael):
     printed = run_script("demo.py", tael.path, flags=["-S"])  # With the standard library alone.
     applicants = pd.read_csv(EXAMPLE / "applicants.csv", index_col="id")
-    risks = xgboost.Booster(model_file=EXAMPLE / "model.json").inplace_predict(applicants)
+    model = xgboost.Booster(model_file=EXAMPLE / "model.json")
+    risks = model.inplace_predict(applicants[model.feature_names])
     expected = {name: f"{risk:.1%}" for name, risk in zip(applicants.index, risks, strict=True)}
     assert dict(re.findall(r"(\S+) +([\d.]+%)", printed)) == expected
+    assert re.search(r"months-behind .* decline\n +- Your account is three months", printed)
+    assert "is sound: 206 records" in printed and "206 same" in printed
     assert re.search(r"median \d+ us, 99th percentile \d+ us", printed)
 
     port = int(re.search(r"http://127\.0\.0\.1:(\d+)", printed)[1])
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))
+
+
+def test_the_request_is_declined_with_reasons(tael):
+    answer = json.loads(tael("decide", EXAMPLE, EXAMPLE / "request.json").stdout)
+    assert (answer["id"], answer["outcome"]) == ("application-1", "decline")
+    assert answer["reasons"][0]["code"] == "late_recently"
+
+
+def test_the_reference_group_is_what_its_script_makes(tmp_path):
+    run_script("made_up.py", "--output", tmp_path / "group.csv")
+    assert (tmp_path / "group.csv").read_text() == (EXAMPLE / "reference.csv").read_text()
 
 
 def test_training_gives_the_model_and_the_figures_of_the_readme(shared, tmp_path):

@@ -49,6 +49,19 @@ constexpr std::string_view kComponents = R"({
     "properties": {"instances": {"type": "array", "items": {}}, "inputs": {}}},
   "PredictResponse": {"type": "object",
     "properties": {"predictions": {"type": "array", "items": {}}, "outputs": {}}},
+  "DecisionRequest": {"type": "object", "required": ["inputs"], "properties": {
+    "id": {"type": "string"}, "inputs": {"type": "object"},
+    "deadline_ms": {"type": "number"}, "max_age_ms": {"type": "number"}}},
+  "Decision": {"type": "object", "required": ["id", "outcome", "scores", "reasons", "version"],
+    "properties": {
+      "id": {"type": "string"}, "outcome": {"type": "string"}, "scores": {"type": "object"},
+      "reasons": {"type": "array", "items": {"type": "object", "properties": {
+        "code": {"type": "string"}, "text": {"type": "string"}}}},
+      "outputs": {"type": "object"}, "version": {"type": "string"},
+      "fallback": {"type": "object"}, "notes": {"type": "object"}}},
+  "Change": {"type": "object", "properties": {
+    "version": {"type": "string"}, "share": {"type": "number"},
+    "as": {"type": "string", "enum": ["live", "canary", "shadow"]}}},
   "Index": {"type": "array", "items": {"type": "object", "required": ["name"], "properties": {
     "name": {"type": "string"}, "version": {"type": "string"}, "reason": {"type": "string"},
     "state": {"type": "string", "enum": ["READY", "UNAVAILABLE", "LOADING"]}}}},

@@ -23,6 +23,7 @@ struct Route {
 
 // Each is defined in the file of its name. The first route that matches takes a request.
 std::span<const Route> inference_routes();
+std::span<const Route> decision_routes();
 std::span<const Route> management_routes();
 std::span<const Route> prediction_routes();
 std::span<const Route> metrics_routes();

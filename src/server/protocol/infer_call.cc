@@ -30,7 +30,7 @@ bool InferCall::start(const Caller& caller, const net::Headers& headers,
   status = service_.accounts.admit(caller.tenant, received_);
   if (status.ok()) {
     status = attempt([&] {
-      read_deadline(headers);
+      terms.deadline = std::min(terms.deadline, deadline_in(headers, received_));
       decode();
       check_complete();
     });
@@ -40,13 +40,13 @@ bool InferCall::start(const Caller& caller, const net::Headers& headers,
   return !reached_model_ || model_->submit(*this, true);
 }
 
-void InferCall::read_deadline(const net::Headers& headers) {
+TimePoint deadline_in(const net::Headers& headers, TimePoint received) {
   const std::string_view text = headers["tael-deadline-ms"];
-  if (text.empty()) return;
+  if (text.empty()) return kNever;
   const std::optional<double> milliseconds = net::parse_amount(text);
   if (!milliseconds)
     fail(ErrorCode::InvalidArgument, "Tael-Deadline-Ms must be a number of milliseconds");
-  terms.deadline = std::min(terms.deadline, received_ + from_seconds(*milliseconds / 1e3));
+  return received + from_seconds(*milliseconds / 1e3);
 }
 
 void InferCall::choose_model(std::string_view name, std::string_view version) {

@@ -61,7 +61,6 @@ class InferCall : public serving::Request {
   std::string id;
 
  private:
-  void read_deadline(const net::Headers& headers);
   void check_complete() const;
   Region region_of(const TensorParameters& parameters) const;
   void prepare_outputs();
@@ -87,6 +86,9 @@ void at_input(std::string_view name, const Work& work) {
     fail(error.code(), "the input '{}': {}", name, error.what());
   }
 }
+
+// What the header Tael-Deadline-Ms asks for, or kNever. Throws InvalidArgument.
+TimePoint deadline_in(const net::Headers& headers, TimePoint received);
 
 // Throws InvalidArgument for a negative extent, or for too many.
 void append_extent(int64_t extent, Shape& shape);

@@ -1,5 +1,6 @@
 #include "server/protocol/metrics.h"
 
+#include "server/protocol/decision_service.h"
 #include "serving/telemetry/exposition.h"
 #include "serving/telemetry/host_usage.h"
 
@@ -123,6 +124,7 @@ void add_host(Exposition& out) {
 std::string render_metrics(Service& service) {
   Exposition out;
   for (const auto& model : service.repository.catalog().models()) add_model(*model, out);
+  if (service.decisions != nullptr) service.decisions->expose(out);
   add_tenants(service, out);
   add_host(out);
   out.gauge("tael_queue_depth", "Requests that wait for an answer, over about the last second", {},

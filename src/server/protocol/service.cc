@@ -3,17 +3,23 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "server/protocol/decision_service.h"
 
 namespace tael::server {
 
-Service::Service(ServiceOptions options, BackendFactory backends)
+Service::Service(ServiceOptions options, const BackendFactory& backends)
     : access(std::move(options.access)),
       limits(options.limits),
       strict_readiness(options.strict_readiness),
       uploads(2 * std::max(limits.http_body, limits.grpc_message)),
       accounts(access.tenancy),
       tracer(std::move(options.tracing)),
-      repository(std::move(options.repository), std::move(backends), access.tenancy) {}
+      repository(std::move(options.repository), backends, access.tenancy) {
+  if (!options.decisions.folders.empty())
+    decisions = std::make_unique<DecisionService>(std::move(options.decisions), backends, *this);
+}
+
+Service::~Service() = default;
 
 std::shared_ptr<serving::Model> Service::find_model(std::string_view name,
                                                     std::string_view version) const {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "server/protocol/access.h"
+#include "server/protocol/decision_options.h"
 #include "server/protocol/limits.h"
 #include "server/protocol/queue_depth.h"
 #include "server/protocol/shared_memory.h"
@@ -15,8 +16,11 @@
 
 namespace tael::server {
 
+class DecisionService;
+
 struct ServiceOptions {
   serving::RepositoryOptions repository;
+  DecisionOptions decisions;
   Access access;
   Limits limits;
   TraceOptions tracing;
@@ -26,7 +30,8 @@ struct ServiceOptions {
 // All that the protocols serve. Safe to share among threads.
 struct Service {
   // Returns when the start-up models are ready.
-  Service(ServiceOptions options, BackendFactory backends);
+  Service(ServiceOptions options, const BackendFactory& backends);
+  ~Service();
 
   // An empty version means the highest. Throws as Catalog::find does.
   std::shared_ptr<serving::Model> find_model(std::string_view name, std::string_view version) const;
@@ -46,6 +51,7 @@ struct Service {
   SharedMemory shared_memory;
   Tracer tracer;
   serving::Repository repository;
+  std::unique_ptr<DecisionService> decisions;  // Null if it was given no decision folder.
   std::function<int64_t()> count_connections = [] { return 0; };
   std::atomic<bool> draining = false;
 };

@@ -44,10 +44,10 @@ void Repository::load_at_start() {
       if (options_.exit_on_error && error.code() != ErrorCode::Unsupported) throw;
     }
   }
-  if (options_.mode == ControlMode::None && catalog_.names().empty()) {
+  if (options_.mode == ControlMode::None && catalog_.names().empty() && !options_.may_be_empty) {
     fail(ErrorCode::NotFound,
          "{} holds no model: expected model files, or a folder for each model with a config.pbtxt "
-         "or numbered versions",
+         "or numbered versions, or a decision folder with a decision.yaml",
          join(options_.paths));
   }
 }

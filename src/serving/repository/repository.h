@@ -25,6 +25,7 @@ struct RepositoryOptions {
   std::vector<std::string> startup_models;  // In explicit mode; "*" is all.
   Duration poll_interval = std::chrono::seconds(15);
   bool exit_on_error = true;
+  bool may_be_empty = false;  // The server has other things to serve.
   BuildOptions build;
 };
 

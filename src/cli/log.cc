@@ -1,0 +1,260 @@
+#include <algorithm>
+#include <deque>
+
+#include "cli/commands.h"
+#include "cli/state_flags.h"
+#include "decision/features/value_text.h"
+#include "decision/log/upkeep.h"
+#include "decision/log/verification.h"
+
+namespace tael::cli {
+namespace {
+
+using decision::StateFolder;
+
+// Each member of an object on a line of its own.
+std::string spread_out(std::string_view object) {
+  std::string text;
+  int depth = 0;
+  bool is_in_string = false;
+  for (size_t i = 0; i < object.size(); ++i) {
+    const char c = object[i];
+    if (!is_in_string && (c == '}' || c == ']') && --depth == 0) text += '\n';
+    text += c;
+    if (c == '\\') text += object[++i];
+    if (c == '"') is_in_string = !is_in_string;
+    if (is_in_string) continue;
+    if (c == '{' || c == '[') ++depth;
+    if ((c == '{' || c == ',') && depth == 1)
+      text += "\n  ";
+    else if (c == ':' || c == ',')
+      text += ' ';
+  }
+  return text + '\n';
+}
+
+class ShowLog : public Command {
+ public:
+  Options options() override {
+    return Options{{"ID", &ids_, "", "The requests to show"}} + log_.folder_options() +
+           Options{{.names = "--last",
+                    .target = &last_,
+                    .value = "N",
+                    .help = "Only the latest (default 10)",
+                    .least = 1}} +
+           log_.filter_options();
+  }
+
+  Exit run() override {
+    decision::LogFilter filter = log_.filter();
+    filter.ids.insert(filter.ids.end(), ids_.begin(), ids_.end());
+    const auto most = static_cast<size_t>(last_.value_or(filter.ids.empty() ? 10 : INT64_MAX));
+    decision::LogReader reader = log_.open();
+    std::deque<std::string> latest;
+    const int64_t records = reader.for_each(filter, [&](const decision::LogRecord& record) {
+      latest.push_back(record.line());
+      if (latest.size() > most) latest.pop_front();
+    });
+    for (const std::string& line : latest) print_text(spread_out(line));
+    require_ids(reader, filter);
+    if (records == 0 || records > std::ssize(latest))
+      fmt::print(stderr, "tael: showing {} of {}\n", latest.size(), counted(records, "record"));
+    return Exit::Success;
+  }
+
+ private:
+  std::vector<std::string> ids_;
+  LogFlags log_;
+  std::optional<int64_t> last_;
+};
+
+class ExportLog : public Command {
+ public:
+  Options options() override {
+    return log_.folder_options() +
+           Options{{"--notes", &notes_, "",
+                    "Deployments, erasures and expiries, in place of the answers"}} +
+           log_.filter_options();
+  }
+
+  Exit run() override {
+    decision::LogFilter filter = log_.filter();
+    if (notes_) filter.kind = decision::EntryKind::Note;
+    decision::LogReader reader = log_.open();
+    reader.for_each(filter,
+                    [](const decision::LogRecord& record) { print_text(record.line() + '\n'); });
+    require_ids(reader, filter);
+    return Exit::Success;
+  }
+
+ private:
+  LogFlags log_;
+  bool notes_ = false;
+};
+
+bool report_soundness(const StateFolder& folder, const std::string& head) {
+  const decision::Verification result = verify_log(folder, head);
+  for (const std::string& problem : result.problems)
+    fmt::print(stderr, "tael: {}: {}\n", folder.path(), problem);
+  if (!result.problems.empty()) return false;
+  std::string summary = counted(result.decisions, "record");
+  if (result.erased > 0) summary += fmt::format(" ({} erased)", result.erased);
+  if (result.expired > 0)
+    summary += fmt::format(", after entry {}, which has expired", result.expired);
+  print_text(fmt::format("{} is sound: {}\n", folder.path(), summary));
+  if (!result.head.empty()) print_text(fmt::format("head {}\n", result.head));
+  return true;
+}
+
+class VerifyLog : public Command {
+ public:
+  Options options() override {
+    return log_.folder_options() + Options{{"--head", &heads_, "HASH",
+                                            "A head that it printed earlier, which the chain must "
+                                            "still hold; one for each --state"}};
+  }
+
+  std::string notes() const override {
+    return "Needs no key. Keep the head that it prints somewhere else: only that shows a cut tail.";
+  }
+
+  Exit run() override {
+    if (!heads_.empty() && heads_.size() != log_.folders().size())
+      fail(ErrorCode::InvalidArgument, "give one --head for each --state, in the same order");
+    bool is_sound = true;
+    for (size_t i = 0; i < log_.folders().size(); ++i) {
+      const std::optional<std::string> head = decision::from_hex(heads_.empty() ? "" : heads_[i]);
+      if (!head || (!heads_.empty() && head->size() != sizeof(decision::Digest)))
+        fail(ErrorCode::InvalidArgument,
+             "--head takes the 64 digits that 'tael log verify' printed");
+      const StateFolder folder({log_.folders()[i], log_.key_file()}, StateFolder::Use::Sealed);
+      is_sound &= report_soundness(folder, decision::to_hex(*head));
+    }
+    return is_sound ? Exit::Success : Exit::CheckFailed;
+  }
+
+ private:
+  LogFlags log_;
+  std::vector<std::string> heads_;
+};
+
+class EraseFromLog : public Command {
+ public:
+  Options options() override {
+    return log_.folder_options() +
+           Options{{"--customer", &customer_, "TEXT", "The value of the input that is the customer",
+                    true}} +
+           redis_options(redis_);
+  }
+
+  Exit run() override {
+    const decision::LogReader reader = log_.open();
+    for (const StateFolder& folder : reader.folders()) {
+      const decision::Erasure erasure = erase_customer(folder, customer_);
+      print_text(fmt::format("{}: erased {} and {}\n", folder.path(),
+                             counted(erasure.records, "record"), counted(erasure.events, "event")));
+      if (erasure.records_without_customer == 0) continue;
+      fmt::print(stderr,
+                 "tael: {}: {} could not be searched, as their decision has no 'customer'\n",
+                 folder.path(), counted(erasure.records_without_customer, "record"));
+    }
+    if (redis_.url.empty()) return Exit::Success;
+    decision::Redis redis(with_password(redis_));
+    decision::RedisStore shared(redis, reader.folders()[0].vault(), nullptr,
+                                [](std::string_view) {});
+    print_text(
+        fmt::format("{}: erased {}\n", redis.name(), counted(shared.erase(customer_), "event")));
+    return Exit::Success;
+  }
+
+ private:
+  LogFlags log_;
+  std::string customer_;
+  decision::RedisOptions redis_;
+};
+
+class ExpireLog : public Command {
+ public:
+  Options options() override {
+    return log_.folder_options() +
+           Options{{"--before", &before_, "TIME",
+                    "A time, or a length such as 2555d to mean so long ago", true}};
+  }
+
+  Exit run() override {
+    const int64_t before = parse_moment("--before", before_);
+    for (const std::string& path : log_.folders()) {
+      const StateFolder folder({path, log_.key_file()}, StateFolder::Use::Sealed);
+      expire_events(folder, decision::wall_time(), [] { return true; });
+      print_text(
+          fmt::format("{}: removed {}\n", path, counted(expire_records(folder, before), "record")));
+    }
+    return Exit::Success;
+  }
+
+ private:
+  LogFlags log_;
+  std::string before_;
+};
+
+// A backup is a state folder, so restoring it is the same copy the other way.
+class CopyLog : public Command {
+ public:
+  explicit CopyLog(bool restores) : restores_(restores) {}
+
+  Options options() override {
+    return {
+        {"BACKUP", &backup_, "", restores_ ? "The backup" : "A new folder for the backup", true},
+        {"--state", &state_, "DIR", restores_ ? "A new state folder" : "The state folder", true}};
+  }
+
+  Exit run() override {
+    const StateFolder source({restores_ ? backup_ : state_}, StateFolder::Use::Sealed);
+    const std::string& destination = restores_ ? state_ : backup_;
+    if (restores_ && !report_soundness(source, "")) return Exit::CheckFailed;
+    copy_state(source, destination);
+    const bool is_sound =
+        report_soundness(StateFolder({destination}, StateFolder::Use::Sealed), "");
+    return is_sound ? Exit::Success : Exit::CheckFailed;
+  }
+
+ private:
+  bool restores_;
+  std::string backup_;
+  std::string state_;
+};
+
+template <class Action, auto... kArguments>
+std::unique_ptr<Command> make_action() {
+  return std::make_unique<Action>(kArguments...);
+}
+
+constexpr CommandEntry kLogActions[] = {
+    {"show", "Print the latest records, or those named, to read", make_action<ShowLog>},
+    {"export", "Print a line of JSON for each record", make_action<ExportLog>},
+    {"verify", "Check that nothing was altered or removed, and print the head hash",
+     make_action<VerifyLog>},
+    {"erase", "Remove all that is held about one customer", make_action<EraseFromLog>},
+    {"expire", "Remove the records that are older than a time", make_action<ExpireLog>},
+    {"backup", "Copy a state folder as it is at one moment, while it is in use",
+     make_action<CopyLog, false>},
+    {"restore", "Check a backup, and make a state folder from it", make_action<CopyLog, true>},
+};
+
+class LogCommand : public Command {
+ public:
+  std::span<const CommandEntry> actions() const override { return kLogActions; }
+  Options options() override { return {}; }
+  Exit run() override {
+    fmt::print(
+        stderr,
+        "tael log: name what to do, such as show, export or verify\nSee 'tael log --help'.\n");
+    return Exit::Usage;
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_log_command() { return std::make_unique<LogCommand>(); }
+
+}  // namespace tael::cli

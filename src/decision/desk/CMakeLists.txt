@@ -1,0 +1,1 @@
+tael_layer(desk USES tael_folder tael_state)

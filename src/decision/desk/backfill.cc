@@ -1,0 +1,118 @@
+#include "decision/desk/backfill.h"
+
+#include <algorithm>
+#include <future>
+#include <numeric>
+
+#include "base/error.h"
+#include "decision/desk/steps.h"
+
+namespace tael::decision {
+namespace {
+
+constexpr auto kNoOtherFields = [](std::string_view) { return false; };
+
+// Fills the frame. Arrival is no time for history, so the event must say when it was.
+Claim read_past_event(const Version& version, const PastEvent& event, std::string_view tenant,
+                      Frame& frame) {
+  constexpr int64_t kNoTime = INT64_MIN / 2;
+  const RequestBody body = RequestBody::parse(event.body);
+  version.read_event(event.stream, *body.inputs, event.time.value_or(kNoTime), kNoOtherFields,
+                     frame);
+  Claim claim = version.start_claim(event.stream, body, tenant);
+  if (frame.time == kNoTime && !version.series_ids().empty())
+    fail(ErrorCode::InvalidArgument, "it has no time; --time names the column that does");
+  claim.time = frame.time = frame.time == kNoTime ? wall_time() : frame.time;
+  version.add_event(event.stream, frame, claim);
+  return claim;
+}
+
+}  // namespace
+
+void compute_history(const std::shared_ptr<const Decision>& decision,
+                     std::span<const PastEvent> events, HistoryOrder order,
+                     FunctionRef<std::string(size_t index)> place,
+                     FunctionRef<void(size_t index, const Evaluator& evaluator)> visit) {
+  const Vault no_key;
+  const Version version(decision, no_key);
+  const Pool<Evaluator>::Loan evaluator = version.borrow();
+  Frame& frame = evaluator->frame();
+  const auto read = [&](size_t index) {
+    try {
+      return read_past_event(version, events[index], {}, frame);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", place(index), error.what());
+    }
+  };
+
+  std::vector<size_t> sequence(events.size());
+  std::iota(sequence.begin(), sequence.end(), 0);
+  if (order == HistoryOrder::Time) {
+    std::vector<int64_t> times;
+    for (const size_t index : sequence) times.push_back(read(index).time);
+    std::ranges::stable_sort(sequence, {}, [&](size_t index) { return times[index]; });
+  }
+
+  const std::unique_ptr<Store> store = make_memory_store();
+  store->mark_complete(decision->name, version.series_ids());
+  RedisLookups no_redis(nullptr);
+  for (const size_t index : sequence) {
+    Claim claim = read(index);
+    const bool is_request = events[index].stream == 0;
+    std::vector<Version::Sight> sights;
+    if (is_request) {
+      fetch_lookups(*decision, {}, no_redis, kNever, frame);
+      evaluator->finish(Stage::Lookups);
+      sights = version.add_reads(frame, claim);
+    }
+    const std::unique_ptr<Turn> turn = store->begin(claim);
+    version.settle_windows(sights, claim, *turn, frame);
+    turn->commit({}, false, {}, [](const Status&, const std::string&) {});
+    if (!is_request) continue;
+    evaluator->finish(Stage::Windows);
+    visit(index, *evaluator);
+  }
+}
+
+HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, Stores& stores,
+                             std::string tenant)
+    : stores_(stores), version_(decision, stores.vault()), tenant_(std::move(tenant)) {}
+
+void HistoryLoader::add(const PastEvent& event, std::string place) {
+  // A server on the same folder waits for each commit, so they are kept short.
+  constexpr size_t kEventsInCommit = 512;
+  claims_.push_back(
+      at_place(place, [&] { return read_past_event(version_, event, tenant_, frame_); }));
+  places_.push_back(std::move(place));
+  if (claims_.size() == kEventsInCommit) flush();
+}
+
+void HistoryLoader::flush() {
+  using Outcome = std::pair<Status, std::vector<Addition>>;
+  const auto promise = std::make_shared<std::promise<Outcome>>();
+  stores_.store().add_events(std::exchange(claims_, {}), true,
+                             [promise](const Status& status, std::vector<Addition> additions) {
+                               promise->set_value({status, std::move(additions)});
+                             });
+  const auto [status, additions] = promise->get_future().get();
+  const std::vector<std::string> places = std::exchange(places_, {});
+  if (!status.ok()) throw Error(ErrorCode::Unavailable, status.message);
+  for (size_t i = 0; i < additions.size(); ++i) {
+    if (additions[i] == Addition::Conflict)
+      fail(ErrorCode::InvalidArgument, "{}: {}", places[i], id_conflict().message);
+    ++(additions[i] == Addition::Added ? totals_.added : totals_.known);
+  }
+}
+
+HistoryLoader::Totals HistoryLoader::finish(std::span<const int32_t> streams) {
+  flush();
+  std::vector<int64_t> complete;
+  for (size_t i = 0; i < version_.series_ids().size(); ++i) {
+    if (std::ranges::count(streams, version_.decision().features.series[i].stream) > 0)
+      complete.push_back(version_.series_ids()[i]);
+  }
+  stores_.store().mark_complete(version_.decision().name, complete);
+  return totals_;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "decision/desk/request.h"
+#include "decision/folder/evaluator.h"
+#include "decision/state/pool.h"
+#include "decision/state/store.h"
+
+namespace tael::decision {
+
+// A version of a decision, joined to a store: it turns frames into claims, and events into the
+// values of windows. Safe to share among threads.
+class Version {
+ public:
+  // Where each window looks, for one request.
+  struct Sight {
+    std::optional<size_t> touch;  // None if the window has no key, or is not possible.
+    int64_t start = 0;
+  };
+
+  // The vault must outlive it.
+  Version(std::shared_ptr<const Decision> decision, const Vault& vault);
+
+  const Decision& decision() const { return *decision_; }
+  const std::string& hash() const { return decision_->version; }
+  Pool<Evaluator>::Loan borrow() const { return evaluators_.borrow(); }
+
+  // By series.
+  const std::vector<int64_t>& series_ids() const { return series_ids_; }
+  // The index of the stream with this name. The decision's own name is that of its requests too.
+  std::optional<int32_t> find_stream(std::string_view name) const;
+
+  // All but the time, the customer and the touches.
+  Claim start_claim(int32_t stream, const RequestBody& body, std::string_view tenant) const;
+  // The customer as text. Empty if there is none.
+  std::string customer_in(int32_t stream, const JsonValue& inputs) const;
+
+  // Reads an event that needs no decision. Throws as Stream::read does, and for one too far ahead.
+  void read_event(int32_t stream, const JsonValue& inputs, int64_t arrival,
+                  FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
+  void check_lead(int64_t time) const;
+
+  // Adds a touch for each series that takes the event, unless the claim has one.
+  void add_event(int32_t stream, const Frame& event, Claim& claim) const;
+  // Adds what the windows read. It settles those that can read nothing.
+  std::vector<Sight> add_reads(Frame& request, Claim& claim) const;
+  void settle_window(size_t window, const Sight& sight, const Claim& claim, const EventList& events,
+                     int64_t complete_from, Frame& request) const;
+  void settle_windows(const std::vector<Sight>& sights, const Claim& claim, const Turn& turn,
+                      Frame& request) const;
+
+ private:
+  size_t touch_for(int32_t series, std::string_view key, Claim& claim) const;
+
+  std::shared_ptr<const Decision> decision_;
+  const Vault& vault_;
+  std::vector<int64_t> series_ids_;
+  mutable Pool<Evaluator> evaluators_;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decision/features/lookup.h"
+#include "decision/features/stream.h"
+#include "decision/features/window.h"
+
+namespace tael::decision {
+
+// A decision's inputs and all that it makes of them before a model runs.
+struct FeatureSet {
+  struct Feature {
+    std::string name;
+    int32_t slot = 0;
+    Type type = Type::Number;
+    bool is_derived = false;  // Replay computes it again, and takes the others from the record.
+  };
+
+  std::vector<Stream> streams;  // The first is the decision's own requests.
+  std::vector<Derived> derived;
+  std::vector<Lookup> lookups;
+  std::vector<Series> series;
+  std::vector<Window> windows;
+  std::vector<Feature> listed;  // All three kinds, in the order of the file.
+
+  const Stream& requests() const { return streams[0]; }
+};
+
+}  // namespace tael::decision

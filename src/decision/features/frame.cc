@@ -1,0 +1,40 @@
+#include "decision/features/frame.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace tael::decision {
+namespace {
+
+constexpr std::string_view kFlawNames[] = {"",        "absent",     "stale",  "unreachable",
+                                           "invalid", "incomplete", "skipped"};
+
+}  // namespace
+
+std::string_view flaw_name(Flaw flaw) { return kFlawNames[static_cast<size_t>(flaw)]; }
+
+std::optional<Flaw> parse_flaw(std::string_view name) {
+  const auto* found = std::ranges::find(kFlawNames, name);
+  if (found == std::end(kFlawNames)) return std::nullopt;
+  return static_cast<Flaw>(found - kFlawNames);
+}
+
+void Frame::reset(size_t value_count, size_t tensor_count) {
+  values.assign(value_count, Value());
+  origins.assign(value_count, Origin());
+  tensors.assign(tensor_count, std::nullopt);
+  texts_used_ = 0;
+}
+
+Value Frame::keep(const Value& value) {
+  if (!value.is_present() || value.type() != Type::String) return value;
+  if (texts_used_ == texts_.size()) texts_.emplace_back();
+  return Value::of_string(texts_[texts_used_++].assign(value.string()));
+}
+
+int64_t wall_time() {
+  using namespace std::chrono;
+  return duration_cast<microseconds>(system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace tael::decision

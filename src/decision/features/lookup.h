@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decision/features/frame.h"
+#include "decision/rules/expression.h"
+#include "table/words.h"
+
+namespace tael::decision {
+
+// A value as its source holds it.
+struct Found {
+  std::string text;
+  std::optional<int64_t> updated;  // When it was true, if the source says.
+};
+
+// One column of a table file, by key. A key may have a row for each time that it changed.
+class KeyedColumn {
+ public:
+  struct Names {
+    std::vector<std::string> keys;
+    std::string value;
+    std::string time;  // Empty if the rows have none.
+  };
+
+  // Reads CSV with a header. Throws InvalidModel, with the line, for a cell of the wrong type and
+  // for a key that comes twice.
+  KeyedColumn(std::string_view csv, const Names& names, std::span<const Expression> key, Type type);
+
+  // The latest row that is not after the time, or null. The key is as append_key gives it.
+  const Found* find(std::string_view key, int64_t time) const;
+
+ private:
+  TextMap<std::vector<Found>> rows_;  // In order of time.
+};
+
+// A feature that is kept elsewhere: in a table file or in Redis.
+struct Lookup {
+  std::string name;
+  int32_t slot = 0;
+  Type type = Type::Number;
+
+  std::vector<Expression> key;
+  std::shared_ptr<const KeyedColumn> column;  // Null too where only records are read.
+  std::vector<std::string> literals;          // Of a Redis key: those around the parts of `key`.
+  std::string field;                          // Of a Redis hash. Empty for a plain key.
+  std::string time_field = "updated_at";
+  int64_t cache_time = 0;
+
+  std::optional<int64_t> max_age;
+  std::optional<Found> otherwise;  // Empty text is the missing value.
+
+  bool is_in_redis() const { return !literals.empty(); }
+
+  // False if a part of the key is not present.
+  bool redis_key(const Frame& frame, std::string& text) const;
+
+  // Each sets the slot and its origin. A request may have a tighter limit than max_age.
+  void take(const Found& found, std::optional<int64_t> age, std::optional<int64_t> limit,
+            Frame& frame) const;
+  void go_without(Flaw flaw, Frame& frame) const;
+  void read_column(std::optional<int64_t> limit, Frame& frame) const;
+
+  bool is_fresh(int64_t age, std::optional<int64_t> limit) const {
+    return age <= max_age.value_or(INT64_MAX) && age <= limit.value_or(INT64_MAX);
+  }
+};
+
+}  // namespace tael::decision

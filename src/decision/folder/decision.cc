@@ -1,0 +1,148 @@
+#include "decision/folder/decision.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/float_mode.h"
+#include "decision/folder/reading.h"
+
+namespace tael::decision {
+namespace {
+
+void check_format(const Setting& root) {
+  const Setting* format = root.find("format");
+  if (format == nullptr) return;
+  if (format->number() > kFolderFormat) {
+    format->reject("the folder has format {}, and this Tael reads up to {}: upgrade Tael",
+                   format->text(), kFolderFormat);
+  }
+  if (format->number() != kFolderFormat) format->reject("'format' is {}", kFolderFormat);
+}
+
+std::string read_name(const Setting& root, const std::filesystem::path& folder) {
+  const Setting* given = root.find("name");
+  std::string name =
+      given != nullptr ? given->text() : std::filesystem::canonical(folder).filename().string();
+  // It is a segment of a URL, and a part of keys in Redis.
+  if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '/'; }))
+    (given != nullptr ? *given : root).reject("a decision's name cannot hold a slash");
+  return name;
+}
+
+// A file in lists/ or tables/ needs no declaration.
+template <class Add>
+void read_named_files(Reading& reading, const char* section, const char* extension, Add add) {
+  FolderFiles& files = reading.decision.files;
+  const auto add_file = [&](const std::string& name, const std::string& file) {
+    const std::string text = files.read_text(file);
+    at_place(files.path(file), [&] { add(name, text); });
+  };
+  const Setting* declared = reading.root.find(section);
+  for (const std::string& stem : files.stems_in(section, extension)) {
+    if (declared == nullptr || declared->find(stem) == nullptr)
+      add_file(stem, fmt::format("{}/{}{}", section, stem, extension));
+  }
+  for (const Setting& entry : reading.root.entries_of(section)) {
+    if (!entry.is_list()) at_place(entry.where(), [&] { add_file(entry.key(), entry.text()); });
+  }
+}
+
+void read_lists_and_tables(Reading& reading) {
+  Scope& scope = reading.lists_and_tables;
+  read_named_files(reading, "lists", ".txt", [&](const std::string& name, std::string_view text) {
+    scope.add_list(name, NamedList::from_lines(text));
+  });
+  read_named_files(reading, "tables", ".csv", [&](const std::string& name, std::string_view text) {
+    scope.add_table(name, LookupTable::from_csv(text));
+  });
+  for (const Setting& list : reading.root.entries_of("lists")) {
+    if (!list.is_list()) continue;
+    std::vector<std::string> entries;
+    for (const Setting& item : list.items()) entries.push_back(item.text());
+    at_place(list.where(), [&] { scope.add_list(list.key(), NamedList(std::move(entries))); });
+  }
+  for (const Setting& table : reading.root.entries_of("tables")) {
+    if (!table.is_list()) continue;
+    std::vector<LookupTable::Row> rows;
+    for (const Setting& row : table.items()) {
+      rows.push_back({.line = row.line()});
+      for (const Setting& cell : row.items()) rows.back().cells.push_back(cell.text());
+    }
+    at_place(table.where(), [&] { scope.add_table(table.key(), LookupTable(std::move(rows))); });
+  }
+  reading.decision.scope = scope;
+}
+
+}  // namespace
+
+int32_t Reading::add_variable(const Setting& at, const std::string& name, Type type, Stage stage) {
+  if (find_tensor(name) && stage != Stage::Models) at.reject("the name '{}' is taken", name);
+  stages.push_back(stage);
+  return at_place(at.where(), [&] { return decision.scope.add_variable(name, type); });
+}
+
+int32_t Reading::add_tensor(const Setting& at, const std::string& name, const Shape& shape) {
+  if (find_tensor(name)) at.reject("the name '{}' is taken", name);
+  tensors.push_back({name, shape});
+  return static_cast<int32_t>(tensors.size()) - 1;
+}
+
+std::optional<int32_t> Reading::find_tensor(std::string_view name) const {
+  const auto found = std::ranges::find(tensors, name, &TensorSlot::name);
+  if (found == tensors.end()) return std::nullopt;
+  return static_cast<int32_t>(found - tensors.begin());
+}
+
+Stage Reading::stage_of(const Expression& expression) const {
+  Stage latest = Stage::Inputs;
+  for (const int32_t slot : expression.slots()) latest = std::max(latest, stages[slot]);
+  return latest;
+}
+
+bool Decision::reads_redis() const {
+  return std::ranges::any_of(features.lookups, &Lookup::is_in_redis);
+}
+
+bool Decision::has_its_tables() const {
+  return std::ranges::all_of(features.lookups, [](const Lookup& lookup) {
+    return lookup.is_in_redis() || lookup.column != nullptr;
+  });
+}
+
+std::shared_ptr<const Decision> load_decision(const std::string& path, const LoadOptions& options) {
+  const StandardFloatMode float_mode;
+  std::filesystem::path folder = path;
+  std::error_code absent;
+  if (!std::filesystem::exists(folder, absent))
+    fail(ErrorCode::NotFound, "cannot open {}: there is no such folder", path);
+  if (folder.stem() == "decision" && std::filesystem::is_regular_file(folder))
+    folder = folder.has_parent_path() ? folder.parent_path() : ".";
+  const std::optional<std::string> file = find_decision_file(folder);
+  if (!file)
+    fail(ErrorCode::NotFound, "{} is not a decision folder: it has no decision.yaml", path);
+
+  auto decision = std::make_shared<Decision>();
+  decision->files = FolderFiles(folder);
+  const Setting root =
+      Setting::parse(decision->files.read_text(*file), decision->files.path(*file));
+  check_format(root);
+  root.expect_keys({"format", "name", "inputs", "time", "customer", "event", "events", "lists",
+                    "tables", "features", "models", "reasons", "outcomes", "rules", "otherwise",
+                    "outputs", "service"});
+  decision->name = options.name.empty() ? read_name(root, folder) : options.name;
+
+  Reading reading{root, options, *decision};
+  read_lists_and_tables(reading);
+  read_features(reading);
+  read_models(reading);
+  read_rules(reading);
+  read_service(reading);
+  decision->features.streams[0].value_count = decision->scope.variables().size();
+  decision->features.streams[0].tensor_count = reading.tensors.size();
+
+  if (!options.is_copy) decision->files.check_unchanged();
+  decision->version = decision->files.version();
+  return decision;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,194 @@
+#include "decision/folder/evaluator.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/float_mode.h"
+
+namespace tael::decision {
+
+Evaluator::Evaluator(std::shared_ptr<const Decision> decision) : decision_(std::move(decision)) {
+  for (const DecisionModel& model : decision_->models) {
+    std::vector<ModelRunner>& runners = runners_.emplace_back();
+    runners.reserve(model.files.size());
+    for (const ModelFile& file : model.files) runners.emplace_back(file);
+  }
+  verdict_.models.resize(runners_.size());
+}
+
+void Evaluator::read_inputs(const JsonValue& inputs, int64_t arrival,
+                            FunctionRef<bool(std::string_view)> is_known, Stream::Purpose purpose) {
+  decision_->features.requests().read(inputs, purpose, arrival, is_known, frame_);
+  finish(Stage::Inputs);
+}
+
+const Verdict& Evaluator::decide(std::optional<Failure> failure,
+                                 FunctionRef<std::optional<CachedScore>()> find_cached) {
+  const StandardFloatMode float_mode;
+  forget_models();
+  if (!failure) failure = find_late_feature();
+  if (!failure) failure = run_models();
+  verdict_.models_ended = verdict_.rules_ended = Clock::now();
+  if (!failure) failure = apply_rules(decision_->groups, true);
+
+  verdict_.failure = std::move(failure);
+  if (verdict_.failure) {
+    const std::vector<Remedy>& remedies = decision_->service.remedies_for(verdict_.failure->cause);
+    const auto settles = [&](const Remedy& remedy) {
+      verdict_.remedy = remedy.kind;
+      return apply(remedy, &remedy == &remedies.back(), find_cached);
+    };
+    if (std::ranges::none_of(remedies, settles)) settles({Remedy::Kind::Refuse});
+  }
+  if (decision_->outcome_slot)
+    frame_.values[*decision_->outcome_slot] = Value::of_string(verdict_.outcome);
+  return verdict_;
+}
+
+std::optional<Failure> Evaluator::find_late_feature() const {
+  for (const FeatureSet::Feature& feature : decision_->features.listed) {
+    if (feature.is_derived || !frame_.values[feature.slot].is_unavailable()) continue;
+    return Failure{Cause::LateFeature, fmt::format("the feature '{}' is {}", feature.name,
+                                                   flaw_name(frame_.origins[feature.slot].flaw))};
+  }
+  return std::nullopt;
+}
+
+void Evaluator::forget_models() {
+  for (size_t i = 0; i < runners_.size(); ++i) {
+    for (const auto& variable : decision_->models[i].variables)
+      frame_.values[variable.slot] = Value::unavailable();
+    verdict_.models[i].file.reset();
+    verdict_.models[i].method.clear();
+  }
+}
+
+std::optional<Failure> Evaluator::run_models() {
+  for (size_t i = 0; i < runners_.size(); ++i) {
+    const DecisionModel& model = decision_->models[i];
+    for (const auto& variable : model.variables) frame_.values[variable.slot] = Value();
+    for (size_t f = 0; f < model.files.size() && !verdict_.models[i].file; ++f) {
+      const std::optional<Expression>& when = model.files[f].when;
+      const Value is_chosen = when ? when->evaluate(frame_.values) : Value::of_bool(true);
+      if (is_chosen == Value::of_bool(false)) continue;
+      const std::string problem = is_chosen.is_present()
+                                      ? runners_[i][f].run(frame_)
+                                      : fmt::format("'{}' could not be evaluated", when->source());
+      if (!problem.empty()) {
+        forget_models();
+        return Failure{Cause::ModelError, fmt::format("the model '{}': {}", model.name, problem)};
+      }
+      verdict_.models[i].file = f;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& groups,
+                                              bool may_default) {
+  verdict_.outcome = {};
+  verdict_.fired.clear();
+  deciding_.clear();
+  for (const RuleGroup& group : groups) {
+    if (const auto unknown = group.conditions.evaluate(frame_.values, fired_in_group_)) {
+      return Failure{Cause::RuleError, fmt::format("the rule '{}' could not be evaluated",
+                                                   decision_->rules[group.rules[*unknown]].name)};
+    }
+    for (const int32_t condition : fired_in_group_) {
+      const Rule& rule = decision_->rules[verdict_.fired.emplace_back(group.rules[condition])];
+      if (!rule.outcome.empty() && (deciding_.empty() || rule.outcome == deciding_[0]->outcome))
+        deciding_.push_back(&rule);
+    }
+    if (!deciding_.empty()) break;
+  }
+  if (deciding_.empty() && !may_default) return std::nullopt;
+  if (deciding_.empty()) deciding_.push_back(&decision_->otherwise);
+  verdict_.rules_ended = Clock::now();
+
+  add_reasons(deciding_);
+  if (deciding_[0]->outcome == kDecline && verdict_.reasons.empty()) {
+    return Failure{Cause::RuleError,
+                   fmt::format("the rule '{}' takes its reasons from a model that did not run",
+                               deciding_[0]->name)};
+  }
+  verdict_.outcome = deciding_[0]->outcome;
+  return std::nullopt;
+}
+
+void Evaluator::add_reasons(const std::vector<const Rule*>& deciding) {
+  std::vector<Reason>& reasons = verdict_.reasons;
+  const auto add = [&](const Reason& reason) {
+    if (reasons.size() < kMostReasons &&
+        std::ranges::count(reasons, reason.code, &Reason::code) == 0)
+      reasons.push_back(reason);
+  };
+  reasons.clear();
+  for (const Rule* rule : deciding) {
+    if (rule->reason) add({*rule->reason, NAN});
+  }
+  for (const Rule* rule : deciding) {
+    for (const int32_t model : rule->reasons_from) {
+      Verdict::ModelPart& part = verdict_.models[model];
+      if (part.method.empty() && part.file) {
+        runners_[model][*part.file].explain(part.totals);
+        part.method = method_name(decision_->models[model].files[*part.file].explainer->method());
+      }
+      if (part.method.empty()) continue;
+      for (const Reason& total : part.totals) {
+        if (total.weight > 0 || reasons.empty()) add(total);
+      }
+    }
+  }
+}
+
+bool Evaluator::apply(const Remedy& remedy, bool is_last,
+                      FunctionRef<std::optional<CachedScore>()> find_cached) {
+  // Scores are still worth showing where only a rule failed.
+  if (verdict_.failure->cause != Cause::RuleError) forget_models();
+  switch (remedy.kind) {
+    case Remedy::Kind::RulesAlone: {
+      // Where only a model can approve, the lack of one must not decline.
+      const bool may_default = is_last && decision_->otherwise.outcome != kDecline;
+      return !apply_rules(decision_->groups_without_models, may_default) && !verdict_.is_refusal();
+    }
+    case Remedy::Kind::CachedScore: {
+      if (verdict_.failure->cause == Cause::RuleError) return false;
+      const std::optional<CachedScore> cached = find_cached();
+      if (!cached || cached->age > remedy.max_age) return false;
+      verdict_.cached_age = cached->age;
+      take_scores(*cached->record);
+      return !apply_rules(decision_->groups, true);
+    }
+    default:
+      verdict_.outcome = remedy.outcome;
+      verdict_.fired.clear();
+      verdict_.reasons.clear();
+      return true;
+  }
+}
+
+void Evaluator::take_scores(const JsonValue& record) {
+  const JsonValue* attributions = record.find("attributions");
+  for (size_t i = 0; i < runners_.size(); ++i) {
+    const DecisionModel& model = decision_->models[i];
+    const JsonValue* scores = record.require("scores", "the record").find(model.name);
+    for (const auto& variable : model.variables) {
+      const JsonValue* score = scores != nullptr ? scores->find(variable.name) : nullptr;
+      frame_.values[variable.slot] =
+          score ? frame_.keep(value_from_json(*score, variable.type).value_or(Value())) : Value();
+    }
+    const JsonValue* explained = attributions ? attributions->find(model.name) : nullptr;
+    if (explained == nullptr) continue;
+    Verdict::ModelPart& part = verdict_.models[i];
+    part.method = explained->require("method", "the attributions").text();
+    part.totals.clear();
+    for (const JsonValue& total : explained->require("totals", "the attributions")) {
+      const auto code = std::ranges::find(decision_->reasons, total.key(), &ReasonCode::code);
+      if (code == decision_->reasons.end()) continue;
+      part.totals.push_back({static_cast<int32_t>(code - decision_->reasons.begin()),
+                             total.to_number<double>().value_or(NAN)});
+    }
+  }
+}
+
+}  // namespace tael::decision

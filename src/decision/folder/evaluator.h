@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "decision/folder/decision.h"
+
+namespace tael::decision {
+
+// What came of a decision. It lasts until the evaluator's next one.
+struct Verdict {
+  struct ModelPart {
+    std::optional<int32_t> file;  // The one that ran.
+    std::string method;           // Of its attributions. Empty unless there are any.
+    std::vector<Reason> totals;
+  };
+
+  std::string_view outcome;    // Empty if the request is refused.
+  std::vector<int32_t> fired;  // Rules.
+  std::vector<Reason> reasons;
+  std::vector<ModelPart> models;
+
+  std::optional<Failure> failure;
+  Remedy::Kind remedy = Remedy::Kind::Refuse;  // These two go with a failure.
+  int64_t cached_age = 0;
+
+  TimePoint models_ended;
+  TimePoint rules_ended;
+
+  bool is_refusal() const { return outcome.empty(); }
+};
+
+// An earlier record whose scores may stand in for the models.
+struct CachedScore {
+  const JsonValue* record = nullptr;
+  int64_t age = 0;
+};
+
+// Takes a frame whose look-ups and windows are settled through models, rules and reasons. It reads
+// no store and writes none, so serving, shadows and replay all run this one piece of code. One
+// thread at a time.
+class Evaluator {
+ public:
+  explicit Evaluator(std::shared_ptr<const Decision> decision);
+
+  const Decision& decision() const { return *decision_; }
+  Frame& frame() { return frame_; }
+  const Frame& frame() const { return frame_; }
+  const Verdict& verdict() const { return verdict_; }
+
+  // Starts a new frame. Throws as Stream::read does.
+  void read_inputs(const JsonValue& inputs, int64_t arrival,
+                   FunctionRef<bool(std::string_view)> is_known,
+                   Stream::Purpose purpose = Stream::Purpose::Decision);
+
+  // Computes the derived features that waited for this stage.
+  void finish(Stage stage) { derive(decision_->features.derived, stage, frame_); }
+
+  // `failure` is one that the caller met. `find_cached` is called only if a remedy needs it.
+  const Verdict& decide(std::optional<Failure> failure,
+                        FunctionRef<std::optional<CachedScore>()> find_cached);
+
+ private:
+  std::optional<Failure> find_late_feature() const;
+  std::optional<Failure> run_models();
+  void forget_models();
+  // Leaves the outcome empty if no rule gives one.
+  std::optional<Failure> apply_rules(const std::vector<RuleGroup>& groups, bool may_default);
+  void add_reasons(const std::vector<const Rule*>& deciding);
+  bool apply(const Remedy& remedy, bool is_last,
+             FunctionRef<std::optional<CachedScore>()> find_cached);
+  void take_scores(const JsonValue& record);
+
+  std::shared_ptr<const Decision> decision_;
+  std::vector<std::vector<ModelRunner>> runners_;  // By model and file.
+  Frame frame_;
+  Verdict verdict_;
+  std::vector<int32_t> fired_in_group_;
+  std::vector<const Rule*> deciding_;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,129 @@
+#include "decision/folder/folder_files.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "decision/crypto/digest.h"
+#include "table/encoding.h"
+#include "table/utf8.h"
+
+namespace tael::decision {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string normal_name(std::string_view name) {
+  const fs::path normal = fs::path(name).lexically_normal();
+  check_model(!normal.empty() && normal.is_relative() && *normal.begin() != "..",
+              "'{}' is outside the decision's folder, which must hold all that it reads", name);
+  return normal;
+}
+
+std::string digest_of(const Buffer& bytes) { return to_hex(sha256(bytes.text()).view()); }
+
+std::string as_utf8(std::string_view text, const std::string& path) {
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+    std::string utf8;
+    check_model(Transcoder("UTF-16").append(text, utf8) == text.size(),
+                "{}: the UTF-16 text is damaged", path);
+    return utf8;
+  }
+  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  const std::string_view valid = text.substr(0, valid_utf8_length(text));
+  check_model(valid.size() == text.size(), "{}:{}: the text is not UTF-8; save it so", path,
+              std::ranges::count(valid, '\n') + 1);
+  return std::string(text);
+}
+
+}  // namespace
+
+std::string FolderFiles::path(std::string_view name) const {
+  return fs::path(root_) / normal_name(name);
+}
+
+const Buffer& FolderFiles::read(const std::string& name) {
+  const std::string normal = normal_name(name);
+  if (!files_.contains(normal)) {
+    const Buffer bytes = read_file(path(name));
+    files_[normal] = {bytes, digest_of(bytes)};
+  }
+  return files_[normal].bytes;
+}
+
+std::string FolderFiles::read_text(const std::string& name) {
+  return as_utf8(read(name).text(), path(name));
+}
+
+std::optional<std::string> FolderFiles::read_personal(const std::string& name, bool is_copy,
+                                                      const std::string& original) {
+  const std::string normal = normal_name(name);
+  const std::string digest_path = path(name) + std::string(kDigestSuffix);
+  if (!is_copy || !fs::exists(digest_path)) {
+    const bool is_new = !files_.contains(normal);
+    std::string text = read_text(name);
+    files_[normal].is_personal |= is_new;
+    return text;
+  }
+  const File& file = files_[normal] = {{}, std::string(read_file(digest_path).text()), true};
+  const fs::path source = fs::path(original) / normal;
+  if (original.empty() || !fs::exists(source)) return std::nullopt;
+  const Buffer bytes = read_file(source);
+  if (digest_of(bytes) != file.digest) return std::nullopt;
+  return as_utf8(bytes.text(), source);
+}
+
+void FolderFiles::read_model(const std::string& name) {
+  const std::string_view bytes = read(name).text();
+  // Only a short description, or ONNX with its weights apart, names other files.
+  constexpr size_t kLongestDescription = 64 << 10;
+  if (bytes.size() > kLongestDescription && bytes.find("location") == bytes.npos) return;
+  const fs::path folder = fs::path(normal_name(name)).parent_path();
+  const fs::path start = fs::path(root_) / folder;
+  for (const auto& entry :
+       fs::recursive_directory_iterator(start, fs::directory_options::skip_permission_denied)) {
+    const std::string part = entry.path().lexically_relative(start);
+    if (!entry.is_regular_file() || files_.contains(folder / part)) continue;
+    // As a string of JSON, or as one of protobuf after its length.
+    const std::string forms[] = {'"' + part + '"', "\"./" + part + '"',
+                                 static_cast<char>(part.size()) + part};
+    if (std::ranges::any_of(forms, [&](auto& form) { return bytes.find(form) != bytes.npos; }))
+      read_model(folder / part);
+  }
+}
+
+std::vector<std::string> FolderFiles::stems_in(std::string_view folder,
+                                               std::string_view extension) const {
+  std::vector<std::string> stems;
+  std::error_code absent;
+  for (const auto& entry : fs::directory_iterator(path(folder), absent)) {
+    const std::string stem = entry.path().stem();
+    if (entry.path().extension() == extension && !stem.starts_with('.')) stems.push_back(stem);
+  }
+  std::ranges::sort(stems);
+  return stems;
+}
+
+void FolderFiles::check_unchanged() const {
+  for (const auto& [name, file] : files_) {
+    if (read_file(path(name)).text() != file.bytes.text())
+      fail(ErrorCode::Unavailable, "{} changed while it was being read; try again", path(name));
+  }
+}
+
+std::string FolderFiles::version() const {
+  std::string listing;
+  for (const auto& [name, file] : files_) listing += fmt::format("{}  {}\n", file.digest, name);
+  return to_hex(sha256(listing).view(16));
+}
+
+std::optional<std::string> find_decision_file(const std::string& folder) {
+  std::error_code unreadable;
+  for (const char* name : {"decision.yaml", "decision.yml"}) {
+    if (fs::exists(fs::path(folder) / name, unreadable)) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tael::decision

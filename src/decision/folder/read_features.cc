@@ -1,0 +1,311 @@
+#include <algorithm>
+
+#include "decision/folder/reading.h"
+
+namespace tael::decision {
+namespace {
+
+// In the order of Aggregate.
+constexpr std::string_view kAggregateKeys[] = {"count", "sum",      "mean",           "min",
+                                               "max",   "distinct", "time_since_last"};
+constexpr int64_t kUsualCacheTime = 1'000'000;
+
+const InputField* field_at(const Stream& stream, int32_t slot) {
+  const auto found = std::ranges::find_if(stream.fields, [&](const InputField& field) {
+    return !field.is_array() && field.slot == slot;
+  });
+  return found == stream.fields.end() ? nullptr : &*found;
+}
+
+class FeatureReader {
+ public:
+  explicit FeatureReader(Reading& reading)
+      : reading_(reading),
+        root_(reading.root),
+        scope_(reading.decision.scope),
+        set_(reading.decision.features) {}
+
+  void read() {
+    read_requests();
+    for (const Setting& event : root_.entries_of("events")) read_event(event);
+    for (const Setting& feature : root_.entries_of("features")) read_feature(feature);
+    if (set_.streams[0].name.empty()) set_.streams[0].name = reading_.decision.name;
+    settle_customer();
+  }
+
+ private:
+  void read_requests() {
+    Stream& stream = set_.streams.emplace_back();
+    const Setting& inputs = root_.require("inputs");
+    for (const Setting& entry : inputs.entries()) {
+      InputField& field = stream.fields.emplace_back(read_input_field(entry));
+      field.slot = field.is_array()
+                       ? reading_.add_tensor(entry, field.name, field.shape)
+                       : reading_.add_variable(entry, field.name, field.type, Stage::Inputs);
+    }
+    if (stream.fields.empty()) inputs.reject("a decision needs an input");
+    if (const Setting* name = root_.find("event")) stream.name = name->text();
+    settle_time(stream, root_.find("time"));
+  }
+
+  void read_event(const Setting& event) {
+    if (event.key() == set_.streams[0].name) event.reject("that is the requests' own 'event'");
+    Stream& stream = set_.streams.emplace_back(Stream{.name = event.key()});
+    Scope& scope = event_scopes_.emplace_back(reading_.lists_and_tables);
+    for (const Setting& entry : event.entries()) {
+      InputField& field = stream.fields.emplace_back(read_input_field(entry));
+      if (field.is_array()) entry.reject("an event cannot hold an array");
+      field.slot =
+          at_place(entry.where(), [&] { return scope.add_variable(field.name, field.type); });
+    }
+    if (stream.fields.empty()) event.reject("an event needs a field");
+    stream.value_count = stream.fields.size();
+    settle_time(stream, nullptr);
+  }
+
+  // Only its name says that a request's timestamp is its time: the only one may be a date of birth.
+  void settle_time(Stream& stream, const Setting* named) {
+    stream.feeds_windows.assign(stream.fields.size(), false);
+    const Setting* for_requests = root_.find("time");
+    const InputField* field = for_requests ? stream.find(for_requests->text()) : nullptr;
+    if (named != nullptr && named->text() == "arrival" && field == nullptr) return;
+    if (named != nullptr && (field == nullptr || field->type != Type::Timestamp))
+      named->reject("'time' must name an input that is a timestamp, or be 'arrival'");
+    if (field == nullptr) field = stream.find("time");
+    const auto is_stamp = [](const InputField& each) { return each.type == Type::Timestamp; };
+    if (field == nullptr && &stream != &set_.streams[0] &&
+        std::ranges::count_if(stream.fields, is_stamp) == 1)
+      field = &*std::ranges::find_if(stream.fields, is_stamp);
+    if (field == nullptr || field->type != Type::Timestamp) return;
+    stream.time_slot = field->slot;
+    stream.feeds_windows[field - stream.fields.data()] = true;
+  }
+
+  // Arrival is the time of an event that has none, but that must not happen by oversight.
+  void require_time(const Stream& stream, const Setting& window) const {
+    const auto stamp = std::ranges::find(stream.fields, Type::Timestamp, &InputField::type);
+    if (stream.time_slot || stamp == stream.fields.end()) return;
+    if (&stream != &set_.streams[0])
+      window.reject("'{}' has several timestamps: call the event's own 'time'", stream.name);
+    if (root_.find("time") != nullptr) return;
+    window.reject(
+        "a window needs to know when each event took place: write 'time: {}' at the top of the "
+        "file, or 'time: arrival'",
+        stamp->name);
+  }
+
+  void settle_customer() {
+    const Stream& requests = set_.requests();
+    const InputField* field = nullptr;
+    if (const Setting* named = root_.find("customer")) {
+      field = requests.find(named->text());
+      if (field == nullptr || field->is_array()) named->reject("'customer' must name an input");
+    } else if (first_key_) {
+      field = requests.find(*first_key_);
+    }
+    if (field == nullptr) return;
+    for (Stream& stream : set_.streams) {
+      if (const InputField* same = stream.find(field->name)) stream.customer_slot = same->slot;
+    }
+  }
+
+  int32_t declare(const Setting& feature, Type type, Stage stage, bool is_derived) {
+    const int32_t slot = reading_.add_variable(feature, feature.key(), type, stage);
+    set_.listed.push_back({feature.key(), slot, type, is_derived});
+    return slot;
+  }
+
+  void read_feature(const Setting& feature) {
+    if (!feature.is_map()) {
+      const Expression expression = feature.expression(scope_);
+      const Stage stage = reading_.stage_of(expression);
+      set_.derived.push_back(
+          {feature.key(), declare(feature, expression.type(), stage, true), expression, stage});
+      return;
+    }
+    if (feature.find("redis") || feature.find("table")) return read_lookup(feature);
+    for (const std::string_view& key : kAggregateKeys) {
+      if (const Setting* subject = feature.find(key))
+        return read_window(feature, *subject, static_cast<Aggregate>(&key - kAggregateKeys));
+    }
+    feature.reject(
+        "a feature is an expression, or has one of count, sum, mean, min, max, distinct, "
+        "time_since_last, redis and table");
+  }
+
+  Expression read_up_to(Stage latest, const Setting& setting, std::optional<Type> wanted = {}) {
+    return checked(latest, setting.expression(scope_, wanted), setting);
+  }
+
+  Expression checked(Stage latest, Expression expression, const Setting& setting) const {
+    if (reading_.stage_of(expression) <= latest) return expression;
+    setting.reject("'{}' can read only {}, and features derived from those", setting.key(),
+                   latest == Stage::Inputs ? "inputs" : "inputs and look-ups");
+  }
+
+  void read_lookup(const Setting& feature) {
+    Lookup lookup{.name = feature.key()};
+    if (const Setting* type = feature.find("type")) lookup.type = read_type(*type);
+    if (const Setting* age = feature.find("max_age")) lookup.max_age = age->duration();
+    if (const Setting* otherwise = feature.find("otherwise")) {
+      lookup.otherwise = {otherwise->text() == "missing" ? "" : otherwise->text()};
+      if (!value_from_text(lookup.otherwise->text, lookup.type))
+        otherwise->reject("'otherwise' is 'missing', or {}", describe_type(lookup.type));
+    }
+    if (feature.find("redis"))
+      read_redis_source(feature, lookup);
+    else
+      read_table_source(feature, lookup);
+    lookup.slot = declare(feature, lookup.type, Stage::Lookups, false);
+    set_.lookups.push_back(std::move(lookup));
+  }
+
+  void read_redis_source(const Setting& feature, Lookup& lookup) {
+    feature.expect_keys({"redis", "field", "updated", "type", "max_age", "cache", "otherwise"});
+    const Setting& pattern = feature.require("redis");
+    for (std::string_view rest = pattern.text();;) {
+      const size_t open = rest.find('{');
+      lookup.literals.emplace_back(rest.substr(0, open));
+      if (open == rest.npos) break;
+      const size_t close = rest.find('}', open);
+      if (close == rest.npos) pattern.reject("a brace never closes");
+      const Expression part(rest.substr(open + 1, close - open - 1), scope_,
+                            pattern.place_of(rest.substr(open + 1)));
+      lookup.key.push_back(checked(Stage::Inputs, part, pattern));
+      rest.remove_prefix(close + 1);
+    }
+    if (const Setting* field = feature.find("field")) lookup.field = field->text();
+    if (const Setting* field = feature.find("updated")) lookup.time_field = field->text();
+    const Setting* cache = feature.find("cache");
+    lookup.cache_time = cache == nullptr         ? kUsualCacheTime
+                        : cache->text() == "off" ? 0
+                                                 : cache->duration();
+  }
+
+  void read_table_source(const Setting& feature, Lookup& lookup) {
+    feature.expect_keys({"table", "by", "column", "updated", "type", "max_age", "otherwise"});
+    const Setting* column = feature.find("column");
+    KeyedColumn::Names names{.value = column != nullptr ? column->text() : feature.key()};
+    for (const Setting& part : feature.require("by").one_or_more()) {
+      lookup.key.push_back(read_up_to(Stage::Inputs, part));
+      names.keys.push_back(part.text());
+    }
+    if (const Setting* updated = feature.find("updated")) names.time = updated->text();
+    if (lookup.max_age && names.time.empty())
+      feature.reject("'max_age' needs 'updated', the column that says when each row was true");
+
+    const Setting& file = feature.require("table");
+    FolderFiles& files = reading_.decision.files;
+    at_place(file.where(), [&] {
+      const std::optional<std::string> csv =
+          files.read_personal(file.text(), reading_.options.is_copy, reading_.options.original);
+      if (!csv) return;
+      lookup.column = at_place(files.path(file.text()), [&] {
+        return std::make_shared<KeyedColumn>(*csv, names, lookup.key, lookup.type);
+      });
+    });
+  }
+
+  // With no `events` to confuse it with, the first name used is what the requests are called.
+  int32_t find_stream(const Setting& name) {
+    std::string& own_name = set_.streams[0].name;
+    if (own_name.empty() && set_.streams.size() == 1) own_name = name.text();
+    const auto found = std::ranges::find(set_.streams, name.text(), &Stream::name);
+    if (found != set_.streams.end()) return static_cast<int32_t>(found - set_.streams.begin());
+    std::vector<std::string> names;
+    for (const Stream& stream : set_.streams) names.push_back(stream.name);
+    name.reject(
+        "there is no event '{0}'{1} Declare it under 'events' or, if it is what the requests are "
+        "called, write 'event: {0}'",
+        name.text(), suggest(name.text(), names).empty() ? "." : suggest(name.text(), names));
+  }
+
+  // An expression over an event. It adds to `definition` all that its meaning depends on.
+  Expression read_of_event(int32_t stream, const Setting& setting, std::string& definition,
+                           std::optional<Type> wanted = {}) {
+    Expression expression = stream == 0 ? read_up_to(Stage::Inputs, setting, wanted)
+                                        : setting.expression(event_scopes_[stream - 1], wanted);
+    definition += fmt::format(
+        "\n{}: {}", setting.key() == "by" || setting.key() == "where" ? setting.key() : "value",
+        spell_out(expression, set_.streams[stream]));
+    return expression;
+  }
+
+  std::string spell_out(const Expression& expression, Stream& stream) {
+    std::string text = expression.source();
+    for (const int32_t slot : expression.slots()) {
+      if (const InputField* field = field_at(stream, slot)) {
+        stream.feeds_windows[field - stream.fields.data()] = true;
+      } else {
+        const auto derived = std::ranges::find(set_.derived, slot, &Derived::slot);
+        text += fmt::format(" [{} = {}]", derived->name, spell_out(derived->expression, stream));
+      }
+    }
+    return text;
+  }
+
+  void read_window(const Setting& feature, const Setting& subject, Aggregate aggregate) {
+    const bool counts = aggregate == Aggregate::Count || aggregate == Aggregate::TimeSinceLast;
+    std::vector<std::string_view> known = {subject.key(), "by",         "window",       "where",
+                                           "length",      "aligned_to", "include_start"};
+    if (!counts) known.emplace_back("of");
+    if (aggregate != Aggregate::TimeSinceLast) known.emplace_back("include_current");
+    if (aggregate <= Aggregate::Mean) known.emplace_back("half_life");
+    feature.expect_keys(known);
+
+    Window window{.name = feature.key(), .aggregate = aggregate};
+    window.span = feature.require("window").duration();
+    const Setting* source = counts ? &subject : feature.find("of");
+    Series series{.stream = source != nullptr ? find_stream(*source) : 0, .span = window.span};
+    require_time(set_.streams[series.stream], feature);
+    series.definition =
+        fmt::format("of: {}\nspan: {}", series.stream == 0 ? "" : source->text(), series.span);
+    for (const Setting& part : feature.require("by").one_or_more()) {
+      series.key.push_back(read_of_event(series.stream, part, series.definition));
+      window.key.push_back(read_up_to(Stage::Inputs, part, series.key.back().type()));
+      if (!first_key_) first_key_ = part.text();
+    }
+    if (!counts) {
+      series.value = read_of_event(
+          series.stream, subject, series.definition,
+          aggregate == Aggregate::Distinct ? std::nullopt : std::optional(Type::Number));
+    }
+    if (const Setting* where = feature.find("where"))
+      series.where = read_of_event(series.stream, *where, series.definition, Type::Bool);
+    read_extent(feature, window);
+
+    window.definition =
+        fmt::format("{}\n{} {} {} {}", series.definition, subject.key(), window.half_life,
+                    window.includes_start, window.includes_current);
+    const auto same = std::ranges::find(set_.series, series.definition, &Series::definition);
+    window.series = static_cast<int32_t>(same - set_.series.begin());
+    if (same == set_.series.end()) set_.series.push_back(std::move(series));
+    window.slot = declare(feature, Type::Number, Stage::Windows, false);
+    set_.windows.push_back(std::move(window));
+  }
+
+  void read_extent(const Setting& feature, Window& window) {
+    if (const Setting* length = feature.find("length"))
+      window.length = read_up_to(Stage::Lookups, *length, Type::Duration);
+    if (const Setting* anchor = feature.find("aligned_to"))
+      window.aligned_to = read_up_to(Stage::Lookups, *anchor, Type::Timestamp);
+    if (const Setting* life = feature.find("half_life")) window.half_life = life->duration();
+    if (const Setting* start = feature.find("include_start"))
+      window.includes_start = start->boolean();
+    if (const Setting* current = feature.find("include_current"))
+      window.includes_current = current->boolean();
+  }
+
+  Reading& reading_;
+  const Setting& root_;
+  Scope& scope_;
+  FeatureSet& set_;
+  std::vector<Scope> event_scopes_;
+  std::optional<std::string> first_key_;
+};
+
+}  // namespace
+
+void read_features(Reading& reading) { FeatureReader(reading).read(); }
+
+}  // namespace tael::decision

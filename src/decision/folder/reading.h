@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "decision/folder/decision.h"
+#include "decision/folder/setting.h"
+
+// The steps of load_decision, and what they share.
+
+namespace tael::decision {
+
+struct Reading {
+  struct TensorSlot {
+    std::string name;
+    Shape shape;
+  };
+
+  // Each rejects a name that is taken.
+  int32_t add_variable(const Setting& at, const std::string& name, Type type, Stage stage);
+  int32_t add_tensor(const Setting& at, const std::string& name, const Shape& shape);
+
+  std::optional<int32_t> find_tensor(std::string_view name) const;
+  // The latest stage of those that it reads.
+  Stage stage_of(const Expression& expression) const;
+
+  const Setting& root;
+  const LoadOptions& options;
+  Decision& decision;
+
+  Scope lists_and_tables;     // With no variables: where the scope of each event starts.
+  std::vector<Stage> stages;  // By slot.
+  std::vector<TensorSlot> tensors;
+  // For each model, and each of its files, the settings that apply, innermost first.
+  std::vector<std::vector<std::vector<const Setting*>>> model_settings;
+};
+
+// In this order. Each is defined in the file of its name.
+void read_features(Reading& reading);
+void read_models(Reading& reading);
+void read_rules(Reading& reading);
+void read_service(Reading& reading);
+
+// For read_features.
+InputField read_input_field(const Setting& setting);
+Type read_type(const Setting& setting);
+
+// For read_rules: the codes that the folder declares, and explainers for the models that need one.
+class ReasonBook {
+ public:
+  explicit ReasonBook(Reading& reading);
+
+  int32_t code_named(const Setting& name);
+  // Returns the model's index.
+  int32_t explain_model(const Setting& name);
+
+ private:
+  int32_t find_or_add(const std::string& code);
+  std::vector<int32_t> codes_of_fields(const ModelFile& model, const Setting& at);
+
+  Reading& reading_;
+  const Setting* declared_;
+  std::map<std::string, int32_t> code_of_feature_;
+};
+
+// The innermost of a model file's settings to have this key, or null.
+const Setting* find_in(std::span<const Setting* const> settings, std::string_view key);
+
+// Rejects an outcome that the folder's `outcomes` leaves out.
+const std::string& read_outcome(const Setting& setting, const Reading& reading);
+
+}  // namespace tael::decision

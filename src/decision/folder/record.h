@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decision/folder/evaluator.h"
+
+// Answers and records as JSON. A record is its answer with more members after the last, and
+// docs/decision-log.md lists them.
+
+namespace tael::decision {
+
+// What a record says beside what was decided.
+struct RecordHeading {
+  std::string_view id;
+  std::string_view tenant;
+  std::string_view trace_id;
+};
+
+// Each appends one object, for the evaluator's last verdict.
+void write_answer(const Evaluator& evaluator, std::string_view id, std::string& text);
+// Returns the length of what it shares with the answer, which lacks only its closing brace.
+size_t write_record(const Evaluator& evaluator, const RecordHeading& heading, std::string& text);
+// The members of a record that restore_features reads.
+void write_features(const Evaluator& evaluator, std::string& text);
+
+std::string answer_in(std::string_view record, size_t answer_size);
+
+// Takes the time, and by name the look-ups and windows, from a record, and derives the rest. The
+// evaluator has read the inputs. Returns the features that the record lacks, as one of another
+// version may: those are unavailable.
+std::vector<std::string> restore_features(const JsonValue& record, Evaluator& evaluator);
+
+// Decides a recorded request again, with no store. The record may be of another version, whose
+// other inputs are passed over. Throws InvalidArgument if its inputs do not fit this one.
+const Verdict& decide_again(const JsonValue& record, Evaluator& evaluator);
+
+}  // namespace tael::decision

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "decision/log/writer.h"
+#include "serving/scheduler/status.h"
+
+namespace tael::decision {
+
+using serving::Status;
+
+// Commits writes in the order given, on a thread of its own. All that arrive during one sync share
+// the next. Safe to share among threads.
+//
+// A write may rest on earlier ones that are not yet on the disk. So when a commit fails, the epoch
+// changes, and every write that was made in the old one fails too.
+class Journal {
+ public:
+  struct Write {
+    std::function<void(Transaction&)> apply;
+    std::function<void(const Status&)> done;  // On any thread. It must not throw.
+  };
+
+  explicit Journal(const StateFolder& folder);
+  // Commits what is left.
+  ~Journal();
+
+  uint64_t epoch() const { return epoch_; }
+  // Returns a number that committed() reaches once the write is on the disk.
+  uint64_t submit(uint64_t epoch, Write write);
+  uint64_t committed() const { return committed_; }
+
+  // Waits for the commit, and throws if it fails.
+  void write_now(std::function<void(Transaction&)> apply);
+
+  uint64_t commits() const { return commits_; }
+  // Whether the last commit failed.
+  bool is_failing() const { return is_failing_; }
+
+ private:
+  enum class Checkpoint : uint8_t { Idle, Wanted, NearlyDone };
+
+  void write_until_stopped();
+  void commit(std::vector<Write>& group, uint64_t last);
+  void tend_write_ahead_log();
+  void checkpoint_until_stopped();
+
+  Writer writer_;
+  std::unique_ptr<Database> checkpointer_;
+  int log_pages_ = 0;
+  int next_checkpoint_;
+  std::atomic<uint64_t> epoch_ = 0;
+  std::atomic<uint64_t> committed_ = 0;
+  std::atomic<uint64_t> commits_ = 0;
+  std::atomic<bool> is_failing_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable has_writes_;
+  std::condition_variable wants_checkpoint_;
+  std::vector<Write> waiting_;
+  uint64_t submitted_ = 0;
+  Checkpoint checkpoint_ = Checkpoint::Idle;
+  bool stopping_ = false;
+  std::jthread checkpoint_thread_;
+  std::jthread writing_thread_;
+};
+
+}  // namespace tael::decision

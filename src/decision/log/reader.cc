@@ -1,0 +1,139 @@
+#include "decision/log/reader.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "decision/features/value_text.h"
+
+namespace tael::decision {
+namespace {
+
+bool passes(const Entry& entry, const LogFilter& filter, std::string_view customer) {
+  const auto allows = [](std::string_view wanted, std::string_view found) {
+    return wanted.empty() || wanted == found;
+  };
+  return entry.kind == filter.kind && allows(filter.decision, entry.decision) &&
+         allows(filter.tenant, entry.tenant) && allows(customer, entry.customer) &&
+         entry.version.starts_with(filter.version) && entry.recorded >= filter.since &&
+         entry.recorded < filter.until;
+}
+
+std::vector<int64_t> entries_with_ids(Database& database, const Vault& vault,
+                                      const std::vector<std::string>& ids) {
+  std::vector<int64_t> found;
+  for (const std::string& id : ids) {
+    Rows rows = database.query("SELECT seq FROM log WHERE id_key = ?", id_key_of(vault, id));
+    while (rows.next()) found.push_back(rows.integer(0));
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+}  // namespace
+
+EntryCursor::EntryCursor(Database& database, std::optional<std::vector<int64_t>> only)
+    : database_(database),
+      only_(std::move(only)),
+      expired_(expired_through(database)),
+      fetched_through_(expired_),
+      last_(database.integer("SELECT max(seq) FROM log").value_or(0)) {}
+
+const Entry* EntryCursor::peek() {
+  if (next_ == batch_.size()) fetch();
+  return next_ < batch_.size() ? &batch_[next_] : nullptr;
+}
+
+void EntryCursor::fetch() {
+  constexpr int64_t kBatch = 256;
+  batch_.clear();
+  next_ = 0;
+  if (only_) {
+    const auto wanted = std::ranges::upper_bound(*only_, fetched_through_);
+    fetched_through_ = wanted == only_->end() ? last_ : *wanted - 1;
+  }
+  Rows rows = database_.query("SELECT " TAEL_ENTRY_COLUMNS
+                              " FROM log WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?",
+                              fetched_through_, last_, only_ ? 1 : kBatch);
+  while (rows.next()) fetched_through_ = batch_.emplace_back(Entry::from(rows)).sequence;
+}
+
+std::string LogRecord::line() const {
+  std::string added;
+  JsonWriter writer(added);
+  writer.begin_object();
+  if (entry.is_erased) {
+    writer.member("erased", true).member("decision", entry.decision);
+    writer.member("version", entry.version).member("tenant", entry.tenant);
+  }
+  if (entry.kind == EntryKind::Shadow) writer.member("shadow", true);
+  writer.member("seq", entry.sequence).member("recorded", format_timestamp(entry.recorded));
+  writer.end_object();
+  if (json.empty()) return added;
+  added[0] = ',';
+  return std::string(json.substr(0, json.size() - 1)) + added;
+}
+
+LogReader::LogReader(const std::vector<std::string>& folders, const std::string& key_file) {
+  for (const std::string& path : folders) {
+    folders_.emplace_back(StateOptions{path, key_file}, StateFolder::Use::Read);
+    databases_.push_back(folders_.back().connect());
+  }
+}
+
+int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogRecord&)> visit) {
+  if (folders_.empty()) return 0;
+  const Vault& vault = folders_[0].vault();
+  const std::string customer =
+      filter.customer.empty() ? "" : customer_key_of(vault, filter.customer);
+  std::vector<EntryCursor> cursors;
+  for (const auto& database : databases_) {
+    cursors.emplace_back(*database, filter.ids.empty() ? std::nullopt
+                                                       : std::optional(entries_with_ids(
+                                                             *database, vault, filter.ids)));
+  }
+  for (int64_t visited = 0;;) {
+    std::optional<size_t> earliest;
+    for (size_t i = 0; i < cursors.size(); ++i) {
+      const Entry* head = cursors[i].peek();
+      if (head && (!earliest || head->recorded < cursors[*earliest].peek()->recorded)) earliest = i;
+    }
+    if (!earliest) return visited;
+    const Entry& entry = *cursors[*earliest].peek();
+    const StateFolder& folder = folders_[*earliest];
+    if (passes(entry, filter, customer)) {
+      const std::string json =
+          at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence), [&] {
+            if (entry.is_erased) return std::string();
+            return entry.kind == EntryKind::Note ? entry.body : vault.open(entry.body);
+          });
+      const LogRecord record{folder, entry, json};
+      if (!is_in_earlier_folder(*earliest, record)) {
+        visit(record);
+        ++visited;
+      }
+    }
+    cursors[*earliest].advance();
+  }
+}
+
+bool LogReader::is_in_earlier_folder(size_t folder, const LogRecord& record) {
+  const Entry& entry = record.entry;
+  if (entry.kind == EntryKind::Note) return false;
+  for (size_t i = 0; i < folder; ++i) {
+    Rows rows = databases_[i]->query(
+        "SELECT body FROM log WHERE id_key = ? AND kind = ? AND erased = ? AND decision = ? AND "
+        "version = ? AND tenant = ? AND time = ? AND seq > ?",
+        entry.id_key, static_cast<int64_t>(entry.kind), int64_t{entry.is_erased}, entry.decision,
+        entry.version, entry.tenant, entry.time, expired_through(*databases_[i]));
+    while (rows.next()) {
+      if (entry.is_erased || folders_[i]
+                                 .vault()
+                                 .open(rows.bytes(0))
+                                 .starts_with(record.json.substr(0, entry.answer_size)))
+        return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace tael::decision

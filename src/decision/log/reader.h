@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "decision/log/state_folder.h"
+
+namespace tael::decision {
+
+// Which entries to read. What is left empty allows all.
+struct LogFilter {
+  EntryKind kind = EntryKind::Decision;
+  std::string decision;
+  std::string version;  // Or its first digits.
+  std::string tenant;
+  std::string customer;
+  std::vector<std::string> ids;
+  int64_t since = INT64_MIN;  // By when they were recorded. `until` is not included.
+  int64_t until = INT64_MAX;
+};
+
+struct LogRecord {
+  const StateFolder& folder;
+  const Entry& entry;
+  // One object, as folder/record.h writes it. Empty if the entry is erased.
+  std::string_view json;
+
+  // What `tael log export` prints: the object with `seq` and `recorded` added.
+  std::string line() const;
+};
+
+// Reads the logs of one or more replicas as one, while they are written. One thread at a time.
+class LogReader {
+ public:
+  LogReader(const std::vector<std::string>& folders, const std::string& key_file);
+
+  const std::vector<StateFolder>& folders() const { return folders_; }
+
+  // In order of time, in constant memory, up to where each log ended when this began. An answer
+  // that several replicas recorded comes once. Returns how many it visited.
+  int64_t for_each(const LogFilter& filter, FunctionRef<void(const LogRecord&)> visit);
+
+ private:
+  bool is_in_earlier_folder(size_t folder, const LogRecord& record);
+
+  std::vector<StateFolder> folders_;
+  std::vector<std::unique_ptr<Database>> databases_;
+};
+
+// Visits a log's entries in order, from the first that has not expired. It holds no snapshot
+// between small batches, so it never keeps a server's write-ahead log from starting again.
+class EntryCursor {
+ public:
+  // With `only`, it visits just those entries.
+  explicit EntryCursor(Database& database, std::optional<std::vector<int64_t>> only = {});
+
+  // Null at the end.
+  const Entry* peek();
+  void advance() { ++next_; }
+  int64_t expired() const { return expired_; }
+
+ private:
+  void fetch();
+
+  Database& database_;
+  std::optional<std::vector<int64_t>> only_;
+  int64_t expired_;
+  int64_t fetched_through_;
+  int64_t last_;
+  std::vector<Entry> batch_;
+  size_t next_ = 0;
+};
+
+}  // namespace tael::decision

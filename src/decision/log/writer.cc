@@ -1,0 +1,63 @@
+#include "decision/log/writer.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+
+#include "base/file.h"
+
+namespace tael::decision {
+
+void Transaction::append(Entry& entry) {
+  if (last_sequence_ < 0) {
+    Rows last = database.query("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1");
+    last_sequence_ = last.next() ? last.integer(0) : 0;
+    if (last_sequence_ > 0) last_hash_ = last.bytes(1);
+  }
+  entry.sequence = ++last_sequence_;
+  last_hash_ = entry.hash = entry.compute_hash(last_hash_).view();
+  database.run("INSERT INTO log (" TAEL_ENTRY_COLUMNS ") VALUES (?,?,0,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+               entry.sequence, static_cast<int64_t>(entry.kind), entry.recorded, entry.time,
+               entry.decision, entry.version, entry.tenant, entry.id_key, entry.answer_size,
+               Blob{entry.customer}, Blob{entry.request}, Blob{entry.salt}, Blob{entry.digest},
+               Blob{entry.hash}, Blob{entry.body});
+}
+
+Writer::Writer(const StateFolder& folder)
+    : database_(folder.connect()), turn_(folder.open_lock_file("turn")) {}
+
+void Writer::transact(FunctionRef<void(Transaction&)> work) {
+  // SQLite's lock is not fair, and a busy server would hold it for ever. Whoever has this one is
+  // the only one waiting for that, and so goes next.
+  struct Turn {
+    int lock;
+    ~Turn() { flock(lock, LOCK_UN); }
+  };
+  {
+    flock(turn_.number(), LOCK_EX);
+    const Turn turn{turn_.number()};
+    database_->run("BEGIN IMMEDIATE");
+  }
+  try {
+    Transaction transaction(*database_);
+    work(transaction);
+    database_->run("COMMIT");
+  } catch (...) {
+    database_->roll_back();
+    throw;
+  }
+}
+
+ChangeCounter::ChangeCounter(const StateFolder& folder) {
+  const net::Descriptor file = folder.open_lock_file("changes");
+  errno = posix_fallocate(file.number(), 0, sizeof *count_);
+  void* mapped = errno != 0 ? MAP_FAILED
+                            : mmap(nullptr, sizeof *count_, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                   file.number(), 0);
+  if (mapped == MAP_FAILED) fail_from_errno("write in", folder.path());
+  count_ = static_cast<std::atomic<uint64_t>*>(mapped);
+}
+
+ChangeCounter::~ChangeCounter() { munmap(count_, sizeof *count_); }
+
+}  // namespace tael::decision

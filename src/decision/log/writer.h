@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "base/function_ref.h"
+#include "decision/log/state_folder.h"
+
+namespace tael::decision {
+
+class Transaction {
+ public:
+  explicit Transaction(Database& its_database) : database(its_database) {}
+
+  // Gives a stamped entry the next place in the chain.
+  void append(Entry& entry);
+
+  Database& database;
+
+ private:
+  int64_t last_sequence_ = -1;
+  std::string last_hash_;
+};
+
+// A connection that writes. Any number, in any processes, take turns. One thread at a time.
+class Writer {
+ public:
+  explicit Writer(const StateFolder& folder);
+
+  // When it returns, all that `work` did is on the disk. If it throws, none of it is.
+  void transact(FunctionRef<void(Transaction&)> work);
+
+  Database& database() { return *database_; }
+
+ private:
+  std::unique_ptr<Database> database_;
+  net::Descriptor turn_;
+};
+
+// Tells the process that decides, which caches events, that another has changed them.
+class ChangeCounter {
+ public:
+  explicit ChangeCounter(const StateFolder& folder);
+  ~ChangeCounter();
+  ChangeCounter(const ChangeCounter&) = delete;
+  ChangeCounter& operator=(const ChangeCounter&) = delete;
+
+  uint64_t read() const { return count_->load(); }
+  void advance() { ++*count_; }
+
+ private:
+  std::atomic<uint64_t>* count_;  // In a file that all of them map.
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,2 @@
+find_library(HIREDIS hiredis REQUIRED)
+tael_layer(state USES tael_log PRIVATE ${HIREDIS})

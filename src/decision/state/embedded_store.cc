@@ -1,0 +1,313 @@
+#include "decision/state/embedded_store.h"
+
+#include <algorithm>
+
+#include "decision/features/frame.h"
+
+namespace tael::decision {
+namespace {
+
+constexpr int64_t kMicrosInSecond = 1'000'000;
+
+std::optional<int64_t> owner_of(const Claim& claim) {
+  return claim.customer.empty() ? std::nullopt : std::optional(unpack(claim.customer));
+}
+
+// The decision that holds the claim's id.
+std::optional<Entry> find_decided(Database& database, const Claim& claim) {
+  Rows rows =
+      database.query("SELECT " TAEL_ENTRY_COLUMNS
+                     " FROM log WHERE id_key = ? AND kind = 0 AND NOT erased AND "
+                     "decision = ? AND tenant = ? AND recorded > ? ORDER BY seq DESC",
+                     claim.id_key, claim.decision, claim.tenant, wall_time() - claim.keep_ids);
+  return rows.next() ? std::optional(Entry::from(rows)) : std::nullopt;
+}
+
+}  // namespace
+
+class EmbeddedStore::EmbeddedTurn final : public Turn {
+ public:
+  EmbeddedTurn(EmbeddedStore& store, const Claim& claim) : store_(store), claim_(claim) {
+    lock_stripes();
+    const std::vector<PendingAnswer>& pending = store.stripe_of(claim.event_key).answers;
+    const auto same = std::ranges::find(pending, claim.event_key, &PendingAnswer::event_key);
+    if (same != pending.end()) {
+      is_answer_pending_ = true;
+      take_answer(same->request, same->answer);
+      return;
+    }
+    const Pool<Database>::Loan database = store.readers_.borrow();
+    // One snapshot for all the reads, as beginning one costs more than a read.
+    database->run("BEGIN");
+    const std::unique_ptr<Database, void (*)(Database*)> snapshot(
+        database.get(), [](Database* reader) { reader->roll_back(); });
+    if (const std::optional<Entry> entry = find_decided(*database, claim)) {
+      take_answer(entry->request,
+                  store.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}');
+      return;
+    }
+    for (const Touch& touch : claim.touches) {
+      CachedKey& cached = store.stripe_of(touch.key).key(touch.key);
+      if (touch.reads_from) store.load(*database, touch, changes_, cached);
+      const std::optional<int64_t> since = store.known_since(claim, touch);
+      begins_series_ |= !since;
+      keys_.push_back({&cached, since.value_or(claim.time)});
+    }
+  }
+
+  Finding finding() const override { return finding_; }
+  const EventList& events(size_t touch) const override { return keys_[touch].cached->events; }
+  int64_t complete_from(size_t touch) const override { return keys_[touch].since; }
+
+  void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
+    entry.stamp();
+    auto apply = [&store = store_, claim = claim_, entry = std::move(entry), has_scores,
+                  begins_series = begins_series_](Transaction& transaction) mutable {
+      transaction.append(entry);
+      store.insert_events(transaction.database, claim, begins_series);
+      if (!has_scores || entry.customer.empty()) return;
+      transaction.database.run("INSERT OR REPLACE INTO last_scores VALUES (?, ?, ?)",
+                               Blob{entry.customer}, entry.decision, entry.sequence);
+    };
+    const uint64_t write =
+        store_.journal_.submit(epoch_, {std::move(apply), reply_with(answer, std::move(done))});
+
+    store_.stripe_of(claim_.event_key)
+        .answers.push_back({write, claim_.event_key, claim_.request, std::move(answer)});
+    for (size_t i = 0; i < keys_.size(); ++i) {
+      if (!claim_.touches[i].adds) continue;
+      const Event event = claim_.event(claim_.touches[i]);
+      keys_[i].cached->pending.push_back({write, event});
+      keys_[i].cached->add_if_loaded(event);
+    }
+  }
+
+  void repeat(OnAnswer done) override {
+    if (!is_answer_pending_) return done({}, std::move(answer_));
+    // It follows the first request's write, and shares its fate.
+    store_.journal_.submit(epoch_, {[](Transaction&) {}, reply_with(answer_, std::move(done))});
+  }
+
+ private:
+  struct Key {
+    CachedKey* cached;
+    int64_t since;
+  };
+
+  static std::function<void(const Status&)> reply_with(std::string answer, OnAnswer done) {
+    return [answer = std::move(answer), done = std::move(done)](const Status& status) mutable {
+      done(status, status.ok() ? std::move(answer) : "");
+    };
+  }
+
+  void lock_stripes() {
+    std::vector<Stripe*> stripes{&store_.stripe_of(claim_.event_key)};
+    for (const Touch& touch : claim_.touches) stripes.push_back(&store_.stripe_of(touch.key));
+    std::ranges::sort(stripes);
+    stripes.erase(std::unique(stripes.begin(), stripes.end()), stripes.end());
+    for (Stripe* stripe : stripes) locks_.emplace_back(stripe->mutex);
+    // These are read before the disk is, so what is dropped from memory is sure to be found there.
+    // A commit after a failure is in a later epoch, so the epoch is read last.
+    changes_ = store_.outside_changes_.read();
+    const uint64_t committed = store_.journal_.committed();
+    epoch_ = store_.journal_.epoch();
+    for (Stripe* stripe : stripes) stripe->catch_up(epoch_, committed);
+  }
+
+  void take_answer(std::string_view request, std::string answer) {
+    finding_ = request == claim_.request ? Finding::Answered : Finding::Conflict;
+    answer_ = std::move(answer);
+  }
+
+  EmbeddedStore& store_;
+  const Claim& claim_;
+  std::vector<std::unique_lock<std::mutex>> locks_;
+  uint64_t epoch_ = 0;
+  uint64_t changes_ = 0;
+  Finding finding_ = Finding::New;
+  std::vector<Key> keys_;
+  bool begins_series_ = false;
+  std::string answer_;
+  bool is_answer_pending_ = false;
+};
+
+EmbeddedStore::EmbeddedStore(const StateFolder& folder, bool decides)
+    : folder_(folder),
+      decides_(decides),
+      outside_changes_(folder),
+      readers_([&folder] { return folder.connect(); }),
+      journal_(folder) {}
+
+std::unique_ptr<Turn> EmbeddedStore::begin(const Claim& claim) {
+  return std::make_unique<EmbeddedTurn>(*this, claim);
+}
+
+void EmbeddedStore::read_events(Database& database, const Touch& touch, EventList& events) const {
+  Rows rows = database.query("SELECT time, id, value FROM events WHERE key = ? AND time >= ?",
+                             Blob{touch.key}, *touch.reads_from);
+  while (rows.next()) {
+    events.add({rows.integer(0), static_cast<uint64_t>(rows.integer(1)),
+                open_value(folder_.vault(), rows.bytes(2))});
+  }
+}
+
+void EmbeddedStore::load(Database& database, const Touch& touch, uint64_t changes,
+                         CachedKey& cached) const {
+  // A little more than is asked for, or each request that came out of order would read it all
+  // again.
+  const int64_t from = *touch.reads_from - touch.span / 8;
+  if (cached.outside_changes == changes && cached.loaded_from <= *touch.reads_from) {
+    if (from - cached.loaded_from < touch.span) return;
+    cached.events.drop_before(cached.loaded_from = from);
+    return;
+  }
+  cached.loaded_from = CachedKey::kNothingLoaded;
+  cached.events.clear();
+  read_events(database, {.key = touch.key, .reads_from = from}, cached.events);
+  cached.loaded_from = from;
+  cached.outside_changes = changes;
+  for (const CachedKey::Pending& pending : cached.pending) cached.add_if_loaded(pending.event);
+}
+
+std::optional<int64_t> EmbeddedStore::known_since(const Claim& claim, const Touch& touch) {
+  const std::lock_guard lock(since_mutex_);
+  if (const uint64_t changes = outside_changes_.read(); changes != since_read_at_) {
+    since_read_at_ = changes;
+    since_.clear();
+  }
+  if (const auto known = since_.find(touch.series); known != since_.end()) return known->second;
+  // Not through the caller's snapshot, which may be older than the count of changes.
+  const std::optional<int64_t> since = readers_.borrow()->integer(
+      "SELECT since FROM series WHERE decision = ? AND series = ?", claim.decision, touch.series);
+  if (since) since_[touch.series] = *since;
+  return since;
+}
+
+std::pair<EventList, int64_t> EmbeddedStore::peek(const Claim& claim, const Touch& touch) {
+  EventList events;
+  read_events(*readers_.borrow(), touch, events);
+  return {std::move(events), known_since(claim, touch).value_or(claim.time)};
+}
+
+void EmbeddedStore::insert_events(Database& database, const Claim& claim,
+                                  bool may_begin_series) const {
+  for (const Touch& touch : claim.touches) {
+    if (may_begin_series) {
+      database.run(
+          "UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
+          claim.time, claim.decision, touch.series);
+    }
+    if (!touch.adds) continue;
+    // By the clock, so that history which is loaded late is not swept away as it arrives.
+    const int64_t expires = std::max(claim.time, wall_time()) + touch.span + claim.max_lateness;
+    const std::string value = seal_value(folder_.vault(), claim, touch);
+    database.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", Blob{touch.key},
+                 claim.time, unpack(claim.event_key), expires / kMicrosInSecond + 1,
+                 owner_of(claim), Blob{value});
+  }
+}
+
+Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_history) const {
+  const int64_t now = wall_time();
+  std::optional<int64_t> known_time;
+  if (Rows rows =
+          database.query("SELECT time, request FROM event_ids WHERE key = ? AND expires > ?",
+                         Blob{claim.event_key}, now / kMicrosInSecond);
+      rows.next()) {
+    if (rows.bytes(1) != claim.request) return Addition::Conflict;
+    known_time = rows.integer(0);
+  } else if (claim.is_own_stream) {
+    if (const std::optional<Entry> entry = find_decided(database, claim)) known_time = entry->time;
+  }
+  if (known_time) {
+    claim.time = *known_time;
+  } else {
+    database.run("INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, ?)", Blob{claim.event_key},
+                 claim.time, (now + claim.keep_ids) / kMicrosInSecond + 1, owner_of(claim),
+                 Blob{claim.request});
+  }
+  if (!known_time || is_history) insert_events(database, claim, !is_history);
+  return known_time ? Addition::Duplicate : Addition::Added;
+}
+
+void EmbeddedStore::note_added(const Claim& claim) {
+  for (const Touch& touch : claim.touches) {
+    Stripe& stripe = stripe_of(touch.key);
+    const std::lock_guard lock(stripe.mutex);
+    if (CachedKey* cached = stripe.find(touch.key); cached != nullptr && touch.adds)
+      cached->add_if_loaded(claim.event(touch));
+  }
+}
+
+void EmbeddedStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded done) {
+  struct Work {
+    std::vector<Claim> claims;
+    std::vector<Addition> additions;
+  };
+  const auto work = std::make_shared<Work>(Work{std::move(claims)});
+  const auto apply = [this, work, are_history](Transaction& transaction) {
+    for (Claim& claim : work->claims)
+      work->additions.push_back(insert_once(transaction.database, claim, are_history));
+  };
+  const auto finish = [this, work, are_history, done = std::move(done)](const Status& status) {
+    if (status.ok() && (are_history || !decides_)) {
+      outside_changes_.advance();
+    } else if (status.ok()) {
+      for (size_t i = 0; i < work->claims.size(); ++i) {
+        if (work->additions[i] == Addition::Added) note_added(work->claims[i]);
+      }
+    }
+    done(status, std::move(work->additions));
+  };
+  journal_.submit(journal_.epoch(), {apply, finish});
+}
+
+// A series is paused while the decision runs without it. It has then missed every request since.
+void EmbeddedStore::mark_complete(const std::string& decision, std::span<const int64_t> series) {
+  journal_.write_now([&](Transaction& transaction) {
+    for (const int64_t each : series) {
+      transaction.database.run(
+          "INSERT INTO series VALUES (?1, ?2, ?3, (SELECT coalesce(max(seq), 0) FROM log)) "
+          "ON CONFLICT DO UPDATE SET since = ?3, "
+          "paused_at = iif(paused_at IS NULL, NULL, excluded.paused_at)",
+          decision, each, kAlwaysComplete);
+    }
+  });
+  outside_changes_.advance();
+}
+
+void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
+  journal_.write_now([&](Transaction& transaction) {
+    Database& database = transaction.database;
+    database.run(
+        "UPDATE series SET paused_at = (SELECT coalesce(max(seq), 0) FROM log) "
+        "WHERE decision = ? AND paused_at IS NULL",
+        decision);
+    for (const int64_t each : series) {
+      database.run(
+          "INSERT INTO series VALUES (?1, ?2, NULL, NULL) ON CONFLICT DO UPDATE SET paused_at = "
+          "NULL, "
+          "since = iif(EXISTS (SELECT 1 FROM log WHERE seq > series.paused_at AND kind = 0 AND "
+          "decision = ?1), NULL, since)",
+          decision, each);
+    }
+  });
+  const std::lock_guard lock(since_mutex_);
+  since_.clear();
+}
+
+std::optional<Entry> EmbeddedStore::last_scores(const std::string& decision,
+                                                const std::string& customer) {
+  const Pool<Database>::Loan database = readers_.borrow();
+  Rows rows = database->query("SELECT " TAEL_ENTRY_COLUMNS
+                              " FROM log WHERE NOT erased AND seq = (SELECT seq FROM last_scores "
+                              "WHERE customer = ? AND decision = ?)",
+                              Blob{customer}, decision);
+  return rows.next() ? std::optional(Entry::from(rows)) : std::nullopt;
+}
+
+std::optional<std::string> EmbeddedStore::setting(std::string_view name) {
+  return read_setting(*readers_.borrow(), name);
+}
+
+}  // namespace tael::decision

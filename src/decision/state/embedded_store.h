@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "decision/log/journal.h"
+#include "decision/state/key_cache.h"
+#include "decision/state/pool.h"
+#include "decision/state/store.h"
+
+namespace tael::decision {
+
+// Keeps everything in a state folder. A decision's id, events and record commit in one transaction,
+// and the next decision on its keys sees them at once, without waiting for the disk.
+class EmbeddedStore final : public Store {
+ public:
+  // The folder must outlive it. `decides` says that this process holds the folder's lock for that.
+  EmbeddedStore(const StateFolder& folder, bool decides);
+
+  std::unique_ptr<Turn> begin(const Claim& claim) override;
+  std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) override;
+  void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) override;
+  void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
+  void feed_only(const std::string& decision, std::span<const int64_t> series) override;
+
+  // The customer's last record whose scores came from its models, if it was committed with those.
+  std::optional<Entry> last_scores(const std::string& decision, const std::string& customer);
+  std::optional<std::string> setting(std::string_view name);
+
+  Journal& journal() { return journal_; }
+
+ private:
+  class EmbeddedTurn;
+  static constexpr size_t kStripes = 1024;
+
+  Stripe& stripe_of(std::string_view digest) {
+    return stripes_[static_cast<uint64_t>(unpack(digest)) % kStripes];
+  }
+  void read_events(Database& database, const Touch& touch, EventList& events) const;
+  void load(Database& database, const Touch& touch, uint64_t changes, CachedKey& cached) const;
+  std::optional<int64_t> known_since(const Claim& claim, const Touch& touch);
+  void insert_events(Database& database, const Claim& claim, bool may_begin_series) const;
+  Addition insert_once(Database& database, Claim& claim, bool is_history) const;
+  void note_added(const Claim& claim);
+
+  const StateFolder& folder_;
+  const bool decides_;
+  ChangeCounter outside_changes_;
+  Pool<Database> readers_;
+  std::vector<Stripe> stripes_{kStripes};
+
+  std::mutex since_mutex_;
+  std::map<int64_t, int64_t> since_;  // By series.
+  uint64_t since_read_at_ = 0;        // Of outside_changes_.
+
+  Journal journal_;  // Last, as its writes use the rest until it has ended.
+};
+
+}  // namespace tael::decision

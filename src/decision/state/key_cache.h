@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "decision/features/event_list.h"
+
+namespace tael::decision {
+
+// What memory holds of one key: the events that are on their way to the disk, and a copy of those
+// that were read lately.
+struct CachedKey {
+  static constexpr int64_t kNothingLoaded = INT64_MAX;
+
+  struct Pending {
+    uint64_t write = 0;  // As the journal numbers it.
+    Event event;
+  };
+
+  std::string key;
+  std::vector<Pending> pending;
+  EventList events;  // All from `loaded_from` on, the pending among them.
+  int64_t loaded_from = kNothingLoaded;
+  uint64_t outside_changes = 0;  // When they were loaded.
+
+  void add_if_loaded(const Event& event) {
+    if (event.time >= loaded_from) events.add(event);
+  }
+};
+
+// An answer on its way to the disk.
+struct PendingAnswer {
+  uint64_t write = 0;
+  std::string event_key;
+  std::string request;
+  std::string answer;
+};
+
+// The ids and keys whose digests share some bits. Holding its lock orders all who use them.
+class Stripe {
+ public:
+  // Forgets what the disk now has, and everything if the journal has failed since the last call.
+  void catch_up(uint64_t epoch, uint64_t committed);
+
+  // The result lasts until the next catch_up.
+  CachedKey& key(const std::string& digest);
+  CachedKey* find(const std::string& digest);
+
+  std::mutex mutex;
+  std::vector<PendingAnswer> answers;
+
+ private:
+  uint64_t epoch_ = 0;
+  std::list<CachedKey> keys_;  // The latest to be used comes first.
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,171 @@
+#include "decision/state/redis.h"
+
+#include <array>
+
+#include <hiredis/hiredis.h>
+#include <poll.h>
+
+#include "base/error.h"
+#include "net/headers.h"
+#include "net/socket.h"
+
+namespace tael::decision {
+namespace {
+
+RedisReply copy_reply(const redisReply& reply) {
+  using Kind = RedisReply::Kind;
+  if (reply.type == REDIS_REPLY_NIL) return {};
+  if (reply.type == REDIS_REPLY_INTEGER) return {.kind = Kind::Integer, .integer = reply.integer};
+  if (reply.type != REDIS_REPLY_ARRAY)
+    return {reply.type == REDIS_REPLY_ERROR ? Kind::Error : Kind::Text, {reply.str, reply.len}};
+  RedisReply array{Kind::Array};
+  for (size_t i = 0; i < reply.elements; ++i)
+    array.elements.push_back(copy_reply(*reply.element[i]));
+  return array;
+}
+
+void append_command(const RedisCommand& command, std::string& bytes) {
+  std::vector<const char*> words;
+  std::vector<size_t> lengths;
+  for (const std::string& word : command) {
+    words.push_back(word.data());
+    lengths.push_back(word.size());
+  }
+  char* formatted = nullptr;
+  const auto length = redisFormatCommandArgv(&formatted, static_cast<int>(words.size()),
+                                             words.data(), lengths.data());
+  if (length < 0) throw std::bad_alloc();
+  bytes.append(formatted, length);
+  redisFreeCommand(formatted);
+}
+
+}  // namespace
+
+// hiredis reads and writes the protocol. Its own sockets have no TLS, and no deadline for a call.
+class Redis::Connection {
+ public:
+  bool is_open() const { return transport_.has_value(); }
+  void close() { transport_.reset(); }
+
+  void open(const Redis& redis, TimePoint deadline) {
+    transport_.emplace(net::connect_to(net::Address::resolve(redis.host_, redis.port_)),
+                       redis.tls_ ? &*redis.tls_ : nullptr, redis.host_);
+    reader_.reset(redisReaderCreate());
+    for (const RedisReply& reply : exchange(redis.greeting_, deadline)) {
+      if (reply.kind == RedisReply::Kind::Error) fail(ErrorCode::Unavailable, "{}", reply.text);
+    }
+  }
+
+  std::vector<RedisReply> exchange(std::span<const RedisCommand> commands, TimePoint deadline) {
+    std::string bytes;
+    for (const RedisCommand& command : commands) append_command(command, bytes);
+    for (std::string_view rest = bytes; !rest.empty();)
+      rest.remove_prefix(settle(transport_->write(rest), deadline));
+
+    std::vector<RedisReply> replies;
+    while (replies.size() < commands.size()) {
+      void* reply = nullptr;
+      if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK)
+        fail(ErrorCode::Unavailable, "its reply is not in Redis's protocol");
+      const std::unique_ptr<void, void (*)(void*)> owner(reply, freeReplyObject);
+      if (reply != nullptr)
+        replies.push_back(copy_reply(*static_cast<redisReply*>(reply)));
+      else
+        redisReaderFeed(reader_.get(), room_.data(), settle(transport_->read(room_), deadline));
+    }
+    return replies;
+  }
+
+ private:
+  // Waits if the socket was not ready. Returns the bytes that it moved.
+  size_t settle(net::Transport::Result result, TimePoint deadline) {
+    using Result = net::Transport::Result;
+    if (result.outcome == Result::Done) return result.bytes;
+    if (result.outcome == Result::Ended) fail(ErrorCode::Unavailable, "it closed the connection");
+    if (result.outcome == Result::Failed) fail(ErrorCode::Unavailable, "{}", transport_->failure());
+    const int64_t left =
+        std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
+    const timespec wait{left / 1'000'000'000, left % 1'000'000'000};
+    const short events = result.outcome == Result::NeedsRead ? POLLIN : POLLOUT;
+    pollfd socket{transport_->socket().number(), events};
+    if (ppoll(&socket, 1, &wait, nullptr) == 0)
+      fail(ErrorCode::Unavailable, "it did not answer in time");
+    return 0;
+  }
+
+  std::optional<net::Transport> transport_;
+  std::unique_ptr<redisReader, void (*)(redisReader*)> reader_{nullptr, redisReaderFree};
+  std::array<char, 32 << 10> room_;
+};
+
+Redis::Redis(const RedisOptions& options)
+    : connections_([] { return std::make_unique<Connection>(); }) {
+  // The message never quotes the URL, which may hold a password.
+  const auto expect = [](bool holds) {
+    if (holds) return;
+    fail(ErrorCode::InvalidArgument,
+         "a URL of Redis is redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
+  };
+  std::string_view rest = options.url;
+  if (const size_t end = rest.find("://"); end != rest.npos) {
+    const std::string_view scheme = rest.substr(0, end);
+    if (scheme == "rediss" || scheme == "valkeys")
+      tls_ = net::TlsContext::for_client({.authority = options.authority});
+    expect(tls_ || scheme == "redis" || scheme == "valkey");
+    rest.remove_prefix(end + 3);
+  }
+  std::string user;
+  std::string password = options.password;
+  if (const size_t at = rest.rfind('@'); at != rest.npos) {
+    const size_t colon = std::min(rest.find(':'), at);
+    net::percent_decode(rest.substr(0, colon), user);
+    if (colon < at) net::percent_decode(rest.substr(colon + 1, at - colon - 1), password);
+    rest.remove_prefix(at + 1);
+  }
+  if (!password.empty())
+    greeting_.push_back(user.empty() ? RedisCommand{"AUTH", password}
+                                     : RedisCommand{"AUTH", user, password});
+  if (const size_t slash = rest.find('/'); slash != rest.npos) {
+    const std::string database(rest.substr(slash + 1));
+    expect(database.empty() || net::parse_count(database));
+    if (!database.empty()) greeting_.push_back({"SELECT", database});
+    rest = rest.substr(0, slash);
+  }
+  if (const size_t colon = rest.rfind(':'); colon != rest.npos && !rest.ends_with(']')) {
+    const int64_t port = net::parse_count(rest.substr(colon + 1)).value_or(0);
+    expect(port > 0 && port <= 65535);
+    port_ = static_cast<int>(port);
+    rest = rest.substr(0, colon);
+  }
+  expect(!rest.empty());
+  name_ = fmt::format("{}:{}", rest, port_);
+  host_ = rest.starts_with('[') ? rest.substr(1, rest.size() - 2) : rest;
+}
+
+Redis::~Redis() = default;
+
+std::vector<RedisReply> Redis::call(std::span<const RedisCommand> commands, TimePoint deadline) {
+  if (deadline == kNever) deadline = Clock::now() + std::chrono::seconds(1);
+  const Pool<Connection>::Loan connection = connections_.borrow();
+  while (true) {
+    // One that lay idle may have been closed, as by a restart, so it earns a second try.
+    const bool was_open = connection->is_open();
+    try {
+      if (!was_open) connection->open(*this, deadline);
+      return connection->exchange(commands, deadline);
+    } catch (const std::exception& error) {
+      connection->close();
+      if (!was_open || Clock::now() >= deadline)
+        fail(ErrorCode::Unavailable, "Redis at {}: {}", name_, error.what());
+    }
+  }
+}
+
+RedisReply Redis::call_one(const RedisCommand& command, TimePoint deadline) {
+  RedisReply reply = std::move(call(std::span(&command, 1), deadline)[0]);
+  if (reply.kind == RedisReply::Kind::Error)
+    fail(ErrorCode::Unavailable, "Redis at {}: {}", name_, reply.text);
+  return reply;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <string_view>
+
+// The Lua that keeps shared state. Each runs atomically, and is safe to run twice.
+//
+// KEYS: the id's hash, the decision's hash of series, the id of the decision that an event may be,
+//       and a sorted set for each touch.
+// ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, and five
+//       for each touch: its series, where to read from, what to add, what to trim and for how long
+//       to keep it. An empty one means that there is none.
+
+namespace tael::decision::scripts {
+
+constexpr std::string_view kCommon = R"(
+local id, request, time, payload = KEYS[1], ARGV[1], ARGV[3], ARGV[5]
+local function each_touch(visit)
+  for i = 4, #KEYS do visit(KEYS[i], unpack(ARGV, 5 * i - 14, 5 * i - 10)) end
+end
+local function member(event) return struct.pack('<d', tonumber(time)) .. event end
+local function add(key, series, from, event, trim, keep)
+  if event == '' then return end
+  redis.call('ZADD', key, time, member(event))
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', '(' .. trim)
+  redis.call('PEXPIRE', key, keep)
+end
+local function hold(...)
+  redis.call('HSET', id, 'request', request, 'time', time, 'customer', ARGV[4], ...)
+  redis.call('PEXPIRE', id, ARGV[2])
+end
+local held = redis.call('HMGET', id, 'request', 'record', 'evidence', 'time')
+if held[1] and held[1] ~= request then return {'conflict'} end
+if held[2] then return {'answered', held[2]} end
+time = held[4] or time
+)";
+
+// Claims the id, adds the event, and stores under the id all that the features are computed from.
+constexpr std::string_view kClaim = R"(
+if not held[1] then hold('evidence', payload) end
+local reply = {held[1] and 'resumed' or 'new', held[3] or ''}
+each_touch(function(key, series, from)
+  redis.call('HSETNX', KEYS[2], series, time)
+  local events = from == '' and '' or redis.call('HGET', id, key)
+  if not events then
+    events = table.concat(redis.call('ZRANGEBYSCORE', key, from, time))
+    redis.call('HSET', id, key, events)
+  end
+  table.insert(reply, events)
+  table.insert(reply, redis.call('HGET', KEYS[2], series))
+end)
+if not held[1] then each_touch(add) end
+return reply
+)";
+
+// Stores the first answer. It adds the event again, as another replica may have released it.
+constexpr std::string_view kAnswer = R"(
+redis.call('DEL', id)
+hold('record', payload)
+each_touch(add)
+return {'new'}
+)";
+
+// Undoes a claim whose request was refused.
+constexpr std::string_view kRelease = R"(
+redis.call('DEL', id)
+each_touch(function(key, series, from, event) redis.call('ZREM', key, member(event)) end)
+return {'new'}
+)";
+
+// Adds an event that needs no decision. The payload is not empty for history.
+constexpr std::string_view kEvent = R"(
+local known = held[4] or redis.call('HGET', KEYS[3], 'time')
+if known then time = known else hold() end
+if payload == '' then
+  each_touch(function(key, series) redis.call('HSETNX', KEYS[2], series, time) end)
+end
+if not known or payload ~= '' then each_touch(add) end
+return {known and 'answered' or 'new'}
+)";
+
+// Stands alone. Removes from one key all that is the customer's, and returns how many events.
+constexpr std::string_view kErase = R"(
+local kind, removed = redis.call('TYPE', KEYS[1]).ok, 0
+if kind == 'hash' and redis.call('HGET', KEYS[1], 'customer') == ARGV[1] then
+  redis.call('DEL', KEYS[1])
+elseif kind == 'zset' then
+  for _, event in ipairs(redis.call('ZRANGE', KEYS[1], 0, -1)) do
+    if event:sub(17, 24) == ARGV[1]:sub(1, 8) then
+      removed = removed + redis.call('ZREM', KEYS[1], event)
+    end
+  end
+end
+return removed
+)";
+
+}  // namespace tael::decision::scripts

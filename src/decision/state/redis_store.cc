@@ -1,0 +1,305 @@
+#include "decision/state/redis_store.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "base/error.h"
+#include "decision/features/frame.h"
+#include "decision/state/redis_scripts.h"
+
+namespace tael::decision {
+namespace {
+
+// The braces keep all of a decision's keys on one node, as a script needs.
+std::string key_in(std::string_view decision, std::string_view kind, std::string_view digest = {}) {
+  return fmt::format("tael:{{{}}}:{}{}", decision, kind, to_hex(digest));
+}
+
+std::string in_milliseconds(int64_t micros) { return std::to_string(micros / 1000 + 1); }
+
+// What a replica needs to record another's answer as its own.
+std::string pack_record(const Entry& entry) {
+  std::string packed;
+  for (const int64_t number : {entry.answer_size, entry.time, std::ssize(entry.version)})
+    packed += Packed(number);
+  return packed + entry.version + entry.body;
+}
+
+Entry unpack_record(std::string_view packed, const Claim& claim) {
+  constexpr size_t kNumbers = 24;
+  check_model(packed.size() > kNumbers, "a record in Redis is damaged");
+  const std::string_view version = packed.substr(kNumbers, unpack(packed.substr(16)));
+  return {.time = unpack(packed.substr(8)),
+          .decision = claim.decision,
+          .version = std::string(version),
+          .tenant = claim.tenant,
+          .id_key = claim.id_key,
+          .answer_size = unpack(packed),
+          .customer = claim.customer,
+          .request = claim.request,
+          .body = std::string(packed.substr(kNumbers + version.size()))};
+}
+
+}  // namespace
+
+class RedisStore::RedisTurn final : public Turn {
+ public:
+  RedisTurn(RedisStore& store, const Claim& claim)
+      : store_(store),
+        claim_(claim),
+        id_(key_in(claim.decision, "id:", claim.event_key)),
+        local_claim_(without_touches(claim)),
+        local_(store.log_->begin(local_claim_)),
+        finding_(local_->finding()) {
+    if (finding_ != Finding::New) return;
+    const std::optional<RedisReply> reply =
+        store.run(store.command(scripts::kClaim, id_, claim,
+                                store.vault_.seal(claim.evidence, claim.event_key)),
+                  claim.deadline);
+    // Even with no reply, the script may have run.
+    holds_claim_ =
+        !reply || reply->elements[0].text == "new" || reply->elements[0].text == "resumed";
+    if (!reply)
+      finding_ = Finding::Unreachable;
+    else if (holds_claim_)
+      read_windows(reply->elements);
+    else if (reply->elements[0].text == "conflict")
+      finding_ = Finding::Conflict;
+    else
+      take_record(reply->elements[1].text);
+  }
+
+  ~RedisTurn() override {
+    if (!holds_claim_) return;
+    serving::attempt(
+        [&] { store_.run(store_.command(scripts::kRelease, id_, claim_, {}), patience()); });
+  }
+
+  Finding finding() const override { return finding_; }
+  std::string_view evidence() const override { return evidence_; }
+  const EventList& events(size_t touch) const override { return events_[touch]; }
+  int64_t complete_from(size_t touch) const override { return since_[touch]; }
+
+  void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
+    holds_claim_ = false;
+    const std::optional<RedisReply> reply =
+        store_.run(store_.command(scripts::kAnswer, id_, claim_, pack_record(entry)), patience());
+    if (!reply || reply->elements[0].text == "new")
+      return local_->commit(std::move(entry), has_scores, std::move(answer), std::move(done));
+    if (reply->elements[0].text == "conflict") return done(id_conflict(), {});
+    take_record(reply->elements[1].text);
+    repeat(std::move(done));
+  }
+
+  void repeat(OnAnswer done) override {
+    if (!first_record_) return local_->repeat(std::move(done));
+    std::string answer =
+        store_.vault_.open(first_record_->body).substr(0, first_record_->answer_size) + '}';
+    local_->commit(std::move(*first_record_), false, std::move(answer), std::move(done));
+  }
+
+ private:
+  static Claim without_touches(Claim claim) {
+    claim.touches.clear();
+    claim.evidence.clear();
+    return claim;
+  }
+
+  // A Redis that has just failed gets a moment only, as the deadline has been spent on it.
+  TimePoint patience() const {
+    return finding_ == Finding::Unreachable ? Clock::now() + std::chrono::milliseconds(2) : kNever;
+  }
+
+  void take_record(std::string_view packed) {
+    finding_ = Finding::Answered;
+    first_record_ = unpack_record(packed, claim_);
+  }
+
+  void read_windows(const std::vector<RedisReply>& reply) {
+    if (reply[0].text == "resumed") {
+      finding_ = Finding::Resumed;
+      evidence_ = store_.vault_.open(reply[1].text);
+    }
+    for (size_t i = 2; i + 1 < reply.size(); i += 2) {
+      store_.read_events(reply[i].text, events_.emplace_back());
+      since_.push_back(std::stoll(reply[i + 1].text));
+    }
+  }
+
+  RedisStore& store_;
+  const Claim& claim_;
+  const std::string id_;
+  const Claim local_claim_;
+  const std::unique_ptr<Turn> local_;
+  Finding finding_;
+  bool holds_claim_ = false;
+  std::string evidence_;
+  std::vector<EventList> events_;
+  std::vector<int64_t> since_;
+  std::optional<Entry> first_record_;
+};
+
+RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Observer observer)
+    : redis_(redis), vault_(vault), log_(log), observer_(std::move(observer)) {
+  const std::string ours = fmt::format("{} {}", kFeatureStateFormat, vault.fingerprint());
+  const TimePoint deadline = Clock::now() + std::chrono::seconds(10);
+  redis.call_one({"SET", "tael:format", ours, "NX"}, deadline);
+  const std::string theirs = redis.call_one({"GET", "tael:format"}, deadline).text;
+  if (std::atoi(theirs.c_str()) > kFeatureStateFormat) {
+    fail(ErrorCode::Unsupported,
+         "Redis at {} holds state of format {}, and this Tael reads up to {}", redis.name(),
+         std::atoi(theirs.c_str()), kFeatureStateFormat);
+  }
+  if (theirs != ours) {
+    fail(ErrorCode::InvalidArgument,
+         "Redis at {} holds state under another key: give every replica the same --key-file, or "
+         "none",
+         redis.name());
+  }
+}
+
+RedisCommand RedisStore::command(std::string_view script, const std::string& id, const Claim& claim,
+                                 std::string payload) const {
+  RedisCommand words{"EVAL",
+                     std::string(scripts::kCommon).append(script),
+                     std::to_string(3 + claim.touches.size()),
+                     id,
+                     key_in(claim.decision, "series"),
+                     key_in(claim.decision, "id:", claim.event_key)};
+  for (const Touch& touch : claim.touches)
+    words.push_back(key_in(claim.decision, "key:", touch.key));
+  words.insert(words.end(), {claim.request, in_milliseconds(claim.keep_ids),
+                             std::to_string(claim.time), claim.customer, std::move(payload)});
+  const int64_t now = wall_time();
+  for (const Touch& touch : claim.touches) {
+    std::string event;
+    if (touch.adds) {
+      event = claim.event_key.substr(0, 8).append(Packed(unpack(claim.customer))) +
+              seal_value(vault_, claim, touch);
+    }
+    const int64_t life = touch.span + claim.max_lateness;
+    words.insert(words.end(), {std::to_string(touch.series),
+                               touch.reads_from ? std::to_string(*touch.reads_from) : "", event,
+                               std::to_string(std::min(claim.time, now) - life),
+                               in_milliseconds(life + std::max<int64_t>(claim.time - now, 0))});
+  }
+  return words;
+}
+
+std::optional<RedisReply> RedisStore::run(const RedisCommand& command, TimePoint deadline) {
+  try {
+    RedisReply reply = redis_.call_one(command, deadline);
+    observer_({});
+    return reply;
+  } catch (const Error& error) {
+    observer_(error.what());
+    return std::nullopt;
+  }
+}
+
+// Each is its time as a float64, its id, its customer and its sealed value.
+void RedisStore::read_events(std::string_view packed, EventList& events) const {
+  constexpr size_t kHead = 24;
+  const size_t size = kHead + vault_.sealed_size(sizeof(double));
+  for (; packed.size() >= size; packed.remove_prefix(size)) {
+    events.add({static_cast<int64_t>(std::bit_cast<double>(unpack(packed))),
+                static_cast<uint64_t>(unpack(packed.substr(8))),
+                open_value(vault_, packed.substr(kHead, size - kHead))});
+  }
+}
+
+std::unique_ptr<Turn> RedisStore::begin(const Claim& claim) {
+  return std::make_unique<RedisTurn>(*this, claim);
+}
+
+std::pair<EventList, int64_t> RedisStore::peek(const Claim& claim, const Touch& touch) {
+  const RedisReply members =
+      redis_.call_one({"ZRANGEBYSCORE", key_in(claim.decision, "key:", touch.key),
+                       std::to_string(*touch.reads_from), std::to_string(claim.time)});
+  EventList events;
+  for (const RedisReply& member : members.elements) read_events(member.text, events);
+  const RedisReply since =
+      redis_.call_one({"HGET", key_in(claim.decision, "series"), std::to_string(touch.series)});
+  return {std::move(events), since.text.empty() ? claim.time : std::stoll(since.text)};
+}
+
+void RedisStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded done) {
+  std::vector<Addition> additions;
+  const Status status = serving::attempt([&] {
+    std::vector<RedisCommand> commands;
+    for (const Claim& claim : claims) {
+      commands.push_back(command(scripts::kEvent, key_in(claim.decision, "event:", claim.event_key),
+                                 claim, are_history ? "history" : ""));
+    }
+    const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
+    for (const RedisReply& reply : redis_.call(commands, deadline)) {
+      if (reply.elements.empty())
+        fail(ErrorCode::Unavailable, "Redis at {}: {}", redis_.name(), reply.text);
+      additions.push_back(reply.elements[0].text == "new"        ? Addition::Added
+                          : reply.elements[0].text == "conflict" ? Addition::Conflict
+                                                                 : Addition::Duplicate);
+    }
+  });
+  observer_(status.message);
+  done(status, std::move(additions));
+}
+
+void RedisStore::mark_complete(const std::string& decision, std::span<const int64_t> series) {
+  for (const int64_t each : series) {
+    redis_.call_one({"HSET", key_in(decision, "series"), std::to_string(each),
+                     std::to_string(kAlwaysComplete)});
+  }
+}
+
+// Other replicas may run other versions, so only what this one stops feeding is known to have a
+// gap.
+void RedisStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
+  const std::lock_guard lock(mutex_);
+  for (const int64_t each : std::exchange(fed_[decision], {series.begin(), series.end()})) {
+    if (std::ranges::count(series, each) == 0)
+      run({"HDEL", key_in(decision, "series"), std::to_string(each)}, kNever);
+  }
+}
+
+std::vector<std::string> RedisStore::risks() {
+  const RedisCommand questions[] = {{"CONFIG", "GET", "appendonly"},
+                                    {"CONFIG", "GET", "appendfsync"},
+                                    {"CONFIG", "GET", "maxmemory"},
+                                    {"CONFIG", "GET", "maxmemory-policy"}};
+  std::vector<std::string> settings;
+  for (const RedisReply& reply : redis_.call(questions)) {
+    if (reply.elements.size() != 2)
+      return {"it refuses CONFIG GET, so whether it may lose or evict writes is unknown"};
+    settings.push_back(reply.elements[1].text);
+  }
+  std::vector<std::string> found;
+  if (settings[0] != "yes" || settings[1] != "always")
+    found.emplace_back(
+        "it may lose writes in a crash: set 'appendonly yes' and 'appendfsync always'");
+  if (settings[2] != "0" && settings[3] != "noeviction")
+    found.emplace_back("it may evict ids and events: set 'maxmemory-policy noeviction'");
+  return found;
+}
+
+int64_t RedisStore::erase(std::string_view customer) {
+  const std::string key = customer_key_of(vault_, customer);
+  const auto soon = [] { return Clock::now() + std::chrono::minutes(1); };
+  int64_t events = 0;
+  std::string cursor = "0";
+  do {
+    const RedisReply page =
+        redis_.call_one({"SCAN", cursor, "MATCH", "tael:{*", "COUNT", "500"}, soon());
+    cursor = page.elements.at(0).text;
+    std::vector<RedisCommand> commands;
+    for (const RedisReply& name : page.elements.at(1).elements)
+      commands.push_back({"EVAL", std::string(scripts::kErase), "1", name.text, key});
+    for (const RedisReply& reply : redis_.call(commands, soon())) {
+      if (reply.kind == RedisReply::Kind::Error)
+        fail(ErrorCode::Unavailable, "Redis at {}: {}", redis_.name(), reply.text);
+      events += reply.integer;
+    }
+  } while (cursor != "0");
+  return events;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "decision/state/embedded_store.h"
+#include "decision/state/redis.h"
+
+namespace tael::decision {
+
+// Shares ids and windows among replicas. Each still records what it answers in its own state
+// folder.
+class RedisStore final : public Store {
+ public:
+  // Is told after each call to Redis why it failed, or nothing.
+  using Observer = std::function<void(std::string_view problem)>;
+
+  // All must outlive it. `log` is null for a process that only adds events. Throws if Redis cannot
+  // be reached, or holds state of a newer format or under another key.
+  RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Observer observer);
+
+  std::unique_ptr<Turn> begin(const Claim& claim) override;
+  std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) override;
+  void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) override;
+  void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
+  void feed_only(const std::string& decision, std::span<const int64_t> series) override;
+
+  // The ways in which this Redis is set to lose what it has acknowledged.
+  std::vector<std::string> risks();
+
+  // Removes a customer's ids and events. Returns how many events.
+  int64_t erase(std::string_view customer);
+
+ private:
+  class RedisTurn;
+
+  RedisCommand command(std::string_view script, const std::string& id, const Claim& claim,
+                       std::string payload) const;
+  // Nothing if Redis fails.
+  std::optional<RedisReply> run(const RedisCommand& command, TimePoint deadline);
+  void read_events(std::string_view packed, EventList& events) const;
+
+  Redis& redis_;
+  const Vault& vault_;
+  EmbeddedStore* log_;
+  Observer observer_;
+  std::mutex mutex_;
+  std::map<std::string, std::vector<int64_t>> fed_;  // By decision.
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,22 @@
+#include "decision/state/store.h"
+
+#include <bit>
+
+namespace tael::decision {
+
+Status id_conflict() {
+  return {Status::AlreadyExists, "this id was used with other inputs: each request needs its own"};
+}
+
+std::string seal_value(const Vault& vault, const Claim& claim, const Touch& touch) {
+  const Packed bits(std::bit_cast<int64_t>(*touch.adds));
+  if (!vault.has_key()) return std::string(bits);
+  // With the context, equal amounts do not look equal.
+  return vault.seal(bits, touch.key + claim.event_key);
+}
+
+double open_value(const Vault& vault, std::string_view sealed) {
+  return std::bit_cast<double>(unpack(vault.has_key() ? vault.open(sealed) : sealed));
+}
+
+}  // namespace tael::decision

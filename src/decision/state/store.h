@@ -1,0 +1,121 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/clock.h"
+#include "decision/features/event_list.h"
+#include "decision/log/entry.h"
+#include "serving/scheduler/status.h"
+
+namespace tael::decision {
+
+using serving::Status;
+
+// What a request or an event does to one key of one series.
+struct Touch {
+  int64_t series = 0;  // A digest of its definition.
+  std::string key;     // A digest of the decision, the series and the key.
+  int64_t span = 0;
+  std::optional<double> adds;
+  std::optional<int64_t> reads_from;
+};
+
+// A request or an event, as a store sees it: all that is personal is a digest.
+struct Claim {
+  std::string decision;
+  std::string tenant;
+  int64_t id_key = 0;     // As the log has it.
+  std::string event_key;  // Of the decision, the stream, the tenant and the id.
+  std::string request;    // Of the inputs.
+  std::string customer;   // Empty if there is none.
+  int64_t time = 0;
+  std::vector<Touch> touches;
+
+  bool is_own_stream = true;
+  int64_t keep_ids = 0;
+  int64_t max_lateness = 0;
+  TimePoint deadline = kNever;
+
+  // For a shared store: the time and the look-ups, from which a retry elsewhere will decide.
+  std::string evidence;
+
+  Event event(const Touch& touch) const {
+    return {time, static_cast<uint64_t>(unpack(event_key)), touch.adds.value_or(0)};
+  }
+};
+
+// Gets the answer once it is durable, on any thread.
+using OnAnswer = std::function<void(const Status& status, std::string answer)>;
+
+// A decision's hold on its id and its keys: others that touch them come wholly before it or wholly
+// after. Ending without a commit leaves no trace.
+class Turn {
+ public:
+  enum class Finding : uint8_t {
+    New,
+    Resumed,      // Another replica began it, and evidence() has what that one found.
+    Answered,     // The id has an answer.
+    Conflict,     // The id came with other inputs.
+    Unreachable,  // The windows could not be read. An answer can still be recorded.
+  };
+
+  virtual ~Turn() = default;
+
+  virtual Finding finding() const = 0;
+  virtual std::string_view evidence() const { return {}; }
+
+  // By touch, for those that read: the key's events, and the time from which the series has them
+  // all.
+  virtual const EventList& events(size_t touch) const = 0;
+  virtual int64_t complete_from(size_t touch) const = 0;
+
+  // Records the decision and adds its events, as the claim then has them. `answer` is what the
+  // caller gets, unless another replica was first.
+  virtual void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) = 0;
+  // For one that is Answered.
+  virtual void repeat(OnAnswer done) = 0;
+};
+
+Status id_conflict();
+
+enum class Addition : uint8_t { Added, Duplicate, Conflict };
+using OnAdded = std::function<void(const Status& status, std::vector<Addition> additions)>;
+
+// What complete_from gives for a series that has been backfilled.
+constexpr int64_t kAlwaysComplete = INT64_MIN;
+
+// Where ids, windows' events and records are kept. Safe to share among threads. A store that cannot
+// be read throws Unavailable.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  // The claim must outlive the turn.
+  virtual std::unique_ptr<Turn> begin(const Claim& claim) = 0;
+
+  // Reads as begin() would, for a shadow, and holds and changes nothing.
+  virtual std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) = 0;
+
+  // Adds events that need no decision, once for each id. History also gives an event that is known
+  // to the series that lack it.
+  virtual void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) = 0;
+
+  // These series now hold all of history.
+  virtual void mark_complete(const std::string& decision, std::span<const int64_t> series) = 0;
+  // From now on the decision adds events to these series, and to no others.
+  virtual void feed_only(const std::string& decision, std::span<const int64_t> series) = 0;
+};
+
+// Keeps events for as long as it lives, and neither ids nor records.
+std::unique_ptr<Store> make_memory_store();
+
+// An event's value as it is stored.
+std::string seal_value(const Vault& vault, const Claim& claim, const Touch& touch);
+double open_value(const Vault& vault, std::string_view sealed);
+
+}  // namespace tael::decision

@@ -1,0 +1,271 @@
+"""Windows give what pandas gives, and the same live, in Redis and from history."""
+
+import io
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+from decisions import PAYMENTS, ask, decide, lines_of, make_folder, records
+
+EVERY_KIND = """
+    inputs: {card: string, shop: string, amount: number, time: timestamp}
+    features:
+      count: {count: payments, by: card, window: 1d}
+      sum: {sum: amount, by: card, window: 7d}
+      mean: {mean: amount, by: card, window: 7d}
+      min: {min: amount, by: card, window: 1d}
+      max: {max: amount, by: shop, window: 30d}
+      shops: {distinct: shop, by: card, window: 1d}
+      since: {time_since_last: payments, by: card, window: 1d}
+      decayed: {sum: amount, by: card, window: 7d, half_life: 1d}
+    otherwise: approve
+"""
+
+
+def made_up_payments(count):
+    random = np.random.default_rng(1)
+    hours = np.sort(
+        random.integers(0, 24 * 20, count)
+    )  # So that many times are equal, or a day apart.
+    return pd.DataFrame(
+        {
+            "card": [f"c{card}" for card in random.integers(0, 7, count)],
+            "shop": [f"s{shop}" for shop in random.integers(0, 9, count)],
+            "amount": random.integers(1, 50_000, count) / 100,
+            "time": pd.Timestamp("2023-01-01") + pd.to_timedelta(hours, "h"),
+        }
+    )
+
+
+def by_pandas(payments):
+    payments = payments.assign(code=pd.factorize(payments.shop)[0])
+
+    def rolled(key, column, length, aggregate):
+        ordered = payments.sort_values(key, kind="stable")
+        windows = ordered.groupby(key).rolling(length, on="time")[column]
+        return pd.Series(aggregate(windows).to_numpy(), ordered.index).sort_index()
+
+    gaps = payments.groupby("card").time.diff().dt.total_seconds()
+    # A decayed sum is a plain one of amounts that have been grown, and then shrunk again.
+    growth = 2 ** ((payments.time - payments.time.min()) / pd.Timedelta("1D"))
+    payments["grown"] = payments.amount * growth
+    return pd.DataFrame(
+        {
+            "count": rolled("card", "amount", "1D", lambda w: w.count()),
+            "sum": rolled("card", "amount", "7D", lambda w: w.sum()),
+            "mean": rolled("card", "amount", "7D", lambda w: w.mean()),
+            "min": rolled("card", "amount", "1D", lambda w: w.min()),
+            "max": rolled("shop", "amount", "30D", lambda w: w.max()),
+            "shops": rolled(
+                "card", "code", "1D", lambda w: w.apply(lambda v: len(set(v)), raw=True)
+            ),
+            "since": gaps.where(gaps < 86400),
+            "decayed": rolled("card", "grown", "7D", lambda w: w.sum()) / growth,
+        }
+    )
+
+
+def backfilled(tael, folder, table, *flags):
+    done = tael("backfill", folder, "-", *flags, stdin=table.to_csv(index=False).encode())
+    found = pd.read_csv(io.StringIO(done.stdout), float_precision="round_trip")
+    return found.drop(columns="id").astype(float)
+
+
+def live(tael, folder, table, state, *flags):
+    table = table.to_csv(index_label="id").encode()
+    tael("decide", folder, "-", "--state", state, *flags, stdin=table)
+    return pd.DataFrame(record["features"] for record in records(tael, state)).astype(float)
+
+
+@pytest.mark.sanitized
+def test_history_matches_pandas_in_any_order_of_rows(tael, tmp_path):
+    folder, payments = make_folder(tmp_path, EVERY_KIND), made_up_payments(1500)
+    found = backfilled(tael, folder, payments)
+    pd.testing.assert_frame_equal(found, by_pandas(payments), rtol=1e-9, atol=1e-9)
+    latest_first = payments.sort_values("time", ascending=False, kind="stable")
+    again = backfilled(tael, folder, latest_first).set_index(latest_first.index).sort_index()
+    pd.testing.assert_frame_equal(again, found, check_exact=True)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_live_features_equal_backfilled_ones_across_a_restart(tael, tmp_path, redis, store):
+    folder, payments = make_folder(tmp_path / "d", EVERY_KIND), made_up_payments(600)
+    payments.loc[::7, "time"] -= pd.Timedelta("5h")  # These come late.
+    flags = ["--store", store, "--redis", redis.url]
+    live(tael, folder, payments[:250], tmp_path / "state", *flags)
+    found = live(tael, folder, payments, tmp_path / "state", *flags)  # The first are repeats.
+    expected = backfilled(tael, folder, payments, "--order", "arrival")
+    pd.testing.assert_frame_equal(found, expected, check_exact=True)
+
+
+@pytest.mark.long
+def test_all_the_simulated_payments_match_pandas_and_live(tael, shared, tmp_path):
+    names = {"CUSTOMER_ID": "card", "TERMINAL_ID": "shop", "TX_AMOUNT": "amount"}
+    data = shared / "data/card-transactions-simulated/transactions.csv.gz"
+    payments = pd.read_csv(data, parse_dates=["TX_DATETIME"])
+    payments = payments.rename(columns=names | {"TX_DATETIME": "time"})[[*names.values(), "time"]]
+    assert len(payments) == 575_755
+    folder = make_folder(tmp_path / "d", EVERY_KIND)
+    found = backfilled(tael, folder, payments)
+    pd.testing.assert_frame_equal(found, by_pandas(payments), rtol=1e-9, atol=1e-9)
+    some = payments[:100_000]
+    served = live(tael, folder, some, tmp_path / "state")
+    pd.testing.assert_frame_equal(served, found[: len(some)], check_exact=True)
+
+
+def test_both_ends_are_settings(tael, tmp_path):
+    yaml = """
+        inputs: {k: string, x: number, time: timestamp}
+        features:
+          pandas: {count: e, by: k, window: 1h}
+          openmldb: {count: e, by: k, window: 1h, include_start: true}
+          earlier: {count: e, by: k, window: 1h, include_current: false}
+          mean: {mean: x, by: k, window: 1h, include_current: false}
+          large: {sum: x, by: k, window: 1h, where: x > 1}
+        otherwise: ok
+    """
+    times = ["2023-01-01 10:00", "2023-01-01 10:30", "2023-01-01 11:00"]
+    table = pd.DataFrame({"k": "a", "x": [1, 2, 1], "time": times})
+    found = backfilled(tael, make_folder(tmp_path, yaml), table).fillna(-1)
+    assert found.values.tolist() == [[1, 1, 0, -1, 0], [2, 2, 1, 1, 2], [2, 3, 1, 2, 2]]
+
+
+def test_sums_of_money_do_not_drift(tael, tmp_path):
+    amounts = ["0.1", "0.2", "987654321.07", "0.01", "-987654321.07"] * 200
+    times = pd.date_range("2020-01-01", periods=len(amounts), freq="1D")
+    table = pd.DataFrame({"card": "a", "amount": amounts, "time": times})
+    found = backfilled(tael, make_folder(tmp_path, PAYMENTS), table).spent
+    exact = [sum(map(Decimal, amounts[max(i - 29, 0) : i + 1])) for i in range(len(amounts))]
+    assert found.tolist() == [float(total) for total in exact]
+
+
+def test_length_and_alignment_follow_the_product(tael, tmp_path):
+    yaml = """
+        inputs: {card: string, product: string, billed: timestamp, amount: number, time: timestamp}
+        features:
+          period: {table: products.csv, by: product, type: duration}
+          spent: {sum: amount, by: card, window: 31d, length: period, aligned_to: billed}
+        otherwise: ok
+        outputs: {spent: spent}
+        service: {on_late_feature: review}
+    """
+    products = "product,period\nshort,15d\nlong,30d\nwrong,40d\n"
+    folder = make_folder(tmp_path, yaml, {"products.csv": products})
+    days = ["01-09", "01-10", "01-24", "01-25", "02-08", "02-09"]
+
+    def answers(product):
+        usual = {"card": "a", "product": product, "billed": "2023-01-10", "amount": 1}
+        return decide(tael, folder, *(usual | {"time": f"2023-{day}"} for day in days))
+
+    assert [each["outputs"]["spent"] for each in answers("short")] == [1, 1, 2, 1, 2, 1]
+    assert [each["outputs"]["spent"] for each in answers("long")] == [1, 1, 2, 3, 4, 1]
+    assert answers("wrong")[0]["notes"] == {"spent": "invalid"}
+
+
+CHARGEBACKS = """
+    name: pay
+    event: payments
+    inputs: {card: string, time: timestamp}
+    events:
+      chargebacks: {card: string, lost: number, time: timestamp}
+    features:
+      seen: {count: payments, by: card, window: 30d}
+      lost: {sum: lost, of: chargebacks, by: card, window: 30d}
+    otherwise: approve
+    outputs: {seen: seen, lost: lost}
+"""
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_events_count_once_from_their_arrival(serve, tmp_path, redis, store):
+    flags = [make_folder(tmp_path / "d", CHARGEBACKS), "--state", tmp_path / "state"]
+    flags += ["--store", store, "--redis", redis.url]
+    server = serve(*flags)
+
+    def add(id, name="chargebacks", **fields):
+        return server.post(f"/v1/events/{name}", {"id": id, "inputs": {"card": "a"} | fields})
+
+    def outputs(id):
+        return ask(server, id, card="a", time="2023-03-10")["outputs"]
+
+    assert outputs("1") == {"seen": 1, "lost": 0}
+    assert add("c", lost=7, time="2023-03-01").json() == {"id": "c", "added": True}
+    assert add("c", lost=7, time="2023-03-01").json() == {"id": "c", "added": False}
+    assert "other inputs" in add("c", lost=8, time="2023-03-01").error(409)
+    assert add("too old", lost=100, time="2023-01-01").status == 200
+    assert add("not yet", lost=100, time="2023-03-11").status == 200
+    assert "future" in add("far", lost=100, time="2999-01-01").error(400)
+    assert "no decision has the event" in add("x", "refunds").error(404)
+    assert add("p", "payments", time="2023-03-02").json()["added"]
+    assert not add("1", "payments", time="2023-03-10").json()["added"]
+    assert outputs("2") == {"seen": 3, "lost": 7}
+    server.stop()
+    server = serve(*flags)
+    assert not add("c", lost=7, time="2023-03-01").json()["added"]
+    assert outputs("3") == {"seen": 4, "lost": 7}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_a_young_window_is_incomplete_until_backfilled(tael, serve, tmp_path, redis, store):
+    folder = make_folder(tmp_path / "d", CHARGEBACKS)
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+    server = serve(folder, *flags)
+    first = ask(server, "live", card="a", time="2023-03-10")
+    assert first["notes"] == {"seen": "incomplete", "lost": "incomplete"}
+
+    history = b"id,card,time\nold,a,2023-03-01\nlive,a,2023-03-10\n"
+    assert "added 1 event; 1 known" in tael("backfill", folder, "-", *flags, stdin=history).stderr
+    assert "added 0 events" in tael("backfill", folder, "-", *flags, stdin=history).stderr
+    second = ask(server, "2", card="a", time="2023-03-11")
+    assert (second["outputs"]["seen"], second["notes"]) == (3, {"lost": "incomplete"})
+    assert "notes" not in ask(server, "its length later", card="b", time="2023-04-10")
+
+    events = b"card,lost,time\na,5,2023-03-02\n"
+    tael("backfill", folder, "--events", "chargebacks=-", *flags, stdin=events)
+    third = ask(server, "3", card="a", time="2023-03-11")
+    assert third["outputs"]["lost"] == 5 and "notes" not in third
+
+
+def test_history_merges_events_with_requests_by_time(tael, tmp_path):
+    (tmp_path / "lost.csv").write_text("card,lost,time\na,5,2023-03-02\n")
+    table = pd.DataFrame({"card": "a", "time": ["2023-03-01", "2023-03-02", "2023-04-02"]})
+    folder = make_folder(tmp_path, CHARGEBACKS)
+    found = backfilled(tael, folder, table, "--events", f"chargebacks={tmp_path}/lost.csv")
+    assert found.lost.tolist() == [0, 5, 0]
+
+
+def test_versions_share_only_the_windows_that_are_equal(tael, tmp_path):
+    def run(yaml, id):
+        row = {"id": id, "inputs": {"card": "a", "amount": 2, "time": "2023-01-01"}}
+        folder = make_folder(tmp_path / "d", yaml)
+        return decide(tael, folder, row, flags=["--state", tmp_path / "state"])[0]
+
+    run(PAYMENTS, "1")
+    tael(
+        "backfill", tmp_path / "d", "-", "--state", tmp_path / "state", stdin=b"card,amount,time\n"
+    )
+    changed = PAYMENTS.replace("30d", "29d").replace("seen", "renamed")
+    answer = run(changed, "2")
+    assert (answer["outputs"], answer["notes"]) == (
+        {"renamed": 2, "spent": 2},
+        {"spent": "incomplete"},
+    )
+    # The first sum has missed a payment meanwhile, and says so.
+    answer = run(PAYMENTS, "3")
+    assert (answer["outputs"], answer["notes"]) == (
+        {"seen": 3, "spent": 4},
+        {"spent": "incomplete"},
+    )
+
+
+def test_a_decision_with_no_time_needs_one_for_history(tael, tmp_path):
+    folder = make_folder(tmp_path, PAYMENTS.replace(", time: optional timestamp", ""))
+    table = pd.DataFrame({"card": "a", "amount": 1, "at": ["2023-01-01", "2023-01-02"]})
+    assert "--time" in tael.refusal("backfill", folder, "-", stdin=table.to_csv().encode())
+    assert backfilled(tael, folder, table, "--time", "at").values.tolist() == [[1, 1], [1, 2]]
+    now = lines_of(tael("decide", folder, "-", stdin=table.to_csv().encode()).stdout)
+    assert [answer["outputs"]["seen"] for answer in now] == [1, 2]
