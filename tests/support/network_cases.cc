@@ -125,6 +125,15 @@ void computed_products(CaseBuilder& c, DType dtype) {
   c.output(add_matmul(c.graph, a, c.weights({131, 2}, 1, dtype)));
 }
 
+void weighted_sums(CaseBuilder& c) {
+  const ValueId x = c.hostile_input(DType::F32, {3, 5, 83});
+  const ValueId factors = c.hostile_input(DType::F32, {3, 5, 1});
+  const auto times = [](Expr a, Expr b) { return a * b; };
+  c.output(add_reduce(c.graph, add_map(c.graph, factors, x, times), Reduction::Sum, 2));
+  const ValueId other = c.input(DType::F32, {3, 1, 1});
+  c.output(add_reduce(c.graph, add_map(c.graph, x, other, times), Reduction::Sum, 1));
+}
+
 // Products that underflow to -0, which padding must not turn into +0.
 void signed_zeros(CaseBuilder& c) {
   c.output(add_matmul(c.graph, c.input(DType::F32, {67}, 1e-30), c.weights({67, 19}, 1e-30)));
@@ -157,6 +166,7 @@ void add_network_cases(std::vector<GraphCase>& cases) {
       {"encoder_of_many_keys", [](CaseBuilder& c) { encoder(c, 150, 1, 24, Reads::MaskedSum); }});
   cases.push_back({"float32_products", [](CaseBuilder& c) { computed_products(c, DType::F32); }});
   cases.push_back({"float64_products", [](CaseBuilder& c) { computed_products(c, DType::F64); }});
+  cases.push_back({"weighted_sums", weighted_sums});
   cases.push_back({"signed_zeros", signed_zeros});
 }
 

@@ -30,6 +30,7 @@ constexpr KernelChoice kKernels[] = {
     {"Slice", make_strided_copy_kernel},
     {"Softmax", make_softmax_kernel},
     {"Transpose", make_strided_copy_kernel},
+    {"WeightedSum", make_weighted_sum_kernel},
 };
 // clang-format on
 

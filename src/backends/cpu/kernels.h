@@ -19,6 +19,7 @@ std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& no
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_strided_copy_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_weighted_sum_kernel(const Graph& graph, const Node& node, Isa isa);
 
 // Calls work(first, last, scratch) on ranges that cover 0 to `count`, on the call's threads if
 // there is enough to share. `cost` is one item's, in multiply-adds or the like; `scratch_bytes` the

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/gather_sum.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/weighted_sum.h"
 #include "base/arithmetic.h"
 #include "compiler/passes.h"
 #include "engine/tuning.h"
@@ -26,6 +27,7 @@ Schedule::Schedule(Graph graph, Isa isa)
   layout_ = find_row_layout(graph_);
   tokens_ = pack_tokens(graph_);
   fuse(graph_);
+  fuse_weighted_sums(graph_);
   fused_gathers_ = fuse_gather_sums(graph_);
   if (layout_) layout_->strides.resize(graph_.values.size());
 

@@ -74,9 +74,9 @@ HWY_INLINE void add_columns(Line line, int64_t count, int64_t width, float* tota
     float sums[kColumns] = {};
     for (int i = 0; !from_zero && i < kColumns; ++i) sums[i] = totals[first + i];
     for (int64_t index = 0; index < count; ++index) {
-      const float* x = line(index) + first;
+      const auto x = line(index);
 #pragma GCC unroll 4
-      for (int i = 0; i < kColumns; ++i) sums[i] += x[i];
+      for (int i = 0; i < kColumns; ++i) sums[i] += x[first + i];
     }
     for (int i = 0; i < kColumns; ++i) totals[first + i] = sums[i];
   }
@@ -86,6 +86,19 @@ HWY_INLINE void add_columns(Line line, int64_t count, int64_t width, float* tota
 
 void sum_lines(const float* x, int64_t lines, int64_t width, float* totals) {
   add_columns<64>([&](int64_t index) { return x + index * width; }, lines, width, totals, true);
+}
+
+struct WeightedLine {
+  const float* x;
+  float factor;
+
+  HWY_INLINE float operator[](int64_t i) const { return x[i] * factor; }
+};
+
+void sum_weighted_lines(const float* x, const float* factors, int64_t lines, int64_t width,
+                        float* totals) {
+  add_columns<64>([&](int64_t index) { return WeightedLine{x + index * width, factors[index]}; },
+                  lines, width, totals, true);
 }
 
 void add_lines(const float* const* lines, int64_t count, int64_t width, float* totals) {
@@ -150,8 +163,9 @@ void round_to_half(const float* x, float* __restrict y, int64_t count, DType hal
 
 }  // namespace
 
-const LineOps kLineOps{find_loop,         sum,       sum_lines, add_lines,    softmax, layer_norm,
-                       attention_weights, lstm_cell, gru_cell,  round_to_half};
+const LineOps kLineOps{find_loop, sum,      sum_lines,    sum_weighted_lines,
+                       add_lines, softmax,  layer_norm,   attention_weights,
+                       lstm_cell, gru_cell, round_to_half};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

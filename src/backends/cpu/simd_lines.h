@@ -15,6 +15,9 @@ struct LineOps {
   float (*sum)(const float* x, int64_t count);
   // Adds up `lines` lines of `width` elements, in order.
   void (*sum_lines)(const float* x, int64_t lines, int64_t width, float* totals);
+  // The same, with each line first multiplied by its factor.
+  void (*sum_weighted_lines)(const float* x, const float* factors, int64_t lines, int64_t width,
+                             float* totals);
   // Adds lines that lie anywhere to `totals`, in order.
   void (*add_lines)(const float* const* lines, int64_t count, int64_t width, float* totals);
   void (*softmax)(const float* x, float* y, int64_t count);
