@@ -42,7 +42,7 @@ def train(model: Any, tokenizer: Any, texts: list[str], labels: list[int]) -> No
     body = [each for each in model.bert.parameters() if each.requires_grad]
     groups = [{"params": body, "lr": 2e-4}, {"params": model.classifier.parameters(), "lr": 3e-3}]
     optimizer = torch.optim.AdamW(groups, fused=True)
-    schedule = transformers.get_linear_schedule_with_warmup(optimizer, 60, len(steps))
+    schedule = transformers.get_scheduler("linear", optimizer, 60, len(steps))
     model.train()
     for step, rows in enumerate(steps):
         batch = tokenizer.pad({"input_ids": [tokens[row] for row in rows]}, return_tensors="pt")

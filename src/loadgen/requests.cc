@@ -107,7 +107,7 @@ Requests recorded_requests(const Target& target, const std::string& path) {
     const size_t length = rest[0] == '{' || rest[0] == '[' ? json_record_length(rest) : rest.npos;
     if (length == rest.npos) {
       fail(ErrorCode::InvalidArgument, "{}: line {}: expected a whole request in JSON, as UTF-8",
-           path, 1 + std::count(file.text().data(), rest.data(), '\n'));
+           path, 1 + std::count(file.text().begin(), rest.begin(), '\n'));
     }
     requests.push_back(post(target, rest.substr(0, length), "application/json"));
     rest.remove_prefix(length);

@@ -29,7 +29,7 @@ class SliceBounds {
 
   // A bound as a position from `low` to `extent + high`.
   Dim place(const Dim& bound, int64_t low, int64_t high) const {
-    const Dim top = extent_ + high;
+    Dim top = extent_ + high;
     if (bound.is_constant() && !extent_.is_constant()) {
       if (bound.constant() >= kEndless) return top;
       if (bound.constant() <= -kEndless) return low;

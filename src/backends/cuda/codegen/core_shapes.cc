@@ -56,7 +56,7 @@ int64_t panel_count(const Product& product) {
 
 // Of one panel, once it is in shared memory.
 double panel_cycles(const CoresShape& shape) {
-  const auto steps = static_cast<double>(kPanelSteps * shape.rows() / 8 * shape.columns() / 16);
+  const auto steps = static_cast<double>(kPanelSteps * shape.rows() * shape.columns()) / (8 * 16);
   if (shape.by_warpgroups) return steps * (shape.warp_rows == 64 ? 1.2 : 1.05);
   const auto loaded =
       static_cast<double>(shape.column_warps * shape.row_warps *
