@@ -1,5 +1,6 @@
 """score, verify, run, build, inspect and bench, as a user calls them."""
 
+import contextlib
 import io
 import json
 import os
@@ -197,7 +198,10 @@ def test_progress_is_drawn_only_on_a_terminal(tael, pair):
     ours, theirs = pty.openpty()
     score_slowly(theirs)
     os.close(theirs)
-    drawn = os.read(ours, 10_000)
+    drawn = b""
+    with contextlib.suppress(OSError):  # A terminal's end is an error.
+        while piece := os.read(ours, 10_000):
+            drawn += piece
     os.close(ours)
     assert b" rows, " in drawn and drawn.endswith(b"\r\x1b[K")
 
