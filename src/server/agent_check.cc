@@ -5,6 +5,8 @@
 
 #include <fmt/format.h>
 
+#include "server/protocol/decision_service.h"
+
 namespace tael::server {
 namespace {
 
@@ -12,6 +14,10 @@ namespace {
 int64_t percent_of_weight(Service& service) {
   constexpr double kDepthAtHalfWeight = 2;
   if (!service.is_ready()) return 0;
+  // It refuses at once, so its queue is empty. The few requests that it gets show when it recovers.
+  if (service.decisions != nullptr &&
+      service.decisions->desk().stores().embedded()->journal().is_failing())
+    return 1;
   const double depth = service.queue_depth.mean(Clock::now());
   return std::max(std::lround(100 / (1 + depth / kDepthAtHalfWeight)), 1L);
 }

@@ -144,6 +144,10 @@ class Server:
     def connect(self, protocol="http"):
         return socket.create_connection(("127.0.0.1", self.ports[protocol]), PATIENCE)
 
+    def agent_check(self):
+        with self.connect("agent") as connection, connection.makefile("rb") as stream:
+            return stream.read()
+
     def exchange(self, request):
         """Sends bytes as they are, and reads one reply."""
         with self.connect() as connection, connection.makefile("rb") as stream:

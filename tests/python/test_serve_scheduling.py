@@ -103,12 +103,7 @@ def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tm
 def test_the_agent_check_asks_for_less_while_requests_wait(serve, tmp_path):
     add_scale(tmp_path, config=f"dynamic_batching {{ {TEN_MINUTES} }}", max_batch_size=7)
     server = serve(tmp_path, "--agent-port", 0)
-
-    def report():
-        with server.connect("agent") as connection, connection.makefile("rb") as stream:
-            return stream.read()
-
-    assert report() == b"100%\n"
+    assert server.agent_check() == b"100%\n"
     client = server.client("grpc")
     with ThreadPoolExecutor(6) as pool:
         for _ in range(3):
@@ -116,7 +111,7 @@ def test_the_agent_check_asks_for_less_while_requests_wait(serve, tmp_path):
             pool.submit(client.run, "scale", {"x": rows(1)})
         try:
             wait_until(lambda: server.metrics()["tael_queue_depth"] > 4)
-            assert 25 <= int(report().rstrip(b"%\n")) <= 33  # Half at a depth of 2, a quarter at 6.
+            assert 25 <= int(server.agent_check().rstrip(b"%\n")) <= 33  # At depths of 6 and 4.
         finally:
             assert server.infer("scale", ONE_ROW).status == 200  # It fills the batch.
     wait_until(lambda: server.metrics()["tael_queue_depth"] < 1)
