@@ -1,4 +1,4 @@
-"""Libraries and programs that cannot share the test environment, such as other versions of XGBoost."""
+"""Libraries and programs kept apart from the test environment, such as other XGBoosts."""
 
 import fcntl
 import os

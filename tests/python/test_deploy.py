@@ -59,7 +59,7 @@ def test_the_charts_parts_refer_to_each_other(helm):
 
 
 def test_replicas_need_redis_unless_they_serve_only_models(helm):
-    with pytest.raises(AssertionError, match="Set decisions.redis"):
+    with pytest.raises(AssertionError, match="Replicas with no Redis"):
         render(helm, "decisions.redis=")
     alone = render(helm, "decisions.redis=", "replicas=1", "autoscaling.enabled=false")
     assert "HorizontalPodAutoscaler" not in alone and alone["StatefulSet"]["spec"]["replicas"] == 1
