@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
+from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
 from bench.gpu_tables import tables_suite
@@ -41,5 +42,6 @@ SUITES = {
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
+    "decisions": Suite(decisions_suite),
     "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),
 }

@@ -1,7 +1,10 @@
 """Fixtures for the tests that drive the built program as a user would."""
 
+import http.server
+import json
 import os
 import subprocess
+import threading
 from pathlib import Path
 
 import pytest
@@ -80,3 +83,25 @@ def redis(tmp_path):
     server = Redis(tmp_path / "redis")
     yield server
     server.stop()
+
+
+@pytest.fixture
+def collector():
+    """The URL of an OTLP collector on loopback, and the spans that it has been sent."""
+    spans = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path == "/v1/traces" and self.headers["Content-Type"] == "application/json":
+                spans.extend(body["resourceSpans"][0]["scopeSpans"][0]["spans"])
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield f"http://127.0.0.1:{server.server_port}", spans
+        server.shutdown()

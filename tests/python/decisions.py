@@ -1,12 +1,17 @@
 """Decision folders for tests, a real Redis, and ways to call and to read the log."""
 
 import functools
+import http.client
+import itertools
 import json
 import shutil
 import signal
 import socket
 import subprocess
 import textwrap
+import threading
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -103,13 +108,25 @@ class Redis:
 
     def __init__(self, folder, *flags):
         assert shutil.which("redis-server"), "install redis-server: see requirements/debian.txt"
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = self.free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.folder = folder
-        self.flags = ["--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *flags]
+        self.flags = [
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            str(self.port),
+            "--save",
+            "",
+            *map(str, flags),
+        ]
         folder.mkdir()
         self.start()
+
+    @staticmethod
+    def free_port():
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            return probe.getsockname()[1]
 
     def __call__(self, *words):
         command = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *map(str, words)]
@@ -130,3 +147,64 @@ class Redis:
         self.thaw()
         self.process.terminate()
         self.process.wait(PATIENCE)
+
+
+class Traffic:
+    """Clients that pay with a few cards until told to stop, and send again what got no answer."""
+
+    def __init__(self):
+        self.ids = itertools.count()
+        self.answers = {}
+        self.unanswered = []
+        self.statuses = Counter()
+
+    def pay_until(self, stop, port):
+        connection = http.client.HTTPConnection("127.0.0.1", port, PATIENCE)
+        while not stop.is_set():
+            try:
+                id = self.unanswered.pop()
+            except IndexError:
+                id = next(self.ids)
+            request = {"id": str(id), "inputs": {"card": f"c{id % 3}", "amount": 1}}
+            try:
+                connection.request("POST", "/v1/decisions/pay", json.dumps(request))
+                reply = connection.getresponse()
+                status, body = reply.status, reply.read()
+            except (OSError, http.client.HTTPException):
+                self.unanswered.append(id)
+                break
+            self.statuses[status] += 1
+            if status == 200:
+                self.answers[str(id)] = json.loads(body)
+            else:
+                self.unanswered.append(id)
+        connection.close()
+
+    @contextmanager
+    def at(self, server):
+        stop = threading.Event()
+        arguments = stop, server.ports["http"]
+        threads = [threading.Thread(target=self.pay_until, args=arguments) for _ in range(6)]
+        for thread in threads:
+            thread.start()
+        try:
+            self.await_more(5)
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.join()
+
+    def await_more(self, count):
+        wanted = len(self.answers) + count
+        wait_until(lambda: len(self.answers) >= wanted)
+
+    def check(self, logged):
+        """Every answer is on record once, and each card's payments are counted 1, 2, 3 and so on."""
+        by_id = {record["id"]: record for record in logged}
+        assert len(by_id) == len(logged)
+        assert all(answer.items() <= by_id[id].items() for id, answer in self.answers.items())
+        seen = Counter()
+        for record in logged:
+            seen[record["inputs"]["card"]] += 1
+            assert record["features"]["spent"] == seen[record["inputs"]["card"]]

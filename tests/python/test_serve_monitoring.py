@@ -1,9 +1,7 @@
 """Metrics, logs and traces."""
 
-import http.server
 import json
 import subprocess
-import threading
 
 import pytest
 from served_models import add_scale, rows, write_scale
@@ -71,28 +69,6 @@ def test_nvml_and_nvtx_are_used_where_they_are_installed(serve, tmp_path):
     assert "nv_gpu_power_usage" not in text
     server.infer("scale", json_request(x=rows(1)))
     wait_until(lambda: "[scale]" in server.log)
-
-
-@pytest.fixture
-def collector():
-    """The URL of an OTLP collector on loopback, and the spans that it has been sent."""
-    spans = []
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if self.path == "/v1/traces" and self.headers["Content-Type"] == "application/json":
-                spans.extend(body["resourceSpans"][0]["scopeSpans"][0]["spans"])
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield f"http://127.0.0.1:{server.server_port}", spans
-        server.shutdown()
 
 
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
