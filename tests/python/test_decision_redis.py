@@ -148,11 +148,12 @@ def test_replicas_share_windows_and_ids(tael, replica, tmp_path):
     assert ask(servers[0], "last", card="c", amount=1)["outputs"]["seen"] == 61
 
 
-def test_simultaneous_events_on_replicas_are_ordered(replica):
+@pytest.mark.parametrize("moment", ["2023-01-01", None])
+def test_simultaneous_events_on_replicas_are_ordered(replica, moment):
     servers = replica("a"), replica("b")
 
     def seen(i):
-        return ask(servers[i % 2], str(i), card="c", amount=1, time="2023-01-01")["outputs"]["seen"]
+        return ask(servers[i % 2], str(i), card="c", amount=1, time=moment)["outputs"]["seen"]
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(seen, range(90))) == list(range(1, 91))

@@ -170,11 +170,27 @@ class Desk::Hearing {
         return evaluator_->finish(Stage::Windows);
       }
     }
-    if (turn.finding() == Turn::Finding::Unreachable)
+    if (turn.finding() == Turn::Finding::Unreachable) {
       failure_ = {Cause::StoreError, "the shared store did not answer"};
-    else
+    } else {
+      follow_earlier_arrivals(turn);
       version_.settle_windows(sights_, claim_, turn, frame_);
+    }
     evaluator_->finish(Stage::Windows);
+  }
+
+  // A request that goes by the clock may have been overtaken since it read it, or another replica's
+  // clock may be ahead. Whatever reached its keys first must not lie in its future.
+  void follow_earlier_arrivals(const Turn& turn) {
+    const std::optional<int32_t> slot = version_.decision().features.requests().time_slot;
+    if (slot && frame_.values[*slot].is_present()) return;
+    for (const Version::Sight& sight : sights_) {
+      if (!sight.touch) continue;
+      const auto ahead = turn.events(*sight.touch).between(frame_.time, claim_.time + kClockSlack);
+      if (!ahead.empty()) frame_.time = ahead.back().time;
+    }
+    if (std::exchange(claim_.time, frame_.time) != frame_.time)
+      sights_ = version_.add_reads(frame_, claim_);
   }
 
   static JsonDocument& document() {

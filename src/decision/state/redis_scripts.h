@@ -4,6 +4,7 @@
 
 // The Lua that keeps shared state. Each runs atomically, and is safe to run twice.
 //
+// slack: kClockSlack.
 // KEYS: the id's hash, the decision's hash of series, the id of the decision that an event may be,
 //       and a sorted set for each touch.
 // ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, and five
@@ -42,7 +43,7 @@ each_touch(function(key, series, from)
   redis.call('HSETNX', KEYS[2], series, time)
   local events = from == '' and '' or redis.call('HGET', id, key)
   if not events then
-    events = table.concat(redis.call('ZRANGEBYSCORE', key, from, time))
+    events = table.concat(redis.call('ZRANGEBYSCORE', key, from, string.format('%d', time + slack)))
     redis.call('HSET', id, key, events)
   end
   table.insert(reply, events)

@@ -161,7 +161,7 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Obs
 RedisCommand RedisStore::command(std::string_view script, const std::string& id, const Claim& claim,
                                  std::string payload) const {
   RedisCommand words{"EVAL",
-                     std::string(scripts::kCommon).append(script),
+                     fmt::format("local slack = {}{}{}", kClockSlack, scripts::kCommon, script),
                      std::to_string(3 + claim.touches.size()),
                      id,
                      key_in(claim.decision, "series"),

@@ -16,6 +16,9 @@ namespace tael::decision {
 
 using serving::Status;
 
+// A turn's events include those up to this long after its own time.
+constexpr int64_t kClockSlack = 5'000'000;
+
 // What a request or an event does to one key of one series.
 struct Touch {
   int64_t series = 0;  // A digest of its definition.
