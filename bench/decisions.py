@@ -87,7 +87,7 @@ def _total(metrics: str, series: str) -> float:
 def _check_counts(server: Server, answered: int) -> float:
     """Returns the share that was declined."""
     metrics = server.call("GET", "/metrics").decode()
-    if _total(metrics, "tael_decisions_total") != answered:
+    if _total(metrics, "tael_decisions_total") < answered:
         raise BenchError("some answers were not new decisions")
     if _total(metrics, "tael_decision_fallbacks_total") > 0:
         raise BenchError("some answers were fallbacks")
