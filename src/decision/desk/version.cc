@@ -78,12 +78,13 @@ void Version::read_event(int32_t stream, const JsonValue& inputs, int64_t arriva
 }
 
 size_t Version::touch_for(int32_t series, std::string_view key, Claim& claim) const {
-  const Digest digest = vault_.digest({"key", Packed(series_ids_[series]), key});
-  const std::string_view bytes = digest.view(Entry::kKeyBytes);
+  // The series comes last, so that all the windows of one key lie together, on one page of the
+  // disk.
+  const Digest digest = vault_.digest({"key", decision_->name, key});
+  const std::string bytes = std::string(digest.view(12)).append(Packed(series_ids_[series]));
   const size_t index = std::ranges::find(claim.touches, bytes, &Touch::key) - claim.touches.begin();
   if (index == claim.touches.size()) {
-    claim.touches.push_back(
-        {series_ids_[series], std::string(bytes), decision_->features.series[series].span});
+    claim.touches.push_back({series_ids_[series], bytes, decision_->features.series[series].span});
   }
   return index;
 }

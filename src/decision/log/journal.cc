@@ -7,9 +7,10 @@
 namespace tael::decision {
 namespace {
 
-// Starting the write-ahead log afresh holds commits up for two or three syncs, so it is done
-// seldom.
-constexpr int kCheckpointPages = 128 << 10;
+// The write-ahead log is copied in small steps, as a large one would keep the disk from commits.
+constexpr int kPagesInStep = 64;
+// Starting it afresh holds commits up for two or three syncs, so that is done seldom.
+constexpr int kPagesInRound = 8 << 10;
 
 Status not_recorded(std::string_view why) {
   return {Status::Unavailable,
@@ -19,8 +20,7 @@ Status not_recorded(std::string_view why) {
 
 }  // namespace
 
-Journal::Journal(const StateFolder& folder)
-    : writer_(folder), checkpointer_(folder.connect()), next_checkpoint_(kCheckpointPages) {
+Journal::Journal(const StateFolder& folder) : writer_(folder), checkpointer_(folder.connect()) {
   writer_.database().run_script("PRAGMA cache_size = -8192");
   writer_.database().watch_write_ahead_log(log_pages_);
   checkpointer_->integer("PRAGMA user_version");  // Until it has read, it knows of no log.
@@ -32,7 +32,6 @@ Journal::~Journal() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   has_writes_.notify_one();
-  wants_checkpoint_.notify_one();
 }
 
 uint64_t Journal::submit(uint64_t epoch, Write write) {
@@ -62,7 +61,8 @@ void Journal::write_until_stopped() {
   while (true) {
     std::unique_lock lock(mutex_);
     has_writes_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
-    if (waiting_.empty()) return;
+    has_written_all_ = waiting_.empty();
+    if (has_written_all_) return wants_checkpoint_.notify_one();
     std::swap(group, waiting_);
     const uint64_t last = submitted_;
     lock.unlock();
@@ -96,16 +96,23 @@ void Journal::commit(std::vector<Write>& group, uint64_t last) {
 // The other thread copies the bulk. The log starts again only once all is copied, so this one
 // copies the little that came meanwhile, between two commits.
 void Journal::tend_write_ahead_log() {
+  if (log_pages_ < step_began_at_) step_began_at_ = round_began_at_ = 0;
+  const int in_round = log_pages_ - round_began_at_;
+  const bool is_overdue = in_round >= 2 * kPagesInRound;
+  const bool has_a_step = log_pages_ - step_began_at_ >= kPagesInStep;
   std::unique_lock lock(mutex_);
-  if (log_pages_ < kCheckpointPages) next_checkpoint_ = kCheckpointPages;
-  if (checkpoint_ == Checkpoint::NearlyDone) {
-    checkpoint_ = Checkpoint::Idle;
+  // If that thread cannot keep up, commits must wait for it, or the log would grow without end.
+  if (is_overdue) checkpointed_.wait(lock, [&] { return !is_checkpointing_; });
+  if (is_checkpointing_) return;
+  if (is_overdue || (in_round >= kPagesInRound && !has_a_step)) {
     lock.unlock();
     writer_.database().checkpoint();
-    // A long reader, such as a backup, may keep it from starting again.
-    next_checkpoint_ = log_pages_ + kCheckpointPages / 8;
-  } else if (checkpoint_ == Checkpoint::Idle && log_pages_ >= next_checkpoint_) {
-    checkpoint_ = Checkpoint::Wanted;
+    // A reader may keep it from starting again, so the next try comes soon.
+    step_began_at_ = log_pages_;
+    round_began_at_ = log_pages_ - kPagesInRound * 7 / 8;
+  } else if (has_a_step) {
+    step_began_at_ = log_pages_;
+    is_checkpointing_ = true;
     wants_checkpoint_.notify_one();
   }
 }
@@ -113,12 +120,13 @@ void Journal::tend_write_ahead_log() {
 void Journal::checkpoint_until_stopped() {
   std::unique_lock lock(mutex_);
   while (true) {
-    wants_checkpoint_.wait(lock, [&] { return stopping_ || checkpoint_ == Checkpoint::Wanted; });
-    if (stopping_) return;
+    wants_checkpoint_.wait(lock, [&] { return has_written_all_ || is_checkpointing_; });
+    if (has_written_all_) return;
     lock.unlock();
-    for (int pass = 0; pass < 3; ++pass) checkpointer_->checkpoint();  // Each is shorter.
+    checkpointer_->checkpoint();
     lock.lock();
-    checkpoint_ = Checkpoint::NearlyDone;
+    is_checkpointing_ = false;
+    checkpointed_.notify_one();
   }
 }
 

@@ -43,8 +43,6 @@ class Journal {
   bool is_failing() const { return is_failing_; }
 
  private:
-  enum class Checkpoint : uint8_t { Idle, Wanted, NearlyDone };
-
   void write_until_stopped();
   void commit(std::vector<Write>& group, uint64_t last);
   void tend_write_ahead_log();
@@ -52,8 +50,10 @@ class Journal {
 
   Writer writer_;
   std::unique_ptr<Database> checkpointer_;
-  int log_pages_ = 0;
-  int next_checkpoint_;
+  int log_pages_ =
+      0;  // These three are lengths of the write-ahead log, and the writing thread's own.
+  int step_began_at_ = 0;
+  int round_began_at_ = 0;
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> committed_ = 0;
   std::atomic<uint64_t> commits_ = 0;
@@ -62,10 +62,12 @@ class Journal {
   std::mutex mutex_;
   std::condition_variable has_writes_;
   std::condition_variable wants_checkpoint_;
+  std::condition_variable checkpointed_;
   std::vector<Write> waiting_;
   uint64_t submitted_ = 0;
-  Checkpoint checkpoint_ = Checkpoint::Idle;
+  bool is_checkpointing_ = false;
   bool stopping_ = false;
+  bool has_written_all_ = false;
   std::jthread checkpoint_thread_;
   std::jthread writing_thread_;
 };

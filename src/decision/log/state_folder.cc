@@ -18,9 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr int64_t kApplicationId = 0x7461656c;  // "tael".
 
-// Each decision writes one page of each index, so small pages keep commits small.
-constexpr const char* kPreamble = "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL";
-
 constexpr const char* kSchema = R"(
 CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID;
 CREATE TABLE log (
@@ -69,7 +66,7 @@ void StateFolder::create() const {
   mknod(database_path(path()).c_str(), S_IFREG | 0600, 0);
   Database database(database_path(path()), true, options_.vfs);
   if (database.integer("SELECT count(*) FROM sqlite_master") != 0) return;
-  database.run_script(kPreamble);
+  database.run_script("PRAGMA journal_mode = WAL");
   database.run_script("BEGIN IMMEDIATE");
   database.run_script(kSchema);
   database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",

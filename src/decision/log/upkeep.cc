@@ -1,12 +1,10 @@
 #include "decision/log/upkeep.h"
 
 #include <filesystem>
-#include <thread>
 
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "decision/features/value_text.h"
@@ -25,19 +23,6 @@ void blank_entries(Database& database, int64_t first, int64_t last) {
       "request = zeroblob(length(request)), salt = zeroblob(length(salt)), "
       "body = zeroblob(length(body)) WHERE seq BETWEEN ? AND ? AND NOT erased",
       first, last);
-}
-
-// Old versions of pages stay in the write-ahead log until it is emptied.
-void flush_old_pages(Database& database) {
-  const TimePoint give_up = Clock::now() + std::chrono::minutes(2);
-  for (database.checkpoint(); !database.empty_write_ahead_log(); database.checkpoint()) {
-    if (Clock::now() > give_up) {
-      fail(ErrorCode::Unavailable,
-           "a reader, such as a backup, still holds the old pages: run this again when it has "
-           "ended");
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  }
 }
 
 // A table of events or of their ids, walked in the order of its key.
@@ -145,7 +130,7 @@ Erasure erase_customer(const StateFolder& folder, std::string_view customer) {
   erasure.events = remove_events(writer, kEvents, is_theirs, [] { return true; });
   remove_events(writer, kEventIds, is_theirs, [] { return true; });
   ChangeCounter(folder).advance();
-  flush_old_pages(writer.database());
+  writer.flush_old_pages();
   return erasure;
 }
 
@@ -177,7 +162,7 @@ int64_t expire_records(const StateFolder& folder, int64_t before) {
   writer.transact([&](Transaction& /*transaction*/) {
     database.run("DELETE FROM last_scores WHERE seq <= ?", through);
   });
-  flush_old_pages(database);
+  writer.flush_old_pages();
   return records;
 }
 

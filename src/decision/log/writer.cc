@@ -1,12 +1,30 @@
 #include "decision/log/writer.h"
 
+#include <thread>
+
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
+#include "base/error.h"
 #include "base/file.h"
 
 namespace tael::decision {
+namespace {
+
+// SQLite's lock is not fair, and a busy server would hold it for ever. Whoever has this one is the
+// only one waiting for that, and so goes next.
+class NextInLine {
+ public:
+  explicit NextInLine(const net::Descriptor& lock) : lock_(lock) { flock(lock.number(), LOCK_EX); }
+  ~NextInLine() { flock(lock_.number(), LOCK_UN); }
+
+ private:
+  const net::Descriptor& lock_;
+};
+
+}  // namespace
 
 void Transaction::append(Entry& entry) {
   if (last_sequence_ < 0) {
@@ -27,15 +45,8 @@ Writer::Writer(const StateFolder& folder)
     : database_(folder.connect()), turn_(folder.open_lock_file("turn")) {}
 
 void Writer::transact(FunctionRef<void(Transaction&)> work) {
-  // SQLite's lock is not fair, and a busy server would hold it for ever. Whoever has this one is
-  // the only one waiting for that, and so goes next.
-  struct Turn {
-    int lock;
-    ~Turn() { flock(lock, LOCK_UN); }
-  };
   {
-    flock(turn_.number(), LOCK_EX);
-    const Turn turn{turn_.number()};
+    const NextInLine turn(turn_);
     database_->run("BEGIN IMMEDIATE");
   }
   try {
@@ -46,6 +57,21 @@ void Writer::transact(FunctionRef<void(Transaction&)> work) {
     database_->roll_back();
     throw;
   }
+}
+
+void Writer::flush_old_pages() {
+  const TimePoint give_up = Clock::now() + std::chrono::minutes(2);
+  for (; Clock::now() < give_up; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
+    database_->checkpoint();
+    const NextInLine turn(turn_);
+    // A server's own checkpoint may be under way, and none follows while it cannot commit.
+    const TimePoint let_go = Clock::now() + std::chrono::milliseconds(50);
+    for (; Clock::now() < let_go; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      if (database_->empty_write_ahead_log()) return;
+    }
+  }
+  fail(ErrorCode::Unavailable,
+       "a reader, such as a backup, still holds the old pages: run this again when it has ended");
 }
 
 ChangeCounter::ChangeCounter(const StateFolder& folder) {

@@ -30,6 +30,9 @@ class Writer {
   // When it returns, all that `work` did is on the disk. If it throws, none of it is.
   void transact(FunctionRef<void(Transaction&)> work);
 
+  // Empties the write-ahead log, where old versions of pages stay until then.
+  void flush_old_pages();
+
   Database& database() { return *database_; }
 
  private:
