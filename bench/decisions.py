@@ -30,7 +30,7 @@ DECLINED = 0.2
 
 
 def _write_decision(folder: Path, settings: Settings) -> Path:
-    """The example with a larger model, and a cut-off that declines a fifth. Returns the requests."""
+    """The example with a larger model, and a cut-off that declines a fifth. Gives requests."""
     import pandas as pd
     import xgboost
 

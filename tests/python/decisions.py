@@ -200,7 +200,7 @@ class Traffic:
         wait_until(lambda: len(self.answers) >= wanted)
 
     def check(self, logged):
-        """Every answer is on record once, and each card's payments are counted 1, 2, 3 and so on."""
+        """Every answer is on record once, and each card's payments count 1, 2, 3 and so on."""
         by_id = {record["id"]: record for record in logged}
         assert len(by_id) == len(logged)
         assert all(answer.items() <= by_id[id].items() for id, answer in self.answers.items())
