@@ -164,7 +164,7 @@ def _overload_figures(settings: Settings, folder: Path) -> Iterator[Figure]:
         # Long enough for the scheduler to try a larger batch, whose scratch memory stays.
         load(tael, server, *traffic(4, "--connections", FLOOD_CONNECTIONS))
         before = server.resident_megabytes()
-        runs = [(completed(server), load(tael, server, *flood)) for _ in rounds]
+        runs = [(completed(server), load(tael, server, *flood)) for _ in range(3 * len(rounds))]
         growth = server.resident_megabytes() - before
         capacity = statistics.median(rate for rate, _ in runs)
         in_time = statistics.median(report["in_time"] / report["seconds"] for _, report in runs)

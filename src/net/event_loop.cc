@@ -79,16 +79,18 @@ void EventLoop::serve(Lane lane, int milliseconds) {
     const TimePoint now = Clock::now();
     on_waiting((now - time_) * (count - 1) / 2, now);
   }
-  slow_lane_is_behind_ = lane == Lane::Slow && count == std::size(events);
+  if (lane == Lane::Slow && count < std::ssize(events)) slow_lane_due_ = time_ + kSlowLaneDelay;
 }
 
 void EventLoop::run() {
+  using std::chrono::milliseconds;
   stopped_ = false;
   while (!stopped_) {
-    const int patience = slow_lane_is_behind_ ? 0 : kSlowLaneDelay.count();
-    serve(Lane::Prompt, in_slow_lane_ > 0 ? patience : -1);
+    const milliseconds left =
+        std::chrono::ceil<milliseconds>(std::max(slow_lane_due_, time_) - time_);
+    serve(Lane::Prompt, in_slow_lane_ > 0 ? static_cast<int>(left.count()) : -1);
     if (std::exchange(rung_, false)) run_tasks();
-    if (in_slow_lane_ > 0) serve(Lane::Slow, 0);
+    if (in_slow_lane_ > 0 && time_ + kSlowLaneDelay / 3 >= slow_lane_due_) serve(Lane::Slow, 0);
   }
 }
 

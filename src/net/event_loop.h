@@ -24,10 +24,10 @@ class EventLoop final : private Watcher {
  public:
   EventLoop();
 
-  // A descriptor in the slow lane never wakes the thread. It is served when something else does,
-  // and otherwise after kSlowLaneDelay.
+  // A descriptor in the slow lane never wakes the thread. All of them are served together, within
+  // kSlowLaneDelay, and if possible when something else has woken it.
   enum class Lane { Prompt, Slow };
-  static constexpr std::chrono::milliseconds kSlowLaneDelay{2};
+  static constexpr std::chrono::milliseconds kSlowLaneDelay{7};
 
   // A watcher that is forgotten may still get the events of this round, so let a posted task
   // destroy it.
@@ -64,7 +64,7 @@ class EventLoop final : private Watcher {
   Descriptor epoll_;
   Descriptor slow_epoll_;
   int in_slow_lane_ = 0;
-  bool slow_lane_is_behind_ = false;
+  TimePoint slow_lane_due_;
   Descriptor bell_;
   TimePoint time_ = Clock::now();
   std::vector<char> scratch_;

@@ -53,6 +53,7 @@ class Stream : public Watcher, public std::enable_shared_from_this<Stream> {
   void close_when_sent();
   // Moves to the loop's slow lane until about then.
   void take_slow_lane(TimePoint until);
+  bool is_in_slow_lane() const { return lane_ == EventLoop::Lane::Slow; }
   void set_deadline(TimePoint deadline) { deadline_ = deadline; }
 
  private:

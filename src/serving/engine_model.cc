@@ -15,7 +15,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int64_t kMostRowsMeasured = 4096;
-constexpr Duration kLongestMeasured = 2ms;
+constexpr Duration kLongestMeasured = 10ms;
 constexpr int64_t kMostBytesReserved = 16 << 20;  // Of inputs, for each of a GPU's workers.
 
 BatchPolicy policy_for(const ModelPlan& plan, const Engine& engine, const MemoryLimit& limit) {
@@ -150,7 +150,7 @@ Duration EngineModel::measure(BatchRunner& runner, int device, int64_t rows) {
   if (!make_blank(rows, request)) return Duration::max();
   std::optional<BatchRunner::Timing> timing = runner.run({&ticket, 1}, Clock::now());
   // A first run touches memory for the first time, which matters only to a short one.
-  if (timing && (runner.is_on_gpu() || timing->times.total() < 50 * kLongestMeasured))
+  if (timing && (runner.is_on_gpu() || timing->times.total() < 10 * kLongestMeasured))
     timing = runner.run({&ticket, 1}, Clock::now());
   if (!timing) return Duration::max();
   scheduler_.observe(device, request.work(), timing->times.total());

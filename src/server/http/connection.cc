@@ -120,6 +120,8 @@ class Connection final : public net::Stream {
     if (!framing.empty() && !net::equals_ignoring_case(framing, "chunked"))
       return refuse({Status::Unsupported, "the only Transfer-Encoding supported is chunked"});
     exchange_.caller.received = Clock::now();
+    // Its deadline has run while it lay unread.
+    if (is_in_slow_lane()) exchange_.caller.received -= net::EventLoop::kSlowLaneDelay / 2;
     if (exchange_.run([this](Exchange& exchange) { router_.dispatch(exchange, on_loopback_); })) {
       send_reply(parser_.message().keep_alive);
     } else {
