@@ -6,6 +6,7 @@ reloads a model. It fails on a wrong answer, or if memory or open files go on gr
 
 import argparse
 import itertools
+import json
 import os
 import shutil
 import statistics
@@ -31,6 +32,7 @@ class Traffic:
         self.ticks = random.uniform(1, 2, (CALLS_IN_A_ROUND, 1, 1, 21)).astype(np.float32)
         self.scores = np.float32(server.infer("credit", json_request(features=self.rows)).output())
         self.rises = {}
+        self.applicant = json.loads((EXAMPLES / "credit/request.json").read_text())["inputs"]
 
     def score(self, client, count):
         scores = client.run("credit", {"features": self.rows[:count]}).as_numpy("score")
@@ -41,6 +43,14 @@ class Traffic:
         result = client.run("rise", feeds, sequence_id=sequence, sequence_start=step == 0)
         rise = result.as_numpy("rise")[0, 0]
         assert self.rises.setdefault(step, rise) == rise
+
+    def decide(self, number, step):
+        """Every customer is new, and so gets the same outcome."""
+        name = f"{number}-{step}"
+        request = {"id": name, "inputs": self.applicant | {"customer": name}}
+        reply = self.server.post("/v1/decisions/credit", request)
+        assert reply.status == 200, reply.body
+        assert "fallback" in reply.json() or reply.json()["outcome"] == "decline"
 
     def misbehave(self, number):
         server = self.server
@@ -55,7 +65,10 @@ class Traffic:
         """Its sequence is never ended, and so must expire."""
         clients = [self.server.client(protocol) for protocol in ("http", "grpc")]
         for step in range(CALLS_IN_A_ROUND // 2):
-            self.score(clients[step % 2], 1 + (number * step) % 256 if step % 10 < 2 else 1)
+            if step % 10 == 9:
+                self.decide(number, step)
+            else:
+                self.score(clients[step % 2], 1 + (number * step) % 256 if step % 10 < 2 else 1)
             self.tick(clients[step % 2], number + 1, step)
         self.misbehave(number)
         if number % 10 == 0:
@@ -70,7 +83,9 @@ def soak(program, minutes, rate):
     with tempfile.TemporaryDirectory() as folder, Servers(program) as serve:
         models = shutil.copytree(EXAMPLES / "trading/models", Path(folder, "models"))
         shutil.copy(EXAMPLES / "credit/model.json", models / "credit.json")
-        server = serve(models, "--model-control-mode", "explicit", "--load-model", "*")
+        shutil.copytree(EXAMPLES / "credit", models / "applications")
+        flags = ["--model-control-mode", "explicit", "--load-model", "*"]
+        server = serve(models, *flags, "--state", Path(folder, "state"))
         traffic = Traffic(server)
         end = time.monotonic() + 60 * minutes
         for number in itertools.count():

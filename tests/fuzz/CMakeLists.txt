@@ -1,0 +1,31 @@
+# Each target is the function fuzz_NAME of NAME.cc. Any build links them all into fuzz_replay. One
+# with libFuzzer's instrumentation, as `./run fuzz` makes, has a program for each instead.
+set(needs_model tael_loader tael_reference)
+set(needs_engine tael_reference)
+set(needs_table tael_table)
+set(needs_rules tael_rules)
+set(needs_request tael_net tael_serving_json tael_table)
+set(needs_tokenizer tael_import_text tael_reference)
+set(targets engine model request rules table tokenizer)
+
+if(TAEL_SANITIZE MATCHES fuzzer)
+  foreach(name IN LISTS targets)
+    add_executable(fuzz_${name} ${name}.cc libfuzzer_entry.cc)
+    target_compile_definitions(fuzz_${name} PRIVATE TAEL_FUZZ_TARGET=fuzz_${name})
+    target_include_directories(fuzz_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+    target_link_libraries(fuzz_${name} PRIVATE ${needs_${name}} -fsanitize=fuzzer)
+  endforeach()
+  target_sources(fuzz_model PRIVATE run_graph.cc)
+  target_sources(fuzz_engine PRIVATE run_graph.cc)
+  # Just these of their library, which would bring all of Triton's messages with it.
+  set(serving ${PROJECT_SOURCE_DIR}/src/serving)
+  target_sources(fuzz_request PRIVATE ${serving}/arena.cc ${serving}/json_tensor.cc
+                 ${serving}/raw_tensor.cc ${serving}/config/signature.cc)
+else()
+  add_executable(fuzz_replay replay.cc run_graph.cc)
+  foreach(name IN LISTS targets)
+    target_sources(fuzz_replay PRIVATE ${name}.cc)
+    target_link_libraries(fuzz_replay PRIVATE ${needs_${name}})
+  endforeach()
+  target_link_libraries(fuzz_replay PRIVATE tael_serving tael_test_support)
+endif()
