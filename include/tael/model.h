@@ -13,7 +13,9 @@
 namespace tael {
 
 struct LoadOptions {
-  std::string device = "cpu";  // Or "cuda", "cuda:1" or "auto".
+  std::string device = "cpu";           // Or "cuda", "cuda:1" or "auto".
+  std::optional<int64_t> table_memory;  // GPU: the most bytes that embedding tables may take there.
+  bool resident = false;  // GPU: keep a small model running, for single rows and ticks.
 
   // The outputs to compute, by name and in this order. Empty means the model's usual ones.
   std::vector<std::string> outputs;

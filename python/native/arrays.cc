@@ -5,6 +5,8 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include "table/convert.h"
+
 namespace tael::python {
 namespace {
 
@@ -19,6 +21,25 @@ std::optional<DType> from_numpy_type(int type) {
   const auto found = std::ranges::find(kNumpyTypes, type);
   if (found == std::end(kNumpyTypes)) return std::nullopt;
   return static_cast<DType>(found - kNumpyTypes);
+}
+
+// Keeps `storage` as the owner of what it had to convert.
+TensorView as_tensor(const ArrayView& array, DType dtype, Tensor& storage) {
+  if (!array.is_dense) fail(ErrorCode::InvalidArgument, "expected a dense array");
+  if (array.dtype == DType::String) {
+    storage = Tensor(DType::String, array.shape);
+    const auto* objects = reinterpret_cast<PyObject* const*>(array.data);
+    for (std::string_view& text : storage.mutable_values<std::string_view>())
+      text = text_of(*objects++);
+  } else if (array.dtype == dtype) {
+    return {dtype, array.shape, array.data};
+  } else {
+    const Buffer borrowed({}, const_cast<std::byte*>(array.data),
+                          byte_size(array.dtype, array.shape));
+    storage = Tensor(array.dtype, array.shape, borrowed);
+  }
+  storage = convert(storage, dtype);
+  return storage.view();
 }
 
 }  // namespace
@@ -37,6 +58,25 @@ std::optional<ArrayView> view_array(nb::handle object) {
                    Shape(std::span(PyArray_STRIDES(array), rank)),
                    static_cast<const std::byte*>(PyArray_DATA(array)),
                    PyArray_IS_C_CONTIGUOUS(array) != 0};
+}
+
+ArrayView require_array(nb::handle object) {
+  const std::optional<ArrayView> array = view_array(object);
+  if (!array) fail(ErrorCode::InvalidArgument, "expected an array of real numbers or of text");
+  return *array;
+}
+
+std::vector<TensorView> as_inputs(const Graph& graph, const nb::list& arrays,
+                                  std::vector<Tensor>& storage) {
+  storage.resize(graph.inputs.size());
+  std::vector<TensorView> inputs;
+  for (size_t index = 0; index < graph.inputs.size(); ++index) {
+    const Input& input = graph.inputs[index];
+    inputs.push_back(at_place(fmt::format("input '{}'", input.name), [&] {
+      return as_tensor(require_array(arrays[index]), graph.type(input.value).dtype, storage[index]);
+    }));
+  }
+  return inputs;
 }
 
 NewArray new_array(DType dtype, const Shape& shape) {

@@ -5,7 +5,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "ir/tensor.h"
+#include "ir/graph.h"
 
 // NumPy's arrays, through its C interface: the general ones cost a microsecond a call. All of these
 // need the interpreter's lock.
@@ -26,6 +26,14 @@ struct ArrayView {
 
 // Empty for all but a plain, aligned array of numbers or objects in this machine's byte order.
 std::optional<ArrayView> view_array(nb::handle object);
+
+// Throws InvalidArgument where that would be empty.
+ArrayView require_array(nb::handle object);
+
+// A dense array for each of the graph's inputs, in that input's type. `storage` owns whatever had
+// to be converted.
+std::vector<TensorView> as_inputs(const Graph& graph, const nb::list& arrays,
+                                  std::vector<Tensor>& storage);
 
 struct NewArray {
   nb::object object;

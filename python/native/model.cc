@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -66,12 +67,38 @@ Graph parse_model(const nb::bytes& bytes, const ImportOptions& options) {
   return load_graph(Buffer::copy_of(std::as_bytes(std::span(text))), options);
 }
 
-void make_scorer(Scorer* scorer, const Graph& graph, const std::string& device, int threads,
+void make_scorer(Scorer* scorer, const Graph& graph, const Backend& backend, int threads,
                  const std::vector<std::string>& outputs, bool all_outputs) {
-  auto engine = std::make_shared<const Engine>(graph, *make_backend(parse_device(device)),
-                                               EngineOptions{.outputs = outputs});
+  auto engine = std::make_shared<const Engine>(graph, backend, EngineOptions{.outputs = outputs});
   check_model(!engine->graph().outputs.empty(), "the model has no output");
   new (scorer) Scorer(std::move(engine), threads, all_outputs);
+}
+
+std::shared_ptr<const Backend> open_backend(const std::string& device,
+                                            std::optional<int64_t> table_bytes, bool resident) {
+  return make_backend(parse_device(device), {table_bytes, resident});
+}
+
+// The model's inputs as its outputs, so that any table can be read into tensors.
+Graph echo_of(Graph graph) {
+  graph.nodes.clear();
+  graph.outputs.clear();
+  for (const Input& input : graph.inputs) graph.outputs.push_back({input.name, input.value});
+  return graph;
+}
+
+// `reference` has a dense array for each input, or none.
+Scorer* make_explaining_scorer(const Graph& graph, const Backend& backend, int threads,
+                               const std::string& output, const nb::list& reference) {
+  std::vector<Tensor> storage;
+  const std::vector<TensorView> group =
+      reference.empty() ? std::vector<TensorView>() : as_inputs(graph, reference, storage);
+  const nb::gil_scoped_release unlocked;
+  auto explainer = std::make_shared<const Explainer>(
+      graph, backend, ExplainOptions{.reference = group, .output = output});
+  auto engine =
+      std::make_shared<const Engine>(graph, backend, EngineOptions{{explainer->output()}});
+  return new Scorer(std::move(engine), threads, false, std::move(explainer));
 }
 
 }  // namespace
@@ -84,6 +111,9 @@ void bind_model(nb::module_& module) {
       .def_rw("category_columns", &ImportOptions::category_columns)
       .def_rw("extra_outputs", &ImportOptions::extra_outputs)
       .def_rw("op_libraries", &ImportOptions::op_libraries);
+
+  nb::class_<Backend>(module, "Backend")
+      .def_static("open", open_backend, nb::arg(), nb::arg().none(), nb::arg(), Unlocked());
 
   nb::class_<Graph>(module, "Graph")
       .def_static(
@@ -100,6 +130,7 @@ void bind_model(nb::module_& module) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def_ro("format", &Graph::format)
+      .def("echo", echo_of)
       .def("inputs", describe_inputs)
       .def("outputs", describe_outputs)
       .def("facts", describe_facts)
@@ -109,6 +140,7 @@ void bind_model(nb::module_& module) {
   nb::class_<Scorer>(module, "Scorer")
       .def("__init__", make_scorer, Unlocked())
       .def("outputs", [](const Scorer& self) { return describe_outputs(self.engine().graph()); })
+      .def_static("explaining", make_explaining_scorer)
       .def("fields", describe_fields)
       .def("match", match_columns)
       .def("run_array", &Scorer::run_array, nb::arg().none(), nb::arg())

@@ -15,31 +15,6 @@ namespace {
 int forks = 0;
 [[maybe_unused]] const int counts_forks = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
-ArrayView require_array(nb::handle object) {
-  const std::optional<ArrayView> array = view_array(object);
-  if (!array) fail(ErrorCode::InvalidArgument, "expected an array of real numbers or of text");
-  return *array;
-}
-
-// Keeps `storage` as the owner of what it had to convert.
-TensorView as_tensor(const ArrayView& array, DType dtype, Tensor& storage) {
-  if (!array.is_dense) fail(ErrorCode::InvalidArgument, "expected a dense array");
-  if (array.dtype == DType::String) {
-    storage = Tensor(DType::String, array.shape);
-    const auto* objects = reinterpret_cast<PyObject* const*>(array.data);
-    for (std::string_view& text : storage.mutable_values<std::string_view>())
-      text = text_of(*objects++);
-  } else if (array.dtype == dtype) {
-    return {dtype, array.shape, array.data};
-  } else {
-    const Buffer borrowed({}, const_cast<std::byte*>(array.data),
-                          byte_size(array.dtype, array.shape));
-    storage = Tensor(array.dtype, array.shape, borrowed);
-  }
-  storage = convert(storage, dtype);
-  return storage.view();
-}
-
 void warn(const std::string& message) {
   if (PyErr_WarnFormat(PyExc_UserWarning, 2, "%U", to_str(message).ptr()) < 0)
     throw nb::python_error();
@@ -50,7 +25,13 @@ void warn(const std::string& message) {
 struct Scorer::Worker {
   Runner runner;
   std::optional<ColumnBlock> block;
+  std::unique_ptr<BlockExplainer> explainer;
   int forks_at_birth = forks;
+
+  Results run(std::span<const TensorView> inputs) {
+    const Results results = runner.run(inputs);
+    return explainer ? explainer->explain(inputs, results) : results;
+  }
 };
 
 // A worker of one's own. Making and ending a lease need the interpreter's lock, which guards the
@@ -62,6 +43,8 @@ class Scorer::Lease {
     if (idle_.empty()) {
       worker_ = std::make_unique<Worker>(Worker{Runner(scorer.engine_, scorer.threads_)});
       if (scorer.schema_) worker_->block.emplace(*scorer.schema_);
+      if (scorer.explainer_)
+        worker_->explainer = std::make_unique<BlockExplainer>(scorer.explainer_, scorer.threads_);
     } else {
       worker_ = std::move(idle_.back());
       idle_.pop_back();
@@ -135,8 +118,12 @@ class Scorer::Collector {
   std::vector<std::string> texts_;
 };
 
-Scorer::Scorer(std::shared_ptr<const Engine> engine, int threads, bool all_outputs)
-    : engine_(std::move(engine)), threads_(threads), all_outputs_(all_outputs) {
+Scorer::Scorer(std::shared_ptr<const Engine> engine, int threads, bool all_outputs,
+               std::shared_ptr<const Explainer> explainer)
+    : engine_(std::move(engine)),
+      explainer_(std::move(explainer)),
+      threads_(threads),
+      all_outputs_(all_outputs) {
   try {
     schema_.emplace(engine_->graph());
   } catch (const Error& error) {
@@ -200,15 +187,8 @@ nb::object Scorer::run_array(nb::handle object, bool keep_going) {
 }
 
 nb::object Scorer::run_tensors(const nb::list& arrays, bool keep_going) {
-  const Graph& graph = engine_->graph();
-  std::vector<Tensor> storage(graph.inputs.size());
-  std::vector<TensorView> inputs;
-  for (size_t index = 0; index < graph.inputs.size(); ++index) {
-    const Input& input = graph.inputs[index];
-    inputs.push_back(at_place(fmt::format("input '{}'", input.name), [&] {
-      return as_tensor(require_array(arrays[index]), graph.type(input.value).dtype, storage[index]);
-    }));
-  }
+  std::vector<Tensor> storage;
+  const std::vector<TensorView> inputs = as_inputs(engine_->graph(), arrays, storage);
   return run_whole(inputs, keep_going);
 }
 
@@ -247,7 +227,7 @@ nb::object Scorer::run_whole(std::span<const TensorView> inputs, bool keep_going
   Results results;
   {
     const nb::gil_scoped_release unlocked;
-    results = worker->runner.run(inputs);
+    results = worker->run(inputs);
   }
   if (results.failed_rows > 0) {
     Troubles troubles;
@@ -266,8 +246,11 @@ nb::object Scorer::run_rows(std::span<const Source> sources, int64_t rows, int64
   const Graph& graph = engine_->graph();
   std::vector<Collector> outputs;
   outputs.reserve(graph.outputs.size());
-  for (const Output& output : graph.outputs)
-    outputs.emplace_back(*this, graph.type(output.value), rows);
+  for (const Output& output : graph.outputs) {
+    outputs.emplace_back(
+        *this, explainer_ ? BlockExplainer::result_type(*explainer_) : graph.type(output.value),
+        rows);
+  }
   Troubles troubles;
   {
     const Lease worker(*this);
@@ -275,8 +258,7 @@ nb::object Scorer::run_rows(std::span<const Source> sources, int64_t rows, int64
     const StandardFloatMode float_mode;
     for (int64_t first = 0; first < rows; first += block_rows) {
       const int64_t count = std::min(block_rows, rows - first);
-      const Results results =
-          worker->runner.run(worker->block->read(sources, first, count, troubles));
+      const Results results = worker->run(worker->block->read(sources, first, count, troubles));
       note_faults(results, first, troubles);
       if (!keep_going && !troubles.failures.empty()) break;
       for (size_t index = 0; index < outputs.size(); ++index)

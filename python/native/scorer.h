@@ -7,6 +7,7 @@
 
 #include "engine/runner.h"
 #include "native/arrays.h"
+#include "native/block_explainer.h"
 #include "native/columns.h"
 
 namespace tael::python {
@@ -15,10 +16,12 @@ namespace tael::python {
 // it while the model runs, so any number of threads may call at once.
 //
 // A call gives one array, or a list with one for each output where `all_outputs` was set. A failed
-// row throws, or with `keep_going` gets NaN and a warning.
+// row throws, or with `keep_going` gets NaN and a warning. With an explainer, the array holds
+// attributions.
 class Scorer {
  public:
-  Scorer(std::shared_ptr<const Engine> engine, int threads, bool all_outputs);
+  Scorer(std::shared_ptr<const Engine> engine, int threads, bool all_outputs,
+         std::shared_ptr<const Explainer> explainer = nullptr);
   Scorer(const Scorer&) = delete;
   ~Scorer();
 
@@ -49,6 +52,7 @@ class Scorer {
   const RowSchema& schema_of_column(int32_t field);
 
   std::shared_ptr<const Engine> engine_;
+  std::shared_ptr<const Explainer> explainer_;
   int threads_;
   bool all_outputs_;
 

@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "api/backends.h"
 #include "engine/tick_stream.h"
 #include "native/arrays.h"
 #include "native/bindings.h"
@@ -20,14 +19,13 @@ struct Ticks {
   TickHistory history;
 };
 
-void make_ticks(Ticks* ticks, Graph graph, const std::string& device, bool carried, int64_t window,
+void make_ticks(Ticks* ticks, Graph graph, const Backend& backend, bool carried, int64_t window,
                 const std::vector<std::pair<std::string, std::string>>& states,
                 std::optional<int> time_axis) {
   TickOptions options{.carried = carried, .window = window, .time_axis = time_axis};
   for (const auto& [input, output] : states) options.states.push_back({input, output});
   std::erase_if(graph.outputs, [](const Output& output) { return output.on_request; });
-  new (ticks) Ticks(
-      std::make_shared<const TickEngine>(graph, *make_backend(parse_device(device)), options));
+  new (ticks) Ticks(std::make_shared<const TickEngine>(graph, backend, options));
 }
 
 nb::object take_tick(Ticks& ticks, nb::handle values) {

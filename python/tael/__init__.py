@@ -1,12 +1,16 @@
 """Scores financial models in this process: tael.load("model.json").predict(frame)."""
 
-from tael._errors import Error, InputError, ModelError, NotFoundError
+from tael._decision import Decision
+from tael._errors import Error, GateError, InputError, ModelError, NotFoundError
+from tael._jobs import backfill, build
 from tael._model import Model, TensorInfo, load
 from tael._native import version as __version__
 from tael._stream import Stream
 
 __all__ = [
+    "Decision",
     "Error",
+    "GateError",
     "InputError",
     "Model",
     "ModelError",
@@ -14,5 +18,7 @@ __all__ = [
     "Stream",
     "TensorInfo",
     "__version__",
+    "backfill",
+    "build",
     "load",
 ]

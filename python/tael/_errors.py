@@ -12,3 +12,7 @@ class ModelError(Error, ValueError):
 
 class NotFoundError(Error, FileNotFoundError):
     """A file is not there."""
+
+
+class GateError(Error):
+    """A lower precision changed the results by more than its limits allow."""

@@ -1,14 +1,16 @@
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tael._errors import InputError
 from tael._feeder import Feeder
 from tael._live import export
-from tael._native import Graph, ImportOptions, Scorer, Ticks
+from tael._native import Backend, Graph, ImportOptions, Scorer, Ticks
 from tael._stream import Stream
 
 Path = str | os.PathLike[str]
@@ -23,16 +25,30 @@ class TensorInfo(NamedTuple):
     shape: tuple[int, ...]  # -1 for an extent that varies, such as the batch.
 
 
+class _Settings(NamedTuple):
+    """Pickles hold these in order, so new ones go last and have defaults."""
+
+    device: str
+    threads: int
+    op_libraries: list[str]
+    table_memory: int | None
+    resident: bool
+
+
 class Model:
     """A model that is ready to run, as `load` gives it. Threads may share one, and it pickles."""
 
-    def __init__(self, graph: Graph, device: str, threads: int, op_libraries: list[str]) -> None:
+    def __init__(self, graph: Graph, settings: _Settings) -> None:
+        threads = settings.threads
         if not isinstance(threads, int) or not 1 <= threads <= _MOST_THREADS:
             raise InputError(f"threads must be from 1 to {_MOST_THREADS}, not {threads!r}")
+        if (settings.table_memory or 0) < 0:
+            raise InputError("table_memory must not be negative")
         self._graph = graph
-        self._device = device
+        self._settings = settings
         self._threads = threads
-        self._op_libraries = op_libraries
+        self._backend = Backend.open(settings.device, settings.table_memory, settings.resident)
+        self._last_explainer: tuple[str, list[NDArray[Any]], Feeder] | None = None
         self._feeders: dict[tuple[tuple[str, ...], bool], Feeder] = {}
         self._scores = self._feeder([graph.score() or self.outputs[0].name], all_outputs=False)
         self._score_array = self._scores.scorer.run_array
@@ -78,6 +94,23 @@ class Model:
         names = [name for name, _, _ in feeder.scorer.outputs()]
         return dict(zip(names, feeder.run(x, keep_going), strict=True))
 
+    def explain(
+        self, x: Any, reference: Any = None, output: str = "", keep_going: bool = False
+    ) -> NDArray[np.float64]:
+        """Each column's share of each row's margin, in the order of `columns`, and then the bias.
+
+        The shape is [rows, columns + 1], or [rows, k, columns + 1] where a row has k margins.
+        `reference` holds typical rows to compare with, in any form that `x` may have; a network
+        needs it. `output` names another output to explain.
+        """
+        group = [] if reference is None else self._echo.run(reference, keep_going=False)
+        last = self._last_explainer
+        if last is None or last[0] != output or not _are_same(last[1], group):
+            scorer = Scorer.explaining(self._graph, self._backend, self._threads, output, group)
+            last = self._last_explainer = output, group, Feeder(self._graph, scorer)
+        attributions: NDArray[np.float64] = last[2].run(x, keep_going)
+        return attributions
+
     def stream(
         self,
         window: int | None = None,
@@ -90,19 +123,24 @@ class Model:
         carried. `states` gives, for each input that is a state, the output with its next value.
         """
         pairs = list((states or {}).items())
-        return Stream(Ticks(self._graph, self._device, carried, window or 0, pairs, time_axis))
+        return Stream(Ticks(self._graph, self._backend, carried, window or 0, pairs, time_axis))
 
     def save(self, path: Path) -> None:
         """Writes an engine file, whole or not at all."""
         self._graph.save(os.fspath(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        settings = self._device, self._threads, self._op_libraries
-        return _unpickle, (_PICKLE_VERSION, self._graph.to_bytes(), *settings)
+        return _unpickle, (_PICKLE_VERSION, self._graph.to_bytes(), *self._settings)
 
     def __repr__(self) -> str:
         inputs = ", ".join(f"{name} {dtype}{list(shape)}" for name, dtype, shape in self.inputs)
         return f"<tael.Model {self._graph.format}: {inputs}>"
+
+    @cached_property
+    def _echo(self) -> Feeder:
+        """Gives the tensors that the model would be fed."""
+        scorer = Scorer(self._graph.echo(), Backend.open("cpu", None, False), 1, [], True)
+        return Feeder(self._graph, scorer)
 
     def _margins(self) -> Feeder:
         margin = self._graph.margin()
@@ -113,9 +151,16 @@ class Model:
     def _feeder(self, outputs: Sequence[str], all_outputs: bool) -> Feeder:
         key = tuple(outputs), all_outputs
         if key not in self._feeders:
-            scorer = Scorer(self._graph, self._device, self._threads, list(outputs), all_outputs)
+            scorer = Scorer(self._graph, self._backend, self._threads, list(outputs), all_outputs)
             self._feeders[key] = Feeder(self._graph, scorer)
         return self._feeders[key]
+
+
+def _are_same(first: list[NDArray[Any]], second: list[NDArray[Any]]) -> bool:
+    return len(first) == len(second) and all(
+        np.array_equal(a, b, equal_nan=a.dtype.kind == "f")
+        for a, b in zip(first, second, strict=True)
+    )
 
 
 def load(
@@ -123,6 +168,8 @@ def load(
     *,
     device: str = "cpu",
     threads: int = 1,
+    table_memory: int | None = None,
+    resident: bool = False,
     all_rounds: bool = False,
     missing: float | None = None,
     category_columns: Sequence[str] = (),
@@ -149,14 +196,14 @@ def load(
     for name, text, is_a_choice in graph.facts():
         if is_a_choice:
             logging.getLogger("tael").warning("%s: %s", name, text)
-    return Model(graph, device, threads, options.op_libraries)
+    return Model(graph, _Settings(device, threads, options.op_libraries, table_memory, resident))
 
 
-def _unpickle(version: int, *state: Any) -> Model:
+def _unpickle(version: int, engine: bytes, *state: Any) -> Model:
     """Pickles name this function, so it stays here."""
     if version > _PICKLE_VERSION:
         raise InputError("a newer Tael pickled this model: upgrade this one")
-    engine, device, threads, op_libraries = state
+    settings = _Settings(*state)
     options = ImportOptions()
-    options.op_libraries = op_libraries
-    return Model(Graph.parse(engine, options), device, threads, op_libraries)
+    options.op_libraries = settings.op_libraries
+    return Model(Graph.parse(engine, options), settings)

@@ -52,14 +52,18 @@ LoadOptions parse_load_options(const char* const* texts) {
   LoadOptions options;
   using Text = const std::string&;
   apply_options(
-      texts, {{"device", [&](Text value) { options.device = value; }},
-              {"output", appending_to(options.outputs)},
-              {"all_rounds",
-               [&](Text value) { options.all_rounds = is_first_choice(value, "true", "false"); }},
-              {"missing", [&](Text value) { options.missing = option_number<double>(value); }},
-              {"category_column", appending_to(options.category_columns)},
-              {"extra_output", appending_to(options.extra_outputs)},
-              {"op_library", appending_to(options.op_libraries)}});
+      texts,
+      {{"device", [&](Text value) { options.device = value; }},
+       {"table_memory", [&](Text value) { options.table_memory = option_number<int64_t>(value); }},
+       {"resident",
+        [&](Text value) { options.resident = is_first_choice(value, "true", "false"); }},
+       {"output", appending_to(options.outputs)},
+       {"all_rounds",
+        [&](Text value) { options.all_rounds = is_first_choice(value, "true", "false"); }},
+       {"missing", [&](Text value) { options.missing = option_number<double>(value); }},
+       {"category_column", appending_to(options.category_columns)},
+       {"extra_output", appending_to(options.extra_outputs)},
+       {"op_library", appending_to(options.op_libraries)}});
   return options;
 }
 

@@ -18,7 +18,10 @@ TensorInfo describe_tensor(const std::string& name, const TensorType& type) {
 }  // namespace
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
-  const std::shared_ptr<const Backend> backend = make_backend(parse_device(options.device));
+  if (options.table_memory.value_or(0) < 0)
+    fail(ErrorCode::InvalidArgument, "table_memory must not be negative");
+  const std::shared_ptr<const Backend> backend =
+      make_backend(parse_device(options.device), {options.table_memory, options.resident});
   auto loaded = std::make_shared<Loaded>();
   loaded->backend = backend;
   loaded->whole_graph = load_graph(path, {.all_rounds = options.all_rounds,

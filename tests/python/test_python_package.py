@@ -227,6 +227,33 @@ def test_networks_take_tensors_by_name():
         model.predict({"ids": x["ids"]})
 
 
+def test_attributions_are_the_librarys(frame, xgb, lgb):
+    table = xgboost.DMatrix(frame, enable_categorical=True)
+    for live, expected in [
+        (xgb, xgb.get_booster().predict(table, pred_contribs=True)),
+        (lgb, lgb.predict(frame, pred_contrib=True)),
+    ]:
+        attributions = load(live).explain(frame)
+        np.testing.assert_allclose(attributions, expected, atol=2e-6)
+        assert_array_equal(load(live, threads=2).explain(pa.table(frame)), attributions)
+
+
+def test_attributions_against_a_reference_group(frame, xgb):
+    model = load(xgb)
+    margins = model.predict(frame, raw=True)
+    for first in (0, 40, 0):
+        attributions = model.explain(frame, reference=frame[first : first + 40])
+        np.testing.assert_allclose(attributions.sum(1), margins, atol=1e-5)
+        np.testing.assert_allclose(attributions[:, -1], margins[first : first + 40].mean(), 1e-5)
+
+    linear = network("(float[n, 2] x) => (float[n, 2] y)", "<float[2] w = {2, 3}> {y = Mul(x, w)}")
+    expected = [[[2 * 4, 0, 2], [0, 3 * 5, 6]]]
+    for dtype in (np.float32, np.float64):
+        assert_array_equal(linear.explain(np.array([[5, 7]], dtype), [[1, 2]]), expected)
+    with pytest.raises(ModelError, match="reference"):
+        linear.explain([[5, 7]])
+
+
 def test_a_model_with_a_batch_of_one_takes_many_rows():
     model = network("(float[1, 2] x) => (float[1, 2] y)", "{y = Add(x, x)}")
     x = np.arange(6, dtype=np.float32).reshape(3, 2)

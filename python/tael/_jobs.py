@@ -1,0 +1,117 @@
+"""Work from files to files, which the package's own `tael` command does."""
+
+import logging
+import os
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from tael._errors import Error, GateError, InputError
+from tael._live import comes_from
+from tael._model import Model, Path, load
+from tael._program import PROGRAM
+
+_USAGE, _CHECK_FAILED = 2, 3
+
+
+def build(
+    model: Any,
+    output: Path,
+    *,
+    precision: str = "fp32",
+    data: Any = None,
+    label: Any = None,
+    **flags: Any,
+) -> Model:
+    """Writes an engine file as `tael build` does, and gives it loaded.
+
+    `model` is a Model, or whatever `load` takes. `data` is a path, a data frame or an Arrow table,
+    whose column `label` may name; or an array or a dictionary of arrays by input, for which `label`
+    is an array. Further keywords are the command's flags, such as `max_shift=0.01`. If the gate
+    fails, nothing is written and GateError says why.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        source = model
+        if not isinstance(model, str | os.PathLike):
+            source = os.path.join(folder, "model.tael")
+            (model if isinstance(model, Model) else load(model)).save(source)
+        if isinstance(data, np.ndarray):
+            data = {load(source).inputs[0].name: data}
+        if isinstance(data, Mapping):
+            data = [
+                f"{name}={_array_file(array, folder, f'input-{index}')}"
+                for index, (name, array) in enumerate(data.items())
+            ]
+        elif data is not None:
+            data = _table_file(data, folder, "data")
+        if label is not None and not isinstance(label, str | os.PathLike):
+            label = _array_file(label, folder, "label")
+        own = {"output": output, "precision": precision, "data": data, "label": label}
+        _run("build", [source], own | flags)
+    return load(output, device=flags.get("device", "cpu"))
+
+
+def backfill(
+    folder: Path, history: Any, *, events: Mapping[str, Any] | None = None, **flags: Any
+) -> Any:
+    """Each past request's features as of its own time, as a pandas data frame.
+
+    `history` and each of `events` is a path, a data frame or an Arrow table. Further keywords are
+    the flags of `tael backfill`: `state` loads the events into a state folder too.
+    """
+    import pandas
+
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [
+            f"{name}={_table_file(table, scratch, f'events-{index}')}"
+            for index, (name, table) in enumerate((events or {}).items())
+        ]
+        output = flags.pop("output", os.path.join(scratch, "features.csv"))
+        arguments = [folder, _table_file(history, scratch, "history")]
+        _run("backfill", arguments, {"output": output, "events": files} | flags)
+        exactly = {"keep_default_na": False, "na_values": [""], "float_precision": "round_trip"}
+        features = pandas.read_csv(output, converters={0: str}, **exactly)
+    if comes_from(history, "pandas"):
+        features.index = history.index
+    return features
+
+
+def _table_file(table: Any, folder: str, name: str) -> str:
+    if isinstance(table, str | os.PathLike):
+        return os.fspath(table)
+    if hasattr(table, "to_pandas"):
+        table = table.to_pandas()
+    if not comes_from(table, "pandas", "DataFrame"):
+        raise InputError(f"{name} must be a path or a table, not a {type(table).__name__}")
+    path = os.path.join(folder, f"{name}.csv")
+    table.to_csv(path, index=False)
+    return path
+
+
+def _array_file(array: Any, folder: str, name: str) -> str:
+    path = os.path.join(folder, f"{name}.npy")
+    array = np.asarray(array)
+    np.save(path, array.astype(str) if array.dtype == object else array)
+    return path
+
+
+def _spell(flags: Mapping[str, Any]) -> Iterator[str]:
+    for name, given in flags.items():
+        flag = "--" + name.replace("_", "-")
+        for value in given if isinstance(given, list | tuple) else [given]:
+            if value is not None and value is not False:
+                yield flag if value is True else f"{flag}={value}"
+
+
+def _run(command: str, paths: list[Path], flags: Mapping[str, Any]) -> None:
+    words = [str(PROGRAM), command, *(os.path.abspath(path) for path in paths), *_spell(flags)]
+    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True)
+    said = done.stderr.decode(errors="replace").replace("tael: ", "").strip()
+    if done.returncode != 0:
+        kind = {_USAGE: InputError, _CHECK_FAILED: GateError}.get(done.returncode, Error)
+        raise kind(said or f"tael {command} ended with the status {done.returncode}")
+    if said:
+        logging.getLogger("tael").warning("%s", said)
