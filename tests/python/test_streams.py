@@ -182,3 +182,49 @@ def test_a_configuration_that_leaves_the_mode_in_doubt(tael, tmp_path, config, m
     shutil.copytree(EXAMPLE / "models", tmp_path / "models")
     (tmp_path / "models/rise/config.pbtxt").write_text(config)
     assert message in tael.refusal("serve", tmp_path / "models", "--http-port", "0")
+
+
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["gru", "time first", "last state", "both ways", "attention"])
+@pytest.mark.parametrize("open_axes", [(), (0,), (0, 1)])
+def test_pytorchs_exports_stream(tmp_path, kind, open_axes):
+    import torch
+    from torch import nn
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.before = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.GELU())
+            self.gru = nn.GRU(8, 8, 2, batch_first=kind != "time first")
+            self.lstm = nn.LSTM(8, 4, 2, batch_first=True, bidirectional=kind == "both ways")
+
+        def forward(self, x):
+            x = self.before(x)
+            if kind == "attention":
+                return (torch.softmax(x @ x.transpose(1, 2), -1) @ x).mean(1)
+            if kind == "time first":
+                return self.gru(x)[0][-1]
+            if kind == "last state":
+                return self.lstm(x)[1][0][-1]
+            return (self.gru if kind == "gru" else self.lstm)(x)[0][:, -1]
+
+    def as_input(sequence):
+        return sequence[:, None] if kind == "time first" else sequence[None]
+
+    x = np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
+    names = ["time", "batch"] if kind == "time first" else ["batch", "time"]
+    axes = {"x": {names.index(name): name for name in [("batch", "time")[i] for i in open_axes]}}
+    sample, path = (torch.tensor(as_input(x[:6])),), tmp_path / "model.onnx"
+    torch.onnx.export(Network(), sample, path, input_names=["x"], dynamic_axes=axes, dynamo=False)
+
+    model = load(path)
+    sliding = model.stream(6)
+    whole = [model.predict(as_input(window)).ravel() for window in windows_of(x, 6)]
+    assert_array_equal([sliding.tick(tick) for tick in x], whole)
+    if kind in ("both ways", "attention"):
+        with pytest.raises(ModelError, match="sliding window"):
+            model.stream(carried=True)
+    else:
+        carried = model.stream(carried=True)
+        assert_array_equal([carried.tick(tick) for tick in x[:6]][-1], whole[5])
