@@ -354,6 +354,30 @@ def test_tables_of_inputs_in_any_form_give_one_answer(tael, tmp_path):
     assert "cut short" in tael.refusal("decide", folder, "-", stdin=forms[3].encode()[:-2])
 
 
+def test_times_as_programs_write_them(tael, tmp_path):
+    folder = make_folder(tmp_path, "inputs: {t: timestamp}\notherwise: ok\noutputs: {t: t}")
+    forms = ["2023-03-01", "2023/03/01 00:00", "2023-03-01 08:00:00+08", "1677628800"]
+    forms += ["2023-03-01T05:30:00.000+0530", "2023-03-01 00:00:00 UTC", "2023-02-28T23:00-01:00"]
+    done = tael("decide", folder, "-", stdin="\n".join(["t", *forms]).encode())
+    assert [each["outputs"]["t"] for each in lines_of(done.stdout)] == ["2023-03-01T00:00:00Z"] * 7
+    for doubtful in ("44986.39", "20230301", "01/03/2023", "2023-03-01 00:00 CET"):
+        assert "a time such as" in tael.refusal(
+            "decide", folder, "-", stdin=f"t\n{doubtful}".encode()
+        )
+
+
+def test_a_lookups_table_may_come_from_a_spreadsheet(tael, tmp_path):
+    yaml = """
+        inputs: {card: string}
+        features: {limit: {table: tables/limits.csv, by: card}}
+        otherwise: ok
+        outputs: {limit: limit}
+    """
+    files = {"tables/limits.csv": "Card;Limit\r\nZoë;1.500,25\r\n".encode("utf-16")}
+    (answer,) = decide(tael, make_folder(tmp_path, yaml, files), {"card": "Zoë"})
+    assert answer["outputs"] == {"limit": 1500.25}
+
+
 def test_threads_change_neither_answers_nor_order(tael, tmp_path):
     yaml = "inputs: {a: number, b: number}\nmodels: {m: m.json}\notherwise: ok"
     folder = make_folder(tmp_path, yaml, {"m.json": forest("a", "b")})

@@ -14,27 +14,6 @@ namespace {
 using JsonValue = serving::JsonValue;
 constexpr std::string_view kJsonGaps = " \t\r\n,";
 
-std::vector<std::string> column_names(const InputField& field) {
-  if (!field.is_array()) return {field.name};
-  std::vector<std::string> names;
-  for (int64_t i = 0; i < field.shape.elements(); ++i)
-    names.push_back(fmt::format("{}_{}", field.name, i));
-  return names;
-}
-
-// The table reader is guided by the names and types of a model's columns, so these pose as those.
-RowSchema schema_of(const std::vector<const InputField*>& fields) {
-  Graph graph;
-  for (const InputField* field : fields) {
-    std::vector<Column> columns;
-    for (std::string& name : column_names(*field)) columns.push_back({std::move(name)});
-    const DType dtype = field->type == Type::Number ? DType::F64 : DType::String;
-    const TensorType type{dtype, {Dim::symbol(kBatchSymbol), std::ssize(columns)}};
-    graph.add_input(field->name, type, std::move(columns));
-  }
-  return RowSchema(graph);
-}
-
 std::optional<int32_t> find_column(const Header& header, std::string_view name) {
   auto found = std::ranges::find(header.names, name);
   if (found == header.names.end())

@@ -3,62 +3,56 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "decision/features/value_text.h"
+#include "decision/features/stream.h"
 #include "decision/features/window.h"
-#include "table/csv_splitter.h"
+#include "table/table.h"
 
 namespace tael::decision {
-namespace {
 
-size_t column_named(std::span<const std::string> header, const std::string& name) {
-  const auto found = std::ranges::find(header, name);
-  check_model(found != header.end(), "line 1: there is no column {}; the table has {}",
-              in_quotes(name), list_in_quotes(header));
-  return found - header.begin();
+KeyedColumn::KeyedColumn(const std::string& path, const Names& names,
+                         std::span<const Expression> key, Type type) {
+  std::vector<InputField> columns;
+  for (size_t i = 0; i < key.size(); ++i) columns.push_back({names.keys[i], key[i].type()});
+  columns.push_back({.name = names.value, .type = type, .optional = true});
+  if (!names.time.empty()) columns.push_back({names.time, Type::Timestamp});
+  std::vector<const InputField*> fields;
+  for (const InputField& column : columns) fields.push_back(&column);
+  const RowSchema schema = schema_of(fields);
+  const std::unique_ptr<Table> table = open_table(path, schema, {.empty_rows = EmptyRows::Skip});
+
+  const std::unique_ptr<RecordParser> parser = table->make_parser();
+  std::vector<Value> values(columns.size());
+  for (Block block; table->read(block);) {
+    parser->start(block);
+    for (Record record; parser->next(record);) {
+      if (record.is_empty_row) continue;
+      check_model(record.problem.empty(), "line {}: {}", record.line, record.problem);
+      check_model(record.numbers.empty(), "a look-up's table is CSV or JSON Lines");
+      for (size_t i = 0; i < columns.size(); ++i) {
+        const std::string_view cell = record.cells[table->columns().sources[i]];
+        const std::optional<Value> value = value_from_text(cell, columns[i].type, block.decimal);
+        check_model(value && (columns[i].optional || value->is_present()),
+                    "line {}: {} must be {}, not {}", record.line, in_quotes(columns[i].name),
+                    describe_type(columns[i].type), in_quotes(cell));
+        values[i] = *value;
+      }
+      check_model(add_row(values, key.size()), "line {}: an earlier row has the same key{}",
+                  record.line, names.time.empty() ? "" : " and time");
+    }
+  }
 }
 
-}  // namespace
-
-KeyedColumn::KeyedColumn(std::string_view csv, const Names& names, std::span<const Expression> key,
-                         Type type) {
-  CsvSplitter splitter(',');
-  splitter.start(csv, 1);
-  check_model(splitter.next(), "the file is empty");
-  std::vector<std::string> header;
-  for (const std::string_view cell : splitter.cells()) header.emplace_back(trim(cell));
-  std::vector<size_t> key_columns;
-  for (const std::string& name : names.keys) key_columns.push_back(column_named(header, name));
-  const size_t value_column = column_named(header, names.value);
-  const size_t time_column = names.time.empty() ? 0 : column_named(header, names.time);
-
-  while (splitter.next()) {
-    const auto cells = splitter.cells();
-    check_model(splitter.fault() == CsvSplitter::Fault::None, "line {}: a quote is out of place",
-                splitter.line());
-    if (are_blank(cells)) continue;
-    check_model(cells.size() == header.size(), "line {}: expected {} cells, not {}",
-                splitter.line(), header.size(), cells.size());
-    const auto read = [&](size_t column, Type its_type, bool may_be_missing) {
-      const std::optional<Value> value = value_from_text(cells[column], its_type);
-      check_model(value && (may_be_missing || value->is_present()),
-                  "line {}: {} must be {}, not {}", splitter.line(), in_quotes(header[column]),
-                  describe_type(its_type), in_quotes(cells[column]));
-      return *value;
-    };
-    std::string text;
-    for (size_t i = 0; i < key.size(); ++i)
-      append_key_part(read(key_columns[i], key[i].type(), false), text);
-    read(value_column, type, true);
-    Found row{std::string(cells[value_column])};
-    if (!names.time.empty()) row.updated = read(time_column, Type::Timestamp, false).micros();
-
-    std::vector<Found>& rows = rows_[text];
-    const auto place = std::ranges::lower_bound(rows, row.updated, {}, &Found::updated);
-    check_model(place == rows.end() || place->updated != row.updated,
-                "line {}: an earlier row has the same key{}", splitter.line(),
-                names.time.empty() ? "" : " and time");
-    rows.insert(place, std::move(row));
-  }
+bool KeyedColumn::add_row(std::span<const Value> values, size_t key_parts) {
+  std::string key;
+  for (const Value& part : values.first(key_parts)) append_key_part(part, key);
+  Found row;
+  append_value(values[key_parts], row.text);
+  if (values.size() > key_parts + 1) row.updated = values.back().micros();
+  std::vector<Found>& rows = rows_[key];
+  const auto place = std::ranges::lower_bound(rows, row.updated, {}, &Found::updated);
+  if (place != rows.end() && place->updated == row.updated) return false;
+  rows.insert(place, std::move(row));
+  return true;
 }
 
 const Found* KeyedColumn::find(std::string_view key, int64_t time) const {

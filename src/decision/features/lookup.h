@@ -28,14 +28,18 @@ class KeyedColumn {
     std::string time;  // Empty if the rows have none.
   };
 
-  // Reads CSV with a header. Throws InvalidModel, with the line, for a cell of the wrong type and
+  // Reads any table with a header. Throws, with the line, for a cell of the wrong type and
   // for a key that comes twice.
-  KeyedColumn(std::string_view csv, const Names& names, std::span<const Expression> key, Type type);
+  KeyedColumn(const std::string& path, const Names& names, std::span<const Expression> key,
+              Type type);
 
   // The latest row that is not after the time, or null. The key is as append_key gives it.
   const Found* find(std::string_view key, int64_t time) const;
 
  private:
+  // The key's parts, the value and perhaps the time. False if it has that row already.
+  bool add_row(std::span<const Value> values, size_t key_parts);
+
   TextMap<std::vector<Found>> rows_;  // In order of time.
 };
 

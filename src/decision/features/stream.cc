@@ -70,6 +70,26 @@ Tensor read_array(const InputField& field, const JsonValue* json) {
 
 }  // namespace
 
+std::vector<std::string> column_names(const InputField& field) {
+  if (!field.is_array()) return {field.name};
+  std::vector<std::string> names;
+  for (int64_t i = 0; i < field.shape.elements(); ++i)
+    names.push_back(fmt::format("{}_{}", field.name, i));
+  return names;
+}
+
+RowSchema schema_of(const std::vector<const InputField*>& fields) {
+  Graph graph;
+  for (const InputField* field : fields) {
+    std::vector<Column> columns;
+    for (std::string& name : column_names(*field)) columns.push_back({std::move(name)});
+    const DType dtype = field->type == Type::Number ? DType::F64 : DType::String;
+    const TensorType type{dtype, {Dim::symbol(kBatchSymbol), std::ssize(columns)}};
+    graph.add_input(field->name, type, std::move(columns));
+  }
+  return RowSchema(graph);
+}
+
 void derive(std::span<const Derived> derived, Stage stage, Frame& frame) {
   for (const Derived& each : derived) {
     if (each.stage == stage) frame.values[each.slot] = each.expression.evaluate(frame.values);

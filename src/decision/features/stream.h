@@ -10,6 +10,7 @@
 #include "decision/features/frame.h"
 #include "decision/features/value_text.h"
 #include "decision/rules/expression.h"
+#include "table/row_schema.h"
 
 namespace tael::decision {
 
@@ -28,6 +29,11 @@ struct InputField {
 
   bool is_array() const { return shape.rank() > 0; }
 };
+
+// Its name or, for an array, NAME_0, NAME_1 and so on.
+std::vector<std::string> column_names(const InputField& field);
+// The table reader is guided by the names and types of a model's columns, so these pose as those.
+RowSchema schema_of(const std::vector<const InputField*>& fields);
 
 // When a value becomes known. Each stage may read those before it.
 enum class Stage : uint8_t { Inputs, Lookups, Windows, Models };

@@ -25,18 +25,24 @@ std::optional<Value> value_of(const std::optional<T>& parsed, Make make) {
 
 std::optional<int64_t> parse_time(std::string_view text) {
   if (const std::optional<int64_t> exact = parse_timestamp(text)) return exact;
-  if (text.size() < kDateLength || text[4] != '-') {
-    // Eight digits are as likely to be a date such as 20260301, so they are not guessed at.
+  if (text.size() < kDateLength || (text[4] != '-' && text[4] != '/')) {
+    // A smaller number is more likely a date such as 20260301, or a spreadsheet's count of days.
     const std::optional<double> seconds = parse_number(text, DecimalMark::PointOnly);
-    const bool may_be_date = text.size() == 8 && text.find('.') == text.npos;
-    return seconds && !may_be_date ? from_unix_seconds(*seconds) : std::nullopt;
+    return seconds >= 1e8 ? from_unix_seconds(*seconds) : std::nullopt;
   }
   std::string whole(text);
+  if (whole[7] == whole[4]) whole[4] = whole[7] = '-';
   if (whole.size() == kDateLength) whole += "T00:00";
   if (whole[kDateLength] == ' ') whole[kDateLength] = 'T';
-  if (whole.size() == kDateLength + 6) whole += ":00";
-  if (const std::optional<int64_t> zoned = parse_timestamp(whole)) return zoned;
-  return parse_timestamp(whole + 'Z');
+  const size_t clock_end =
+      std::min(whole.find_first_not_of("0123456789:.", kDateLength + 1), whole.size());
+  std::string zone(trim(std::string_view(whole).substr(clock_end)));
+  whole.resize(clock_end);
+  if (clock_end == kDateLength + 6) whole += ":00";
+  if (zone.empty() || zone == "UTC") zone = "Z";
+  if (zone.size() == 3) zone += "00";  // As PostgreSQL writes it.
+  if (zone.size() == 5) zone.insert(3, ":");
+  return parse_timestamp(whole + zone);
 }
 
 std::optional<Value> value_from_text(std::string_view text, Type type, DecimalMark mark) {

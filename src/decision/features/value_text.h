@@ -17,7 +17,8 @@ using serving::JsonDocument;
 using serving::JsonValue;
 using serving::JsonWriter;
 
-// RFC 3339, also with a space for the T, without a zone (UTC) or as a date alone; or Unix seconds.
+// RFC 3339, also with a space for the T, without a zone (UTC) or as a date alone; or Unix seconds
+// from 100,000,000 up.
 std::optional<int64_t> parse_time(std::string_view text);
 
 // Each gives nothing for what is not of the type. A string is a view of the argument.

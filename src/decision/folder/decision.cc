@@ -39,8 +39,14 @@ void read_named_files(Reading& reading, const char* section, const char* extensi
   };
   const Setting* declared = reading.root.find(section);
   for (const std::string& stem : files.stems_in(section, extension)) {
-    if (declared == nullptr || declared->find(stem) == nullptr)
-      add_file(stem, fmt::format("{}/{}{}", section, stem, extension));
+    const std::string file = fmt::format("{}/{}{}", section, stem, extension);
+    const auto looks_it_up = [&](const Setting& feature) {
+      const Setting* table = feature.find("table");
+      return table != nullptr && std::filesystem::path(table->text()).lexically_normal() == file;
+    };
+    if ((declared == nullptr || declared->find(stem) == nullptr) &&
+        std::ranges::none_of(reading.root.entries_of("features"), looks_it_up))
+      add_file(stem, file);
   }
   for (const Setting& entry : reading.root.entries_of(section)) {
     if (!entry.is_list()) at_place(entry.where(), [&] { add_file(entry.key(), entry.text()); });

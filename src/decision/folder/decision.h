@@ -17,7 +17,7 @@ namespace tael::decision {
 constexpr int kFolderFormat = 1;
 
 // The one outcome that Tael knows by name: it must have a reason, and no outage may cause it.
-constexpr std::string_view kDecline = "decline";
+inline bool is_decline(std::string_view outcome) { return equal_ignoring_case(outcome, "decline"); }
 
 struct ReasonCode {
   std::string code;

@@ -106,7 +106,7 @@ std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& grou
   verdict_.rules_ended = Clock::now();
 
   add_reasons(deciding_);
-  if (deciding_[0]->outcome == kDecline && verdict_.reasons.empty()) {
+  if (is_decline(deciding_[0]->outcome) && verdict_.reasons.empty()) {
     return Failure{Cause::RuleError,
                    fmt::format("the rule '{}' takes its reasons from a model that did not run",
                                deciding_[0]->name)};
@@ -148,7 +148,7 @@ bool Evaluator::apply(const Remedy& remedy, bool is_last,
   switch (remedy.kind) {
     case Remedy::Kind::RulesAlone: {
       // Where only a model can approve, the lack of one must not decline.
-      const bool may_default = is_last && decision_->otherwise.outcome != kDecline;
+      const bool may_default = is_last && !is_decline(decision_->otherwise.outcome);
       return !apply_rules(decision_->groups_without_models, may_default) && !verdict_.is_refusal();
     }
     case Remedy::Kind::CachedScore: {

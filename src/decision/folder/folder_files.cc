@@ -56,22 +56,21 @@ std::string FolderFiles::read_text(const std::string& name) {
   return as_utf8(read(name).text(), path(name));
 }
 
-std::optional<std::string> FolderFiles::read_personal(const std::string& name, bool is_copy,
+std::optional<std::string> FolderFiles::note_personal(const std::string& name, bool is_copy,
                                                       const std::string& original) {
   const std::string normal = normal_name(name);
   const std::string digest_path = path(name) + std::string(kDigestSuffix);
   if (!is_copy || !fs::exists(digest_path)) {
     const bool is_new = !files_.contains(normal);
-    std::string text = read_text(name);
+    read(name);
     files_[normal].is_personal |= is_new;
-    return text;
+    return path(name);
   }
   const File& file = files_[normal] = {{}, std::string(read_file(digest_path).text()), true};
   const fs::path source = fs::path(original) / normal;
   if (original.empty() || !fs::exists(source)) return std::nullopt;
-  const Buffer bytes = read_file(source);
-  if (digest_of(bytes) != file.digest) return std::nullopt;
-  return as_utf8(bytes.text(), source);
+  if (digest_of(read_file(source)) != file.digest) return std::nullopt;
+  return source;
 }
 
 void FolderFiles::read_model(const std::string& name) {

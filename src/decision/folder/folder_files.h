@@ -31,8 +31,9 @@ class FolderFiles {
   // As UTF-8, without a byte order mark.
   std::string read_text(const std::string& name);
 
-  // As read_text. In a state folder's copy, it is taken from `original` if that still has it.
-  std::optional<std::string> read_personal(const std::string& name, bool is_copy,
+  // Notes a table of customers, and gives the path to read it from. For a state folder's copy, that
+  // is in `original`, if that still has it.
+  std::optional<std::string> note_personal(const std::string& name, bool is_copy,
                                            const std::string& original);
 
   // Reads a model file and those that it names, as a hybrid does its parts.

@@ -197,11 +197,11 @@ class FeatureReader {
     const Setting& file = feature.require("table");
     FolderFiles& files = reading_.decision.files;
     at_place(file.where(), [&] {
-      const std::optional<std::string> csv =
-          files.read_personal(file.text(), reading_.options.is_copy, reading_.options.original);
-      if (!csv) return;
+      const std::optional<std::string> path =
+          files.note_personal(file.text(), reading_.options.is_copy, reading_.options.original);
+      if (!path) return;
       lookup.column = at_place(files.path(file.text()), [&] {
-        return std::make_shared<KeyedColumn>(*csv, names, lookup.key, lookup.type);
+        return std::make_shared<KeyedColumn>(*path, names, lookup.key, lookup.type);
       });
     });
   }

@@ -66,7 +66,7 @@ class RuleReader {
         rule.reasons_from.push_back(reasons_.explain_model(model));
     }
     const bool has_reasons = rule.reason || !rule.reasons_from.empty();
-    if (rule.outcome == kDecline && !has_reasons)
+    if (is_decline(rule.outcome) && !has_reasons)
       setting.reject("a decline needs a reason: add 'reason: CODE' or 'reasons_from: MODEL'");
     if (rule.outcome.empty() && has_reasons) setting.reject("a reason needs a 'then' to explain");
   }

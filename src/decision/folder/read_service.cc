@@ -16,7 +16,7 @@ Remedy read_remedy(const Setting& setting, Reading& reading) {
   if (word == "refuse") return {Remedy::Kind::Refuse};
   if (word == "rules_alone") return {Remedy::Kind::RulesAlone};
   if (word == "cached_score") setting.reject("give an age limit, as in '{{cached_score: 1h}}'");
-  if (word == kDecline)
+  if (is_decline(word))
     setting.reject("a failure is no reason to decline: refuse, or name an outcome such as review");
   // Any other word would be an outcome, so a slip in these must not pass for one.
   const std::string keywords[] = {"refuse", "rules_alone"};

@@ -63,8 +63,10 @@ class SettingBuilder {
 
 Setting Setting::parse(std::string_view yaml, const std::string& file) {
   SettingBuilder builder(file);
+  std::string text(yaml);
+  if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(std::string(yaml));
+    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
     check_model(documents.size() <= 1, "{}: expected one YAML document, not several", file);
     return builder.build(documents.empty() ? YAML::Node() : documents[0], "", {}, 0);
   } catch (const YAML::Exception& error) {
