@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
+from bench.compression import compression_suite, int8_suite
 from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
@@ -38,6 +39,8 @@ SUITES = {
     "text": Suite(text_suite),
     "ticks": Suite(ticks_suite),
     "python": Suite(python_suite),
+    "int8": Suite(int8_suite),
+    "compression": Suite(compression_suite, by_default=False),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),

@@ -39,7 +39,8 @@ class InspectCommand : public Command {
     report.batches_rows = engine->batches_rows();
     report.steps = engine->program().steps();
     report.symbols = sample_symbols(engine->graph(), batch_, length_);
-    report.memory = engine->program().memory_use(report.symbols);
+    report.memory =
+        at_place(model_.path, [&] { return engine->program().memory_use(report.symbols); });
     fmt::print("{}", json_ ? report_as_json(report) : report_as_text(report));
     return Exit::Success;
   }

@@ -20,6 +20,22 @@ bool is_label(std::string_view text, std::string_view label) {
 
 }  // namespace
 
+std::optional<int64_t> class_of_label(std::string_view label, std::string_view positive,
+                                      std::span<const std::string> names, int64_t count) {
+  if (label.empty()) return std::nullopt;
+  if (!positive.empty() && count == 2) {
+    if (is_label(label, positive)) return 1;
+    return means_missing(label) ? std::nullopt : std::optional(0);
+  }
+  for (int64_t index = 0; std::ssize(names) == count && index < count; ++index) {
+    if (is_label(label, names[index])) return index;
+  }
+  const double number = number_in(label).value_or(-1);
+  const bool is_class =
+      number >= 0 && number < static_cast<double>(count) && number == std::floor(number);
+  return is_class ? std::optional(static_cast<int64_t>(number)) : std::nullopt;
+}
+
 LabelPower::LabelPower(std::string positive, std::vector<std::string> classes,
                        int64_t scores_in_row, DType score_type)
     : positive_(std::move(positive)),
@@ -27,17 +43,6 @@ LabelPower::LabelPower(std::string positive, std::vector<std::string> classes,
       has_one_score_(scores_in_row <= 2 && score_type != DType::String) {
   if (!has_one_score_)
     obstacle_ = "they need one number for each row, as a binary classifier gives";
-}
-
-std::optional<bool> LabelPower::is_positive(std::string_view label) const {
-  if (!positive_.empty()) return is_label(label, positive_);
-  if (classes_.size() == 2) {
-    if (is_label(label, classes_[1])) return true;
-    if (is_label(label, classes_[0])) return false;
-  }
-  const std::optional<double> number = number_in(label);
-  if (number == 0 || number == 1) return number == 1;
-  return std::nullopt;
 }
 
 void LabelPower::add(const RowInfo& row, const TensorView& scores, Part& part) const {
@@ -48,8 +53,8 @@ void LabelPower::add(const RowInfo& row, const TensorView& scores, Part& part) c
   if (std::isnan(score) || (row.label != positive_ && means_missing(row.label)) ||
       row.label.empty()) {
     ++part.left_out;
-  } else if (const std::optional<bool> positive = is_positive(row.label)) {
-    (*positive ? part.positives : part.negatives).push_back(score);
+  } else if (const auto found = class_of_label(row.label, positive_, classes_, 2)) {
+    (found == 1 ? part.positives : part.negatives).push_back(score);
   } else if (part.strange_label.empty()) {
     part.strange_label = fmt::format(
         "line {} has the label {}, not 0 or 1; --positive names the label that high scores mean",

@@ -10,6 +10,11 @@
 
 namespace tael::cli {
 
+// The class that a label stands for, from 0 up to `count`: by `positive` if that is given, by the
+// model's `names`, or as a number. Empty for a missing label, or one that is no class.
+std::optional<int64_t> class_of_label(std::string_view label, std::string_view positive,
+                                      std::span<const std::string> names, int64_t count);
+
 // AUC and KS of a table's scores against its label column.
 class LabelPower {
  public:
@@ -35,8 +40,6 @@ class LabelPower {
   std::string finish();
 
  private:
-  std::optional<bool> is_positive(std::string_view label) const;
-
   std::string positive_;
   std::vector<std::string> classes_;
   std::string obstacle_;

@@ -16,6 +16,7 @@ constexpr CommandEntry kCommands[] = {
     {"inspect", "Show what a model takes and gives, and how it is run", make_inspect_command},
     {"run", "Run a model on tensors in .npy files", make_run_command},
     {"build", "Turn a model into an engine file, which loads at once", make_build_command},
+    {"prune", "Remove the heads and channels that matter least", make_prune_command},
     {"bench", "Measure a model's latency and throughput", make_bench_command},
     {"serve", "Serve models and decisions over HTTP and gRPC", make_serve_command},
     {"load", "Put a server under load, and measure its latency", make_load_command},

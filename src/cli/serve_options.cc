@@ -125,6 +125,8 @@ Options ServeOptions::model_options() {
       {"--disable-auto-complete-config", &no_auto_complete_, "",
        "Demand that each config.pbtxt lists its inputs and outputs"},
       {"--model-memory-limit", &memory_limit_, "SIZE", "The most memory for a model, such as 2GiB"},
+      {"--map-models", &map_models_, "",
+       "Share engines' tables with other processes. Such files must never be rewritten in place"},
       bounded({"--max-queue-size", &build_.max_queued, "N",
                "The most requests that wait, for each model and tenant (default 4096)"},
               1, 1e9),
@@ -346,6 +348,7 @@ server::ServerOptions ServeOptions::settle() const {
   options.grpc.tls = grpc_tls();
   options.metrics = endpoint(metrics_, options.metrics);
   if (agent_port_) options.agent = {host_, static_cast<int>(*agent_port_)};
+  options.map_models = map_models_;
   options.network_threads = network_threads_ > 0
                                 ? network_threads_
                                 : std::min(service.repository.build.threads, kMostNetworkThreads);

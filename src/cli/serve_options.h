@@ -56,6 +56,7 @@ class ServeOptions {
   double poll_seconds_ = 15;
   std::optional<std::string> memory_limit_;
   bool no_auto_complete_ = false;
+  bool map_models_ = false;
   Switch strict_config_{"false"};
   Switch exit_on_error_{"true"};
   Switch strict_readiness_{"true"};

@@ -18,30 +18,32 @@ std::string describe_inputs(const Graph& graph) {
 }
 
 // The input that an argument is for, and its file. Names and paths may both hold '='.
-std::pair<size_t, std::string> split_argument(const Graph& graph, const std::string& argument) {
+std::pair<size_t, std::string> split_argument(const Graph& graph, const std::string& argument,
+                                              std::string_view flag) {
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
     const std::string prefix = graph.inputs[i].name + "=";
     if (argument.starts_with(prefix)) return {i, argument.substr(prefix.size())};
   }
   const bool is_named = argument.find('=') < argument.find('/');
   if (graph.inputs.size() == 1 && !is_named) return {0, argument};
-  fail(ErrorCode::InvalidArgument, "--input {} names none of the model's inputs, which are {}",
+  fail(ErrorCode::InvalidArgument, "{} {} names none of the model's inputs, which are {}", flag,
        argument, describe_inputs(graph));
 }
 
 }  // namespace
 
-std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments) {
+std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments,
+                                     std::string_view flag) {
   std::vector<std::string> paths(graph.inputs.size());
   for (const std::string& argument : arguments) {
-    auto [index, path] = split_argument(graph, argument);
+    auto [index, path] = split_argument(graph, argument, flag);
     if (!paths[index].empty())
       fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", graph.inputs[index].name);
     paths[index] = std::move(path);
   }
   for (size_t i = 0; i < paths.size(); ++i) {
     if (!paths[i].empty()) continue;
-    fail(ErrorCode::InvalidArgument, "add --input {}=FILE.npy: the model takes {}",
+    fail(ErrorCode::InvalidArgument, "add {} {}=FILE.npy: the model takes {}", flag,
          graph.inputs[i].name, describe_inputs(graph));
   }
   return paths;

@@ -10,7 +10,8 @@ namespace tael::cli {
 
 // The files of --input NAME=FILE.npy, in the order of the graph's inputs. Where the model has one
 // input, "NAME=" may be left out.
-std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments);
+std::vector<std::string> input_paths(const Graph& graph, std::span<const std::string> arguments,
+                                     std::string_view flag = "--input");
 
 // In the element types that they are stored in.
 std::vector<Tensor> read_inputs(std::span<const std::string> paths);

@@ -1,6 +1,7 @@
 #include "compiler/attention_pattern.h"
 #include "compiler/linear_folding.h"
 #include "compiler/passes.h"
+#include "compiler/quantized_products.h"
 #include "compiler/simplify.h"
 #include "compiler/slice_hoisting.h"
 #include "compiler/token_packing.h"
@@ -37,6 +38,9 @@ void canonicalize(Graph& graph) {
   }
   zero_masked_tokens(graph);
   hoist_slices(graph);
+  Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node) {
+    return multiply_as_integers(rewriter, node);
+  });
   tidy(graph);
 }
 

@@ -5,6 +5,7 @@ tael_layer(loader USES tael_engine PRIVATE
   tael_import_onnx
   tael_import_scorecard
   tael_import_text
+  tael_import_vocabulary
   tael_import_xgboost
   tael_table
 )

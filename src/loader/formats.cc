@@ -9,6 +9,7 @@
 #include "import/onnx/onnx.h"
 #include "import/scorecard/scorecard.h"
 #include "import/text/text_model.h"
+#include "import/vocabulary/vocabulary.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
 
@@ -26,6 +27,10 @@ constexpr DocumentFormat kDocumentFormats[] = {
                    const ImportOptions& options) { return import_xgboost(root, options); }},
     {"features_info", [](const Element& root, const ModelFile&,
                          const ImportOptions&) { return import_catboost(root); }},
+    {"tael_vocabulary",
+     [](const Element& root, const ModelFile& file, const ImportOptions& options) {
+       return import_vocabulary(root, file.path, options, file.load_part);
+     }},
     {"tael_hybrid",
      [](const Element& root, const ModelFile& file, const ImportOptions& options) {
        return import_hybrid(root, file.path, options, file.load_part);

@@ -19,6 +19,7 @@
 #include "ops/sort.h"
 #include "ops/tokenize.h"
 #include "ops/tokens.h"
+#include "ops/vocabulary.h"
 
 namespace tael {
 
@@ -55,6 +56,7 @@ const OpDef& find_op(std::string_view name) {
       &kTokenize,
       &kTranspose,
       &kUnpackTokens,
+      &kVocabulary,
   };
   // clang-format on
   for (const OpDef* op : kOps) {

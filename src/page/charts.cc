@@ -159,6 +159,11 @@ std::string draw(const LineChart& chart) {
     std::string dots;
     for (const auto& [x, y] : chart.lines[i].points) {
       if (!std::isfinite(x) || !std::isfinite(y)) continue;
+      if (chart.lines[i].is_scattered) {
+        dots += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="1.3" opacity="0.45"/>)",
+                            across.place(x), up.place(y));
+        continue;
+      }
       points += fmt::format("{:.1f},{:.1f} ", across.place(x), up.place(y));
       if (chart.lines[i].points.size() > kMostDots) continue;
       dots +=

@@ -26,6 +26,7 @@ struct LineChart {
   struct Line {
     std::string name;
     std::vector<std::pair<double, double>> points;
+    bool is_scattered = false;  // Faint dots, and no line.
   };
 
   std::string title;

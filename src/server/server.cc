@@ -47,7 +47,6 @@ void prepare_process(int64_t connections) {
       fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(highest)));
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on the size of files is then one more full disk.
-  stop_mapping_files();           // Deployments do overwrite models in place.
 }
 
 // The handler leaves the next signal to end the process, as one does while the models load.
@@ -108,6 +107,7 @@ void announce(const Port& port, const Service& service) {
 
 void serve(ServerOptions options, const BackendFactory& backends) {
   prepare_process(options.service.limits.connections);
+  if (!options.map_models) stop_mapping_files();  // Deployments do overwrite models in place.
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
                   {"grpc", options.grpc, "h2", grpc::serve},

@@ -23,6 +23,7 @@ struct ServerOptions {
   Endpoint metrics{.port = 8002};
   Endpoint agent{.enabled = false};  // For HAProxy's agent check.
   int network_threads = 1;
+  bool map_models = false;  // Rather than read them, so that processes share their tables.
   Duration drain_time = std::chrono::seconds(30);
 };
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "engine/range_watch.h"
 #include "table/convert.h"
 
 namespace tael::serving {
@@ -96,7 +97,8 @@ BatchRunner::Timing BatchRunner::run_together(std::span<Ticket* const> requests,
     request.ended = ended;
     request.times = times;
   }
-  return {times, note_size(alone ? request_of(requests[0]).symbols : symbols_)};
+  return {times, note_size(alone ? request_of(requests[0]).symbols : symbols_),
+          count_out_of_range(runner_.engine().graph(), results)};
 }
 
 // Returns whether the call is the first of its size. Backends make room by powers of two.
@@ -160,7 +162,7 @@ void BatchRunner::hand_out(const Results& results, int64_t first_row, bool alone
     }
   }
   request.outputs.clear();
-  for (size_t i = 0; i < results.outputs.size(); ++i) {
+  for (size_t i = 0; i < outputs_without_watch(engine.graph()).size(); ++i) {
     const TensorView& all = results.outputs[i];
     const Dims& dims = engine.graph().type(engine.graph().outputs[i].value).dims;
     const MutableTensorView own =

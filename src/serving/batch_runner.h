@@ -18,6 +18,7 @@ class BatchRunner {
     // The call was larger than any before, so it may have allocated or compiled, and its time says
     // nothing of the model's cost.
     bool cold = false;
+    int64_t out_of_range = 0;  // Input values unlike those that the engine was calibrated on.
   };
 
   BatchRunner(std::shared_ptr<const Engine> engine, int threads, const Binding& binding);

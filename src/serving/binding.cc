@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "engine/runner.h"
+#include "engine/range_watch.h"
 #include "serving/fil.h"
 #include "table/convert.h"
 
@@ -94,7 +94,7 @@ Binding::Binding(ModelPlan& plan, const Engine& engine, bool either_float,
                   "the configuration lists the input '{}', which the model does not have",
                   signature.inputs[i].name);
     }
-    for (size_t i = 0; i < graph_.outputs.size(); ++i) {
+    for (size_t i = 0; i < outputs_without_watch(graph_).size(); ++i) {
       at_place(fmt::format("the output '{}'", graph_.outputs[i].name),
                [&] { match_output(signature.outputs[i], graph_.outputs[i]); });
     }

@@ -206,7 +206,7 @@ std::optional<Duration> EngineModel::run(BatchRunner& runner, std::span<Ticket* 
   if (!timing) return std::nullopt;
   int64_t rows = 0;
   for (const Ticket* request : requests) rows += request->rows;
-  stats()->record_batch(rows, timing->times, runner.is_on_gpu());
+  stats()->record_batch(rows, timing->times, runner.is_on_gpu(), timing->out_of_range);
   return timing->cold ? std::nullopt : std::optional(timing->times.total());
 }
 

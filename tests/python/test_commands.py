@@ -314,9 +314,6 @@ def test_build(tael, book, pair, tmp_path):
         "build", f"--onnx={pair}", f"--saveEngine={engine}", "--workspace=1024", "--optShapes=x:8x2"
     )
     assert rows_of(tael("score", engine, "-", stdin=b"1,2\n")) == [["1", "2"]]
-    assert "not supported yet" in tael.refusal(
-        "build", pair, "-o", engine, "--precision", "int8", "--data", book.table
-    )
 
 
 def test_inspect(tael, book, tmp_path):

@@ -1,8 +1,10 @@
 """Networks as PyTorch's two exporters write them, against ONNX Runtime."""
 
 import importlib.util
+import json
 
 import numpy as np
+import onnx
 import pytest
 from onnx_runs import assert_agrees, refusal, run, run_onnxruntime
 
@@ -190,4 +192,30 @@ def test_benchmark_network(tael, tmp_path, workloads, name, variant, device, req
     if device == "cuda":
         on_gpu = run(tael, path, arrays(sample), "--device", "cuda")
         assert on_gpu["output"].tobytes() == outputs["output"].tobytes()
+    path.unlink()
+
+
+def intermediate_bytes(path, feeds):
+    """The sum over the file's own tensors that depend on an input, at this call's shapes."""
+    model = onnx.load(path)
+    varying = set(feeds)
+    for node in model.graph.node:
+        if varying.intersection(node.input) and node.op_type != "Shape":
+            varying.update(node.output)
+    inner = varying - set(feeds) - {"output"}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(inner))
+    tensors = run_onnxruntime(model.SerializeToString(), feeds)
+    return sum(values.nbytes for name, values in tensors.items() if name != "output")
+
+
+@pytest.mark.parametrize("name", ["dcn", "bert"])
+def test_the_memory_plan_needs_at_most_half_of_the_intermediates(tael, tmp_path, workloads, name):
+    sample = workloads[name].sample(2 if name == "bert" else 256)
+    path = export(workloads[name].model(), workloads[name].sample(2), tmp_path, opset_version=17)
+    rows, length = next(iter(sample.values())).shape
+    report = tael("inspect", path, "--json", "--batch", rows, "--length", length)
+    planned = json.loads(report.stdout)["memory"]["scratch_bytes"]
+    unplanned = intermediate_bytes(path, arrays(sample))
+    print(f"{name}: {planned} bytes for {unplanned}")
+    assert 0 < planned <= unplanned / 2
     path.unlink()

@@ -47,6 +47,9 @@ Expr hyperbolic_cosine(Expr x) { return (exp(x) + exp(-x)) * 0.5; }
 Expr inverse_tanh(Expr x) { return (log1p(x) - log1p(-x)) * 0.5; }
 Expr inverse_cosh(Expr x) { return log1p((x - 1.0) + sqrt(x - 1.0) * sqrt(x + 1.0)); }
 
+// No opset has it, but tf2onnx writes it for Keras's GELU.
+Expr complement_of_erf(Expr x) { return x.like(1) - erf(x); }
+
 // In terms of 1 / x, so that no square overflows.
 Expr inverse_sinh(Expr x) {
   const Expr inverse = reciprocal(abs(x));
@@ -137,6 +140,7 @@ std::span<const Operator> arithmetic_operators() {
       {"Div", binary<Divide>},
       {"Equal", binary<Equal>, "", "Not on strings"},
       {"Erf", unary<Erf>},
+      {"Erfc", composite<complement_of_erf>, "", "As tf2onnx writes it; computed as 1 - erf(x)"},
       {"Exp", unary<Exp>},
       {"Floor", unary<Floor>},
       {"Greater", swapped<Less>},

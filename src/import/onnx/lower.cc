@@ -170,6 +170,7 @@ class Lowering {
     const Layer layer =
         bind(op ? std::string(op->attributes) : attributes_of(*custom), node, scope);
     if (op && op->name == "If") return choose_branch(layer, scope);
+    if (op && op->name == "Loop") return unroll(layer, scope);
 
     const size_t first_node = builder_.graph().nodes.size();
     Operands results =
@@ -202,6 +203,45 @@ class Lowering {
     Names names;
     return lower_graph(layer.subgraph(layer.number_at(0) != 0 ? "then_branch" : "else_branch"),
                        {names, &scope, scope.opsets, scope.arguments, scope.depth + 1});
+  }
+
+  // The body takes the turn, the condition and what is carried. It gives the condition, what is
+  // carried, and then what is collected from every turn.
+  Operands unroll(const Layer& layer, const Scope& scope) {
+    constexpr int64_t kMostTurns = 1024;
+    const GraphDef& body = layer.subgraph("body");
+    const size_t count = layer.node().inputs.size();
+    check_model(count >= 2 && body.inputs.size() == count && body.outputs.size() + 1 >= count,
+                "its body does not fit its inputs");
+    const auto known = [](Operand value) {
+      const std::optional<Tensor> number = cast(value, DType::I64).constant();
+      refuse_if(!number || number->shape().elements() != 1,
+                "a loop that depends on the data or its size");
+      return number->values<int64_t>()[0];
+    };
+    const int64_t turns = layer.optional_input(0) ? known(layer.input(0)) : kMostTurns + 1;
+    const bool can_stop = layer.optional_input(1).has_value();
+    Operands state{can_stop ? layer.input(1) : builder_.scalar(1, DType::Bool)};
+    for (size_t input = 2; input < count; ++input) state.push_back(layer.input(input));
+
+    std::vector<Operands> collected(body.outputs.size() - state.size());
+    for (int64_t turn = 0; turn < turns && (!can_stop || known(state[0]) != 0); ++turn) {
+      refuse_if(turn == kMostTurns, fmt::format("a loop of over {} turns", kMostTurns));
+      Names names{{body.inputs[0].name, builder_.scalar(static_cast<double>(turn), DType::I64)}};
+      for (size_t at = 0; at < state.size(); ++at)
+        names.emplace(body.inputs[at + 1].name, state[at]);
+      const Operands results =
+          lower_graph(body, {names, &scope, scope.opsets, scope.arguments, scope.depth + 1});
+      std::copy_n(results.begin(), state.size(), state.begin());
+      for (size_t at = 0; at < collected.size(); ++at)
+        collected[at].push_back(unsqueeze(results[state.size() + at], {0}));
+    }
+    state.erase(state.begin());
+    for (const Operands& parts : collected) {
+      refuse_if(parts.empty(), "a loop of no turns");
+      state.push_back(concat(parts, 0));
+    }
+    return state;
   }
 
   // Names the nodes that a layer became, and lists the layer on the one that does its work.

@@ -15,7 +15,8 @@ struct Family {
 
 std::span<const Operator> control_operators() {
   static const Operator kOperators[] = {
-      {"If", {}, "then_branch else_branch", "The condition is known at load"}};
+      {"If", {}, "then_branch else_branch", "The condition is known at load"},
+      {"Loop", {}, "body", "Unrolled: from 1 to 1,024 turns, known at load"}};
   return kOperators;
 }
 
@@ -30,6 +31,7 @@ constexpr Family kFamilies[] = {
     {"Indexing", indexing_operators},
     {"Convolution and pooling", window_operators},
     {"Recurrent layers", recurrent_operators},
+    {"Quantisation", quantization_operators},
     {"Control flow", control_operators},
     {"ONNX-ML models", ml_model_operators, kMlDomain},
     {"ONNX-ML features", ml_feature_operators, kMlDomain},

@@ -13,8 +13,8 @@ namespace tael::onnx {
 struct Operator {
   std::string_view name;
 
-  // Adds what the layer computes to the graph, and returns its output or outputs. Null for If,
-  // which lower.cc inlines.
+  // Adds what the layer computes to the graph, and returns its output or outputs. Null for If and
+  // Loop, which lower.cc inlines.
   std::variant<Operand (*)(const Layer&), Operands (*)(const Layer&)> lower;
 
   // Every attribute that it understands, between spaces. A layer with any other is refused, so a
@@ -36,6 +36,7 @@ std::span<const Operator> movement_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> recurrent_operators();
+std::span<const Operator> quantization_operators();
 std::span<const Operator> ml_model_operators();
 std::span<const Operator> ml_feature_operators();
 

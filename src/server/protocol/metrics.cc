@@ -67,6 +67,8 @@ void add_model(const serving::Model& model, Exposition& out) {
   add_triton_series(counts, labels, out);
   add_histograms(counts, labels, out);
   out.counter("tael_gpu_batches_total", "Batches run on a GPU", labels, counts.gpu_batches);
+  out.counter("tael_values_out_of_range_total", "Input values outside the calibrated range", labels,
+              counts.values_out_of_range);
   out.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, model.queued());
   out.gauge("nv_model_load_duration_secs", "Seconds to load and warm up", labels,
             to_seconds(model.load_time()));

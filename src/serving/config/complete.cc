@@ -1,6 +1,7 @@
 // Fills in what a configuration leaves out, as Triton's auto-completion does.
 
 #include "engine/engine.h"
+#include "engine/range_watch.h"
 #include "serving/config/data_type.h"
 #include "serving/config/model_config.h"
 
@@ -49,7 +50,7 @@ ModelConfig ModelConfig::completed_from(const Graph& graph, bool batches_rows) c
       describe(input.name, graph.type(input.value), batched, pad_rank, *config.add_input());
   }
   if (config.output_size() == 0) {
-    for (const Output& output : graph.outputs)
+    for (const Output& output : outputs_without_watch(graph))
       describe(output.name, graph.type(output.value), batched, pad_rank, *config.add_output());
   }
   return ModelConfig(std::make_shared<const wire::ModelConfig>(std::move(config)));

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "compiler/padding.h"
 #include "engine/engine_file.h"
+#include "engine/range_watch.h"
 #include "loader/loader.h"
 #include "ops/forest.h"
 #include "serving/engine_model.h"
@@ -116,6 +117,7 @@ std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
   const Kind kind = identity.config.kind();
   EngineOptions options{.outputs = identity.config.output_names()};
   if (kind == Kind::Fil) options = {{choose_fil_output(graph)}, true};
+  add_range_watch(graph, options);
   const std::vector<WorkerPlan> workers =
       placement_.place(graph, options, identity.config.instance_groups());
   const Engine& engine = *workers[0].engines[0];

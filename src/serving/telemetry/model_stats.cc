@@ -50,12 +50,14 @@ void ModelStats::record_failure(Status::Code code, Duration time) {
   counts_.failed_time += time;
 }
 
-void ModelStats::record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu) {
+void ModelStats::record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu,
+                              int64_t out_of_range) {
   const std::lock_guard lock(mutex_);
   ModelCounts::Batches& batches = counts_.batches[rows];
   ++batches.count;
   batches.times += times;
   counts_.gpu_batches += on_gpu ? 1 : 0;
+  counts_.values_out_of_range += out_of_range;
 }
 
 void ModelStats::record_translation(Duration parse, Duration reply) {

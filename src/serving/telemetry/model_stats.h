@@ -38,6 +38,7 @@ struct ModelCounts {
   ComputeTimes compute_times;  // Summed over requests, so a batch counts once for each of its own.
   std::map<int64_t, Batches> batches;  // By rows.
   uint64_t gpu_batches = 0;
+  uint64_t values_out_of_range = 0;
 
   TimeHistogram parse;
   TimeHistogram queue;
@@ -55,7 +56,7 @@ class ModelStats {
   void record_success(int64_t rows, TimePoint arrived, TimePoint started, TimePoint ended,
                       const ComputeTimes& times);
   void record_failure(Status::Code code, Duration time);
-  void record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu);
+  void record_batch(int64_t rows, const ComputeTimes& times, bool on_gpu, int64_t out_of_range = 0);
   void record_translation(Duration parse, Duration reply);
 
   ModelCounts snapshot() const;

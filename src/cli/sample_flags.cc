@@ -1,0 +1,183 @@
+#include "cli/sample_flags.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+
+#include "cli/label_power.h"
+#include "cli/table_scorer.h"
+#include "cli/tensor_inputs.h"
+#include "compress/scores.h"
+#include "table/convert.h"
+#include "table/npy.h"
+
+namespace tael::cli {
+namespace {
+
+constexpr int64_t kMostSampleRows = 200'000;
+constexpr int64_t kMostSampleBytes = 1 << 30;
+
+// Keeps every row until there are too many, then every second, and so on.
+class RowCollector {
+ public:
+  explicit RowCollector(const RowSchema& schema)
+      : schema_(schema),
+        most_(std::clamp<int64_t>(kMostSampleBytes / schema.row_bytes(), 64, kMostSampleRows)) {}
+
+  // Takes a batch of one row.
+  void add(std::span<const TensorView> inputs, const std::string& label) {
+    if (seen_++ % spacing_ != 0) return;
+    Row& row = rows_.emplace_back(label);
+    for (const TensorView& input : inputs) row.inputs.push_back(Tensor::copy_of(input));
+    if (std::ssize(rows_) <= most_) return;
+    for (size_t kept = 1; 2 * kept < rows_.size(); ++kept) rows_[kept] = std::move(rows_[2 * kept]);
+    rows_.resize((rows_.size() + 1) / 2);
+    spacing_ *= 2;
+  }
+
+  int64_t spacing() const { return spacing_; }
+
+  compress::Sample finish(std::vector<std::string>& labels) const {
+    compress::Sample sample;
+    for (const RowSchema::Slot& slot : schema_.slots()) {
+      Shape shape = slot.row_shape;
+      if (shape.rank() == 0 || shape[0] != 1)
+        fail(ErrorCode::Unsupported, "every input must have a first axis that counts rows");
+      shape[0] = std::ssize(rows_);
+      const Tensor all(slot.dtype, shape);
+      std::byte* next = all.buffer().data();
+      for (const Row& row : rows_)
+        next = std::ranges::copy(row.inputs[sample.inputs.size()].buffer().bytes(), next).out;
+      sample.inputs.push_back(slot.dtype == DType::String ? Tensor::copy_of(all.view()) : all);
+    }
+    for (const Row& row : rows_) labels.push_back(row.label);
+    return sample;
+  }
+
+ private:
+  struct Row {
+    std::string label;
+    std::vector<Tensor> inputs;
+  };
+
+  const RowSchema& schema_;
+  int64_t most_;
+  int64_t seen_ = 0;
+  int64_t spacing_ = 1;
+  std::vector<Row> rows_;
+};
+
+}  // namespace
+
+Options SampleFlags::options() {
+  return {
+      {"--data", &data_, "FILE",
+       "Real rows, to calibrate and to check on: a table, or NAME=FILE.npy for each input"},
+      {"--id", &id_, "COL", "The column that names each row"},
+      {"--label", &label_, "COL", "The column of outcomes or, with tensors, their FILE.npy"},
+      {"--positive", &positive_, "TEXT", "The label that high scores stand for, if it is not 1"},
+  };
+}
+
+bool SampleFlags::names_tensors(const Graph& graph) const {
+  const auto is_named = [&](const Input& input) { return data_[0].starts_with(input.name + "="); };
+  if (data_.size() > 1 || std::ranges::any_of(graph.inputs, is_named)) return true;
+  return data_[0].ends_with(".npy") && graph.inputs.size() == 1 &&
+         (label_.ends_with(".npy") || graph.type(graph.inputs[0].value).rank() > 2 ||
+          graph.symbols.size() > 1);
+}
+
+std::vector<std::string> SampleFlags::paths(const Graph& graph) const {
+  if (!given() || !names_tensors(graph)) return data_;
+  std::vector<std::string> all = input_paths(graph, data_, "--data");
+  if (!label_.empty()) all.push_back(label_);
+  return all;
+}
+
+compress::Sample SampleFlags::read_table(const Graph& graph,
+                                         std::vector<std::string>& labels) const {
+  const RowSchema schema(graph);
+  const TableOptions options = table_.resolve(id_, label_);
+  const std::string name = table_name(data_[0]);
+  return at_place(name, [&] {
+    const std::unique_ptr<Table> table = open_table(data_[0], schema, options);
+    RowReader reader(*table, schema);
+    RowCollector rows(schema);
+    for (Block block; table->read(block);) {
+      for (reader.start(block); reader.read(1);) {
+        if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
+        if (!reader.rows().empty()) rows.add(reader.batch().tensors(), reader.rows()[0].label);
+      }
+    }
+    print_remarks(name, *table, reader.remarks());
+    if (rows.spacing() > 1)
+      fmt::print(stderr, "tael: {}: using 1 row in {}\n", name, rows.spacing());
+    return rows.finish(labels);
+  });
+}
+
+compress::Sample SampleFlags::read_tensors(const Graph& graph,
+                                           std::vector<std::string>& labels) const {
+  if (!id_.empty())
+    fail(ErrorCode::InvalidArgument, "--id is for a table, and --data gives tensors");
+  const std::vector<std::string> files = paths(graph);
+  std::vector<Tensor> tensors = read_inputs(files);
+  for (size_t at = 0; at < files.size(); ++at) {
+    const Shape& shape = tensors[at].shape();
+    const bool is_labels = at == graph.inputs.size();
+    if (shape.rank() == 0 || shape[0] != tensors[0].shape()[0] ||
+        (is_labels && shape.elements() != shape[0])) {
+      fail(ErrorCode::InvalidArgument,
+           "{} has the shape {}; the first axis of every file must count the same rows, and a row "
+           "has one label",
+           files[at], format_shape(shape));
+    }
+  }
+  if (!label_.empty()) {
+    const TensorView given = tensors.back().view();
+    for (int64_t row = 0; row < given.shape[0]; ++row) {
+      labels.push_back(given.dtype == DType::String
+                           ? std::string(given.values<std::string_view>()[row])
+                           : fmt::format("{}", static_cast<double>(number_at(given, row))));
+    }
+    tensors.pop_back();
+  }
+  convert_inputs(graph, tensors);
+  return {tensors};
+}
+
+// Empty, with a message, for labels that are no classes, such as the targets of a regression.
+std::vector<double> SampleFlags::classes_of(const Graph& graph,
+                                            std::span<const std::string> labels) const {
+  const Output& output = compress::score_output(graph);
+  const std::vector<int64_t> ones(graph.symbols.size(), 1);
+  const int64_t count = std::max<int64_t>(product(graph.type(output.value).dims).evaluate(ones), 2);
+  std::vector<double> classes;
+  for (const std::string& label : labels) {
+    const std::optional<int64_t> found = class_of_label(label, positive_, output.labels, count);
+    if (!found && !label.empty() && !means_missing(label)) {
+      fmt::print(stderr,
+                 "tael: the label {} is not a class from 0 to {}, so the gate has no AUC, KS or "
+                 "accuracy; --positive names one of two\n",
+                 in_quotes(label), count - 1);
+      return {};
+    }
+    classes.push_back(found ? static_cast<double>(*found) : NAN);
+  }
+  return classes;
+}
+
+std::optional<compress::Sample> SampleFlags::read(const Graph& graph) const {
+  if (!given()) {
+    if (!id_.empty() || !label_.empty() || !positive_.empty())
+      fail(ErrorCode::InvalidArgument, "--id, --label and --positive describe --data, so add that");
+    return std::nullopt;
+  }
+  std::vector<std::string> labels;
+  compress::Sample sample =
+      names_tensors(graph) ? read_tensors(graph, labels) : read_table(graph, labels);
+  if (!label_.empty()) sample.labels = classes_of(graph, labels);
+  return sample;
+}
+
+}  // namespace tael::cli

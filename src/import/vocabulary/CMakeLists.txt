@@ -1,0 +1,1 @@
+tael_layer(import_vocabulary USES tael_import_hybrid)
