@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/overwrite.h"
 #include "cli/state_flags.h"
+#include "cli/subgraph_files.h"
 #include "cli/table_flags.h"
 #include "cli/table_scorer.h"
 #include "decision/desk/request_file.h"
@@ -24,6 +25,10 @@ class BackfillCommand : public Command {
                {"-o,--output", &output_, "OUT.csv",
                 "Where to write each request's features (default: standard output, unless they are "
                 "loaded into a store)"},
+               {"--subgraphs", &subgraphs_, "DIR",
+                "Write each subgraph's tensors here, as NPY, in the order of the features"},
+               {"--only", &only_, "FILE",
+                "Write only the requests whose ids are lines of this file"},
                {"--id", &id_, "COL",
                 "The column that names each row (default: id, or else its line)"},
                {"--time", &time_, "COL",
@@ -51,7 +56,13 @@ class BackfillCommand : public Command {
     list_sources();
     const decision::StoreOptions stores = stores_.resolve();
     const bool loads = !stores.state.path.empty() || stores.shares_state;
-    const bool writes = !loads || !output_.empty();
+    const bool writes = !loads || !output_.empty() || !subgraphs_.empty();
+    if (!subgraphs_.empty() && decision_->features.subgraphs.empty())
+      fail(ErrorCode::InvalidArgument, "--subgraphs needs a feature that is a subgraph");
+    std::optional<decision::NamedList> only;
+    if (!only_.empty())
+      only =
+          at_place(only_, [&] { return decision::NamedList::from_lines(read_file(only_).text()); });
     if (writes && history_.empty())
       fail(ErrorCode::InvalidArgument,
            "name the HISTORY whose features to compute, or give --state");
@@ -67,6 +78,7 @@ class BackfillCommand : public Command {
         decision::PastEvent event{source.stream, std::move(row.body), row.time};
         if (loads) loader->add(event, place_of({&source, row.line}));
         if (!writes) return;
+        event.is_wanted = source.stream == 0 && (!only || only->contains(row.id));
         events_.push_back(std::move(event));
         rows_.push_back({&source, row.line, std::move(row.id)});
       });
@@ -84,7 +96,8 @@ class BackfillCommand : public Command {
   struct Row {
     const Source* source = nullptr;
     int64_t line = 0;
-    std::string text;  // Its id, and then its line of CSV.
+    std::string text;                  // Its id, and then its line of CSV.
+    std::vector<std::string> samples;  // By subgraph.
   };
 
   static std::string place_of(const Row& row) {
@@ -159,7 +172,8 @@ class BackfillCommand : public Command {
 
   void write_features() {
     warn_of_gaps();
-    const auto& features = decision_->features.listed;
+    auto features = decision_->features.listed;
+    std::erase_if(features, [](const auto& feature) { return feature.is_subgraph; });
     std::string cell;
     const auto visit = [&](size_t index, const decision::Evaluator& evaluator) {
       std::string line;
@@ -170,6 +184,9 @@ class BackfillCommand : public Command {
         append_csv_cell(cell, line += ',');
       }
       rows_[index].text = line + '\n';
+      if (subgraphs_.empty()) return;
+      for (const decision::Subgraph& subgraph : decision_->features.subgraphs)
+        rows_[index].samples.emplace_back(evaluator.frame().values[subgraph.slot].string());
     };
     compute_history(
         decision_, events_,
@@ -180,17 +197,31 @@ class BackfillCommand : public Command {
     append_csv_cell(id_.empty() || column_number(id_) ? "id" : id_, csv);
     for (const auto& feature : features) append_csv_cell(feature.name, csv += ',');
     csv += '\n';
-    for (const Row& row : rows_) csv += row.source->stream == 0 ? row.text : "";
+    for (size_t i = 0; i < rows_.size(); ++i) csv += events_[i].is_wanted ? rows_[i].text : "";
+    if (!subgraphs_.empty()) write_subgraphs();
     if (output_.empty() || output_ == "-") return print_text(csv);
     OutputFile file(output_);
     file.write(csv);
     file.commit();
   }
 
+  void write_subgraphs() const {
+    const std::vector<decision::Subgraph>& subgraphs = decision_->features.subgraphs;
+    for (size_t i = 0; i < subgraphs.size(); ++i) {
+      std::vector<std::string_view> samples;
+      for (const Row& row : rows_) {
+        if (!row.samples.empty()) samples.push_back(row.samples[i]);
+      }
+      write_subgraph_files(subgraphs[i], samples, subgraphs_);
+    }
+  }
+
   std::string folder_;
   std::string history_;
   std::vector<std::string> event_files_;
   std::string output_;
+  std::string subgraphs_;
+  std::string only_;
   std::string id_;
   std::string time_;
   std::string order_ = "time";

@@ -203,13 +203,17 @@ Tensor read_npy(const std::string& path) {
   });
 }
 
+void write_npy_header(DType dtype, const Shape& shape, OutputFile& file) {
+  const auto* known =
+      std::ranges::find(kTypeCodes, dtype, [](auto& entry) { return entry.second; });
+  write_header(known->first, shape, file);
+}
+
 void write_npy(const TensorView& tensor, OutputFile& file) {
   if (tensor.dtype == DType::String) return write_strings(tensor, file);
   if (tensor.dtype == DType::BF16)
     return write_npy(convert(Tensor::copy_of(tensor), DType::F32).view(), file);
-  const auto* known =
-      std::ranges::find(kTypeCodes, tensor.dtype, [](auto& entry) { return entry.second; });
-  write_header(known->first, tensor.shape, file);
+  write_npy_header(tensor.dtype, tensor.shape, file);
   file.write(
       std::span(static_cast<const std::byte*>(tensor.data), byte_size(tensor.dtype, tensor.shape)));
 }

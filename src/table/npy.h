@@ -34,5 +34,7 @@ Tensor read_npy(const std::string& path);
 
 // Leaves the commit to the caller. NumPy has no bfloat16, so that is widened to float32.
 void write_npy(const TensorView& tensor, OutputFile& file);
+// For a tensor of numbers whose elements the caller goes on to write.
+void write_npy_header(DType dtype, const Shape& shape, OutputFile& file);
 
 }  // namespace tael

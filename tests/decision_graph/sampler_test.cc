@@ -5,6 +5,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/hash.h"
 #include "decision/graph/subgraph_tensors.h"
 #include "support/errors.h"
 #include "support/random.h"
@@ -33,13 +34,15 @@ SubgraphShape payments(Draw draw, int near = 3, int far = 2) {
 struct Subject {
   explicit Subject(const SubgraphShape& wanted) : shape(wanted), graph(wanted.schema) {}
 
-  void pay(const std::string& card, const std::string& shop, int64_t second, float amount) {
-    graph.add(0, {card, shop}, second * kSecond, std::span(&amount, 1));
+  Edge pay(std::string_view card, std::string_view shop, int64_t second, float amount) {
+    Edge edge{{checksum(card), checksum(shop)}, second * kSecond, ++events, {amount}};
+    graph.add(0, edge);
+    return edge;
   }
 
   std::string sample(std::string_view shop, int64_t second) const {
     std::string bytes;
-    Sampler(shape).draw(graph, std::array{Seed{shop}}, second * kSecond, bytes);
+    Sampler(shape).draw(graph, std::array{Seed{checksum(shop)}}, second * kSecond, bytes);
     return bytes;
   }
 
@@ -69,6 +72,7 @@ struct Subject {
 
   SubgraphShape shape;
   LiveGraph graph;
+  uint64_t events = 0;
 };
 
 TEST(Sampler, LaysOutTwoHops) {
@@ -100,7 +104,7 @@ TEST(Sampler, DrawsEachEdgeEquallyOftenAndNeverTwice) {
   SubgraphShape shape = payments(Draw::Even, 3, 0);
   shape.window = 10'000 * kSecond;
   Subject subject(shape);
-  for (int edge = 0; edge < 10; ++edge) subject.pay("ann", "shop", 0, edge);
+  for (int edge = 0; edge < 10; ++edge) subject.pay("ann", "shop", -edge, -edge);
   std::map<float, int> drawn;
   for (int second = 0; second < 2000; ++second) {
     const std::vector<float> amounts = subject.near_amounts("shop", second);
@@ -111,33 +115,34 @@ TEST(Sampler, DrawsEachEdgeEquallyOftenAndNeverTwice) {
   for (const auto& [amount, times] : drawn) EXPECT_NEAR(times, 600, 80) << amount;
 }
 
-// This is what a restart does: it knows only the edges that have not expired.
-TEST(Sampler, AGraphThatHasExpiredAndErasedEqualsOneBuiltAnew) {
-  struct Payment {
-    std::string card, shop;
-    int64_t second;
-  };
+// This is what a restart does: it knows only the edges that have not expired, in another order.
+TEST(Sampler, AGraphThatHasLivedEqualsOneBuiltAnew) {
   test::Random random(2);
   Subject live(payments(Draw::Even));
-  std::vector<Payment> history;
+  std::vector<Edge> history;
   for (int64_t now = 0; now < 3000; ++now) {
-    // The names drift, so nodes die and their numbers are used again. A few payments are late.
+    // The names drift, so nodes die and their numbers are used again. Some payments are late.
     const auto name = [&] { return std::to_string(now / 20 + random.between(0, 9)); };
-    history.push_back({name(), name(), now - (random.chance(0.2) ? random.between(0, 150) : 0)});
+    const int64_t second = now / 10 * 10 - (random.chance(0.2) ? random.between(0, 150) : 0);
     live.graph.expire_until((now - 120) * kSecond);
-    live.pay(history.back().card, history.back().shop, history.back().second,
-             history.back().second);
+    history.push_back(live.pay(name(), name(), second, random.between(1, 3)));
+    EXPECT_FALSE(live.graph.add(0, history.back()));
+    if (random.chance(0.1)) {
+      EXPECT_EQ(live.graph.remove(0, history.back()), second > now - 120);
+      history.pop_back();
+    }
     if (now % 100 != 99) continue;
 
-    const std::string erased = name();
-    live.graph.erase(kCard, erased);
-    std::erase_if(history, [&](const Payment& each) {
-      return each.card == erased || each.second <= now - 120;
-    });
+    std::erase_if(history, [&](const Edge& each) { return each.time <= (now - 120) * kSecond; });
     Subject rebuilt(live.shape);
-    for (const auto& [card, shop, second] : history) rebuilt.pay(card, shop, second, second);
-    for (const Payment& each : history)
-      ASSERT_EQ(live.sample(each.shop, now - 30), rebuilt.sample(each.shop, now - 30)) << now;
+    for (Edge edge : std::vector(history.rbegin(), history.rend())) {
+      edge.event = random.bits();  // As under another key of encryption.
+      rebuilt.graph.add(0, edge);
+    }
+    for (int64_t shop = now / 20 - 5; shop < now / 20 + 9; ++shop) {
+      const std::string key = std::to_string(shop);
+      ASSERT_EQ(live.sample(key, now - 30), rebuilt.sample(key, now - 30)) << now;
+    }
   }
   EXPECT_LT(live.graph.usage().edges, 150);
   EXPECT_LT(live.graph.usage().nodes, 40);
@@ -146,7 +151,8 @@ TEST(Sampler, AGraphThatHasExpiredAndErasedEqualsOneBuiltAnew) {
 TEST(Sampler, AHubFillsTheSameSlotsAndGivesItsMemoryBack) {
   constexpr int kEdges = 1'000'000;
   Subject subject(payments(Draw::Even));
-  for (int edge = 0; edge < kEdges; ++edge) subject.pay("ann", "hub", edge / 100'000, 1);
+  Edge edge{.ends = {checksum("ann"), checksum("hub")}, .values = {1}};
+  for (; edge.time < kEdges; ++edge.time) subject.graph.add(0, edge);
   const auto rows = subject.rows(subject.sample("hub", 10));
   EXPECT_EQ(rows.size(), subject.shape.slots());
   EXPECT_FLOAT_EQ(rows.at(0)[subject.shape.count_column(1)], std::log1p(float{kEdges}));

@@ -55,10 +55,12 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
 
   const std::unique_ptr<Store> store = make_memory_store();
   store->mark_complete(decision->name, version.series_ids());
+  std::vector<Graphs::Lease> graphs;
+  version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
   for (const size_t index : sequence) {
     Claim claim = read(index);
-    const bool is_request = events[index].stream == 0;
+    const bool is_request = events[index].stream == 0 && events[index].is_wanted;
     std::vector<Version::Sight> sights;
     if (is_request) {
       fetch_lookups(*decision, {}, no_redis, kNever, frame);
@@ -67,6 +69,7 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
     }
     const std::unique_ptr<Turn> turn = store->begin(claim);
     version.settle_windows(sights, claim, *turn, frame);
+    if (is_request) version.settle_subgraphs(claim, *turn, *store, frame);
     turn->commit({}, false, {}, [](const Status&, const std::string&) {});
     if (!is_request) continue;
     evaluator->finish(Stage::Windows);
@@ -76,7 +79,9 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
 
 HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, Stores& stores,
                              std::string tenant)
-    : stores_(stores), version_(decision, stores.vault()), tenant_(std::move(tenant)) {}
+    : stores_(stores), version_(decision, stores.vault()), tenant_(std::move(tenant)) {
+  version_.check_store(stores.store());
+}
 
 void HistoryLoader::add(const PastEvent& event, std::string place) {
   // A server on the same folder waits for each commit, so they are kept short.

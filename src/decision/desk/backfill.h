@@ -16,6 +16,7 @@ struct PastEvent {
   int32_t stream = 0;
   std::string body;
   std::optional<int64_t> time;  // For a stream that has no field for it.
+  bool is_wanted = true;        // If not, a request only adds its event.
 };
 
 enum class HistoryOrder : uint8_t {

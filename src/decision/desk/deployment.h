@@ -22,7 +22,8 @@ struct Deployment {
   VersionPtr canary;
   double share = 0;  // Of the customers, for the canary.
   std::vector<VersionPtr> shadows;
-  VersionPtr previous;  // Its windows are kept up, so that it can come back whole.
+  VersionPtr previous;                // Its windows are kept up, so that it can come back whole.
+  std::vector<Graphs::Lease> graphs;  // Of all these versions.
 
   const std::string& name() const { return live->decision().name; }
   // The live one first.

@@ -117,10 +117,13 @@ Desk::DeploymentPtr Desk::change(std::string_view name, FunctionRef<void(Deploym
 Desk::DeploymentPtr Desk::publish(Deployment deployment, bool kept) {
   EmbeddedStore* log = stores_.embedded();
   std::vector<int64_t> series;
+  std::vector<Graphs::Lease> graphs;
   for (const Deployment::VersionPtr& version : deployment.all()) {
+    version->open_graphs(stores_.store(), graphs);
     if (log != nullptr) keep_version(version->decision(), *stores_.folder(), log->journal());
     series.insert(series.end(), version->series_ids().begin(), version->series_ids().end());
   }
+  deployment.graphs = std::move(graphs);
   if (stores_.redis() == nullptr && deployment.live->decision().reads_redis())
     stores_.warn(fmt::format("'{}' has look-ups in Redis, which all fail without --redis URL",
                              deployment.name()));

@@ -176,6 +176,7 @@ class Desk::Hearing {
       follow_earlier_arrivals(turn);
       version_.settle_windows(sights_, claim_, turn, frame_);
     }
+    if (!failure_) version_.settle_subgraphs(claim_, turn, stores_.store(), frame_);
     evaluator_->finish(Stage::Windows);
   }
 
@@ -232,6 +233,11 @@ class Desk::Hearing {
                           body_.id,    claim_.tenant, frame_.time};
     for (const Window& window : version_.decision().features.windows)
       decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);
+    for (const Subgraph& subgraph : version_.decision().features.subgraphs) {
+      if (const Value& sample = frame_.values[subgraph.slot]; sample.is_present())
+        decided.samples[subgraph.definition] = {std::string(sample.string()),
+                                                frame_.origins[subgraph.slot]};
+    }
     return decided;
   }
 

@@ -71,6 +71,24 @@ void Shadows::settle_windows(const Case& decided, const Version& shadow, Claim& 
   }
 }
 
+void Shadows::settle_subgraphs(const Case& decided, const Version& shadow, const Claim& claim,
+                               Frame& frame) {
+  const auto complete_from = [&](size_t index) {
+    Touch touch = claim.touches[index];
+    touch.reads_from = claim.time;
+    return store_.peek(claim, touch).second;
+  };
+  for (const Subgraph& subgraph : shadow.decision().features.subgraphs) {
+    if (const auto same = decided.samples.find(subgraph.definition);
+        same != decided.samples.end()) {
+      frame.values[subgraph.slot] = Value::of_string(same->second.first);
+      frame.origins[subgraph.slot] = same->second.second;
+    } else {
+      shadow.settle_subgraph(subgraph, claim, *store_.graphs(), complete_from, frame);
+    }
+  }
+}
+
 void Shadows::run(const Case& decided, const Version& shadow) {
   RequestBody body = RequestBody::parse(decided.body);
   body.id = decided.id;
@@ -83,6 +101,7 @@ void Shadows::run(const Case& decided, const Version& shadow) {
   fetch_lookups(shadow.decision(), body, lookups_, kNever, frame);
   evaluator->finish(Stage::Lookups);
   settle_windows(decided, shadow, claim, frame);
+  settle_subgraphs(decided, shadow, claim, frame);
   evaluator->finish(Stage::Windows);
   if (evaluator->decide({}, [] { return std::optional<CachedScore>(); }).is_refusal()) {
     ++counts_->failed;

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <deque>
+#include <map>
 #include <mutex>
 #include <thread>
 
@@ -25,6 +26,7 @@ class Shadows {
     std::string tenant;
     int64_t time = 0;
     std::vector<std::pair<Value, Origin>> windows;
+    std::map<std::string, std::pair<std::string, Origin>> samples;  // Of subgraphs, by definition.
   };
   struct Counts {
     std::atomic<uint64_t> recorded = 0;
@@ -46,6 +48,8 @@ class Shadows {
   void run_until_finished();
   void run(const Case& decided, const Version& shadow);
   void settle_windows(const Case& decided, const Version& shadow, Claim& claim, Frame& frame);
+  void settle_subgraphs(const Case& decided, const Version& shadow, const Claim& claim,
+                        Frame& frame);
 
   Store& store_;
   Journal& journal_;

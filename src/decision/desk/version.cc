@@ -94,7 +94,9 @@ void Version::add_event(int32_t stream, const Frame& event, Claim& claim) const 
   for (int32_t i = 0; i < std::ssize(series_ids_); ++i) {
     const Series& series = decision_->features.series[i];
     key.clear();
-    if (series.stream != stream || !append_key(series.key, event, key)) continue;
+    if (series.stream == stream && series.edge_values) add_edge(i, event, claim);
+    if (series.stream != stream || series.edge_values || !append_key(series.key, event, key))
+      continue;
     if (const std::optional<Value> value = series.value_of(event)) {
       Touch& touch = claim.touches[touch_for(i, key, claim)];
       if (!touch.adds) touch.adds = as_stored(*value, vault_);
@@ -119,6 +121,7 @@ std::vector<Version::Sight> Version::add_reads(Frame& request, Claim& claim) con
     std::optional<int64_t>& from = claim.touches[*sight.touch].reads_from;
     from = std::min(from.value_or(*start), *start);
   }
+  add_graph_reads(request, claim);
   return sights;
 }
 

@@ -52,7 +52,18 @@ class Version {
   void settle_windows(const std::vector<Sight>& sights, const Claim& claim, const Turn& turn,
                       Frame& request) const;
 
+  // Throws Unsupported if the version has a graph, and the store keeps none.
+  void check_store(Store& store) const;
+  // Likewise, and adds a lease on each of its graphs. The next two need those.
+  void open_graphs(Store& store, std::vector<Graphs::Lease>& leases) const;
+  void settle_subgraph(const Subgraph& subgraph, const Claim& claim, Graphs& graphs,
+                       FunctionRef<int64_t(size_t touch)> complete_from, Frame& request) const;
+  void settle_subgraphs(const Claim& claim, const Turn& turn, Store& store, Frame& request) const;
+
  private:
+  GraphDefinition graph_of(const Subgraph& subgraph) const;
+  void add_edge(int32_t series, const Frame& event, Claim& claim) const;
+  void add_graph_reads(Frame& request, Claim& claim) const;
   size_t touch_for(int32_t series, std::string_view key, Claim& claim) const;
 
   std::shared_ptr<const Decision> decision_;

@@ -1,1 +1,3 @@
-tael_layer(features USES tael_rules tael_serving_json tael_table)
+find_package(OpenSSL REQUIRED)
+tael_layer(features USES tael_decision_graph tael_rules tael_serving_json tael_table
+           PRIVATE tael_crypto OpenSSL::Crypto)

@@ -6,6 +6,7 @@
 
 #include "decision/features/lookup.h"
 #include "decision/features/stream.h"
+#include "decision/features/subgraph.h"
 #include "decision/features/window.h"
 
 namespace tael::decision {
@@ -16,7 +17,8 @@ struct FeatureSet {
     std::string name;
     int32_t slot = 0;
     Type type = Type::Number;
-    bool is_derived = false;  // Replay computes it again, and takes the others from the record.
+    bool is_derived = false;   // Replay computes it again, and takes the others from the record.
+    bool is_subgraph = false;  // Its text is for Tael alone to read.
   };
 
   std::vector<Stream> streams;  // The first is the decision's own requests.
@@ -24,7 +26,8 @@ struct FeatureSet {
   std::vector<Lookup> lookups;
   std::vector<Series> series;
   std::vector<Window> windows;
-  std::vector<Feature> listed;  // All three kinds, in the order of the file.
+  std::vector<Subgraph> subgraphs;
+  std::vector<Feature> listed;  // All four kinds, in the order of the file.
 
   const Stream& requests() const { return streams[0]; }
 };

@@ -20,6 +20,8 @@ struct Series {
   std::optional<Expression> value;
   std::optional<Expression> where;
   int64_t span = 0;
+  // A series with these holds edges of a graph, between the two parts of its key.
+  std::optional<std::vector<Expression>> edge_values;
 
   // What an event adds: its value, or 0 if the series has none. Nothing for one that is left out.
   // Throws InvalidArgument for a number too large to add up.

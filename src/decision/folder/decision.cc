@@ -133,14 +133,15 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
       Setting::parse(decision->files.read_text(*file), decision->files.path(*file));
   check_format(root);
   root.expect_keys({"format", "name", "inputs", "time", "customer", "event", "events", "lists",
-                    "tables", "features", "models", "reasons", "outcomes", "rules", "otherwise",
-                    "outputs", "service"});
+                    "tables", "features", "models", "portfolio", "reasons", "outcomes", "rules",
+                    "otherwise", "outputs", "service"});
   decision->name = options.name.empty() ? read_name(root, folder) : options.name;
 
   Reading reading{root, options, *decision};
   read_lists_and_tables(reading);
   read_features(reading);
   read_models(reading);
+  read_portfolio(reading);
   read_rules(reading);
   read_service(reading);
   decision->features.streams[0].value_count = decision->scope.variables().size();

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "decision/constraints/portfolio.h"
 #include "decision/features/feature_set.h"
 #include "decision/folder/contract.h"
 #include "decision/folder/folder_files.h"
@@ -56,6 +57,7 @@ struct Decision {
   Scope scope;
   FeatureSet features;
   std::vector<DecisionModel> models;
+  std::optional<Portfolio> portfolio;
   std::vector<ReasonCode> reasons;
 
   std::vector<Rule> rules;

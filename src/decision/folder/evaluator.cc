@@ -14,6 +14,15 @@ Evaluator::Evaluator(std::shared_ptr<const Decision> decision) : decision_(std::
     for (const ModelFile& file : model.files) runners.emplace_back(file);
   }
   verdict_.models.resize(runners_.size());
+  for (const Subgraph& subgraph : decision_->features.subgraphs) expanders_.emplace_back(subgraph);
+  if (decision_->portfolio) allocator_.emplace(*decision_->portfolio);
+}
+
+void Evaluator::finish(Stage stage) {
+  if (stage == Stage::Windows) {
+    for (SubgraphExpander& expander : expanders_) expander.expand(frame_);
+  }
+  derive(decision_->features.derived, stage, frame_);
 }
 
 void Evaluator::read_inputs(const JsonValue& inputs, int64_t arrival,
@@ -28,6 +37,7 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
   forget_models();
   if (!failure) failure = find_late_feature();
   if (!failure) failure = run_models();
+  if (!failure) failure = allocate();
   verdict_.models_ended = verdict_.rules_ended = Clock::now();
   if (!failure) failure = apply_rules(decision_->groups, true);
 
@@ -55,6 +65,7 @@ std::optional<Failure> Evaluator::find_late_feature() const {
 }
 
 void Evaluator::forget_models() {
+  if (decision_->portfolio) decision_->portfolio->forget(frame_.values);
   for (size_t i = 0; i < runners_.size(); ++i) {
     for (const auto& variable : decision_->models[i].variables)
       frame_.values[variable.slot] = Value::unavailable();
@@ -82,6 +93,12 @@ std::optional<Failure> Evaluator::run_models() {
     }
   }
   return std::nullopt;
+}
+
+std::optional<Failure> Evaluator::allocate() {
+  std::string problem = allocator_ ? allocator_->allocate(frame_.values) : "";
+  if (problem.empty()) return std::nullopt;
+  return Failure{Cause::RuleError, std::move(problem)};
 }
 
 std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& groups,
@@ -157,7 +174,7 @@ bool Evaluator::apply(const Remedy& remedy, bool is_last,
       if (!cached || cached->age > remedy.max_age) return false;
       verdict_.cached_age = cached->age;
       take_scores(*cached->record);
-      return !apply_rules(decision_->groups, true);
+      return !allocate() && !apply_rules(decision_->groups, true);
     }
     default:
       verdict_.outcome = remedy.outcome;

@@ -56,8 +56,8 @@ class Evaluator {
                    FunctionRef<bool(std::string_view)> is_known,
                    Stream::Purpose purpose = Stream::Purpose::Decision);
 
-  // Computes the derived features that waited for this stage.
-  void finish(Stage stage) { derive(decision_->features.derived, stage, frame_); }
+  // Computes the derived features and tensors that waited for this stage.
+  void finish(Stage stage);
 
   // `failure` is one that the caller met. `find_cached` is called only if a remedy needs it.
   const Verdict& decide(std::optional<Failure> failure,
@@ -67,6 +67,7 @@ class Evaluator {
   std::optional<Failure> find_late_feature() const;
   std::optional<Failure> run_models();
   void forget_models();
+  std::optional<Failure> allocate();
   // Leaves the outcome empty if no rule gives one.
   std::optional<Failure> apply_rules(const std::vector<RuleGroup>& groups, bool may_default);
   void add_reasons(const std::vector<const Rule*>& deciding);
@@ -76,6 +77,8 @@ class Evaluator {
 
   std::shared_ptr<const Decision> decision_;
   std::vector<std::vector<ModelRunner>> runners_;  // By model and file.
+  std::vector<SubgraphExpander> expanders_;
+  std::optional<Allocator> allocator_;
   Frame frame_;
   Verdict verdict_;
   std::vector<int32_t> fired_in_group_;

@@ -124,13 +124,14 @@ class FeatureReader {
       return;
     }
     if (feature.find("redis") || feature.find("table")) return read_lookup(feature);
+    if (feature.find("subgraph")) return read_graph_feature(feature);
     for (const std::string_view& key : kAggregateKeys) {
       if (const Setting* subject = feature.find(key))
         return read_window(feature, *subject, static_cast<Aggregate>(&key - kAggregateKeys));
     }
     feature.reject(
         "a feature is an expression, or has one of count, sum, mean, min, max, distinct, "
-        "time_since_last, redis and table");
+        "time_since_last, redis, table and subgraph");
   }
 
   Expression read_up_to(Stage latest, const Setting& setting, std::optional<Type> wanted = {}) {
@@ -244,6 +245,46 @@ class FeatureReader {
     return text;
   }
 
+  Series start_series(const Setting* source, int64_t span, const Setting& feature) {
+    Series series{.stream = source != nullptr ? find_stream(*source) : 0, .span = span};
+    require_time(set_.streams[series.stream], feature);
+    series.definition =
+        fmt::format("of: {}\nspan: {}", series.stream == 0 ? "" : source->text(), series.span);
+    return series;
+  }
+
+  int32_t keep_series(Series series) {
+    const auto same = std::ranges::find(set_.series, series.definition, &Series::definition);
+    const auto index = static_cast<int32_t>(same - set_.series.begin());
+    if (same == set_.series.end()) set_.series.push_back(std::move(series));
+    return index;
+  }
+
+  int32_t read_edge(const Setting& edge, int64_t span) {
+    Series series = start_series(edge.find("of"), span, edge);
+    series.definition += "\nedge";
+    for (const Setting& end : edge.require("between").items()) {
+      series.key.push_back(read_of_event(series.stream, end, series.definition));
+      if (!first_key_) first_key_ = end.text();
+    }
+    std::vector<Expression>& values = series.edge_values.emplace();
+    if (const Setting* listed = edge.find("values")) {
+      for (const Setting& value : listed->one_or_more())
+        values.push_back(read_of_event(series.stream, value, series.definition, Type::Number));
+    }
+    if (const Setting* where = edge.find("where"))
+      series.where = read_of_event(series.stream, *where, series.definition, Type::Bool);
+    return keep_series(std::move(series));
+  }
+
+  void read_graph_feature(const Setting& feature) {
+    Subgraph& subgraph = set_.subgraphs.emplace_back(
+        read_subgraph(feature, reading_,
+                      [&](const Setting& edge, int64_t span) { return read_edge(edge, span); }));
+    subgraph.slot = declare(feature, Type::String, Stage::Windows, false);
+    set_.listed.back().is_subgraph = true;
+  }
+
   void read_window(const Setting& feature, const Setting& subject, Aggregate aggregate) {
     const bool counts = aggregate == Aggregate::Count || aggregate == Aggregate::TimeSinceLast;
     std::vector<std::string_view> known = {subject.key(), "by",         "window",       "where",
@@ -255,11 +296,7 @@ class FeatureReader {
 
     Window window{.name = feature.key(), .aggregate = aggregate};
     window.span = feature.require("window").duration();
-    const Setting* source = counts ? &subject : feature.find("of");
-    Series series{.stream = source != nullptr ? find_stream(*source) : 0, .span = window.span};
-    require_time(set_.streams[series.stream], feature);
-    series.definition =
-        fmt::format("of: {}\nspan: {}", series.stream == 0 ? "" : source->text(), series.span);
+    Series series = start_series(counts ? &subject : feature.find("of"), window.span, feature);
     for (const Setting& part : feature.require("by").one_or_more()) {
       series.key.push_back(read_of_event(series.stream, part, series.definition));
       window.key.push_back(read_up_to(Stage::Inputs, part, series.key.back().type()));
@@ -277,9 +314,7 @@ class FeatureReader {
     window.definition =
         fmt::format("{}\n{} {} {} {}", series.definition, subject.key(), window.half_life,
                     window.includes_start, window.includes_current);
-    const auto same = std::ranges::find(set_.series, series.definition, &Series::definition);
-    window.series = static_cast<int32_t>(same - set_.series.begin());
-    if (same == set_.series.end()) set_.series.push_back(std::move(series));
+    window.series = keep_series(std::move(series));
     window.slot = declare(feature, Type::Number, Stage::Windows, false);
     set_.windows.push_back(std::move(window));
   }

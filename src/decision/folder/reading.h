@@ -39,12 +39,16 @@ struct Reading {
 // In this order. Each is defined in the file of its name.
 void read_features(Reading& reading);
 void read_models(Reading& reading);
+void read_portfolio(Reading& reading);
 void read_rules(Reading& reading);
 void read_service(Reading& reading);
 
 // For read_features.
 InputField read_input_field(const Setting& setting);
 Type read_type(const Setting& setting);
+// All but its slot. `add_series` reads what is kept for one kind of edge, and gives its index.
+Subgraph read_subgraph(const Setting& feature, Reading& reading,
+                       FunctionRef<int32_t(const Setting& edge, int64_t span)> add_series);
 
 // For read_rules: the codes that the folder declares, and explainers for the models that need one.
 class ReasonBook {

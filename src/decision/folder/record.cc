@@ -60,6 +60,7 @@ void write_answer_members(const Evaluator& evaluator, std::string_view id, JsonW
   const std::vector<Value>& values = evaluator.frame().values;
   json.member("id", id).member("outcome", verdict.outcome);
   write_scores(evaluator, json);
+  if (decision.portfolio) decision.portfolio->write(values, json);
   json.key("reasons").begin_array();
   for (const Reason& reason : verdict.reasons) {
     const ReasonCode& code = decision.reasons[reason.code];

@@ -10,41 +10,43 @@ namespace {
 // An edge makes at most two nodes, so the sweep always gains on them.
 constexpr int kSweptForEachEdge = 4;
 
+EdgeOrder order_of(const Edge& edge) {
+  const uint64_t content = checksum(std::as_bytes(std::span(edge.values)),
+                                    checksum(std::as_bytes(std::span(edge.ends))));
+  return {edge.time, static_cast<uint32_t>(content), static_cast<uint32_t>(edge.event)};
+}
+
 }  // namespace
 
 LiveGraph::LiveGraph(GraphSchema schema)
     : schema_(std::move(schema)), indexes_(schema_.node_types) {}
 
-void LiveGraph::add(int kind, std::array<std::string_view, 2> keys, Time time,
-                    std::span<const float> values) {
-  if (time <= expired_until_) return;
-  const std::array ends{find_or_add(schema_.type_in(2 * kind), keys[0]),
-                        find_or_add(schema_.type_in(2 * kind + 1), keys[1])};
+bool LiveGraph::add(int kind, const Edge& edge) {
+  if (edge.time <= expired_until_) return false;
+  const std::array ends{find_or_add(schema_.type_in(2 * kind), edge.ends[0]),
+                        find_or_add(schema_.type_in(2 * kind + 1), edge.ends[1])};
+  const EdgeOrder place = order_of(edge);
+  bool is_new = false;
   for (const int end : {0, 1}) {
     EdgeList& list = nodes_[ends[end]].lists[2 * kind + end];
     list.drop_until(expired_until_);
-    list.insert(time, ends[1 - end], values);
+    is_new |= list.insert(place, ends[1 - end], edge.values);
   }
   for (int i = 0; i < kSweptForEachEdge; ++i) sweep_next_node();
+  return is_new;
 }
 
-void LiveGraph::erase(int type, std::string_view key) {
-  const std::optional<NodeId> node = find(type, key);
-  if (!node) return;
-  for (int role = 0; role < schema_.roles(); ++role) {
-    EdgeList& list = nodes_[*node].lists[role];
-    list.drop_until(expired_until_);  // The far end of an expired edge may be another node by now.
-    std::vector<NodeId> neighbours;
-    for (int64_t edge = 0; edge < list.size(); ++edge) neighbours.push_back(list.other_end(edge));
-    std::ranges::sort(neighbours);
-    neighbours.erase(std::unique(neighbours.begin(), neighbours.end()), neighbours.end());
-    for (const NodeId neighbour : neighbours)
-      nodes_[neighbour].lists[GraphSchema::opposite(role)].drop_edges_to(*node);
+bool LiveGraph::remove(int kind, const Edge& edge) {
+  const EdgeOrder place = order_of(edge);
+  bool was_there = false;
+  for (const int role : {2 * kind, 2 * kind + 1}) {
+    if (const std::optional<NodeId> node = find(schema_.type_in(role), edge.ends[role % 2]))
+      was_there |= nodes_[*node].lists[role].remove(place);
   }
-  release(*node);
+  return was_there;
 }
 
-std::optional<NodeId> LiveGraph::find(int type, std::string_view key) const {
+std::optional<NodeId> LiveGraph::find(int type, NodeKey key) const {
   const auto found = indexes_[type].find(key);
   return found == indexes_[type].end() ? std::nullopt : std::optional(found->second);
 }
@@ -62,7 +64,7 @@ LiveGraph::Usage LiveGraph::usage() const {
   return usage;
 }
 
-NodeId LiveGraph::find_or_add(int type, std::string_view key) {
+NodeId LiveGraph::find_or_add(int type, NodeKey key) {
   if (const std::optional<NodeId> known = find(type, key)) return *known;
   if (free_.empty()) {
     free_.push_back(static_cast<NodeId>(nodes_.size()));
@@ -70,30 +72,24 @@ NodeId LiveGraph::find_or_add(int type, std::string_view key) {
   }
   const NodeId id = free_.back();
   free_.pop_back();
-  Node& node = nodes_[id];
-  node = {.key_hash = checksum(key),
-          .key = &indexes_[type].emplace(key, id).first->first,
-          .type = type};
+  indexes_[type].emplace(key, id);
+  Node& node = nodes_[id] = {.key = key, .type = type};
   node.lists.reserve(schema_.roles());
   for (int role = 0; role < schema_.roles(); ++role)
     node.lists.emplace_back(schema_.kinds[role / 2].values);
   return id;
 }
 
-void LiveGraph::release(NodeId node) {
-  Index& index = indexes_[nodes_[node].type];
-  index.erase(index.find(*nodes_[node].key));
-  nodes_[node] = {};
-  free_.push_back(node);
-}
-
-// Both ends of an edge expire together, so no live edge leads to a node that is released.
+// Both ends of an edge expire together, so no live edge leads to a node that is freed.
 void LiveGraph::sweep_next_node() {
   swept_ = (swept_ + 1) % nodes_.size();
-  std::vector<EdgeList>& lists = nodes_[swept_].lists;
-  for (EdgeList& list : lists) list.drop_until(expired_until_);
-  const auto is_empty = [](const EdgeList& list) { return list.size() == 0; };
-  if (!lists.empty() && std::ranges::all_of(lists, is_empty)) release(swept_);
+  Node& node = nodes_[swept_];
+  for (EdgeList& list : node.lists) list.drop_until(expired_until_);
+  const auto has_edges = [](const EdgeList& list) { return list.size() > 0; };
+  if (node.lists.empty() || std::ranges::any_of(node.lists, has_edges)) return;
+  indexes_[node.type].erase(node.key);
+  node = {};
+  free_.push_back(swept_);
 }
 
 }  // namespace tael::graph

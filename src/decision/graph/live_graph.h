@@ -4,8 +4,6 @@
 #include <deque>
 #include <limits>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -32,29 +30,35 @@ struct GraphSchema {
   bool operator==(const GraphSchema&) const = default;
 };
 
+using NodeKey = uint64_t;  // A digest of what the node is called.
+
+struct Edge {
+  std::array<NodeKey, 2> ends{};
+  Time time = 0;
+  uint64_t event = 0;  // A digest of its event's id.
+  std::vector<float> values;
+};
+
 // Edges with times, between nodes that have a type and a key. A node exists while it has edges.
-// Threads may share the const members only.
+// What it holds depends on which edges were added, and not on their order. Threads may share the
+// const members only.
 class LiveGraph {
  public:
   explicit LiveGraph(GraphSchema schema);
 
   const GraphSchema& schema() const { return schema_; }
 
-  void add(int kind, std::array<std::string_view, 2> keys, Time time,
-           std::span<const float> values);
+  // Each is false if there was nothing to do, as for an edge that is added twice.
+  bool add(int kind, const Edge& edge);
+  bool remove(int kind, const Edge& edge);
 
   // Edges from this time or earlier have expired. It only moves forward. Their memory is freed a
   // little with each later edge, so lists may still hold them: readers must skip them.
   void expire_until(Time time) { expired_until_ = std::max(expired_until_, time); }
   Time expired_until() const { return expired_until_; }
 
-  // Removes a node and all its edges. It costs as much as reading its neighbours' edges.
-  void erase(int type, std::string_view key);
-
-  std::optional<NodeId> find(int type, std::string_view key) const;
+  std::optional<NodeId> find(int type, NodeKey key) const;
   const EdgeList& edges(NodeId node, int role) const { return nodes_[node].lists[role]; }
-  // Depends on the node's key alone, so it is the same after a restart.
-  uint64_t key_hash(NodeId node) const { return nodes_[node].key_hash; }
 
   struct Usage {
     int64_t nodes = 0;
@@ -65,24 +69,17 @@ class LiveGraph {
   Usage usage() const;
 
  private:
-  struct KeyHash : std::hash<std::string_view> {
-    using is_transparent = void;
-  };
-  using Index = std::unordered_map<std::string, NodeId, KeyHash, std::equal_to<>>;
-
   struct Node {
     std::vector<EdgeList> lists;  // By role. Empty while the node's number is free.
-    uint64_t key_hash = 0;
-    const std::string* key = nullptr;  // In its type's index.
+    NodeKey key = 0;
     int type = 0;
   };
 
-  NodeId find_or_add(int type, std::string_view key);
-  void release(NodeId node);
+  NodeId find_or_add(int type, NodeKey key);
   void sweep_next_node();
 
   GraphSchema schema_;
-  std::vector<Index> indexes_;  // By type.
+  std::vector<std::unordered_map<NodeKey, NodeId>> indexes_;  // By type.
   std::deque<Node> nodes_;
   std::vector<NodeId> free_;
   NodeId swept_ = 0;

@@ -65,7 +65,7 @@ Sampler::Slot Sampler::slot_across(const Run& run, int64_t edge) const {
           .node = run.list->other_end(edge),
           .role = role,
           .time = run.list->time(edge),
-          .values = std::as_bytes(run.list->values(edge))};
+          .values = run.list->values(edge)};
 }
 
 void Sampler::draw_neighbours(const LiveGraph& graph, int parent, int first_slot, int count) {
@@ -75,8 +75,8 @@ void Sampler::draw_neighbours(const LiveGraph& graph, int parent, int first_slot
   const auto slots = std::span(slots_).subspan(first_slot, std::min<int64_t>(count, edges));
   if (slots.empty()) return;
   if (shape_.draw == Draw::Newest) return draw_newest(slots);
-  const std::array<int64_t, 2> occasion{moment_, first_slot};
-  draw_evenly(checksum(std::as_bytes(std::span(occasion)), graph.key_hash(*node)), edges, slots);
+  const std::array<int64_t, 3> occasion{moment_, first_slot, edges};
+  draw_evenly(checksum(std::as_bytes(std::span(occasion))), edges, slots);
 }
 
 // Edges at equal steps from a random start: no edge twice, and each with the same chance.

@@ -3,7 +3,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "decision/graph/subgraph_shape.h"
@@ -11,14 +10,14 @@
 namespace tael::graph {
 
 struct Seed {
-  std::optional<std::string_view> key;  // Without one, its slots stay empty.
+  std::optional<NodeKey> key;  // Without one, its slots stay empty.
 
   // The seed's end of the edge that is being decided on, which is not in the graph yet.
   std::optional<int> role;
   std::span<const float> values;
 };
 
-// Draws two hops around seeds. The result depends on the edges within the window, their order and
+// Draws two hops around seeds. The result depends on the edges within the window and on
 // the moment alone, and the work on the shape alone, but for the logarithm of a node's degree.
 // One thread at a time. Allocates nothing once it has drawn a full subgraph.
 class Sampler {

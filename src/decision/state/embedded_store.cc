@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decision/features/frame.h"
+#include "decision/state/stored_edges.h"
 
 namespace tael::decision {
 namespace {
@@ -69,6 +70,13 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
       transaction.database.run("INSERT OR REPLACE INTO last_scores VALUES (?, ?, ?)",
                                Blob{entry.customer}, entry.decision, entry.sequence);
     };
+    if (!claim_.edges.empty()) {
+      done = [&graphs = store_.graphs_, ticket = store_.graphs_.add_pending(claim_.dated_edges()),
+              reply = std::move(done)](const Status& status, std::string text) {
+        graphs.settle(ticket, status.ok());
+        reply(status, std::move(text));
+      };
+    }
     const uint64_t write =
         store_.journal_.submit(epoch_, {std::move(apply), reply_with(answer, std::move(done))});
 
@@ -136,6 +144,10 @@ EmbeddedStore::EmbeddedStore(const StateFolder& folder, bool decides)
       decides_(decides),
       outside_changes_(folder),
       readers_([&folder] { return folder.connect(); }),
+      graphs_(Graphs::Disk{[this](int64_t series, FunctionRef<void(const graph::Edge&)> visit) {
+                             read_edges(*readers_.borrow(), folder_.vault(), series, visit);
+                           },
+                           [this] { return outside_changes_.read(); }}),
       journal_(folder) {}
 
 std::unique_ptr<Turn> EmbeddedStore::begin(const Claim& claim) {
@@ -191,19 +203,24 @@ std::pair<EventList, int64_t> EmbeddedStore::peek(const Claim& claim, const Touc
 
 void EmbeddedStore::insert_events(Database& database, const Claim& claim,
                                   bool may_begin_series) const {
+  const auto insert = [&](const std::string& key, int64_t span, const std::string& value) {
+    // By the clock, so that history which is loaded late is not swept away as it arrives.
+    const int64_t expires = std::max(claim.time, wall_time()) + span + claim.max_lateness;
+    database.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", Blob{key}, claim.time,
+                 unpack(claim.event_key), expires / kMicrosInSecond + 1, owner_of(claim),
+                 Blob{value});
+  };
   for (const Touch& touch : claim.touches) {
     if (may_begin_series) {
       database.run(
           "UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
           claim.time, claim.decision, touch.series);
     }
-    if (!touch.adds) continue;
-    // By the clock, so that history which is loaded late is not swept away as it arrives.
-    const int64_t expires = std::max(claim.time, wall_time()) + touch.span + claim.max_lateness;
-    const std::string value = seal_value(folder_.vault(), claim, touch);
-    database.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", Blob{touch.key},
-                 claim.time, unpack(claim.event_key), expires / kMicrosInSecond + 1,
-                 owner_of(claim), Blob{value});
+    if (touch.adds) insert(touch.key, touch.span, seal_value(folder_.vault(), claim, touch));
+  }
+  for (const SeriesEdge& edge : claim.edges) {
+    insert(key_of_edges(folder_.vault(), edge.series), edge.span,
+           seal_edge(folder_.vault(), claim, edge));
   }
 }
 
@@ -231,6 +248,7 @@ Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_hi
 }
 
 void EmbeddedStore::note_added(const Claim& claim) {
+  graphs_.add(claim.dated_edges());
   for (const Touch& touch : claim.touches) {
     Stripe& stripe = stripe_of(touch.key);
     const std::lock_guard lock(stripe.mutex);

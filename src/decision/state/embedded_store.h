@@ -22,6 +22,7 @@ class EmbeddedStore final : public Store {
   void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) override;
   void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
+  Graphs* graphs() override { return &graphs_; }
 
   // The customer's last record whose scores came from its models, if it was committed with those.
   std::optional<Entry> last_scores(const std::string& decision, const std::string& customer);
@@ -48,6 +49,7 @@ class EmbeddedStore final : public Store {
   ChangeCounter outside_changes_;
   Pool<Database> readers_;
   std::vector<Stripe> stripes_{kStripes};
+  Graphs graphs_;
 
   std::mutex since_mutex_;
   std::map<int64_t, int64_t> since_;  // By series.

@@ -31,6 +31,7 @@ class MemoryStore final : public Store {
   }
 
   void feed_only(const std::string& /*decision*/, std::span<const int64_t> /*series*/) override {}
+  Graphs* graphs() override { return &graphs_; }
 
  private:
   class MemoryTurn final : public Turn {
@@ -65,6 +66,7 @@ class MemoryStore final : public Store {
   }
 
   void add(const Claim& claim) {
+    graphs_.add(claim.dated_edges());
     for (const Touch& touch : claim.touches) {
       since_.try_emplace(touch.series, claim.time);
       if (touch.adds) events_[touch.key].add(claim.event(touch));
@@ -74,6 +76,7 @@ class MemoryStore final : public Store {
   std::mutex mutex_;
   TextMap<EventList> events_;
   std::map<int64_t, int64_t> since_;
+  Graphs graphs_;
 };
 
 }  // namespace

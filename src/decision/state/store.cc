@@ -4,6 +4,15 @@
 
 namespace tael::decision {
 
+std::vector<SeriesEdge> Claim::dated_edges() const {
+  std::vector<SeriesEdge> dated = edges;
+  for (SeriesEdge& each : dated) {
+    each.edge.time = time;
+    each.edge.event = unpack(event_key);
+  }
+  return dated;
+}
+
 Status id_conflict() {
   return {Status::AlreadyExists, "this id was used with other inputs: each request needs its own"};
 }

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "decision/features/event_list.h"
 #include "decision/log/entry.h"
+#include "decision/state/graphs.h"
 #include "serving/scheduler/status.h"
 
 namespace tael::decision {
@@ -38,6 +39,7 @@ struct Claim {
   std::string customer;   // Empty if there is none.
   int64_t time = 0;
   std::vector<Touch> touches;
+  std::vector<SeriesEdge> edges;  // Without their time and id.
 
   bool is_own_stream = true;
   int64_t keep_ids = 0;
@@ -50,6 +52,7 @@ struct Claim {
   Event event(const Touch& touch) const {
     return {time, static_cast<uint64_t>(unpack(event_key)), touch.adds.value_or(0)};
   }
+  std::vector<SeriesEdge> dated_edges() const;
 };
 
 // Gets the answer once it is durable, on any thread.
@@ -112,6 +115,9 @@ class Store {
   virtual void mark_complete(const std::string& decision, std::span<const int64_t> series) = 0;
   // From now on the decision adds events to these series, and to no others.
   virtual void feed_only(const std::string& decision, std::span<const int64_t> series) = 0;
+
+  // Null for a store that keeps no edges.
+  virtual Graphs* graphs() { return nullptr; }
 };
 
 // Keeps events for as long as it lives, and neither ids nor records.

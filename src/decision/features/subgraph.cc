@@ -1,0 +1,83 @@
+#include "decision/features/subgraph.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include <openssl/evp.h>
+
+#include "base/hash.h"
+#include "decision/crypto/digest.h"
+#include "decision/features/value_text.h"
+#include "decision/graph/sample_format.h"
+
+namespace tael::decision {
+namespace {
+
+unsigned char* bytes_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
+
+const unsigned char* bytes_of(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+}  // namespace
+
+// A hash of the definition, a colon, and the sample in base64.
+std::string Subgraph::as_text(std::string_view sample) const {
+  std::string text = fmt::format("{:08x}:", static_cast<uint32_t>(checksum(definition)));
+  const size_t start = text.size();
+  text.resize(start + (sample.size() + 2) / 3 * 4);
+  EVP_EncodeBlock(bytes_of(text) + start, bytes_of(sample), static_cast<int>(sample.size()));
+  return text;
+}
+
+std::optional<graph::NodeKey> node_named(const Value& name) {
+  if (!name.is_present()) return std::nullopt;
+  std::string text;
+  append_value(name, text);
+  return sha256(text).number();
+}
+
+std::optional<graph::Edge> edge_of(const Series& series, const Frame& event) {
+  const auto from = node_named(series.key[0].evaluate(event.values));
+  const auto to = node_named(series.key[1].evaluate(event.values));
+  if (!from || !to || !series.value_of(event)) return std::nullopt;
+  graph::Edge edge{.ends = {*from, *to}};
+  for (const Expression& expression : *series.edge_values) {
+    const Value value = expression.evaluate(event.values);
+    edge.values.push_back(value.is_present() ? static_cast<float>(value.number()) : NAN);
+  }
+  return edge;
+}
+
+SubgraphExpander::SubgraphExpander(const Subgraph& subgraph)
+    : subgraph_(subgraph),
+      tensors_(subgraph.shape),
+      prefix_(subgraph.as_text({})),
+      nodes_(DType::F32, {subgraph.shape.slots(), subgraph.shape.width}),
+      mask_(DType::F32, {subgraph.shape.slots()}) {}
+
+bool SubgraphExpander::expand(std::string_view text) {
+  if (!text.starts_with(prefix_)) return false;
+  text.remove_prefix(prefix_.size());
+  sample_.resize(text.size());
+  const int decoded =
+      EVP_DecodeBlock(bytes_of(sample_), bytes_of(text), static_cast<int>(text.size()));
+  graph::SampleReader::expect(decoded >= 3);
+  sample_.resize(decoded - std::ranges::count(text.substr(text.size() - 2), '='));
+  tensors_.expand(sample_, nodes_.mutable_values<float>(), mask_.mutable_values<float>());
+  return true;
+}
+
+void SubgraphExpander::expand(Frame& frame) {
+  Value& value = frame.values[subgraph_.slot];
+  if (value.is_unavailable()) return;
+  if (!value.is_present() || !expand(value.string())) {
+    value = Value::unavailable();
+    frame.origins[subgraph_.slot].flaw = Flaw::Invalid;
+    return;
+  }
+  frame.tensors[subgraph_.nodes_tensor] = nodes_;
+  frame.tensors[subgraph_.mask_tensor] = mask_;
+}
+
+}  // namespace tael::decision

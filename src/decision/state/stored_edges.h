@@ -1,0 +1,17 @@
+#pragma once
+
+#include "decision/state/store.h"
+
+// Edges as rows of the table of events, where they expire and are erased like the rest. All of a
+// series have one key, and the value is sealed: the two ends, then the float32 values.
+
+namespace tael::decision {
+
+std::string key_of_edges(const Vault& vault, int64_t series);
+std::string seal_edge(const Vault& vault, const Claim& claim, const SeriesEdge& edge);
+
+// In order of time.
+void read_edges(Database& database, const Vault& vault, int64_t series,
+                FunctionRef<void(const graph::Edge&)> visit);
+
+}  // namespace tael::decision
