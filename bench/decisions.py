@@ -62,7 +62,7 @@ def _write_decision(folder: Path, settings: Settings) -> Path:
     return requests
 
 
-def _sync_milliseconds(folder: Path) -> float:
+def sync_milliseconds(folder: Path) -> float:
     """The median time to overwrite one page and sync it."""
     times = []
     with tempfile.TemporaryFile(dir=folder) as file:
@@ -74,34 +74,34 @@ def _sync_milliseconds(folder: Path) -> float:
     return statistics.median(times)
 
 
-def _require_disk(folder: Path) -> None:
+def require_disk(folder: Path) -> None:
     kind = subprocess.run(["stat", "-fc", "%T", folder], capture_output=True, text=True).stdout
     if kind.strip() in ("tmpfs", "ramfs"):
         raise BenchError(f"{folder} is in memory; TMPDIR must name a folder on a disk")
 
 
-def _total(metrics: str, series: str) -> float:
+def metric_total(metrics: str, series: str) -> float:
     return sum(map(float, re.findall(rf"^{series}.* (\S+)$", metrics, re.MULTILINE)))
 
 
-def _check_counts(server: Server, answered: int) -> float:
+def check_counts(server: Server, answered: int) -> float:
     """Returns the share that was declined."""
     metrics = server.call("GET", "/metrics").decode()
-    if _total(metrics, "tael_decisions_total") < answered:
+    if metric_total(metrics, "tael_decisions_total") < answered:
         raise BenchError("some answers were not new decisions")
-    if _total(metrics, "tael_decision_fallbacks_total") > 0:
+    if metric_total(metrics, "tael_decision_fallbacks_total") > 0:
         raise BenchError("some answers were fallbacks")
-    return _total(metrics, 'tael_decisions_total.*"decline"') / answered
+    return metric_total(metrics, 'tael_decisions_total.*"decline"') / answered
 
 
 def decisions_suite(settings: Settings) -> Iterator[Figure]:
     run = 8 * turn_of(settings)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        _require_disk(folder)
+        require_disk(folder)
         requests = _write_decision(folder / "credit", settings)
         os.sync()
-        sync = _sync_milliseconds(folder)
+        sync = sync_milliseconds(folder)
         flags = [folder / "credit", "--state", folder / "state"]
         with tael_server(settings.tael, folder, *flags, cores=2) as server:
 
@@ -115,7 +115,7 @@ def decisions_suite(settings: Settings) -> Iterator[Figure]:
             long = offer(10 * run, *steady)
             growth = server.resident_megabytes() - memory
             flat_out = offer(run, "--connections", 256)
-            declined = _check_counts(server, sum(r["answered"] for r in (short, long, flat_out)))
+            declined = check_counts(server, sum(r["answered"] for r in (short, long, flat_out)))
 
     detail = f"{declined:.0%} declined, with reasons against {GROUP_SIZE} rows"
     yield Figure(NAME, "Most a second", flat_out["answered_per_second"], "", detail, RATE)
