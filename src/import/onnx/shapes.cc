@@ -110,8 +110,17 @@ Dim remaining_extent(Dims source, const Dims& known) {
 
 // A file with a fixed batch writes it into its shapes as a number. Any choice of where it stands
 // is right at that size, and the proof that rows are independent vouches for the others.
-void restore_batch(Dims& dims, int64_t rows) {
-  if (dims.empty() || dims[0] == -1 || mentions_batch(dims)) return;
+void restore_batch(Dims& dims, const Dims& source, int64_t rows) {
+  if (dims.empty() || mentions_batch(dims)) return;
+  // An inner batch axis stays where it is if the axes after it do, as in a recurrent layer's state.
+  const auto [kept, own] =
+      std::mismatch(source.rbegin(), source.rend(), dims.rbegin(), dims.rend());
+  if (source.rend() - kept > 1 && own != dims.rend() && *kept == Dim::symbol(kBatchSymbol) &&
+      *own == rows) {
+    *own = *kept;
+    return;
+  }
+  if (dims[0] == -1) return;
   auto axis = std::ranges::find(dims, Dim(rows));
   if (std::ranges::count(dims, Dim(-1)) > 0 && axis != dims.begin()) return;
   if (axis == dims.end()) axis = dims.begin();
@@ -128,7 +137,7 @@ Operand reshape_to(const Layer& layer) {
     if (dims[axis] == 0 && !layer.flag("allowzero")) dims[axis] = x.dim(axis);
   if (const std::optional<int64_t> rows = layer.builder().freed_batch;
       rows && mentions_batch(x.dims()))
-    restore_batch(dims, *rows);
+    restore_batch(dims, x.dims(), *rows);
 
   if (const auto open = std::ranges::find(dims, Dim(-1)); open != dims.end()) {
     *open = 1;
