@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from conftest import ROOT
+from served_models import write_onnx
 
-from tael import Decision, Error, InputError, backfill
+from tael import Decision, Error, GateError, InputError, backfill, build, load
 
 CREDIT = ROOT / "examples/credit"
 REQUEST = json.loads((CREDIT / "request.json").read_text())
@@ -86,3 +87,28 @@ def test_scoring_loads_no_database():
 print(open("/proc/self/maps").read())"""
     mapped = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT / "build/python")
     assert b"_native" in mapped and b"sqlite" not in mapped and b"nghttp2" not in mapped
+
+
+def test_building_passes_or_fails_the_gate(tmp_path):
+    random = np.random.default_rng(0)
+    write_onnx(
+        tmp_path / "model.onnx",
+        """g (float[n, 64] x) => (float[n, 1] y)
+        {a = MatMul(x, w) b = Relu(a) c = MatMul(b, v) y = Sigmoid(c)}""",
+        w=random.normal(0, 0.1, (64, 64)).astype(np.float32),
+        v=random.normal(0, 0.1, (64, 1)).astype(np.float32),
+    )
+    model = load(tmp_path / "model.onnx")
+    x = random.normal(size=(4000, 64)).astype(np.float32)
+    scores = model.predict(x)
+    bad = (random.random(len(x)) < scores).astype(int)
+    frame = pd.DataFrame(x).add_prefix("x_").assign(bad=bad)
+    for data, label in [(x, bad), (frame, "bad")]:
+        small = build(model, tmp_path / "small.tael", precision="fp16", data=data, label=label)
+        assert 0 < np.abs(small.predict(x) - scores).max() < 0.02
+        assert small.facts["gate"].startswith("passed")
+    with pytest.raises(GateError, match="no engine was written"):
+        build(model, tmp_path / "none.tael", precision="int8", pin="*=int4", data=x, max_shift=1e-7)
+    assert not (tmp_path / "none.tael").exists()
+    with pytest.raises(InputError, match="--colour"):
+        build(model, tmp_path / "none.tael", colour="red")
