@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from decisions import make_folder
 from onnx import TensorProto
 from onnx_runs import run, run_onnxruntime
 from servers import json_request
@@ -207,6 +208,17 @@ def test_values_outside_the_calibrated_range_are_counted(tael, book, engine, ser
         each["name"] for each in server.infer("model", json_request(x=x)).json()["outputs"]
     ] == ["p"]
     assert server.metrics()['tael_values_out_of_range_total{model="model",version="1"}'] == 3
+
+
+def test_a_decision_counts_them_too(tael, book, tmp_path, serve):
+    yaml = "inputs: {x: {type: number, shape: 12}}\nmodels: {m: {file: m.tael}}\notherwise: fine"
+    folder = make_folder(tmp_path / "loan", yaml)
+    tael("build", book.model, "-o", folder / "m.tael", "--int8", *book.data)
+    server = serve(folder, "--state", tmp_path / "state")
+    reply = server.post("/v1/decisions/loan", {"inputs": {"x": [1e9, 1e9] + [0] * 10}})
+    assert reply.json()["outcome"] == "fine"
+    counts = [n for series, n in server.metrics().items() if "out_of_range" in series]
+    assert counts == [2]
 
 
 @pytest.mark.parametrize(

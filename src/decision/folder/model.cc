@@ -1,6 +1,7 @@
 #include "decision/folder/model.h"
 
 #include "decision/features/value_text.h"
+#include "engine/range_watch.h"
 #include "ops/scalar_math.h"
 #include "table/convert.h"
 
@@ -116,6 +117,8 @@ std::string ModelRunner::run(Frame& frame) {
     if (std::string problem = gather(frame); !problem.empty()) return problem;
     const Results results = runner_.run(inputs_);
     if (results.failed_rows > 0) return model_.engine->describe(results.faults[0]);
+    if (const int64_t count = count_out_of_range(model_.engine->graph(), results))
+      *model_.values_out_of_range += count;
     scatter(results.outputs, frame);
   } catch (const Error& error) {
     return error.what();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -55,6 +56,8 @@ struct ModelFile {
   std::optional<Expression> when;
   Graph graph;  // With all its outputs.
   std::shared_ptr<const Engine> engine;
+  // Over all runs. Null unless the engine was calibrated.
+  std::shared_ptr<std::atomic<int64_t>> values_out_of_range;
 
   // By input: the frame's tensor that it takes whole. The other inputs make up `schema`.
   std::vector<std::optional<int32_t>> tensor_of_input;

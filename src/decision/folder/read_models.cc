@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "decision/folder/reading.h"
 #include "engine/engine_file.h"
+#include "engine/range_watch.h"
 #include "loader/loader.h"
 
 namespace tael::decision {
@@ -89,9 +90,12 @@ class ModelFileReader {
     declare_points();
     if (!is_portable(graph))
       reading_.decision.device = to_string(Device{reading_.options.backend->device().kind});
+    add_range_watch(graph, options);
     file_.engine = at_place(at_.where(), [&] {
       return std::make_shared<Engine>(graph, *reading_.options.backend, options);
     });
+    if (outputs_without_watch(file_.engine->graph()).size() < options.outputs.size())
+      file_.values_out_of_range = std::make_shared<std::atomic<int64_t>>();
   }
 
  private:

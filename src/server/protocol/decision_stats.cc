@@ -12,6 +12,17 @@ void expose_versions(const decision::Deployment& deployment, serving::Exposition
     out.gauge(
         "tael_decision_version_share", "The versions in service, and the share that each answers",
         {{"decision", deployment.name()}, {"version", version->hash()}, {"role", role}}, share);
+    for (const decision::DecisionModel& model : version->decision().models) {
+      std::optional<int64_t> count;
+      for (const decision::ModelFile& file : model.files) {
+        if (file.values_out_of_range) count = count.value_or(0) + *file.values_out_of_range;
+      }
+      if (!count) continue;
+      out.counter(
+          "tael_values_out_of_range_total", "Input values outside the calibrated range",
+          {{"decision", deployment.name()}, {"version", version->hash()}, {"model", model.name}},
+          *count);
+    }
   };
   expose(deployment.live, "live", 1 - deployment.share);
   expose(deployment.canary, "canary", deployment.share);
