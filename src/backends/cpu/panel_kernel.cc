@@ -19,6 +19,16 @@ bool is_plain_relu(const Formula& formula) {
          formula.terms[1].op == ScalarOp::Relu;
 }
 
+// A panel's part of a large matrix is a few lines in each row, which no processor foresees.
+constexpr int64_t kLeastPrefetchedElements = 64 << 10;
+
+void prefetch_panel(const float* first, int64_t rows, int64_t stride) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < kPanelWidth; column += kPanelStep)
+      __builtin_prefetch(first + row * stride + column, 0, 2);
+  }
+}
+
 int64_t sums_bytes(int64_t rows) { return rows * kPanelWidth * sizeof(float); }
 
 }  // namespace
@@ -87,6 +97,14 @@ void PanelKernel::run_panel(const KernelCall& call, const Block& block, int64_t 
   const int64_t columns = std::min(kPanelWidth, columns_ - panel * kPanelWidth);
   const int64_t width = round_up(columns, kPanelStep);
   float* out = static_cast<float*>(call.outputs[0].data) + row * columns_ + panel * kPanelWidth;
+  if (block.rows * columns_ >= kLeastPrefetchedElements && columns == kPanelWidth) {
+    prefetch_panel(out, block.rows, columns_);
+    for (const TensorView& extra : call.inputs.subspan(first_extra_)) {
+      const int64_t offset = row * columns_ + panel * kPanelWidth;
+      if (extra.shape.rank() > 1)
+        prefetch_panel(static_cast<const float*>(extra.data) + offset, block.rows, columns_);
+    }
+  }
   if (!epilogue_ && columns == width) return multiply(block, panel, {out, columns_, relu_});
 
   auto* sums = reinterpret_cast<float*>(scratch);
