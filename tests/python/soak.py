@@ -10,6 +10,7 @@ import json
 import os
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -96,6 +97,8 @@ def soak(program, minutes, rate):
             time.sleep(max(0, began + CALLS_IN_A_ROUND / rate - time.monotonic()))
             files = len(os.listdir(f"/proc/{server.process.pid}/fd"))
             samples.append((server.resident_bytes(), files))
+            if number % 100 == 0:
+                print(f"round {number}: {samples[-1][0] / 2**20:.1f} MiB", file=sys.stderr)
 
 
 def main():
