@@ -1,4 +1,4 @@
-"""Attributions for one row, beside XGBoost's and the shap package's."""
+"""Attributions for one row, beside XGBoost's."""
 
 import io
 import tempfile
@@ -14,7 +14,7 @@ from bench.model import ROWS, Array, BenchError, Model
 from bench.records import Figure
 from bench.settings import Settings
 from bench.tables import number
-from bench.timing import Contender, on_cores, python_contender
+from bench.timing import Timing, on_cores, python_contender
 from bench.workloads import STANDARD, VARIANTS
 
 LEAD = 10.0
@@ -40,63 +40,41 @@ def _contributions(model: Model) -> tuple[Callable[[Any], Array], list[Any]]:
     return lambda row: booster.predict(row, pred_contribs=True, validate_features=False), rows
 
 
-def _checked(settings: Settings, model: Model, expected: Array, *flags: object) -> Contender:
-    """Tael, once it has given the values that the peer gives for the first rows."""
-    with tempfile.NamedTemporaryFile(suffix=".npy") as rows:
-        np.save(rows.name, np.load(model.rows_path)[: len(expected)])
-        table = settings.tael("score", model.path, rows.name, "--explain", *flags)
+def _check(settings: Settings, model: Model, expected: Array, folder: Path) -> None:
+    np.save(folder / "rows.npy", np.load(model.rows_path)[: len(expected)])
+    table = settings.tael("score", model.path, folder / "rows.npy", "--explain")
     values = np.loadtxt(io.StringIO(table), delimiter=",", skiprows=1)
-    check_scores("tael score --explain", values[:, 1 : 1 + expected.shape[1]], expected, TOLERANCE)
-    return settings.tael.contender(model.path, {ROWS: model.rows_path}, 1, "--explain", *flags)
+    check_scores("tael score --explain", values[:, 1:], expected, TOLERANCE)
 
 
-def _by_cover(settings: Settings, model: Model) -> tuple[float, float]:
+def _race(settings: Settings, model: Model, folder: Path) -> dict[str, Timing]:
     call, rows = _contributions(model)
-    expected = np.vstack([call(row) for row in rows[:CHECKED_ROWS]])
-    times = settings.schedule.race(
+    _check(settings, model, np.vstack([call(row) for row in rows[:CHECKED_ROWS]]), folder)
+    np.save(folder / "group.npy", np.load(model.rows_path)[-REFERENCE_ROWS:])
+    timed = (model.path, {ROWS: model.rows_path}, 1, "--explain")
+    return settings.schedule.race(
         {
-            "tael": _checked(settings, model, expected),
+            "cover": settings.tael.contender(*timed),
+            "group": settings.tael.contender(*timed, "--reference", folder / "group.npy"),
             "peer": python_contender(call, rows),
             "empty": python_contender(*_contributions(make_stump(model))),
         }
     )
-    return times["tael"].p50_us, times["peer"].less(times["empty"]).p50_us
-
-
-def _against_group(settings: Settings, model: Model) -> tuple[float, float]:
-    import shap
-
-    rows = np.load(model.rows_path)
-    group = rows[-REFERENCE_ROWS:]
-    peer = shap.TreeExplainer(_booster(model), group, feature_perturbation="interventional")
-
-    def call(some: Array) -> Any:
-        return peer.shap_values(some, check_additivity=False)
-
-    with tempfile.TemporaryDirectory() as folder:
-        reference = Path(folder) / "reference.npy"
-        np.save(reference, group)
-        tael = _checked(settings, model, call(rows[:CHECKED_ROWS]), "--reference", reference)
-        times = settings.schedule.race(
-            {"tael": tael, "peer": python_contender(call, [row[None] for row in rows[:200]])}
-        )
-    return times["tael"].p50_us, times["peer"].p50_us
 
 
 def explaining_suite(settings: Settings) -> Iterator[Figure]:
     for workload in settings.chosen(STANDARD["xgb"], VARIANTS["xgb-odd"], VARIANTS["xgb-deep"]):
         model = settings.store.model(workload, [1])
-        for measure, race in [
-            ("Lead over XGBoost, by cover", _by_cover),
-            (f"Lead over shap, against {REFERENCE_ROWS} rows", _against_group),
-        ]:
-            with on_cores(1):
-                ours, theirs = race(settings, model)
+        with tempfile.TemporaryDirectory() as folder, on_cores(1):
+            times = _race(settings, model, Path(folder))
+        theirs = times["peer"].less(times["empty"]).p50_us
+        for name, method in [("cover", "by cover"), ("group", f"against {REFERENCE_ROWS} rows")]:
+            ours = times[name].p50_us
             yield Figure(
                 workload.name,
-                measure,
+                f"Lead, {method}",
                 theirs / ours,
                 "x",
                 f"{number(ours)} µs against {number(theirs)} µs",
-                at_least=LEAD if workload.name == "xgb" and race is _by_cover else None,
+                at_least=LEAD if (workload.name, name) == ("xgb", "cover") else None,
             )
