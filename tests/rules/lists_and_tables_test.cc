@@ -22,7 +22,7 @@ TEST(NamedList, ReadsWhatEditorsSave) {
 
 TEST(LookupTable, KeepsEachEndOfARangeAsWritten) {
   const LookupTable table =
-      LookupTable::from_csv("points;grade\r\n(-inf, 540);D\r\n540;C\r\n(540, 580];B\r\n");
+      LookupTable::from_csv("points;grade;\r\n(-inf, 540);D;\r\n540;C\r\n(540, 580];B\r\n");
   const auto grade = [&](double points) { return table.find({{Value::of_number(points)}}); };
   EXPECT_EQ(grade(-INFINITY), Value::of_string("D"));
   EXPECT_EQ(grade(std::nextafter(540, 0)), Value::of_string("D"));
@@ -53,6 +53,9 @@ TEST(LookupTable, RefusesWhatIsAmbiguous) {
       {"a,b\n\"[0,\",1", "is not a range"},
       {"x,1\ny,2", "expected a header"},
       {"a,b\nx,", "the value is empty"},
+      {"a,b\nx,1\ny,\"2,000\"", "line 3: '2,000' is not a plain number"},
+      {"a,b\nx,1\ny,#N/A", "line 3: '#N/A' is not a plain number"},
+      {"a;b\nx;0.125\ny;12.000", "line 3: the point in '12.000' could part thousands"},
       {"a,b\n", "no rows"},
       {"a\nx", "expected 1 to 8 keys"},
   };

@@ -7,6 +7,7 @@
 #include "decision/rules/entries.h"
 #include "table/csv_sample.h"
 #include "table/csv_splitter.h"
+#include "table/numbers.h"
 #include "table/words.h"
 
 namespace tael::decision {
@@ -26,6 +27,24 @@ char find_table_delimiter(std::string_view text) {
     const CsvSample sample(text, true, 1, delimiter);
     return sample.records.empty() ? 0 : sample.records.front().width();
   });
+}
+
+// A number as a spreadsheet shows it would silently make the whole column text.
+void refuse_damaged_number(std::string_view text, bool among_numbers) {
+  const bool has_digit = text.find_first_of("0123456789") != std::string_view::npos;
+  const bool is_code = text.find_first_not_of("0123456789") == std::string_view::npos;
+  const bool is_formatted = has_digit && !is_code && is_number(text);
+  check_model(!is_formatted && !(among_numbers && (means_missing(text) || text[0] == '#')),
+              "{} is not a plain number, such as 12000 or 0.15", in_quotes(text));
+}
+
+// Where semicolons part the cells, "12.000" is as likely twelve thousand as twelve.
+void refuse_grouped_digits(std::string_view cell, int64_t line) {
+  const std::optional<double> number = entry_number(cell);
+  check_model(!number || parse_number(cell, DecimalMark::Comma).value_or(*number) == *number,
+              "line {}: the point in {} could part thousands; leave it out, or use commas between "
+              "the cells",
+              line, in_quotes(cell));
 }
 
 std::string_view key_text(const Value& value) {
@@ -79,6 +98,9 @@ bool LookupTable::Key::overlaps(const Key& other) const {
 LookupTable::LookupTable(std::vector<Row> rows) {
   check_model(!rows.empty(), "the table has no rows");
   const size_t width = rows.front().cells.size();
+  const bool has_numbers = std::ranges::any_of(rows, [](const Row& row) {
+    return !row.cells.empty() && entry_number(trim(row.cells.back()));
+  });
   for (const Row& row : rows) {
     at_place(fmt::format("line {}", row.line), [&] {
       check_model(width >= 2 && width <= kMostKeys + 1,
@@ -92,7 +114,10 @@ LookupTable::LookupTable(std::vector<Row> rows) {
         entry.keys.push_back(Key::parse(trim(cell)));
       const std::optional<double> number = entry_number(entry.text);
       entry.number = number.value_or(0);
-      if (!number) value_type_ = Type::String;
+      if (!number) {
+        refuse_damaged_number(entry.text, has_numbers);
+        value_type_ = Type::String;
+      }
       add(std::move(entry));
     });
   }
@@ -122,13 +147,16 @@ void LookupTable::add(Entry entry) {
 
 LookupTable LookupTable::from_csv(std::string_view text) {
   const std::string decoded = decode_entries(text);
-  CsvSplitter splitter(find_table_delimiter(decoded));
+  const char delimiter = find_table_delimiter(decoded);
+  CsvSplitter splitter(delimiter);
   splitter.start(decoded, 1);
   size_t width = 0;
   std::vector<Row> rows;
   while (splitter.next()) {
-    const std::span<const std::string_view> cells = splitter.cells();
+    std::span<const std::string_view> cells = splitter.cells();
     if (are_blank(cells)) continue;
+    while (cells.size() > width && trim(cells.back()).empty())
+      cells = cells.first(cells.size() - 1);
     check_model(splitter.fault() == CsvSplitter::Fault::None,
                 "line {}: the quotes of cell {} do not pair up", splitter.line(),
                 splitter.faulty_cell() + 1);
@@ -141,6 +169,9 @@ LookupTable LookupTable::from_csv(std::string_view text) {
     check_model(cells.size() == width,
                 "line {}: there are {} under a header of {}; a range needs quotes, as \"[0, 5)\"",
                 splitter.line(), counted(cells.size(), "cell"), width);
+    for (const std::string_view cell : cells) {
+      if (delimiter == ';') refuse_grouped_digits(trim(cell), splitter.line());
+    }
     rows.push_back({{cells.begin(), cells.end()}, splitter.line()});
   }
   return LookupTable(std::move(rows));
