@@ -16,6 +16,8 @@ std::unique_ptr<Command> make_load_command();
 std::unique_ptr<Command> make_log_command();
 std::unique_ptr<Command> make_replay_command();
 std::unique_ptr<Command> make_prune_command();
+std::unique_ptr<Command> make_compare_command();
+std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_serve_command();

@@ -26,6 +26,9 @@ constexpr CommandEntry kCommands[] = {
     {"log", "Read, check and look after the record of decisions", make_log_command},
     {"replay", "Compute recorded decisions again, and check that they are the same",
      make_replay_command},
+    {"compare", "Show which outcomes another version of a decision would change",
+     make_compare_command},
+    {"report", "Report a decision's rates, stability and power, from its log", make_report_command},
 };
 
 // The one place where an exception becomes a message and an exit status.

@@ -63,6 +63,7 @@ th { color: var(--faint); font-size: 13px; font-weight: 500; }
 th, td { text-align: left; padding: 5px 10px; overflow-wrap: break-word; max-width: 520px; }
 td { border-top: 1px solid var(--line); }
 .number { text-align: right; white-space: nowrap; }
+.barred { padding-right: 130px; }
 .bar { display: inline-block; width: 110px; height: 9px; margin-left: 10px; text-align: left; }
 .bar i { display: block; height: 100%; border-radius: 2px; background: var(--s0); }
 .good { color: var(--good); } .warn { color: var(--warn); } .bad { color: var(--bad); }

@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "table/utf8.h"
+
 namespace tael::page {
 namespace {
 
@@ -20,6 +22,31 @@ std::string bar_of(const Cell& cell) {
 }
 
 }  // namespace
+
+std::string as_text(const Table& table) {
+  std::vector<std::vector<std::string>> lines = {table.header};
+  for (const std::vector<Cell>& row : table.rows) {
+    lines.emplace_back();
+    for (const Cell& cell : row) lines.back().push_back(cell.text);
+  }
+  std::vector<size_t> widths(table.header.size());
+  for (std::vector<std::string>& line : lines) {
+    for (size_t i = 0; i < line.size(); ++i) {
+      std::ranges::replace_if(line[i], [](unsigned char c) { return c < ' '; }, ' ');
+      widths.at(i) = std::max(widths.at(i), to_utf32(line[i]).size());
+    }
+  }
+  std::string text;
+  for (const std::vector<std::string>& line : lines) {
+    for (size_t i = 0; i < line.size(); ++i) {
+      const std::string padding(widths[i] - to_utf32(line[i]).size(), ' ');
+      text +=
+          (i == 0 ? "" : "  ") + (i < table.text_columns ? line[i] + padding : padding + line[i]);
+    }
+    text += '\n';
+  }
+  return text;
+}
 
 Page::Page(std::string_view title) : title_(escaped(title)) {}
 
@@ -38,8 +65,11 @@ void Page::figures(const std::vector<Figure>& figures) {
 void Page::table(const Table& table) {
   const auto kind = [&](size_t column) { return column < table.text_columns ? "" : "number"; };
   body_ += R"(<div class="card"><table><tr>)";
-  for (size_t i = 0; i < table.header.size(); ++i)
-    body_ += fmt::format(R"(<th class="{}">{}</th>)", kind(i), escaped(table.header[i]));
+  for (size_t i = 0; i < table.header.size(); ++i) {
+    const bool has_bars = !table.rows.empty() && i < table.rows[0].size() && table.rows[0][i].bar;
+    body_ += fmt::format(R"(<th class="{}{}">{}</th>)", kind(i), has_bars ? " barred" : "",
+                         escaped(table.header[i]));
+  }
   for (const std::vector<Cell>& row : table.rows) {
     body_ += "</tr>\n<tr>";
     for (size_t i = 0; i < row.size(); ++i) {

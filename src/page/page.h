@@ -32,6 +32,9 @@ struct Table {
   size_t text_columns = 1;  // The columns after these hold numbers, and are set to the right.
 };
 
+// For a terminal, with the columns lined up.
+std::string as_text(const Table& table);
+
 // One HTML page that needs no other file and runs no script. Every string given is shown as text.
 class Page {
  public:

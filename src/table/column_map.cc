@@ -21,7 +21,7 @@ class Mapper {
 
   ColumnMap map() && {
     for (const std::string& option : options_.ignore) ignore(option);
-    map_.id = set_aside(options_.id, "--id");
+    map_.id = set_aside(options_.id, options_.id_and_label_optional ? "--id" : options_.flag("id"));
     if (options_.id_and_label_optional && !options_.id.empty() && header_.names.empty() &&
         header_.width > std::ssize(fields_)) {
       map_.id = set_aside("1", "--id");

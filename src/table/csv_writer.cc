@@ -33,6 +33,13 @@ void append_csv_cell(std::string_view text, std::string& csv) {
   csv += '"';
 }
 
+void append_inert_csv_cell(std::string_view text, std::string& csv) {
+  const bool could_run = trim(text).find_first_of("=+-@\r\n") == 0 || text.starts_with('\t');
+  const bool is_digits = text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
+  if (!could_run || (text[0] == '-' && is_digits)) return append_csv_cell(text, csv);
+  append_csv_cell("'" + std::string(text), csv);
+}
+
 void append_csv_cell(const TensorView& tensor, int64_t index, std::string& csv) {
   if (tensor.dtype == DType::String)
     return append_csv_cell(tensor.values<std::string_view>()[index], csv);

@@ -105,3 +105,11 @@ def collector():
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield f"http://127.0.0.1:{server.server_port}", spans
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browsers import chromium
+
+    with chromium() as started:
+        yield started

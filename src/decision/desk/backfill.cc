@@ -32,7 +32,7 @@ Claim read_past_event(const Version& version, const PastEvent& event, std::strin
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
-                     FunctionRef<void(size_t index, const Evaluator& evaluator)> visit) {
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit) {
   const Vault no_key;
   const Version version(decision, no_key);
   const Pool<Evaluator>::Loan evaluator = version.borrow();

@@ -30,7 +30,7 @@ enum class HistoryOrder : uint8_t {
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
-                     FunctionRef<void(size_t index, const Evaluator& evaluator)> visit);
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit);
 
 // Loads past events into a store's windows, once for each id, while a server may be using it.
 class HistoryLoader {

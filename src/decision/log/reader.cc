@@ -29,7 +29,60 @@ std::vector<int64_t> entries_with_ids(Database& database, const Vault& vault,
   return found;
 }
 
+std::string open_body(const StateFolder& folder, const Entry& entry) {
+  if (entry.is_erased) return {};
+  if (entry.kind == EntryKind::Note) return entry.body;
+  return at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence),
+                  [&] { return folder.vault().open(entry.body); });
+}
+
+// With no customer, every entry in the range.
+std::vector<Entry> entries_between(Database& database, int64_t first, int64_t last,
+                                   std::string_view customer) {
+  std::vector<Entry> entries;
+  Rows rows =
+      database.query("SELECT " TAEL_ENTRY_COLUMNS
+                     " FROM log WHERE seq BETWEEN ? AND ? AND (? OR customer = ?) ORDER BY seq",
+                     first, last, int64_t{customer.empty()}, Blob{customer});
+  while (rows.next()) entries.push_back(Entry::from(rows));
+  return entries;
+}
+
 }  // namespace
+
+std::optional<int64_t> scan_log(const StateFolder& folder, const LogFilter& filter,
+                                const LogScan& scan, FunctionRef<bool(const LogRecord&)> visit) {
+  const std::unique_ptr<Database> database = folder.connect();
+  const std::string customer =
+      filter.customer.empty() ? "" : customer_key_of(folder.vault(), filter.customer);
+  int64_t first = expired_through(*database) + 1;
+  int64_t last = database->integer("SELECT max(seq) FROM log").value_or(0);
+  const std::vector<int64_t> with_ids = entries_with_ids(*database, folder.vault(), filter.ids);
+  if (!filter.ids.empty()) {
+    if (with_ids.empty()) return {};
+    first = std::max(first, with_ids.front());
+    last = with_ids.back();
+  }
+  int64_t& next = scan.newest_first ? last : first;
+  const int64_t step = scan.newest_first ? -1 : 1;
+  if (scan.from && step * (*scan.from - next) > 0) next = *scan.from;
+
+  while (first <= last && Clock::now() < scan.stop_by) {
+    const int64_t end = std::clamp(next + 255 * step, first, last);
+    std::vector<Entry> entries =
+        entries_between(*database, std::min(next, end), std::max(next, end), customer);
+    if (scan.newest_first) std::ranges::reverse(entries);
+    for (const Entry& entry : entries) {
+      const bool has_id = with_ids.empty() || std::ranges::binary_search(with_ids, entry.sequence);
+      if (!has_id || !passes(entry, filter, customer)) continue;
+      if (visit({folder, entry, open_body(folder, entry)})) continue;
+      next = entry.sequence + step;
+      return first <= last ? std::optional(next) : std::nullopt;
+    }
+    next = end + step;
+  }
+  return first <= last ? std::optional(next) : std::nullopt;
+}
 
 EntryCursor::EntryCursor(Database& database, std::optional<std::vector<int64_t>> only)
     : database_(database),
@@ -101,11 +154,7 @@ int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogR
     const Entry& entry = *cursors[*earliest].peek();
     const StateFolder& folder = folders_[*earliest];
     if (passes(entry, filter, customer)) {
-      const std::string json =
-          at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence), [&] {
-            if (entry.is_erased) return std::string();
-            return entry.kind == EntryKind::Note ? entry.body : vault.open(entry.body);
-          });
+      const std::string json = open_body(folder, entry);
       const LogRecord record{folder, entry, json};
       if (!is_in_earlier_folder(*earliest, record)) {
         visit(record);

@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/clock.h"
 #include "base/function_ref.h"
 #include "decision/log/state_folder.h"
 
@@ -20,6 +22,8 @@ struct LogFilter {
   std::vector<std::string> ids;
   int64_t since = INT64_MIN;  // By when they were recorded. `until` is not included.
   int64_t until = INT64_MAX;
+
+  bool operator==(const LogFilter&) const = default;
 };
 
 struct LogRecord {
@@ -49,6 +53,17 @@ class LogReader {
   std::vector<StateFolder> folders_;
   std::vector<std::unique_ptr<Database>> databases_;
 };
+
+struct LogScan {
+  bool newest_first = false;
+  std::optional<int64_t> from;  // What an earlier scan returned.
+  TimePoint stop_by = kNever;
+};
+
+// Visits one log's records from either end, until `visit` returns false or the time is up. Returns
+// where to go on from, or nothing at the other end.
+std::optional<int64_t> scan_log(const StateFolder& folder, const LogFilter& filter,
+                                const LogScan& scan, FunctionRef<bool(const LogRecord&)> visit);
 
 // Visits a log's entries in order, from the first that has not expired. It holds no snapshot
 // between small batches, so it never keeps a server's write-ahead log from starting again.

@@ -1,0 +1,99 @@
+#include "decision/report/comparison.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "decision/report/file_decisions.h"
+#include "decision/report/retrial.h"
+#include "table/csv_writer.h"
+
+namespace tael::decision {
+
+Comparison::Finding::Finding(const Evaluator* evaluator) : outcome("(refused)") {
+  if (evaluator == nullptr) return;
+  const Verdict& verdict = evaluator->verdict();
+  if (!verdict.is_refusal()) outcome = verdict.outcome;
+  fired = verdict.fired;
+  fell_back = verdict.failure.has_value();
+}
+
+Comparison::Comparison(std::shared_ptr<const Decision> old_version,
+                       std::shared_ptr<const Decision> new_version, Options options)
+    : options_(options), sides_{{{std::move(old_version)}, {std::move(new_version)}}} {
+  for (Side& side : sides_) {
+    for (const Rule& rule : side.decision->rules) side.rules[rule.name];
+  }
+}
+
+void Comparison::add_log(LogReader& reader, LogFilter filter,
+                         const std::shared_ptr<const Backend>& backend) {
+  if (filter.decision.empty()) filter.decision = sides_[0].decision->name;
+  Retrial by_old(sides_[0].decision, reader, backend, notes_);
+  Retrial by_new(sides_[1].decision, reader, backend, notes_);
+  JsonDocument document;
+  const int64_t all = reader.for_each(filter, [&](const LogRecord& logged) {
+    if (logged.entry.is_erased) return;
+    const JsonValue& record = document.parse(logged.json);
+    add(record.require("id", "the record").text(),
+        {Finding(by_old.decide(logged, record)), Finding(by_new.decide(logged, record))});
+  });
+  if (requests_ == 0) {
+    fail(ErrorCode::NotFound, "there is no such record of {}; --decision names another",
+         in_quotes(filter.decision));
+  }
+  if (all > requests_)
+    notes_.push_back(fmt::format("Left out: {}.", counted(all - requests_, "erased record")));
+}
+
+void Comparison::add_file(const std::string& path, const RequestFileOptions& options) {
+  std::vector<std::pair<std::string, std::array<Finding, 2>>> rows;
+  for (size_t side = 0; side < sides_.size(); ++side) {
+    decide_file(sides_[side].decision, path, options, notes_,
+                [&](size_t row, const std::string& id, const Evaluator& evaluator) {
+                  rows.resize(std::max(rows.size(), row + 1));
+                  rows[row].first = id;
+                  rows[row].second[side] = Finding(&evaluator);
+                });
+  }
+  for (const auto& [id, findings] : rows) add(id, findings);
+}
+
+void Comparison::add(std::string_view id, const std::array<Finding, 2>& findings) {
+  const std::optional<bool> is_bad =
+      options_.labels != nullptr ? options_.labels->is_bad(id) : std::nullopt;
+  ++requests_;
+  moves_[{findings[0].outcome, findings[1].outcome}].add(is_bad);
+  std::array<std::vector<std::string>, 2> rules;
+  for (size_t i = 0; i < sides_.size(); ++i) {
+    Side& side = sides_[i];
+    side.outcomes[findings[i].outcome].add(is_bad);
+    side.fallbacks += findings[i].fell_back;
+    for (const int32_t rule : findings[i].fired)
+      side.rules[rules[i].emplace_back(side.decision->rules[rule].name)].add(is_bad);
+  }
+  if (!options_.lists_swaps || findings[0].outcome == findings[1].outcome) return;
+  for (const std::string& cell : {std::string(id), findings[0].outcome, findings[1].outcome,
+                                  join(rules[0], "; "), join(rules[1], "; ")}) {
+    append_inert_csv_cell(cell, swaps_csv_);
+    swaps_csv_ += ',';
+  }
+  swaps_csv_.back() = '\n';
+}
+
+int64_t Comparison::swapped() const {
+  int64_t count = 0;
+  for (const auto& [move, cases] : moves_) count += move.first == move.second ? 0 : cases.count;
+  return count;
+}
+
+std::vector<std::string> Comparison::names_in(Tally Side::* tally) const {
+  std::vector<std::string> names;
+  for (const Side& side : sides_) {
+    for (const auto& [name, cases] : (side.*tally).rows()) {
+      if (std::ranges::count(names, name) == 0) names.push_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace tael::decision

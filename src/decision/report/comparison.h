@@ -1,0 +1,76 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "decision/desk/request_file.h"
+#include "decision/folder/evaluator.h"
+#include "decision/log/reader.h"
+#include "decision/report/labels.h"
+#include "decision/report/tally.h"
+
+namespace tael::decision {
+
+// What two versions of a decision make of the same requests.
+class Comparison {
+ public:
+  struct Options {
+    const Labels* labels = nullptr;
+    bool lists_swaps = false;
+  };
+
+  Comparison(std::shared_ptr<const Decision> old_version,
+             std::shared_ptr<const Decision> new_version, Options options);
+
+  // With no decision in the filter, it takes the old version's records.
+  void add_log(LogReader& reader, LogFilter filter, const std::shared_ptr<const Backend>& backend);
+  void add_file(const std::string& path, const RequestFileOptions& options);
+
+  // What the user should know.
+  const std::vector<std::string>& notes() const { return notes_; }
+
+  std::string json() const;
+  std::string text() const;
+  std::string html() const;
+  // The requests whose outcome would change, as CSV that a spreadsheet can open safely.
+  const std::string& swaps_csv() const { return swaps_csv_; }
+
+ private:
+  // What one version made of one request.
+  struct Finding {
+    std::string outcome;
+    std::vector<int32_t> fired;
+    bool fell_back = false;
+
+    // Null stands for a request that was not accepted.
+    explicit Finding(const Evaluator* evaluator = nullptr);
+  };
+
+  struct Side {
+    std::shared_ptr<const Decision> decision;
+    Tally outcomes;
+    Tally rules;
+    int64_t fallbacks = 0;
+  };
+
+  void add(std::string_view id, const std::array<Finding, 2>& findings);
+  int64_t swapped() const;
+  std::vector<std::string> names_in(Tally Side::* tally) const;
+
+  std::string summary() const;
+  page::Table matrix_table() const;
+  page::Table swap_table() const;
+  page::Table rule_table() const;
+
+  Options options_;
+  std::array<Side, 2> sides_;  // The old and the new.
+  int64_t requests_ = 0;
+  std::map<std::pair<std::string, std::string>, Cases> moves_;  // By both outcomes.
+  std::string swaps_csv_ = "id,old,new,old_rules,new_rules\n";
+  std::vector<std::string> notes_;
+};
+
+}  // namespace tael::decision

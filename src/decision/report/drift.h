@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "decision/features/value_text.h"
+#include "decision/folder/decision.h"
+#include "stats/stability.h"
+
+namespace tael::decision {
+
+struct DriftOptions {
+  int32_t bins = 10;
+  double psi_floor = kDefaultPsiFloor;
+};
+
+// How one value is spread in the baseline and since.
+struct Shift {
+  std::string name;
+  std::string kind;  // "outcome", "score", "input" or "feature".
+  std::vector<std::string> labels;
+  std::vector<double> edges;  // For a number.
+  std::vector<int64_t> expected;
+  std::vector<int64_t> actual;
+  double psi = 0;
+
+  void write(JsonWriter& json) const;
+};
+
+// Compares a decision's outcome, scores, inputs and features between two sets of records, in
+// bounded memory.
+class Drift {
+ public:
+  // The ranges of a number are frozen from this many of the baseline's records, or all if fewer.
+  static constexpr int64_t kMostSampled = 100'000;
+
+  Drift(const Decision& decision, const DriftOptions& options);
+
+  // All of the baseline comes first.
+  void add_baseline(const JsonValue& record);
+  void add_recent(const JsonValue& record);
+
+  int64_t baseline_count() const { return baseline_count_; }
+  int64_t recent_count() const { return recent_count_; }
+
+  // Leaves out times, the customer, and text that could tell people apart.
+  std::vector<Shift> shifts();
+
+ private:
+  struct Track {
+    Shift shift;
+    std::vector<std::string> path;  // To its member of a record.
+    Type type = Type::Number;
+    bool is_listed = false;  // Its texts are declared, so they are no one's own.
+
+    // A number waits in the sample until the bins are frozen. For anything else, the first two bins
+    // are for missing and for what the baseline lacks, and the texts follow.
+    std::vector<double> sample;
+    Bins bins = Bins();
+    bool has_many_texts = false;
+
+    bool is_number() const { return type == Type::Number || type == Type::Duration; }
+    size_t find_text(const Value& value, bool may_add);
+  };
+
+  void follow(std::string kind, std::string name, std::vector<std::string> path, Type type,
+              bool is_listed = false);
+  void add(const JsonValue& record, bool is_baseline);
+  void freeze();
+
+  DriftOptions options_;
+  std::vector<Track> tracks_;
+  bool is_frozen_ = false;
+  int64_t baseline_count_ = 0;
+  int64_t recent_count_ = 0;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,75 @@
+#include "decision/report/file_decisions.h"
+
+#include <algorithm>
+
+namespace tael::decision {
+namespace {
+
+void note_what_a_file_lacks(const Decision& decision, bool has_times,
+                            std::vector<std::string>& notes) {
+  if (decision.reads_redis())
+    add_note("A file holds nothing of Redis, so its look-ups take their 'otherwise'.", notes);
+  for (const Series& series : decision.features.series) {
+    if (series.stream != 0) {
+      add_note(fmt::format("The file has no {}, so the windows over them are empty.",
+                           decision.features.streams[series.stream].name),
+               notes);
+    } else if (!has_times) {
+      add_note(
+          "The file's rows have no times, so each window sees all the rows above; --time names "
+          "a column of times.",
+          notes);
+    }
+  }
+}
+
+}  // namespace
+
+PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluator) {
+  evaluator.read_inputs(inputs, time, [](std::string_view) { return true; });
+  PastEvent event{.time = time};
+  JsonWriter json(event.body);
+  evaluator.decision().features.requests().write(evaluator.frame(),
+                                                 json.begin_object().key("inputs"));
+  json.end_object();
+  return event;
+}
+
+void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,
+                 const RequestFileOptions& options, std::vector<std::string>& notes,
+                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit) {
+  const Stream& requests = decision->features.requests();
+  const int64_t now = wall_time();
+  std::vector<PastEvent> events;
+  std::vector<std::pair<int64_t, std::string>> lines_and_ids;
+  Evaluator checker(decision);
+  JsonDocument document;
+  at_place(path, [&] {
+    RequestFile file(path, requests, options);
+    file.for_each([&](RequestRow& row) {
+      at_place(fmt::format("line {}", row.line), [&] {
+        if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}", row.problem);
+        const JsonValue& inputs = document.parse(row.body).require("inputs", "the request");
+        events.push_back(past_request(inputs, row.time.value_or(now), checker));
+      });
+      lines_and_ids.emplace_back(row.line, std::move(row.id));
+    });
+    if (events.empty()) fail(ErrorCode::InvalidArgument, "it has no requests");
+    for (const std::string& note : file.notes()) add_note(path + ": " + note, notes);
+  });
+  note_what_a_file_lacks(*decision, requests.time_slot || !options.time.empty(), notes);
+
+  compute_history(
+      decision, events, HistoryOrder::Time,
+      [&](size_t row) { return fmt::format("{}: line {}", path, lines_and_ids[row].first); },
+      [&](size_t row, Evaluator& evaluator) {
+        evaluator.decide(std::nullopt, [] { return std::optional<CachedScore>(); });
+        visit(row, lines_and_ids[row].second, evaluator);
+      });
+}
+
+void add_note(std::string note, std::vector<std::string>& notes) {
+  if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "decision/desk/backfill.h"
+#include "decision/desk/request_file.h"
+
+namespace tael::decision {
+
+// A request as this version takes it, without the inputs that it does not declare. Throws
+// InvalidArgument if the others do not fit.
+PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluator);
+
+// Decides each request of a file with no store: its windows see the file's earlier rows. `visit`
+// gets the row's place among them, from 0, in the order of their times. What the user should know
+// is added to `notes`. Errors name the file.
+void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,
+                 const RequestFileOptions& options, std::vector<std::string>& notes,
+                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit);
+
+// Once, however often it is given.
+void add_note(std::string note, std::vector<std::string>& notes);
+
+}  // namespace tael::decision
