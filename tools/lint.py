@@ -88,13 +88,14 @@ def main() -> int:
     chosen = [path.resolve() for path in options.files] or [ROOT]
     files = [file for file in project_files() if any(map(file.is_relative_to, chosen))]
     native = [file for file in files if file.suffix in (".c", ".cc", ".h", ".cuh")]
+    scripts = [file for file in files if file.suffix == ".js"]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     typed = [file for file in python if not file.is_relative_to(ROOT / "tests")]
 
     clang_format = ["clang-format-19", *(["-i"] if options.fix else ["--dry-run", "--Werror"])]
     ruff = [sys.executable, "-m", "ruff"]
     verdicts = {
-        "clang-format": passes(clang_format, native),
+        "clang-format": passes(clang_format, native + scripts),
         "ruff format": passes(
             [*ruff, "format", "-q", *([] if options.fix else ["--diff"])], python
         ),

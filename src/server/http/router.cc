@@ -72,8 +72,8 @@ Router::Router(std::initializer_list<std::span<const Route>> groups) {
 }
 
 const Router& Router::everything() {
-  static const Router router{inference_routes(), decision_routes(), management_routes(),
-                             prediction_routes(), metrics_routes()};
+  static const Router router{inference_routes(),  decision_routes(), management_routes(),
+                             prediction_routes(), metrics_routes(),  console_routes()};
   return router;
 }
 

@@ -27,6 +27,7 @@ std::span<const Route> decision_routes();
 std::span<const Route> management_routes();
 std::span<const Route> prediction_routes();
 std::span<const Route> metrics_routes();
+std::span<const Route> console_routes();
 
 // Finds a request's route, checks the caller's right to it and calls its handler.
 class Router {

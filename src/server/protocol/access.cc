@@ -30,7 +30,14 @@ bool speaks_for_another(const net::Headers& headers) {
          !headers["x-forwarded-for"].empty() || !headers["x-real-ip"].empty();
 }
 
+// A page from elsewhere can point its own name at this machine, but its requests keep that name.
+bool names_this_machine(std::string_view host) {
+  host = host.substr(0, host.starts_with('[') ? host.find(']') + 1 : host.find(':'));
+  return net::equals_ignoring_case(host, "localhost") || host == "127.0.0.1" || host == "[::1]";
+}
+
 const char* name_of(Right right) {
+  if (right == Right::Audit) return "audit";
   return right == Right::Score ? "score" : right == Right::Read ? "read" : "admin";
 }
 
@@ -54,6 +61,11 @@ Status Access::authorize(const net::Headers& headers, bool on_loopback, Right ri
   if (right == Right::Admin && (!on_loopback || speaks_for_another(headers))) {
     return {Status::Forbidden,
             "without API keys, the server is administered only directly and over loopback"};
+  }
+  if (right == Right::Audit &&
+      (!on_loopback || speaks_for_another(headers) || !names_this_machine(headers["host"]))) {
+    return {Status::Forbidden,
+            "without API keys, the decision log is shown only directly and at localhost"};
   }
   const std::string_view named = tenancy.tenants.size() > 1 ? headers["tael-tenant"] : "";
   if (named.empty()) return {};

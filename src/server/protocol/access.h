@@ -18,6 +18,7 @@ enum class Right {
   Score,
   Read,
   Admin,
+  Audit,  // To read the decision log.
 };
 
 struct ApiKey {

@@ -30,6 +30,8 @@ class DecisionService {
 
   // Runs a change of versions on a thread that no request waits for.
   void administer(std::function<void()> task) { administration_.post(std::move(task)); }
+  // Runs a reading of the log on a thread that no decision and no change waits for.
+  void inquire(std::function<void()> task) { inquiries_.post(std::move(task)); }
   // Logs what is now in service.
   void announce(const decision::Deployment& deployment) const;
 
@@ -67,6 +69,7 @@ class DecisionService {
   std::vector<std::jthread> workers_;
   serving::TaskThread administration_;
   serving::TaskThread upkeep_;
+  serving::TaskThread inquiries_;
 };
 
 // Moves the decision folders among these paths, and directly below them, out into the result.

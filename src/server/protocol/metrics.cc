@@ -95,6 +95,8 @@ void add_tenants(Service& service, Exposition& out) {
               labels, owed == 0 ? 1 : account.within_goal / owed);
     out.histogram("tael_tenant_request_seconds", "From a request's arrival to its reply", labels,
                   account.answered);
+    if (const Duration goal = tenancy.tier_of(i).goal; goal > Duration::zero())
+      out.gauge("tael_tenant_goal_seconds", "The tier's goal for p99", labels, to_seconds(goal));
     if (account.quota > 0)
       out.gauge("tael_tenant_quota", "Requests a second allowed now", labels, account.quota);
   }
