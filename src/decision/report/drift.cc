@@ -83,8 +83,10 @@ Drift::Drift(const Decision& decision, const DriftOptions& options) : options_(o
     if (field.is_array() || field.slot == requests.customer_slot) continue;
     follow("input", field.name, {"inputs", field.name}, field.type, !field.choices.empty());
   }
-  for (const FeatureSet::Feature& feature : decision.features.listed)
+  for (const FeatureSet::Feature& feature : decision.features.listed) {
+    if (feature.is_subgraph) continue;
     follow("feature", feature.name, {"features", feature.name}, feature.type);
+  }
 }
 
 void Drift::follow(std::string kind, std::string name, std::vector<std::string> path, Type type,
