@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <future>
 #include <numeric>
+#include <thread>
 
 #include "base/error.h"
 #include "decision/desk/steps.h"
@@ -79,17 +80,23 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
 
 HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, Stores& stores,
                              std::string tenant)
-    : stores_(stores), version_(decision, stores.vault()), tenant_(std::move(tenant)) {
+    : stores_(stores),
+      version_(decision, stores.vault()),
+      tenant_(std::move(tenant)),
+      is_beside_server_(!stores.is_shared() && stores.folder() != nullptr &&
+                        stores.folder()->has_a_decider()) {
   version_.check_store(stores.store());
 }
 
 void HistoryLoader::add(const PastEvent& event, std::string place) {
-  // A server on the same folder waits for each commit, so they are kept short.
-  constexpr size_t kEventsInCommit = 512;
   claims_.push_back(
       at_place(place, [&] { return read_past_event(version_, event, tenant_, frame_); }));
   places_.push_back(std::move(place));
-  if (claims_.size() == kEventsInCommit) flush();
+  if (claims_.size() < (is_beside_server_ ? 32 : 2048)) return;
+  // A server's decisions wait for each of these commits, so it gets short ones, and half the time.
+  const TimePoint began = Clock::now();
+  flush();
+  if (is_beside_server_) std::this_thread::sleep_for(Clock::now() - began);
 }
 
 void HistoryLoader::flush() {

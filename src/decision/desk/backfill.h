@@ -57,6 +57,7 @@ class HistoryLoader {
   Stores& stores_;
   Version version_;
   std::string tenant_;
+  bool is_beside_server_;
   Frame frame_;
   std::vector<Claim> claims_;
   std::vector<std::string> places_;

@@ -6,6 +6,7 @@
 #include "decision/features/stream.h"
 #include "decision/features/window.h"
 #include "table/table.h"
+#include "table/utf8.h"
 
 namespace tael::decision {
 
@@ -79,7 +80,7 @@ void Lookup::take(const Found& found, std::optional<int64_t> age, std::optional<
   const std::optional<Value> value = value_from_text(found.text, type);
   if (age && !is_fresh(*age, limit))
     go_without(Flaw::Stale, frame);
-  else if (!value)
+  else if (!value || valid_utf8_length(found.text) != found.text.size())
     go_without(Flaw::Invalid, frame);
   else
     frame.values[slot] = frame.keep(*value);

@@ -134,6 +134,10 @@ net::Descriptor StateFolder::lock_for_deciding() const {
   return lock;
 }
 
+bool StateFolder::has_a_decider() const {
+  return flock(open_lock_file("deciding").number(), LOCK_SH | LOCK_NB) != 0;
+}
+
 std::optional<std::string> read_setting(Database& database, std::string_view name) {
   Rows rows = database.query("SELECT value FROM settings WHERE name = ?", name);
   return rows.next() ? std::optional(std::string(rows.bytes(0))) : std::nullopt;

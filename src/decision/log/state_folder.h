@@ -41,6 +41,7 @@ class StateFolder {
 
   // Only one process at a time may decide. This one does for as long as it holds the result.
   net::Descriptor lock_for_deciding() const;
+  bool has_a_decider() const;
   net::Descriptor open_lock_file(std::string_view name) const;
 
  private:
