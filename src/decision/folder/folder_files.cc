@@ -67,7 +67,7 @@ std::optional<std::string> FolderFiles::note_personal(const std::string& name, b
     return path(name);
   }
   const File& file = files_[normal] = {{}, std::string(read_file(digest_path).text()), true};
-  const fs::path source = fs::path(original) / normal;
+  fs::path source = fs::path(original) / normal;
   if (original.empty() || !fs::exists(source)) return std::nullopt;
   if (digest_of(read_file(source)) != file.digest) return std::nullopt;
   return source;
