@@ -107,7 +107,7 @@ class Redis:
     """A real redis-server on a free loopback port. It keeps its data across a restart."""
 
     def __init__(self, folder, *flags):
-        assert shutil.which("redis-server"), "install redis-server: see requirements/debian-test.txt"
+        assert shutil.which("redis-server"), "install those of requirements/debian-test.txt"
         self.port = self.free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.folder = folder

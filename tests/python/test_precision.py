@@ -7,13 +7,12 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from decisions import make_folder
 from onnx import TensorProto
 from onnx_runs import run, run_onnxruntime
 from servers import json_request
 from sklearn.metrics import roc_auc_score
 from small_networks import Network, data_flags, encoder, inspect, texts, tower
-
-from decisions import make_folder
 
 pytestmark = pytest.mark.sanitized
 
