@@ -27,7 +27,8 @@ struct Line {
 
   T operator()(int64_t at) const { return first[at * stride]; }
 
-  T fold(T start, T (*combine)(T, T)) const {
+  template <T (*combine)(T, T)>
+  T fold(T start) const {
     for (int64_t at = 0; at < count; ++at) start = combine(start, (*this)(at));
     return start;
   }
@@ -60,13 +61,15 @@ void evaluate_reduce(const Node& node, const OpCall& call) {
   const bool last_axis = node.get<int64_t>("axis") + 1 == call.inputs[0].shape.rank();
   reduce_lines(node, call, [&]<class T>(const Line<T>& line) -> T {
     using Limits = std::numeric_limits<T>;
-    if (reduction == Reduction::Product) return line.fold(1, math::multiply<T>);
+    if (reduction == Reduction::Product) return line.template fold<math::multiply<T>>(1);
     if (reduction == Reduction::Min)
-      return line.fold(Limits::has_infinity ? Limits::infinity() : Limits::max(), math::minimum<T>);
+      return line.template fold<math::minimum<T>>(Limits::has_infinity ? Limits::infinity()
+                                                                       : Limits::max());
     if (reduction == Reduction::Max)
-      return line.fold(Limits::has_infinity ? -Limits::infinity() : Limits::min(),
-                       math::maximum<T>);
-    const T sum = last_axis ? interleaved_sum<T>(line.count, line) : line.fold(0, math::add<T>);
+      return line.template fold<math::maximum<T>>(Limits::has_infinity ? -Limits::infinity()
+                                                                       : Limits::min());
+    const T sum =
+        last_axis ? interleaved_sum<T>(line.count, line) : line.template fold<math::add<T>>(0);
     return reduction == Reduction::Mean ? math::divide(sum, static_cast<T>(line.count)) : sum;
   });
 }

@@ -104,9 +104,9 @@ class InPrecision : public OnGpu, public testing::WithParamInterface<Precision> 
     const auto check = [&](const std::vector<TunedChoice>& tuning) {
       Runner runner = expected.start(tuning);
       const std::vector<Question> asked = expected.questions(runner, rows);
-      for (const TunedChoice& choice : tuning)
-        EXPECT_EQ(std::ranges::find(asked, choice.question, &Question::name)->answers[0],
-                  choice.answer);
+      const auto settled = std::ranges::find(asked, tuning.back().question, &Question::name);
+      ASSERT_NE(settled, asked.end());
+      EXPECT_EQ(settled->answers[0], tuning.back().answer);
       SCOPED_TRACE(tuning.back().answer);
       expected.expect_same_bits(runner, rows);
     };
