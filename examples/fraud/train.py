@@ -109,7 +109,7 @@ def train_network(work: Path, rows: pd.DataFrame, path: Path) -> NDArray[np.floa
         schedule.step()
     network.requires_grad_(False)
     network.first.weight /= spread
-    network.first.bias -= network.first.weight @ centre
+    network.first.bias.sub_(network.first.weight @ centre)
 
     names = ["nodes", "mask", "score"]
     torch.onnx.export(
