@@ -17,7 +17,7 @@ class HostToHost:
 
     @torch.no_grad()
     def __init__(self, forward: Callable[..., Tensor], inputs: list[Tensor], graphed: bool) -> None:
-        self._stream = torch.cuda.Stream()  # type: ignore[no-untyped-call,unused-ignore]
+        self._stream = torch.cuda.Stream()
         with torch.cuda.stream(self._stream):
             self._output = forward(*(each.cuda() for each in inputs)).cpu().pin_memory()
 

@@ -121,7 +121,7 @@ def train_network(work: Path, rows: pd.DataFrame, path: Path) -> NDArray[np.floa
         dynamic_axes={name: {0: "batch"} for name in names},
         dynamo=False,
     )
-    return network.margin(joined, mask).sigmoid().numpy().ravel()
+    return np.asarray(network.margin(joined, mask).sigmoid().numpy().ravel())
 
 
 def train_forest(features: pd.DataFrame, rows: pd.DataFrame) -> XGBClassifier:

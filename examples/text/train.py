@@ -103,7 +103,7 @@ def distil(
             loss = TEMPERATURE**2 * functional.cross_entropy(logits / TEMPERATURE, soft[rows])
             loss = loss + functional.cross_entropy(logits, labels[rows])
             optimizer.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             optimizer.step()
             schedule.step()
 
