@@ -18,4 +18,8 @@ function(tael_proto name file)
   target_include_directories(tael_${name} SYSTEM PUBLIC ${generated})
   target_link_libraries(tael_${name} PUBLIC protobuf::libprotobuf ${ARGN})
   target_compile_options(tael_${name} PRIVATE -w)
+  if(TAEL_SANITIZE MATCHES thread)
+    # Protobuf's headers would give a map two fields that the installed library does not have.
+    target_compile_options(tael_${name} PUBLIC -U__SANITIZE_THREAD__)
+  endif()
 endfunction()
