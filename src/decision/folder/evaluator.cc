@@ -46,7 +46,7 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
     const std::vector<Remedy>& remedies = decision_->service.remedies_for(verdict_.failure->cause);
     const auto settles = [&](const Remedy& remedy) {
       verdict_.remedy = remedy.kind;
-      return apply(remedy, &remedy == &remedies.back(), find_cached);
+      return apply(remedy, remedies.empty() || &remedy == &remedies.back(), find_cached);
     };
     if (std::ranges::none_of(remedies, settles)) settles({Remedy::Kind::Refuse});
   }

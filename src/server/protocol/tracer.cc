@@ -29,7 +29,7 @@ bool is_id(std::string_view text, size_t digits) {
 }
 
 std::string new_span_id() {
-  thread_local std::mt19937_64 random(std::random_device{}() * 0x1'0000'0001 ^
+  thread_local std::mt19937_64 random(std::random_device{}() * 0x1'0000'0001U ^
                                       std::random_device{}());
   return fmt::format("{:016x}", random() | 1);
 }
