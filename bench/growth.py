@@ -16,6 +16,9 @@ BATCH = 4096
 NEARLY_TENFOLD = 11.0
 SECOND_CORE_GAIN = 1.8
 
+# The targets are within a tenth of the ideal, so they need more rounds than a lead does.
+ROUNDS_FACTOR = 3
+
 
 def _with_trees_tenfold(model: Model) -> Path:
     path = model.derived("-tenfold.json")
@@ -31,8 +34,9 @@ def _with_trees_tenfold(model: Model) -> Path:
 
 
 def _ratio(settings: Settings, slow: Contender, quick: Contender, cores: int) -> tuple[float, str]:
+    schedule = replace(settings.schedule, rounds=ROUNDS_FACTOR * settings.schedule.rounds)
     with on_cores(cores):
-        times = settings.schedule.race({"slow": slow, "quick": quick})
+        times = schedule.race({"slow": slow, "quick": quick})
     first, second = times["slow"].p50_us, times["quick"].p50_us
     return first / second, f"{first:,.0f} µs against {second:,.0f} µs"
 

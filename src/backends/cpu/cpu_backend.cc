@@ -33,7 +33,7 @@ class CpuContext final : public Context {
       const int64_t best = schedule_.tile_rows(one_row_);
       const int64_t share = ceil_div(rows, threads_.size());
       several_workers_ = threads_.size() > 1 && share >= std::min(best, kLeastRowsForAThread);
-      tile_rows_ = std::min(best, several_workers_ ? round_up(share, 16) : rows);
+      tile_rows_ = std::min(best, several_workers_ ? schedule_.shared_tile_rows(share) : rows);
       // Enough for any smaller call too, however that is shared out.
       room = std::min<int64_t>(best, std::bit_ceil<uint64_t>(rows));
     }

@@ -16,6 +16,7 @@ namespace {
 constexpr int64_t kCacheBudget = 192 << 10;
 constexpr int64_t kMostTileRows = 1536;
 constexpr int64_t kRowMultiple = 48;  // Whole tiles of a product, and whole vectors.
+constexpr int64_t kTilesForAThread = 16;
 
 constexpr char kTileQuestion[] = "size of a tile, in percent";
 constexpr int64_t kTilePercents[] = {100, 25, 50, 200, 400};
@@ -81,6 +82,12 @@ int64_t Schedule::tile_rows(Symbols symbols) const {
   const int64_t rows = std::clamp<int64_t>(budget / widest, 1, kMostTileRows);
   const int64_t multiple = preferred_rows_ > 1 ? preferred_rows_ : kRowMultiple;
   return rows < multiple ? std::max(rows, preferred_rows_) : rows - rows % multiple;
+}
+
+int64_t Schedule::shared_tile_rows(int64_t share) const {
+  const int64_t least = preferred_rows_ > 1 ? preferred_rows_ : 2 * kRowMultiple;
+  return share < 2 * least ? round_up(share, 16)
+                           : round_up(ceil_div(share, kTilesForAThread), least);
 }
 
 std::vector<Question> Schedule::questions(Symbols call) const {

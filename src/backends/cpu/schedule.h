@@ -43,6 +43,10 @@ class Schedule {
   // nothing.
   int64_t tile_rows(Symbols symbols) const;
 
+  // The most in a tile when each thread has `share` rows. Several tiles for each let threads that
+  // differ in speed end together.
+  int64_t shared_tile_rows(int64_t share) const;
+
   // What tuning could settle for a call.
   std::vector<Question> questions(Symbols call) const;
 
