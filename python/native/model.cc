@@ -4,6 +4,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "api/backends.h"
+#include "api/saving.h"
 #include "engine/engine_file.h"
 #include "loader/loader.h"
 #include "native/bindings.h"
@@ -123,7 +124,7 @@ void bind_model(nb::module_& module) {
           },
           Unlocked())
       .def_static("parse", parse_model)
-      .def("save", write_engine_file, Unlocked())
+      .def("save", save_engine, Unlocked())
       .def("to_bytes",
            [](const Graph& graph) {
              const std::string bytes = engine_file_bytes(graph);

@@ -2,7 +2,7 @@
 
 #include "api/backends.h"
 #include "api/loaded_model.h"
-#include "engine/engine_file.h"
+#include "api/saving.h"
 #include "engine/runner.h"
 #include "loader/loader.h"
 
@@ -52,7 +52,7 @@ Model Model::load(const std::string& path, const LoadOptions& options) {
 
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return loaded_->outputs; }
-void Model::save(const std::string& path) const { write_engine_file(loaded_->whole_graph, path); }
+void Model::save(const std::string& path) const { save_engine(loaded_->whole_graph, path); }
 
 struct Session::Running {
   Runner runner;

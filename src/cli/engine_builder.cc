@@ -4,13 +4,13 @@
 #include <cstdio>
 
 #include "api/backends.h"
+#include "api/saving.h"
 #include "base/file.h"
 #include "base/thread_pool.h"
 #include "cli/overwrite.h"
 #include "cli/sample_rows.h"
 #include "cli/tensor_inputs.h"
 #include "compress/report.h"
-#include "engine/engine_file.h"
 #include "loader/loader.h"
 
 namespace tael::cli {
@@ -223,7 +223,7 @@ Exit EngineBuilder::build(const std::string& model, const std::string& output,
     fmt::print(stderr, "tael: fp32 changes no result, so there is nothing for --data to check\n");
   }
   tuning_.apply(graph, *backend, target_.threads);
-  write_engine_file(graph, output);
+  save_engine(graph, output);
   fmt::print(stderr, "tael: wrote {}\n", output);
   return Exit::Success;
 }

@@ -37,11 +37,14 @@ class ArchiveReader {
 
   explicit ArchiveReader(std::string_view bytes) : rest_(bytes) {}
 
-  void raw(void* data, size_t size) {
+  // The next bytes, where they lie.
+  std::string_view take(size_t size) {
     check_model(size <= rest_.size(), "a record runs past the end of its section");
-    std::memcpy(data, rest_.data(), size);
+    const std::string_view taken(rest_.data(), size);
     rest_.remove_prefix(size);
+    return taken;
   }
+  void raw(void* data, size_t size) { std::memcpy(data, take(size).data(), size); }
 
   // Every item takes at least a byte, so a corrupt count cannot ask for much memory.
   size_t count(size_t /*ignored*/) {

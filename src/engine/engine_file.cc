@@ -29,7 +29,13 @@ struct Header {
 };
 
 // A reader skips the kinds from kFirstCache on that it does not know.
-enum SectionKind : uint64_t { kGraph = 1, kTensor = 2, kFirstCache = 1000, kTuning = 1000 };
+enum SectionKind : uint64_t {
+  kGraph = 1,
+  kTensor = 2,
+  kFirstCache = 1000,
+  kTuning = 1000,
+  kPackedForest = 1001,
+};
 
 struct Section {
   uint64_t kind;
@@ -94,6 +100,8 @@ void lay_out_engine_file(const Graph& graph, FunctionRef<void(std::string_view)>
   contents.insert(contents.end(), record.tensors.begin(), record.tensors.end());
   std::vector<SectionKind> kinds(contents.size(), kTensor);
   kinds[0] = kGraph;
+  contents.insert(contents.end(), record.packed_forests.begin(), record.packed_forests.end());
+  kinds.resize(contents.size(), kPackedForest);
   if (!graph.tuning.empty()) {
     contents.push_back(encode_tuning(graph.tuning));
     kinds.push_back(kTuning);
@@ -161,6 +169,8 @@ Graph read_engine_file(const Buffer& bytes) {
       record.description = content;
     } else if (section.kind == kTensor) {
       record.tensors.push_back(content);
+    } else if (section.kind == kPackedForest) {
+      record.packed_forests.push_back(content);
     } else if (section.kind == kTuning) {
       ArchiveReader in(content.text());
       transfer_tuning(in, tuning);

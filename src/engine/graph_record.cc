@@ -1,6 +1,7 @@
 #include "engine/graph_record.h"
 
 #include <algorithm>
+#include <mutex>
 
 #include "engine/archive.h"
 #include "ir/forest.h"
@@ -42,8 +43,9 @@ struct Writer : ArchiveWriter {
 };
 
 struct Reader : ArchiveReader {
-  using ArchiveReader::ArchiveReader;
+  explicit Reader(const GraphRecord& from) : ArchiveReader(from.description.text()), record(from) {}
 
+  const GraphRecord& record;
   std::vector<std::shared_ptr<const Forest>> forests;
   size_t symbol_count = 0;
   int dim_depth = 0;
@@ -160,21 +162,86 @@ void transfer(A& a, Leaf& x) {
   if (x.linear) transfer_all(a, x.first_term, x.term_count, x.intercept);
 }
 
-// Forests are numbered as they first appear, and only then written out.
 template <class A>
-void transfer(A& a, std::shared_ptr<const Forest>& shared) {
-  uint32_t number = std::ranges::find(a.forests, shared) - a.forests.begin();
-  transfer(a, number);
-  check_model(number <= a.forests.size(), "a node refers to a forest that is not in the file");
-  if (number == a.forests.size()) {
-    const auto forest = shared ? std::make_shared<Forest>(*shared) : std::make_shared<Forest>();
-    Forest& x = *forest;
-    transfer_all(a, x.feature_count, x.leaf_width, x.sum_type, x.aggregate, x.initial, x.zero_band,
-                 x.category_rule, x.trees, x.nodes, x.members, x.leaves, x.leaf_values,
-                 x.linear_terms);
-    a.forests.push_back(shared ? shared : forest);
+void transfer_outline(A& a, Forest& x) {
+  transfer_all(a, x.feature_count, x.leaf_width, x.sum_type, x.aggregate, x.initial, x.zero_band,
+               x.category_rule, x.trees);
+}
+
+template <class A>
+void transfer_body(A& a, Forest& x) {
+  transfer_all(a, x.nodes, x.members, x.leaves, x.leaf_values, x.linear_terms);
+}
+
+void read_body(const Buffer& body, Forest& forest) {
+  const GraphRecord record{body};
+  Reader in(record);
+  transfer_body(in, forest);
+  check_model(in.at_end(), "a forest's record is longer than the forest");
+}
+
+// Serves as an outline's Forest::read_whole.
+class DeferredForest {
+ public:
+  DeferredForest(Forest outline, Buffer body)
+      : outline_(std::move(outline)), body_(std::move(body)) {}
+
+  const std::shared_ptr<const Forest>& whole() {
+    const std::lock_guard lock(mutex_);
+    if (whole_) return whole_;
+    Forest forest = outline_;
+    at_place("the engine file's forest", [&] {
+      read_body(body_, forest);
+      validate(forest);
+    });
+    whole_ = std::make_shared<const Forest>(std::move(forest));
+    return whole_;
   }
-  shared = a.forests[number];
+
+ private:
+  Forest outline_;
+  Buffer body_;
+  std::mutex mutex_;
+  std::shared_ptr<const Forest> whole_;
+};
+
+// Forests are numbered as they first appear, and only then written out.
+void transfer(Writer& out, std::shared_ptr<const Forest>& shared) {
+  uint32_t number = std::ranges::find(out.forests, shared) - out.forests.begin();
+  transfer(out, number);
+  if (number < out.forests.size()) return;
+  out.forests.push_back(shared);
+  Forest forest = *whole_forest(shared);
+  transfer_outline(out, forest);
+  Writer body;
+  transfer_body(body, forest);
+  out.raw(body.bytes().data(), out.count(body.bytes().size()));
+}
+
+std::shared_ptr<const Forest> read_forest(Reader& in) {
+  Forest forest;
+  transfer_outline(in, forest);
+  const std::string_view text = in.take(in.count(0));
+  const Buffer& description = in.record.description;
+  const Buffer body = description.slice(text.data() - description.as<char>(), text.size());
+  if (in.forests.size() < in.record.packed_forests.size())
+    forest.packed = in.record.packed_forests[in.forests.size()];
+
+  if (forest.packed.size() == 0) {
+    read_body(body, forest);
+  } else {
+    const auto deferred = std::make_shared<DeferredForest>(forest, body);
+    forest.read_whole = [deferred]() -> const auto& { return deferred->whole(); };
+  }
+  return std::make_shared<const Forest>(std::move(forest));
+}
+
+void transfer(Reader& in, std::shared_ptr<const Forest>& shared) {
+  uint32_t number = 0;
+  transfer(in, number);
+  check_model(number <= in.forests.size(), "a node refers to a forest that is not in the file");
+  if (number == in.forests.size()) in.forests.push_back(read_forest(in));
+  shared = in.forests[number];
 }
 
 template <size_t... kIndexes>
@@ -285,12 +352,13 @@ GraphRecord encode_graph(const Graph& graph) {
   Writer out;
   transfer(out, stored);
   record.description = Buffer::copy_of(std::as_bytes(std::span(out.bytes())));
+  for (const auto& forest : out.forests) record.packed_forests.push_back(forest->packed);
   return record;
 }
 
 Graph decode_graph(const GraphRecord& record) {
   stored::Graph stored;
-  Reader in(record.description.text());
+  Reader in(record);
   transfer(in, stored);
   check_model(in.at_end(), "the graph's section is longer than the graph");
 

@@ -13,6 +13,7 @@ namespace tael {
 struct GraphRecord {
   Buffer description;
   std::vector<Buffer> tensors;
+  std::vector<Buffer> packed_forests;  // Forest::packed of each, in order. A cache.
 };
 
 GraphRecord encode_graph(const Graph& graph);

@@ -11,7 +11,7 @@ std::optional<ForestModel> ForestModel::find(const Graph& graph, const RowSchema
                                              const Backend& backend, Combinations combinations) {
   if (std::ranges::count(graph.nodes, kForest.name, &Node::op) != 1) return {};
   const Node& node = *std::ranges::find(graph.nodes, kForest.name, &Node::op);
-  ForestModel model{.forest = node.get<std::shared_ptr<const Forest>>("forest")};
+  ForestModel model{.forest = whole_forest(node.get<std::shared_ptr<const Forest>>("forest"))};
   const Forest& forest = *model.forest;
   if (forest.aggregate != Aggregate::Sum || std::ranges::any_of(forest.leaves, &Leaf::linear))
     return {};

@@ -30,8 +30,6 @@ void validate_tree(const Forest& forest, size_t index, std::vector<bool>& has_pa
   const Tree& tree = forest.trees[index];
   const int32_t end = forest.end_of_tree(index);
   check_model(tree.root < end && end <= std::ssize(forest.nodes), "it has no nodes");
-  check_model(within(tree.output, forest.leaf_width, forest.initial.size()),
-              "it adds to output {}, but there are {}", tree.output, forest.initial.size());
   for (int32_t at = tree.root; at < end; ++at) {
     const TreeNode& node = forest.nodes[at];
     check_model(at == tree.root || has_parent[at], "no split leads to node {}", at - tree.root);
@@ -73,6 +71,14 @@ void validate(const Forest& forest) {
                   forest.category_rule <= CategoryRule::TruncateNonNegative &&
                   forest.zero_band >= 0,
               "the forest's settings are out of range");
+  for (size_t index = 0; index < forest.trees.size(); ++index) {
+    const int32_t output = forest.trees[index].output;
+    check_model(within(output, forest.leaf_width, forest.initial.size()),
+                "tree {}: it adds to output {}, but there are {}", index, output,
+                forest.initial.size());
+  }
+  if (forest.read_whole) return;
+
   check_model(forest.nodes.size() <= INT32_MAX &&
                   (forest.trees.empty() ? forest.nodes.empty() : forest.trees[0].root == 0),
               "the forest has nodes outside its trees");
@@ -81,6 +87,10 @@ void validate(const Forest& forest) {
   for (size_t index = 0; index < forest.trees.size(); ++index) {
     at_place(fmt::format("tree {}", index), [&] { validate_tree(forest, index, has_parent); });
   }
+}
+
+const std::shared_ptr<const Forest>& whole_forest(const std::shared_ptr<const Forest>& forest) {
+  return forest->read_whole ? forest->read_whole() : forest;
 }
 
 std::vector<int32_t> tree_depths(const Forest& forest) {

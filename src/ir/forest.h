@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <vector>
 
+#include "base/buffer.h"
 #include "tael/tensor.h"
 
 namespace tael {
@@ -83,6 +86,13 @@ struct Forest {
   std::vector<double> leaf_values;  // leaf_width for each leaf, exactly representable in sum_type.
   std::vector<LinearTerm> linear_terms;
 
+  // The CPU's layout of the forest, which an engine file keeps as a cache. May be empty.
+  Buffer packed;
+
+  // Set in an *outline*, whose lists after `trees` are still in its engine file: most callers need
+  // only `packed`. It reads and validates the whole forest, once.
+  std::function<const std::shared_ptr<const Forest>&()> read_whole;
+
   int32_t output_count() const { return static_cast<int32_t>(initial.size()); }
   // One past the last node of a tree.
   int32_t end_of_tree(size_t tree) const {
@@ -90,8 +100,12 @@ struct Forest {
   }
 };
 
-// Throws InvalidModel unless every index is in range and the nodes of each tree form one tree.
+// Throws InvalidModel unless every index is in range and the nodes of each tree form one tree. Of
+// an outline, it checks what is there.
 void validate(const Forest& forest);
+
+// The forest itself, unless it is an outline.
+const std::shared_ptr<const Forest>& whole_forest(const std::shared_ptr<const Forest>& forest);
 
 // Splits on the longest path of each tree. The forest must be valid.
 std::vector<int32_t> tree_depths(const Forest& forest);

@@ -80,7 +80,7 @@ void take_extreme_leaves(const Forest& forest, const Row& row, std::span<Sum> ma
 // Returns the number of rows.
 Dim check_forest_node(Graph& graph, const Node& node) {
   expect_inputs(node, 1);
-  const Forest& forest = forest_of(node);
+  const Forest& forest = forest_outline_of(node);
   validate(forest);
   const TensorType& x = graph.type(node.inputs[0]);
   if (!is_float(x.dtype) || x.rank() != 2)
@@ -91,7 +91,8 @@ Dim check_forest_node(Graph& graph, const Node& node) {
 
 std::vector<TensorType> infer_forest(Graph& graph, const Node& node) {
   const Dim rows = check_forest_node(graph, node);
-  return {{forest_of(node).sum_type, {rows, forest_of(node).output_count()}}};
+  const Forest& forest = forest_outline_of(node);
+  return {{forest.sum_type, {rows, forest.output_count()}}};
 }
 
 void evaluate_forest(const Node& node, const OpCall& call) {
@@ -111,7 +112,7 @@ void evaluate_forest(const Node& node, const OpCall& call) {
 
 std::vector<TensorType> infer_forest_leaves(Graph& graph, const Node& node) {
   const Dim rows = check_forest_node(graph, node);
-  return {{DType::I32, {rows, std::ssize(forest_of(node).trees)}}};
+  return {{DType::I32, {rows, std::ssize(forest_outline_of(node).trees)}}};
 }
 
 void evaluate_forest_leaves(const Node& node, const OpCall& call) {
@@ -138,6 +139,10 @@ ValueId add_forest_leaves(Graph& graph, ValueId x, std::shared_ptr<const Forest>
 }
 
 const Forest& forest_of(const Node& node) {
+  return *whole_forest(node.get<std::shared_ptr<const Forest>>("forest"));
+}
+
+const Forest& forest_outline_of(const Node& node) {
   return *node.get<std::shared_ptr<const Forest>>("forest");
 }
 

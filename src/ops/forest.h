@@ -15,6 +15,8 @@ extern const OpDef kForestLeaves;
 ValueId add_forest_leaves(Graph& graph, ValueId x, std::shared_ptr<const Forest> forest);
 
 const Forest& forest_of(const Node& node);
+// The same or, if it came from an engine file, perhaps only its outline. Reads nothing.
+const Forest& forest_outline_of(const Node& node);
 
 // Which way a split sends the value x of its feature.
 bool goes_left(const Forest& forest, const TreeNode& split, double x);

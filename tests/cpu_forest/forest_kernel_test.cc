@@ -6,8 +6,10 @@
 #include <gtest/gtest.h>
 
 #include "backends/cpu/forest/row_sweep.h"
+#include "engine/graph_record.h"
 #include "ir/dtype.h"
 #include "ops/forest.h"
+#include "support/errors.h"
 #include "support/forest_recipe.h"
 
 namespace tael::cpu {
@@ -117,6 +119,27 @@ void check_node(const Graph& graph, const Node& node, const Tensor& x) {
   }
 }
 
+// As an engine file would hold it.
+GraphRecord packed_record(Graph graph) {
+  graph.outputs = {{"margin", graph.nodes[0].outputs[0]}};
+  pack_forests(graph);
+  return encode_graph(graph);
+}
+
+Graph graph_of(const ForestRecipe& recipe) {
+  const auto forest = std::make_shared<const Forest>(grow_forest(recipe, DType::F32, 1));
+  Graph graph;
+  add_forest(graph,
+             graph.add_input("x", {DType::F32, {graph.symbol("batch"), forest->feature_count}}),
+             forest);
+  return graph;
+}
+
+Tensor rows_for(const Graph& graph) {
+  const Forest& forest = forest_of(graph.nodes[0]);
+  return Tensor::of({kMostRows, forest.feature_count}, awkward_rows<float>(forest, kMostRows, 2));
+}
+
 class ForestKernel : public testing::TestWithParam<ForestRecipe> {};
 
 TEST_P(ForestKernel, GivesTheBitsOfTheOperator) {
@@ -135,6 +158,9 @@ TEST_P(ForestKernel, GivesTheBitsOfTheOperator) {
                           awkward_rows<X>(*forest, kMostRows, ++seed));
       });
       for (const Node& node : graph.nodes) check_node(graph, node, x);
+      if (input_type == sum_type) continue;
+      const Graph stored = decode_graph(packed_record(graph));
+      check_node(stored, stored.nodes[0], x);
     }
   }
 }
@@ -144,12 +170,7 @@ TEST(ForestMethod, FollowsTheShape) {
   if (!forest::row_sweep_for(supported_isas().back()))
     GTEST_SKIP() << "the row sweep needs AVX-512 VBMI";
   const auto method = [](std::string_view recipe, Isa isa) {
-    Forest grown =
-        grow_forest(*std::ranges::find(kRecipes, recipe, &ForestRecipe::name), DType::F32, 1);
-    Graph graph;
-    const ValueId x =
-        graph.add_input("x", {DType::F32, {graph.symbol("batch"), grown.feature_count}});
-    add_forest(graph, x, std::make_shared<const Forest>(std::move(grown)));
+    const Graph graph = graph_of(*std::ranges::find(kRecipes, recipe, &ForestRecipe::name));
     const std::string name = make_forest_kernel(graph, graph.nodes[0], isa)->name();
     return name.substr(0, name.find(" from"));
   };
@@ -161,6 +182,51 @@ TEST(ForestMethod, FollowsTheShape) {
   EXPECT_EQ(method("Leaves256", Isa::Avx512), "forest row sweep and walk, or block sweep");
   EXPECT_EQ(method("Leaves257", Isa::Avx512), "forest row sweep and walk, or block sweep and walk");
   EXPECT_EQ(method("ThousandsOfFeatures", Isa::Avx512), "forest walk, or block sweep");
+}
+
+TEST(StoredLayout, SparesReadingTheTreesUntilTheyAreAskedFor) {
+  const GraphRecord record = packed_record(graph_of({.name = ""}));
+  std::fill_n(record.description.data() + record.description.size() / 2, 64, std::byte{0xFF});
+  const Graph graph = decode_graph(record);
+  EXPECT_NE(make_forest_kernel(graph, graph.nodes[0], default_isa()), nullptr);
+  EXPECT_TRUE(test::fails_with("the engine file's forest", [&] { forest_of(graph.nodes[0]); }));
+}
+
+TEST(StoredLayout, OfAnotherVersionIsPackedAgain) {
+  const GraphRecord record = packed_record(graph_of({.name = ""}));
+  std::fill_n(record.packed_forests[0].data(), record.packed_forests[0].size(), std::byte{0x77});
+  const Graph graph = decode_graph(record);
+  check_node(graph, graph.nodes[0], rows_for(graph));
+}
+
+// A checksum does not stop a file that was written wrong. Each is refused, or is safe to run.
+TEST(StoredLayout, SurvivesAnyChangedByte) {
+  const Graph graph = decode_graph(packed_record(
+      graph_of({.name = "", .trees = 3, .most_leaves = 4, .features = 2, .categories = 3})));
+  const Node& node = graph.nodes[0];
+  const Tensor x = rows_for(graph);
+  const Buffer& packed = forest_outline_of(node).packed;
+  ThreadPool alone(1);
+  int refused = 0;
+  for (std::byte& byte : std::span(packed.data(), packed.size())) {
+    for (const std::byte flip : {std::byte{0x01}, std::byte{0x82}}) {
+      byte ^= flip;
+      try {
+        for (const Isa isa : supported_isas()) {
+          const std::unique_ptr<Kernel> kernel = make_forest_kernel(graph, node, isa);
+          const Buffer scratch = Buffer::allocate(kernel->scratch_bytes());
+          std::memset(scratch.data(), 0xEE, scratch.size());
+          evaluate(graph, node, x, 129,
+                   [&](const OpCall& call) { kernel->run({call, scratch.data(), alone}); });
+        }
+      } catch (const Error& error) {
+        ASSERT_EQ(error.code(), ErrorCode::InvalidModel);
+        ++refused;
+      }
+      byte ^= flip;
+    }
+  }
+  EXPECT_GT(refused, 0);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, ForestKernel, testing::ValuesIn(kRecipes),

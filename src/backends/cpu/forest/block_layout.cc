@@ -10,8 +10,6 @@ namespace {
 // follow anyway, splits that fewer rows pass are left to it.
 constexpr float kLeastTraffic = 1.0F / 128;
 
-Repeated repeated(uint8_t byte) { return byte * 0x01010101U; }
-
 // A team takes as long as its largest tree, so trees of a size go together.
 std::vector<Team> form_teams(std::span<const Crown> crowns, int32_t& step_count) {
   std::vector<uint8_t> order(crowns.size());
@@ -58,14 +56,12 @@ BlockLayout make_block_layout(const WalkLayout& walk, std::span<const NodeFacts>
     const bool whole = chunk.most_splits <= Crown::kMostSplits;
     crowns.push_back(find_crowns(chunk, facts, Crown::kMostSplits, whole ? 0 : kLeastTraffic));
     layout.chunks.push_back({form_teams(crowns.back(), step_count), whole});
-    for (const Crown& crown : crowns.back()) {
-      layout.exits.append(crown.exits);
-      layout.row_steps += crown.traffic;
-    }
+    for (const Crown& crown : crowns.back()) layout.row_steps += crown.traffic;
   }
 
-  layout.steps.resize(step_count);
-  if (walk.masked) layout.masks.resize(step_count);
+  layout.exits = make_exit_table(crowns);
+  layout.steps = PackedArray<TeamStep>(step_count);
+  if (walk.masked) layout.masks = PackedArray<TeamMasks>(step_count);
   for (const Chunk& chunk : walk.chunks) {
     for (const Team& team : layout.chunks[chunk.index].teams)
       fill_steps(team, crowns[chunk.index], &walk.nodes[chunk.first_node], layout);

@@ -11,6 +11,7 @@ namespace tael::cpu::forest {
 
 // A byte four times over, which a processor broadcasts as it loads.
 using Repeated = uint32_t;
+constexpr Repeated repeated(uint8_t byte) { return byte * 0x01010101U; }
 
 // Trees that are swept side by side, to hide the latency of a step.
 constexpr int kTeamSize = 8;
@@ -21,6 +22,8 @@ struct TeamStep {
   std::array<Repeated, kTeamSize> limit;
   std::array<Repeated, kTeamSize> exit;
 };
+
+using TeamMasks = std::array<Repeated, kTeamSize>;
 
 struct Team {
   int32_t first_step = 0;
@@ -35,8 +38,8 @@ struct BlockChunk {
 
 struct BlockLayout {
   std::vector<BlockChunk> chunks;  // As in the WalkLayout.
-  std::vector<TeamStep> steps;
-  std::vector<std::array<Repeated, kTeamSize>> masks;  // For each step, if any test needs one.
+  PackedArray<TeamStep> steps;
+  PackedArray<TeamMasks> masks;  // For each step, if any test needs one.
   ExitTable exits;
   double row_steps = 0;  // The steps of the walk that it saves a typical row.
 };

@@ -17,12 +17,7 @@ constexpr int kSetsPerColumn = 7;  // Codes are signed, so the top bit would spo
 constexpr Code kAllGoRight = (1 << kSetsPerColumn) - 1;
 constexpr int64_t kMostLineBytes = int64_t{1} << 30;
 
-// The lines of a table that come before those of its categories.
-enum : uint32_t { kMissingLine, kOtherLine, kFirstCategoryLine };
-
-// Codes are copied sixteen at a time. What a table writes past its own columns, the next one
-// overwrites.
-constexpr int kPiece = 16;
+constexpr int kPiece = CategoryTable::kPiece;
 using Piece = Code __attribute__((vector_size(kPiece)));
 
 // Interleaving the two halves four times transposes sixteen pieces.
@@ -46,30 +41,11 @@ std::span<const double> members_of(const Forest& forest, const TreeNode& node) {
   return std::span(forest.members).subspan(node.first, node.count);
 }
 
-}  // namespace
-
-std::optional<Categories> Categories::make(const Forest& forest, uint32_t first_column,
-                                           std::span<Test> tests) {
-  std::map<int32_t, std::vector<int32_t>> nodes_by_feature;
-  for (int32_t index = 0; index < std::ssize(forest.nodes); ++index) {
-    const TreeNode& node = forest.nodes[index];
-    if (node.kind == NodeKind::Members) nodes_by_feature[node.feature].push_back(index);
-  }
-
-  Categories made;
-  made.end_column_ = first_column;
-  made.feature_count_ = forest.feature_count;
-  made.zero_band_ = forest.zero_band;
-  made.rule_ = forest.category_rule;
-  for (const auto& [feature, nodes] : nodes_by_feature)
-    if (!made.add_table(forest, nodes, tests)) return std::nullopt;
-  if (!made.empty()) made.end_column_ += kPiece;
-  return made;
-}
-
-bool Categories::add_table(const Forest& forest, std::span<const int32_t> nodes,
-                           std::span<Test> tests) {
-  Table table{.feature = forest.nodes[nodes[0]].feature, .first_column = end_column_};
+// Returns nothing if its lines would take more than `most_bytes`.
+std::optional<CategoryTable> make_table(const Forest& forest, std::span<const int32_t> nodes,
+                                        uint32_t first_column, int64_t most_bytes,
+                                        std::span<Test> tests) {
+  CategoryTable table{.feature = forest.nodes[nodes[0]].feature, .first_column = first_column};
 
   struct Left {
     uint32_t line;
@@ -94,48 +70,80 @@ bool Categories::add_table(const Forest& forest, std::span<const int32_t> nodes,
                     .mask = static_cast<Code>(1 << set % kSetsPerColumn),
                     .limit = 0};
     for (const double member : members) {
-      const uint32_t next = kFirstCategoryLine + line_of.size();
+      const uint32_t next = CategoryTable::kFirstCategoryLine + line_of.size();
       lefts.push_back({line_of.try_emplace(member, next).first->second, set});
     }
-    if (node.missing_goes_left) lefts.push_back({kMissingLine, set});
+    if (node.missing_goes_left) lefts.push_back({CategoryTable::kMissingLine, set});
   }
 
   table.width = ceil_div(set_count, kSetsPerColumn);
-  const int64_t size = (kFirstCategoryLine + std::ssize(line_of)) * table.width + kPiece;
-  line_bytes_ += size;
-  if (line_bytes_ > kMostLineBytes) return false;
-  table.lines.assign(size, kAllGoRight);
+  const int64_t size =
+      (CategoryTable::kFirstCategoryLine + std::ssize(line_of)) * table.width + kPiece;
+  if (size > most_bytes) return std::nullopt;
+  table.lines = PackedArray<Code>(size);
+  std::ranges::fill(table.lines, kAllGoRight);
   for (const auto [line, set] : lefts)
     table.lines[size_t{line} * table.width + set / kSetsPerColumn] &= ~(1 << set % kSetsPerColumn);
   table.categories.assign(line_of.begin(), line_of.end());
   std::sort(table.categories.begin(), table.categories.end());
+  return table;
+}
 
-  // Categories are nearly always numbered from 0, and a model uses a good share of them.
-  const size_t integers = 256 + 4 * table.categories.size();
-  for (size_t value = 0; value < integers; ++value)
-    table.line_of_integer.push_back(find_line(table, static_cast<double>(value)));
+}  // namespace
 
-  end_column_ += table.width;
-  tables_.push_back(std::move(table));
-  return true;
+std::optional<std::vector<CategoryTable>> make_category_tables(const Forest& forest,
+                                                               uint32_t first_column,
+                                                               std::span<Test> tests) {
+  std::map<int32_t, std::vector<int32_t>> nodes_by_feature;
+  for (int32_t index = 0; index < std::ssize(forest.nodes); ++index) {
+    const TreeNode& node = forest.nodes[index];
+    if (node.kind == NodeKind::Members) nodes_by_feature[node.feature].push_back(index);
+  }
+
+  std::vector<CategoryTable> tables;
+  int64_t bytes_left = kMostLineBytes;
+  for (const auto& [feature, nodes] : nodes_by_feature) {
+    std::optional<CategoryTable> table = make_table(forest, nodes, first_column, bytes_left, tests);
+    if (!table) return std::nullopt;
+    bytes_left -= std::ssize(table->lines);
+    first_column += table->width;
+    tables.push_back(std::move(*table));
+  }
+  return tables;
+}
+
+Categories::Categories(const Forest& forest, std::span<const CategoryTable> tables)
+    : feature_count_(forest.feature_count),
+      zero_band_(forest.zero_band),
+      rule_(forest.category_rule) {
+  for (const CategoryTable& each : tables) {
+    Table table{each};
+    // Categories are nearly always numbered from 0, and a model uses a good share of them.
+    const size_t integers = 256 + 4 * table.categories.size();
+    for (size_t value = 0; value < integers; ++value)
+      table.line_of_integer.push_back(find_line(table, static_cast<double>(value)));
+    tables_.push_back(std::move(table));
+  }
 }
 
 int64_t Categories::bytes() const {
-  int64_t total = line_bytes_;
-  for (const Table& table : tables_)
-    total +=
-        std::span(table.categories).size_bytes() + std::span(table.line_of_integer).size_bytes();
+  int64_t total = 0;
+  for (const Table& table : tables_) {
+    total += table.lines.size() + std::span(table.categories).size_bytes() +
+             std::span(table.line_of_integer).size_bytes();
+  }
   return total;
 }
 
 uint32_t Categories::find_line(const Table& table, double value) const {
-  if (std::isnan(value)) return kMissingLine;
+  if (std::isnan(value)) return CategoryTable::kMissingLine;
   if (std::abs(value) <= zero_band_) value = 0;
-  if (rule_ == CategoryRule::TruncateNonNegative && value < 0) return kOtherLine;
+  if (rule_ == CategoryRule::TruncateNonNegative && value < 0) return CategoryTable::kOtherLine;
   if (rule_ != CategoryRule::Exact) value = std::trunc(value);
   const auto found =
       std::ranges::lower_bound(table.categories, value, {}, &std::pair<double, uint32_t>::first);
-  return found != table.categories.end() && found->first == value ? found->second : kOtherLine;
+  return found != table.categories.end() && found->first == value ? found->second
+                                                                  : CategoryTable::kOtherLine;
 }
 
 inline const Code* Categories::codes_of(const Table& table, double value) const {

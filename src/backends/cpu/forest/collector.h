@@ -49,16 +49,28 @@ class Collector {
   virtual int64_t bytes() const = 0;
 };
 
-// All but `facts` outlive the collector. `exits` are the block sweep's, if there is one.
+// All but `facts` outlive the collector.
 struct Packing {
   const Forest& forest;
   const WalkLayout& walk;
-  const ExitTable& exits;
   std::span<const NodeFacts> facts;
 };
 
-// Margins of a forest that sums constant leaves, as nearly all do.
-std::unique_ptr<Collector> make_sums(const Packing& packing, Isa isa);
+// What each node of a walk and each exit of a block sweep adds, in the forest's sum type.
+struct LeafValues {
+  static constexpr size_t kSpareBytes = 512;  // After the last exit's.
+
+  PackedArray<std::byte> by_node;
+  PackedArray<std::byte> by_exit;
+};
+
+// `exits` are the block sweep's, if there is one.
+LeafValues make_leaf_values(const Packing& packing, const ExitTable& exits);
+
+// Margins of a forest that sums constant leaves, as nearly all do. It may be an outline. `exits`
+// outlive the collector.
+std::unique_ptr<Collector> make_sums(const Forest& forest, const WalkLayout& walk,
+                                     const ExitTable& exits, const LeafValues& values, Isa isa);
 
 // Margins of any forest.
 std::unique_ptr<Collector> make_margins(const Packing& packing);

@@ -39,4 +39,16 @@ std::vector<Crown> find_crowns(const Chunk& chunk, std::span<const NodeFacts> fa
   return crowns;
 }
 
+ExitTable make_exit_table(std::span<const std::vector<Crown>> chunks) {
+  std::vector<Cursor> nodes;
+  std::vector<int32_t> first{0};
+  for (const std::vector<Crown>& crowns : chunks) {
+    for (const Crown& crown : crowns) {
+      nodes.insert(nodes.end(), crown.exits.begin(), crown.exits.end());
+      first.push_back(static_cast<int32_t>(nodes.size()));
+    }
+  }
+  return {PackedArray<Cursor>(nodes), PackedArray<int32_t>(first)};
+}
+
 }  // namespace tael::cpu::forest

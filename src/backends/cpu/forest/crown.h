@@ -37,13 +37,8 @@ std::vector<Crown> find_crowns(const Chunk& chunk, std::span<const NodeFacts> fa
 
 // Where the exits of each tree of a WalkLayout lead.
 struct ExitTable {
-  std::vector<Cursor> nodes;
-  std::vector<int32_t> first{0};  // Tree i's run from first[i] to first[i + 1].
-
-  void append(std::span<const Cursor> exits) {
-    nodes.insert(nodes.end(), exits.begin(), exits.end());
-    first.push_back(static_cast<int32_t>(nodes.size()));
-  }
+  PackedArray<Cursor> nodes;
+  PackedArray<int32_t> first;  // Tree i's run from first[i] to first[i + 1].
 
   // Turns exits[tree * kStride + row] into cursors, at the same places.
   template <int kStride>
@@ -56,5 +51,8 @@ struct ExitTable {
     }
   }
 };
+
+// Takes the crowns of each chunk.
+ExitTable make_exit_table(std::span<const std::vector<Crown>> chunks);
 
 }  // namespace tael::cpu::forest

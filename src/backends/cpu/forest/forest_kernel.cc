@@ -1,10 +1,10 @@
 #include "backends/cpu/forest/forest_kernel.h"
 
 #include <algorithm>
+#include <map>
 
 #include "backends/cpu/forest/block_sweep.h"
-#include "backends/cpu/forest/categories.h"
-#include "backends/cpu/forest/collector.h"
+#include "backends/cpu/forest/packed_forest.h"
 #include "backends/cpu/forest/rank.h"
 #include "backends/cpu/forest/row_sweep.h"
 #include "backends/cpu/forest/walk.h"
@@ -27,34 +27,30 @@ struct alignas(64) Scratch {
   Code* codes() { return reinterpret_cast<Code*>(this + 1); }
 };
 
-bool sums_constants(const Forest& forest) {
-  return forest.aggregate == Aggregate::Sum && std::ranges::none_of(forest.leaves, &Leaf::linear);
-}
-
 template <class X>
 class ForestKernel final : public Kernel {
  public:
-  ForestKernel(const Node& node, Isa isa, Scales scales, Categories categories,
-               std::span<const Test> tests)
+  // `facts` are needed unless the result is a sum of `packed.leaves`.
+  ForestKernel(const Node& node, Isa isa, PackedForest packed, std::span<const NodeFacts> facts)
       : isa_(isa),
-        scales_(std::move(scales)),
-        categories_(std::move(categories)),
-        columns_(std::max(categories_.end_column(), 1U)),
+        scales_(make_scales(forest_outline_of(node), packed.thresholds, dtype_of<X>())),
+        categories_(forest_outline_of(node), packed.categories),
+        columns_(packed.columns()),
         ranker_(ranker_for<X>(isa)),
+        walk_(std::move(packed.walk)),
         sweep_row_(row_sweep_for(isa)),
         sweep_block_(block_sweep_for(isa)) {
-    const Forest& forest = forest_of(node);
-    std::vector<NodeFacts> facts(forest.nodes.size());
-    walk_ = make_walk_layout(forest, tests, facts);
-    if (sweep_row_) row_ = make_row_layout(walk_, facts, columns_);
+    if (sweep_row_) row_ = std::move(packed.row);
     if (sweep_block_) {
-      block_ = make_block_layout(walk_, facts);
+      block_ = std::move(packed.block);
       least_block_rows_ = break_even_rows();
     }
-    const Packing packing{forest, walk_, block_.exits, facts};
-    collector_ = node.op == kForestLeaves.name ? make_leaf_numbers(packing)
-                 : sums_constants(forest)      ? make_sums(packing, isa)
-                                               : make_margins(packing);
+    if (node.op == kForestLeaves.name)
+      collector_ = make_leaf_numbers({forest_of(node), walk_, facts});
+    else if (packed.leaves.by_exit.empty())
+      collector_ = make_margins({forest_of(node), walk_, facts});
+    else
+      collector_ = make_sums(forest_outline_of(node), walk_, block_.exits, packed.leaves, isa);
   }
 
   void run(const KernelCall& call) const override {
@@ -181,19 +177,25 @@ class ForestKernel final : public Kernel {
 };
 
 std::unique_ptr<Kernel> make_kernel(const Node& node, DType input_type, Isa isa) {
-  const Forest& forest = forest_of(node);
-  for (size_t tree = 0; tree < forest.trees.size(); ++tree)
-    if (forest.end_of_tree(tree) - forest.trees[tree].root > WalkNode::kIndexLimit) return nullptr;
-
-  std::vector<Test> tests(forest.nodes.size());
-  Scales scales = make_scales(forest, input_type, tests);
-  std::optional<Categories> categories = Categories::make(forest, scales.column_count, tests);
-  if (!categories || categories->end_column() > WalkNode::kIndexLimit) return nullptr;
-
+  std::optional<PackedForest> packed;
+  if (node.op == kForest.name) packed = decode_packed_forest(forest_outline_of(node));
+  std::vector<NodeFacts> facts;
+  if (!packed) {
+    const Sweeps sweeps{row_sweep_for(isa) != nullptr, block_sweep_for(isa) != nullptr};
+    packed = pack_forest(forest_of(node), sweeps, facts);
+  }
+  if (!packed) return nullptr;
   return visit_float(input_type, [&]<class X>(X) -> std::unique_ptr<Kernel> {
-    return std::make_unique<ForestKernel<X>>(node, isa, std::move(scales), std::move(*categories),
-                                             tests);
+    return std::make_unique<ForestKernel<X>>(node, isa, std::move(*packed), facts);
   });
+}
+
+std::shared_ptr<const Forest> with_packed_layout(Forest forest) {
+  std::vector<NodeFacts> facts;
+  std::optional<PackedForest> packed;
+  if (sums_constants(forest)) packed = pack_forest(forest, {}, facts);
+  forest.packed = packed ? encode_packed_forest(std::move(*packed)) : Buffer();
+  return std::make_shared<const Forest>(std::move(forest));
 }
 
 }  // namespace
@@ -201,6 +203,17 @@ std::unique_ptr<Kernel> make_kernel(const Node& node, DType input_type, Isa isa)
 
 std::unique_ptr<Kernel> make_forest_kernel(const Graph& graph, const Node& node, Isa isa) {
   return forest::make_kernel(node, graph.type(node.inputs[0]).dtype, isa);
+}
+
+void pack_forests(Graph& graph) {
+  using Shared = std::shared_ptr<const Forest>;
+  std::map<Shared, Shared> packed;
+  for (Node& node : graph.nodes) {
+    if (node.op != kForest.name && node.op != kForestLeaves.name) continue;
+    Shared& replacement = packed[node.get<Shared>("forest")];
+    if (!replacement) replacement = forest::with_packed_layout(forest_of(node));
+    node.set("forest", replacement);
+  }
 }
 
 }  // namespace tael::cpu

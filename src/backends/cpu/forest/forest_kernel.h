@@ -14,4 +14,8 @@ namespace tael::cpu {
 // category tables.
 std::unique_ptr<Kernel> make_forest_kernel(const Graph& graph, const Node& node, Isa isa);
 
+// Sets Forest::packed of each forest that sums constant leaves, so that its kernel need not pack
+// it.
+void pack_forests(Graph& graph);
+
 }  // namespace tael::cpu

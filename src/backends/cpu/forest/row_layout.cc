@@ -86,15 +86,15 @@ RowLayout make_row_layout(const WalkLayout& walk, std::span<const NodeFacts> fac
   for (const Chunk& chunk : walk.chunks) {
     const int32_t splits = chunk.most_splits <= kMostWholeSplits ? kMostWholeSplits : kTopSplits;
     crowns.push_back(find_crowns(chunk, facts, splits, 0));
-    for (const Crown& crown : crowns.back()) layout.exits.append(crown.exits);
     RowChunk& swept = layout.chunks.emplace_back(plan_chunk(walk, chunk, crowns.back(), columns));
     swept.first_step = step_count;
     step_count += swept.step_count * swept.vectors;
   }
 
-  layout.steps.resize(step_count);
-  layout.high_columns.resize(step_count);
-  if (walk.masked) layout.masks.resize(step_count);
+  layout.exits = make_exit_table(crowns);
+  layout.steps = PackedArray<RowStep>(step_count);
+  layout.high_columns = PackedArray<uint64_t>(step_count);
+  if (walk.masked) layout.masks = PackedArray<RowMasks>(step_count);
   for (const Chunk& chunk : walk.chunks) {
     const RowChunk& swept = layout.chunks[chunk.index];
     if (swept.vectors == 0) continue;

@@ -40,9 +40,9 @@ struct RowChunk {
 
 struct RowLayout {
   std::vector<RowChunk> chunks;  // As in the WalkLayout.
-  std::vector<RowStep> steps;
-  std::vector<uint64_t> high_columns;  // For each step, the ninth bits of its columns.
-  std::vector<RowMasks> masks;         // For each step, if any test needs one.
+  PackedArray<RowStep> steps;
+  PackedArray<uint64_t> high_columns;  // For each step, the ninth bits of its columns.
+  PackedArray<RowMasks> masks;         // For each step, if any test needs one.
   ExitTable exits;
   double row_steps = 0;  // The steps of the walk that it saves a typical row.
 };

@@ -4,12 +4,20 @@
 #include <vector>
 
 #include "backends/cpu/forest/codes.h"
-#include "base/buffer.h"
+#include "backends/cpu/forest/packed_array.h"
 #include "ir/forest.h"
 
 namespace tael::cpu::forest {
 
-// A feature's distinct thresholds, ascending. A value's rank is the number of them below it, so it
+// A feature's distinct thresholds, ascending. It has two sets if only some of its splits take zero
+// for missing.
+struct Thresholds {
+  int32_t feature = 0;
+  bool zero_is_missing = false;
+  PackedArray<double> values;
+};
+
+// Thresholds, in the input's type. A value's rank is the number of them below it, so it
 // goes right of threshold j exactly when its rank exceeds j.
 //
 // A code holds 256 ranks, so the thresholds are cut into windows of 255. Each window has two
@@ -33,12 +41,17 @@ struct Scale {
 struct Scales {
   std::vector<Scale> scales;  // Fewest levels first.
   Buffer pivots;              // Of the input's type.
-  uint32_t column_count = 0;
   int32_t feature_count = 0;
 };
 
-// Makes the scales for inputs of type F32 or F64, with columns from 0, and sets the test of each
-// Threshold node. `tests` has an entry for each node.
-Scales make_scales(const Forest& forest, DType input_type, std::span<Test> tests);
+// Also sets the test of each Threshold node, with columns from 0. `tests` has an entry for each
+// node.
+std::vector<Thresholds> find_thresholds(const Forest& forest, std::span<Test> tests);
+
+// The columns that their scales take.
+int64_t column_count(std::span<const Thresholds> all);
+
+// For inputs of type F32 or F64. The forest may be an outline.
+Scales make_scales(const Forest& forest, std::span<const Thresholds> all, DType input_type);
 
 }  // namespace tael::cpu::forest

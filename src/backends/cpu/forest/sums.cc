@@ -55,24 +55,39 @@ void add_run(const Run& run, int rows, FindLeaf leaf, T* sums, int64_t outputs) 
 }
 
 template <class T>
+LeafValues leaf_values_as(const Packing& packing, const ExitTable& exits) {
+  static_assert(kSmallTable<T> * sizeof(T) <= LeafValues::kSpareBytes);
+  const size_t width = packing.forest.leaf_width;
+  const PackedArray<T> by_node(packing.facts.size() * width);
+  for (size_t node = 0; node < packing.facts.size(); ++node) {
+    const int64_t leaf = packing.facts[node].leaf;
+    for (size_t k = 0; leaf >= 0 && k < width; ++k)
+      by_node[node * width + k] = static_cast<T>(packing.forest.leaf_values[leaf * width + k]);
+  }
+  const PackedArray<T> by_exit(exits.nodes.size() * width + LeafValues::kSpareBytes / sizeof(T));
+  for (const Chunk& chunk : packing.walk.chunks) {
+    if (exits.nodes.empty()) break;
+    const size_t end = exits.first[chunk.first_tree + chunk.tree_count];
+    for (size_t exit = exits.first[chunk.first_tree]; exit < end; ++exit) {
+      const size_t node = chunk.first_node + exits.nodes[exit];
+      for (size_t k = 0; k < width; ++k) by_exit[exit * width + k] = by_node[node * width + k];
+    }
+  }
+  return {PackedArray<std::byte>(by_node.bytes()), PackedArray<std::byte>(by_exit.bytes())};
+}
+
+template <class T>
 class Sums final : public Collector {
  public:
-  Sums(const Packing& packing, Isa isa)
-      : exits_(packing.exits),
-        width_(packing.forest.leaf_width),
-        initial_(packing.forest.initial.begin(), packing.forest.initial.end()),
-        add_small_(width_ == 1 ? small_table_adder<T>(isa) : nullptr) {
-    by_node_.resize(packing.facts.size() * width_);
-    for (size_t node = 0; node < packing.facts.size(); ++node) {
-      const int64_t leaf = packing.facts[node].leaf;
-      for (size_t k = 0; leaf >= 0 && k < width_; ++k)
-        by_node_[node * width_ + k] = static_cast<T>(packing.forest.leaf_values[leaf * width_ + k]);
-    }
-    by_exit_.resize(exits_.nodes.size() * width_ + kSmallTable<T>);
-    for (const Chunk& chunk : packing.walk.chunks) {
-      runs_.push_back(find_runs(packing, chunk));
-      if (!exits_.nodes.empty()) copy_exits(chunk);
-    }
+  Sums(const Forest& forest, const WalkLayout& walk, const ExitTable& exits,
+       const LeafValues& values, Isa isa)
+      : exits_(exits),
+        width_(forest.leaf_width),
+        initial_(forest.initial.begin(), forest.initial.end()),
+        add_small_(width_ == 1 ? small_table_adder<T>(isa) : nullptr),
+        by_node_(values.by_node.bytes()),
+        by_exit_(values.by_exit.bytes()) {
+    for (const Chunk& chunk : walk.chunks) runs_.push_back(find_runs(forest, walk, chunk));
   }
 
   void start(const Rows& rows) const override {
@@ -139,11 +154,12 @@ class Sums final : public Collector {
     }
   }
 
-  std::vector<Run> find_runs(const Packing& packing, const Chunk& chunk) const {
+  std::vector<Run> find_runs(const Forest& forest, const WalkLayout& walk,
+                             const Chunk& chunk) const {
     std::vector<Run> runs;
     for (int32_t tree = 0; tree < chunk.tree_count; ++tree) {
       const int32_t place = chunk.first_tree + tree;
-      const int32_t output = packing.forest.trees[packing.walk.trees[place]].output;
+      const int32_t output = forest.trees[walk.trees[place]].output;
       if (runs.empty() || runs.back().output != output) runs.push_back({tree, 0, output, 0});
       Run& run = runs.back();
       ++run.tree_count;
@@ -154,28 +170,26 @@ class Sums final : public Collector {
     return runs;
   }
 
-  void copy_exits(const Chunk& chunk) {
-    const size_t end = exits_.first[chunk.first_tree + chunk.tree_count];
-    for (size_t exit = exits_.first[chunk.first_tree]; exit < end; ++exit) {
-      const size_t node = chunk.first_node + exits_.nodes[exit];
-      for (size_t k = 0; k < width_; ++k) by_exit_[exit * width_ + k] = by_node_[node * width_ + k];
-    }
-  }
-
   const ExitTable& exits_;
   size_t width_;
   std::vector<T> initial_;
   SmallTableAdder<T> add_small_;
   std::vector<std::vector<Run>> runs_;  // By chunk.
-  std::vector<T> by_node_;
-  std::vector<T> by_exit_;
+  PackedArray<T> by_node_;
+  PackedArray<T> by_exit_;
 };
 
 }  // namespace
 
-std::unique_ptr<Collector> make_sums(const Packing& packing, Isa isa) {
-  return visit_float(packing.forest.sum_type, [&]<class T>(T) -> std::unique_ptr<Collector> {
-    return std::make_unique<Sums<T>>(packing, isa);
+LeafValues make_leaf_values(const Packing& packing, const ExitTable& exits) {
+  return visit_float(packing.forest.sum_type,
+                     [&]<class T>(T) { return leaf_values_as<T>(packing, exits); });
+}
+
+std::unique_ptr<Collector> make_sums(const Forest& forest, const WalkLayout& walk,
+                                     const ExitTable& exits, const LeafValues& values, Isa isa) {
+  return visit_float(forest.sum_type, [&]<class T>(T) -> std::unique_ptr<Collector> {
+    return std::make_unique<Sums<T>>(forest, walk, exits, values, isa);
   });
 }
 

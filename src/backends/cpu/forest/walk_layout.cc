@@ -95,7 +95,7 @@ class ChunkBuilder {
 
 WalkLayout make_walk_layout(const Forest& forest, std::span<const Test> tests,
                             std::span<NodeFacts> facts) {
-  WalkLayout layout{.nodes = std::vector<WalkNode>(forest.nodes.size())};
+  WalkLayout layout{.nodes = PackedArray<WalkNode>(forest.nodes.size())};
   layout.masked = std::ranges::any_of(tests, [](const Test& test) { return test.mask > 0; });
 
   // With one value in a leaf the outputs are independent, and each is quickest summed in one go.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/forest/codes.h"
+#include "backends/cpu/forest/packed_array.h"
 #include "ir/forest.h"
 
 namespace tael::cpu::forest {
@@ -36,6 +37,11 @@ class WalkNode {
     return (way_ + (kMasked ? code & static_cast<Code>(column_) : code)) >> 8;
   }
 
+  // Whether every code leads to a node from `first` on, and before `end`.
+  bool leads_within(Cursor first, Cursor end) const {
+    return (way_ >= (first << 8) - kLowestCode) & (way_ < (end << 8) - kHighestCode);
+  }
+
  private:
   uint32_t column_;
   uint32_t way_;
@@ -59,7 +65,7 @@ struct Chunk {
 struct WalkLayout {
   std::vector<int32_t> trees;  // Indexes into Forest::trees. Each output's keep their order.
   std::vector<Chunk> chunks;
-  std::vector<WalkNode> nodes;
+  PackedArray<WalkNode> nodes;
   bool masked = false;  // Whether any test needs its mask.
 };
 
