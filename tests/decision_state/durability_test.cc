@@ -154,6 +154,7 @@ TEST_F(Durability, EventsExpireOnceTheirWindowAndTheLatenessHavePassed) {
     return folder.connect()->integer("SELECT count(*) FROM events");
   };
   decide_many(1200, [](int, const Reply&) {});
+  open("state");  // Closing files the backlog.
   EXPECT_EQ(count_after_sweep_at(24), 1200);
   EXPECT_EQ(count_after_sweep_at(26), 0);
 }

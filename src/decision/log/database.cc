@@ -116,12 +116,12 @@ bool Database::empty_write_ahead_log() {
   return code == SQLITE_OK;
 }
 
-void Database::watch_write_ahead_log(int& pages) {
+void Database::watch_write_ahead_log(int* pages) {
   const auto note = [](void* target, sqlite3* /*database*/, const char* /*name*/, int length) {
-    *static_cast<int*>(target) = length;
+    if (target != nullptr) *static_cast<int*>(target) = length;
     return SQLITE_OK;
   };
-  sqlite3_wal_hook(handle_.get(), note, &pages);
+  sqlite3_wal_hook(handle_.get(), note, pages);
 }
 
 void Database::raise(int code) const {

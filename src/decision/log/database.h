@@ -82,8 +82,9 @@ class Database {
   void checkpoint();
   // Likewise, and then empties its file. False if a reader kept it from that.
   bool empty_write_ahead_log();
-  // Leaves checkpoints to the caller, and keeps the log's length in pages here after each commit.
-  void watch_write_ahead_log(int& pages);
+  // Leaves checkpoints to the caller, and keeps the log's length here after each commit, if not
+  // null.
+  void watch_write_ahead_log(int* pages);
 
  private:
   friend class Rows;

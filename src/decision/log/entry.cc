@@ -24,6 +24,11 @@ Entry Entry::from(const Rows& rows) {
           .body = text(15)};
 }
 
+std::optional<Entry> Entry::at(Database& database, int64_t sequence) {
+  Rows rows = database.query("SELECT " TAEL_ENTRY_COLUMNS " FROM log WHERE seq = ?", sequence);
+  return rows.next() ? std::optional(from(rows)) : std::nullopt;
+}
+
 Entry Entry::note(std::string json) {
   Entry entry{.kind = EntryKind::Note, .body = std::move(json)};
   entry.stamp();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -43,6 +44,7 @@ struct Entry {
   std::string body;  // Sealed.
 
   static Entry from(const Rows& rows);
+  static std::optional<Entry> at(Database& database, int64_t sequence);
   static Entry note(std::string json);
 
   // Takes the time and a fresh salt, and sets the digest. The writer adds the rest.

@@ -7,10 +7,12 @@
 namespace tael::decision {
 namespace {
 
-// The write-ahead log is copied in small steps, as a large one would keep the disk from commits.
-constexpr int kPagesInStep = 64;
-// Starting it afresh holds commits up for two or three syncs, so that is done seldom.
-constexpr int kPagesInRound = 8 << 10;
+// The larger the backlog, the more postings share a page. This many take about 10 MB.
+constexpr size_t kMostUnfiled = 64 << 10;
+// Few enough that a commit is hardly the slower for them.
+constexpr size_t kPostingsInSlice = 32;
+// After this long with no write, the whole backlog is filed.
+constexpr auto kIdleTime = std::chrono::seconds(1);
 
 Status not_recorded(std::string_view why) {
   return {Status::Unavailable,
@@ -20,12 +22,14 @@ Status not_recorded(std::string_view why) {
 
 }  // namespace
 
-Journal::Journal(const StateFolder& folder) : writer_(folder), checkpointer_(folder.connect()) {
+Journal::Journal(const StateFolder& folder, bool files)
+    : writer_(folder),
+      backlog_(writer_.database()),
+      files_(files),
+      checkpointer_(folder, writer_.database()) {
   writer_.database().run_script("PRAGMA cache_size = -8192");
-  writer_.database().watch_write_ahead_log(log_pages_);
-  checkpointer_->integer("PRAGMA user_version");  // Until it has read, it knows of no log.
-  checkpoint_thread_ = std::jthread([this] { checkpoint_until_stopped(); });
-  writing_thread_ = std::jthread([this] { write_until_stopped(); });
+  file_all();
+  thread_ = std::jthread([this] { write_until_stopped(); });
 }
 
 Journal::~Journal() {
@@ -58,26 +62,46 @@ void Journal::write_now(std::function<void(Transaction&)> apply) {
 
 void Journal::write_until_stopped() {
   std::vector<Write> group;
-  while (true) {
+  for (bool is_idle = false;; group.clear()) {
     std::unique_lock lock(mutex_);
-    has_writes_.wait(lock, [&] { return stopping_ || !waiting_.empty(); });
-    has_written_all_ = waiting_.empty();
-    if (has_written_all_) return wants_checkpoint_.notify_one();
+    const auto is_called = [&] { return stopping_ || !waiting_.empty(); };
+    if (!files_ || is_failing_ || backlog_.filed_through() >= backlog_.followed_through())
+      has_writes_.wait(lock, is_called);
+    else if (!is_idle)
+      has_writes_.wait_for(lock, kIdleTime, is_called);
+    is_idle = waiting_.empty();
+    if (is_idle && stopping_) break;
     std::swap(group, waiting_);
     const uint64_t last = submitted_;
     lock.unlock();
     commit(group, last);
-    group.clear();
-    tend_write_ahead_log();
+    checkpointer_.tend();
   }
+  file_all();
+}
+
+// A failure loses nothing, and the next commit reports it.
+void Journal::file_all() {
+  if (files_) serving::attempt([&] { file_backlog(writer_, backlog_); });
+}
+
+size_t Journal::postings_to_file(size_t writes) const {
+  if (!files_) return 0;
+  if (writes == 0) return 8 * kPostingsInSlice;
+  const size_t size = backlog_.size();
+  return size >= kMostUnfiled + kPostingsInSlice ? size - kMostUnfiled : 0;
 }
 
 void Journal::commit(std::vector<Write>& group, uint64_t last) {
   Status status = serving::attempt([&] {
     writer_.transact([&](Transaction& transaction) {
       for (const Write& write : group) write.apply(transaction);
+      backlog_.follow(transaction.database);
+      if (const size_t count = postings_to_file(group.size()))
+        backlog_.file(transaction.database, count);
     });
   });
+  backlog_.settle(status.ok());
   is_failing_ = !status.ok();
   if (status.ok()) {
     committed_ = last;
@@ -91,43 +115,6 @@ void Journal::commit(std::vector<Write>& group, uint64_t last) {
     waiting_.clear();
   }
   for (const Write& write : group) write.done(status);
-}
-
-// The other thread copies the bulk. The log starts again only once all is copied, so this one
-// copies the little that came meanwhile, between two commits.
-void Journal::tend_write_ahead_log() {
-  if (log_pages_ < step_began_at_) step_began_at_ = round_began_at_ = 0;
-  const int in_round = log_pages_ - round_began_at_;
-  const bool is_overdue = in_round >= 2 * kPagesInRound;
-  const bool has_a_step = log_pages_ - step_began_at_ >= kPagesInStep;
-  std::unique_lock lock(mutex_);
-  // If that thread cannot keep up, commits must wait for it, or the log would grow without end.
-  if (is_overdue) checkpointed_.wait(lock, [&] { return !is_checkpointing_; });
-  if (is_checkpointing_) return;
-  if (is_overdue || (in_round >= kPagesInRound && !has_a_step)) {
-    lock.unlock();
-    writer_.database().checkpoint();
-    // A reader may keep it from starting again, so the next try comes soon.
-    step_began_at_ = log_pages_;
-    round_began_at_ = log_pages_ - kPagesInRound * 7 / 8;
-  } else if (has_a_step) {
-    step_began_at_ = log_pages_;
-    is_checkpointing_ = true;
-    wants_checkpoint_.notify_one();
-  }
-}
-
-void Journal::checkpoint_until_stopped() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    wants_checkpoint_.wait(lock, [&] { return has_written_all_ || is_checkpointing_; });
-    if (has_written_all_) return;
-    lock.unlock();
-    checkpointer_->checkpoint();
-    lock.lock();
-    is_checkpointing_ = false;
-    checkpointed_.notify_one();
-  }
 }
 
 }  // namespace tael::decision

@@ -7,7 +7,8 @@
 #include <thread>
 #include <vector>
 
-#include "decision/log/writer.h"
+#include "decision/log/backlog.h"
+#include "decision/log/checkpointer.h"
 #include "serving/scheduler/status.h"
 
 namespace tael::decision {
@@ -26,7 +27,8 @@ class Journal {
     std::function<void(const Status&)> done;  // On any thread. It must not throw.
   };
 
-  explicit Journal(const StateFolder& folder);
+  // The journal of the process that decides is the one that `files` the backlog.
+  Journal(const StateFolder& folder, bool files);
   // Commits what is left.
   ~Journal();
 
@@ -38,6 +40,9 @@ class Journal {
   // Waits for the commit, and throws if it fails.
   void write_now(std::function<void(Transaction&)> apply);
 
+  // It has all that is committed. A write that needs its own transaction's entries calls follow().
+  Backlog& backlog() { return backlog_; }
+
   uint64_t commits() const { return commits_; }
   // Whether the last commit failed.
   bool is_failing() const { return is_failing_; }
@@ -45,15 +50,13 @@ class Journal {
  private:
   void write_until_stopped();
   void commit(std::vector<Write>& group, uint64_t last);
-  void tend_write_ahead_log();
-  void checkpoint_until_stopped();
+  size_t postings_to_file(size_t writes) const;
+  void file_all();
 
   Writer writer_;
-  std::unique_ptr<Database> checkpointer_;
-  int log_pages_ =
-      0;  // These three are lengths of the write-ahead log, and the writing thread's own.
-  int step_began_at_ = 0;
-  int round_began_at_ = 0;
+  Backlog backlog_;
+  const bool files_;
+  Checkpointer checkpointer_;
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> committed_ = 0;
   std::atomic<uint64_t> commits_ = 0;
@@ -61,15 +64,10 @@ class Journal {
 
   std::mutex mutex_;
   std::condition_variable has_writes_;
-  std::condition_variable wants_checkpoint_;
-  std::condition_variable checkpointed_;
   std::vector<Write> waiting_;
   uint64_t submitted_ = 0;
-  bool is_checkpointing_ = false;
   bool stopping_ = false;
-  bool has_written_all_ = false;
-  std::jthread checkpoint_thread_;
-  std::jthread writing_thread_;
+  std::jthread thread_;
 };
 
 }  // namespace tael::decision

@@ -21,10 +21,11 @@ bool passes(const Entry& entry, const LogFilter& filter, std::string_view custom
 std::vector<int64_t> entries_with_ids(Database& database, const Vault& vault,
                                       const std::vector<std::string>& ids) {
   std::vector<int64_t> found;
-  for (const std::string& id : ids) {
-    Rows rows = database.query("SELECT seq FROM log WHERE id_key = ?", id_key_of(vault, id));
-    while (rows.next()) found.push_back(rows.integer(0));
-  }
+  if (ids.empty()) return found;
+  const Backlog backlog(database);
+  for (const std::string& id : ids)
+    std::ranges::copy(backlog.entries_with_id(database, id_key_of(vault, id)),
+                      back_inserter(found));
   std::ranges::sort(found);
   return found;
 }
@@ -144,6 +145,9 @@ int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogR
                                                        : std::optional(entries_with_ids(
                                                              *database, vault, filter.ids)));
   }
+  backlogs_.clear();
+  for (size_t i = 0; i + 1 < databases_.size(); ++i)
+    backlogs_.push_back(std::make_unique<Backlog>(*databases_[i]));
   for (int64_t visited = 0;;) {
     std::optional<size_t> earliest;
     for (size_t i = 0; i < cursors.size(); ++i) {
@@ -168,18 +172,17 @@ int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogR
 bool LogReader::is_in_earlier_folder(size_t folder, const LogRecord& record) {
   const Entry& entry = record.entry;
   if (entry.kind == EntryKind::Note) return false;
+  const auto terms_of = [](const Entry& each) {
+    return std::tie(each.kind, each.is_erased, each.decision, each.version, each.tenant, each.time);
+  };
   for (size_t i = 0; i < folder; ++i) {
-    Rows rows = databases_[i]->query(
-        "SELECT body FROM log WHERE id_key = ? AND kind = ? AND erased = ? AND decision = ? AND "
-        "version = ? AND tenant = ? AND time = ? AND seq > ?",
-        entry.id_key, static_cast<int64_t>(entry.kind), int64_t{entry.is_erased}, entry.decision,
-        entry.version, entry.tenant, entry.time, expired_through(*databases_[i]));
-    while (rows.next()) {
-      if (entry.is_erased || folders_[i]
-                                 .vault()
-                                 .open(rows.bytes(0))
-                                 .starts_with(record.json.substr(0, entry.answer_size)))
-        return true;
+    Database& database = *databases_[i];
+    for (const int64_t sequence : backlogs_[i]->entries_with_id(database, entry.id_key)) {
+      const std::optional<Entry> other = Entry::at(database, sequence);
+      if (!other || terms_of(*other) != terms_of(entry) || sequence <= expired_through(database))
+        continue;
+      const std::string_view answer = record.json.substr(0, entry.answer_size);
+      if (open_body(folders_[i], *other).starts_with(answer)) return true;
     }
   }
   return false;

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/function_ref.h"
-#include "decision/log/state_folder.h"
+#include "decision/log/backlog.h"
 
 namespace tael::decision {
 
@@ -52,6 +52,7 @@ class LogReader {
 
   std::vector<StateFolder> folders_;
   std::vector<std::unique_ptr<Database>> databases_;
+  std::vector<std::unique_ptr<Backlog>> backlogs_;  // Of all folders but the last.
 };
 
 struct LogScan {

@@ -23,8 +23,9 @@ CREATE TABLE settings (name TEXT PRIMARY KEY, value BLOB) WITHOUT ROWID;
 CREATE TABLE log (
   seq INTEGER PRIMARY KEY, kind INTEGER, erased INTEGER, recorded INTEGER, time INTEGER,
   decision TEXT, version TEXT, tenant TEXT, id_key INTEGER, answer_size INTEGER,
-  customer BLOB, request BLOB, salt BLOB, digest BLOB, hash BLOB, body BLOB);
-CREATE INDEX log_by_id ON log (id_key);
+  customer BLOB, request BLOB, salt BLOB, digest BLOB, hash BLOB,
+  has_scores INTEGER, events BLOB, body BLOB);
+CREATE TABLE ids (id_key INTEGER, seq INTEGER, PRIMARY KEY (id_key, seq)) WITHOUT ROWID;
 CREATE TABLE last_scores (
   customer BLOB, decision TEXT, seq INTEGER, PRIMARY KEY (customer, decision)) WITHOUT ROWID;
 CREATE TABLE series (
@@ -149,6 +150,10 @@ void write_setting(Database& database, std::string_view name, std::string_view v
 
 int64_t expired_through(Database& database) {
   return database.integer("SELECT value FROM settings WHERE name = 'expired_through'").value_or(0);
+}
+
+int64_t filed_through(Database& database) {
+  return database.integer("SELECT value FROM settings WHERE name = 'filed_through'").value_or(0);
 }
 
 void sync_folder(const std::string& path) {

@@ -61,6 +61,9 @@ void write_setting(Database& database, std::string_view name, std::string_view v
 // The last entry that retention has removed, or 0. Rows up to it may linger, blank.
 int64_t expired_through(Database& database);
 
+// The last entry that the indexes are sure to cover, or 0.
+int64_t filed_through(Database& database);
+
 // Makes a folder's entries durable.
 void sync_folder(const std::string& path);
 

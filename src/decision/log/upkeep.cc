@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "decision/features/value_text.h"
+#include "decision/log/backlog.h"
 #include "decision/log/reader.h"
 
 namespace tael::decision {
@@ -21,8 +22,15 @@ void blank_entries(Database& database, int64_t first, int64_t last) {
   database.run(
       "UPDATE log SET erased = 1, customer = zeroblob(length(customer)), "
       "request = zeroblob(length(request)), salt = zeroblob(length(salt)), "
-      "body = zeroblob(length(body)) WHERE seq BETWEEN ? AND ? AND NOT erased",
+      "events = zeroblob(length(events)), body = zeroblob(length(body)) "
+      "WHERE seq BETWEEN ? AND ? AND NOT erased",
       first, last);
+}
+
+// Before entries are blanked, or a server that still held their postings would file them later.
+void file_everything(Writer& writer) {
+  Backlog backlog(writer.database());
+  file_backlog(writer, backlog);
 }
 
 // A table of events or of their ids, walked in the order of its key.
@@ -120,6 +128,7 @@ Erasure erase_customer(const StateFolder& folder, std::string_view customer) {
     erasure.records += entry->customer == key ? 1 : 0;
     erasure.records_without_customer += entry->customer.empty() ? 1 : 0;
   }
+  file_everything(writer);
   if (!sequences.empty()) erase_entries(writer, sequences);
   writer.transact([&](Transaction& transaction) {
     transaction.database.run("DELETE FROM last_scores WHERE customer = ?", Blob{key});
@@ -152,10 +161,15 @@ int64_t expire_records(const StateFolder& folder, int64_t before) {
   const int64_t through = expired_through(database);
   const int64_t first = database.integer("SELECT min(seq) FROM log").value_or(1);
   if (!database.integer("SELECT 1 FROM log WHERE seq <= ? AND NOT erased", through)) return records;
+  if (filed_through(database) < through) file_everything(writer);
   for (int64_t from = first; from <= through; from += kRowsInStep) {
     writer.transact([&](Transaction& /*transaction*/) {
       const int64_t to = std::min(from + kRowsInStep - 1, through);
       blank_entries(database, from, to);
+      database.run(
+          "DELETE FROM ids WHERE (id_key, seq) IN "
+          "(SELECT id_key, seq FROM log WHERE seq BETWEEN ? AND ?)",
+          from, to);
       database.run("DELETE FROM log WHERE seq <= ?", to - kBlankRowsKept);
     });
   }
@@ -168,8 +182,7 @@ int64_t expire_records(const StateFolder& folder, int64_t before) {
 
 void expire_events(const StateFolder& folder, int64_t now, FunctionRef<bool()> may_go_on) {
   Writer writer(folder);
-  int ignored_pages = 0;
-  writer.database().watch_write_ahead_log(ignored_pages);  // The journal makes the checkpoints.
+  writer.database().watch_write_ahead_log(nullptr);  // The journal makes the checkpoints.
   const auto has_expired = [&](int64_t expires, std::optional<int64_t> /*customer*/) {
     return expires <= now / 1'000'000;
   };

@@ -26,7 +26,7 @@ class NextInLine {
 
 }  // namespace
 
-void Transaction::append(Entry& entry) {
+void Transaction::append(Entry& entry, bool has_scores, std::string_view events) {
   if (last_sequence_ < 0) {
     Rows last = database.query("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1");
     last_sequence_ = last.next() ? last.integer(0) : 0;
@@ -34,11 +34,12 @@ void Transaction::append(Entry& entry) {
   }
   entry.sequence = ++last_sequence_;
   last_hash_ = entry.hash = entry.compute_hash(last_hash_).view();
-  database.run("INSERT INTO log (" TAEL_ENTRY_COLUMNS ") VALUES (?,?,0,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+  database.run("INSERT INTO log (" TAEL_ENTRY_COLUMNS
+               ", has_scores, events) VALUES (?,?,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                entry.sequence, static_cast<int64_t>(entry.kind), entry.recorded, entry.time,
                entry.decision, entry.version, entry.tenant, entry.id_key, entry.answer_size,
                Blob{entry.customer}, Blob{entry.request}, Blob{entry.salt}, Blob{entry.digest},
-               Blob{entry.hash}, Blob{entry.body});
+               Blob{entry.hash}, Blob{entry.body}, int64_t{has_scores}, Blob{events});
 }
 
 Writer::Writer(const StateFolder& folder)

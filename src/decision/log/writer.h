@@ -12,8 +12,9 @@ class Transaction {
  public:
   explicit Transaction(Database& its_database) : database(its_database) {}
 
-  // Gives a stamped entry the next place in the chain.
-  void append(Entry& entry);
+  // Gives a stamped entry the next place in the chain. The rest is for the indexes: whether its
+  // scores may be used again, and what pack_events() gave.
+  void append(Entry& entry, bool has_scores = false, std::string_view events = {});
 
   Database& database;
 

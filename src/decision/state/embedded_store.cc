@@ -14,14 +14,60 @@ std::optional<int64_t> owner_of(const Claim& claim) {
   return claim.customer.empty() ? std::nullopt : std::optional(unpack(claim.customer));
 }
 
+Posting event_of(const Claim& claim, std::string_view key, int64_t span, std::string value) {
+  // By the clock, so that history which is loaded late is not swept away as it arrives.
+  const int64_t expires = std::max(claim.time, wall_time()) + span + claim.max_lateness;
+  return {.key = std::string(key),
+          .time = claim.time,
+          .id = unpack(claim.event_key),
+          .expires = expires / kMicrosInSecond + 1,
+          .customer = owner_of(claim),
+          .value = std::move(value)};
+}
+
+std::vector<Posting> window_events(const Vault& vault, const Claim& claim) {
+  std::vector<Posting> events;
+  for (const Touch& touch : claim.touches) {
+    if (touch.adds)
+      events.push_back(event_of(claim, touch.key, touch.span, seal_value(vault, claim, touch)));
+  }
+  return events;
+}
+
+// All the edges of a series have one key, and so need no backlog to share their pages.
+void insert_edges(Database& database, const Vault& vault, const Claim& claim) {
+  for (const SeriesEdge& edge : claim.edges) {
+    file_posting(database, event_of(claim, key_of_edges(vault, edge.series), edge.span,
+                                    seal_edge(vault, claim, edge)));
+  }
+}
+
+void begin_series(Database& database, const Claim& claim) {
+  for (const Touch& touch : claim.touches) {
+    database.run("UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
+                 claim.time, claim.decision, touch.series);
+  }
+}
+
+// The latest of these entries that is a decision of that name, is not erased, and fits.
+std::optional<Entry> latest_among(Database& database, std::span<const int64_t> sequences,
+                                  std::string_view decision, FunctionRef<bool(const Entry&)> fits) {
+  for (auto sequence = sequences.rbegin(); sequence != sequences.rend(); ++sequence) {
+    std::optional<Entry> entry = Entry::at(database, *sequence);
+    if (entry && entry->kind == EntryKind::Decision && !entry->is_erased &&
+        entry->decision == decision && fits(*entry))
+      return entry;
+  }
+  return std::nullopt;
+}
+
 // The decision that holds the claim's id.
-std::optional<Entry> find_decided(Database& database, const Claim& claim) {
-  Rows rows =
-      database.query("SELECT " TAEL_ENTRY_COLUMNS
-                     " FROM log WHERE id_key = ? AND kind = 0 AND NOT erased AND "
-                     "decision = ? AND tenant = ? AND recorded > ? ORDER BY seq DESC",
-                     claim.id_key, claim.decision, claim.tenant, wall_time() - claim.keep_ids);
-  return rows.next() ? std::optional(Entry::from(rows)) : std::nullopt;
+std::optional<Entry> find_decided(Database& database, const Backlog& backlog, const Claim& claim) {
+  return latest_among(database, backlog.entries_with_id(database, claim.id_key), claim.decision,
+                      [&](const Entry& entry) {
+                        return entry.id_key == claim.id_key && entry.tenant == claim.tenant &&
+                               entry.recorded > wall_time() - claim.keep_ids;
+                      });
 }
 
 }  // namespace
@@ -38,11 +84,8 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
       return;
     }
     const Pool<Database>::Loan database = store.readers_.borrow();
-    // One snapshot for all the reads, as beginning one costs more than a read.
-    database->run("BEGIN");
-    const std::unique_ptr<Database, void (*)(Database*)> snapshot(
-        database.get(), [](Database* reader) { reader->roll_back(); });
-    if (const std::optional<Entry> entry = find_decided(*database, claim)) {
+    store.heed_outside_changes(*database, changes_);
+    if (const auto entry = find_decided(*database, store.journal_.backlog(), claim)) {
       take_answer(entry->request,
                   store.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}');
       return;
@@ -62,13 +105,13 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
     entry.stamp();
-    auto apply = [&store = store_, claim = claim_, entry = std::move(entry), has_scores,
+    const Vault& vault = store_.folder_.vault();
+    auto apply = [&vault, claim = claim_, entry = std::move(entry), has_scores,
+                  events = pack_events(window_events(vault, claim_)),
                   begins_series = begins_series_](Transaction& transaction) mutable {
-      transaction.append(entry);
-      store.insert_events(transaction.database, claim, begins_series);
-      if (!has_scores || entry.customer.empty()) return;
-      transaction.database.run("INSERT OR REPLACE INTO last_scores VALUES (?, ?, ?)",
-                               Blob{entry.customer}, entry.decision, entry.sequence);
+      transaction.append(entry, has_scores, events);
+      insert_edges(transaction.database, vault, claim);
+      if (begins_series) begin_series(transaction.database, claim);
     };
     if (!claim_.edges.empty()) {
       done = [&graphs = store_.graphs_, ticket = store_.graphs_.add_pending(claim_.dated_edges()),
@@ -148,23 +191,28 @@ EmbeddedStore::EmbeddedStore(const StateFolder& folder, bool decides)
                              read_edges(*readers_.borrow(), folder_.vault(), series, visit);
                            },
                            [this] { return outside_changes_.read(); }}),
-      journal_(folder) {}
+      journal_(folder, decides) {}
 
 std::unique_ptr<Turn> EmbeddedStore::begin(const Claim& claim) {
   return std::make_unique<EmbeddedTurn>(*this, claim);
 }
 
-void EmbeddedStore::read_events(Database& database, const Touch& touch, EventList& events) const {
-  Rows rows = database.query("SELECT time, id, value FROM events WHERE key = ? AND time >= ?",
-                             Blob{touch.key}, *touch.reads_from);
-  while (rows.next()) {
-    events.add({rows.integer(0), static_cast<uint64_t>(rows.integer(1)),
-                open_value(folder_.vault(), rows.bytes(2))});
-  }
+void EmbeddedStore::heed_outside_changes(Database& database, uint64_t changes) {
+  if (changes == heeded_changes_) return;
+  journal_.backlog().drop_filed(database);
+  heeded_changes_ = changes;
+}
+
+void EmbeddedStore::read_events(Database& database, const Touch& touch, EventList& events) {
+  journal_.backlog().visit_events(
+      database, touch.key, *touch.reads_from,
+      [&](int64_t time, int64_t id, std::string_view value) {
+        events.add({time, static_cast<uint64_t>(id), open_value(folder_.vault(), value)});
+      });
 }
 
 void EmbeddedStore::load(Database& database, const Touch& touch, uint64_t changes,
-                         CachedKey& cached) const {
+                         CachedKey& cached) {
   // A little more than is asked for, or each request that came out of order would read it all
   // again.
   const int64_t from = *touch.reads_from - touch.span / 8;
@@ -188,7 +236,6 @@ std::optional<int64_t> EmbeddedStore::known_since(const Claim& claim, const Touc
     since_.clear();
   }
   if (const auto known = since_.find(touch.series); known != since_.end()) return known->second;
-  // Not through the caller's snapshot, which may be older than the count of changes.
   const std::optional<int64_t> since = readers_.borrow()->integer(
       "SELECT since FROM series WHERE decision = ? AND series = ?", claim.decision, touch.series);
   if (since) since_[touch.series] = *since;
@@ -197,34 +244,13 @@ std::optional<int64_t> EmbeddedStore::known_since(const Claim& claim, const Touc
 
 std::pair<EventList, int64_t> EmbeddedStore::peek(const Claim& claim, const Touch& touch) {
   EventList events;
-  read_events(*readers_.borrow(), touch, events);
+  const Pool<Database>::Loan database = readers_.borrow();
+  heed_outside_changes(*database, outside_changes_.read());
+  read_events(*database, touch, events);
   return {std::move(events), known_since(claim, touch).value_or(claim.time)};
 }
 
-void EmbeddedStore::insert_events(Database& database, const Claim& claim,
-                                  bool may_begin_series) const {
-  const auto insert = [&](const std::string& key, int64_t span, const std::string& value) {
-    // By the clock, so that history which is loaded late is not swept away as it arrives.
-    const int64_t expires = std::max(claim.time, wall_time()) + span + claim.max_lateness;
-    database.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", Blob{key}, claim.time,
-                 unpack(claim.event_key), expires / kMicrosInSecond + 1, owner_of(claim),
-                 Blob{value});
-  };
-  for (const Touch& touch : claim.touches) {
-    if (may_begin_series) {
-      database.run(
-          "UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
-          claim.time, claim.decision, touch.series);
-    }
-    if (touch.adds) insert(touch.key, touch.span, seal_value(folder_.vault(), claim, touch));
-  }
-  for (const SeriesEdge& edge : claim.edges) {
-    insert(key_of_edges(folder_.vault(), edge.series), edge.span,
-           seal_edge(folder_.vault(), claim, edge));
-  }
-}
-
-Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_history) const {
+Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_history) {
   const int64_t now = wall_time();
   std::optional<int64_t> known_time;
   if (Rows rows =
@@ -234,7 +260,8 @@ Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_hi
     if (rows.bytes(1) != claim.request) return Addition::Conflict;
     known_time = rows.integer(0);
   } else if (claim.is_own_stream) {
-    if (const std::optional<Entry> entry = find_decided(database, claim)) known_time = entry->time;
+    if (const auto entry = find_decided(database, journal_.backlog(), claim))
+      known_time = entry->time;
   }
   if (known_time) {
     claim.time = *known_time;
@@ -243,7 +270,12 @@ Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_hi
                  claim.time, (now + claim.keep_ids) / kMicrosInSecond + 1, owner_of(claim),
                  Blob{claim.request});
   }
-  if (!known_time || is_history) insert_events(database, claim, !is_history);
+  if (!known_time && !is_history) begin_series(database, claim);
+  if (!known_time || is_history) {
+    for (const Posting& event : window_events(folder_.vault(), claim))
+      file_posting(database, event);
+    insert_edges(database, folder_.vault(), claim);
+  }
   return known_time ? Addition::Duplicate : Addition::Added;
 }
 
@@ -264,6 +296,7 @@ void EmbeddedStore::add_events(std::vector<Claim> claims, bool are_history, OnAd
   };
   const auto work = std::make_shared<Work>(Work{std::move(claims)});
   const auto apply = [this, work, are_history](Transaction& transaction) {
+    journal_.backlog().follow(transaction.database);
     for (Claim& claim : work->claims)
       work->additions.push_back(insert_once(transaction.database, claim, are_history));
   };
@@ -317,11 +350,9 @@ void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64
 std::optional<Entry> EmbeddedStore::last_scores(const std::string& decision,
                                                 const std::string& customer) {
   const Pool<Database>::Loan database = readers_.borrow();
-  Rows rows = database->query("SELECT " TAEL_ENTRY_COLUMNS
-                              " FROM log WHERE NOT erased AND seq = (SELECT seq FROM last_scores "
-                              "WHERE customer = ? AND decision = ?)",
-                              Blob{customer}, decision);
-  return rows.next() ? std::optional(Entry::from(rows)) : std::nullopt;
+  return latest_among(*database,
+                      journal_.backlog().entries_with_scores(*database, decision, customer),
+                      decision, [&](const Entry& entry) { return entry.customer == customer; });
 }
 
 std::optional<std::string> EmbeddedStore::setting(std::string_view name) {

@@ -37,16 +37,17 @@ class EmbeddedStore final : public Store {
   Stripe& stripe_of(std::string_view digest) {
     return stripes_[static_cast<uint64_t>(unpack(digest)) % kStripes];
   }
-  void read_events(Database& database, const Touch& touch, EventList& events) const;
-  void load(Database& database, const Touch& touch, uint64_t changes, CachedKey& cached) const;
+  void heed_outside_changes(Database& database, uint64_t changes);
+  void read_events(Database& database, const Touch& touch, EventList& events);
+  void load(Database& database, const Touch& touch, uint64_t changes, CachedKey& cached);
   std::optional<int64_t> known_since(const Claim& claim, const Touch& touch);
-  void insert_events(Database& database, const Claim& claim, bool may_begin_series) const;
-  Addition insert_once(Database& database, Claim& claim, bool is_history) const;
+  Addition insert_once(Database& database, Claim& claim, bool is_history);
   void note_added(const Claim& claim);
 
   const StateFolder& folder_;
   const bool decides_;
   ChangeCounter outside_changes_;
+  std::atomic<uint64_t> heeded_changes_ = 0;  // By the backlog.
   Pool<Database> readers_;
   std::vector<Stripe> stripes_{kStripes};
   Graphs graphs_;

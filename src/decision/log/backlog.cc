@@ -1,0 +1,130 @@
+#include "decision/log/backlog.h"
+
+#include <algorithm>
+
+namespace tael::decision {
+namespace {
+
+std::vector<int64_t> merge_sequences(const std::vector<Posting>& unfiled, Rows filed) {
+  std::vector<int64_t> sequences;
+  for (const Posting& posting : unfiled) sequences.push_back(posting.sequence);
+  while (filed.next()) sequences.push_back(filed.integer(0));
+  std::ranges::sort(sequences);
+  sequences.erase(std::unique(sequences.begin(), sequences.end()), sequences.end());
+  return sequences;
+}
+
+}  // namespace
+
+Backlog::Backlog(Database& database) {
+  follow(database);
+  settle(true);
+}
+
+std::vector<Posting> Backlog::find(const Posting& first) const {
+  std::vector<Posting> found;
+  const std::lock_guard lock(mutex_);
+  for (auto each = postings_.lower_bound(first);
+       each != postings_.end() && each->is_under_same_key(first); ++each)
+    found.push_back(*each);
+  return found;
+}
+
+std::vector<int64_t> Backlog::entries_with_id(Database& database, int64_t id_key) const {
+  const std::vector<Posting> unfiled = find({.index = Posting::Index::Ids, .id = id_key});
+  return merge_sequences(unfiled, database.query("SELECT seq FROM ids WHERE id_key = ?", id_key));
+}
+
+std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::string_view decision,
+                                                  std::string_view customer) const {
+  std::vector<Posting> unfiled =
+      find({.index = Posting::Index::LastScores, .key = std::string(customer)});
+  std::erase_if(unfiled, [&](const Posting& posting) { return posting.value != decision; });
+  return merge_sequences(
+      unfiled, database.query("SELECT seq FROM last_scores WHERE customer = ? AND decision = ?",
+                              Blob{customer}, decision));
+}
+
+void Backlog::visit_events(Database& database, std::string_view key, int64_t from,
+                           VisitEvent visit) const {
+  const std::vector<Posting> unfiled =
+      find({.key = std::string(key), .time = from, .id = INT64_MIN});
+  Rows filed = database.query("SELECT time, id, value FROM events WHERE key = ? AND time >= ?",
+                              Blob{key}, from);
+  while (filed.next()) visit(filed.integer(0), filed.integer(1), filed.bytes(2));
+  for (const Posting& event : unfiled) visit(event.time, event.id, event.value);
+}
+
+void Backlog::drop_filed(Database& database) {
+  const int64_t through = decision::filed_through(database);
+  if (through <= filed_through_) return;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(postings_, [&](const Posting& posting) { return posting.sequence <= through; });
+  filed_through_ = std::max(through, filed_through_.load());
+}
+
+void Backlog::follow(Database& database) {
+  drop_filed(database);
+  std::vector<Posting> arrived;
+  progress_.followed_through = read_postings_after(
+      database, std::max(progress_.followed_through, filed_through_.load()), arrived);
+  const std::lock_guard lock(mutex_);
+  for (Posting& posting : arrived) postings_.insert(std::move(posting));
+}
+
+void Backlog::file(Database& database, size_t count) {
+  std::unique_lock lock(mutex_);
+  auto next =
+      progress_.swept_past ? postings_.upper_bound(*progress_.swept_past) : postings_.begin();
+  if (next == postings_.begin()) progress_.sweep_covers = progress_.followed_through;
+  for (; next != postings_.end() && being_filed_.size() < count; ++next)
+    being_filed_.push_back(*next);
+  const bool ends_sweep = next == postings_.end();
+  lock.unlock();
+
+  for (const Posting& posting : being_filed_) file_posting(database, posting);
+  progress_.swept_past = ends_sweep ? std::nullopt : std::optional(being_filed_.back());
+  if (!ends_sweep || progress_.sweep_covers <= filed_through_) return;
+  declared_filed_ = progress_.sweep_covers;
+  write_setting(database, "filed_through", std::to_string(declared_filed_));
+}
+
+void Backlog::settle(bool is_committed) {
+  const std::lock_guard lock(mutex_);
+  if (is_committed) {
+    committed_ = progress_;
+    for (const Posting& posting : being_filed_) postings_.erase(posting);
+    filed_through_ = std::max(declared_filed_, filed_through_.load());
+  } else {
+    progress_ = committed_;
+    std::erase_if(postings_, [&](const Posting& posting) {
+      return posting.sequence > committed_.followed_through;
+    });
+  }
+  being_filed_.clear();
+  declared_filed_ = 0;
+}
+
+size_t Backlog::size() const {
+  const std::lock_guard lock(mutex_);
+  return postings_.size();
+}
+
+void file_backlog(Writer& writer, Backlog& backlog) {
+  constexpr size_t kPostingsInStep = 1000;
+  const int64_t last = writer.database().integer("SELECT max(seq) FROM log").value_or(0);
+  try {
+    while (backlog.filed_through() < last) {
+      writer.transact([&](Transaction& transaction) {
+        backlog.follow(transaction.database);
+        backlog.file(transaction.database, kPostingsInStep);
+      });
+      backlog.settle(true);
+    }
+  } catch (...) {
+    backlog.settle(false);
+    throw;
+  }
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "decision/log/state_folder.h"
+
+namespace tael::decision {
+
+// Copies a busy writer's write-ahead log into the database, so that commits seldom wait for that.
+class Checkpointer {
+ public:
+  // `writer` must outlive it, and leaves its checkpoints to it.
+  Checkpointer(const StateFolder& folder, Database& writer);
+  ~Checkpointer();
+
+  // The writer's thread calls it after each commit.
+  void tend();
+
+ private:
+  void copy_until_stopped();
+
+  Database& writer_;
+  std::unique_ptr<Database> copier_;
+
+  // Lengths of the write-ahead log, in pages.
+  int pages_ = 0;
+  int step_began_at_ = 0;
+  int round_began_at_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool is_copying_ = false;
+  bool stopping_ = false;
+  std::jthread thread_;
+};
+
+}  // namespace tael::decision
