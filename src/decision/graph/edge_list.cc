@@ -34,6 +34,17 @@ int64_t EdgeList::count_until(Time moment, int64_t among) const {
   return count_while([=](EdgeOrder each) { return each.time <= moment; }, among);
 }
 
+void EdgeList::prefetch() const {
+  constexpr int64_t kWordsInLine = 16;
+  constexpr int64_t kMostLines = 12;
+  asm volatile("");  // GCC sees no effect in prefetching, and would drop the calls that lead here.
+  if (size_ == 0) return;
+  __builtin_prefetch(words(0));
+  const int64_t count = std::min(size_ * stride_, kMostLines * kWordsInLine);
+  for (int64_t back = 1; back <= count; back += kWordsInLine)
+    __builtin_prefetch(words(size_) - back);
+}
+
 bool EdgeList::insert(EdgeOrder place, NodeId other_end, std::span<const float> values) {
   const int64_t before = count_while([=](EdgeOrder each) { return each < place; }, size_);
   if (before < size_ && order(before) == place) return false;

@@ -41,6 +41,9 @@ class EdgeList {
   bool remove(EdgeOrder place);
   void drop_until(Time moment);
 
+  // Asks the processor for the edges that a search starts with: the oldest, and the newest ones.
+  void prefetch() const;
+
   int64_t bytes() const { return static_cast<int64_t>(words_.capacity() * sizeof(uint32_t)); }
 
  private:

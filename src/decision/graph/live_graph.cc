@@ -51,6 +51,16 @@ std::optional<NodeId> LiveGraph::find(int type, NodeKey key) const {
   return found == indexes_[type].end() ? std::nullopt : std::optional(found->second);
 }
 
+void LiveGraph::prefetch(std::span<const NodeId> nodes) const {
+  for (const NodeId node : nodes) __builtin_prefetch(&nodes_[node]);
+  for (const NodeId node : nodes) {
+    for (const EdgeList& list : nodes_[node].lists) __builtin_prefetch(&list);
+  }
+  for (const NodeId node : nodes) {
+    for (const EdgeList& list : nodes_[node].lists) list.prefetch();
+  }
+}
+
 LiveGraph::Usage LiveGraph::usage() const {
   Usage usage{.nodes = std::ssize(nodes_) - std::ssize(free_)};
   int64_t ends = 0;

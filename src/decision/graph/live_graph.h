@@ -59,6 +59,8 @@ class LiveGraph {
 
   std::optional<NodeId> find(int type, NodeKey key) const;
   const EdgeList& edges(NodeId node, int role) const { return nodes_[node].lists[role]; }
+  // Starts to load these nodes together. Read one by one, each would wait for memory three times.
+  void prefetch(std::span<const NodeId> nodes) const;
 
   struct Usage {
     int64_t nodes = 0;

@@ -15,7 +15,9 @@ Time window_start(const LiveGraph& graph, Time moment, Time window) {
 
 }  // namespace
 
-Sampler::Sampler(SubgraphShape shape) : shape_(std::move(shape)), slots_(shape_.slots()) {}
+Sampler::Sampler(SubgraphShape shape) : shape_(std::move(shape)), slots_(shape_.slots()) {
+  wanted_.reserve(slots_.size());
+}
 
 void Sampler::draw(const LiveGraph& graph, std::span<const Seed> seeds, Time moment,
                    std::string& sample) {
@@ -30,8 +32,10 @@ void Sampler::draw(const LiveGraph& graph, std::span<const Seed> seeds, Time mom
     slots_[slot] = {true, type, graph.find(type, *key), role, moment, std::as_bytes(values)};
     draw_neighbours(graph, slot, slot + 1, near);
   }
+  prefetch(graph, std::span(slots_).first(shape_.near_slots()));
   for (int slot = 0; slot < shape_.near_slots(); ++slot)
     draw_neighbours(graph, slot, shape_.near_slots() + slot * far, far);
+  prefetch(graph, std::span(slots_).subspan(shape_.near_slots()));
 
   sample.clear();
   append_number(kSampleVersion, sample);
@@ -42,6 +46,14 @@ void Sampler::draw(const LiveGraph& graph, std::span<const Seed> seeds, Time mom
     sample[mask + slot / 8] |= static_cast<char>(1 << slot % 8);
     append_slot(graph, slots_[slot], sample);
   }
+}
+
+void Sampler::prefetch(const LiveGraph& graph, std::span<const Slot> slots) {
+  wanted_.clear();
+  for (const Slot& slot : slots) {
+    if (slot.node) wanted_.push_back(*slot.node);
+  }
+  graph.prefetch(wanted_);
 }
 
 // Returns how many edges the node has in the window.

@@ -45,6 +45,7 @@ class Sampler {
     int64_t end;
   };
 
+  void prefetch(const LiveGraph& graph, std::span<const Slot> slots);
   int64_t find_runs(const LiveGraph& graph, NodeId node);
   Slot slot_across(const Run& run, int64_t edge) const;
   void draw_neighbours(const LiveGraph& graph, int parent, int first_slot, int count);
@@ -55,6 +56,7 @@ class Sampler {
   SubgraphShape shape_;
   std::vector<Slot> slots_;
   std::vector<Run> runs_;
+  std::vector<NodeId> wanted_;
   Time moment_ = 0;
 };
 
