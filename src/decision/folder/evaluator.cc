@@ -44,11 +44,14 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
   verdict_.failure = std::move(failure);
   if (verdict_.failure) {
     const std::vector<Remedy>& remedies = decision_->service.remedies_for(verdict_.failure->cause);
-    const auto settles = [&](const Remedy& remedy) {
+    const auto settles = [&](const Remedy& remedy, bool is_last) {
       verdict_.remedy = remedy.kind;
-      return apply(remedy, remedies.empty() || &remedy == &remedies.back(), find_cached);
+      return apply(remedy, is_last, find_cached);
     };
-    if (std::ranges::none_of(remedies, settles)) settles({Remedy::Kind::Refuse});
+    bool is_settled = false;
+    for (size_t i = 0; i < remedies.size() && !is_settled; ++i)
+      is_settled = settles(remedies[i], i + 1 == remedies.size());
+    if (!is_settled) settles({Remedy::Kind::Refuse}, true);
   }
   if (decision_->outcome_slot)
     frame_.values[*decision_->outcome_slot] = Value::of_string(verdict_.outcome);
