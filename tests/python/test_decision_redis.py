@@ -182,6 +182,16 @@ def test_a_refusal_gives_back_its_id_and_its_event(replica):
     assert ask(server, "x", card="c", amount=1)["outputs"]["seen"] == 1
 
 
+def test_a_refused_retry_leaves_the_event_of_an_answer_that_redis_missed(replica, redis):
+    first = replica("a")
+    refusing = replica("b", yaml=PAYMENTS.replace("amount > 1000", "amount / amount > 1"))
+    redis("ACL", "SETUSER", "default", "-del")
+    ask(first, "x", card="c", amount=0)
+    redis("ACL", "SETUSER", "default", "+del")
+    assert "rule_error" in post(refusing, "x", card="c", amount=0).error(400)
+    assert ask(first, "y", card="c", amount=1)["outputs"]["seen"] == 2
+
+
 def test_redis_stops_mid_run(tael, replica, redis, tmp_path):
     server, traffic = replica("a"), Traffic()
     with traffic.at(server):

@@ -36,8 +36,10 @@ time = held[4] or time
 )";
 
 // Claims the id, adds the event, and stores under the id all that the features are computed from.
+// The payload is 16 bytes that name the turn, and then the evidence.
 constexpr std::string_view kClaim = R"(
-if not held[1] then hold('evidence', payload) end
+if not held[1] then hold('evidence', payload:sub(17)) end
+redis.call('HINCRBY', id, 'turns', redis.call('HSETNX', id, payload:sub(1, 16), ''))
 local reply = {held[1] and 'resumed' or 'new', held[3] or ''}
 each_touch(function(key, series, from)
   redis.call('HSETNX', KEYS[2], series, time)
@@ -53,7 +55,7 @@ if not held[1] then each_touch(add) end
 return reply
 )";
 
-// Stores the first answer. It adds the event again, as another replica may have released it.
+// Stores the first answer. It adds the event too, as the claim may never have arrived.
 constexpr std::string_view kAnswer = R"(
 redis.call('DEL', id)
 hold('record', payload)
@@ -61,8 +63,12 @@ each_touch(add)
 return {'new'}
 )";
 
-// Undoes a claim whose request was refused.
+// Undoes a claim once every turn that took it has refused the request. One that has not may have
+// answered while Redis was away. The payload names the turn.
 constexpr std::string_view kRelease = R"(
+if redis.call('HDEL', id, payload) == 0 or redis.call('HINCRBY', id, 'turns', -1) > 0 then
+  return {'new'}
+end
 redis.call('DEL', id)
 each_touch(function(key, series, from, event) redis.call('ZREM', key, member(event)) end)
 return {'new'}

@@ -54,7 +54,7 @@ class RedisStore::RedisTurn final : public Turn {
     if (finding_ != Finding::New) return;
     const std::optional<RedisReply> reply =
         store.run(store.command(scripts::kClaim, id_, claim,
-                                store.vault_.seal(claim.evidence, claim.event_key)),
+                                name_ + store.vault_.seal(claim.evidence, claim.event_key)),
                   claim.deadline);
     // Even with no reply, the script may have run.
     holds_claim_ =
@@ -72,7 +72,7 @@ class RedisStore::RedisTurn final : public Turn {
   ~RedisTurn() override {
     if (!holds_claim_) return;
     serving::attempt(
-        [&] { store_.run(store_.command(scripts::kRelease, id_, claim_, {}), patience()); });
+        [&] { store_.run(store_.command(scripts::kRelease, id_, claim_, name_), patience()); });
   }
 
   Finding finding() const override { return finding_; }
@@ -129,6 +129,7 @@ class RedisStore::RedisTurn final : public Turn {
   RedisStore& store_;
   const Claim& claim_;
   const std::string id_;
+  const std::string name_ = random_bytes(16);
   const Claim local_claim_;
   const std::unique_ptr<Turn> local_;
   Finding finding_;
