@@ -56,7 +56,8 @@ def _write_decision(folder: Path, settings: Settings) -> Path:
     (folder / "decision.yaml").write_text(yaml.replace("review, reasons_from: risk", "review"))
 
     # With no id, each gets a random one, which is the worst case for the index of ids.
-    rows = holders.assign(customer=holders.index.map("c{}".format), product="card", amount=5000)
+    customers = holders.index.map("c{}".format)
+    rows = holders.assign(customer=customers, product="card", amount=5000, AGE=40)
     requests = folder.with_suffix(".jsonl")
     requests.write_text("".join(json.dumps({"inputs": r}) + "\n" for r in rows.to_dict("records")))
     return requests

@@ -8,8 +8,7 @@ inputs:
   product: {type: string, one_of: [card, loan]}
   amount: {type: number, min: 1}
   LIMIT_BAL: {type: number, min: 1}  # The present limit.
-  EDUCATION: optional integer
-  AGE: {type: integer, min: 0, max: 130}
+  AGE: {type: integer, min: 0, max: 130}  # For the legal minimum. The model does not see it.
   # Months of delay, the latest first. -1 is paid in full, and 0 is the minimum paid.
   PAY_0: integer
   PAY_2: integer
@@ -75,8 +74,6 @@ reasons:
     text: The balances on your recent bills
     features: [BILL_AMT1, BILL_AMT2, BILL_AMT3, BILL_AMT4, BILL_AMT5, BILL_AMT6]
   low_limit: {text: Your present credit limit, features: LIMIT_BAL}
-  education: {text: Your education, features: EDUCATION}
-  age: {text: Your age, features: AGE}
 
 service:
   deadline: 500ms

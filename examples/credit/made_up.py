@@ -22,8 +22,7 @@ def card_holders(seed: int) -> Iterator[dict[str, int]]:
         limit = 10_000 * chance.choice([2, 3, 5, 8, 10, 14, 20, 28, 36, 50])
         used, lateness = chance.random(), chance.choice([0, 0, 0, 0.1, 0.6])
         pays_in_full = lateness == 0 and chance.random() < 0.4
-        holder = {"LIMIT_BAL": limit, "EDUCATION": chance.randint(1, 3)}
-        holder["AGE"] = chance.randint(21, 65)
+        holder = {"LIMIT_BAL": limit}
         delays = [-1 if pays_in_full else 2 * (chance.random() < lateness) for _ in DELAYS]
         bills = [limit * used * chance.uniform(0.8, 1) / (6 if pays_in_full else 1) for _ in DELAYS]
         holder |= dict(zip(DELAYS, delays, strict=True))

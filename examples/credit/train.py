@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-# Lending laws forbid deciding by sex or marital status.
-LEFT_OUT = ["ID", "SEX", "MARRIAGE"]
+# Lending laws forbid or restrict deciding by these, and a lender could not give them as reasons.
+LEFT_OUT = ["ID", "SEX", "MARRIAGE", "AGE", "EDUCATION"]
 
 
 def main() -> None:

@@ -29,7 +29,7 @@ class Traffic:
     def __init__(self, server):
         self.server = server
         random = np.random.default_rng(0)
-        self.rows = random.uniform(-2, 9, (256, 21)).astype(np.float32)
+        self.rows = random.uniform(-2, 9, (256, 19)).astype(np.float32)
         self.ticks = random.uniform(1, 2, (CALLS_IN_A_ROUND, 1, 1, 21)).astype(np.float32)
         self.scores = np.float32(server.infer("credit", json_request(features=self.rows)).output())
         self.rises = {}

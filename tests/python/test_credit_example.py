@@ -53,4 +53,4 @@ def test_training_gives_the_model_and_the_figures_of_the_readme(shared, tmp_path
     figures = re.findall(r"0\.\d{3}", printed)
     assert figures == re.findall(r"\| (0\.\d{3}) \|", (EXAMPLE / "README.md").read_text())
     names = xgboost.Booster(model_file=EXAMPLE / "model.json").feature_names
-    assert not {"SEX", "MARRIAGE"} & set(names)
+    assert not {"SEX", "MARRIAGE", "AGE", "EDUCATION"} & set(names)
