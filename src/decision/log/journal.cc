@@ -11,6 +11,8 @@ namespace {
 constexpr size_t kMostUnfiled = 64 << 10;
 // Few enough that a commit is hardly the slower for them.
 constexpr size_t kPostingsInSlice = 32;
+// A backlog that is not full is swept in about this time, so light traffic keeps it small.
+constexpr std::chrono::duration<double> kSweepTime(10);
 // After this long with no write, the whole backlog is filed.
 constexpr auto kIdleTime = std::chrono::seconds(1);
 
@@ -85,11 +87,18 @@ void Journal::file_all() {
   if (files_) serving::attempt([&] { file_backlog(writer_, backlog_); });
 }
 
-size_t Journal::postings_to_file(size_t writes) const {
+size_t Journal::postings_to_file(size_t writes) {
+  constexpr size_t kLargestSlice = 8 * kPostingsInSlice;
   if (!files_) return 0;
-  if (writes == 0) return 8 * kPostingsInSlice;
+  if (writes == 0) return kLargestSlice;
   const size_t size = backlog_.size();
-  return size >= kMostUnfiled + kPostingsInSlice ? size - kMostUnfiled : 0;
+  const TimePoint now = Clock::now();
+  const auto due = static_cast<size_t>(size * ((now - last_filed_) / kSweepTime));
+  const size_t excess = size - std::min(size, kMostUnfiled);
+  const size_t count = std::max(std::min(due, kLargestSlice), excess);
+  if (count < kPostingsInSlice) return 0;
+  last_filed_ = now;
+  return count;
 }
 
 void Journal::commit(std::vector<Write>& group, uint64_t last) {

@@ -7,6 +7,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/clock.h"
 #include "decision/log/backlog.h"
 #include "decision/log/checkpointer.h"
 #include "serving/scheduler/status.h"
@@ -50,12 +51,13 @@ class Journal {
  private:
   void write_until_stopped();
   void commit(std::vector<Write>& group, uint64_t last);
-  size_t postings_to_file(size_t writes) const;
+  size_t postings_to_file(size_t writes);
   void file_all();
 
   Writer writer_;
   Backlog backlog_;
   const bool files_;
+  TimePoint last_filed_ = Clock::now();
   Checkpointer checkpointer_;
   std::atomic<uint64_t> epoch_ = 0;
   std::atomic<uint64_t> committed_ = 0;
