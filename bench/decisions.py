@@ -112,9 +112,11 @@ def decisions_suite(settings: Settings) -> Iterator[Figure]:
 
             steady = ["--rate", RATE, "--poisson", "--connections", 256]
             short = offer(run, *steady)
-            memory = server.resident_megabytes()
+            memory, written = server.resident_megabytes(), server.written_kilobytes()
             long = offer(10 * run, *steady)
             growth = server.resident_megabytes() - memory
+            written = (server.written_kilobytes() - written) / long["answered"]
+            health = load(settings.tael, server, "/v2/health/live", "--seconds", run, *steady)
             flat_out = offer(run, "--connections", 256)
             declined = check_counts(server, sum(r["answered"] for r in (short, long, flat_out)))
 
@@ -124,5 +126,9 @@ def decisions_suite(settings: Settings) -> Iterator[Figure]:
         detail = f"{report['p99_ms']:.1f} ms, with p50 {report['p50_ms']:.1f} and a sync {sync:.1f}"
         measure = f"p99 at {RATE:,} a second for {seconds:g} s, over 1 ms and three syncs"
         yield Figure(NAME, measure, report["p99_ms"] / (1 + 3 * sync), "x", detail, at_most=1)
+    measure = "The health check's p99 at that rate, over the same"
+    detail = f"{health['p99_ms']:.1f} ms, with p50 {health['p50_ms']:.1f}"
+    yield Figure(NAME, measure, answered_whole(health)["p99_ms"] / (1 + 3 * sync), "x", detail)
+    yield Figure(NAME, "Written to the disk for each", written, " KB", "in the longer run")
     detail = f"from {memory:.1f} MB, over {long['answered']:,} decisions"
     yield Figure(NAME, "Growth of memory in the longer run", growth, " MB", detail, at_most=5)
