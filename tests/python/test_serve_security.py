@@ -88,6 +88,7 @@ def test_keys_give_a_tenant_and_rights(serve, model, tmp_path):
         ("tenants: [{name: a}, {name: a}]", "another tenant has this name"),
         ("tenants: [{name: a, rate: -1}]", "'rate' must be a number from"),
         ("tiers: [{name: t, reserved_workers: 1, cores: [1023]}]", "no core 1023"),
+        (", tenants: []", "line 1: a stray comma"),
     ],
 )
 def test_mistakes_in_the_tenants_file(tael, model, tmp_path, text, message):

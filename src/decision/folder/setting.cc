@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include <yaml-cpp/yaml.h>
-
 #include "base/spelling.h"
 #include "base/text.h"
+#include "decision/folder/yaml_document.h"
 #include "table/numbers.h"
 #include "table/words.h"
 
@@ -66,9 +65,7 @@ Setting Setting::parse(std::string_view yaml, const std::string& file) {
   std::string text(yaml);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   try {
-    const std::vector<YAML::Node> documents = YAML::LoadAll(text);
-    check_model(documents.size() <= 1, "{}: expected one YAML document, not several", file);
-    return builder.build(documents.empty() ? YAML::Node() : documents[0], "", {}, 0);
+    return builder.build(load_only_document(text), "", {}, 0);
   } catch (const YAML::Exception& error) {
     const SourcePlace place = builder.place_of(error.mark);
     fail(ErrorCode::InvalidModel,

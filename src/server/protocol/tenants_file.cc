@@ -3,11 +3,11 @@
 #include <cmath>
 
 #include <sched.h>
-#include <yaml-cpp/yaml.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "decision/folder/yaml_document.h"
 #include "server/protocol/access.h"
 #include "server/protocol/hex.h"
 
@@ -144,9 +144,7 @@ Access read_tenants_file(const std::string& path) {
   const std::string text(read_file(path).text());
   return at_place(path, [&] {
     try {
-      const std::vector<YAML::Node> documents = YAML::LoadAll(text);
-      if (documents.size() > 1) reject(documents[1], "expected one document, not several");
-      return read_access(documents.empty() ? YAML::Node() : documents[0]);
+      return read_access(decision::load_only_document(text));
     } catch (const YAML::Exception& error) {
       fail(ErrorCode::InvalidArgument, "line {}: {}", error.mark.line + 1, error.msg);
     }
