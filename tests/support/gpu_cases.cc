@@ -123,6 +123,13 @@ void recurrence(CaseBuilder& c, Cell cell, int64_t width, bool ragged) {
   for (const ValueId output : add_recurrent(c.graph, inputs, cell, ragged)) c.output(output);
 }
 
+// Gates that reach both ends of the exponential's range, and go past them.
+void saturated_gates(CaseBuilder& c) {
+  const RecurrentInputs inputs{c.hostile_input(DType::F32, {2, 80}, 70), c.weights({20, 80}),
+                               c.input(DType::F32, {20}), c.input(DType::F32, {20})};
+  for (const ValueId output : add_recurrent(c.graph, inputs, Cell::Lstm, false)) c.output(output);
+}
+
 // Over 256 visible keys take several spans. About a tenth of the keys are masked.
 void attention(CaseBuilder& c, int64_t queries, int64_t keys, const AttentionShape& shape) {
   const int64_t columns = shape.width() + shape.value_column;
@@ -149,9 +156,11 @@ void add_gpu_cases(std::vector<GraphCase>& cases) {
   add_recurrence("lstm_beyond_registers", Cell::Lstm, 141, true);
   add_recurrence("lstm_ragged", Cell::Lstm, 40, true);
   add_recurrence("gru_ragged", Cell::Gru, 13, true);
+  add_recurrence("gru_of_odd_width", Cell::Gru, 37, false);
   add_recurrence("gru_reset_first_of_two_runs", Cell::GruResetFirst, 70, false);
   add_recurrence("tanh_cell", Cell::Tanh, 33, true);
   add_recurrence("relu_cell", Cell::Relu, 2, false);
+  cases.push_back({"lstm_saturated", saturated_gates});
   cases.push_back({"separate_products", [](CaseBuilder& c) { separate_products(c, 200, 192); }});
   cases.push_back(
       {"separate_odd_products", [](CaseBuilder& c) { separate_products(c, 131, 150); }});

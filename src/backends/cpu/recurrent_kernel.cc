@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_matrix.h"
@@ -10,7 +11,7 @@ namespace {
 
 constexpr int64_t kRowsInStep = 12;
 
-// Steps a block of rows together: one product for all their gates, then each row's cell. The state
+// Steps a block of rows together: one product for all their gates, then their cells. The state
 // lives in the node's final-state outputs.
 class RecurrentKernel final : public Kernel {
  public:
@@ -85,19 +86,23 @@ class RecurrentKernel final : public Kernel {
                            .sums_stride = gate_stride_},
                           multiply_panel_);
       }
+      std::array<CellRow, kRowsInStep> stepping;
+      std::array<float*, kRowsInStep> results;
+      size_t live = 0;
       for (int64_t row = first; row < first + rows; ++row) {
         const int64_t length = length_of(call, row);
         if (count >= length) continue;
         const int64_t at = row * steps + (reverse_ ? length - 1 - count : count);
-        const float* projected = input(0) + at * weights_.columns();
-        float* recurrent = gates + (row - first) * gate_stride_;
-        float* hidden = output(1) + row * width;
-        if (cell_ == Cell::Lstm)
-          lines_.lstm_cell(projected, recurrent, output(2) + row * width, hidden, width);
-        else
-          lines_.gru_cell(projected, recurrent, input(3), hidden, width);
-        std::copy_n(hidden, width, output(0) + at * width);
+        stepping[live] = {input(0) + at * weights_.columns(), gates + (row - first) * gate_stride_,
+                          output(1) + row * width,
+                          cell_ == Cell::Lstm ? output(2) + row * width : nullptr};
+        results[live++] = output(0) + at * width;
       }
+      if (cell_ == Cell::Lstm)
+        lines_.lstm_cell({stepping.data(), live}, width);
+      else
+        lines_.gru_cell({stepping.data(), live}, input(3), width);
+      for (size_t i = 0; i < live; ++i) std::copy_n(stepping[i].hidden, width, results[i]);
     }
   }
 

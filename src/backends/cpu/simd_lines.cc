@@ -132,24 +132,74 @@ void attention_weights(float* __restrict scores, int64_t count, float scale, con
   softmax(scores, scores, padded);
 }
 
-// Each function has a loop of its own, so that the processor overlaps many of their long chains.
-void lstm_cell(const float* projected, float* __restrict gates, float* __restrict cell,
-               float* __restrict hidden, int64_t width) {
-  for (int64_t i = 0; i < 3 * width; ++i) gates[i] = math::sigmoid(projected[i] + gates[i]);
-  for (int64_t i = 0; i < width; ++i) {
-    cell[i] = gates[2 * width + i] * cell[i] +
-              gates[i] * math::tanh(projected[3 * width + i] + gates[3 * width + i]);
+// out[i] = value(i), which may read out[i]. The odd elements at the end are computed as part of a
+// last whole vector, since singly they would take as long as all the others.
+template <class Value>
+HWY_INLINE void fill_line(float* out, int64_t count, Value value) {
+  constexpr int64_t kWhole = HWY_LANES(float);
+  const int64_t odd = count > kWhole ? count % kWhole : 0;
+  float last[kWhole];
+  if (odd > 0) {
+#pragma GCC unroll 1
+    for (int64_t i = 0; i < kWhole; ++i) last[i] = value(count - kWhole + i);
   }
-  for (int64_t i = 0; i < width; ++i) hidden[i] = gates[width + i] * math::tanh(cell[i]);
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count - odd; ++i) out[i] = value(i);
+  if (odd > 0) {
+    for (int64_t i = 0; i < kWhole; ++i) out[count - kWhole + i] = last[i];
+  }
 }
 
-void gru_cell(const float* projected, float* __restrict gates, const float* bias,
-              float* __restrict hidden, int64_t width) {
-  for (int64_t i = 0; i < 2 * width; ++i) gates[i] = math::sigmoid(projected[i] + gates[i]);
-  for (int64_t i = 0; i < width; ++i) {
-    const float candidate =
-        math::tanh(projected[2 * width + i] + gates[width + i] * (gates[2 * width + i] + bias[i]));
-    hidden[i] = (1 - gates[i]) * candidate + gates[i] * hidden[i];
+// Sets the first `count` gates of each row to 1 / sigmoid(projected + gate), which is 1 + exp(-x).
+// That has the bits of math::sigmoid's own divisor in fewer steps: beside the 1, the exponential
+// need not reach the denormals.
+HWY_INLINE void sigmoid_divisors(std::span<const CellRow> rows, int64_t count) {
+  for (const CellRow row : rows) {
+    fill_line(row.gates, count, [=](int64_t i) HWY_ATTR {
+      const float x = row.projected[i] + row.gates[i];
+      return x > 80 ? -80 : x < -89 ? 89 : -x;
+    });
+  }
+  for (const CellRow row : rows) {
+    fill_line(row.gates, count, [=](int64_t i) HWY_ATTR {
+      const math::Exponential<float> e = math::exponential(row.gates[i]);
+      return math::fma(math::fma(e.excess, 2.0F, 2.0F), math::power_of_two<float>(e.twos - 1),
+                       1.0F);
+    });
+  }
+}
+
+// Each stage goes through all the rows, so that the processor overlaps many of its long chains.
+void lstm_cell(std::span<const CellRow> rows, int64_t width) {
+  for (const CellRow row : rows) {
+    fill_line(row.gates + 3 * width, width, [=](int64_t i) HWY_ATTR {
+      return math::tanh(row.projected[3 * width + i] + row.gates[3 * width + i]);
+    });
+  }
+  sigmoid_divisors(rows, 3 * width);
+  for (const CellRow row : rows) {
+    fill_line(row.cell, width, [=](int64_t i) HWY_ATTR {
+      return 1 / row.gates[2 * width + i] * row.cell[i] +
+             1 / row.gates[i] * row.gates[3 * width + i];
+    });
+  }
+  for (const CellRow row : rows) {
+    fill_line(row.hidden, width, [=](int64_t i) HWY_ATTR {
+      return 1 / row.gates[width + i] * math::tanh(row.cell[i]);
+    });
+  }
+}
+
+void gru_cell(std::span<const CellRow> rows, const float* bias, int64_t width) {
+  sigmoid_divisors(rows, 2 * width);
+  for (const CellRow row : rows) {
+    fill_line(row.hidden, width, [=](int64_t i) HWY_ATTR {
+      const float update = 1 / row.gates[i];
+      const float reset = 1 / row.gates[width + i];
+      const float candidate =
+          math::tanh(row.projected[2 * width + i] + reset * (row.gates[2 * width + i] + bias[i]));
+      return (1 - update) * candidate + update * row.hidden[i];
+    });
   }
 }
 

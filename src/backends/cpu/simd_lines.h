@@ -1,11 +1,20 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include "backends/cpu/isa.h"
 #include "ops/scalar_loop.h"
 
 namespace tael::cpu {
+
+// One row's lines in a step of a recurrence. None overlaps another.
+struct CellRow {
+  const float* projected;  // W x + bias.
+  float* gates;            // R h, which the step overwrites.
+  float* hidden;
+  float* cell;  // An LSTM's.
+};
 
 // Loops along contiguous elements, compiled for one instruction set.
 struct LineOps {
@@ -28,11 +37,9 @@ struct LineOps {
   // number of 16 elements, and what lies past `count` is overwritten.
   void (*attention_weights)(float* scores, int64_t count, float scale, const float* biases);
 
-  // One step of one row, from W x + bias and R h. Both overwrite `recurrent`.
-  void (*lstm_cell)(const float* projected, float* recurrent, float* cell, float* hidden,
-                    int64_t width);
-  void (*gru_cell)(const float* projected, float* recurrent, const float* bias, float* hidden,
-                   int64_t width);
+  // One step of each row.
+  void (*lstm_cell)(std::span<const CellRow> rows, int64_t width);
+  void (*gru_cell)(std::span<const CellRow> rows, const float* bias, int64_t width);
 
   // The nearest values that F16 or BF16 holds.
   void (*round_to_half)(const float* x, float* y, int64_t count, DType half);
