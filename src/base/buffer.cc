@@ -23,7 +23,7 @@ size_t physical_memory() {
 }  // namespace
 
 Buffer Buffer::allocate(size_t size) {
-  // Huge pages spare the TLB. From half of one on, they waste at most as much as they hold.
+  // Huge pages spare the TLB. Each is at least half used, and small pages hold any rest.
   const bool huge = size >= kHugePage / 2;
   const size_t alignment = huge ? kHugePage : kAlignment;
   void* memory = nullptr;
@@ -34,7 +34,7 @@ Buffer Buffer::allocate(size_t size) {
   }
   if (memory == nullptr)
     fail(ErrorCode::Unavailable, "{} bytes are more memory than this machine can give", size);
-  if (huge) madvise(memory, padded, MADV_HUGEPAGE);
+  if (huge) madvise(memory, (size + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
   std::memset(memory, 0, size);
   return {std::shared_ptr<void>(memory, std::free), static_cast<std::byte*>(memory), size};
 }

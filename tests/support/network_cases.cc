@@ -134,6 +134,20 @@ void weighted_sums(CaseBuilder& c) {
   c.output(add_reduce(c.graph, add_map(c.graph, x, other, times), Reduction::Sum, 1));
 }
 
+// The CPU reads a slice where it lies, if each sum's lines are together there.
+void weighted_slices(CaseBuilder& c) {
+  const ValueId x = c.input(DType::F32, {17, 20});
+  const ValueId factors = c.input(DType::F32, {4, 3, 1});
+  const auto sum = [&](ValueId slice, int64_t width) {
+    const ValueId lines = add_reshape(c.graph, slice, {CaseBuilder::batch(), 4, 3, width});
+    const ValueId product = add_map(c.graph, lines, factors, [](Expr a, Expr b) { return a * b; });
+    c.output(add_reduce(c.graph, product, Reduction::Sum, 2));
+  };
+  sum(add_slice(c.graph, x, 1, 2, 12), 20);
+  sum(add_slice(c.graph, x, 1, 16, 12, -1), 20);
+  sum(add_slice(c.graph, x, 2, 5, 12), 17);
+}
+
 // Products that underflow to -0, which padding must not turn into +0.
 void signed_zeros(CaseBuilder& c) {
   c.output(add_matmul(c.graph, c.input(DType::F32, {67}, 1e-30), c.weights({67, 19}, 1e-30)));
@@ -167,6 +181,7 @@ void add_network_cases(std::vector<GraphCase>& cases) {
   cases.push_back({"float32_products", [](CaseBuilder& c) { computed_products(c, DType::F32); }});
   cases.push_back({"float64_products", [](CaseBuilder& c) { computed_products(c, DType::F64); }});
   cases.push_back({"weighted_sums", weighted_sums});
+  cases.push_back({"weighted_slices", weighted_slices});
   cases.push_back({"signed_zeros", signed_zeros});
 }
 

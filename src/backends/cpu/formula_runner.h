@@ -19,6 +19,7 @@ class FormulaRunner {
 
   FormulaRunner(const Formula& formula, Isa isa);
 
+  int64_t step_count() const { return std::ssize(instructions_); }
   int64_t scratch_bytes() const { return slot_count_ * kSlotBytes; }
 
   // Each input has `count` contiguous elements, at most kChunk, and none overlaps `out`.

@@ -17,9 +17,14 @@ PackedMatrix::PackedMatrix(const Tensor& weights, int64_t depth_block)
       columns_(weights.shape()[1]),
       depth_block_(depth_block),
       panels_(Buffer::allocate(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
-  for (int64_t panel = 0; panel < panel_count(); ++panel) {
-    copy_rows(weights.values<float>().data() + panel * kPanelWidth, columns_, start_of(panel),
-              width_of(panel), depth_, columns_in(panel));
+  // A few rows for every panel in turn, so that the weights are read once and in order.
+  constexpr int64_t kRowsAtOnce = 8;
+  for (int64_t row = 0; row < depth_; row += kRowsAtOnce) {
+    for (int64_t panel = 0; panel < panel_count(); ++panel) {
+      copy_rows(weights.values<float>().data() + row * columns_ + panel * kPanelWidth, columns_,
+                start_of(panel) + row * width_of(panel), width_of(panel),
+                std::min(kRowsAtOnce, depth_ - row), columns_in(panel));
+    }
   }
 }
 

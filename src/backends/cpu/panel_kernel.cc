@@ -128,7 +128,11 @@ void PanelKernel::apply_epilogue(const KernelCall& call, int64_t first_row, int6
   };
   auto* operands = reinterpret_cast<const void**>(spare(operand_count_ + 1));
 
-  const int64_t chunk_rows = FormulaRunner::kChunk / columns;
+  // Several rows at once must be copied together and apart again, which a short formula does not
+  // repay.
+  const bool in_place =
+      columns == kPanelWidth && n > columns && epilogue_->step_count() <= operand_count_;
+  const int64_t chunk_rows = in_place ? 1 : FormulaRunner::kChunk / columns;
   for (int64_t row = 0; row < row_count; row += chunk_rows) {
     const int64_t rows = std::min(chunk_rows, row_count - row);
     const auto contiguous = [&](int64_t stride) { return rows == 1 || stride == columns; };

@@ -46,57 +46,90 @@ struct Prefetch {
   int64_t step = 0;
 };
 
+// Hides where a pointer came from. The compiler would otherwise work out the address of each of a
+// tile's totals beforehand, and spill them all.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
+// The sums of one run, in registers.
+template <int kRows, int kVectors>
+struct Tile {
+  Vector sums[kRows][kVectors];
+
+  template <class Visit>
+  HWY_INLINE void for_each(Visit visit) {
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) {
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
+    }
+  }
+
+  // visit(sum, place), for the places of a matrix.
+  template <class T, class Visit>
+  HWY_INLINE void for_each_at(T* line, int64_t stride, Visit visit) {
+    line = opaque(line);
+    for_each([&](Vector& sum, int, int c) HWY_ATTR {
+      visit(sum, line + c);
+      if (c == (kVectors - 1) * kLanes) line += stride;
+    });
+  }
+
+  HWY_INLINE void clear() {
+    for_each([](Vector& sum, int, int) HWY_ATTR { sum = hn::Zero(kFloats); });
+  }
+  HWY_INLINE void step(const float* x, int64_t x_stride, const float* w) {
+    for_each([&](Vector& sum, int r, int c) HWY_ATTR {
+      sum = fused(hn::Set(kFloats, x[r * x_stride]), hn::LoadU(kFloats, w + c), sum);
+    });
+  }
+  HWY_INLINE void add(const float* from, int64_t stride) {
+    for_each_at(from, stride, [](Vector& sum, const float* at) HWY_ATTR {
+      sum = hn::Add(hn::LoadU(kFloats, at), sum);
+    });
+  }
+  HWY_INLINE void relu() {
+    for_each([](Vector& sum, int, int)
+                 HWY_ATTR { sum = hn::IfThenZeroElse(hn::Le(sum, hn::Zero(kFloats)), sum); });
+  }
+  HWY_INLINE void store(float* to, int64_t stride) {
+    for_each_at(to, stride, [](Vector& sum, float* at) HWY_ATTR { hn::StoreU(sum, kFloats, at); });
+  }
+};
+
 // Keeps a run's sums for kRows x kVectors in registers, and the totals in p.sums.
 template <int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& p, int64_t row, int64_t column,
                                 Prefetch prefetch) {
   const int64_t x_stride = p.x_stride;
   const int64_t w_stride = p.w_stride;
-  const int64_t sums_stride = p.sums_stride;
   const float* x = p.x + row * x_stride;
   const float* w = p.w + column;
-  float* const totals = p.sums + row * sums_stride + column;
+  float* const totals = p.sums + row * p.sums_stride + column;
 
   int64_t done = 0;
   do {
-    Vector sums[kRows][kVectors];
-    const auto for_each_sum = [&](auto visit) HWY_ATTR __attribute__((always_inline)) {
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
-      }
-    };
-    for_each_sum([](Vector& sum, int, int) HWY_ATTR { sum = hn::Zero(kFloats); });
-
+    Tile<kRows, kVectors> tile;
+    tile.clear();
     const int64_t run = std::min(p.run_length, p.depth - done);
     for (const float* end = x + run; x != end; ++x, w += w_stride) {
       if constexpr (kRows == kTileRows) {
         __builtin_prefetch(prefetch.next, 0, 2);
         prefetch.next += prefetch.step;
       }
-      for_each_sum([&](Vector& sum, int r, int c) HWY_ATTR {
-        sum = fused(hn::Set(kFloats, x[r * x_stride]), hn::LoadU(kFloats, w + c), sum);
-      });
+      tile.step(x, x_stride, w);
     }
 
-    if (done > 0 || p.resume) {
-      for_each_sum([&](Vector& sum, int r, int c) HWY_ATTR {
-        sum = hn::Add(hn::LoadU(kFloats, totals + r * sums_stride + c), sum);
-      });
-    }
+    if (done > 0 || p.resume) tile.add(totals, p.sums_stride);
     done += run;
     if (done == p.depth && p.bias != nullptr) {
-      for_each_sum([&](Vector& sum, int, int c)
-                       HWY_ATTR { sum = hn::Add(sum, hn::LoadU(kFloats, p.bias + column + c)); });
-      if (p.relu) {
-        for_each_sum([](Vector& sum, int, int) HWY_ATTR {
-          sum = hn::IfThenZeroElse(hn::Le(sum, hn::Zero(kFloats)), sum);
-        });
-      }
+      tile.add(p.bias + column, 0);
+      if (p.relu) tile.relu();
     }
-    for_each_sum([&](Vector& sum, int r, int c)
-                     HWY_ATTR { hn::StoreU(sum, kFloats, totals + r * sums_stride + c); });
+    tile.store(totals, p.sums_stride);
   } while (done < p.depth);
 }
 
