@@ -3,10 +3,12 @@
 import importlib.util
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from bench.avx2 import with_avx2_only
 from bench.floor import floor_us
 from bench.make_forests import make_stump
 from bench.model import Array, BenchError, Feed, Model, feeds_of
@@ -102,26 +104,22 @@ def gather_peers(model: Model, compiled: list[str], among: Sequence[Peer] = PEER
     return peers
 
 
-def compare(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
+def _race(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
     model = settings.store.model(workload, batches)
-    programs = {"Tael": settings.tael}
-    if "AVX-512" in describe_machine() and workload.name not in TOO_SLOW_TO_REPEAT:
-        programs["AVX2"] = replace(settings.tael, environment={"TAEL_ISA": "avx2"})
     peers = gather_peers(model, settings.compiled_peers)
 
     def check(files: dict[str, Path], rows: int, tolerance: float) -> None:
         feed = feeds_of(files, rows)[0]
         expected = peers.agreed_scores(feed)
-        for name, program in programs.items():
-            scores = program.scores(model.path, feed)
-            check_scores(f"{name} on {workload.name}, {rows} rows,", scores, expected, tolerance)
+        scores = settings.tael.scores(model.path, feed)
+        check_scores(f"Tael on {workload.name}, {rows} rows,", scores, expected, tolerance)
 
     if model.is_forest:
         check(model.input_files(1), CHECKED_FOREST_ROWS, FOREST_TOLERANCE)
     for batch in batches:
         files = model.input_files(batch)
         check(files, batch, FOREST_TOLERANCE if model.is_forest else NETWORK_TOLERANCE)
-        contenders = {name: p.contender(model.path, files, batch) for name, p in programs.items()}
+        contenders = {"Tael": settings.tael.contender(model.path, files, batch)}
         feeds = feeds_of(files, batch)
         for peer, predictor in peers.running.items():
             arguments = [predictor.argument(feed) for feed in feeds]
@@ -142,10 +140,32 @@ def compare(settings: Settings, workload: Workload, batches: list[int]) -> Itera
             specialists={p.name: (t.p50_us, t.p99_us) for p, t in net.items() if p.specialist},
             not_run=dict(peers.not_run),
             target=workload.targets.get(batch),
-            avx2_p50=times["AVX2"].p50_us if "AVX2" in times else None,
             floor=floor,
             disturbed=disturbed,
         )
+
+
+def _race_with_avx2(settings: Settings, workload: Workload, batches: list[int]) -> list[Comparison]:
+    # The compiled peers were built for the whole processor.
+    tael = replace(settings.tael, environment={"TAEL_ISA": "avx2"})
+    return list(_race(replace(settings, tael=tael, compiled_peers=[]), workload, batches))
+
+
+def compare(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
+    rows = list(_race(settings, workload, batches))
+    if "AVX-512" not in describe_machine() or workload.name in TOO_SLOW_TO_REPEAT:
+        yield from rows
+    elif narrow_rows := with_avx2_only(partial(_race_with_avx2, settings, workload, batches)):
+        for row, narrow in zip(rows, narrow_rows, strict=True):
+            yield replace(
+                row,
+                avx2_p50=narrow.p50,
+                avx2_peers=narrow.peers | narrow.specialists,
+                disturbed=row.disturbed or narrow.disturbed,
+            )
+    else:
+        note = {"AVX2 only": "this machine cannot hide AVX-512 from the peers"}
+        yield from (replace(row, not_run=row.not_run | note) for row in rows)
 
 
 def _briefly(contender: Contender) -> Contender:

@@ -4,14 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-
 from bench.compare import gather_peers
-from bench.model import Feed, Model, feeds_of
+from bench.model import ROWS, Feed, Model, feeds_of
 from bench.peers import PEERS, Peer, native_booster
-from bench.program import input_flags
 from bench.records import Figure
 from bench.settings import Settings
+from bench.tables import number
 from bench.timing import Contender, on_cores, python_contender
 from bench.workloads import STANDARD
 
@@ -34,32 +32,27 @@ def _load_and_score(peer: Peer, model: Model, feed: Feed) -> Contender:
     return python_contender(first_score, [_quickest_file(model, peer)])
 
 
-def _load(settings: Settings, model: Model, folder: Path, out: Path) -> Figure:
-    tael = settings.tael
+def _load(settings: Settings, model: Model, folder: Path) -> Figure:
     feed = feeds_of(model.input_files(1), 1)[0]
-    files = {name: folder / f"{name}.npy" for name in feed}
-    for name, path in files.items():
-        np.save(path, feed[name])
     engine = folder / "model.tael"
-    tael("build", model.path, "-o", engine)
+    settings.tael("build", model.path, "-o", engine)
+    tael = settings.tael.python_package()
+    row = feed[ROWS] if model.is_forest else feed
 
-    command = ["run", engine, *input_flags(files), *tael.flags, "-o", out]
     peers = gather_peers(model, [], [peer for peer in PEERS if not peer.specialist]).running
     contenders = {peer.name: _load_and_score(peer, model, feed) for peer in peers} | {
-        "Tael": python_contender(lambda words: tael(*words), [command]),
-        "start": python_contender(tael, ["--version"]),
+        "Tael": python_contender(lambda path: tael.load(path, threads=1).predict(row), [engine])
     }
     with on_cores(1):
         times = settings.schedule.race(contenders)
-    ours = times["Tael"].less(times["start"]).p50_us / 1e3
+    ours = times["Tael"].p50_us / 1e3
     theirs, name = min((times[peer.name].p50_us / 1e3, peer.name) for peer in peers)
-    detail = f"{ours:.1f} ms against {theirs:.1f} ms for {name}"
+    detail = f"{number(ours)} ms against {number(theirs)} ms for {name}"
     measure = "Lead from engine file to first score"
     return Figure(model.path.stem, measure, theirs / ours, "x", detail, at_least=LEAD)
 
 
 def loading_suite(settings: Settings) -> Iterator[Figure]:
     for workload in settings.chosen(*(STANDARD[name] for name in ("xgb", "lgb", "dcn", "advisor"))):
-        # Tael syncs what it writes, so its answer goes to memory and not to a disk.
-        with TemporaryDirectory() as folder, TemporaryDirectory(dir="/dev/shm") as out:
-            yield _load(settings, settings.store.model(workload, [1]), Path(folder), Path(out))
+        with TemporaryDirectory() as folder:
+            yield _load(settings, settings.store.model(workload, [1]), Path(folder))

@@ -1,13 +1,16 @@
 """Drives the tael program."""
 
+import importlib
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 
@@ -29,6 +32,11 @@ class Program:
         if done.returncode != 0:
             raise BenchError(f"{' '.join(command)} failed: {done.stderr.strip()}")
         return done.stdout
+
+    def python_package(self) -> ModuleType:
+        """The one that was built beside the program."""
+        sys.path.insert(0, str(self.path.parents[1] / "python"))
+        return importlib.import_module("tael")
 
     def scores(self, model: Path, feed: Feed) -> Array:
         """The model's one output, from `tael run`."""

@@ -1,7 +1,5 @@
 """What the Python package adds to a call for one row."""
 
-import importlib
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,10 +17,9 @@ def python_suite(settings: Settings) -> Iterator[Figure]:
     import pyarrow as pa
     import xgboost
 
-    sys.path.insert(0, str(settings.tael.path.parents[1] / "python"))
     rows = np.random.default_rng(0).normal(size=(256, 1, 23))
     stump = xgboost.XGBRegressor(n_estimators=1, max_depth=1, n_jobs=1)
-    model = importlib.import_module("tael").load(stump.fit(rows[:, 0], rows[:, 0, 0]))
+    model = settings.tael.python_package().load(stump.fit(rows[:, 0], rows[:, 0, 0]))
     frames = [pd.DataFrame(row).add_prefix("x") for row in rows]
     forms = {
         "float32 array": (list(rows.astype(np.float32)), MOST_ADDED_US),

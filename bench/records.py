@@ -29,6 +29,7 @@ class Comparison:
     not_run: dict[str, str] = field(default_factory=dict)  # Why, by peer.
     target: float | None = None
     avx2_p50: float | None = None
+    avx2_peers: dict[str, tuple[float, float]] | None = None  # With the specialists.
     floor: float | None = None
     disturbed: bool = False  # Other programs shared the core, which inflates long calls most.
 

@@ -28,6 +28,13 @@ def _specialist(row: Comparison) -> str:
     return f"{_against(p50 / row.p50, SPECIALIST_TARGET)} {name}"
 
 
+def _with_avx2(row: Comparison) -> str:
+    if not row.avx2_p50 or not row.avx2_peers:
+        return ""
+    name, p50 = fastest(row.avx2_peers)
+    return f"{_against(p50 / row.avx2_p50, 1)} {name}"
+
+
 def _figure(row: Figure) -> str:
     low = row.at_least is not None and row.value < row.at_least
     high = row.at_most is not None and row.value > row.at_most
@@ -47,9 +54,7 @@ COMPARISON_COLUMNS: dict[str, Callable[[Comparison], str]] = {
     "Lead": lambda row: _against(row.lead, row.target),
     "Target": lambda row: f"{row.target:g}x" if row.target else "",
     "Lead over specialists": _specialist,
-    "Lead with AVX2 only": lambda row: (
-        f"{number(fastest(row.peers)[1] / row.avx2_p50)}x" if row.avx2_p50 else ""
-    ),
+    "Lead with AVX2 only": _with_avx2,
     "Time over floor": lambda row: f"{number(row.p50 / row.floor)}x" if row.floor else "",
     "Note": lambda row: "busy machine" if row.disturbed else "",
 }

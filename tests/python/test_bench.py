@@ -47,6 +47,21 @@ def test_reports_each_batch_beside_the_peers(tael, models):
     assert done.stdout.count("| `xgb` |") == 2
 
 
+def test_avx512_is_hidden_from_the_peers():
+    # NumPy asks the processor as they do, when it is imported.
+    found = "__import__('numpy')._core._multiarray_umath.__cpu_features__"
+    done = python(
+        "-c",
+        "from functools import partial\n"
+        "from bench.avx2 import with_avx2_only\n"
+        f"has = with_avx2_only(partial(eval, {found!r}))\n"
+        "print(has and (has['SSE2'], has['AVX512F']))",
+    )
+    if done.stdout == "None\n":
+        pytest.skip("this machine cannot make CPUID fault")
+    assert done.stdout == "(True, False)\n", done.stderr
+
+
 def test_wrong_scores_are_never_timed(tael, models):
     document = json.loads((models / "xgb.json").read_text())
     document["learner"]["learner_model_param"]["base_score"] = "0.25"
