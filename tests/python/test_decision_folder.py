@@ -104,7 +104,7 @@ def test_scores_points_and_reasons_are_the_librarys(tael, tmp_path):
         ("time: timestamp", "paid: timestamp", 4, "time: paid"),
         ("then: review}", "then: review", 13, "not YAML"),
         ("name: card-fraud", ", name: card-fraud", 1, "a stray comma"),
-        ("otherwise: approve", "---\notherwise: approve", 13, "a second document"),
+        ("otherwise: approve", "---\n    otherwise: approve", 13, "a second document"),
     ],
 )
 def test_a_mistake_is_found_with_its_line(tael, tmp_path, old, new, line, message):
