@@ -14,5 +14,6 @@ export ASAN_OPTIONS=max_allocation_size_mb=64:allocator_may_return_null=1
 for target in "${targets[@]}"; do
   cmake --build build-fuzz --parallel "$(nproc)" --target "fuzz_$target" >&2
   "build-fuzz/bin/fuzz_$target" -max_total_time="$seconds" -timeout=20 -max_len=8192 -verbosity=0 \
-    -print_final_stats=1 -artifact_prefix="build-fuzz/found/$target-" "build-fuzz/corpus/$target"
+    -print_funcs=0 -print_final_stats=1 \
+    -artifact_prefix="build-fuzz/found/$target-" "build-fuzz/corpus/$target"
 done

@@ -51,7 +51,8 @@ class JsonDocument::Reader {
     if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     size_ = text.size();
     padded_.resize(std::max(padded_.size(), size_ + simdjson::SIMDJSON_PADDING));
-    std::ranges::copy(text, padded_.begin());
+    // With a bracket left open, simdjson reads on into the padding, where an earlier text may lie.
+    std::fill_n(std::ranges::copy(text, padded_.begin()).out, simdjson::SIMDJSON_PADDING, ' ');
     values_.clear();
     place_ = nullptr;
 
