@@ -110,6 +110,7 @@ def decisions_suite(settings: Settings) -> Iterator[Figure]:
                 path = ["/v1/decisions/credit", "--requests", requests, "--seconds", seconds]
                 return answered_whole(load(settings.tael, server, *path, *pace))
 
+            flat_out = offer(run, "--connections", 256)  # First, so that the caches are full.
             steady = ["--rate", RATE, "--poisson", "--connections", 256]
             short = offer(run, *steady)
             memory, written = server.resident_megabytes(), server.written_kilobytes()
@@ -117,7 +118,6 @@ def decisions_suite(settings: Settings) -> Iterator[Figure]:
             growth = server.resident_megabytes() - memory
             written = (server.written_kilobytes() - written) / long["answered"]
             health = load(settings.tael, server, "/v2/health/live", "--seconds", run, *steady)
-            flat_out = offer(run, "--connections", 256)
             declined = check_counts(server, sum(r["answered"] for r in (short, long, flat_out)))
 
     detail = f"{declined:.0%} declined, with reasons against {GROUP_SIZE} rows"
