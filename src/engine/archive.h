@@ -40,7 +40,7 @@ class ArchiveReader {
   // The next bytes, where they lie.
   std::string_view take(size_t size) {
     check_model(size <= rest_.size(), "a record runs past the end of its section");
-    const std::string_view taken(rest_.data(), size);
+    const std::string_view taken = rest_.substr(0, size);
     rest_.remove_prefix(size);
     return taken;
   }
