@@ -49,13 +49,21 @@ double speedup(Runner& before, Runner& after, std::span<const TuningCall* const>
 
 }  // namespace
 
+size_t apply_tuning(const Graph& graph, Question& question) {
+  const auto choice = std::ranges::find(graph.tuning, question.name, &TunedChoice::question);
+  if (choice == graph.tuning.end()) return 0;
+  const auto first = question.answers.begin();
+  const auto found = std::ranges::find(question.answers, choice->answer);
+  if (found == question.answers.end()) return 0;
+  std::rotate(first, found, found + 1);
+  return found - first;
+}
+
 int64_t tuned_number(const Graph& graph, std::string_view question,
                      std::span<const int64_t> candidates) {
-  const auto choice = std::ranges::find(graph.tuning, question, &TunedChoice::question);
-  if (choice == graph.tuning.end()) return candidates[0];
-  const auto chosen = std::ranges::find(candidates, choice->answer,
-                                        [](int64_t each) { return std::to_string(each); });
-  return chosen == candidates.end() ? candidates[0] : *chosen;
+  Question asked = number_question(std::string(question), candidates[0], candidates);
+  apply_tuning(graph, asked);
+  return std::stoll(asked.answers[0]);
 }
 
 Question number_question(std::string name, int64_t in_use, std::span<const int64_t> candidates) {

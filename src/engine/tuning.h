@@ -8,6 +8,10 @@
 
 namespace tael {
 
+// Moves the answer that the graph holds to the front, if it is one of the question's. Returns where
+// that was, or else 0.
+size_t apply_tuning(const Graph& graph, Question& question);
+
 // For backends whose questions have a number as their answer. The answer that the graph holds if it
 // is one of the `candidates`, or else the first of those.
 int64_t tuned_number(const Graph& graph, std::string_view question,

@@ -6,6 +6,7 @@
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
 #include "base/text.h"
+#include "engine/tuning.h"
 #include "ops/movement.h"
 
 namespace tael::cuda {
@@ -238,16 +239,6 @@ Launch KernelWriter::finish(std::string_view statements, Launch launch, int resi
       launch.name, join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
   launch.arguments = arguments_;
   return launch;
-}
-
-size_t apply_tuning(const Graph& graph, Question& question) {
-  const auto choice = std::ranges::find(graph.tuning, question.name, &TunedChoice::question);
-  if (choice == graph.tuning.end()) return 0;
-  const auto first = question.answers.begin();
-  const auto found = std::ranges::find(question.answers, choice->answer);
-  if (found == question.answers.end()) return 0;
-  std::rotate(first, found, found + 1);
-  return found - first;
 }
 
 StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel) {

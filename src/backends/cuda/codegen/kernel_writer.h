@@ -110,10 +110,6 @@ class KernelWriter {
   bool needs_wide_indexes_ = false;
 };
 
-// Moves the answer that the graph's tuning has for the question, if any, to the front. Returns
-// where it was.
-size_t apply_tuning(const Graph& graph, Question& question);
-
 // For `inspect`.
 StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel);
 // Adds a step for each output that is computed as it is sent.
