@@ -36,6 +36,14 @@ nb::object take_tick(Ticks& ticks, nb::handle values) {
   return to_array({first.dtype, {first.shape.elements()}, first.data});
 }
 
+void prepare_tick(Ticks& ticks) {
+  if (ticks.history.is_prepared()) return;
+  ticks.runner.prepare(ticks.history);
+  // This takes the early work to a resident kernel.
+  if (ticks.runner.engine()->device().kind == Device::Kind::Cuda)
+    ticks.runner.rehearse(ticks.history);
+}
+
 }  // namespace
 
 void bind_stream(nb::module_& module) {
@@ -43,7 +51,7 @@ void bind_stream(nb::module_& module) {
       .def("__init__", make_ticks, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg(),
            nb::arg().none())
       .def("tick", take_tick)
-      .def("prepare", [](Ticks& self) { self.runner.prepare(self.history); })
+      .def("prepare", prepare_tick)
       .def("reset", [](Ticks& self) { self.history.reset(*self.runner.engine()); })
       .def("warm",
            [](Ticks& self) { return self.history.ticks() >= self.runner.engine()->window(); });

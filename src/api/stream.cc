@@ -42,7 +42,9 @@ void Stream::prepare() {
   auto& [runner, history] = *running_;
   if (history.is_prepared()) return;
   runner.prepare(history);
-  if (runner.engine()->window() > 1) runner.rehearse(history);
+  // On a GPU, a rehearsal also takes the early work to a resident kernel.
+  const TickEngine& engine = *runner.engine();
+  if (engine.window() > 1 || engine.device().kind == Device::Kind::Cuda) runner.rehearse(history);
 }
 
 void Stream::reset() { running_->history.reset(*running_->runner.engine()); }
