@@ -45,7 +45,7 @@ def check_scores(who: str, scores: Array, expected: Array, tolerance: float) -> 
         raise BenchError(f"{who} is off by {gap:.3g}, where {tolerance:g} is allowed")
 
 
-def _empty_model(like: Model) -> tuple[Model, Feed]:
+def empty_model_like(like: Model) -> tuple[Model, Feed]:
     if like.format != "onnx":
         stump = make_stump(like)
         return stump, feeds_of(stump.input_files(1), 1)[0]
@@ -68,7 +68,7 @@ class Field:
 
     def enter(self, peer: Peer, model: Model) -> None:
         try:
-            empty_model, feed = _empty_model(model)
+            empty_model, feed = empty_model_like(model)
             empty = peer.load(empty_model)
             self.empty_calls[peer] = python_contender(empty.call, [empty.argument(feed)])
             self.running[peer] = peer.load(model)

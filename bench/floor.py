@@ -22,11 +22,16 @@ def _ceilings(working_set: int) -> tuple[float, float]:
     return float(arithmetic), float(bandwidth)
 
 
+def work_of(model: Model) -> dict[str, int] | None:
+    """The `operations` of one row and the `weight_bytes`, where all of that work must be done."""
+    path = model.path.with_name(f"{model.path.stem}_inputs") / "work.json"
+    return json.loads(path.read_text()) if path.exists() else None
+
+
 def floor_us(model: Model, batch: int) -> float | None:
     """The longer of doing the arithmetic and of reading the weights once."""
-    path = model.path.with_name(f"{model.path.stem}_inputs") / "work.json"
-    if not path.exists() or not shutil.which("cc"):
+    work = work_of(model)
+    if work is None or not shutil.which("cc"):
         return None
-    work: dict[str, int] = json.loads(path.read_text())
     arithmetic, bandwidth = _ceilings(work["weight_bytes"])
     return max(batch * work["operations"] / arithmetic, work["weight_bytes"] / bandwidth) / 1e3

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bench.compare import check_scores
+from bench.compare import check_scores, empty_model_like
 from bench.model import Array, BenchError, Feed, Model, feeds_of
 from bench.program import Program
-from bench.records import Comparison, Figure, Record, describe_machine
+from bench.records import Comparison, describe_machine
 from bench.settings import Settings
 from bench.timing import Contender
 from bench.workloads import STANDARD, VARIANTS, Workload
@@ -80,14 +80,27 @@ def _forest(settings: Settings, workload: Workload) -> Iterator[Comparison]:
         yield _race(settings, model, batch, peer, model.path)
 
 
+def built_engine(settings: Settings, model: Model, in_half: bool) -> Path:
+    engine = model.derived("-fp16.tael" if in_half else ".tael")
+    settings.tael("build", model.path, "-o", engine, "--precision", "fp16" if in_half else "fp32")
+    return engine
+
+
+def _empty_call_us(settings: Settings, like: Model) -> float:
+    empty, _ = empty_model_like(like)
+    return on_gpu(settings).contender(empty.path, {}, 1)(settings.schedule.seconds).p50_us
+
+
 def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[Comparison]:
-    from bench.gpu_peers import pytorch_peers  # Forests need no PyTorch.
+    # Forests need no PyTorch.
+    from bench.gpu_floor import Ceilings
+    from bench.gpu_peers import pytorch_peers
 
     batches = settings.batches or list(workload.targets)
     model = settings.store.model(workload, batches)
     module = settings.store.networks().WORKLOADS[workload.name].model()
-    engine = model.derived("-fp16.tael" if in_half else ".tael")
-    settings.tael("build", model.path, "-o", engine, "--precision", "fp16" if in_half else "fp32")
+    engine = built_engine(settings, model, in_half)
+    ceilings = Ceilings.measure(in_half, _empty_call_us(settings, model))
     targets = FLOAT16_TARGETS.get(workload.name, {}) if in_half else {}
     for batch in batches:
         feed = feeds_of(model.input_files(batch), batch)[0]
@@ -101,12 +114,14 @@ def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[
             tolerance = FLOAT16_TOLERANCE if in_half else FLOAT32_TOLERANCE
             check_scores(who, scores, peer.scores(), tolerance)
         contenders = {name: peer.contender() for name, peer in peers.items()}
-        yield _race(settings, model, batch, contenders, engine, targets.get(batch, 1))
+        row = _race(settings, model, batch, contenders, engine, targets.get(batch, 1))
+        yield replace(row, floor=ceilings.floor_us(model, feed, batch))
 
 
 def _workloads(settings: Settings) -> list[Workload]:
-    """The standard ones, and any other shape that is asked for by name."""
-    variants = [each for each in VARIANTS.values() if each.name in settings.workloads]
+    """The standard ones, the other shapes of network, and any other forest that is named."""
+    variants = settings.chosen(*VARIANTS.values())
+    variants = [each for each in variants if not each.is_forest or settings.workloads]
     return [*settings.chosen(*STANDARD.values()), *variants]
 
 
@@ -118,25 +133,7 @@ def gpu_suite(settings: Settings) -> Iterator[Comparison]:
             yield from _network(settings, workload, in_half=False)
 
 
-def _resident(settings: Settings, workload: Workload) -> Figure:
-    model = settings.store.model(workload, [1])
-    engine, files = model.derived("-fp16.tael"), model.input_files(1)
-    launched = on_gpu(settings)
-    resident = replace(launched, flags=(*launched.flags, "--resident"))
-    feed = feeds_of(files, 1)[0]
-    if resident.scores(engine, feed).tobytes() != launched.scores(engine, feed).tobytes():
-        raise BenchError(f"the resident kernel's score for {workload.name} has other bits")
-    paced = replace(resident, flags=(*resident.flags, "--interval", "25"))
-    times = settings.schedule.race({"Tael": paced.contender(engine, files, 1)})["Tael"]
-    measure = "p99 of a resident kernel, with a row every 25 µs"
-    return Figure(
-        workload.name, measure, times.p99_us, " µs", f"p50 {times.p50_us:.1f} µs", at_most=5.5
-    )
-
-
-def gpu_half_suite(settings: Settings) -> Iterator[Record]:
+def gpu_half_suite(settings: Settings) -> Iterator[Comparison]:
     for workload in _workloads(settings):
         if not workload.is_forest:
             yield from _network(settings, workload, in_half=True)
-        if workload.name == "mlp":
-            yield _resident(settings, workload)

@@ -11,6 +11,7 @@ from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
 from bench.fraud import fraud_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
+from bench.gpu_resident import resident_suite
 from bench.gpu_tables import tables_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
@@ -35,6 +36,7 @@ SUITES = {
     "small-batches": Suite(small_batches_suite),
     "shapes": Suite(shapes_suite),
     "growth": Suite(growth_suite),
+    "many-cores": Suite(growth_suite, by_default=False),
     "score": Suite(scoring_suite),
     "explain": Suite(explaining_suite),
     "load": Suite(loading_suite),
@@ -45,6 +47,7 @@ SUITES = {
     "compression": Suite(compression_suite, by_default=False),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
+    "gpu-resident": Suite(resident_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
     "decisions": Suite(decisions_suite),
