@@ -92,6 +92,8 @@ def prepare(case, folder):
         for index, name in enumerate(node.input)
         if index in SETTINGS.get(node.op_type, ())
     }
+    if case.name.startswith("test_range_"):  # Written out as a loop, it has the same settings.
+        settings |= {port.name for port in model.graph.input}
     feeds = {}
     for port, value in zip(model.graph.input, case.data_sets[0][0], strict=True):
         if port.name in settings:

@@ -168,7 +168,7 @@ def test_report_gives_psi_against_each_kind_of_baseline(tael, book, tmp_path):
 
 def test_report_sets_a_probability_against_what_happened(tael, tmp_path):
     credit = ROOT / "examples/credit"
-    holders = pd.read_csv(credit / "reference.csv").assign(product="card", amount=1000)
+    holders = pd.read_csv(credit / "reference.csv").assign(product="card", amount=1000, AGE=40)
     holders = holders.assign(customer=holders.index, id=holders.index, PAY_0=holders.index % 3)
     answers = loans.record(tael, credit, holders, tmp_path / "state")
     scores = pd.Series([each["scores"]["risk"]["score"] for each in answers])
@@ -180,7 +180,8 @@ def test_report_sets_a_probability_against_what_happened(tael, tmp_path):
     )
     (power,) = found["power"]
     assert power["auc"] == pytest.approx(roc_auc_score(fate == "defaulted", scores))
-    predicted = scores.groupby(pd.qcut(scores, 4), observed=True).mean()
+    bands = np.digitize(scores, scores.quantile([0.25, 0.5, 0.75]))  # Each is [low, high).
+    predicted = scores.groupby(bands).mean()
     assert [band["predicted"] for band in power["bands"]] == pytest.approx(list(predicted))
 
 
