@@ -15,7 +15,7 @@ REPEATS = 7
 
 
 def _per_microsecond(amount: int, work: Callable[[], object]) -> float:
-    times = []
+    times: list[float] = []
     for _ in range(REPEATS):
         start, end = (torch.Event("cuda", enable_timing=True) for _ in range(2))
         start.record()

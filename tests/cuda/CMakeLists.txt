@@ -1,5 +1,5 @@
 if(TARGET tael_cuda_runtime)
-  tael_tests(cuda tael_cuda_runtime tael_reference)
+  tael_tests(cuda tael_cuda_runtime tael_reference tael_cpu)
 else()
   add_test(NAME cuda COMMAND sh -c "echo 'This build has no CUDA toolkit.'; exit 77")
   set_tests_properties(cuda PROPERTIES SKIP_RETURN_CODE 77)

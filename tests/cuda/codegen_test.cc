@@ -7,6 +7,7 @@
 
 #include <gtest/gtest.h>
 
+#include "backends/cuda/codegen/mailbox.h"
 #include "backends/cuda/codegen/planner.h"
 #include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/runtime/kernel_cache.h"
@@ -15,6 +16,7 @@
 #include "ops/gather.h"
 #include "support/graph_case.h"
 #include "support/scratch_folder.h"
+#include "support/sequence_model.h"
 
 namespace tael::cuda {
 namespace {
@@ -116,6 +118,18 @@ TEST_F(Compiler, TakesAResidentKernel) {
       nvrtc_->compile(planner.resident_routine()->launches.at(0).source, 90).cubin.empty());
 }
 
+TEST_F(Compiler, TakesATickAsAResidentKernelThatPollsOnlyTheTick) {
+  for (const Target& target : {kT4, kH100}) {
+    Graph late = split_for_ticks(test::SequenceModel(2, true, 200).graph(), {.carried = true}).late;
+    separate_outputs(late);
+    const Planner planner(split_into_segments(late).at(0), target);
+    const Routine routine = planner.resident_routine().value();
+    EXPECT_EQ(routine.cluster_size > 1, target.has_clusters);
+    EXPECT_EQ(lay_out_mailbox(planner.segment())->polled_words, test::SequenceModel::kFeatures + 1);
+    EXPECT_FALSE(nvrtc_->compile(routine.launches.at(0).source, target.architecture).cubin.empty());
+  }
+}
+
 TEST_F(Compiler, TakesTablesThatTheGpuHoldsInPart) {
   CaseBuilder built = build_case("unread_faults");
   budget_tables(built.graph, 100);
@@ -156,6 +170,14 @@ TEST(Plan, RoundsAProductsInputAsItIsStored) {
   EXPECT_EQ(first_product[-1].kernel, "layer_norm");
   for (const StepInfo& step : std::span(first_product, steps.end()))
     EXPECT_EQ(step.output.dtype, DType::F32) << step.kernel;
+}
+
+TEST(Plan, KeepsNoKernelResidentThatALaunchWouldBeat) {
+  CaseBuilder c;
+  const ValueId wide = c.dense(c.input(DType::F32, {64}), 2000);
+  c.output(c.dense(add_map(c.graph, wide, [](Expr sum) { return relu(sum); }), 2000));
+  canonicalize(c.graph);
+  EXPECT_FALSE(Planner(split_into_segments(c.graph).at(0), kH100).resident_routine());
 }
 
 TEST(Plan, BoundsAChunkWhateverTheBatch) {

@@ -153,6 +153,15 @@ INSTANTIATE_TEST_SUITE_P(, InPrecision,
                            return std::string(compress::precision_name(test.param));
                          });
 
+TEST_F(OnGpu, TheQuickErfIsNearTheReference) {
+  const GraphCase gelu{
+      "gelu", [](CaseBuilder& c) {
+        const ValueId sums = c.dense(c.input(DType::F32, {1}, 3), 500);
+        c.output(add_map(c.graph, sums, [](Expr sum) { return erf(sum / sum.like(1.4142135)); }));
+      }};
+  Baseline(test::lowered_case(gelu, Precision::Fp16), *backend_).expect_near_reference(1e-6);
+}
+
 class InHalf : public OnGpu, public testing::WithParamInterface<const char*> {};
 
 // A sum that differs in its last place can round the next layer's input the other way, so the

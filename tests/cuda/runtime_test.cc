@@ -6,8 +6,13 @@
 #include <cstring>
 #include <thread>
 
+#include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "cuda/on_gpu.h"
+#include "ops/gather.h"
+#include "ops/map.h"
+#include "ops/movement.h"
+#include "ops/reduce.h"
 
 namespace tael::cuda {
 namespace {
@@ -18,9 +23,13 @@ using test::CaseBuilder;
 class Subject {
  public:
   Subject(std::string_view name, const Backend& gpu)
-      : built_(test::find_case(test::graph_cases(), name).build()),
+      : Subject(test::find_case(test::graph_cases(), name), gpu) {}
+
+  Subject(const test::GraphCase& source, const Backend& gpu,
+          const Backend& reference = *make_reference_backend())
+      : built_(source.build()),
         gpu_(std::make_shared<Engine>(built_.graph, gpu)),
-        reference_(std::make_shared<Engine>(built_.graph, *make_reference_backend())) {}
+        reference_(std::make_shared<Engine>(built_.graph, reference)) {}
 
   // Fills inputs of these extents by going round the samples, in pinned memory from `offset` on.
   void expect_agrees(const std::vector<int64_t>& symbols, size_t offset = 0, int calls = 1) {
@@ -98,6 +107,60 @@ TEST_F(OnGpu, FollowsLengthsAsTheyChange) {
   recurrence.expect_agrees({2, 0});
 }
 
+// The kernels are shaped for few long rows, and then get many short ones. The reference would
+// take minutes, so the CPU stands in for it.
+TEST_F(OnGpu, AProductsBlockTakesTileAfterTile) {
+  const test::GraphCase first_step{
+      "first_step", [](CaseBuilder& c) {
+        ValueId x = add_slice(c.graph, c.input(DType::F32, {c.symbol("steps", 4), 8}), 1, 0, 1);
+        for (const int64_t width : {300, 520, 2})
+          x = add_map(c.graph, c.dense(x, width), [](Expr sum) { return relu(sum); });
+        c.output(x);
+      }};
+  for (const auto precision : {compress::Precision::Fp32, compress::Precision::Int8}) {
+    Subject subject(test::lowered_case(first_step, precision), *backend_, *make_cpu_backend());
+    subject.expect_agrees({1, 2});
+    subject.expect_agrees({4001, 1});
+  }
+}
+
+// The GPU has its own text for these two. The sigmoid's results are denormals below -87.
+TEST_F(OnGpu, SigmoidAndTanhHaveTheReferenceBitsOverTheirRange) {
+  constexpr int64_t kColumns = 4000;
+  const test::GraphCase sweep{
+      "sweep", [](CaseBuilder& c) {
+        Tensor sample(DType::F32, {CaseBuilder::kRows, kColumns});
+        for (uint32_t at = 0; float& x : sample.mutable_values<float>()) {
+          x = at % 2 == 0 ? std::bit_cast<float>(at * 16001) : -68 - static_cast<float>(at) / 7000;
+          ++at;
+        }
+        const ValueId x = c.input(std::move(sample), {kColumns});
+        c.output(add_map(c.graph, x, [](Expr value) { return sigmoid(value); }));
+        c.output(add_map(c.graph, x, [](Expr value) { return tanh(value); }));
+      }};
+  Subject(sweep, *backend_).expect_agrees({CaseBuilder::kRows});
+}
+
+// Their request is too large to be a kernel's argument.
+TEST_F(OnGpu, TakesHundredsOfInputs) {
+  const test::GraphCase columns{"columns", [](CaseBuilder& c) {
+                                  std::vector<ValueId> parts(200);
+                                  for (ValueId& part : parts) part = c.input(DType::F32, {1});
+                                  c.output(c.dense(add_concat(c.graph, parts, 1), 3));
+                                }};
+  Subject subject(columns, *backend_);
+  for (const int64_t rows : {2, 1}) subject.expect_agrees({rows});
+}
+
+TEST_F(OnGpu, RowsThatAreMixedFailAsOne) {
+  const test::GraphCase mixed{"mixed", [](CaseBuilder& c) {
+                                const ValueId rows = add_gather(c.graph, c.weights({3, 5}),
+                                                                c.input(DType::I64, {}, 9), 0);
+                                c.output(add_reduce(c.graph, c.dense(rows, 4), Reduction::Mean, 0));
+                              }};
+  Subject(mixed, *backend_).expect_agrees({5000});
+}
+
 TEST_F(OnGpu, ServesWhileOtherModelsComeAndGo) {
   std::atomic<bool> done = false;
   std::vector<std::jthread> callers;
@@ -114,7 +177,8 @@ TEST_F(OnGpu, ServesWhileOtherModelsComeAndGo) {
 
 TEST_F(OnGpu, AResidentKernelAnswersRowAfterRow) {
   const auto resident = make_cuda_backend(0, {.resident = true});
-  for (const char* name : {"odd_tower", "int8_credit_tower", "deep_and_cross", "forest_classes"}) {
+  for (const char* name :
+       {"odd_tower", "int8_credit_tower", "deep_and_cross", "forest_classes", "credit_tower"}) {
     SCOPED_TRACE(name);
     Subject subject(name, *resident);
     ASSERT_TRUE(subject.first_kernel().starts_with("resident model"));

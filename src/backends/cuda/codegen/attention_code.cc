@@ -11,7 +11,6 @@ namespace tael::cuda {
 namespace {
 
 constexpr int64_t kWidestHead = 256;
-constexpr int64_t kWarps = kDefaultThreads / 32;
 constexpr int64_t kMostSlots = 16;
 constexpr int64_t kLongPackedRow = 256;  // Their lengths are not known, and a spare block is cheap.
 
@@ -27,9 +26,9 @@ int64_t chunk_keys(int64_t head_width) { return head_width <= 64 ? 64 : 32; }
 
 // The size of AttentionKernel::Shared.
 int64_t scratch_bytes(int64_t head_width, int64_t warp_queries) {
-  const int64_t queries = kWarps * warp_queries;
+  const int64_t queries = kDefaultWarps * warp_queries;
   return 16 * (ceil_div(head_width, 4) | 1) * (queries + chunk_keys(head_width)) +
-         4 * (kDefaultThreads * (queries + 4) + kWarps);
+         4 * (kDefaultThreads * (queries + 4) + kDefaultWarps);
 }
 
 // A function from a row to its tokens in this operand.
@@ -60,17 +59,17 @@ AttentionKernel float32_attention(KernelWriter& writer, const Node& node, const 
 
   // Several queries share each load of a key, once there is work enough for all multiprocessors.
   const int64_t tokens = writer.expected(product(dims.first(dims.size() - 1)));
-  const bool many = tokens * shape.heads > 4 * kWarps * target.multiprocessors &&
-                    tokens > kWarps * writer.expected(rows) &&
+  const bool many = tokens * shape.heads > 4 * kDefaultWarps * target.multiprocessors &&
+                    tokens > kDefaultWarps * writer.expected(rows) &&
                     scratch_bytes(shape.head_width, 4) <= target.shared_bytes;
   const int64_t warp_queries = many ? 4 : 1;
   const int64_t chunk = chunk_keys(shape.head_width);
   return {
-      .name = fmt::format("attention {}x{}", kWarps * warp_queries, chunk),
+      .name = fmt::format("attention {}x{}", kDefaultWarps * warp_queries, chunk),
       .file = "attention.cuh",
       .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}, {}>", shape.heads, shape.head_width,
                           graph.run_length, warp_queries, chunk, heads_start_on(4, graph, node)),
-      .queries = kWarps * warp_queries,
+      .queries = kDefaultWarps * warp_queries,
       .scratch_bytes = scratch_bytes(shape.head_width, warp_queries)};
 }
 

@@ -1,8 +1,9 @@
-// The shapes of kernels/linear_cores.cuh.
+// The shapes of the products on the tensor cores.
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <optional>
 
 #include "backends/cuda/codegen/linear_shapes.h"
 #include "backends/cuda/codegen/operators.h"
@@ -12,9 +13,6 @@
 
 namespace tael::cuda {
 namespace {
-
-constexpr int64_t kBlockWarps = kDefaultThreads / kWarpSize;
-constexpr int64_t kPanelSteps = 4;
 
 // With this much, two blocks fit on a multiprocessor, and a kernel can start beside the one before.
 constexpr int64_t kHalfOfSharedBytes = 112 << 10;
@@ -29,7 +27,6 @@ struct CoresShape {
   int64_t warp_tiles;
   int64_t row_warps;
   int64_t warp_rows;
-  bool by_warpgroups = false;
   int64_t slab_panels = 1;
   int64_t stages = 1;
 
@@ -42,11 +39,10 @@ struct CoresShape {
 };
 
 constexpr std::array kCoresShapes{
-    CoresShape{1, 1, 1, 8},         CoresShape{1, 1, 2, 8},        CoresShape{1, 1, 4, 8},
-    CoresShape{2, 1, 2, 8},         CoresShape{2, 1, 4, 8},        CoresShape{2, 1, 4, 16},
-    CoresShape{4, 1, 2, 16},        CoresShape{2, 2, 4, 16},       CoresShape{4, 2, 2, 32},
-    CoresShape{4, 2, 2, 64},        CoresShape{4, 1, 2, 64, true}, CoresShape{8, 1, 1, 64, true},
-    CoresShape{8, 1, 1, 128, true}, CoresShape{8, 2, 1, 64, true}, CoresShape{8, 2, 1, 128, true},
+    CoresShape{1, 1, 1, 8},  CoresShape{1, 1, 2, 8},  CoresShape{1, 1, 4, 8},
+    CoresShape{2, 1, 2, 8},  CoresShape{2, 1, 4, 8},  CoresShape{2, 1, 4, 16},
+    CoresShape{4, 1, 2, 16}, CoresShape{2, 2, 4, 16}, CoresShape{4, 2, 2, 32},
+    CoresShape{4, 2, 2, 64},
 };
 
 int64_t panel_count(const Product& product) {
@@ -54,14 +50,22 @@ int64_t panel_count(const Product& product) {
                   gpu::kPanelLineBytes);
 }
 
+// To fetch one panel of so many rows of x. A warp's copy costs about the same whatever its size.
+double row_cycles(const Product& product, int64_t rows) {
+  constexpr double kCyclesForCopies = 12;
+  return kCyclesForCopies *
+         static_cast<double>(std::min(rows, product.rows) * gpu::kPanelLineBytes) /
+         static_cast<double>(kWarpSize * std::max<int64_t>(product.piece_bytes, 4));
+}
+
 // Of one panel, once it is in shared memory.
 double panel_cycles(const CoresShape& shape) {
-  const auto steps = static_cast<double>(kPanelSteps * shape.rows() * shape.columns()) / (8 * 16);
-  if (shape.by_warpgroups) return steps * (shape.warp_rows == 64 ? 1.2 : 1.05);
+  const auto steps =
+      static_cast<double>(gpu::kPanelSteps * shape.rows() * shape.columns()) / (8 * 16);
   const auto loaded =
       static_cast<double>(shape.column_warps * shape.row_warps *
                           (16 * shape.warp_tiles + shape.warp_rows) * gpu::kPanelLineBytes);
-  return std::max({kPanelSteps * kStepLatency, 1.7 * steps, loaded / kSharedBytesPerCycle});
+  return std::max({gpu::kPanelSteps * kStepLatency, 1.7 * steps, loaded / kSharedBytesPerCycle});
 }
 
 double tile_cycles(const Product& product, const CoresShape& shape, double fetching) {
@@ -81,9 +85,9 @@ double kernel_cycles(const Product& product, const CoresShape& shape, int64_t re
   // The first weights come while the kernel before runs, and slabs in flight hide the latency.
   const double ahead = real(std::max<int64_t>(shape.stages - 1, 1) * shape.slab_panels);
   const double late_weights = load > 1 ? 1 : std::max(1 - ahead / real(panel_count(product)), 0.0);
-  const double lines =
-      real(std::min(shape.rows(), product.rows)) + late_weights * real(shape.columns());
-  const double fetching = lines * gpu::kPanelLineBytes / kCacheBytesPerCycle;
+  const double fetching = row_cycles(product, shape.rows()) + late_weights * real(shape.columns()) *
+                                                                  gpu::kPanelLineBytes /
+                                                                  kCacheBytesPerCycle;
   const double waiting = 1.5 * kCacheLatencyCycles / (shares ? 2 * ahead : ahead);
   const double tile =
       tile_cycles(product, shape, std::max(fetching, waiting)) + fetching * real(shape.slab_panels);
@@ -100,10 +104,10 @@ CoresShape with_slabs_in(int64_t bytes, const Product& product, CoresShape shape
   constexpr int64_t kMostSlabPanels = 4;
   constexpr int64_t kMostLinesInOneSlab = 128;
   const int64_t fitting = std::max<int64_t>(bytes / shape.panel_bytes(), 2);
-  if (fitting >= panel_count(product) && !shape.by_warpgroups &&
+  if (fitting >= panel_count(product) &&
       std::min(shape.rows(), product.rows) * panel_count(product) <= kMostLinesInOneSlab) {
     shape.slab_panels = panel_count(product);
-  } else if (!shape.by_warpgroups) {
+  } else {
     shape.slab_panels = std::min(std::clamp<int64_t>(fitting / kLeastStages, 1, kMostSlabPanels),
                                  panel_count(product));
   }
@@ -112,67 +116,147 @@ CoresShape with_slabs_in(int64_t bytes, const Product& product, CoresShape shape
   return shape;
 }
 
-LinearShape describe_shape(const Product& product, const CoresShape& shape) {
-  return {.kernel = fmt::format("linear_by_{} {}x{} in {} stages, {}",
-                                shape.by_warpgroups ? "warpgroups" : "cores", shape.rows(),
-                                shape.columns(), shape.stages, dtype_name(product.dtype)),
-          .file = "linear_cores.cuh",
-          .type = fmt::format("LinearByCores<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}>",
+// Empty if the shape does not fit in shared memory.
+std::optional<LinearShape> describe(const Product& product, const CoresShape& tile,
+                                    int resident_blocks, const Target& target) {
+  const int64_t bytes = resident_blocks == 1
+                            ? target.shared_bytes
+                            : std::min<int64_t>(kHalfOfSharedBytes, target.shared_bytes);
+  const CoresShape shape = with_slabs_in(bytes, product, tile);
+  // The weights come last, and the sums may run on into them.
+  const int64_t scratch_bytes =
+      std::max(shape.row_slab_bytes(), round_up(shape.sum_bytes() - shape.weight_bytes(), 1024));
+  if (scratch_bytes + shape.weight_bytes() > bytes) return std::nullopt;
+  return LinearShape{
+      .kernel = fmt::format("linear_by_cores {}x{} in {} stages, {}", shape.rows(), shape.columns(),
+                            shape.stages, dtype_name(product.dtype)),
+      .file = "linear_cores.cuh",
+      .type = fmt::format("LinearByCores<{}, {}, {}, {}, {}, {}, {}, {}, {}, {}>",
+                          type_text(product.dtype), product.depth, product.width,
+                          shape.column_warps, shape.warp_tiles, shape.row_warps, shape.warp_rows,
+                          shape.slab_panels, shape.stages, std::min(shape.rows(), product.rows)),
+      .threads = kDefaultThreads,
+      .resident_blocks = resident_blocks,
+      .tiles = product.tiles(shape.rows(), shape.columns()),
+      .scratch_bytes = scratch_bytes,
+      .weight_bytes = shape.weight_bytes(),
+      .cycles = kernel_cycles(product, shape, resident_blocks, target)};
+}
+
+// The template arguments of LinearByWarpgroups.
+struct GroupsShape {
+  int64_t column_groups;
+  int64_t group_tiles;
+  int64_t group_rows;
+
+  int64_t columns() const { return 64 * column_groups * group_tiles; }
+  int64_t rows() const { return 2 / column_groups * group_rows; }
+  int64_t stage_bytes() const { return gpu::kPanelLineBytes * (rows() + columns()); }
+};
+
+constexpr std::array kGroupsShapes{GroupsShape{1, 1, 64},  GroupsShape{2, 1, 64},
+                                   GroupsShape{2, 1, 128}, GroupsShape{2, 2, 64},
+                                   GroupsShape{2, 2, 128}, GroupsShape{1, 3, 64}};
+
+double kernel_cycles(const Product& product, const GroupsShape& shape, const Target& target) {
+  constexpr double kPanelProductsPerCycle = 30;
+  constexpr double kFetchedBytesPerCycle = 52;
+  constexpr double kStartCycles = 2500;
+  constexpr double kFinishedPerCycle = 4;
+
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double elements = real(shape.rows() * shape.columns());
+  const double panel =
+      std::max({elements / kPanelProductsPerCycle, row_cycles(product, shape.rows()),
+                real(shape.stage_bytes()) / kFetchedBytesPerCycle});
+  const double tile =
+      kStartCycles + real(panel_count(product)) * panel + elements / kFinishedPerCycle;
+  const auto waves = [&](int64_t eighths) {
+    Product part = product;
+    part.rows = product.rows * eighths / 8;
+    return real(ceil_div(part.tiles(shape.rows(), shape.columns()), target.multiprocessors));
+  };
+  return tile * (product.rows_vary ? (waves(5) + waves(6) + waves(7) + waves(8)) / 4 : waves(8));
+}
+
+LinearShape describe(const Product& product, const GroupsShape& shape, const Target& target) {
+  constexpr int kThreads = 384;
+  constexpr int64_t kBarrierBytes = 16;  // For each stage.
+  const int64_t stages = std::min(target.shared_bytes / (shape.stage_bytes() + kBarrierBytes),
+                                  std::max<int64_t>(panel_count(product), 2));
+  return {.kernel = fmt::format("linear_by_warpgroups {}x{} in {} stages, {}", shape.rows(),
+                                shape.columns(), stages, dtype_name(product.dtype)),
+          .file = "linear_warpgroups.cuh",
+          .type = fmt::format("LinearByWarpgroups<{}, {}, {}, {}, {}, {}, {}>",
                               type_text(product.dtype), product.depth, product.width,
-                              shape.column_warps, shape.warp_tiles, shape.row_warps,
-                              shape.warp_rows, shape.slab_panels, shape.stages, shape.by_warpgroups,
-                              std::min(shape.rows(), product.rows)),
-          .threads = kDefaultThreads,
+                              shape.column_groups, shape.group_tiles, shape.group_rows, stages),
+          .threads = kThreads,
           .resident_blocks = 1,
           .tiles = product.tiles(shape.rows(), shape.columns()),
-          .weight_bytes = shape.weight_bytes()};
+          .weight_bytes =
+              std::max(stages * shape.stage_bytes(), 4 * shape.rows() * (shape.columns() + 4)) +
+              stages * kBarrierBytes,
+          .cycles = kernel_cycles(product, shape, target)};
 }
 
 }  // namespace
 
 std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& target) {
   std::vector<LinearShape> shapes;
+  const auto is_too_large = [&](const auto& tile) {
+    return tile.rows() >= 2 * round_up(product.rows, 8) ||
+           tile.columns() >= 2 * round_up(product.width, 16);
+  };
   for (const CoresShape& tile : kCoresShapes) {
-    const bool too_large = tile.rows() >= 2 * round_up(product.rows, 8) ||
-                           tile.columns() >= 2 * round_up(product.width, 16);
-    if (too_large || (tile.by_warpgroups && target.architecture != 90)) continue;
-    for (const int64_t resident_blocks : {2, 1}) {
-      const int64_t bytes = resident_blocks == 1
-                                ? target.shared_bytes
-                                : std::min<int64_t>(kHalfOfSharedBytes, target.shared_bytes);
-      const CoresShape shape = with_slabs_in(bytes, product, tile);
-      LinearShape described = describe_shape(product, shape);
-      // The weights come last, and the sums may run on into them.
-      described.scratch_bytes = std::max(shape.row_slab_bytes(),
-                                         round_up(shape.sum_bytes() - shape.weight_bytes(), 1024));
-      if (described.scratch_bytes + described.weight_bytes > bytes ||
-          (resident_blocks == 2 && shape.warp_tiles * shape.warp_rows > 128) ||
-          std::ranges::count(shapes, described.kernel, &LinearShape::kernel) > 0)
-        continue;
-
-      described.resident_blocks = static_cast<int>(resident_blocks);
-      described.cycles = kernel_cycles(product, shape, resident_blocks, target);
-      shapes.push_back(std::move(described));
+    if (is_too_large(tile)) continue;
+    for (const int resident_blocks : {2, 1}) {
+      std::optional<LinearShape> shape = describe(product, tile, resident_blocks, target);
+      if (shape && std::ranges::count(shapes, shape->kernel, &LinearShape::kernel) == 0)
+        shapes.push_back(*std::move(shape));
     }
+  }
+  for (const GroupsShape& tile : kGroupsShapes) {
+    if (target.architecture == 90 && product.piece_bytes > 0 && !is_too_large(tile))
+      shapes.push_back(describe(product, tile, target));
   }
   return shapes;
 }
 
-LinearShape held_shape_by_cores(const Product& product) {
+LinearShape shape_by_warps(const Product& product, int64_t free_registers) {
+  constexpr int64_t kMostTiles = 2;  // Of columns, for a warp at once.
+  constexpr int64_t kMostHeldTiles = 4;
+  constexpr int64_t kMostSumTiles = 8;  // Of 16 columns by 8 rows.
+  constexpr double kOverheadCycles = 300;
+
+  const int64_t steps =
+      2 * ceil_div(product.depth * static_cast<int64_t>(element_size(product.dtype)), 64);
   const int64_t column_tiles = ceil_div(product.width, 16);
-  const int64_t row_tiles = ceil_div(product.rows, 8);
-  const int64_t column_warps = std::min(column_tiles, kBlockWarps);
-  const int64_t row_warps = std::min(row_tiles, kBlockWarps / column_warps);
-  const CoresShape shape{column_warps, ceil_div(column_tiles, column_warps),
-                         row_warps,    8 * ceil_div(row_tiles, row_warps),
-                         false,        panel_count(product)};
-  LinearShape described = describe_shape(product, shape);
-  described.scratch_bytes = std::max(shape.row_slab_bytes(), shape.sum_bytes());
-  described.cycles =
-      tile_cycles(product, shape, 0) +
-      static_cast<double>(shape.rows() * product.depth) * kCyclesToFinishAnElement / 4 +
-      static_cast<double>(shape.weight_bytes()) / kCacheBytesPerCycle / 2;
-  return described;
+  const int64_t own_tiles = ceil_div(column_tiles, kDefaultWarps);
+  const bool held = own_tiles <= kMostHeldTiles && 4 * steps * own_tiles <= free_registers;
+  const int64_t warp_tiles = held ? own_tiles : std::min(own_tiles, kMostTiles);
+  const int64_t column_warps = std::min(ceil_div(column_tiles, warp_tiles), kDefaultWarps);
+  const int64_t own_row_tiles = ceil_div(ceil_div(product.rows, 8), kDefaultWarps / column_warps);
+  const int64_t row_tiles =
+      std::min({own_row_tiles, kMostSumTiles / warp_tiles, kMostSumTiles / 2});
+
+  const int64_t row_turns = ceil_div(own_row_tiles, row_tiles);
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double chains = real(ceil_div(own_tiles, warp_tiles) * row_turns * steps) *
+                        std::max(kStepLatency, 16 * real(warp_tiles * row_tiles));
+  const double fetching = real(512 * steps * column_tiles) / kCacheBytesPerCycle;
+  return {.kernel = fmt::format("linear_by_warps {}x{}{}, {}", 8 * row_tiles, 16 * warp_tiles,
+                                held ? " from registers" : "", dtype_name(product.dtype)),
+          .file = "linear_warps.cuh",
+          .type = fmt::format("LinearByWarps<{}, {}, {}, {}, {}, {}, {}, {}>",
+                              type_text(product.dtype), product.depth, product.width, product.rows,
+                              column_warps, warp_tiles, row_tiles, held),
+          .threads = kDefaultThreads,
+          .resident_blocks = 2,
+          .scratch_bytes = product.rows * 64 * (steps / 2 | 1),
+          .held_registers = held ? 4 * steps * own_tiles : 0,
+          .cycles =
+              kOverheadCycles + (held ? chains : kCacheLatencyCycles + std::max(chains, fetching)) +
+              real(product.rows * (product.depth + product.width)) * kCyclesToFinishAnElement / 2};
 }
 
 }  // namespace tael::cuda

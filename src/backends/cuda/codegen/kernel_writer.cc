@@ -14,6 +14,9 @@ namespace {
 
 constexpr double kInstructionsPerCycle = 48;  // On one multiprocessor, in code that mostly loads.
 constexpr double kStepLatencyCycles = 300;
+// For each multiprocessor. Starting a block takes longer than a turn of its loop.
+constexpr int64_t kMostElementBlocks = 8;
+constexpr int kMostArgumentWords = 256;
 
 std::string indented(std::string_view text) {
   std::string result;
@@ -59,8 +62,11 @@ std::string KernelWriter::elements(ValueId value) {
   return extent(product(graph().type(value).dims));
 }
 
-std::string KernelWriter::strided(const Dims& dims, const Dims& strides,
-                                  std::string_view position) {
+std::string KernelWriter::strided(Dims dims, Dims strides, std::string_view position) {
+  // An axis that is known to have one element then costs no division.
+  for (Dims* extents : {&dims, &strides}) {
+    for (Dim& each : *extents) each = whole_model() ? Dim(each.evaluate(setting_.symbols)) : each;
+  }
   std::vector<std::string> terms;
   const Dim all = product(dims);
   Dim inner = 1;
@@ -84,8 +90,11 @@ std::string KernelWriter::strided(const Dims& dims, const Dims& strides,
 
 std::string KernelWriter::element_reader(const Node& node) {
   const TensorType& type = graph().type(node.outputs[0]);
-  const std::string body =
+  std::string body =
       product(type.dims) == 0 ? "return {};" : find_operator(graph(), node)->element(*this, node);
+  // The compiler can then turn much of the arithmetic on indexes into constant offsets.
+  if (whole_model() && product(type.dims) != 0)
+    body = fmt::format("__builtin_assume(i < {});\n{}", elements(node.outputs[0]), body);
   return lambda("read", fmt::format("(Index i) -> {}", type_text(type.dtype)), body);
 }
 
@@ -115,27 +124,56 @@ std::string KernelWriter::dense(ValueId value) {
     name = graph().constant(value) != nullptr
                ? weights(Weights::Form::Plain, value, type)
                : stored(setting_.storage.offsets[value], type, "tensor");
+    if (!whole_model() && graph().constant(value) == nullptr)
+      declarations_ += fmt::format("{0} = aligned({0});\n", name);
   }
   return name;
 }
 
-std::string KernelWriter::put(ValueId value, bool publishes) {
+std::string KernelWriter::put(ValueId value, std::string_view exchange) {
   const TensorType& type = graph().type(value);
   std::string body;
-  if (!setting_.schedule.is_only_followed(value))
-    body = fmt::format("store<{}>({} + i, value);", publishes, dense(value));
+  const std::vector<ValueId>& answered = setting_.schedule.answered_by_last_wave();
+  if (const auto output = std::ranges::find(answered, value);
+      setting_.steps_answer && output != answered.end()) {
+    const std::string answers =
+        argument({Argument::Kind::Answer, output - answered.begin()}, "Word", "answers");
+    const std::string tag = fresh_name("tag");
+    const std::string words = header();
+    declarations_ += fmt::format("const Word {} = {}[kTagWord];\n", tag, words);
+    body = fmt::format("send({}, i, value, {});", answers, tag);
+  } else if (!exchange.empty()) {
+    body = fmt::format("{}.publish({} + i, value);", exchange, dense(value));
+  } else if (!setting_.schedule.is_only_followed(value)) {
+    body = fmt::format("store({} + i, value);", dense(value));
+  }
   if (const Node* narrowing = setting_.schedule.follower(value)) {
     const std::string narrow =
         lambda("narrow", fmt::format("({} value)", type_text(type.dtype)),
                formula_text(narrowing->get<Formula>("formula"), std::array{std::string("value")}));
-    body += fmt::format("\n{}[i] = {}(value);", dense(narrowing->outputs[0]), narrow);
+    body += fmt::format("\nstore({} + i, convert_each(value, {}));", dense(narrowing->outputs[0]),
+                        narrow);
   }
-  return lambda("put", fmt::format("(Index i, {} value)", type_text(type.dtype)), body);
+  return lambda("put", "(Index i, auto value)", body);
 }
 
 std::string KernelWriter::hold(int64_t bytes) {
   held_bytes_ += bytes;
   return fmt::format("shared + {}", setting_.storage.bytes + held_bytes_ - bytes);
+}
+
+std::string KernelWriter::exchange(int64_t bytes) {
+  const std::string name = fresh_name("exchange");
+  declarations_ += fmt::format("Exchange<{}> {}({});\n", bytes, name, hold(gpu::kExchangeBytes));
+  return name;
+}
+
+std::string KernelWriter::adopt(const KernelWriter& part) {
+  includes_.insert(part.includes_.begin(), part.includes_.end());
+  arguments_.insert(arguments_.end(), part.arguments_.begin(), part.arguments_.end());
+  parameters_.insert(parameters_.end(), part.parameters_.begin(), part.parameters_.end());
+  needs_wide_indexes_ |= part.needs_wide_indexes_;
+  return part.declarations_;
 }
 
 size_t KernelWriter::choose(Question question) {
@@ -157,6 +195,16 @@ std::string KernelWriter::argument(const Argument& argument, std::string_view el
   parameters_.push_back(
       fmt::format("{}* {}{}", element_type, never_written ? "__restrict__ " : "", name));
   return name;
+}
+
+std::string KernelWriter::request() {
+  const int words = gpu::transfer_word(std::ssize(graph().symbols), std::ssize(graph().inputs));
+  if (words > kMostArgumentWords)
+    return argument({Argument::Kind::PinnedRequest}, "const Word", "request");
+  const std::string name = fresh_name("request");
+  arguments_.push_back({Argument::Kind::Request});
+  parameters_.push_back(fmt::format("const __grid_constant__ Request<{}> {}", words, name));
+  return name + ".words";
 }
 
 std::string KernelWriter::stored(int64_t offset, std::string_view element_type,
@@ -203,7 +251,7 @@ std::string KernelWriter::lambda(std::string_view stem, std::string_view signatu
 }
 
 std::string KernelWriter::fresh_name(std::string_view stem) {
-  return fmt::format("{}{}", stem, name_counts_[std::string(stem)]++);
+  return fmt::format("{}{}{}", stem, name_counts_[std::string(stem)]++, suffix_);
 }
 
 StepCode KernelWriter::store_elements(const Node& node) {
@@ -215,7 +263,8 @@ StepCode KernelWriter::store_elements(const Node& node) {
       .kernel = "elements",
       .run = fmt::format("store_elements({}, {}, {}, {});", share(), size, read, put(output)),
       .cycles = cycles_for(static_cast<double>(count) * (8 + setting_.schedule.element_cost(node))),
-      .blocks = ceil_div(count, kDefaultThreads)};
+      .blocks = std::min(ceil_div(count, kDefaultThreads),
+                         kMostElementBlocks * setting_.target.multiprocessors)};
 }
 
 std::optional<StepCode> KernelWriter::step(const Node& node) {

@@ -15,20 +15,26 @@ namespace tael::cuda {
 // What a kernel is written for.
 struct Setting {
   const Schedule& schedule;
-  const Target& target;
+  Target target;
   const Storage& storage;
 
   // A kernel that holds the whole model is compiled for exactly these, the batch being its tile's
   // rows. Any other reads the symbols when it runs, and is only tuned for these.
   Symbols symbols;
   int cluster_size = 1;
+  // How many of each thread's registers are left to keep weights throughout such a kernel.
+  int64_t free_registers = 0;
+  // Whether the steps that make the outputs send them to the host themselves.
+  bool steps_answer = false;
 };
 
 // Builds the source and the arguments of one kernel. Names are given in order of use, so layers of
 // one shape come out as the same text and are compiled once.
 class KernelWriter {
  public:
-  explicit KernelWriter(const Setting& setting) : setting_(setting) {}
+  // Writers of the parts of one kernel need suffixes that differ, for their names.
+  explicit KernelWriter(const Setting& setting, std::string suffix = {})
+      : setting_(setting), suffix_(std::move(suffix)) {}
 
   const Setting& setting() const { return setting_; }
   const Graph& graph() const { return setting_.schedule.graph(); }
@@ -47,20 +53,26 @@ class KernelWriter {
   std::string extent(const Dim& dim);  // An Index.
   std::string elements(ValueId value);
   // The offset that `strides` give to the element at `position` of a dense tensor of `dims`.
-  std::string strided(const Dims& dims, const Dims& strides, std::string_view position);
+  std::string strided(Dims dims, Dims strides, std::string_view position);
 
   std::string reader(ValueId value);
   // The value's memory. Empty if it is computed where it is read.
   std::string dense(ValueId value);
-  // The function through which a step stores its result. With `publishes`, every block of the
-  // cluster gets it.
-  std::string put(ValueId value, bool publishes = false);
-  // Shared memory that stays a step's own throughout a kernel that holds the whole model.
+  // The function through which a step stores its result, or publishes it through an exchange.
+  std::string put(ValueId value, std::string_view exchange = {});
+
+  // These are for a kernel that holds the whole model. Shared memory to keep throughout.
   std::string hold(int64_t bytes);
+  // Declares an Exchange of kernels/exchange.cuh, for so many bytes.
+  std::string exchange(int64_t bytes);
+  void hold_registers(int64_t count) { setting_.free_registers -= count; }
   int64_t held_bytes() const { return held_bytes_; }
+
   std::string weights(Weights::Form form, ValueId value, std::string_view element_type);
   std::string argument(const Argument& argument, std::string_view element_type,
                        std::string_view stem);
+  // The words of the request, which is the kernel's argument unless it is too large.
+  std::string request();
   size_t argument_count() const { return arguments_.size(); }
   std::string header();
   std::string faults();
@@ -75,8 +87,8 @@ class KernelWriter {
   // Makes Index wide enough to number the value's elements.
   void allow_for(ValueId value) { needs_wide_indexes_ |= setting_.storage.is_wide[value]; }
   void include(std::string_view file) { includes_.emplace(file); }
-  // Puts a statement before the declarations.
-  void begin_with(const std::string& statement) { declarations_.insert(0, statement + '\n'); }
+  // Takes over the arguments of another part of this kernel, and returns its declarations.
+  std::string adopt(const KernelWriter& part);
 
   // Which of the answers to take: the one that tuning chose, or else the first.
   size_t choose(Question question);
@@ -95,6 +107,7 @@ class KernelWriter {
   StepCode store_elements(const Node& node);
 
   Setting setting_;
+  std::string suffix_;
   std::set<std::string> includes_{"transfer.cuh"};
   std::vector<Argument> arguments_;
   std::vector<std::string> parameters_;

@@ -25,6 +25,7 @@ struct Weights {
     Plain,
     Quads,
     Panels,
+    Steps,
     // As kernels/table_cache.cuh has them. Kernels write to all but the first.
     TableShards,
     TableSlots,
@@ -46,18 +47,21 @@ struct Weights {
   auto operator<=>(const Weights&) const = default;
 };
 
-// Every argument of a kernel is an address.
+// Every argument of a kernel is an address, but for a request.
 struct Argument {
   enum class Kind : uint8_t {
     Weights,
     Arena,  // On the device, `index` bytes in.
-    // The rest are in pinned memory: see kernels/protocol.h.
+    // For the rest, see kernels/protocol.h.
     Request,
-    Staging,   // A copy of input `index`.
-    Answer,    // Of output `index`.
-    Faults,    // An answer for each row.
-    Receipts,  // An answer from each block that had no rows.
-    Pause,     // The GPU's word for its resident kernels.
+    PinnedRequest,
+    Staging,  // A copy of input `index`.
+    Answer,   // Of output `index`.
+    Faults,   // An answer for each row.
+    // A resident kernel's.
+    Mailbox,
+    Ended,
+    Pause,
   };
 
   Kind kind = Kind::Weights;
@@ -88,7 +92,8 @@ struct Routine {
   // routine copies them to the arena first, and suits any call that the arena does.
   int64_t tile_rows = 0;
   int cluster_size = 1;
-  bool reads_staging = false;  // It ignores the request's sources, to start reading sooner.
+  bool reads_staging = false;         // It ignores the request's sources, to start reading sooner.
+  std::vector<int64_t> answer_order;  // Of a resident kernel: the outputs, as it sends them.
 };
 
 }  // namespace tael::cuda

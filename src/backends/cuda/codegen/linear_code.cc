@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/linear_shapes.h"
@@ -13,7 +14,7 @@ namespace {
 // Up to this width one tile spans the output, so each element of x is read once.
 constexpr int64_t kWidestSingleTile = 64;
 
-constexpr double kClusterBarrierCycles = 400;
+constexpr double kExchangeCycles = 250;
 
 constexpr int64_t kWholeModelScratchBytes = 40 << 10;
 constexpr int64_t kMostScratchBytes = 112 << 10;  // Two blocks then fit on a multiprocessor.
@@ -58,21 +59,22 @@ struct Choice {
 
 Choice choose_in_whole_model(const Product& product, int cluster_size) {
   const auto best_on = [&](int blocks) -> std::optional<LinearShape> {
-    const auto shapes = shapes_by_runs(product, {blocks, kWholeModelScratchBytes, true});
+    const auto shapes =
+        shapes_by_runs(product, {blocks, kWholeModelScratchBytes, Room::Rows::Shared});
     if (shapes.empty()) return std::nullopt;
     return *std::ranges::min_element(shapes, {}, &LinearShape::cycles);
   };
   const std::optional<LinearShape> alone = best_on(1);
   if (!alone || cluster_size == 1) return {alone};
   LinearShape divided = *best_on(cluster_size);
-  divided.cycles += kClusterBarrierCycles;
+  divided.cycles += kExchangeCycles;
   return divided.cycles < alone->cycles ? Choice{divided, true} : Choice{alone};
 }
 
-Choice choose_for_own_kernel(KernelWriter& writer, const Product& product) {
+Choice choose_for_own_kernel(KernelWriter& writer, const Product& product, bool is_stored) {
   const Target& target = writer.setting().target;
-  const Room room{target.multiprocessors,
-                  std::min<int64_t>(target.shared_bytes, kMostScratchBytes)};
+  const Room room{target.multiprocessors, std::min<int64_t>(target.shared_bytes, kMostScratchBytes),
+                  is_stored ? Room::Rows::Stored : Room::Rows::Computed};
   std::vector<LinearShape> shapes = shapes_by_tiles(product, room);
   std::ranges::move(shapes_by_runs(product, room), std::back_inserter(shapes));
   return {choose_shape(writer, product, std::move(shapes))};
@@ -100,7 +102,9 @@ std::string write_epilogue(KernelWriter& writer, const Node& node, const Product
   }
   const Formula* epilogue = epilogue_of(node);
   const std::string result =
-      epilogue != nullptr ? formula_text(*epilogue, inputs) : fmt::format("return {};", inputs[0]);
+      epilogue != nullptr
+          ? formula_text(*epilogue, inputs, is_half(product.dtype) ? Math::Quick : Math::Exact)
+          : fmt::format("return {};", inputs[0]);
   return writer.lambda("finish", "(Index i, Index column)",
                        fmt::format("{}return [=](auto sum) -> float {{\n{}\n}};", loads, result));
 }
@@ -114,68 +118,85 @@ StepCode step_of(const LinearShape& shape) {
           .resident_blocks = shape.resident_blocks};
 }
 
+StepCode few_outputs_step(KernelWriter& writer, const Node& node, const Product& product,
+                          const LinearShape& shape) {
+  writer.include(shape.file);
+  writer.hold_registers(shape.held_registers);
+  const std::string name = writer.fresh_name("linear");
+  const std::string x = writer.reader(node.inputs[0]);
+  const std::string finish = write_epilogue(writer, node, product);
+  StepCode code = step_of(shape);
+  code.preload = fmt::format("const {} {}({});", shape.type, name, writer.dense(node.inputs[1]));
+  code.run =
+      fmt::format("{}.run({}, {}, {}, scratch);", name, x, finish, writer.put(node.outputs[0]));
+  return code;
+}
+
 std::optional<StepCode> float32_step(KernelWriter& writer, const Node& node, const Product& product,
                                      const Dim& rows) {
+  const std::string memory = writer.whole_model() ? "" : writer.dense(node.inputs[0]);
   const auto [shape, divided] = writer.whole_model()
                                     ? choose_in_whole_model(product, writer.setting().cluster_size)
-                                    : choose_for_own_kernel(writer, product);
+                                    : choose_for_own_kernel(writer, product, !memory.empty());
   if (!shape) return std::nullopt;
 
   writer.include(shape->file);
   const std::string name = writer.fresh_name("linear");
   const std::string weights = writer.weights(Weights::Form::Quads, node.inputs[1], "float4");
-  const std::string memory = writer.dense(node.inputs[0]);
   const std::string x =
-      memory.empty()
-          ? writer.reader(node.inputs[0])
-          : fmt::format("{}{{{}}}", writer.whole_model() ? "SharedRows" : "GlobalRows", memory);
+      memory.empty() ? writer.reader(node.inputs[0]) : fmt::format("GlobalRows{{{}}}", memory);
   const std::string finish = write_epilogue(writer, node, product);
   const std::string count = writer.extent(rows);
 
   StepCode code = step_of(*shape);
-  code.prepare = fmt::format("{} {}({}, {});", shape->type, name,
-                             divided ? "whole_cluster()" : writer.share(), weights);
+  const bool held =
+      shape->held_registers > 0 && shape->held_registers <= writer.setting().free_registers;
+  if (held) writer.hold_registers(shape->held_registers);
+  (held ? code.preload : code.prepare) = fmt::format(
+      "{} {}({}, {});", shape->type, name, divided ? "whole_cluster()" : writer.share(), weights);
+  if (divided) code.exchange = writer.exchange(4 * product.rows * product.width);
   code.run = fmt::format("{}.run({}, {}, {}, {}, scratch);", name, count, x, finish,
-                         writer.put(node.outputs[0], divided));
-  code.publishes = divided;
+                         writer.put(node.outputs[0], code.exchange));
   return code;
 }
 
-std::string write_narrow_rows(KernelWriter& writer, ValueId x, const Product& product) {
+// Also sets the product's piece_bytes.
+std::string write_narrow_rows(KernelWriter& writer, ValueId x, Product& product) {
   const int64_t bytes = product.depth * static_cast<int64_t>(element_size(product.dtype));
   const std::string memory = writer.whole_model() || bytes % 4 != 0 ? "" : writer.dense(x);
   if (memory.empty()) return writer.reader(x);
-  const char* piece = bytes % 16 == 0 ? "uint4" : bytes % 8 == 0 ? "uint2" : "unsigned";
-  return fmt::format("NarrowRows<{}>{{{}}}", piece, memory);
+  product.piece_bytes = std::gcd(bytes, 16);
+  return fmt::format("NarrowRows<Pack<unsigned, {}>>{{{}}}", product.piece_bytes / 4, memory);
 }
 
-StepCode tensor_core_step(KernelWriter& writer, const Node& node, const Product& product,
+StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product product,
                           const Dim& rows) {
-  const Target& target = writer.setting().target;
-  if (product.dtype == DType::BF16 && target.architecture < 80) {
+  const Setting& setting = writer.setting();
+  if (product.dtype == DType::BF16 && setting.target.architecture < 80) {
     fail(ErrorCode::Unsupported,
          "this GPU (sm_{}) has no bfloat16 arithmetic; build the engine with --precision fp16",
-         target.architecture);
+         setting.target.architecture);
   }
-  const LinearShape shape = writer.whole_model()
-                                ? held_shape_by_cores(product)
-                                : choose_shape(writer, product, shapes_by_cores(product, target));
+  const std::string x = write_narrow_rows(writer, node.inputs[0], product);
+  const std::optional<TokenSymbol>& tokens = setting.schedule.segment().tokens;
+  product.rows_vary = tokens && rows.mentions(tokens->index);
+  const LinearShape shape =
+      writer.whole_model()
+          ? shape_by_warps(product, setting.free_registers)
+          : choose_shape(writer, product, shapes_by_cores(product, setting.target));
   writer.include(shape.file);
   const std::string name = writer.fresh_name("linear");
-  const std::string weights = writer.weights(Weights::Form::Panels, node.inputs[1], "uint4");
-  const std::string x = write_narrow_rows(writer, node.inputs[0], product);
+  const std::string weights = writer.weights(
+      writer.whole_model() ? Weights::Form::Steps : Weights::Form::Panels, node.inputs[1], "uint4");
   const std::string finish = write_epilogue(writer, node, product);
-  const std::string count = writer.extent(rows);
 
   StepCode code = step_of(shape);
-  const auto construct = [&](const std::string& weight_slabs) {
-    return fmt::format("const {} {}({}, {}, {}, {});", shape.type, name, writer.share(), count,
-                       weights, weight_slabs);
-  };
   if (writer.whole_model()) {
-    code.preload = construct(writer.hold(shape.weight_bytes));
+    writer.hold_registers(shape.held_registers);
+    code.preload = fmt::format("const {} {}({});", shape.type, name, weights);
   } else {
-    code.prepare = construct(fmt::format("shared + {}", shape.scratch_bytes));
+    code.prepare = fmt::format("const {} {}(blocks, {}, {}, shared + {});", shape.type, name,
+                               writer.extent(rows), weights, shape.scratch_bytes);
     code.scratch_bytes += shape.weight_bytes;
   }
   code.run =
@@ -187,11 +208,15 @@ std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
   const Graph& graph = writer.graph();
   const std::span<const Dim> dims = graph.type(node.outputs[0]).dims;
   const Dim rows = product(dims.first(dims.size() - 1));
+  // A whole model's products are compiled for their rows, and must have some.
+  if (writer.whole_model() && rows.evaluate(writer.setting().symbols) == 0) return std::nullopt;
   const Shape& extents = weights_shape(graph, node);
   const Product sizes{writer.expected(rows), extents[0], extents[1], graph.run_length,
                       graph.type(node.inputs[1]).dtype};
-  if (sizes.dtype == DType::F32) return float32_step(writer, node, sizes, rows);
-  return tensor_core_step(writer, node, sizes, rows);
+  if (sizes.dtype != DType::F32) return tensor_core_step(writer, node, sizes, rows);
+  if (const auto shape = writer.whole_model() ? shape_by_lanes(sizes) : std::nullopt)
+    return few_outputs_step(writer, node, sizes, *shape);
+  return float32_step(writer, node, sizes, rows);
 }
 
 }  // namespace

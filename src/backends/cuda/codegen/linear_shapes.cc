@@ -11,6 +11,9 @@
 namespace tael::cuda {
 namespace {
 
+// A thread of LinearByRuns with one column fetches a whole run of this length ahead.
+constexpr int64_t kHeldRunLength = 64;
+
 // The template arguments of LinearByRuns.
 struct RunsShape {
   int64_t thread_rows;
@@ -42,14 +45,16 @@ double cycles(const Product& product, const Room& room, const RunsShape& shape) 
   const double loads =
       span / 4 * real(warps * (2 * shape.thread_rows + lines_per_load * shape.thread_columns));
   const double weights = real(4 * product.depth * shape.columns()) / kCacheBytesPerCycle;
+  const bool is_shared = room.x == Room::Rows::Shared;
   const double staging = real(4 * product.depth * shape.rows()) /
-                         (room.x_is_in_shared_memory ? kSharedBytesPerCycle : kCacheBytesPerCycle);
+                         (is_shared ? kSharedBytesPerCycle : kCacheBytesPerCycle);
   const double adding =
       real(ceil_div(shape.rows() * shape.columns(), kDefaultThreads) * (40 + 6 * runs));
-  const double waiting = room.x_is_in_shared_memory ? 150 : kCacheLatencyCycles;
+  const double waiting = is_shared ? 150 : kCacheLatencyCycles;
 
-  const int64_t waves =
-      ceil_div(product.tiles(shape.rows(), shape.columns()), room.multiprocessors);
+  // A block that computes its rows mostly waits, so a second beside it costs nothing.
+  const int64_t waves = ceil_div(product.tiles(shape.rows(), shape.columns()),
+                                 room.multiprocessors * (room.x == Room::Rows::Computed ? 2 : 1));
   return real(waves) * (std::max({arithmetic, loads, weights}) + staging + adding + waiting);
 }
 
@@ -68,9 +73,10 @@ struct TilesShape {
 
 constexpr int64_t kSlab = 16;
 constexpr std::array kTilesShapes{
-    TilesShape{128, 64, 8, 8, 3, 2, 0.55, 0.70},
-    TilesShape{64, 64, 8, 4, 4, 3, 0.48, 0.62},
-    TilesShape{32, 64, 4, 4, 4, 4, 0.36, 0.48},
+    TilesShape{64, 128, 8, 8, 4, 3, 0.58, 0.72},
+    TilesShape{128, 64, 8, 8, 4, 3, 0.58, 0.70},
+    TilesShape{64, 64, 8, 4, 4, 4, 0.56, 0.73},
+    TilesShape{32, 64, 4, 4, 4, 4, 0.44, 0.56},
 };
 
 double cycles(const Product& product, const Room& room, const TilesShape& shape) {
@@ -124,15 +130,36 @@ std::vector<LinearShape> shapes_by_runs(const Product& product, const Room& room
          .resident_blocks = 2,
          .tiles = product.tiles(shape.rows(), shape.columns()),
          .scratch_bytes = scratch_bytes(product, shape),
+         .held_registers =
+             shape.thread_columns == 1 && product.run_length == kHeldRunLength &&
+                     product.tiles(shape.rows(), shape.columns()) <= room.multiprocessors
+                 ? kHeldRunLength
+                 : 0,
          .cycles = cycles(product, room, shape)});
   }
   return shapes;
 }
 
+std::optional<LinearShape> shape_by_lanes(const Product& product) {
+  const int64_t runs = run_count(product);
+  if (product.rows * product.width * runs > kWarpSize || product.run_length > kHeldRunLength)
+    return std::nullopt;
+  return LinearShape{
+      .kernel = "linear_by_lanes",
+      .file = "linear_lanes.cuh",
+      .type = fmt::format("LinearByLanes<{}, {}, {}, {}>", product.depth, product.width,
+                          product.run_length, product.rows),
+      .threads = kDefaultThreads,
+      .resident_blocks = kDefaultResidentBlocks,
+      .scratch_bytes = 16 * (product.rows + product.width) * runs * (product.run_length / 4 + 1),
+      .held_registers = ceil_div(product.width * runs * product.run_length, kDefaultThreads),
+      .cycles = 300 + 4 * static_cast<double>(std::min(product.depth, product.run_length))};
+}
+
 std::vector<LinearShape> shapes_by_tiles(const Product& product, const Room& room) {
   std::vector<LinearShape> shapes;
   for (const TilesShape& shape : kTilesShapes) {
-    const int64_t slab_bytes = 4 * (shape.rows * (kSlab + 4) + kSlab * shape.columns);
+    const int64_t slab_bytes = 4 * kSlab * (shape.rows + shape.columns + 12);
     shapes.push_back(
         {.kernel = fmt::format("linear_by_tiles {}x{}", shape.rows, shape.columns),
          .file = "linear_tiles.cuh",

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct Product {
   int64_t width = 0;
   int64_t run_length = 0;
   DType dtype = DType::F32;  // Of the weights.
+  int64_t piece_bytes = 0;   // Of NarrowRows in kernels/linear.cuh, or 0 if x is not in those.
+  bool rows_vary = false;    // Any number above half of `rows` is as likely.
 
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const;
 };
@@ -31,7 +34,7 @@ constexpr double kCacheLatencyCycles = 600;
 struct Room {
   int multiprocessors = 0;
   int64_t scratch_bytes = 0;
-  bool x_is_in_shared_memory = false;
+  enum class Rows { Stored, Computed, Shared } x = Rows::Stored;
 };
 
 struct LinearShape {
@@ -42,19 +45,24 @@ struct LinearShape {
   int resident_blocks = 0;
   int64_t tiles = 0;
   int64_t scratch_bytes = 0;
-  int64_t weight_bytes = 0;  // Of shared memory, besides the scratch.
+  int64_t weight_bytes = 0;    // Of shared memory, besides the scratch.
+  int64_t held_registers = 0;  // With so many, a thread can keep all its weights. 0 if it cannot.
   double cycles = 0;
 };
 
 // For kernels/linear_runs.cuh. None if the depth is too great for the room.
 std::vector<LinearShape> shapes_by_runs(const Product& product, const Room& room);
 
+// For kernels/linear_lanes.cuh. Empty unless the product has very few outputs.
+std::optional<LinearShape> shape_by_lanes(const Product& product);
+
 // For kernels/linear_tiles.cuh.
 std::vector<LinearShape> shapes_by_tiles(const Product& product, const Room& room);
 
-// For kernels/linear_cores.cuh, in core_shapes.cc: as a kernel of its own, and with all its weights
-// in shared memory as a step of a whole model.
+// The rest are in core_shapes.cc. For kernels/linear_cores.cuh and kernels/linear_warpgroups.cuh.
 std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& target);
-LinearShape held_shape_by_cores(const Product& product);
+
+// For kernels/linear_warps.cuh. It holds its weights if they take no more than `free_registers`.
+LinearShape shape_by_warps(const Product& product, int64_t free_registers);
 
 }  // namespace tael::cuda

@@ -14,6 +14,7 @@ class KernelWriter;
 
 constexpr int kWarpSize = 32;
 constexpr int kDefaultThreads = 256;
+constexpr int64_t kDefaultWarps = kDefaultThreads / kWarpSize;
 constexpr int kDefaultResidentBlocks = 4;
 
 // A node's work, as statements for a kernel of its own or for one that holds the whole model.
@@ -24,7 +25,7 @@ struct StepCode {
   std::string run;
   int64_t scratch_bytes = 0;  // Of shared memory, which the code calls `scratch`.
   double cycles = 0;          // A rough estimate.
-  bool publishes = false;     // The blocks of a cluster divide it, and store to one another.
+  std::string exchange;       // To await, where the blocks of a cluster divide the step.
 
   // For a kernel of its own.
   int64_t blocks = 1;

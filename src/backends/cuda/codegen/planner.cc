@@ -8,6 +8,7 @@
 #include "backends/cuda/codegen/routines.h"
 #include "base/arithmetic.h"
 #include "engine/tuning.h"
+#include "ops/epilogue.h"
 
 namespace tael::cuda {
 namespace {
@@ -19,11 +20,16 @@ constexpr int64_t kTypicalLength = 32;
 // A chunk is small enough that the next one's copy overlaps its work, and that any batch fits.
 constexpr int64_t kMostChunkRows = 16384;
 constexpr std::array<int64_t, 4> kChunkTransferBytes{4 << 20, 2 << 20, 1 << 20, 512 << 10};
+// Large products on the tensor cores take about as long as the copy, and the last chunk's overlap
+// nothing. In float32 they take far longer, and need the larger chunk to fill the GPU.
+constexpr std::array<int64_t, 4> kNarrowChunkTransferBytes{2 << 20, 4 << 20, 1 << 20, 512 << 10};
+constexpr size_t kLeastLargeWeightBytes = 1 << 20;
 constexpr std::string_view kChunkQuestion = "the bytes of input in a chunk";
 constexpr int64_t kMostChunkArenaBytes = 1 << 30;
 
 constexpr double kHostBytesPerCycle = 28;
-constexpr double kRequestCycles = 40;  // For each block that reads the request from host memory.
+constexpr double kBlockCycles = 40;        // For each block that reads host memory.
+constexpr double kCyclesToLaunch = 10000;  // What a resident kernel saves.
 
 // Of a kernel that holds the whole model.
 constexpr int64_t kLargestTile = 32;
@@ -31,6 +37,13 @@ constexpr int64_t kMostWaves = 8;
 
 int64_t power_of_two_from(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
+}
+
+bool has_large_narrow_product(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return is_linear(node) && graph.type(node.inputs[1]).dtype != DType::F32 &&
+           graph.constant(node.inputs[1])->buffer().size() >= kLeastLargeWeightBytes;
+  });
 }
 
 int64_t output_elements(const Graph& graph, Symbols symbols) {
@@ -71,7 +84,9 @@ Planner::Planner(Segment segment, const Target& target)
       target_(target),
       step_by_step_(segment_, Schedule::Form::StepByStep),
       whole_model_(segment_, Schedule::Form::WholeModel),
-      chunk_bytes_(tuned_number(segment_.graph, kChunkQuestion, kChunkTransferBytes)),
+      chunk_bytes_(tuned_number(segment_.graph, kChunkQuestion,
+                                has_large_narrow_product(segment_.graph) ? kNarrowChunkTransferBytes
+                                                                         : kChunkTransferBytes)),
       extents_{Dim::symbol(kBatchSymbol)} {
   const auto add_extents = [&](ValueId value) {
     for (const Dim& dim : segment_.graph.type(value).dims) {
@@ -113,7 +128,7 @@ Routine Planner::best_routine(const Storage& storage, Symbols symbols) const {
     const int64_t blocks = whole->launches[0].blocks;
     const double last_tile =
         whole->cycles / static_cast<double>(ceil_div(blocks, target_.multiprocessors));
-    whole->cycles = std::max(whole->cycles + kRequestCycles * static_cast<double>(blocks), copy) +
+    whole->cycles = std::max(whole->cycles + kBlockCycles * static_cast<double>(blocks), copy) +
                     std::min(last_tile, copy);
     routines.push_back(*std::move(whole));
   }
@@ -153,7 +168,10 @@ Routine Planner::routine_for_one_row() const {
 }
 
 std::optional<Routine> Planner::resident_routine() const {
-  return write_resident(whole_model_, target_);
+  std::optional<Routine> resident = write_resident(whole_model_, target_);
+  if (resident && resident->cycles > routine_for_one_row().cycles + kCyclesToLaunch)
+    return std::nullopt;
+  return resident;
 }
 
 Plan Planner::plan(Symbols symbols, Symbols earlier_capacity) const {

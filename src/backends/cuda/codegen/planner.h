@@ -32,7 +32,7 @@ class Planner {
   // To show and to take weights from, not to run: it has no arena.
   Routine routine_for_one_row() const;
 
-  // Empty if the segment is too large to be a resident kernel.
+  // Empty if the segment is too large to be a resident kernel, or to be quicker as one.
   std::optional<Routine> resident_routine() const;
 
   std::vector<Question> questions(Symbols symbols) const;

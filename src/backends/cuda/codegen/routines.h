@@ -7,8 +7,8 @@
 
 namespace tael::cuda {
 
-// A kernel that receives, one for each step and one that answers, tuned for calls with about these
-// symbols.
+// A kernel that receives, those of the steps, and one that answers unless the last steps do. It is
+// tuned for calls with about these symbols.
 Routine write_step_by_step(const Schedule& schedule, const Target& target, const Storage& storage,
                            Symbols symbols);
 
@@ -18,11 +18,7 @@ std::optional<Routine> write_whole_model(const Schedule& schedule, const Target&
                                          int64_t rows, int64_t tile_rows);
 
 // The same for one row, as a kernel that stays and takes row after row: see kernels/resident.cuh.
-// Its one receipt says that it has ended.
 std::optional<Routine> write_resident(const Schedule& schedule, const Target& target);
-
-// The words of a mailbox that one row of this input takes.
-int64_t mailbox_words(const Graph& graph, const Input& input);
 
 // What the inputs of a call come to.
 int64_t input_bytes(const Graph& graph, Symbols symbols);

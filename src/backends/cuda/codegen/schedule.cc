@@ -39,6 +39,8 @@ std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       Access access = known.access != nullptr ? known.access(graph, node, input) : Access::Once;
       if (whole_model && access == Access::Stored) access = Access::Once;
+      // Inside a join, costly elements would fall to only some of a block's warps.
+      if (whole_model && node.op == kConcat.name) access = Access::Repeatedly;
       Demand& demand = demands[node.inputs[input]];
       ++demand.readers;
       demand.repeated |= access != Access::Once;
@@ -60,6 +62,8 @@ struct Expression {
   bool rejects = false;
   bool is_dense = true;  // It is a load from the same position of some memory.
 };
+
+bool puts_result(const Operator& known) { return known.puts || known.element != nullptr; }
 
 bool should_inline(const Expression& expression, const Demand& demand) {
   if (expression.is_dense) return true;
@@ -109,10 +113,32 @@ Schedule::Schedule(const Segment& segment, Form form)
       expressions[output] = expression;
     } else {
       steps_.push_back(&node);
-      takes_follower[output] = known.puts || known.element != nullptr;
+      takes_follower[output] = puts_result(known);
     }
   }
   group_into_waves();
+  if (!waves_.empty()) answered_ = find_answered();
+}
+
+std::vector<ValueId> Schedule::find_answered() const {
+  std::vector<ValueId> puts;
+  bool rejects = false;
+  for (const Node* step : waves_.back()) {
+    rejects |= cuda::may_reject(graph(), *step);
+    walk(step->inputs, [&](ValueId id) {
+      rejects |= inlined_[id] != nullptr && cuda::may_reject(graph(), *inlined_[id]);
+    });
+    if (puts_result(*find_operator(graph(), *step))) puts.push_back(step->outputs[0]);
+  }
+  std::vector<ValueId> answered;
+  for (const Output& output : graph().outputs) {
+    ValueId value = output.value;
+    while (inlined_[value] != nullptr && inlined_[value]->op == kReshape.name)
+      value = inlined_[value]->inputs[0];
+    if (rejects || std::erase(puts, value) == 0) return {};
+    answered.push_back(value);
+  }
+  return answered;
 }
 
 void Schedule::group_into_waves() {
@@ -146,6 +172,16 @@ void Schedule::walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> 
   descend(descend, values);
 }
 
+size_t Schedule::steps_before(ValueId value) const {
+  size_t count = 0;
+  walk({&value, 1}, [&](ValueId id) {
+    for (size_t step = count; step < steps_.size(); ++step) {
+      if (std::ranges::count(steps_[step]->outputs, id) > 0) count = step + 1;
+    }
+  });
+  return count;
+}
+
 std::vector<std::string> Schedule::inlined_layers(std::span<const ValueId> values) const {
   std::vector<std::string> layers;
   walk(values, [&](ValueId id) {
@@ -158,8 +194,7 @@ std::vector<std::string> Schedule::inlined_layers(std::span<const ValueId> value
 Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
   // The planner sees a node for each wave, between one that receives and one that answers.
   Graph outline{.symbols = graph().symbols, .values = graph().values};
-  const auto words = gpu::transfer_word(std::ssize(graph().symbols),
-                                        form_ == Form::WholeModel ? std::ssize(graph().inputs) : 0);
+  const int words = gpu::transfer_word(std::ssize(graph().symbols), 0);
   const ValueId header = outline.add_value({DType::U64, {words}});
   const ValueId faults = outline.add_value({DType::U32, {Dim::symbol(kBatchSymbol)}});
   const auto add_stored = [&](std::span<const ValueId> values, std::vector<ValueId>& to) {

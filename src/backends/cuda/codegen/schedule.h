@@ -44,6 +44,13 @@ class Schedule {
   // Whether nothing but its follower reads the value, so that it need not be stored itself.
   bool is_only_followed(ValueId value) const { return only_followed_[value]; }
 
+  // By output, the value that a step of the last wave puts. Empty unless that is all of every
+  // output, and no step of that wave can fail a row.
+  const std::vector<ValueId>& answered_by_last_wave() const { return answered_; }
+
+  // How many of the steps must have run before this value can be read.
+  size_t steps_before(ValueId value) const;
+
   // With `reuse`, values that are never alive at once share space.
   Storage place(Symbols symbols, int64_t alignment, bool reuse) const;
 
@@ -52,6 +59,7 @@ class Schedule {
 
  private:
   void group_into_waves();
+  std::vector<ValueId> find_answered() const;
   std::vector<ValueId> stored_by(const Node& step) const;
   // Calls visit once for each of these values and each that an inlined one reads, inputs first.
   void walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const;
@@ -64,6 +72,7 @@ class Schedule {
   std::vector<const Node*> followers_;
   std::vector<bool> only_followed_;
   std::vector<int64_t> costs_;
+  std::vector<ValueId> answered_;
   bool may_reject_ = false;
 };
 

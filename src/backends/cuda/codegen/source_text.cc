@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/source_text.h"
 
 #include <bit>
+#include <cmath>
 #include <vector>
 
 #include "base/error.h"
@@ -27,6 +28,19 @@ std::string term_text(const Formula::Term& term, std::span<const std::string> in
   for (const int32_t argument : std::span(term.args).first(info(term.op).arity))
     arguments.push_back(fmt::format("t{}", argument));
   return fmt::format("math::{}({})", info(term.op).name, join(arguments));
+}
+
+// Empty where the exact way is as quick.
+std::string quick_term_text(const Formula& formula, const Formula::Term& term) {
+  if (term.dtype != DType::F32) return "";
+  if (term.op == ScalarOp::Erf) return fmt::format("quick_erf(t{})", term.args[0]);
+  if (term.op != ScalarOp::Divide || formula.terms[term.args[1]].op != ScalarOp::Constant)
+    return "";
+  const float factor =
+      1 / std::bit_cast<float>(static_cast<uint32_t>(formula.terms[term.args[1]].bits));
+  return std::isnormal(factor)
+             ? fmt::format("t{} * {}", term.args[0], float_text(DType::F32, factor))
+             : "";
 }
 
 }  // namespace
@@ -73,12 +87,13 @@ std::string dim_text(const Dim& dim) {
   return terms.empty() ? "0LL" : join(terms, " + ");
 }
 
-std::string formula_text(const Formula& formula, std::span<const std::string> inputs) {
+std::string formula_text(const Formula& formula, std::span<const std::string> inputs, Math math) {
   std::string text;
   for (size_t index = 0; index < formula.terms.size(); ++index) {
     const Formula::Term& term = formula.terms[index];
-    text +=
-        fmt::format("const {} t{} = {};\n", type_text(term.dtype), index, term_text(term, inputs));
+    const std::string quick = math == Math::Quick ? quick_term_text(formula, term) : "";
+    text += fmt::format("const {} t{} = {};\n", type_text(term.dtype), index,
+                        quick.empty() ? term_text(term, inputs) : quick);
   }
   return text + fmt::format("return t{};", formula.terms.size() - 1);
 }

@@ -21,8 +21,13 @@ std::string float_text(DType dtype, double value);
 // A `long long`, in terms of variables named symbol0, symbol1, ...
 std::string dim_text(const Dim& dim);
 
+// Quick float32 math has bits of the GPU's own: it takes erf from kernels/quick_math.cuh, and
+// divides by a constant by multiplying.
+enum class Math { Exact, Quick };
+
 // Statements that return the formula's result, given an expression for each input.
-std::string formula_text(const Formula& formula, std::span<const std::string> inputs);
+std::string formula_text(const Formula& formula, std::span<const std::string> inputs,
+                         Math math = Math::Exact);
 
 // About how many instructions the formula takes.
 int64_t formula_cost(const Formula& formula);

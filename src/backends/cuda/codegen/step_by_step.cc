@@ -1,43 +1,52 @@
 #include <algorithm>
 #include <array>
-#include <list>
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/routines.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
+#include "ops/epilogue.h"
 
 namespace tael::cuda {
 namespace {
 
 constexpr double kLaunchCycles = 2200;
+// After a longer kernel, the next starts only at its end. Waiting blocks would keep out the work of
+// other chunks, and crowd onto the multiprocessors that are free first.
+constexpr double kLongKernelCycles = 60000;
 constexpr size_t kMostSharedArguments = 256;
 constexpr int64_t kMostBlocksPerMultiprocessor = 64;
 
-// Each block reads the request from host memory, so more of them would not be faster.
+// So many keep the bus busy.
 constexpr int64_t kMostBlocksPerInput = 64;
+
+// A step's own stores are scattered, and host memory takes only a few such as quickly.
+constexpr int64_t kMostElementsAnsweredByStep = 256;
 
 int limit_blocks(const Target& target, int64_t blocks) {
   return static_cast<int>(
       std::clamp<int64_t>(blocks, 1, kMostBlocksPerMultiprocessor * target.multiprocessors));
 }
 
+int64_t expected_bytes(const KernelWriter& writer, const Input& input) {
+  const TensorType& type = writer.graph().type(input.value);
+  return writer.expected(product(type.dims)) * static_cast<int64_t>(element_size(type.dtype));
+}
+
 Launch write_receive(const Setting& setting) {
   KernelWriter writer(setting);
   const Graph& graph = writer.graph();
   int64_t largest = 1;
-  for (const Input& input : graph.inputs) {
-    const TensorType& type = graph.type(input.value);
-    largest =
-        std::max<int64_t>(largest, writer.expected(product(type.dims)) * element_size(type.dtype));
-  }
+  for (const Input& input : graph.inputs)
+    largest = std::max(largest, expected_bytes(writer, input));
   const int64_t blocks_per_input =
       std::min(ceil_div(largest, kDefaultThreads * gpu::kTransferUnit), kMostBlocksPerInput);
 
-  const std::string request = writer.argument({Argument::Kind::Request}, "const Word", "request");
+  const std::string request = writer.request();
   const std::string header = writer.header();
+  const std::string faults = writer.faults();
   const std::string call = fmt::format("receive_call<{}, {}>({}, {}, {});", graph.symbols.size(),
-                                       graph.inputs.size(), request, header, writer.faults());
+                                       graph.inputs.size(), request, header, faults);
   return writer.finish(call,
                        {.name = "receive",
                         .blocks = static_cast<int>(blocks_per_input *
@@ -46,62 +55,61 @@ Launch write_receive(const Setting& setting) {
                        1);
 }
 
-// One kernel, whose blocks are divided among the steps. They all have the same threads.
+// A step, written so that it may share a kernel with others.
+struct Part {
+  KernelWriter writer;
+  StepCode code;
+  bool is_product = false;
+};
+using Parts = std::vector<const Part*>;
+
+bool may_join(const Parts& group, const Part& part) {
+  size_t arguments = part.writer.argument_count();
+  for (const Part* member : group) arguments += member->writer.argument_count();
+  const Part& first = *group[0];
+  return first.code.threads == part.code.threads && arguments <= kMostSharedArguments &&
+         (first.code.resident_blocks == part.code.resident_blocks ||
+          (first.is_product && part.is_product));
+}
+
+// One kernel, whose blocks are divided among the parts.
 //
 // The kernel after `receive` waits before it reads the symbols. Any later one starts only when that
 // wait is over, and so may read them first.
-Launch finish_waiting(KernelWriter& writer, std::span<const StepCode> steps, bool is_first) {
-  const std::string& kernel = steps[0].kernel;
-  Launch launch{.name = kernel.substr(0, kernel.find_first_of(" ,")) + "_step",
+void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
+  const StepCode& first = parts[0]->code;
+  Launch launch{.name = first.kernel.substr(0, first.kernel.find_first_of(" ,")) + "_step",
                 .blocks = 0,
-                .threads = steps[0].threads};
-  std::string statements = "[[maybe_unused]] void* const scratch = shared;\n";
-  for (const StepCode& code : steps) {
-    const int blocks = limit_blocks(writer.setting().target, code.blocks);
-    const std::string work = fmt::format("{}\n{}\n{}", code.prepare,
-                                         is_first ? "" : "await_previous_kernel();", code.run);
+                .threads = first.threads};
+  const bool is_long = std::ranges::any_of(
+      parts, [](const Part* part) { return part->code.cycles > kLongKernelCycles; });
+  const std::string wait = fmt::format("await_previous_kernel<{}>();", !is_long);
+  const bool waits_first = routine.launches.size() == 1;
+  KernelWriter writer(setting);
+  int resident_blocks = first.resident_blocks;
+  std::string statements =
+      fmt::format("[[maybe_unused]] void* const scratch = shared;\n{}\n", waits_first ? wait : "");
+  for (const Part* part : parts) {
+    const StepCode& code = part->code;
+    const int blocks = limit_blocks(setting.target, code.blocks);
+    const std::string work = fmt::format("{}{}\n{}\n{}", writer.adopt(part->writer), code.prepare,
+                                         waits_first ? "" : wait, code.run);
     // A lone step's text does not name its blocks, so that calls of many sizes share it.
-    statements += steps.size() == 1 ? "const Share blocks = whole_grid();\n" + work
+    statements += parts.size() == 1 ? "const Share blocks = whole_grid();\n" + work
                                     : fmt::format(
                                           "if (const Share blocks{{blockIdx.x - {}, {}}}; "
                                           "blocks.index < blocks.count) {{\n{}\nreturn;\n}}\n",
                                           launch.blocks, blocks, work);
     launch.blocks += blocks;
     launch.shared_bytes = std::max(launch.shared_bytes, static_cast<int>(code.scratch_bytes));
+    resident_blocks = std::min(resident_blocks, code.resident_blocks);
   }
-  if (is_first) writer.begin_with("await_previous_kernel();");
-  return writer.finish(statements, std::move(launch), steps[0].resident_blocks);
+  routine.launches.push_back(writer.finish(statements, std::move(launch), resident_blocks));
 }
 
-// Steps of a wave whose blocks are alike share a kernel.
-void add_wave(const Setting& setting, std::span<const Node* const> wave, Routine& routine) {
-  struct Group {
-    KernelWriter writer;
-    std::vector<StepCode> steps;
-  };
-  std::list<Group> groups;
-  for (const Node* node : wave) {
-    KernelWriter alone(setting);
-    const StepCode code = *alone.step(*node);
-    const auto alike = std::ranges::find_if(groups, [&](const Group& group) {
-      return group.steps[0].threads == code.threads &&
-             group.steps[0].resident_blocks == code.resident_blocks &&
-             group.writer.argument_count() + alone.argument_count() <= kMostSharedArguments;
-    });
-    routine.steps.push_back(describe_step(setting.schedule, *node, code.kernel));
-    routine.cycles += code.cycles;
-    std::ranges::copy(alone.questions(), std::back_inserter(routine.questions));
-    if (alike == groups.end())
-      groups.push_back({std::move(alone), {code}});
-    else
-      alike->steps.push_back(*alike->writer.step(*node));
-  }
-  for (Group& group : groups)
-    routine.launches.push_back(
-        finish_waiting(group.writer, group.steps, routine.launches.size() == 1));
-}
-
-StepCode write_answer(KernelWriter& writer) {
+// Sends what the steps do not.
+Part write_answer(const Setting& setting) {
+  KernelWriter writer(setting, "_answer");
   const Graph& graph = writer.graph();
   StepCode code{.kernel = "answer",
                 .prepare = fmt::format("const Word tag = {}[kTagWord];", writer.header())};
@@ -111,25 +119,80 @@ StepCode write_answer(KernelWriter& writer) {
                             read, answers);
     code.blocks = std::max(code.blocks, ceil_div(writer.expected(count), kDefaultThreads));
   };
-  for (int64_t index = 0; index < std::ssize(graph.outputs); ++index) {
+  for (int64_t index = 0; index < std::ssize(graph.outputs) && !setting.steps_answer; ++index) {
     const ValueId value = graph.outputs[index].value;
     send(product(graph.type(value).dims), writer.reader(value), {Argument::Kind::Answer, index});
   }
-  if (writer.setting().schedule.may_reject())
+  if (setting.schedule.may_reject())
     send(Dim::symbol(kBatchSymbol), writer.fault_reader(), {Argument::Kind::Faults});
-  return code;
+  return {std::move(writer), std::move(code)};
+}
+
+// Its multiplications, or 0 unless it is a product.
+double product_work(const Setting& setting, const Node& node) {
+  if (!is_linear(node)) return 0;
+  const Graph& graph = setting.schedule.graph();
+  return static_cast<double>(graph.constant(node.inputs[1])->shape()[0]) *
+         static_cast<double>(product(graph.type(node.outputs[0]).dims).evaluate(setting.symbols));
+}
+
+// Steps whose blocks are alike share a kernel, and an answer joins the last of those kernels.
+void add_wave(const Setting& setting, std::span<const Node* const> wave, const Part* answer,
+              Routine& routine) {
+  double all_work = 0;
+  for (const Node* node : wave) all_work += product_work(setting, *node);
+
+  std::vector<Part> parts;
+  double cycles = 0;
+  for (const Node* node : wave) {
+    // Each product is shaped for its share of the GPU.
+    Setting own = setting;
+    if (const double work = product_work(setting, *node); work > 0)
+      own.target.multiprocessors =
+          std::max(static_cast<int>(work / all_work * setting.target.multiprocessors), 1);
+    KernelWriter writer(own, parts.empty() ? "" : fmt::format("_{}", parts.size()));
+    StepCode code = *writer.step(*node);
+    routine.steps.push_back(describe_step(setting.schedule, *node, code.kernel));
+    std::ranges::copy(writer.questions(), std::back_inserter(routine.questions));
+    cycles = std::max(cycles, code.cycles);
+    parts.push_back({std::move(writer), std::move(code), is_linear(*node)});
+  }
+  routine.cycles += cycles;
+
+  std::vector<Parts> groups;
+  for (const Part& part : parts) {
+    const auto alike =
+        std::ranges::find_if(groups, [&](const Parts& group) { return may_join(group, part); });
+    (alike == groups.end() ? groups.emplace_back() : *alike).push_back(&part);
+  }
+  if (answer != nullptr) groups.back().push_back(answer);
+  for (const Parts& group : groups) add_kernel(setting, group, routine);
+}
+
+bool should_steps_answer(const Schedule& schedule, Symbols symbols) {
+  int64_t elements = 0;
+  for (const ValueId value : schedule.answered_by_last_wave())
+    elements += product(schedule.graph().type(value).dims).evaluate(symbols);
+  return elements > 0 && elements <= kMostElementsAnsweredByStep;
 }
 
 }  // namespace
 
 Routine write_step_by_step(const Schedule& schedule, const Target& target, const Storage& storage,
                            Symbols symbols) {
-  const Setting setting{schedule, target, storage, symbols};
+  const Setting setting{.schedule = schedule,
+                        .target = target,
+                        .storage = storage,
+                        .symbols = symbols,
+                        .steps_answer = should_steps_answer(schedule, symbols)};
   Routine routine{.launches = {write_receive(setting)}};
-  for (const std::vector<const Node*>& wave : schedule.waves()) add_wave(setting, wave, routine);
-  KernelWriter writer(setting);
-  routine.launches.push_back(
-      finish_waiting(writer, std::array{write_answer(writer)}, routine.launches.size() == 1));
+  const Part answer = write_answer(setting);
+  for (const std::vector<const Node*>& wave : schedule.waves()) {
+    const bool sends_faults =
+        setting.steps_answer && schedule.may_reject() && &wave == &schedule.waves().back();
+    add_wave(setting, wave, sends_faults ? &answer : nullptr, routine);
+  }
+  if (!setting.steps_answer) add_kernel(setting, {&answer}, routine);
   describe_answers(schedule, "answer", routine.steps);
   routine.cycles += kLaunchCycles * static_cast<double>(routine.launches.size() - 1);
   return routine;

@@ -25,7 +25,8 @@ Buffer pack_quads(const Tensor& matrix) {
   const int64_t depth = matrix.shape()[0];
   const int64_t width = matrix.shape()[1];
   const float* values = matrix.values<float>().data();
-  Buffer packed = Buffer::allocate(round_up(depth, kDepthUnit) * width * sizeof(float));
+  Buffer packed = Buffer::allocate((round_up(depth, kDepthUnit) * width + 4 * gpu::kSpareQuads) *
+                                   sizeof(float));
   auto* next = packed.as<float>();
   for (int64_t first = 0; first < round_up(depth, kDepthUnit); first += 4) {
     for (int64_t column = 0; column < width; ++column) {
@@ -36,22 +37,56 @@ Buffer pack_quads(const Tensor& matrix) {
   return packed;
 }
 
-// As kernels/linear_cores.cuh describes.
-template <class Element>
-Buffer pack_panels(const Tensor& matrix) {
+// Copies each element of a narrow matrix to place_of(column, its byte along the depth).
+template <class Element, class PlaceOf>
+void scatter(const Tensor& matrix, const Buffer& packed, const PlaceOf& place_of) {
+  constexpr int64_t kBand =
+      gpu::kPanelLineBytes / sizeof(Element);  // Of rows, which stay in the cache.
   const int64_t depth = matrix.shape()[0];
   const int64_t width = matrix.shape()[1];
-  constexpr int64_t kPanelDepth = gpu::kPanelLineBytes / sizeof(Element);
-  const int64_t stride = round_up(depth, kPanelDepth);
   const auto* values = matrix.buffer().as<const Element>();
-  Buffer packed = Buffer::allocate(stride * width * sizeof(Element));
-  for (int64_t first = 0; first < depth; first += kPanelDepth) {
+  auto* places = packed.as<Element>();
+  for (int64_t first = 0; first < depth; first += kBand) {
     for (int64_t column = 0; column < width; ++column) {
-      for (int64_t k = first; k < std::min(first + kPanelDepth, depth); ++k)
-        packed.as<Element>()[column * stride + k] = values[k * width + column];
+      for (int64_t k = first; k < std::min(first + kBand, depth); ++k)
+        places[place_of(column, k * sizeof(Element)) / sizeof(Element)] =
+            values[k * width + column];
     }
   }
+}
+
+template <class PlaceOf>
+Buffer pack_narrow(const Tensor& matrix, int64_t bytes, const PlaceOf& place_of) {
+  Buffer packed = Buffer::allocate(bytes);
+  if (is_half(matrix.dtype()))
+    scatter<uint16_t>(matrix, packed, place_of);
+  else
+    scatter<uint8_t>(matrix, packed, place_of);
   return packed;
+}
+
+int64_t depth_bytes(const Tensor& matrix) { return byte_size(matrix.dtype(), {matrix.shape()[0]}); }
+
+// As kernels/linear_cores.cuh describes, with the order of unit_of.
+Buffer pack_panels(const Tensor& matrix) {
+  constexpr size_t kLine = gpu::kPanelLineBytes;
+  const int64_t width = matrix.shape()[1];
+  return pack_narrow(
+      matrix, round_up(depth_bytes(matrix), kLine) * width, [&](size_t column, size_t byte) {
+        return (byte / kLine * width + column) * kLine + (byte % kLine ^ column % 8 * 16);
+      });
+}
+
+// As kernels/linear_warps.cuh describes.
+Buffer pack_steps(const Tensor& matrix) {
+  constexpr size_t kStep = gpu::kPanelLineBytes / gpu::kPanelSteps;
+  const int64_t padded = round_up(depth_bytes(matrix), 2 * kStep);
+  return pack_narrow(
+      matrix, padded * round_up(matrix.shape()[1], 16), [&](size_t column, size_t byte) {
+        const size_t lane = column % 8 * 4 + byte / 4 % 4;
+        const size_t word = column / 8 % 2 + byte / 16 % 2 * 2;
+        return (column / 16 * padded + byte / kStep * kStep) * 16 + lane * 16 + word * 4 + byte % 4;
+      });
 }
 
 uint64_t leaf_payload(const Node& node, int32_t leaf) {
@@ -132,9 +167,8 @@ Buffer pack_weights(const Graph& graph, const Weights& weights) {
   switch (weights.form) {
     case Weights::Form::Plain: return constant->buffer();
     case Weights::Form::Quads: return pack_quads(*constant);
-    case Weights::Form::Panels:
-      return is_half(constant->dtype()) ? pack_panels<uint16_t>(*constant)
-                                        : pack_panels<uint8_t>(*constant);
+    case Weights::Form::Panels: return pack_panels(*constant);
+    case Weights::Form::Steps: return pack_steps(*constant);
     case Weights::Form::TableSlots:
       return constant->buffer().slice(0, table().slots * table().row_bytes);
     case Weights::Form::TableStates: return Buffer::allocate(table().slots * sizeof(gpu::Word));

@@ -14,27 +14,18 @@ namespace tael::gpu {
 // Keys and values pass through shared memory kChunk at a time. kAligned says that every head of
 // every operand starts on a quad.
 template <int kHeads, int kWidth, int kRun, int kWarpQueries, int kChunk, bool kAligned>
-class AttentionKernel {
- public:
-  __forceinline__ AttentionKernel(Operand<float> queries, Operand<float> keys,
-                                  Operand<float> values, float scale, void* scratch)
-      : queries_(queries),
-        keys_(keys),
-        values_(values),
-        scale_(scale),
-        shared_(*static_cast<Shared*>(scratch)) {}
+class AttentionKernel : public AttentionOverTiles<
+                            AttentionKernel<kHeads, kWidth, kRun, kWarpQueries, kChunk, kAligned>,
+                            float, kHeads, kWidth> {
+  using Base = AttentionOverTiles<AttentionKernel, float, kHeads, kWidth>;
+  friend Base;
 
-  template <class QueryRange, class KeyRange, class Bias, class Put>
-  __forceinline__ void run(Share blocks, Index rows, const QueryRange& queries_of,
-                           const KeyRange& keys_of, const Bias& bias, const Put& put) {
-    for_each_query_tile<kHeads, kQueries>(blocks, rows, queries_of, keys_of,
-                                          [&](int head, TokenRange queries, TokenRange keys) {
-                                            column_ = head * kWidth;
-                                            attend(queries, keys, bias, put);
-                                          });
-  }
+ public:
+  using Base::Base;
 
  private:
+  using Base::column_, Base::keys_, Base::queries_, Base::scale_, Base::values_;
+
   static constexpr int kSpan = kThreads;
   static constexpr int kWarps = kThreads / kWarpSize;
   static constexpr int kQueries = kWarps * kWarpQueries;
@@ -249,12 +240,7 @@ class AttentionKernel {
     }
   }
 
-  const Operand<float> queries_;
-  const Operand<float> keys_;
-  const Operand<float> values_;
-  const float scale_;
-  Shared& shared_;
-  Index column_ = 0;
+  Shared& shared_ = *static_cast<Shared*>(Base::scratch_);
 };
 
 }  // namespace tael::gpu

@@ -11,27 +11,17 @@ namespace tael::gpu {
 
 // Every head of every operand starts on a multiple of 16 bytes, and kWidth is a multiple of 8.
 template <class Element, int kHeads, int kWidth>
-class AttentionByCores {
- public:
-  __forceinline__ AttentionByCores(Operand<Element> queries, Operand<Element> keys,
-                                   Operand<Element> values, float scale, void* scratch)
-      : queries_(queries),
-        keys_(keys),
-        values_(values),
-        scale_(scale),
-        shared_(*static_cast<Shared*>(scratch)) {}
+class AttentionByCores : public AttentionOverTiles<AttentionByCores<Element, kHeads, kWidth>,
+                                                   Element, kHeads, kWidth> {
+  using Base = AttentionOverTiles<AttentionByCores, Element, kHeads, kWidth>;
+  friend Base;
 
-  template <class QueryRange, class KeyRange, class Bias, class Put>
-  __forceinline__ void run(Share blocks, Index rows, const QueryRange& queries_of,
-                           const KeyRange& keys_of, const Bias& bias, const Put& put) {
-    for_each_query_tile<kHeads, kQueries>(blocks, rows, queries_of, keys_of,
-                                          [&](int head, TokenRange queries, TokenRange keys) {
-                                            column_ = head * kWidth;
-                                            attend(queries, keys, bias, put);
-                                          });
-  }
+ public:
+  using Base::Base;
 
  private:
+  using Base::column_, Base::keys_, Base::queries_, Base::scale_, Base::values_;
+
   static constexpr int kQueries = kThreads / kWarpSize * 16;
   static constexpr int kBlockKeys = 64;
   static constexpr int kSteps = ceil_div(kWidth, 16);
@@ -52,12 +42,6 @@ class AttentionByCores {
     float total[2] = {};
     float sums[kUnits][4] = {};
   };
-
-  template <int kCount, class Visit>
-  static __forceinline__ void unrolled(const Visit& visit) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) visit(i);
-  }
 
   // Over the four lanes that share a query.
   template <class Combine>
@@ -158,18 +142,14 @@ class AttentionByCores {
       const Index query = 16 * warp() + 8 * q + lane() / 4;
       if (query >= queries.count) return;
       const Index first = (queries.first + query) * (kHeads * kWidth) + column_ + lane() % 4 * 2;
-      unrolled<kWidth / 4>([&](int i) {
-        put(first + i / 2 * 8 + i % 2, mixture.sums[i / 2][2 * q + i % 2] * factor);
+      unrolled<kWidth / 8>([&](int unit) {
+        const float* const pair = mixture.sums[unit] + 2 * q;
+        put(first + 8 * unit, Pack<float, 2>{pair[0] * factor, pair[1] * factor});
       });
     });
   }
 
-  const Operand<Element> queries_;
-  const Operand<Element> keys_;
-  const Operand<Element> values_;
-  const float scale_;
-  Shared& shared_;
-  Index column_ = 0;
+  Shared& shared_ = *static_cast<Shared*>(Base::scratch_);
 };
 
 }  // namespace tael::gpu

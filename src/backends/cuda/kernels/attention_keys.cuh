@@ -20,25 +20,6 @@ struct Operand {
   Index stride;
 };
 
-// Calls visit(head, queries, keys) for this block's tiles of up to kQueries queries. Each row and
-// head has as many blocks as the grid allows. Those for later tiles come first, as only the longest
-// rows have any, and those take longest.
-template <int kHeads, int kQueries, class QueryRange, class KeyRange, class Visit>
-__forceinline__ void for_each_query_tile(Share blocks, Index rows, const QueryRange& queries_of,
-                                         const KeyRange& keys_of, const Visit& visit) {
-  const Index slots = max(blocks.count / kHeads / max(rows, Index{1}), Index{1});
-  for (Index item = blocks.index; item < slots * rows * kHeads; item += blocks.count) {
-    const Index row = item / kHeads % rows;
-    const TokenRange queries = queries_of(row);
-    const TokenRange keys = keys_of(row);
-    for (Index done = (slots - 1 - item / kHeads / rows) * kQueries; done < queries.count;
-         done += slots * kQueries) {
-      visit(item % kHeads, {queries.first + done, min(queries.count - done, Index{kQueries})},
-            keys);
-    }
-  }
-}
-
 // A span of up to kThreads of a row's keys that are not masked, in shared memory.
 struct VisibleKeys {
   // How far the search has come.
@@ -84,6 +65,44 @@ struct VisibleKeys {
     __syncthreads();
     return min(cursor.listed, kThreads);
   }
+};
+
+// The base of both kernels. A Kernel has kQueries, and attend(queries, keys, bias, put), which
+// takes up to that many queries of one row for the head that starts at column_.
+template <class Kernel, class Element, int kHeads, int kWidth>
+class AttentionOverTiles {
+ public:
+  __forceinline__ AttentionOverTiles(Operand<Element> queries, Operand<Element> keys,
+                                     Operand<Element> values, float scale, void* scratch)
+      : queries_(queries), keys_(keys), values_(values), scale_(scale), scratch_(scratch) {}
+
+  // Each row and head has as many blocks as the grid allows. Those for later tiles come first, as
+  // only the longest rows have any, and those take longest.
+  template <class QueryRange, class KeyRange, class Bias, class Put>
+  __forceinline__ void run(Share blocks, Index rows, const QueryRange& queries_of,
+                           const KeyRange& keys_of, const Bias& bias, const Put& put) {
+    constexpr Index kQueries = Kernel::kQueries;
+    const Index slots = max(blocks.count / kHeads / max(rows, Index{1}), Index{1});
+    for (Index item = blocks.index; item < slots * rows * kHeads; item += blocks.count) {
+      const Index row = item / kHeads % rows;
+      const TokenRange queries = queries_of(row);
+      const TokenRange keys = keys_of(row);
+      column_ = item % kHeads * kWidth;
+      for (Index done = (slots - 1 - item / kHeads / rows) * kQueries; done < queries.count;
+           done += slots * kQueries) {
+        static_cast<Kernel*>(this)->attend(
+            {queries.first + done, min(queries.count - done, kQueries)}, keys, bias, put);
+      }
+    }
+  }
+
+ protected:
+  const Operand<Element> queries_;
+  const Operand<Element> keys_;
+  const Operand<Element> values_;
+  const float scale_;
+  void* const scratch_;
+  Index column_ = 0;
 };
 
 }  // namespace tael::gpu

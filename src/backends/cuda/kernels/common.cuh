@@ -22,6 +22,38 @@ __forceinline__ tael::math::Float16 tael::math::cast<tael::math::Float16, float>
   return is_nan(x) ? Float16{0x7e00} : Float16{bits};
 }
 
+// A division has a branch for its rare cases, which keeps independent ones from overlapping. These
+// two know their divisors, and give the general definitions' bits with none.
+
+namespace tael::gpu {
+
+// Of a number from 1 to 2^100, correctly rounded.
+__forceinline__ float reciprocal(float x) {
+  float guess;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(x));
+  return __fmaf_rn(guess, __fmaf_rn(-x, guess, 1), guess);
+}
+
+}  // namespace tael::gpu
+
+template <>
+__forceinline__ float tael::math::sigmoid<float>(float x) {
+  const float divisor = 1 + exp(-x);
+  const bool is_huge = divisor > 0x1p100F;
+  const float scaled = gpu::reciprocal(is_huge ? divisor * 0x1p-32F : divisor);
+  const float tiny = scaled * 0x1p-32F;  // It may be a denormal, and then is rounded twice.
+  const float mended = fma(fma(-divisor, tiny, 1.0F) * 0x1p-32F, scaled, tiny);
+  return is_huge ? (divisor == infinity<float>() ? 0 : mended) : scaled;
+}
+
+template <>
+__forceinline__ float tael::math::tanh<float>(float x) {
+  const float e = bounded_expm1(-2 * abs(x));
+  const float factor = gpu::reciprocal(e + 2);
+  const float guess = e * factor;
+  return copy_sign(fma(fma(-(e + 2), guess, e), factor, guess), x);
+}
+
 namespace tael::gpu {
 
 constexpr int kWarpSize = 32;
@@ -38,6 +70,12 @@ inline unsigned shared_address(const void* place) {
 // For the extents of ir/dim.h.
 inline long long floor_div(long long a, long long b) {
   return b == 0 ? 0 : a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
+template <int kCount, class Visit>
+__forceinline__ void unrolled(const Visit& visit) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) visit(i);
 }
 
 // The blocks that divide a piece of work, and this one's place among them.
@@ -61,6 +99,23 @@ __forceinline__ void store_elements(Share blocks, Index count, const Read& read,
   for_each_element(blocks, count, [&](Index i) { put(i, read(i)); });
 }
 
+// Calls take(i, compute(i)) for each i below `count`, which is usually kUsual. A thread of the
+// block computes up to kAtOnce results before it takes any, repeating the last i rather than
+// branching.
+template <int kUsual, int kAtOnce, class Compute, class Take>
+__forceinline__ void deal(unsigned count, const Compute& compute, const Take& take) {
+  constexpr int kInFlight = ceil_div(kUsual, kThreads * ceil_div(kUsual, kThreads * kAtOnce));
+#pragma unroll 1
+  for (unsigned first = threadIdx.x; first < count; first += kInFlight * kThreads) {
+    decltype(compute(0)) results[kInFlight];
+#pragma unroll
+    for (int j = 0; j < kInFlight; ++j) results[j] = compute(min(first + j * kThreads, count - 1));
+#pragma unroll
+    for (int j = 0; j < kInFlight; ++j)
+      if (first + j * kThreads < count) take(first + j * kThreads, results[j]);
+  }
+}
+
 // The value whose bytes are the low end of `bits`.
 template <class T>
 __forceinline__ T from_bits(unsigned long long bits) {
@@ -69,44 +124,56 @@ __forceinline__ T from_bits(unsigned long long bits) {
   return value;
 }
 
-// Waits for the kernel before this one, and lets the next one start on its own preparations.
-inline void await_previous_kernel() {
-  if constexpr (kArchitecture >= 90)
-    asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
-}
+// Keeps the compiler from moving the value's computation, or a use of it, across this point.
+__forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
+__forceinline__ void pin(int& value) { asm volatile("" : "+r"(value)::"memory"); }
+__forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)::"memory"); }
+__forceinline__ void pin(unsigned long long& value) { asm volatile("" : "+l"(value)::"memory"); }
 
-// The two halves of a barrier across the cluster, which is the block if there is no cluster.
-inline void cluster_arrive() {
-  if constexpr (kClusterSize > 1) asm volatile("barrier.cluster.arrive;" ::: "memory");
-}
-
-inline void cluster_wait() {
-  if constexpr (kClusterSize > 1)
-    asm volatile("barrier.cluster.wait;" ::: "memory");
-  else
-    __syncthreads();
-}
-
-// A block may be stored to only once it has started. The wait is also a barrier for the block.
-inline void announce_start() {
-  if constexpr (kClusterSize > 1) asm volatile("barrier.cluster.arrive.relaxed;");
-}
-
-inline void await_cluster_start() {
-  if constexpr (kClusterSize > 1) cluster_wait();
-  __syncthreads();
-}
-
-// With kPublishes, stores to the same place in the shared memory of every block of the cluster.
-template <bool kPublishes, class T>
-__forceinline__ void store(T* place, T value) {
-  if constexpr (!kPublishes || kClusterSize == 1) {
-    *place = value;
-  } else {
-#pragma unroll
-    for (int rank = 0; rank < kClusterSize; ++rank)
-      *static_cast<T*>(__cluster_map_shared_rank(place, rank)) = value;
+// Waits for the kernel before this one. With kAdmitsNext, the next may start on its own
+// preparations now, and otherwise once this one ends.
+template <bool kAdmitsNext = true>
+__forceinline__ void await_previous_kernel() {
+  if constexpr (kArchitecture >= 90) {
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    if (kAdmitsNext) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
   }
+}
+
+// Neighbouring elements, which one instruction loads or stores. put() takes one as it does an
+// element.
+template <class T, int kCount>
+struct alignas(kCount * sizeof(T)) Pack {
+  T at[kCount];
+};
+
+template <class T, class Convert>
+__forceinline__ auto convert_each(T value, const Convert& convert) {
+  return convert(value);
+}
+
+template <class T, int kCount, class Convert>
+__forceinline__ auto convert_each(Pack<T, kCount> values, const Convert& convert) {
+  Pack<decltype(convert(T{})), kCount> results;
+#pragma unroll
+  for (int j = 0; j < kCount; ++j) results.at[j] = convert(values.at[j]);
+  return results;
+}
+
+template <class T, class Value>
+__forceinline__ void store(T* place, Value value) {
+  *place = value;
+}
+
+template <class T, int kCount>
+__forceinline__ void store(T* place, Pack<T, kCount> values) {
+  *reinterpret_cast<Pack<T, kCount>*>(place) = values;
+}
+
+// Lets the compiler join the loads of neighbouring elements.
+template <class T>
+__forceinline__ T* aligned(T* data) {
+  return static_cast<T*>(__builtin_assume_aligned(data, 16));
 }
 
 }  // namespace tael::gpu

@@ -48,38 +48,73 @@ __forceinline__ void await_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
-// Dense rows of x. Anything else is a reader.
+// A tile of the output.
+struct Tile {
+  Index first_row;
+  int rows;
+  int first_column;
+  int columns;
+};
+
+// Tile `index` of a product with so many rows.
+template <int kWidth, int kRows, int kColumns>
+__forceinline__ Tile find_tile(Index index, Index rows) {
+  constexpr int kColumnTiles = ceil_div(kWidth, kColumns);
+  const Index row = index / kColumnTiles * kRows;
+  const int column = index % kColumnTiles * kColumns;
+  return {row, static_cast<int>(min(rows - row, Index{kRows})), column,
+          kWidth % kColumns == 0 ? kColumns : min(kWidth - column, kColumns)};
+}
+
+// Finishes a tile whose sums wait in shared memory, so that the epilogue is a loop and a warp
+// writes whole lines. A thread keeps to a few neighbouring columns, of up to four rows at once.
+template <int kWidth, int kColumns, int kUsualRows, class Sum, int kStride, class Finish, class Put>
+__forceinline__ void finish_tile(const Tile& tile, const Sum (*sums)[kStride], const Finish& finish,
+                                 const Put& put) {
+  constexpr int kPack = kWidth % 4 == 0 ? 4 : kWidth % 2 == 0 ? 2 : 1;
+  constexpr int kRowThreads = kColumns / kPack;
+  constexpr int kRowStep = kThreads / kRowThreads;
+  constexpr int kAtOnce = kUsualRows > 4 * kRowStep ? 4 : ceil_div(kUsualRows, kRowStep);
+  static_assert(kRowStep > 0 && kStride % 4 == 0);
+
+  const int own = threadIdx.x % kRowThreads * kPack;
+  const Index column = static_cast<Index>(tile.first_column + own) / kPack * kPack;
+  const auto element = [&](int row) { return (tile.first_row + row) * kWidth + column; };
+  if (own >= tile.columns || threadIdx.x >= kRowStep * kRowThreads) return;
+#pragma unroll 1
+  for (int first = threadIdx.x / kRowThreads; first < tile.rows; first += kAtOnce * kRowStep) {
+    Pack<float, kPack> results[kAtOnce];
+#pragma unroll
+    for (int r = 0; r < kAtOnce; ++r) {
+      const int row = min(first + r * kRowStep, tile.rows - 1);
+      const auto bare = *reinterpret_cast<const Pack<Sum, kPack>*>(&sums[row][own]);
+#pragma unroll
+      for (int c = 0; c < kPack; ++c)
+        results[r].at[c] = finish(element(row) + c, column + c)(bare.at[c]);
+    }
+#pragma unroll
+    for (int r = 0; r < kAtOnce; ++r)
+      if (first + r * kRowStep < tile.rows) put(element(first + r * kRowStep), results[r]);
+  }
+}
+
+// Dense rows of x in global memory. Any other x is a reader.
 struct GlobalRows {
   const float* data;
 };
-struct SharedRows {
-  const float* data;
-  float operator()(Index i) const { return data[i]; }
+
+// Dense rows of x that are already narrow, each a whole number of Pieces of 4, 8 or 16 bytes.
+template <class Piece>
+struct NarrowRows {
+  const void* data;
 };
 
-// Each puts x[row][k] to x[row][k + 3] in shared memory, by the end of the group of copies.
+// x[row][k], which is zero from kDepth on. It has no branch, so that several loads can be in
+// flight.
 template <int kDepth, class Read>
-__forceinline__ void fetch_quad(float4* to, const Read& x, Index row, int k) {
-  const auto at = [&](int j) { return k + j < kDepth ? x(row * kDepth + k + j) : 0.0F; };
-  *to = make_float4(at(0), at(1), at(2), at(3));
-}
-
-template <int kDepth>
-  requires(kDepth % 4 == 0)
-__forceinline__ void fetch_quad(float4* to, const SharedRows& x, Index row, int k) {
-  *to = k < kDepth ? *reinterpret_cast<const float4*>(x.data + row * kDepth + k) : float4{};
-}
-
-template <int kDepth>
-__forceinline__ void fetch_quad(float4* to, const GlobalRows& x, Index row, int k) {
-  const float* line = x.data + row * kDepth;
-  if constexpr (kDepth % 4 == 0) {
-    start_copy(to, reinterpret_cast<const float4*>(line + min(k, kDepth - 4)), k < kDepth);
-  } else {
-#pragma unroll
-    for (int j = 0; j < 4; ++j)
-      start_copy(&to->x + j, line + min(k + j, kDepth - 1), k + j < kDepth);
-  }
+__forceinline__ auto read_padded(const Read& x, Index row, int k) {
+  const auto element = x(row * kDepth + min(k, kDepth - 1));
+  return k < kDepth ? element : decltype(element){};
 }
 
 }  // namespace tael::gpu

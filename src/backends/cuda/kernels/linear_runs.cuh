@@ -96,13 +96,31 @@ class LinearByRuns {
     for (int q = 0; q < kAhead; ++q) load(tile, own_run() * kRunQuads + q, ahead_[q]);
   }
 
-  template <class X>
-  static __forceinline__ void stage(const X& x, Index first_row, Index rows, float4* staged) {
-    for (int i = threadIdx.x; i < kRows * kQuads; i += kThreads) {
-      const int row = i / kQuads;
-      const int quad = i % kQuads;
-      fetch_quad<kDepth>(staged + row * kRowQuads + quad + quad / kRunQuads, x,
-                         min(first_row + row, rows - 1), 4 * quad);
+  static float* place_of(float4* staged, int row, int k) {
+    return &staged[row * kRowQuads + k / 4 + k / kRun].x + k % 4;
+  }
+
+  template <class Read>
+  static __forceinline__ void stage(const Read& x, Index first_row, Index rows, float4* staged) {
+    constexpr unsigned kPadded = 4 * kQuads;
+    deal<kRows * kPadded, 8>(
+        kRows * kPadded,
+        [&](unsigned i) {
+          return read_padded<kDepth>(x, min(first_row + i / kPadded, rows - 1), i % kPadded);
+        },
+        [&](unsigned i, float value) { *place_of(staged, i / kPadded, i % kPadded) = value; });
+  }
+
+  static __forceinline__ void stage(GlobalRows x, Index first_row, Index rows, float4* staged) {
+    using Piece = Pack<float, kDepth % 4 == 0 ? 4 : 1>;
+    constexpr int kPieceDepth = sizeof(Piece) / sizeof(float);
+    for (int i = threadIdx.x * kPieceDepth; i < kRows * 4 * kQuads; i += kThreads * kPieceDepth) {
+      const int row = i / (4 * kQuads);
+      const int k = i % (4 * kQuads);
+      const float* const from =
+          x.data + min(first_row + row, rows - 1) * kDepth + (k < kDepth ? k : 0);
+      start_copy(reinterpret_cast<Piece*>(place_of(staged, row, k)),
+                 reinterpret_cast<const Piece*>(from), k < kDepth);
     }
     commit_copies();
     await_copies<0>();

@@ -4,6 +4,7 @@
 // the weights flowing through shared memory. Each thread keeps a run's sums and the totals so far.
 
 #include "linear.cuh"
+#include "protocol.h"
 
 namespace tael::gpu {
 
@@ -19,14 +20,16 @@ class LinearByTiles {
   template <class X, class Finish, class Put>
   __forceinline__ void run(Index rows, const X& x, const Finish& finish, const Put& put,
                            void* scratch) const {
-    const Index tiles = (rows + kRows - 1) / kRows * kColumnTiles;
-    for (Index tile = blocks_.index; tile < tiles; tile += blocks_.count) {
-      const Tile place{tile / kColumnTiles * kRows, rows,
-                       static_cast<int>(tile % kColumnTiles) * kColumns};
+    const Index tiles = (rows + kRows - 1) / kRows * ceil_div(kWidth, kColumns);
+    for (Index index = blocks_.index; index < tiles; index += blocks_.count) {
+      const Tile tile = find_tile<kWidth, kRows, kColumns>(index, rows);
       Sums totals;
-      multiply(place, x, static_cast<Slab*>(scratch), totals);
+      multiply(tile, x, static_cast<Slab*>(scratch), totals);
       __syncthreads();
-      write(place, totals, finish, put, static_cast<float*>(scratch));
+      auto* const staged = static_cast<Line*>(scratch);
+      for_each_sum([&](int r, int c) { staged[own_row(r)][own_column(c)] = totals[r][c]; });
+      __syncthreads();
+      finish_tile<kWidth, kColumns, kRows>(tile, staged, finish, put);
       __syncthreads();
     }
   }
@@ -34,23 +37,23 @@ class LinearByTiles {
  private:
   static constexpr int kRowGroups = kRows / kThreadRows;
   static constexpr int kColumnGroups = kColumns / kThreadColumns;
-  static constexpr int kColumnTiles = ceil_div(kWidth, kColumns);
   static constexpr int kSlabQuads = kSlab / 4;
   static constexpr int kSlabs = ceil_div(kDepth, kSlab);
   static constexpr int kRunSlabs = kRun / kSlab;
 
-  static_assert(kRowGroups * kColumnGroups == kThreads && kThreads % kColumns == 0);
+  static_assert(kRowGroups * kColumnGroups == kThreads && kThreadRows % 4 == 0 &&
+                kThreadColumns % 4 == 0);
   static_assert(kRowGroups % 4 == 0 && kColumnGroups % 8 == 0);
-  static_assert(kRows * kSlabQuads % kThreads == 0 && kColumns * kSlabQuads % kThreads == 0);
+  static_assert(8 * kRows % kThreads == 0 && kThreads % (kSlabQuads * kWarpSize) == 0);
+  static_assert(kColumns <= kSpareQuads);
 
-  struct Tile {
-    Index first_row;
-    Index rows;  // Of the whole product.
-    int first_column;
-  };
+  // Both are laid out by k. A row's or a column's factor then always lands in the same bank of
+  // registers, and the compiler can keep the sums in the other. In quads, a third of the products
+  // stall.
+  using Line = float[kColumns + 8];
   struct Slab {
-    float4 x[kRows][kSlabQuads + 1];
-    float4 weights[kSlabQuads][kColumns];
+    float x[kSlab][kRows + 4];
+    Line weights[kSlab];
   };
   using Sums = float[kThreadRows][kThreadColumns];
 
@@ -63,57 +66,90 @@ class LinearByTiles {
   static int column_group() {
     return threadIdx.x / kWarpSize % (kColumnGroups / 8) * 8 + threadIdx.x / 2 % 8;
   }
+  static int own_row(int r) { return (r / 4 * kRowGroups + row_group()) * 4 + r % 4; }
+  static int own_column(int c) { return (c / 4 * kColumnGroups + column_group()) * 4 + c % 4; }
 
+  // To and fro, so that each product shares a factor with the one before.
   template <class Visit>
   static __forceinline__ void for_each_sum(const Visit& visit) {
-#pragma unroll
-    for (int r = 0; r < kThreadRows; ++r) {
-#pragma unroll
-      for (int c = 0; c < kThreadColumns; ++c) visit(r, c);
-    }
+    unrolled<kThreadColumns>([&](int c) {
+      unrolled<kThreadRows>([&](int r) { visit(c % 2 == 0 ? r : kThreadRows - 1 - r, c); });
+    });
   }
 
-  // Rows and columns past the edge repeat the last one, and their sums are dropped.
+  // Each gives a function that starts on one slab. What does not change from slab to slab is worked
+  // out once, and no copy has a branch: otherwise the addresses take a fifth of all instructions.
+
+  // Eight lanes share a row. Rows past the edge repeat the last one, and their sums are dropped.
   template <class X>
-  __forceinline__ void fetch(const Tile& tile, const X& x, int slab, Slab& to) const {
-    if (slab < kSlabs) {
-#pragma unroll
-      for (int j = 0; j < kRows * kSlabQuads / kThreads; ++j) {
-        const int row = j * (kThreads / kSlabQuads) + threadIdx.x / kSlabQuads;
-        const int quad = threadIdx.x % kSlabQuads;
-        fetch_quad<kDepth>(&to.x[row][quad], x, min(tile.first_row + row, tile.rows - 1),
-                           slab * kSlab + 4 * quad);
-      }
-      const int column = threadIdx.x % kColumns;
-      const float4* const weights = weights_ + min(tile.first_column + column, kWidth - 1) +
-                                    static_cast<long long>(slab) * kSlabQuads * kWidth;
-#pragma unroll
-      for (int j = 0; j < kColumns * kSlabQuads / kThreads; ++j) {
-        const int quad = j * (kThreads / kColumns) + threadIdx.x / kColumns;
-        start_copy(&to.weights[quad][column], weights + static_cast<long long>(quad) * kWidth);
-      }
-    }
-    commit_copies();
+  static __forceinline__ auto row_fetcher(const Tile& tile, const X& x) {
+    constexpr int kRowStep = kThreads / 8;
+    Index starts[kRows / kRowStep];
+    unrolled<kRows / kRowStep>([&](int j) {
+      const int row = min(static_cast<int>(threadIdx.x / 8) + j * kRowStep, tile.rows - 1);
+      starts[j] = (tile.first_row + row) * kDepth + threadIdx.x % 8;
+      pin(starts[j]);
+    });
+    return [starts, &x](int slab, Slab& to) {
+      unrolled<kSlab / 8>([&](int part) {
+        const int k = slab * kSlab + 8 * part;
+        const bool present = kDepth % kSlab == 0 || static_cast<int>(threadIdx.x % 8) < kDepth - k;
+        unrolled<kRows / kRowStep>([&](int j) {
+          float* const place =
+              &to.x[threadIdx.x % 8][threadIdx.x / 8] + 8 * part * (kRows + 4) + j * kRowStep;
+          if constexpr (math::kSame<X, GlobalRows>)
+            start_copy(place, x.data + slab * kSlab + starts[j] + 8 * part, present);
+          else
+            *place = present ? x(starts[j] + k) : 0.0F;
+        });
+      });
+    };
+  }
+
+  // A warp keeps to one quad of k. Columns past the edge take what follows in memory.
+  __forceinline__ auto weight_fetcher(const Tile& tile) const {
+    constexpr int kColumnStep = kThreads / 4 / kSlabQuads;
+    const int quad = warp() % kSlabQuads;
+    const int column = warp() / kSlabQuads * 8 + lane() / 4;
+    const float* const own =
+        &weights_[1LL * quad * kWidth + tile.first_column + column].x + lane() % 4;
+    return [=](int slab, Slab& to) {
+      const float* const from = own + 1LL * slab * kSlab * kWidth;
+      float* const place = &to.weights[4 * quad + lane() % 4][column];
+      unrolled<kColumns / kColumnStep>(
+          [&](int j) { start_copy(place + j * kColumnStep, from + 4 * j * kColumnStep); });
+    };
   }
 
   static __forceinline__ void add_slab(const Slab& slab, Sums& sums) {
-#pragma unroll
-    for (int quad = 0; quad < kSlabQuads; ++quad) {
-      float4 x[kThreadRows];
-      float4 w[kThreadColumns];
-#pragma unroll
-      for (int r = 0; r < kThreadRows; ++r) x[r] = slab.x[r * kRowGroups + row_group()][quad];
-#pragma unroll
-      for (int c = 0; c < kThreadColumns; ++c)
-        w[c] = slab.weights[quad][c * kColumnGroups + column_group()];
-      for_each_sum([&](int r, int c) { sums[r][c] = add_products(x[r], w[c], sums[r][c]); });
-    }
+    using Quad = Pack<float, 4>;
+    unrolled<kSlab>([&](int k) {
+      Quad x[kThreadRows / 4];
+      Quad w[kThreadColumns / 4];
+      unrolled<kThreadRows / 4>(
+          [&](int j) { x[j] = *reinterpret_cast<const Quad*>(&slab.x[k][own_row(4 * j)]); });
+      unrolled<kThreadColumns / 4>([&](int j) {
+        w[j] = *reinterpret_cast<const Quad*>(&slab.weights[k][own_column(4 * j)]);
+      });
+      for_each_sum([&](int r, int c) {
+        sums[r][c] = __fmaf_rn(x[r / 4].at[r % 4], w[c / 4].at[c % 4], sums[r][c]);
+      });
+    });
   }
 
   template <class X>
   __forceinline__ void multiply(const Tile& tile, const X& x, Slab* slabs, Sums& totals) const {
+    const auto fetch_rows = row_fetcher(tile, x);
+    const auto fetch_weights = weight_fetcher(tile);
+    const auto fetch = [&](unsigned slab) {
+      if (slab < kSlabs) {
+        fetch_rows(slab, slabs[slab % kStages]);
+        fetch_weights(slab, slabs[slab % kStages]);
+      }
+      commit_copies();
+    };
 #pragma unroll 1
-    for (int slab = 0; slab < kStages - 1; ++slab) fetch(tile, x, slab, slabs[slab]);
+    for (int slab = 0; slab < kStages - 1; ++slab) fetch(slab);
 
     // Adding a sum to -0 leaves it as it is, so the first run needs no case of its own.
     for_each_sum([&](int r, int c) { totals[r][c] = -0.0F; });
@@ -124,44 +160,10 @@ class LinearByTiles {
       for (const int end = min(slab + kRunSlabs, kSlabs); slab < end; ++slab) {
         await_copies<kStages - 2>();
         __syncthreads();
-        fetch(tile, x, slab + kStages - 1, slabs[(slab + kStages - 1) % kStages]);
-        add_slab(slabs[slab % kStages], sums);
+        fetch(slab + kStages - 1);
+        add_slab(slabs[static_cast<unsigned>(slab) % kStages], sums);
       }
       for_each_sum([&](int r, int c) { totals[r][c] += sums[r][c]; });
-    }
-  }
-
-  // Goes through shared memory, so that the epilogue is a loop and a warp writes whole lines.
-  template <class Finish, class Put>
-  __forceinline__ void write(const Tile& tile, const Sums& totals, const Finish& finish,
-                             const Put& put, float* staged) const {
-    constexpr int kStride = kColumns + 8;
-    constexpr int kRowStep = kThreads / kColumns;
-    constexpr int kInFlight = 4;
-    static_assert(kRows % (kRowStep * kInFlight) == 0);
-
-    for_each_sum([&](int r, int c) {
-      staged[(r * kRowGroups + row_group()) * kStride + c * kColumnGroups + column_group()] =
-          totals[r][c];
-    });
-    const int column = tile.first_column + threadIdx.x % kColumns;
-    __syncthreads();
-    if (column >= kWidth) return;
-
-#pragma unroll 1
-    for (int first = threadIdx.x / kColumns; first < kRows; first += kRowStep * kInFlight) {
-      float results[kInFlight];
-#pragma unroll
-      for (int j = 0; j < kInFlight; ++j) {
-        const int row = first + j * kRowStep;
-        results[j] = finish(min(tile.first_row + row, tile.rows - 1) * kWidth + column,
-                            column)(staged[row * kStride + threadIdx.x % kColumns]);
-      }
-#pragma unroll
-      for (int j = 0; j < kInFlight; ++j) {
-        const Index row = tile.first_row + first + j * kRowStep;
-        if (row < tile.rows) put(row * kWidth + column, results[j]);
-      }
     }
   }
 

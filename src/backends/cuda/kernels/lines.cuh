@@ -36,15 +36,16 @@ class Line {
     for (int j = 0; j < kHeld; ++j) held_[j] = read(first_ + min(position(j), extent - 1));
   }
 
-  // Calls visit(position, value) in ascending order.
-  template <class Visit>
-  __forceinline__ void each(const Visit& visit) const {
+  // Calls visit(position, value) in ascending order, with the value of each other line after it.
+  template <class Visit, class... Others>
+  __forceinline__ void each(const Visit& visit, const Others&... others) const {
     if constexpr (kHeld > 0) {
 #pragma unroll
       for (int j = 0; j < kHeld; ++j)
-        if (position(j) < extent_) visit(position(j), held_[j]);
+        if (position(j) < extent_) visit(position(j), held_[j], others.held_[j]...);
     } else {
-      for (Index i = lane(); i < extent_; i += kWarpSize) visit(i, read_(first_ + i));
+      for (Index i = lane(); i < extent_; i += kWarpSize)
+        visit(i, read_(first_ + i), others.read_(others.first_ + i)...);
     }
   }
 
@@ -63,6 +64,9 @@ class Line {
   }
 
  private:
+  template <class, int, class>
+  friend class Line;
+
   static Index position(int j) { return j * kWarpSize + lane(); }
 
   const Read& read_;
@@ -99,13 +103,16 @@ __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const R
                                 const Scale& scale, const Shift& shift, T epsilon, const Put& put) {
   for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
     const Line<T, kHeld, Read> line(x, index, extent);
+    // Read now, so that the sums hide their latency.
+    const Line<T, kHeld, Scale> scales(scale, 0, extent);
+    const Line<T, kHeld, Shift> shifts(shift, 0, extent);
     const auto count = static_cast<T>(extent);
     const T mean = line.sum([](T value) { return value; }) / count;
     const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
     const T factor = T{1} / math::sqrt(squares / count + epsilon);
-    line.each([&](Index i, T value) {
-      put(index * extent + i, (value - mean) * factor * scale(i) + shift(i));
-    });
+    line.each([&](Index i, T value, T times,
+                  T plus) { put(index * extent + i, (value - mean) * factor * times + plus); },
+              scales, shifts);
   });
 }
 

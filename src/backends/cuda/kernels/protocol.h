@@ -1,10 +1,11 @@
 #pragma once
 
-// How the host and the kernels of one call talk through pinned memory. Both compile this file.
+// How the host and the kernels of one call talk. Both compile this file.
 //
-// The host writes a request and launches. Kernels write answers, each a Word with 32 bits of a
-// result below the request's tag. An aligned Word arrives whole, so the host needs no flag and the
-// GPU no fence: a result is there as soon as its tag is.
+// The host launches with a request, as the first kernel's argument or in pinned memory. Kernels
+// write answers to pinned memory, each a Word with 32 bits of a result below the request's tag. An
+// aligned Word arrives whole, so the host needs no flag and the GPU no fence: a result is there as
+// soon as its tag is.
 
 namespace tael::gpu {
 
@@ -25,21 +26,27 @@ constexpr int transfer_word(int symbols, int input) {
   return kFirstSymbolWord + symbols + input * kTransferWords;
 }
 
-// The depth of a panel of kernels/tensor_cores.cuh.
+// Float32 weights end with so many quads more, which a tile past their edge may read.
+constexpr int kSpareQuads = 128;
+
+// The depth of a panel of kernels/tensor_cores.cuh, and the instructions that go through it.
 constexpr int kPanelLineBytes = 128;
+constexpr int kPanelSteps = 4;
 
-// Reads of one line of host memory queue up, so there are several copies of the request, and block
-// b reads copy b % kRequestCopies.
-constexpr int kRequestCopies = 8;
-constexpr int request_stride(int symbols, int inputs) {
-  return (transfer_word(symbols, inputs) + 15) / 16 * 16;
-}
-
-// A resident kernel's request is instead a mailbox: these words, and then 32 bits of the inputs in
-// each word, below the tag. Each input starts a word.
+// A resident kernel's request is instead a mailbox. It has these two words, and then the polled
+// ones, each with 32 bits of the inputs below the tag. Inputs that the kernel keeps from one
+// request to the next follow as plain bytes, and the last polled word is then 1 if they have
+// changed.
 constexpr int kFirstTagWord = 0;  // The tag that a kernel waits for when it starts.
 constexpr int kStopWord = 1;
-constexpr int kFirstInputWord = 16;
+constexpr int kFirstPolledWord = 16;
+constexpr int first_kept_word(int polled_words) {
+  return kFirstPolledWord + (polled_words + 15) / 16 * 16;
+}
+
+// Of shared memory, for an Exchange of kernels/exchange.cuh and for a Mailbox beside its inputs.
+constexpr int kExchangeBytes = 16;
+constexpr int kMailboxBytes = 4 * kExchangeBytes;
 
 // Answer words for each element of an output.
 constexpr int answer_words(int element_size) { return element_size == 8 ? 2 : 1; }

@@ -8,10 +8,10 @@
 
 #include "common.cuh"
 #include "protocol.h"
+#include "quick_math.cuh"
 
 namespace tael::gpu {
 
-constexpr int kPanelSteps = 4;
 constexpr int kLineUnits = kPanelLineBytes / sizeof(uint4);
 
 struct PanelLine {
@@ -20,18 +20,27 @@ struct PanelLine {
 
 // Each line has its units in another order, so that those of 8 lines are in different banks. It is
 // the order that wgmma calls a swizzle of 128 bytes.
-__forceinline__ uint4* unit_of(PanelLine* panel, int line, int unit) {
+__forceinline__ uint4* unit_of(PanelLine* panel, unsigned line, unsigned unit) {
   return &panel[line].units[unit ^ line % 8];
 }
 
+// The same in Pieces, which may be smaller than a unit.
+template <class Piece>
+__forceinline__ Piece* piece_of(PanelLine* panel, unsigned line, unsigned piece) {
+  constexpr int kUnitPieces = sizeof(uint4) / sizeof(Piece);
+  return reinterpret_cast<Piece*>(unit_of(panel, line, piece / kUnitPieces)) + piece % kUnitPieces;
+}
+
 template <bool kIsInteger>
-struct SumOf {
+struct SumType {
   using Type = float;
 };
 template <>
-struct SumOf<true> {
+struct SumType<true> {
   using Type = int;
 };
+template <class Element>
+using SumOf = typename SumType<sizeof(Element) == 1>::Type;
 
 // Lane l gives the address of unit l % 8 of matrix l / 8, and gets its 4 bytes of each matrix.
 __forceinline__ uint4 load_matrices(const uint4* unit) {
@@ -64,22 +73,6 @@ __forceinline__ unsigned narrow_pair(float low, float high) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
-
-// The GPU's own functions, for kernels whose bits are bound to it anyway. They are far more exact
-// than float16.
-inline float quick_exp(float x) {
-  float result;
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
-  return result;
-}
-
-inline float quick_sigmoid(float x) {
-  float result;
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(1 + quick_exp(-x)));
-  return result;
-}
-
-inline float quick_tanh(float x) { return __fmaf_rn(quick_sigmoid(2 * x), 2, -1); }
 
 #define TAEL_MMA(form, kind)                                       \
   asm("mma.sync.aligned." form                                     \
@@ -121,13 +114,17 @@ __forceinline__ void add_step(uint4 w, unsigned x_low, unsigned x_high, Sum* sum
 
 #undef TAEL_MMA
 
+// Where sums[j] of add_step belongs, if each further 4 are for the next 8 rows.
+inline int row_of_sum(int j) { return j / 4 * 8 + lane() % 4 * 2 + j % 2; }
+inline int column_of_sum(int j) { return j / 2 % 2 * 8 + lane() / 4; }
+
+template <class Sum, int kCount, int kStride>
+__forceinline__ void stage_sums(const Sum (&sums)[kCount], Sum (*rows)[kStride], int first_column) {
+  unrolled<kCount>([&](int j) { rows[row_of_sum(j)][first_column + column_of_sum(j)] = sums[j]; });
+}
+
 // Hopper's steps are taken by a warpgroup of four warps, straight from shared memory, while its
 // threads go on. They give the same bits as add_step.
-
-// Lets those steps see what this thread has put in shared memory, after the next barrier.
-inline void release_to_warpgroups() {
-  if constexpr (kArchitecture == 90) asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-}
 
 // A step of a panel from this line on, which must be aligned to 1,024 bytes.
 __forceinline__ unsigned long long describe_step(const PanelLine* lines, int step) {
@@ -186,12 +183,9 @@ inline void begin_warpgroup_steps() { asm volatile("wgmma.fence.sync.aligned;" :
 inline void commit_warpgroup_steps() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
-inline void await_warpgroup_steps() {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+template <int kPendingRuns>
+__forceinline__ void await_warpgroup_steps() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPendingRuns) : "memory");
 }
-
-// Keeps the compiler from moving a use of the sum across this point.
-__forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
-__forceinline__ void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
 
 }  // namespace tael::gpu

@@ -55,8 +55,4 @@ void AnswerReader::read_faults(const gpu::Word* answers, std::span<RowFault> fau
   for (RowFault& fault : faults) fault = std::min(fault, take(*answers++));
 }
 
-void AnswerReader::await(std::span<const gpu::Word> answers) {
-  for (const gpu::Word& answer : answers) take(answer);
-}
-
 }  // namespace tael::cuda

@@ -18,7 +18,6 @@ class AnswerReader {
   void read_elements(const gpu::Word* answers, int64_t count, size_t element_size, void* out);
   // Lowers each fault to the answer for its row.
   void read_faults(const gpu::Word* answers, std::span<RowFault> faults);
-  void await(std::span<const gpu::Word> answers);
 
  private:
   uint32_t take(const gpu::Word& answer);

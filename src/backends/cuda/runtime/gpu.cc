@@ -15,6 +15,9 @@ namespace {
 
 constexpr int kOldestArchitecture = 75;
 
+// On an H100, a dozen that poll host memory made other calls several times slower.
+constexpr int kMostResidentKernels = 8;
+
 // What the pool keeps of freed memory, rather than giving it back to other processes.
 constexpr cuuint64_t kPoolReserveBytes = 256 << 20;
 
@@ -46,6 +49,16 @@ Gpu::Pause::~Pause() {
 }
 
 bool Gpu::is_paused() const { return std::atomic_ref(*pauses_.host.as<uint64_t>()) != 0; }
+
+std::shared_ptr<const void> Gpu::set_aside(int multiprocessors) const {
+  const int kernels = ++resident_kernels_;
+  const int total = set_aside_ += multiprocessors;
+  const std::shared_ptr<const void> claim(this, [=, this](const void*) {
+    set_aside_ -= multiprocessors;
+    --resident_kernels_;
+  });
+  return kernels <= kMostResidentKernels && 2 * total <= target_.multiprocessors ? claim : nullptr;
+}
 
 const Gpu& Gpu::open(int ordinal) {
   static std::mutex mutex;

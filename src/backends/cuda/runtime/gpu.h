@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -59,6 +60,10 @@ class Gpu {
   bool is_paused() const;
   CUdeviceptr pause_address() const { return pauses_.address; }
 
+  // Sets multiprocessors aside for a resident kernel until the result goes. Null if that would
+  // leave less than half of them, or if enough kernels poll already.
+  std::shared_ptr<const void> set_aside(int multiprocessors) const;
+
   // It stays open until the process ends. Throws Unavailable, saying what is missing.
   static const Gpu& open(int ordinal);
 
@@ -107,6 +112,8 @@ class Gpu {
   CUmemoryPool pool_ = nullptr;  // Null where the GPU has none, as some virtual ones do not.
   Owned<CUstream> service_;      // For allocating and uploading.
   PinnedMemory pauses_;          // One word, which counts them.
+  mutable std::atomic<int> resident_kernels_ = 0;
+  mutable std::atomic<int> set_aside_ = 0;
 };
 
 }  // namespace tael::cuda

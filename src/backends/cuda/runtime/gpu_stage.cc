@@ -19,7 +19,8 @@ class GpuContext : public StageContext {
  public:
   GpuContext(GpuAssets& assets, const Planner& planner, const std::optional<Routine>& resident)
       : assets_(assets), planner_(planner) {
-    if (!resident) return;
+    if (resident) room_for_resident_ = assets.gpu().set_aside(resident->cluster_size);
+    if (!room_for_resident_) return;
     assets.load_kernels({&*resident, 1});
     resident_.emplace(assets, planner, *resident);
   }
@@ -79,7 +80,8 @@ class GpuContext : public StageContext {
   const Planner& planner_;
   Plan plan_;
   std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<int64_t> chunk_;        // The call's symbols, but for the batch.
+  std::vector<int64_t> chunk_;  // The call's symbols, but for the batch.
+  std::shared_ptr<const void> room_for_resident_;
   std::optional<Resident> resident_;  // It ends first, as freeing the lanes may wait for it.
 };
 

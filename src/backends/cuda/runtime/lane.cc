@@ -15,8 +15,10 @@ constexpr int64_t kWordBytes = sizeof(gpu::Word);
 
 // Below this, copying an input is quicker than asking the driver whether it is pinned.
 constexpr int64_t kLeastBorrowedBytes = 8 << 10;
-// From this size on, the copy engine repays the call that starts it.
+// From this size on, the copy engine repays the call that starts it. Once it is at work, the GPU's
+// own reads of host memory are slow, and it pays for less.
 constexpr int64_t kLeastEngineBytes = 1 << 20;
+constexpr int64_t kLeastFurtherEngineBytes = 128 << 10;
 constexpr int64_t kStagingPieceBytes = 256 << 10;
 
 void copy_on_threads(ThreadPool& threads, const std::byte* from, int64_t bytes, std::byte* to) {
@@ -37,9 +39,10 @@ Lane::Lane(const GpuAssets& assets, const Planner& planner, const Plan& plan)
   const Gpu::Pause pause(gpu_);
   if (plan.arena_bytes > 0) arena_ = gpu_.allocate(plan.arena_bytes);
   lay_out(planner.segment().graph, plan);
+  const auto address = [&](const Argument& argument) { return address_of(assets, argument); };
   for (const Routine& routine : plan.routines) {
-    buckets_.push_back({build_graph(assets, routine), routine.launches[0].blocks, routine.tile_rows,
-                        routine.cluster_size, routine.reads_staging});
+    buckets_.push_back({LaunchGraph(assets, routine, stream_.get(), words_at(0), address),
+                        routine.tile_rows > 0, routine.reads_staging});
   }
 }
 
@@ -60,14 +63,9 @@ void Lane::lay_out(const Graph& graph, const Plan& plan) {
                 plan.storage.offsets[value]};
   };
 
-  take(kWordBytes * gpu::kRequestCopies *
-       gpu::request_stride(std::ssize(symbols_), std::ssize(graph.inputs)));
+  take(kWordBytes * gpu::transfer_word(std::ssize(symbols_), std::ssize(graph.inputs)));
   for (const Input& input : graph.inputs) inputs_.push_back(port_of(input.value, true));
   faults_offset_ = take(kWordBytes * plan.capacity[kBatchSymbol]);
-  int64_t most_blocks = 0;
-  for (const Routine& routine : plan.routines)
-    most_blocks = std::max<int64_t>(most_blocks, routine.launches[0].blocks);
-  receipts_offset_ = take(kWordBytes * most_blocks);
   for (const Output& output : graph.outputs) outputs_.push_back(port_of(output.value, false));
   pinned_ = gpu_.allocate_pinned(end);
 }
@@ -76,59 +74,12 @@ CUdeviceptr Lane::address_of(const GpuAssets& assets, const Argument& argument) 
   switch (argument.kind) {
     case Argument::Kind::Weights: return assets.address(argument.weights);
     case Argument::Kind::Arena: return arena_.address + argument.index;
-    case Argument::Kind::Request: return pinned_.address;
+    case Argument::Kind::PinnedRequest: return pinned_.address;
     case Argument::Kind::Staging: return pinned_.address + inputs_[argument.index].pinned_offset;
     case Argument::Kind::Answer: return pinned_.address + outputs_[argument.index].pinned_offset;
     case Argument::Kind::Faults: return pinned_.address + faults_offset_;
-    case Argument::Kind::Receipts: return pinned_.address + receipts_offset_;
-    case Argument::Kind::Pause: return gpu_.pause_address();
+    default: fail(ErrorCode::Internal, "a kernel has an argument of an unknown kind");
   }
-  fail(ErrorCode::Internal, "a kernel has an argument of an unknown kind");
-}
-
-// Built node by node: capturing a stream would restrict what other threads may do meanwhile.
-Owned<CUgraphExec> Lane::build_graph(const GpuAssets& assets, const Routine& routine) const {
-  constexpr std::string_view kAction = "build a CUDA graph";
-  CUgraph graph = nullptr;
-  check(driver().cuGraphCreate(&graph, 0), kAction);
-  const Owned<CUgraph> owner = gpu_.own(graph, driver().cuGraphDestroy);
-
-  // From sm_90 on, a kernel may start while the one before runs: see await_previous_kernel.
-  CUgraphEdgeData edge{};
-  if (gpu_.target().architecture >= 90) {
-    edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
-    edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
-  }
-  CUgraphNode previous = nullptr;
-  for (const Launch& launch : routine.launches) {
-    std::vector<CUdeviceptr> addresses(launch.arguments.size());
-    std::vector<void*> arguments(launch.arguments.size());
-    for (size_t index = 0; index < arguments.size(); ++index) {
-      addresses[index] = address_of(assets, launch.arguments[index]);
-      arguments[index] = &addresses[index];
-    }
-    const CUDA_KERNEL_NODE_PARAMS parameters{
-        .func = assets.function(launch),
-        .gridDimX = static_cast<unsigned>(launch.blocks),
-        .gridDimY = 1,
-        .gridDimZ = 1,
-        .blockDimX = static_cast<unsigned>(launch.threads),
-        .blockDimY = 1,
-        .blockDimZ = 1,
-        .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
-        .kernelParams = arguments.data()};
-    CUgraphNode node = nullptr;
-    check(driver().cuGraphAddKernelNode(&node, graph, nullptr, 0, &parameters), kAction);
-    if (previous != nullptr)
-      check(driver().cuGraphAddDependencies_v2(graph, &previous, &node, &edge, 1), kAction);
-    previous = node;
-  }
-
-  CUgraphExec executable = nullptr;
-  check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), kAction);
-  Owned<CUgraphExec> owned = gpu_.own(executable, driver().cuGraphExecDestroy);
-  check(driver().cuGraphUpload(executable, stream_.get()), kAction);
-  return owned;
 }
 
 gpu::Word* Lane::words_at(int64_t offset) const {
@@ -156,7 +107,9 @@ void Lane::send_input(const StageCall& call, const Port& port, gpu::Word* transf
   }
 
   const CUdeviceptr destination = arena_.address + port.arena_offset;
-  if (in_flight_->tile_rows == 0 && bytes >= kLeastEngineBytes) {
+  if (!in_flight_->is_whole_model &&
+      bytes >= (uses_engine_ ? kLeastFurtherEngineBytes : kLeastEngineBytes)) {
+    uses_engine_ = true;
     check(driver().cuMemcpyHtoDAsync(destination, data, bytes, stream_.get()),
           "copy an input to the GPU");
     bytes = 0;
@@ -177,6 +130,7 @@ void Lane::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   std::ranges::copy(chunk, symbols_.begin());
   first_row_ = first_row;
   in_flight_ = &buckets_[std::min<size_t>(planner_.bucket_of(chunk), buckets_.size() - 1)];
+  uses_engine_ = false;
   next_tag();
 
   gpu::Word* request = words_at(0);
@@ -184,17 +138,12 @@ void Lane::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   std::ranges::copy(chunk, request + gpu::kFirstSymbolWord);
   for (int index = 0; index < std::ssize(inputs_); ++index)
     send_input(call, inputs_[index], request + gpu::transfer_word(std::ssize(chunk), index));
-  const int stride = gpu::request_stride(std::ssize(chunk), std::ssize(inputs_));
-  for (int copy = 1; copy < std::min<int64_t>(gpu::kRequestCopies, in_flight_->blocks); ++copy)
-    std::copy_n(request, gpu::transfer_word(std::ssize(chunk), std::ssize(inputs_)),
-                request + copy * stride);
-  check(driver().cuGraphLaunch(in_flight_->graph.get(), stream_.get()), "run the model on the GPU");
+  in_flight_->graph.launch();
 }
 
 void Lane::finish(const StageCall& call) {
   if (in_flight_ == nullptr) return;
-  const Bucket& bucket = *std::exchange(in_flight_, nullptr);
-  const int64_t rows = symbols_[kBatchSymbol];
+  in_flight_ = nullptr;
   AnswerReader reader(stream_.get(), tag_);
   bool answered = planner_.may_reject();
   for (const Port& port : outputs_) {
@@ -204,11 +153,8 @@ void Lane::finish(const StageCall& call) {
     answered |= elements > 0;
   }
   if (planner_.may_reject())
-    reader.read_faults(words_at(faults_offset_), call.faults.subspan(first_row_, rows));
-  if (bucket.tile_rows > 0) {
-    const int64_t busy = ceil_div(rows, bucket.tile_rows) * bucket.cluster_size;
-    reader.await(std::span(words_at(receipts_offset_), bucket.blocks).subspan(busy));
-  }
+    reader.read_faults(words_at(faults_offset_),
+                       faults_of(call.faults, first_row_, symbols_[kBatchSymbol]));
   // Only an answer shows that the inputs have been read.
   if (!answered) check(driver().cuStreamSynchronize(stream_.get()), "run the model on the GPU");
 }

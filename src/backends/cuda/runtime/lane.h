@@ -4,7 +4,7 @@
 
 #include "backends/cuda/codegen/planner.h"
 #include "backends/cuda/kernels/protocol.h"
-#include "backends/cuda/runtime/gpu_assets.h"
+#include "backends/cuda/runtime/launch_graph.h"
 #include "backends/cuda/runtime/stage.h"
 
 namespace tael::cuda {
@@ -37,16 +37,13 @@ class Lane {
     int64_t arena_offset = 0;
   };
   struct Bucket {
-    Owned<CUgraphExec> graph;
-    int64_t blocks = 0;
-    int64_t tile_rows = 0;
-    int cluster_size = 1;
+    LaunchGraph graph;
+    bool is_whole_model = false;
     bool reads_staging = false;
   };
 
   void lay_out(const Graph& graph, const Plan& plan);
   CUdeviceptr address_of(const GpuAssets& assets, const Argument& argument) const;
-  Owned<CUgraphExec> build_graph(const GpuAssets& assets, const Routine& routine) const;
 
   gpu::Word* words_at(int64_t offset) const;
   // Where the chunk in flight starts in the caller's memory, given its elements.
@@ -60,7 +57,6 @@ class Lane {
   DeviceMemory arena_;
   PinnedMemory pinned_;  // The request, the staged inputs, and from `faults_offset_` on, answers.
   int64_t faults_offset_ = 0;
-  int64_t receipts_offset_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<Bucket> buckets_;
@@ -69,6 +65,7 @@ class Lane {
   const Bucket* in_flight_ = nullptr;
   std::vector<int64_t> symbols_;
   int64_t first_row_ = 0;
+  bool uses_engine_ = false;  // For an input of this chunk.
 };
 
 }  // namespace tael::cuda

@@ -33,7 +33,7 @@ class Pipeline::PipelineContext : public Context {
       point_at_rows(call, first);
       for (const std::unique_ptr<StageContext>& stage : stages_)
         stage->run(
-            {symbols_, values_, call.faults.subspan(first, symbols_[kBatchSymbol]), threads_});
+            {symbols_, values_, faults_of(call.faults, first, symbols_[kBatchSymbol]), threads_});
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "backends/cuda/codegen/mailbox.h"
 #include "backends/cuda/codegen/planner.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "backends/cuda/runtime/gpu_assets.h"
@@ -23,8 +24,12 @@ class Resident {
   bool run(const StageCall& call);
 
  private:
-  // An input or an output, of one row.
-  struct Port {
+  struct Sent {
+    ValueId value = 0;
+    int64_t bytes = 0;
+    int64_t offset = 0;  // As in the MailboxLayout.
+  };
+  struct Answered {
     ValueId value = 0;
     int64_t elements = 0;
     size_t element_size = 0;
@@ -35,7 +40,9 @@ class Resident {
   CUdeviceptr address_of(const GpuAssets& assets, const Argument& argument) const;
   gpu::Word* words() const { return pinned_.host.as<gpu::Word>(); }
 
-  void post(const StageCall& call, const Port& input);
+  void post(const StageCall& call);
+  // Returns whether the input has changed.
+  bool keep(const StageCall& call, const Sent& input);
   void start();
   // False if the kernel ended first.
   bool await_answer() const;
@@ -45,8 +52,13 @@ class Resident {
   CUfunction function_;
   Launch launch_;
   Owned<CUstream> stream_;
-  std::vector<Port> inputs_;
-  std::vector<Port> outputs_;
+  MailboxLayout mailbox_;
+  Buffer last_kept_;  // A copy that the GPU's reads do not take out of our cache.
+  std::vector<Sent> polled_;
+  std::vector<Sent> kept_;
+  std::vector<Answered> outputs_;
+  std::vector<int64_t> answer_order_;
+  int64_t kept_word_ = 0;
   int64_t fault_word_ = 0;
   int64_t ended_word_ = 0;
   PinnedMemory pinned_;

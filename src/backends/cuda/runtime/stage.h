@@ -20,6 +20,11 @@ struct StageCall {
   ThreadPool& threads;
 };
 
+// The faults of these rows. Where a graph mixes its rows, they all share one.
+inline std::span<RowFault> faults_of(std::span<RowFault> faults, int64_t first, int64_t rows) {
+  return faults.size() == 1 ? faults : faults.subspan(first, rows);
+}
+
 // What one caller needs to run a stage.
 class StageContext {
  public:

@@ -1,0 +1,65 @@
+#include "backends/cuda/runtime/launch_graph.h"
+
+#include <algorithm>
+
+namespace tael::cuda {
+
+// Built node by node: capturing a stream would restrict what other threads may do meanwhile.
+LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream,
+                         void* request, FunctionRef<CUdeviceptr(const Argument&)> address_of)
+    : stream_(stream) {
+  constexpr std::string_view kAction = "build a CUDA graph";
+  const Gpu& gpu = assets.gpu();
+  CUgraph graph = nullptr;
+  check(driver().cuGraphCreate(&graph, 0), kAction);
+  graph_ = gpu.own(graph, driver().cuGraphDestroy);
+
+  // From sm_90 on, a kernel may start while the one before runs: see await_previous_kernel.
+  CUgraphEdgeData edge{};
+  if (gpu.target().architecture >= 90) {
+    edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+    edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+  }
+  CUgraphNode previous = nullptr;
+  for (const Launch& launch : routine.launches) {
+    KernelNode node;
+    node.addresses.reserve(launch.arguments.size());
+    for (const Argument& argument : launch.arguments) {
+      node.arguments.push_back(argument.kind == Argument::Kind::Request
+                                   ? request
+                                   : &node.addresses.emplace_back(address_of(argument)));
+    }
+    node.parameters = {.func = assets.function(launch),
+                       .gridDimX = static_cast<unsigned>(launch.blocks),
+                       .gridDimY = 1,
+                       .gridDimZ = 1,
+                       .blockDimX = static_cast<unsigned>(launch.threads),
+                       .blockDimY = 1,
+                       .blockDimZ = 1,
+                       .sharedMemBytes = static_cast<unsigned>(launch.shared_bytes),
+                       .kernelParams = node.arguments.data()};
+    check(driver().cuGraphAddKernelNode(&node.handle, graph, nullptr, 0, &node.parameters),
+          kAction);
+    if (previous != nullptr)
+      check(driver().cuGraphAddDependencies_v2(graph, &previous, &node.handle, &edge, 1), kAction);
+    previous = node.handle;
+    if (std::ranges::count(node.arguments, request) > 0) takes_request_ = std::move(node);
+  }
+
+  CUgraphExec executable = nullptr;
+  check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), kAction);
+  executable_ = gpu.own(executable, driver().cuGraphExecDestroy);
+  check(driver().cuGraphUpload(executable, stream), kAction);
+}
+
+void LaunchGraph::launch() const {
+  constexpr std::string_view kAction = "run the model on the GPU";
+  if (takes_request_) {
+    check(driver().cuGraphExecKernelNodeSetParams(executable_.get(), takes_request_->handle,
+                                                  &takes_request_->parameters),
+          kAction);
+  }
+  check(driver().cuGraphLaunch(executable_.get(), stream_), kAction);
+}
+
+}  // namespace tael::cuda

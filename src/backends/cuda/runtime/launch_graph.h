@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cuda/runtime/gpu_assets.h"
+#include "base/function_ref.h"
+
+namespace tael::cuda {
+
+// A routine as a CUDA graph. Use it inside a Gpu::Scope. Only making one allocates.
+class LaunchGraph {
+ public:
+  // The routine must be loaded into `assets`. `request` is where each launch finds that argument,
+  // and `address_of` gives the others.
+  LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream, void* request,
+              FunctionRef<CUdeviceptr(const Argument&)> address_of);
+
+  void launch() const;
+
+ private:
+  // Moving it leaves its pointers valid.
+  struct KernelNode {
+    std::vector<CUdeviceptr> addresses;
+    std::vector<void*> arguments;
+    CUDA_KERNEL_NODE_PARAMS parameters{};
+    CUgraphNode handle = nullptr;
+  };
+
+  CUstream stream_;
+  Owned<CUgraph> graph_;
+  Owned<CUgraphExec> executable_;
+  std::optional<KernelNode> takes_request_;
+};
+
+}  // namespace tael::cuda
