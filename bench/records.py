@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from importlib import metadata
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ class Comparison:
     disturbed: bool = False  # Other programs shared the core, which inflates long calls most.
 
     @property
-    def key(self) -> tuple[str, object]:
+    def key(self) -> object:
         return self.workload, self.batch
 
     @property
@@ -55,8 +56,9 @@ class Figure:
     at_most: float | None = None
 
     @property
-    def key(self) -> tuple[str, object]:
-        return self.workload, self.measure
+    def key(self) -> object:
+        """A workload's figures are replaced together, as their wording follows the settings."""
+        return self.workload
 
 
 Record = Comparison | Figure
@@ -79,8 +81,14 @@ class Section:
         """Keeps the rows that a partial run left out, unless the machine or a version changed."""
         if (newer.machine, newer.versions) != (self.machine, self.versions):
             return newer
-        by_key = {record.key: record for record in (*self.records, *newer.records)}
-        return Section(self.machine, self.versions, list(by_key.values()))
+        groups = self._by_key() | newer._by_key()
+        return Section(self.machine, self.versions, list(chain(*groups.values())))
+
+    def _by_key(self) -> dict[object, list[Record]]:
+        groups: dict[object, list[Record]] = {}
+        for record in self.records:
+            groups.setdefault(record.key, []).append(record)
+        return groups
 
 
 def describe_machine() -> str:

@@ -83,6 +83,17 @@ def test_names_the_missing_reference_folder(tael, tmp_path):
     assert "TAEL_SHARED" in done.stderr and "Traceback" not in done.stderr
 
 
+def test_a_new_run_leaves_no_old_figure_of_its_workload():
+    done = python(
+        "-c",
+        "from bench.records import Figure, Section\n"
+        "def run(*rows): return Section('', {}, [Figure(*row, 1, 'x') for row in rows])\n"
+        "both = run(('a', 'for 3 s'), ('b', 'for 3 s')).updated_by(run(('a', 'for 4 s')))\n"
+        "print([(row.workload, row.measure) for row in both.records])",
+    )
+    assert done.stdout == "[('a', 'for 4 s'), ('b', 'for 3 s')]\n", done.stderr
+
+
 def test_the_page_shows_the_stored_results():
     done = python(
         "-c",
