@@ -213,6 +213,7 @@ Options ServeOptions::triton_options() {
       switch_option("--strict-model-config", strict_config_, ""),
       switch_option("--grpc-use-ssl", grpc_uses_tls_, ""),
       switch_option("--grpc-use-ssl-mutual", grpc_uses_mutual_tls_, ""),
+      switch_option("--model-namespacing", namespacing_, ""),
       {"--grpc-server-cert", &grpc_tls_.certificate},
       {"--grpc-server-key", &grpc_tls_.key},
       {"--grpc-root-cert", &grpc_tls_.authority},
@@ -251,6 +252,8 @@ serving::RepositoryOptions ServeOptions::repository() const {
                                      .build = build_};
   options.paths.insert(options.paths.end(), repositories_.begin(), repositories_.end());
   require(!options.paths.empty(), "name a model file or a folder of models: tael serve PATH");
+  require(!namespacing_.is_on(),
+          "--model-namespacing is not supported: give each model its own name");
   if (control_mode_ == "explicit") options.mode = ControlMode::Explicit;
   if (control_mode_ == "poll") options.mode = ControlMode::Poll;
   require(startup_models_.empty() || options.mode == ControlMode::Explicit,

@@ -58,6 +58,7 @@ class ServeOptions {
   bool no_auto_complete_ = false;
   bool map_models_ = false;
   Switch strict_config_{"false"};
+  Switch namespacing_{"false"};
   Switch exit_on_error_{"true"};
   Switch strict_readiness_{"true"};
 

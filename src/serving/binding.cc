@@ -10,30 +10,6 @@
 namespace tael::serving {
 namespace {
 
-// `to` with its open extents filled in order by those that `actual` has where `from` is open.
-Shape carry_extents(const Shape& actual, const Shape& from, Shape to) {
-  size_t source = 0;
-  for (size_t axis = 0; axis < to.rank(); ++axis) {
-    if (to[axis] != kAnyExtent) continue;
-    while (from[source] != kAnyExtent) ++source;
-    to[axis] = actual[source++];
-  }
-  return to;
-}
-
-void check_reshape(const TensorSpec& spec) {
-  if (!spec.reshape) return;
-  const auto open_and_fixed = [](const Shape& shape) {
-    int64_t fixed = 1;
-    for (const int64_t extent : shape)
-      fixed = checked_multiply(fixed, extent == kAnyExtent ? 1 : extent);
-    return std::pair(std::ranges::count(shape, kAnyExtent), fixed);
-  };
-  check_model(open_and_fixed(spec.shape) == open_and_fixed(*spec.reshape),
-              "the dims {} and the reshape {} differ in size", format_shape(spec.shape),
-              format_shape(*spec.reshape));
-}
-
 void check_type(const TensorSpec& spec, const Graph& graph, const TensorType& type) {
   check_reshape(spec);
   const Shape& shape = spec.reshape ? *spec.reshape : spec.shape;
@@ -128,7 +104,7 @@ void Binding::bind(Request& request) const {
   for (size_t i = 0; i < sources_.size(); ++i) {
     const TensorSpec& spec = signature_.inputs[sources_[i]];
     TensorView input = request.inputs[sources_[i]];
-    if (spec.reshape) input.shape = carry_extents(input.shape, spec.shape, *spec.reshape);
+    input.shape = spec.as_inside(input.shape);
     const DType dtype = graph_.type(graph_.inputs[i].value).dtype;
     if (input.dtype != dtype) input = at_other_width(input, dtype, request.memory);
     request.engine_inputs.push_back(input);
@@ -160,14 +136,7 @@ void Binding::present(Request& request, ExplainRunner* runner) const {
     const TensorSpec& spec = signature_.outputs[i];
     if (request.outputs[i].dtype != spec.dtype)
       request.outputs[i] = at_other_width(request.outputs[i], spec.dtype, request.memory);
-    Shape& shape = request.outputs[i].shape;
-    const Shape computed = shape;
-    if (spec.reshape) shape = carry_extents(computed, *spec.reshape, spec.shape);
-    if (!spec.admits(shape) || shape.elements() != computed.elements()) {
-      fail(ErrorCode::InvalidArgument,
-           "the output '{}' came out as {}, which does not fit the configuration's {}", spec.name,
-           format_shape(computed), format_shape(spec.shape));
-    }
+    request.outputs[i].shape = spec.as_outside(request.outputs[i].shape);
   }
 }
 

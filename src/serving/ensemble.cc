@@ -7,16 +7,63 @@
 #include "base/error.h"
 
 namespace tael::serving {
+
+// A tensor on its way between two steps.
+struct Passing {
+  TensorView tensor;
+  bool has_batch = false;
+};
+
 namespace {
 
-// A tensor may have lost or gained axes of size 1 on its way, as FIL's outputs do.
-TensorView fitted(TensorView tensor, const TensorSpec& spec) {
-  if (tensor.shape.rank() == spec.shape.rank() || spec.shape.rank() == 0) return tensor;
+// As the steps see one of the ensemble's own tensors.
+TensorSpec inside(const TensorSpec& spec) {
+  return {spec.name, spec.dtype, spec.reshape.value_or(spec.shape)};
+}
+
+// To a model with a batch, a tensor without one is one row, and the other way round. Otherwise it
+// may have lost or gained axes of size 1 on its way, as FIL's outputs do.
+TensorView fitted(const Passing& given, const TensorSpec& spec, bool wants_batch, int64_t rows) {
+  TensorView tensor = given.tensor;
+  if (tensor.shape.rank() == spec.shape.rank()) return tensor;
   Shape shape;
-  for (const int64_t extent : spec.shape) shape.push_back(extent == kAnyExtent ? 1 : extent);
-  if (spec.shape[0] == kAnyExtent && tensor.shape.rank() > 0) shape[0] = tensor.shape[0];
+  if (wants_batch && !given.has_batch && rows == 1 && tensor.shape.rank() < spec.shape.rank()) {
+    shape.push_back(1);
+    for (const int64_t extent : tensor.shape) shape.push_back(extent);
+  } else if (!wants_batch && given.has_batch && tensor.shape.rank() > 0 && tensor.shape[0] == 1) {
+    shape = Shape({tensor.shape.begin() + 1, tensor.shape.end()});
+  }
+  if (!spec.admits(shape) && spec.shape.rank() > 0) {
+    shape = {};
+    for (const int64_t extent : spec.shape) shape.push_back(extent == kAnyExtent ? 1 : extent);
+    if (spec.shape[0] == kAnyExtent && tensor.shape.rank() > 0) shape[0] = tensor.shape[0];
+  }
   if (shape.elements() == tensor.shape.elements()) tensor.shape = shape;
   return tensor;
+}
+
+// With the names that the members have for the inputs' columns and the outputs' classes.
+Signature with_members_names(const ModelPlan& plan, const ModelFinder& find) {
+  Signature signature = plan.signature;
+  for (const EnsembleStep& step : plan.steps) {
+    std::shared_ptr<Model> member;
+    if (!attempt([&] { member = find(step.model, step.version); }).ok()) continue;
+    const Signature& own = member->signature();
+    for (const auto& [theirs, ours] : step.inputs) {
+      const int from = find_tensor(own.inputs, theirs);
+      const int to = find_tensor(signature.inputs, ours);
+      if (from >= 0 && to >= 0 && signature.inputs[to].columns.empty() &&
+          signature.inputs[to].shape == own.inputs[from].shape)
+        signature.inputs[to].columns = own.inputs[from].columns;
+    }
+    for (const auto& [theirs, ours] : step.outputs) {
+      const int from = find_tensor(own.outputs, theirs);
+      const int to = find_tensor(signature.outputs, ours);
+      if (from >= 0 && to >= 0 && signature.outputs[to].labels.empty())
+        signature.outputs[to].labels = own.outputs[from].labels;
+    }
+  }
+  return signature;
 }
 
 bool can_feed(const TensorSpec& from, const TensorSpec& to) {
@@ -38,7 +85,11 @@ class Ensemble::Run {
  public:
   Run(Ensemble& ensemble, Request& request)
       : ensemble_(ensemble), request_(request), tensors_(ensemble.tensors_.size()) {
-    std::ranges::copy(request.inputs, tensors_.begin());
+    for (size_t i = 0; i < request.inputs.size(); ++i) {
+      TensorView input = request.inputs[i];
+      input.shape = ensemble.signature().inputs[i].as_inside(input.shape);
+      tensors_[i] = {input, has_batch(ensemble)};
+    }
     for (const Step& step : ensemble.steps_) calls_.emplace_back(*this, step);
   }
 
@@ -85,6 +136,8 @@ class Ensemble::Run {
     bool launched = false;
   };
 
+  static bool has_batch(const Model& model) { return model.signature().max_rows > 0; }
+
   Call* next_call() {
     if (!request_.status.ok()) return nullptr;
     const auto exists = [&](const Link& link) { return tensors_[link.tensor].has_value(); };
@@ -103,7 +156,8 @@ class Ensemble::Run {
       const auto link = std::ranges::find(call.step.inputs, spec.name, &Link::name);
       if (link == call.step.inputs.end())
         fail(ErrorCode::Internal, "its new input '{}' is not mapped", spec.name);
-      call.inputs.push_back(fitted(*tensors_[link->tensor], spec));
+      call.inputs.push_back(
+          fitted(*tensors_[link->tensor], spec, has_batch(*call.member), request_.rows));
     }
   }
 
@@ -113,7 +167,7 @@ class Ensemble::Run {
       if (!status.ok()) break;
       const int index = find_tensor(call.member->signature().outputs, link.name);
       if (index >= 0)
-        tensors_[link.tensor] = call.outputs[index];
+        tensors_[link.tensor] = {call.outputs[index], has_batch(*call.member)};
       else
         status = {Status::Internal, fmt::format("it no longer has the output '{}'", link.name)};
     }
@@ -127,9 +181,12 @@ class Ensemble::Run {
 
   void present() {
     const std::vector<TensorSpec>& specs = ensemble_.signature().outputs;
-    for (size_t i = 0; i < specs.size(); ++i)
-      request_.outputs.push_back(
-          request_.memory.copy(fitted(*tensors_[ensemble_.results_[i]], specs[i])));
+    for (size_t i = 0; i < specs.size(); ++i) {
+      TensorView output = fitted(*tensors_[ensemble_.results_[i]], inside(specs[i]),
+                                 has_batch(ensemble_), request_.rows);
+      output.shape = specs[i].as_outside(output.shape);
+      request_.outputs.push_back(request_.memory.copy(output));
+    }
     request_.started = request_.submitted;
     request_.ended = Clock::now();
     ensemble_.stats()->record_batch(request_.rows, request_.times, false);
@@ -138,14 +195,14 @@ class Ensemble::Run {
   Ensemble& ensemble_;
   Request& request_;
   std::mutex mutex_;
-  std::vector<std::optional<TensorView>> tensors_;
+  std::vector<std::optional<Passing>> tensors_;
   std::deque<Call> calls_;
   int64_t bytes_held_ = request_.bytes_held();  // With the results of the steps that have ended.
   int unfinished_ = 1;                          // Calls to advance() that are due or under way.
 };
 
 Ensemble::Ensemble(Identity identity, const ModelPlan& plan, ModelFinder find)
-    : Model(std::move(identity), plan.signature), find_(std::move(find)) {
+    : Model(std::move(identity), with_members_names(plan, find)), find_(std::move(find)) {
   check_model(!plan.steps.empty(), "ensemble_scheduling has no step");
   for (const TensorSpec& input : signature().inputs) tensor_named(input.name);
   for (const EnsembleStep& given : plan.steps) {
@@ -168,7 +225,9 @@ int Ensemble::tensor_named(const std::string& name) {
 // Goes through the steps as a request would, with each tensor's type in place of its value.
 void Ensemble::check_flow() const {
   std::vector<std::optional<TensorSpec>> specs(tensors_.size());
-  std::ranges::copy(signature().inputs, specs.begin());
+  std::ranges::for_each(signature().inputs, check_reshape);
+  std::ranges::for_each(signature().outputs, check_reshape);
+  std::ranges::transform(signature().inputs, specs.begin(), inside);
   const auto is_missing = [&](const Link& link) { return !specs[link.tensor].has_value(); };
   std::vector<Step> waiting = steps_;
   while (!waiting.empty()) {
@@ -183,7 +242,7 @@ void Ensemble::check_flow() const {
     waiting.erase(step);
   }
   for (size_t i = 0; i < results_.size(); ++i) {
-    const TensorSpec& output = signature().outputs[i];
+    const TensorSpec output = inside(signature().outputs[i]);
     const std::optional<TensorSpec>& given = specs[results_[i]];
     check_model(given.has_value(), "no step gives the output '{}'", output.name);
     check_model(can_feed(*given, output), "the output '{}' is listed as {}, but its step gives {}",
@@ -194,6 +253,8 @@ void Ensemble::check_flow() const {
 void Ensemble::check_step(const Step& step, std::vector<std::optional<TensorSpec>>& specs) const {
   const std::shared_ptr<Model> member = find_(step.model, step.version);
   const Signature& own = member->signature();
+  check_model(!member->keeps_sequences(),
+              "it has sequence_batching, and an ensemble does not keep the order of a sequence");
   check_model(own.max_rows == 0 || own.max_rows >= signature().max_rows,
               "its max_batch_size, {}, is below the ensemble's, {}", own.max_rows,
               signature().max_rows);
@@ -220,6 +281,19 @@ std::vector<std::string> Ensemble::members() const {
   std::vector<std::string> names(steps_.size());
   std::ranges::transform(steps_, names.begin(), &Step::model);
   return names;
+}
+
+Status Ensemble::readiness() const {
+  for (const Step& step : steps_) {
+    Status status;
+    if (const Status found =
+            attempt([&] { status = find_(step.model, step.version)->readiness(); });
+        !found.ok())
+      status = found;
+    if (!status.ok())
+      return {Status::Unavailable, fmt::format("the step '{}': {}", step.model, status.message)};
+  }
+  return {};
 }
 
 bool Ensemble::start(Request& request, bool may_run_here) {

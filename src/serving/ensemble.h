@@ -22,6 +22,7 @@ class Ensemble final : public Model {
   Ensemble(Identity identity, const ModelPlan& plan, ModelFinder find);
 
   std::vector<std::string> members() const override;
+  Status readiness() const override;
 
  private:
   class Run;

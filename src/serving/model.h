@@ -50,6 +50,9 @@ class Model {
   virtual std::vector<Memory> memory() const { return {}; }
   // The models that it calls, by name.
   virtual std::vector<std::string> members() const { return {}; }
+  // Why it cannot answer now, though it is loaded. It may search the catalog.
+  virtual Status readiness() const { return {}; }
+  virtual bool keeps_sequences() const { return false; }
   // It is on its way out, so nothing should wait for a batch to fill.
   virtual void hurry() {}
 
@@ -58,8 +61,6 @@ class Model {
 
   // As submit(), for inputs that fit the signature. It may throw before it hands the request on.
   virtual bool start(Request& request, bool may_run_here) = 0;
-
-  virtual bool keeps_sequences() const { return false; }
 
   // Checks the inputs against the signature, and sets the request's rows.
   void check_inputs(Request& request) const;

@@ -96,6 +96,14 @@ def test_a_model_may_be_named_like_a_version(serve, tmp_path):
     assert factor(serve(tmp_path / "2025"), "2025") == 3
 
 
+@pytest.mark.parametrize("stray", ["2/", "2/notes.md", "config.pbtxt"])
+def test_a_stray_entry_hides_no_model(serve, tmp_path, stray):
+    add_scale(tmp_path)
+    (tmp_path / stray.rpartition("/")[0]).mkdir(exist_ok=True)
+    (tmp_path / stray).touch()
+    assert factor(serve(tmp_path, "--model-namespacing=false")) == 2
+
+
 def test_a_failed_start_is_fatal_or_makes_the_server_unready(serve, tael, tmp_path):
     add_scale(tmp_path)
     add_scale(tmp_path, "broken", "no_such_setting: 1")

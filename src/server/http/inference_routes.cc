@@ -77,7 +77,9 @@ void read_request(const JsonValue& request, std::string_view binary, InferCall& 
   read_parameters(request, [&](std::string_view name, const Parameter& value) {
     call.set_parameter(name, value);
   });
-  if (const JsonValue* rows = request.find("rows"); rows != nullptr && !request.find("inputs")) {
+  if (const JsonValue* rows = request.find("rows"); rows != nullptr) {
+    if (request.find("inputs"))
+      fail(ErrorCode::InvalidArgument, "give 'rows' or 'inputs', not both");
     read_named_rows(elements_of(rows->as_array("'rows'")), call);
   } else {
     for (const JsonValue& input : request.require("inputs", "the request").as_array("'inputs'"))

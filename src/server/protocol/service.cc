@@ -34,7 +34,9 @@ bool Service::is_ready() const {
 }
 
 bool Service::is_ready(std::string_view model, std::string_view version) const {
-  return serving::attempt([&] { find_model(model, version); }).ok() && !draining;
+  bool can_answer = false;
+  serving::attempt([&] { can_answer = find_model(model, version)->readiness().ok(); });
+  return can_answer && !draining;
 }
 
 void Service::begin_draining() {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 
 #include "base/file.h"
 #include "serving/config/data_type.h"
@@ -29,7 +30,7 @@ std::optional<double> number_parameter(const wire::ModelConfig& config, const st
   double number = 0;
   const char* end = text->data() + text->size();
   const auto parsed = std::from_chars(text->data(), end, number);
-  check_model(parsed.ec == std::errc() && parsed.ptr == end,
+  check_model(parsed.ec == std::errc() && parsed.ptr == end && !std::isnan(number),
               "the parameter '{}' must be a number, not \"{}\"", key, *text);
   return number;
 }

@@ -26,7 +26,14 @@ struct TensorSpec {
   std::vector<std::string> labels;  // An output's classes.
 
   bool admits(const Shape& actual) const;
+  // An input's shape as the model takes it. `actual` is admitted.
+  Shape as_inside(const Shape& actual) const;
+  // An output's shape as callers get it. Throws InvalidArgument if it does not fit.
+  Shape as_outside(const Shape& computed) const;
 };
+
+// Throws InvalidModel unless the two shapes have one size. The two functions above rely on it.
+void check_reshape(const TensorSpec& spec);
 
 // What a served model takes and gives.
 struct Signature {

@@ -52,11 +52,14 @@ std::vector<std::string> Catalog::names() const {
 }
 
 std::vector<Catalog::Listing> Catalog::index(const std::vector<std::string>& on_disk) const {
-  const std::lock_guard lock(mutex_);
   std::vector<Listing> index;
+  for (const std::shared_ptr<Model>& model : models()) {
+    const Status status = model->readiness();
+    index.push_back({model->name(), model->version_text(), status.ok() ? "READY" : "UNAVAILABLE",
+                     status.message});
+  }
+  const std::lock_guard lock(mutex_);
   for (const auto& [name, entry] : entries_) {
-    for (const auto& [version, model] : entry.versions)
-      index.push_back({name, std::to_string(version), "READY"});
     if (entry.loading && entry.versions.empty()) {
       index.push_back({name, "", "LOADING"});
     } else if (!entry.failure.empty()) {
@@ -74,6 +77,7 @@ std::vector<Catalog::Listing> Catalog::index(const std::vector<std::string>& on_
 }
 
 bool Catalog::all_ready() const {
+  if (!std::ranges::all_of(models(), &Status::ok, &Model::readiness)) return false;
   const std::lock_guard lock(mutex_);
   return std::ranges::none_of(entries_, [](const auto& named) {
     return named.second.versions.empty() && !named.second.failure.empty();

@@ -35,7 +35,7 @@ class Catalog {
   std::vector<Listing> index(const std::vector<std::string>& on_disk) const;
 
   // False while a model that was asked for has failed to load, and no older one serves in its
-  // place.
+  // place, or an ensemble lacks a member.
   bool all_ready() const;
 
   void note_loading(const std::string& name);

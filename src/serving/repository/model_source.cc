@@ -54,13 +54,21 @@ bool is_model_folder(const std::string& path) {
   return exists(path + "/config.pbtxt") || !versions_in(path).empty();
 }
 
-// A repository may hold a model with a name like 2024, which is no version of it.
+// A repository may hold a model with a name like 2024, which is no version of it, and a stray
+// folder or config.pbtxt must not hide its models.
 bool is_one_model(const std::string& path) {
-  const std::vector<int64_t> versions = versions_in(path);
-  const auto is_model = [&](int64_t name) {
-    return is_model_folder(fmt::format("{}/{}", path, name));
-  };
-  return exists(path + "/config.pbtxt") || !std::ranges::all_of(versions, is_model);
+  bool has_version = false;
+  bool holds_models = false;
+  for (const std::string& name : list_folder(path)) {
+    const std::string entry = fmt::format("{}/{}", path, name);
+    if (!is_folder(entry) || name == "lost+found") continue;
+    if (is_model_folder(entry))
+      holds_models = true;
+    else if (version_number(name) && !list_folder(entry).empty())
+      has_version = true;
+  }
+  const bool has_config = exists(path + "/config.pbtxt");
+  return holds_models ? has_config && has_version : has_config || has_version;
 }
 
 uint64_t fingerprint_of(const std::string& path, uint64_t seed, int depth) {

@@ -1,6 +1,7 @@
 #include "serving/repository/repository.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <malloc.h>
 
@@ -61,15 +62,25 @@ void Repository::poll() {
       catalog_.forget(name);
     }
     std::erase_if(tried_, [&](const auto& tried) { return !sources.contains(tried.first); });
+    // A failure is logged, and the model is tried again when its files change.
+    bool has_loaded = false;
     for (const auto& [name, source] : sources) {
-      attempt([&] {  // A failure is logged, and the model is tried again when its files change.
-        const auto tried = tried_.find(source.name);
-        if (tried == tried_.end() || tried->second != source.fingerprint())
-          load_now(sources, source.name, "");
+      attempt([&] {
+        if (!has_changed(source)) return;
+        load_now(sources, source.name, "");
+        has_loaded = true;
       });
     }
+    if (!has_loaded) return;
+    for (const std::string& name : std::exchange(failed_ensembles_, {}))
+      attempt([&] { load_now(sources, name, ""); });
   });
   if (!listed.ok()) log(LogLevel::Error, "cannot poll the repository", {{"error", listed.message}});
+}
+
+bool Repository::has_changed(const ModelSource& source) const {
+  const auto tried = tried_.find(source.name);
+  return tried == tried_.end() || tried->second != source.fingerprint();
 }
 
 void Repository::load_now(const Sources& sources, const std::string& name,
@@ -84,6 +95,7 @@ void Repository::load_now(const Sources& sources, const std::string& name,
     const Catalog::Versions versions =
         build_versions(sources, source->second, config_json, callers);
     catalog_.publish(name, versions);
+    failed_ensembles_.erase(name);
     for (const auto& [version, model] : versions) {
       std::vector<std::string> devices;
       for (const Model::Memory& memory : model->memory())
@@ -114,6 +126,7 @@ Catalog::Versions Repository::build_versions(const Sources& sources, const Model
   const ModelConfig config = builder_.read_config(source, config_json);
   std::vector<int64_t> available = source.versions();
   if (config.kind() == ModelConfig::Kind::Ensemble) {
+    failed_ensembles_.insert(source.name);   // Until it is published.
     if (available.empty()) available = {1};  // Git does not keep its empty version folder.
     for (const EnsembleStep& step : config.plan(source.path).steps)
       require_member(sources, step.model, callers);
@@ -149,7 +162,9 @@ void Repository::require_member(const Sources& sources, const std::string& name,
   check_model(std::ranges::count(callers, name) == 0, "the ensemble would call itself: {}, {}",
               join(callers), name);
   const Catalog::Versions versions = catalog_.versions_of(name);
-  if (versions.empty()) return load_now(sources, name, "", callers);
+  const auto source = sources.find(name);
+  if (versions.empty() || (source != sources.end() && has_changed(source->second)))
+    return load_now(sources, name, "", callers);
   std::vector<std::string> chain = callers;
   chain.push_back(name);
   for (const auto& [version, model] : versions) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -51,6 +52,7 @@ class Repository {
 
   void load_at_start();
   void poll();
+  bool has_changed(const ModelSource& source) const;
   void on_request(std::function<void()> work, Done done);
 
   // `callers` are the ensembles on whose behalf it is loaded. Throws Unsupported only for a stray
@@ -66,9 +68,10 @@ class Repository {
 
   const RepositoryOptions options_;
   Catalog catalog_;
-  // These two are the thread's own, once the constructor has returned.
+  // These three are the thread's own, once the constructor has returned.
   ModelBuilder builder_;
-  std::map<std::string, uint64_t> tried_;  // The fingerprint of each model's last load.
+  std::map<std::string, uint64_t> tried_;   // The fingerprint of each model's last load.
+  std::set<std::string> failed_ensembles_;  // A member may yet come.
   TaskThread thread_;
 };
 
