@@ -16,7 +16,7 @@ NUMBERS = "biuf"  # NumPy's letters for its kinds of real number.
 
 
 def read_column(values: Any, name: str, kind: str) -> Column:
-    """`kind` is what the model takes there: "number", "category" or "text"."""
+    """`kind` is what the model takes there: "number", "category", "text" or "hashed text"."""
     try:
         if comes_from(values, "pandas"):
             return _from_pandas(values, kind)
@@ -111,10 +111,12 @@ def _text(value: Any, kind: str) -> str | None:
         return value.decode(errors="replace")
     if type(value).__name__ == "NAType":
         return None
+    if isinstance(value, bool | np.bool_) and kind == "hashed text":
+        return str(int(value))  # As CatBoost wrote it when it trained.
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return None
-        if kind == "text":
+        if kind.endswith("text"):
             raise InputError(f"the model takes text, and {value} can be written in several ways")
         return repr(float(value))
     return str(value)

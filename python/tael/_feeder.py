@@ -17,12 +17,14 @@ class Feeder:
     def __init__(self, graph: Graph, scorer: Scorer) -> None:
         self.scorer = scorer
         self._inputs = {name: (dtype, shape) for name, dtype, shape in graph.inputs()}
+        self._format = graph.format
         self._last_match: tuple[list[str], list[int]] | None = None
 
     @cached_property
     def fields(self) -> Sequence[tuple[str, str]]:
         """Each column's name and kind. Raises for a model that does not take rows."""
-        return self.scorer.fields()
+        text = "hashed text" if self._format == "CatBoost" else "text"
+        return [(name, text if kind == "text" else kind) for name, kind in self.scorer.fields()]
 
     def run(self, x: Any, keep_going: bool) -> Any:
         if comes_from(x, "pandas", "DataFrame"):

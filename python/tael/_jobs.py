@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,7 @@ from tael._model import Model, Path, load
 from tael._program import PROGRAM
 
 _USAGE, _CHECK_FAILED = 2, 3
+_LABEL = "(label)"
 
 
 def build(
@@ -28,10 +30,10 @@ def build(
 ) -> Model:
     """Writes an engine file as `tael build` does, and gives it loaded.
 
-    `model` is a Model, or whatever `load` takes. `data` is a path, a data frame or an Arrow table,
-    whose column `label` may name; or an array or a dictionary of arrays by input, for which `label`
-    is an array. Further keywords are the command's flags, such as `max_shift=0.01`. If the gate
-    fails, nothing is written and GateError says why.
+    `model` is a Model, or whatever `load` takes. `data` is a path, a data frame, an Arrow table,
+    an array or a dictionary of arrays by input. `label` names a table's column or, for data in
+    memory, is an array. Further keywords are the command's flags, such as `max_shift=0.01`. If the
+    gate fails, nothing is written and GateError says why.
     """
     with tempfile.TemporaryDirectory() as folder:
         source = model
@@ -45,8 +47,12 @@ def build(
                 f"{name}={_array_file(array, folder, f'input-{index}')}"
                 for index, (name, array) in enumerate(data.items())
             ]
-        elif data is not None:
+        elif data is not None and not isinstance(data, str | os.PathLike):
+            data = _as_frame(data, "data")
+            if label is not None and not isinstance(label, str | os.PathLike):
+                data, label = data.assign(**{_LABEL: np.asarray(label)}), _LABEL
             data = _table_file(data, folder, "data")
+            flags = {"header_line": 1} | flags
         if label is not None and not isinstance(label, str | os.PathLike):
             label = _array_file(label, folder, "label")
         own = {"output": output, "precision": precision, "data": data, "label": label}
@@ -79,15 +85,19 @@ def backfill(
     return features
 
 
-def _table_file(table: Any, folder: str, name: str) -> str:
-    if isinstance(table, str | os.PathLike):
-        return os.fspath(table)
+def _as_frame(table: Any, name: str) -> Any:
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
     if not comes_from(table, "pandas", "DataFrame"):
         raise InputError(f"{name} must be a path or a table, not a {type(table).__name__}")
+    return table
+
+
+def _table_file(table: Any, folder: str, name: str) -> str:
+    if isinstance(table, str | os.PathLike):
+        return os.fspath(table)
     path = os.path.join(folder, f"{name}.csv")
-    table.to_csv(path, index=False)
+    _as_frame(table, name).to_csv(path, index=False)
     return path
 
 
@@ -109,7 +119,7 @@ def _spell(flags: Mapping[str, Any]) -> Iterator[str]:
 def _run(command: str, paths: list[Path], flags: Mapping[str, Any]) -> None:
     words = [str(PROGRAM), command, *(os.path.abspath(path) for path in paths), *_spell(flags)]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True)
-    said = done.stderr.decode(errors="replace").replace("tael: ", "").strip()
+    said = re.sub(r"(?m)^tael: ", "", done.stderr.decode(errors="replace")).strip()
     if done.returncode != 0:
         kind = {_USAGE: InputError, _CHECK_FAILED: GateError}.get(done.returncode, Error)
         raise kind(said or f"tael {command} ended with the status {done.returncode}")

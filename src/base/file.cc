@@ -13,17 +13,20 @@
 
 #include "base/error.h"
 #include "base/file_mapping.h"
+#include "base/files_read.h"
 
 namespace tael {
 namespace {
 
 std::atomic<bool> maps_files = true;
+thread_local std::vector<std::string>* paths_read = nullptr;
 
 class InputDescriptor {
  public:
   explicit InputDescriptor(const std::string& path)
       : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
     if (number_ < 0) fail_from_errno("open", path);
+    if (paths_read != nullptr) paths_read->push_back(path);
   }
   ~InputDescriptor() { close(number_); }
   InputDescriptor(const InputDescriptor&) = delete;
@@ -93,6 +96,9 @@ Buffer map_file(const std::string& path) {
 }
 
 Buffer read_file(const std::string& path) { return read_to_end(InputDescriptor(path), path); }
+
+FilesRead::FilesRead() { paths_read = &paths_; }
+FilesRead::~FilesRead() { paths_read = nullptr; }
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
   struct stat existing{};

@@ -161,6 +161,9 @@ compress::Request EngineBuilder::request() const {
   if (name != implied && (int8_ || (!half.empty() && !is_integer)))
     fail(ErrorCode::InvalidArgument, "--precision {} contradicts --{}", name, implied);
 
+  if (limits_.cutoff && !std::isfinite(*limits_.cutoff))
+    fail(ErrorCode::InvalidArgument, "--cutoff takes a finite number");
+
   compress::Request request{
       .pins = pins(), .calibration_rows = calibration_rows_, .limits = limits_};
   request.precision =
@@ -186,12 +189,14 @@ Exit EngineBuilder::build(const std::string& model, const std::string& output,
     fail(ErrorCode::InvalidArgument, "{} needs real rows: add --data FILE",
          pruning ? "pruning" : "the gate");
   }
-  if (report_ == output) fail(ErrorCode::InvalidArgument, "--report and -o name the same file");
+  refuse_same_output(report_, output);
+  refuse_to_overwrite(pins_from_, report_);
   const std::shared_ptr<const Backend> backend =
       make_backend(parse_device(target_.device), target_.gpu.settle());
+  const FilesRead read;
   Graph graph = load_and_announce(model, target_.import);
   std::vector<std::string> sources = sample_.paths(graph);
-  sources.push_back(model);
+  sources.insert(sources.end(), read.paths().begin(), read.paths().end());
   for (const std::string& source : sources) {
     refuse_to_overwrite(source, output);
     if (!report_.empty()) refuse_to_overwrite(source, report_);
@@ -199,13 +204,20 @@ Exit EngineBuilder::build(const std::string& model, const std::string& output,
   const std::optional<std::vector<int64_t>> stated_call = tuning_.typical_call(graph);
   const std::optional<compress::Sample> sample = sample_.read(graph);
 
-  if (pruning || wanted.precision != Precision::Fp32 || !wanted.pins.empty() || !report_.empty()) {
+  const bool is_lowered =
+      std::ranges::count(graph.facts, compress::kPrecisionFact, &Fact::name) > 0;
+  if (pruning || wanted.precision != Precision::Fp32 || !wanted.pins.empty() || !report_.empty() ||
+      (sample && is_lowered)) {
     wanted.typical_call = stated_call.value_or(default_call(graph, sample));
     const std::shared_ptr<const Backend> cpu = make_backend({});
     const compress::Workbench bench{*cpu, *backend, available_cores(), target_.threads};
     compress::Outcome outcome = at_place(
         model, [&] { return compress::compress(std::move(graph), sample, wanted, bench); });
     print_outcome(outcome);
+    if (outcome.verdict && !sample->labels.empty() &&
+        std::ranges::none_of(outcome.verdict->checks, &compress::Check::is_loss)) {
+      fmt::print(stderr, "tael: the labels were not used: {}\n", compress::kLabelsNeed);
+    }
     if (!report_.empty()) {
       const std::string timed_on =
           fmt::format("{} with {}, in a call of {}", backend->hardware(),

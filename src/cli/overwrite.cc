@@ -1,5 +1,7 @@
 #include "cli/overwrite.h"
 
+#include <filesystem>
+
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,6 +20,19 @@ void refuse_to_overwrite(const std::string& input, const std::string& output) {
          "the output would overwrite {}, which this command reads; give -o another name",
          input == "-" ? "the file on standard input" : input);
   }
+}
+
+void refuse_to_overwrite(const FilesRead& inputs, const std::string& output) {
+  for (const std::string& input : inputs.paths()) refuse_to_overwrite(input, output);
+}
+
+void refuse_same_output(const std::string& first, const std::string& second) {
+  const auto whole = [](const std::string& path) {
+    std::error_code left_to_the_writer;
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), left_to_the_writer);
+  };
+  if (!first.empty() && !second.empty() && !whole(first).empty() && whole(first) == whole(second))
+    fail(ErrorCode::InvalidArgument, "the outputs {} and {} name the same file", first, second);
 }
 
 }  // namespace tael::cli

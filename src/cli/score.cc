@@ -118,12 +118,13 @@ class ScoreCommand : public Command {
 
   Exit run() override {
     refuse_to_overwrite(scoring_.input, output_);
-    refuse_to_overwrite(scoring_.model.path, output_);
     if (!scoring_.explain.reference.empty())
       refuse_to_overwrite(scoring_.explain.reference, output_);
     if (!positive_.empty() && scoring_.label.empty())
       fail(ErrorCode::InvalidArgument, "--positive needs --label");
+    const FilesRead read;
     TableScorer scorer(scoring_);
+    refuse_to_overwrite(read, output_);
     Destination destination(output_, header(scorer));
     std::optional<LabelPower> power;
     if (!scoring_.label.empty())

@@ -149,7 +149,8 @@ class TableScorer::Worker : public OrderedWorker {
       scores.data = static_cast<const std::byte*>(results.outputs[0].data) + i * row_bytes;
       if (has_nan(scores)) {
         reader_.remarks().add(Remarks::Kind::NanScore, 0, row.line, [] {
-          return "the score is nan, as it is when a model has no rule for a missing value";
+          return "the score is nan, as it is when a model has no rule for a missing value, or a "
+                 "value overflows FP16";
         });
       }
       if (results.outputs.size() > 1 && results.outputs[1].values<int64_t>()[i] > 0) {

@@ -81,10 +81,43 @@ Gate::Gate(Scores reference, std::vector<double> labels, const Limits& limits)
   if (score.width == 1 || (score.width == 2 && sums_to_one))
     single_ = score.first + score.width - 1;
   picks_class_ = !single_ && score.width > 1 && (sums_to_one || !labels_.empty());
-  if (single_ && scales_[*single_] == 1 && !limits_.cutoff) limits_.cutoff = 0.5;
+  settle_cutoff();
 
   tails_.resize(reference_.width);
   for (const int64_t column : columns_) tails_[column] = tail_of(column);
+  require_checks();
+}
+
+void Gate::settle_cutoff() {
+  const Scores::Part& score = reference_.score;
+  const bool are_probabilities =
+      score.width > 0 && std::ranges::all_of(rows_, [&](int64_t row) {
+        const auto line =
+            std::span(reference_.values).subspan(row * reference_.width + score.first, score.width);
+        return std::ranges::all_of(line, [](double x) { return x >= 0 && x <= 1; });
+      });
+  if (!are_probabilities || score.is_discrete) return;
+  if (!limits_.cutoff && !picks_class_) limits_.cutoff = 0.5;
+  if (limits_.cutoff && (*limits_.cutoff < 0 || *limits_.cutoff > 1))
+    fail(ErrorCode::InvalidArgument,
+         "the scores lie between 0 and 1, so none would reach across --cutoff {}", *limits_.cutoff);
+}
+
+// A verdict must not pass for want of a check that was asked for.
+void Gate::require_checks() const {
+  const std::vector<Check> checks = judge(reference_).checks;
+  const auto require = [&](std::optional<double> limit, std::string_view flag,
+                           std::string_view need) {
+    if (limit && std::ranges::count(checks, flag, &Check::flag) == 0)
+      fail(ErrorCode::InvalidArgument, "{} cannot be checked: {}", flag, need);
+  };
+  require(limits_.shift, "--max-shift", "no output is a float");
+  require(limits_.bias, "--max-bias", "no output is a float");
+  require(limits_.flips, "--max-flips", "say with --cutoff where a decision turns");
+  require(limits_.psi, "--max-psi", "it needs one score, or one for each class");
+  require(limits_.auc_loss, "--max-auc-loss", kLabelsNeed);
+  require(limits_.ks_loss, "--max-ks-loss", kLabelsNeed);
+  require(limits_.accuracy_loss, "--max-accuracy-loss", kLabelsNeed);
 }
 
 // An output that stays between 0 and 1 has the scale 1. Otherwise each column has its range.

@@ -24,6 +24,10 @@ struct Limits {
   bool low_is_risky = false;
 };
 
+constexpr std::string_view kLabelsNeed =
+    "AUC and KS need one score, and a --label that has both classes (see --positive); accuracy "
+    "needs a score for each class";
+
 struct Check {
   std::string name;    // "largest shift", "tail: bias".
   std::string detail;  // The output that is nearest its limit, or the figures before and after.
@@ -54,7 +58,7 @@ struct Deviation {
 // Compares scores with those of the original model, for the same rows.
 class Gate {
  public:
-  // Throws InvalidArgument if no row has finite scores.
+  // Throws InvalidArgument if no row has finite scores, or a limit that is given cannot be checked.
   Gate(Scores reference, std::vector<double> labels, const Limits& limits);
 
   const Scores& reference() const { return reference_; }
@@ -69,6 +73,8 @@ class Gate {
   using Rows = std::vector<int64_t>;
 
   void find_scales();
+  void settle_cutoff();
+  void require_checks() const;
   Rows tail_of(int64_t column) const;
   int64_t top_class(const Scores& scores, int64_t row) const;
   bool flips(const Scores& scores, int64_t row) const;

@@ -174,9 +174,26 @@ class Mapper {
       columns.erase(columns.begin() + i);
     }
     if (columns.size() != needed) refuse_count(columns, needed);
+    if (!options_.by_position && !header_.names.empty()) refuse_shuffled(columns);
     auto next = columns.begin();
     for (size_t i = 0; i < fields_.size(); ++i) {
       if (map_.sources[i] == kNone) take(i, *next++);
+    }
+  }
+
+  // A library's default names count as none, but in another order they contradict the positions.
+  void refuse_shuffled(const std::vector<int32_t>& columns) const {
+    std::vector<std::string> names;
+    for (const int32_t column : columns) names.emplace_back(trim(header_.names[column]));
+    for (const std::string_view prefix : {"", "f", "Column_"}) {
+      std::vector<std::string> in_order;
+      for (size_t i = 0; i < names.size(); ++i) in_order.push_back(fmt::format("{}{}", prefix, i));
+      if (names == in_order || !std::ranges::is_permutation(names, in_order)) continue;
+      fail(ErrorCode::InvalidArgument,
+           "the model takes its columns by position, and the table's are numbered out of order "
+           "({}). Sort them or, if that is the model's order, {}",
+           list_in_quotes(names),
+           has_flags() ? "say so with " + options_.flag("by-position") : "pass an array");
     }
   }
 

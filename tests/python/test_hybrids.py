@@ -182,3 +182,13 @@ def test_a_faulty_description(tael, tmp_path, subtests):
     ]:
         with subtests.test(complaint):
             assert complaint in tael.refusal("inspect", describe(tmp_path, inputs, **more))
+
+
+def test_no_output_overwrites_a_part(tael, tmp_path):
+    forest = Forest("xgboost", tmp_path / "trees.model")
+    network = perceptron(tmp_path, 1)
+    hybrid = describe(tmp_path, {"x": "margin"})
+    row = ",".join(map(str, X[0])).encode()
+    for part in (forest.path, network):
+        assert "would overwrite" in tael.refusal("build", hybrid, "-o", part)
+        assert "would overwrite" in tael.refusal("score", hybrid, "-", "-o", part, stdin=row)

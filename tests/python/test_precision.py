@@ -225,6 +225,7 @@ def test_a_decision_counts_them_too(tael, book, tmp_path, serve):
     ("flags", "message"),
     [
         (["--int8", "--max-shift=0.1"], "add --data"),
+        (["--int8", "--cutoff=nan"], "finite"),
         (["--int8", "--label=bad"], "describe --data"),
         (["--pin=thrid=int8"], "no layer is named 'thrid'"),
         (["--pin=first"], "LAYER=PRECISION"),
@@ -254,6 +255,48 @@ def test_bad_data(tael, book, tmp_path, engine, rows, message):
     (tmp_path / "rows.csv").write_text("\n".join(rows))
     flags = ["--int8", "--data", tmp_path / "rows.csv", "--no-header"]
     assert message in tael.refusal("build", book.model, "-o", engine, *flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--ignore=bad", "--max-auc-loss=0.1"], "--max-auc-loss cannot be checked"),
+        (["--label=bad", "--positive=Bad", "--max-ks-loss=0.1"], "--max-ks-loss cannot be checked"),
+        (["--label=bad", "--max-accuracy-loss=0.1"], "--max-accuracy-loss cannot be checked"),
+        (["--label=bad", "--cutoff=20"], "between 0 and 1"),
+    ],
+)
+def test_a_limit_that_cannot_be_checked_does_not_pass(tael, book, engine, flags, message):
+    command = ["build", book.model, "-o", engine, "--int8", *book.data[:2]]
+    assert message in tael.refusal(*command, *flags) and not engine.exists()
+
+
+def test_labels_that_go_unused_are_reported(tael, book, engine):
+    command = ["build", book.model, "-o", engine, "--int8", *book.data]
+    assert "labels were not used" in tael(*command, "--positive=Bad").stderr
+    assert "labels were not used" not in tael(*command).stderr
+
+
+def test_several_probabilities_are_each_cut_at_a_half(tael, tmp_path, engine):
+    net = Network()
+    heads = net.add("Sigmoid", net.dense(net.input("x", [32]), net.weights(32, 3)), name="p")
+    model = net.save(tmp_path / "heads.onnx", heads)
+    data = data_flags(tmp_path, {"x": np.random.default_rng(0).normal(size=(400, 32)).astype("f")})
+    said = tael("build", model, "-o", engine, "--pin=*=int8", "--max-shift=0.5", *data).stderr
+    assert re.search("flipped decisions .* at 0.5", said)
+
+
+def test_an_engine_in_lower_precision_cannot_be_checked_later(tael, book, engine, tmp_path):
+    tael("build", book.model, "-o", engine, "--precision=bf16")
+    again = ["build", engine, "-o", tmp_path / "again.tael", *book.data]
+    assert "start from the model file" in tael.refusal(*again)
+
+
+def test_a_report_overwrites_no_engine(tael, book, engine, tmp_path):
+    tael("build", book.model, "-o", engine)
+    command = ["build", book.model, "-o", tmp_path / "new.tael", "--report"]
+    assert "same file" in tael.refusal(*command, f"{tmp_path}/./new.tael")
+    assert "would overwrite" in tael.refusal(*command, engine, "--pins-from", engine)
 
 
 def test_tuning_changes_no_result(tael, book, engine):

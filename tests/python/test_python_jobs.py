@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from conftest import ROOT
 from served_models import write_onnx
+from small_networks import tower
 
 from tael import Decision, Error, GateError, InputError, backfill, build, load
 
@@ -112,3 +113,12 @@ def test_building_passes_or_fails_the_gate(tmp_path):
     assert not (tmp_path / "none.tael").exists()
     with pytest.raises(InputError, match="--colour"):
         build(model, tmp_path / "none.tael", colour="red")
+
+
+def test_a_frame_with_no_names_takes_an_array_of_labels(tmp_path, caplog):
+    x = np.random.default_rng(0).normal(size=(400, 4)).astype(np.float32)
+    model = tower(tmp_path / "model.onnx", [1] * 4)
+    build(model, tmp_path / "a.tael", precision="bf16", data=pd.DataFrame(x), label=x[:, 0] > 0)
+    assert "loss of AUC" in caplog.text
+    with pytest.raises(Error, match=r"a\.tael: this engine"):
+        build(tmp_path / "a.tael", tmp_path / "b.tael", precision="int8")

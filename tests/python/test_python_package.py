@@ -124,6 +124,22 @@ def test_live_catboost_hashes_text_and_integers_as_it_does(frame, label):
         model.predict(table.astype({"branch": float}))
 
 
+def test_live_catboost_hashes_a_bool_as_it_does(frame, label):
+    table = pd.DataFrame({"owns": np.asarray(label) > 0, "noise": np.arange(len(frame)) % 7})
+    live = catboost.CatBoostClassifier(8, verbose=0, thread_count=1, allow_writing_files=False)
+    margins = live.fit(table, label, cat_features=["owns"]).predict(table, "RawFormulaVal")
+    for form in (table, table.astype({"owns": "category"}), pa.table(table)):
+        assert_array_equal(load(live).predict(form, raw=True), margins)
+
+
+def test_default_names_out_of_order_are_not_taken_by_position(matrix):
+    table = pd.DataFrame(matrix[:, :3]).add_prefix("f")
+    live = xgboost.XGBRegressor(n_estimators=2, n_jobs=1).fit(table, np.arange(len(table)))
+    assert_array_equal(load(live).predict(table), live.predict(table))
+    with pytest.raises(InputError, match="numbered out of order"):
+        load(live).predict(table[["f2", "f0", "f1"]])
+
+
 def test_a_live_xgboost_model_keeps_its_own_rounds_and_missing_value(matrix):
     x, y = matrix[:200], np.random.default_rng(2).normal(size=200)
     live = xgboost.XGBRegressor(early_stopping_rounds=3, missing=-1, n_jobs=1)
