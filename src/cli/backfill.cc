@@ -52,7 +52,9 @@ class BackfillCommand : public Command {
   }
 
   Exit run() override {
+    const FilesRead loaded;
     decision_ = decision::load_decision(folder_, {make_backend({})});
+    refuse_to_overwrite(loaded, output_);
     list_sources();
     const decision::StoreOptions stores = stores_.resolve();
     const bool loads = !stores.state.path.empty() || stores.shares_state;
@@ -74,7 +76,7 @@ class BackfillCommand : public Command {
     std::optional<decision::HistoryLoader> loader;
     if (loads) loader.emplace(decision_, opened.emplace(stores, false), tenant_);
     for (const Source& source : sources_) {
-      read(source, loads, [&](decision::RequestRow& row) {
+      read(source, loads || sources_.size() > 1, [&](decision::RequestRow& row) {
         decision::PastEvent event{source.stream, std::move(row.body), row.time};
         if (loads) loader->add(event, place_of({&source, row.line}));
         if (!writes) return;

@@ -76,6 +76,7 @@ CLI::Option* declare(CLI::App& app, const Option& option, T* target) {
   CLI::Option* declared = app.add_option(option.names, receive, option.help);
   declared->type_name(option.value);
   if (kIsVector<T> || declared->nonpositional()) declared->take_all();
+  if (kIsVector<T> && !declared->nonpositional()) declared->expected(1, -1)->allow_extra_args();
   if constexpr (std::is_same_v<T, std::vector<int64_t>>) declared->delimiter(',');
   return declared;
 }

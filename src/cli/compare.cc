@@ -61,8 +61,11 @@ class CompareCommand : public Command {
     const std::optional<decision::Labels> labels = labels_.read();
     decision::LogReader reader = log_.open();
     backend_ = make_backend({});
+    const FilesRead loaded;
     decision::Comparison comparison(load(old_, reader), load(new_, reader),
                                     {labels ? &*labels : nullptr, !swaps_.empty()});
+    for (const std::string& output : {swaps_, html_}) refuse_to_overwrite(loaded, output);
+    refuse_same_output(swaps_, html_);
     if (input_.empty())
       comparison.add_log(reader, filter, backend_);
     else

@@ -153,10 +153,10 @@ class EraseFromLog : public Command {
       const decision::Erasure erasure = erase_customer(folder, customer_);
       print_text(fmt::format("{}: erased {} and {}\n", folder.path(),
                              counted(erasure.records, "record"), counted(erasure.events, "event")));
-      if (erasure.records_without_customer == 0) continue;
-      fmt::print(stderr,
-                 "tael: {}: {} could not be searched, as their decision has no 'customer'\n",
-                 folder.path(), counted(erasure.records_without_customer, "record"));
+      if (erasure.records_without_customer + erasure.events_without_customer == 0) continue;
+      fmt::print(stderr, "tael: {}: {} and {} could not be searched, as they have no 'customer'\n",
+                 folder.path(), counted(erasure.records_without_customer, "record"),
+                 counted(erasure.events_without_customer, "event"));
     }
     if (redis_.url.empty()) return Exit::Success;
     decision::Redis redis(with_password(redis_));

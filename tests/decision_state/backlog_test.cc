@@ -50,9 +50,12 @@ class Backlogs : public testing::Test {
   void expect_to_find(const Backlog& backlog, const Sequences& expected) {
     for (const auto& [customer, sequences] : expected) {
       EXPECT_EQ(backlog.entries_with_id(*reader_, customer - kCustomers / 2), sequences);
-      EXPECT_EQ(backlog.entries_with_scores(*reader_, "pay", key_of(customer)).back(),
+      EXPECT_EQ(backlog.entries_with_scores(*reader_, scope_of_scores("pay", ""), key_of(customer))
+                    .back(),
                 sequences.back());
-      EXPECT_TRUE(backlog.entries_with_scores(*reader_, "other", key_of(customer)).empty());
+      EXPECT_TRUE(
+          backlog.entries_with_scores(*reader_, scope_of_scores("pay", "other"), key_of(customer))
+              .empty());
       std::set<int64_t> times;
       for (const int64_t sequence : sequences) times.insert(times_[sequence]);
       EXPECT_EQ(times_of_events(backlog, customer), times);
@@ -114,7 +117,7 @@ TEST_F(Backlogs, WhatAnotherProcessErasedIsNotFiledAfterwards) {
   EXPECT_EQ(erase_customer(folder_, "1").events, 1);
   file_backlog(writer_, backlog);
   EXPECT_TRUE(times_of_events(backlog, 1).empty());
-  EXPECT_TRUE(backlog.entries_with_scores(*reader_, "pay", key_of(1)).empty());
+  EXPECT_TRUE(backlog.entries_with_scores(*reader_, scope_of_scores("pay", ""), key_of(1)).empty());
   EXPECT_EQ(times_of_events(backlog, 2).size(), 1);
 }
 

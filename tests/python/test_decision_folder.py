@@ -102,6 +102,8 @@ def test_scores_points_and_reasons_are_the_librarys(tael, tmp_path):
             "'spent_30d' with no reason code",
         ),
         ("time: timestamp", "paid: timestamp", 4, "time: paid"),
+        ("time: timestamp", "time: number", 4, "'time' is a number"),
+        ('"risk.points < 580"', "! has(bureau)", 12, "reads '!' as a tag"),
         ("then: review}", "then: review", 13, "not YAML"),
         ("name: card-fraud", ", name: card-fraud", 1, "a stray comma"),
         ("otherwise: approve", "---\n    otherwise: approve", 13, "a second document"),
@@ -389,3 +391,55 @@ def test_threads_change_neither_answers_nor_order(tael, tmp_path):
     assert one.stdout == three.stdout
     scores = [answer["scores"]["m"]["margin"] for answer in lines_of(three.stdout)]
     assert scores == forest("a", "b").inplace_predict(rows, predict_type="margin").tolist()
+
+
+@pytest.mark.parametrize("start", ["", "\ufeff", "# é€\r\n"])
+def test_a_bare_negation_is_not_taken_for_quotes(tael, tmp_path, start):
+    yaml = start + "inputs: {ok: bool}\nrules:\n- when: X\n  then: review\notherwise: approve"
+    make_folder(tmp_path, yaml.replace("X", "! ok"))
+    assert "as a tag" in tael.refusal("decide", tmp_path, "-", stdin=b"")
+    make_folder(tmp_path, yaml.replace("X", "'! ok'"))
+    assert decide(tael, tmp_path, {"ok": False})[0]["outcome"] == "review"
+
+
+@pytest.mark.parametrize(
+    "condition", ["kind == 'laon'", "'laon' != kind", "kind in ['card', 'laon']", "outcome == 'ys'"]
+)
+def test_a_text_that_a_variable_never_holds_is_a_mistake(tael, tmp_path, condition):
+    yaml = """
+        inputs: {kind: {type: string, one_of: [card, loan]}}
+        outcomes: ["yes"]
+        otherwise: "yes"
+        outputs: {flag: "X"}
+    """
+    make_folder(tmp_path, yaml.replace("X", condition))
+    assert re.search(r"yaml:4:.* is never", tael.refusal("decide", tmp_path, "-", stdin=b""))
+    make_folder(tmp_path, yaml.replace("X", condition.replace("laon", "loan").replace("ys", "yes")))
+    assert "flag" in decide(tael, tmp_path, {"kind": "loan"})[0]["outputs"]
+
+
+def test_inputs_that_files_share_must_be_read_by_one(tael, tmp_path):
+    yaml = """
+        inputs: {a: number, b: number}
+        models:
+          risk: {choose: [{when: a < 1, file: light.json}, full.json], inputs: {b: b + 1}}
+        otherwise: approve
+    """
+    make_folder(tmp_path, yaml, {"light.json": forest("a"), "full.json": forest("a", "b")})
+    decide(tael, tmp_path, {"a": 1, "b": 1})
+    make_folder(tmp_path, yaml.replace("{b: b +", "{bb: b +"))
+    assert "no input 'bb'" in tael.refusal("decide", tmp_path, "-", stdin=b"")
+
+
+@pytest.mark.parametrize("order", ["a, b", "b, a"])
+def test_what_favoured_the_applicant_is_no_reason_beside_what_did_not(tael, tmp_path, order):
+    card = 'variable,bin,points\nX,"[-inf,1)",50\nX,"[1,inf)",-50\n'
+    yaml = f"""
+        inputs: {{arrears: number, debt: number}}
+        models: {{a: a.csv, b: b.csv}}
+        otherwise: {{then: decline, reasons_from: [{order}]}}
+    """
+    files = {"a.csv": card.replace("X", "arrears"), "b.csv": card.replace("X", "debt")}
+    rows = {"arrears": 0, "debt": 5}, {"arrears": 0, "debt": 0}
+    indebted, spotless = decide(tael, make_folder(tmp_path, yaml, files), *rows)
+    assert codes(indebted) == ["debt"] and len(codes(spotless)) == 1

@@ -267,3 +267,50 @@ def test_retention_leaves_a_sound_chain(tael, serve, folder, state):
     serve(folder, "--state", state, "--retention", "1ms")
     wait_until(lambda: records(tael, state) == [])
     assert head_of(tael, state)
+
+
+def test_a_shadow_that_waited_does_not_bring_an_erased_customer_back(
+    tael, serve, folder, state, redis, tmp_path
+):
+    slow = PAYMENTS.replace("    rules:", "      rate: {redis: rate, otherwise: 0}\n    rules:")
+    shadow = make_folder(tmp_path / "next", slow)
+    server = serve(folder, "--state", state, "--redis", redis.url, "--shadow", shadow)
+    redis.freeze()  # Each shadow now waits for a second.
+    for id in range(60):
+        ask(server, str(id), card="other", amount=1)
+    ask(server, "theirs", card="4000-1234", amount=1)
+    tael("log", "erase", "--customer", "4000-1234", "--state", state)
+    redis.thaw()
+    server.stop()
+    assert len(records(tael, state, "--shadows")) == 60 and b"4000-1234" not in bytes_in(state)
+
+
+def test_erasure_reaches_what_an_unfinished_expiry_hides(tael, folder, state):
+    decide(tael, folder, *payments("4000-1234", "b"), flags=["--state", state])
+    with closing(sqlite3.connect(state / "state.db")) as database, database:
+        database.execute("INSERT INTO settings SELECT 'expired_through', max(seq) FROM log")
+    assert records(tael, state) == [] and b"4000-1234" in bytes_in(state)
+    tael("log", "erase", "--customer", "4000-1234", "--state", state)
+    assert b"4000-1234" not in bytes_in(state)
+
+
+def test_erasure_tells_of_events_that_name_no_customer(tael, tmp_path, state):
+    yaml = """
+        customer: person
+        event: payments
+        inputs: {person: string, card: string}
+        events: {losses: {card: string, time: timestamp}}
+        features: {lost: {count: losses, by: card, window: 1d}}
+        otherwise: approve
+    """
+    history = ["--events", "losses=-", "--state", state]
+    tael("backfill", make_folder(tmp_path / "d", yaml), *history, stdin=b"card,time\na,2023-01-01")
+    said = tael("log", "erase", "--customer", "ann", "--state", state).stderr
+    assert "1 event could not be searched" in said
+
+
+def test_several_ids_are_shown_and_replayed(tael, folder, state):
+    decide(tael, folder, *payments("a", "b", "c"), flags=["--state", state])
+    assert replayed(tael, state, "p0", "p2") == ["same"] * 2
+    shown = tael("log", "show", "p0", "p2", "--state", state).stdout
+    assert re.findall(r'"id": "(.*)"', shown) == ["p0", "p2"]

@@ -166,7 +166,8 @@ def test_a_retry_decides_from_what_the_first_replica_claimed(serve, replica, red
     redis("SET", "rate", 1)
     # Only the script that stores an answer deletes, so without that right a claim is left open.
     redis("ACL", "SETUSER", "default", "-del")
-    ask(first, "x", card="c", amount=1, time="2023-01-01")
+    # The answer is not given, since another replica could give another.
+    assert "store_error" in post(first, "x", card="c", amount=1, time="2023-01-01").error(503)
     kill(serve, first)
     redis("ACL", "SETUSER", "default", "+del")
     redis("SET", "rate", 2)
@@ -183,13 +184,25 @@ def test_a_refusal_gives_back_its_id_and_its_event(replica):
 
 
 def test_a_refused_retry_leaves_the_event_of_an_answer_that_redis_missed(replica, redis):
-    first = replica("a")
+    first = replica("a", yaml=PAYMENTS + "    service: {on_store_error: review}")
     refusing = replica("b", yaml=PAYMENTS.replace("amount > 1000", "amount / amount > 1"))
     redis("ACL", "SETUSER", "default", "-del")
     ask(first, "x", card="c", amount=0)
     redis("ACL", "SETUSER", "default", "+del")
     assert "rule_error" in post(refusing, "x", card="c", amount=0).error(400)
     assert ask(first, "y", card="c", amount=1)["outputs"]["seen"] == 2
+
+
+def test_a_request_that_was_refused_in_a_stall_is_given_back_later(serve, redis, tmp_path):
+    # With a database to select, a new connection sends nothing until Redis answers.
+    shared = ["--store", "redis", "--redis", redis.url + "/1"]
+    server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "a", *shared)
+    ask(server, "first", card="c", amount=1)
+    redis.freeze()
+    assert "store_error" in post(server, "x", card="c", amount=5).error(503)
+    redis.thaw()
+    wait_until(lambda: len(redis("-n", 1, "KEYS", "*:id:*").split()) == 2)
+    assert ask(server, "x", card="c", amount=2)["outputs"] == {"seen": 2, "spent": 3}
 
 
 def test_redis_stops_mid_run(tael, replica, redis, tmp_path):

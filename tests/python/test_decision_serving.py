@@ -11,6 +11,7 @@ from decisions import (
     PAYMENTS,
     Traffic,
     ask,
+    decide,
     forest,
     make_folder,
     post,
@@ -273,3 +274,29 @@ def test_a_polled_folder_goes_live_and_a_broken_one_does_not(serve, tmp_path, st
     make_folder(folder, STRICTER)
     wait_until(lambda: "previous" in server.get("/v1/decisions/pay").json())
     assert post(server, "2", card="a", amount=50).json()["outcome"] == "decline"
+
+
+def test_a_shadows_list_feeds_its_own_window_alone(tael, serve, tmp_path, state):
+    yaml = (
+        PAYMENTS.replace("1h}", "1h, where: card in lists.watched}") + "    lists: {watched: [a]}"
+    )
+    shadow = make_folder(tmp_path / "next", yaml.replace("[a]", "[a, b]").replace("30d", "9d"))
+    server = serve(make_folder(tmp_path / "pay", yaml), "--state", state, "--shadow", shadow)
+    assert [ask(server, id, card="b", amount=1)["outputs"]["seen"] for id in "123"] == [0, 0, 0]
+    server.stop()
+    assert [each["features"]["seen"] for each in records(tael, state, "--shadows")] == [1, 2, 3]
+
+
+def test_a_cached_score_belongs_to_its_tenant(tael, tmp_path, state):
+    yaml = SCORED.replace("REMEDY", "[{cached_score: 1h}, refer]")
+    folder = make_folder(tmp_path / "pay", yaml, {"risk.json": forest("a")})
+
+    def outcome(tenant, a, **limits):
+        request = {"inputs": {"card": "1001", "a": a}} | limits
+        (answer,) = decide(tael, folder, request, flags=["--state", state, "--tenant", tenant])
+        return answer["outcome"]
+
+    assert outcome("north", 5) == "approve"
+    assert outcome("south", 5, deadline_ms=0) == "refer"
+    assert outcome("south", 990) == "decline"
+    assert outcome("north", 990, deadline_ms=0) == "approve"

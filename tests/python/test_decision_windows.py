@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from decisions import PAYMENTS, ask, decide, lines_of, make_folder, records
+from decisions import PAYMENTS, ask, decide, lines_of, make_folder, post, records
 
 EVERY_KIND = """
     inputs: {card: string, shop: string, amount: number, time: timestamp}
@@ -269,3 +269,96 @@ def test_a_decision_with_no_time_needs_one_for_history(tael, tmp_path):
     assert backfilled(tael, folder, table, "--time", "at").values.tolist() == [[1, 1], [1, 2]]
     now = lines_of(tael("decide", folder, "-", stdin=table.to_csv().encode()).stdout)
     assert [answer["outputs"]["seen"] for answer in now] == [1, 2]
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_an_event_and_a_decision_with_one_id_are_one_payment(serve, tmp_path, redis, store):
+    yaml = PAYMENTS.replace("amount > 1000", "amount / amount > 1")
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+    server = serve(make_folder(tmp_path / "d", yaml), *flags)
+
+    def add(id, **inputs):
+        return server.post("/v1/events/payments", {"id": id, "inputs": inputs})
+
+    assert add("1", card="a", amount=100).json()["added"]
+    assert post(server, "1", card="b", amount=100).error(409)
+    assert post(server, "1", card="a", amount=100, time="2023-01-01").error(409)
+    assert ask(server, "1", card="a", amount=100)["outputs"] == {"seen": 1, "spent": 100}
+    assert ask(server, "2", card="a", amount=1)["outputs"] == {"seen": 2, "spent": 101}
+    assert add("2", card="b", amount=500).error(409)
+
+    assert add("3", card="a", amount=0).json()["added"]
+    assert "rule_error" in post(server, "3", card="a", amount=0).error(400)
+    assert ask(server, "4", card="a", amount=1)["outputs"] == {"seen": 4, "spent": 102}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_one_late_event_does_not_complete_a_window(serve, tmp_path, redis, store):
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+    server = serve(make_folder(tmp_path / "d", CHARGEBACKS), *flags)
+    now = pd.Timestamp.now("UTC")
+    late = {"card": "a", "lost": 1, "time": (now - pd.Timedelta(days=45)).isoformat()}
+    assert server.post("/v1/events/chargebacks", {"inputs": late}).status == 200
+    assert ask(server, "1", card="b", time=now.isoformat())["notes"]["lost"] == "incomplete"
+
+
+def test_history_knows_a_decision_whose_id_has_run_out(tael, tmp_path):
+    yaml = PAYMENTS.replace(", time: optional timestamp", "") + "    service: {keep_ids: 1us}"
+    folder, state = make_folder(tmp_path / "d", yaml), ["--state", tmp_path / "state"]
+    decide(tael, folder, {"id": "p", "inputs": {"card": "a", "amount": 1}}, flags=state)
+    now = pd.Timestamp.now("UTC")
+    for at, said in [(now, "added 0 events"), (now - pd.Timedelta(days=9), "added 1 event")]:
+        history = f"id,card,amount,at\np,a,1,{at.isoformat()}\n".encode()
+        assert said in tael("backfill", folder, "-", "--time", "at", *state, stdin=history).stderr
+
+
+def test_history_counts_an_id_once(tael, tmp_path):
+    folder = make_folder(tmp_path, PAYMENTS.replace(", time: optional timestamp", ""))
+    history = b"id,card,amount,at\n1,a,10,2023-01-01\n1,a,10,2023-01-02\n2,a,1,2023-01-03\n"
+    command = ["backfill", folder, "-", "--time", "at"]
+    assert tael(*command, stdin=history).stdout.split()[1:] == ["1,1,10", "1,1,10", "2,1,11"]
+    error = tael.refusal(*command, stdin=history.replace(b"10,2023-01-02", b"11,2023-01-02"))
+    assert "line 3" in error and "other inputs" in error
+
+
+def test_a_date_written_as_a_number_is_no_time_in_any_table(tael, tmp_path):
+    folder = make_folder(tmp_path, PAYMENTS)
+    for table in (b"card,amount,time\na,1,20260301\n", b'{"card":"a","amount":1,"time":20260301}'):
+        assert "20260301" in tael.refusal("backfill", folder, "-", stdin=table)
+
+
+def test_a_decayed_mean_outlasts_its_weights(tael, tmp_path):
+    window = "{mean: amount, by: card, window: 90d, half_life: 1h, include_current: false}"
+    folder = make_folder(tmp_path, PAYMENTS.replace("{sum: amount, by: card, window: 30d}", window))
+    rows = [{"card": "a", "amount": 80.4, "time": day} for day in ("2023-01-01", "2023-03-01")]
+    assert decide(tael, folder, *rows)[1]["outputs"]["spent"] == 80.4
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "seen"),
+    [
+        ("amount > 1 &&", "amount>1.0&&", 2),
+        ("[XX, YY]", "[YY, XX, YY]", 2),
+        ("amount > 1", "amount > 0", 1),
+        ("[XX, YY]", "[XX]", 1),
+        ("[XX, 5]", "[XX, 6]", 1),
+    ],
+)
+def test_a_window_follows_what_its_expressions_mean(tael, tmp_path, old, new, seen):
+    yaml = """
+        inputs: {card: string, land: string, amount: number}
+        lists: {risky: [XX, YY]}
+        tables: {cap: [[XX, 5]]}
+        features:
+          low: amount < tables.cap[land]
+          seen: {count: pay, by: card, window: 1d, where: amount > 1 && low && land in lists.risky}
+        otherwise: approve
+        outputs: {seen: seen}
+    """
+    row, state = {"card": "a", "land": "XX", "amount": 2}, ["--state", tmp_path / "state"]
+    for id, text in [("1", yaml), ("2", yaml.replace(old, new))]:
+        folder = make_folder(tmp_path / "d", text)
+        (answer,) = decide(tael, folder, {"id": id, "inputs": row}, flags=state)
+    assert answer["outputs"]["seen"] == seen

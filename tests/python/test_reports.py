@@ -1,6 +1,7 @@
 """`tael compare` and `tael report` agree with pandas and scikit-learn."""
 
 import json
+import shutil
 from types import SimpleNamespace
 
 import loans
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 from browsers import photograph, watched_page
 from conftest import ROOT
+from decisions import decide, make_folder
 from scipy.stats import ks_2samp
 from sklearn.metrics import roc_auc_score
 
@@ -111,8 +113,14 @@ def test_compare_says_what_it_cannot_do(tael, book, tmp_path):
     assert "'debt' is missing" in done.stderr
 
     table = book.root / "requests.csv"
+    from_file = tael("compare", book.old, new, table, "--json")
+    assert (
+        json.loads(from_file.stdout)["new"]["outcomes"]["(refused)"]
+        == book.requests.debt.isna().sum()
+    )
+    assert f"line {book.requests.debt.isna().idxmax() + 2}" in from_file.stderr
     for flags, message in [
-        ([new, table], f"line {book.requests.debt.isna().idxmax() + 2}"),
+        ([new, table, "--swaps", settings], "overwrite"),
         ([new], "name the requests"),
         (["abc123", *book.state], "'abc123'"),
         ([new, table, "--since", "1h"], "are for the log"),
@@ -227,3 +235,29 @@ def test_the_pages_stand_alone_and_keep_text_as_text(tael, book, browser, tmp_pa
             assert page.get_by_role("cell", name=f"=low {loans.MARKUP}").is_visible()
             assert page.locator("figure svg").count() == charts
             photograph(page, command[0])
+
+
+def test_compare_keeps_the_limit_on_a_lookups_age(tael, tmp_path):
+    yaml = """
+        name: pay
+        inputs: {card: string}
+        features: {cap: {table: caps.csv, by: card, updated: as_of}}
+        otherwise: approve
+        service: {max_age: 1d, on_late_feature: review}
+    """
+    files, state = {"caps.csv": "card,cap,as_of\na,1,2020-01-01\n"}, ["--state", tmp_path / "state"]
+    old = make_folder(tmp_path / "old", yaml, files)
+    new = make_folder(tmp_path / "new", yaml + "    # The same.", files)
+    assert decide(tael, old, {"card": "a"}, flags=state)[0]["outcome"] == "review"
+    assert json.loads(tael("compare", old, new, *state, "--json").stdout)["swapped"] == 0
+
+
+def test_compare_says_that_a_changed_subgraph_was_not_recorded(tael, tmp_path):
+    old, state = ROOT / "examples/fraud", ["--state", tmp_path / "state"]
+    settings = shutil.copytree(old, tmp_path / "new") / "decision.yaml"
+    tael("decide", old, old / "request.json", *state)
+    assert "subgraph" not in tael("compare", old, settings, *state).stderr
+    settings.write_text(
+        settings.read_text().replace("    fanout:", "    draw: newest\n    fanout:")
+    )
+    assert "swaps mean nothing" in tael("compare", old, settings, *state).stderr

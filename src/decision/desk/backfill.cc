@@ -4,6 +4,7 @@
 #include <future>
 #include <numeric>
 #include <thread>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "decision/desk/steps.h"
@@ -27,6 +28,26 @@ Claim read_past_event(const Version& version, const PastEvent& event, std::strin
   version.add_event(event.stream, frame, claim);
   return claim;
 }
+
+// Treats an id that comes again in a history as a store would.
+class SeenIds {
+ public:
+  // False if the id is another request's. A repeat is given the time of the first.
+  bool admit(Claim& claim) {
+    const Seen now{unpack(claim.request), claim.time};
+    Seen& first = by_key_.try_emplace(unpack(claim.event_key), now).first->second;
+    if (std::abs(claim.time - first.time) >= claim.keep_ids) first = now;
+    claim.time = first.time;
+    return first.request == now.request;
+  }
+
+ private:
+  struct Seen {
+    int64_t request;
+    int64_t time;
+  };
+  std::unordered_map<int64_t, Seen> by_key_;
+};
 
 }  // namespace
 
@@ -59,8 +80,12 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
   std::vector<Graphs::Lease> graphs;
   version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
+  SeenIds ids;
   for (const size_t index : sequence) {
     Claim claim = read(index);
+    if (!ids.admit(claim))
+      fail(ErrorCode::InvalidArgument, "{}: {}", place(index), id_conflict().message);
+    frame.time = claim.time;
     const bool is_request = events[index].stream == 0 && events[index].is_wanted;
     std::vector<Version::Sight> sights;
     if (is_request) {

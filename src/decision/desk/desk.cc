@@ -24,8 +24,7 @@ std::string as_note(const Deployment& deployment) {
 Desk::Desk(StoreOptions options, std::shared_ptr<const Backend> backend)
     : backend_(std::move(backend)), stores_(std::move(options), true) {
   if (EmbeddedStore* log = stores_.embedded()) {
-    shadows_ = std::make_unique<Shadows>(stores_.store(), log->journal(), stores_.vault(),
-                                         stores_.redis());
+    shadows_ = std::make_unique<Shadows>(stores_.store(), *log, stores_.vault(), stores_.redis());
   }
 }
 

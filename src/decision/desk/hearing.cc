@@ -48,8 +48,7 @@ class Desk::Hearing {
     look_up();
     mark(Reply::Lookups);
 
-    plan_windows();
-    const std::unique_ptr<Turn> turn = stores_.store().begin(claim_);
+    const std::unique_ptr<Turn> turn = begin_turn();
     if (is_settled(*turn)) return;
     read_windows(*turn);
     mark(Reply::Windows);
@@ -123,6 +122,24 @@ class Desk::Hearing {
     evaluator_->finish(Stage::Lookups);
   }
 
+  bool goes_by_clock() const {
+    const std::optional<int32_t> slot = version_.decision().features.requests().time_slot;
+    return !takes_events_time_ && !(slot && frame_.values[*slot].is_present());
+  }
+
+  // A request that came before as an event took place then, and so is that event in the windows.
+  std::unique_ptr<Turn> begin_turn() {
+    plan_windows();
+    std::unique_ptr<Turn> turn = stores_.store().begin(claim_);
+    if (turn->finding() != Turn::Finding::OtherTime || !goes_by_clock()) return turn;
+    frame_.time = turn->other_time();
+    takes_events_time_ = true;
+    turn.reset();
+    claim_.evidence.clear();
+    plan_windows();
+    return stores_.store().begin(claim_);
+  }
+
   void plan_windows() {
     claim_.time = frame_.time;
     claim_.touches.clear();
@@ -154,9 +171,12 @@ class Desk::Hearing {
   }
 
   bool is_settled(Turn& turn) {
-    if (turn.finding() == Turn::Finding::Conflict) reply_.status = id_conflict();
-    if (turn.finding() == Turn::Finding::Answered) turn.repeat(hand_on({}));
-    return turn.finding() == Turn::Finding::Conflict || turn.finding() == Turn::Finding::Answered;
+    switch (turn.finding()) {
+      case Turn::Finding::Conflict:
+      case Turn::Finding::OtherTime: reply_.status = id_conflict(); return true;
+      case Turn::Finding::Answered: turn.repeat(hand_on({})); return true;
+      default: return false;
+    }
   }
 
   void read_windows(const Turn& turn) {
@@ -183,8 +203,7 @@ class Desk::Hearing {
   // A request that goes by the clock may have been overtaken since it read it, or another replica's
   // clock may be ahead. Whatever reached its keys first must not lie in its future.
   void follow_earlier_arrivals(const Turn& turn) {
-    const std::optional<int32_t> slot = version_.decision().features.requests().time_slot;
-    if (slot && frame_.values[*slot].is_present()) return;
+    if (!goes_by_clock()) return;
     for (const Version::Sight& sight : sights_) {
       if (!sight.touch) continue;
       const auto ahead = turn.events(*sight.touch).between(frame_.time, claim_.time + kClockSlack);
@@ -201,8 +220,7 @@ class Desk::Hearing {
 
   std::optional<CachedScore> find_cached() {
     if (stores_.embedded() == nullptr || claim_.customer.empty()) return std::nullopt;
-    const std::optional<Entry> last =
-        stores_.embedded()->last_scores(claim_.decision, claim_.customer);
+    const std::optional<Entry> last = stores_.embedded()->last_scores(claim_);
     // Another version's scores may be on another scale.
     if (!last || last->version != version_.hash()) return std::nullopt;
     return CachedScore{&document().parse(stores_.vault().open(last->body)),
@@ -267,6 +285,7 @@ class Desk::Hearing {
   Claim claim_;
   std::vector<Version::Sight> sights_;
   std::optional<Failure> failure_;
+  bool takes_events_time_ = false;
 };
 
 void Desk::decide(const DeploymentPtr& deployment, const Request& request, Replied replied) {

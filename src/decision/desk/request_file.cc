@@ -198,8 +198,13 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
     const InputField* field = stream_.find(member.key());
     if (field == nullptr && !is_request) continue;
     json.key(member.key());
+    const bool is_number = member.is(JsonValue::Kind::Number);
+    if (!is_request && is_number && field->type == Type::Timestamp && !parse_time(member.text())) {
+      fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(member.key()),
+           describe_type(Type::Timestamp), member.text());
+    }
     // A table's column of identifiers is often written as numbers.
-    if (!is_request && field->type == Type::String && member.is(JsonValue::Kind::Number))
+    if (!is_request && field->type == Type::String && is_number)
       json.value(member.text());
     else
       copy_json(member, json);

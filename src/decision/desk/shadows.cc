@@ -10,8 +10,8 @@
 
 namespace tael::decision {
 
-Shadows::Shadows(Store& store, Journal& journal, const Vault& vault, Redis* redis)
-    : store_(store), journal_(journal), vault_(vault), lookups_(redis), thread_([this] {
+Shadows::Shadows(Store& store, EmbeddedStore& log, const Vault& vault, Redis* redis)
+    : store_(store), log_(log), vault_(vault), lookups_(redis), thread_([this] {
         run_until_finished();
       }) {}
 
@@ -112,12 +112,15 @@ void Shadows::run(const Case& decided, const Version& shadow) {
   Entry entry = make_entry(*evaluator, claim, record, answer_size, vault_);
   entry.kind = EntryKind::Shadow;
   entry.stamp();
-  journal_.submit(journal_.epoch(), {[entry = std::move(entry)](Transaction& transaction) mutable {
-                                       transaction.append(entry);
-                                     },
-                                     [counts = counts_](const Status& status) {
-                                       ++(status.ok() ? counts->recorded : counts->failed);
-                                     }});
+  // The customer may have been erased while this waited.
+  auto apply = [&log = log_, claim = std::move(claim),
+                entry = std::move(entry)](Transaction& transaction) mutable {
+    if (log.has_record(transaction, claim)) transaction.append(entry);
+  };
+  const auto count = [counts = counts_](const Status& status) {
+    ++(status.ok() ? counts->recorded : counts->failed);
+  };
+  log_.journal().submit(log_.journal().epoch(), {std::move(apply), count});
 }
 
 }  // namespace tael::decision

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "decision/desk/deployment.h"
-#include "decision/log/journal.h"
+#include "decision/state/embedded_store.h"
 #include "decision/state/redis_lookups.h"
 
 namespace tael::decision {
@@ -35,7 +35,7 @@ class Shadows {
   };
 
   // All must outlive it. `redis` may be null.
-  Shadows(Store& store, Journal& journal, const Vault& vault, Redis* redis);
+  Shadows(Store& store, EmbeddedStore& log, const Vault& vault, Redis* redis);
   ~Shadows() { finish(); }
 
   void offer(Case decided);
@@ -52,7 +52,7 @@ class Shadows {
                         Frame& frame);
 
   Store& store_;
-  Journal& journal_;
+  EmbeddedStore& log_;
   const Vault& vault_;
   RedisLookups lookups_;  // With a cache of its own, which no answer reads.
   std::shared_ptr<Counts> counts_ = std::make_shared<Counts>();

@@ -51,6 +51,7 @@ Claim Version::start_claim(int32_t stream, const RequestBody& body, std::string_
       stream == 0 ? std::string_view() : decision_->features.streams[stream].name;
   const std::string customer = customer_in(stream, *body.inputs);
   const Digest event = vault_.digest({"event", decision_->name, source, tenant, body.id});
+  const std::vector<Remedy>& remedies = decision_->service.remedies_for(Cause::StoreError);
   return {.decision = decision_->name,
           .tenant = std::string(tenant),
           .id_key = id_key_of(vault_, body.id),
@@ -59,7 +60,8 @@ Claim Version::start_claim(int32_t stream, const RequestBody& body, std::string_
           .customer = customer.empty() ? "" : customer_key_of(vault_, customer),
           .is_own_stream = stream == 0,
           .keep_ids = decision_->service.keep_ids,
-          .max_lateness = decision_->service.max_lateness};
+          .max_lateness = decision_->service.max_lateness,
+          .needs_shared_answer = remedies.empty() || remedies[0].kind == Remedy::Kind::Refuse};
 }
 
 void Version::check_lead(int64_t time) const {

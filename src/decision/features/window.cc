@@ -90,6 +90,8 @@ Value Window::compute(const EventList& earlier, int64_t start, int64_t time,
     const ExactSum sum = earlier.sum(events) + ExactSum(current.value_or(0));
     return Value::of_number(sum.divided_by(aggregate == Aggregate::Mean ? count : 1));
   }
+  // A mean is the same from any moment, and from the last event's its weights cannot all vanish.
+  if (aggregate == Aggregate::Mean && !current && !events.empty()) time = events.back().time;
   // Events of one moment are added exactly and weighed once, so their order cannot change a bit.
   double sum = current.value_or(0);
   for (size_t first = 0, end = 0; first < events.size(); first = end) {

@@ -37,7 +37,7 @@ enum class Aggregate : uint8_t { Count, Sum, Mean, Min, Max, Distinct, TimeSince
 struct Window {
   std::string name;
   int32_t slot = 0;
-  std::string definition;  // All that its value depends on, but for `length` and `aligned_to`.
+  std::string definition;  // All that its value depends on, but for the look-ups that it reads.
 
   Aggregate aggregate = Aggregate::Count;
   int32_t series = 0;

@@ -81,10 +81,12 @@ void read_lists_and_tables(Reading& reading) {
 
 }  // namespace
 
-int32_t Reading::add_variable(const Setting& at, const std::string& name, Type type, Stage stage) {
+int32_t Reading::add_variable(const Setting& at, const std::string& name, Type type, Stage stage,
+                              std::vector<std::string> choices) {
   if (find_tensor(name) && stage != Stage::Models) at.reject("the name '{}' is taken", name);
   stages.push_back(stage);
-  return at_place(at.where(), [&] { return decision.scope.add_variable(name, type); });
+  return at_place(at.where(),
+                  [&] { return decision.scope.add_variable(name, type, std::move(choices)); });
 }
 
 int32_t Reading::add_tensor(const Setting& at, const std::string& name, const Shape& shape) {

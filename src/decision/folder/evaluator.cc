@@ -146,6 +146,7 @@ void Evaluator::add_reasons(const std::vector<const Rule*>& deciding) {
   for (const Rule* rule : deciding) {
     if (rule->reason) add({*rule->reason, NAN});
   }
+  std::optional<Reason> least_favourable;
   for (const Rule* rule : deciding) {
     for (const int32_t model : rule->reasons_from) {
       Verdict::ModelPart& part = verdict_.models[model];
@@ -155,10 +156,12 @@ void Evaluator::add_reasons(const std::vector<const Rule*>& deciding) {
       }
       if (part.method.empty()) continue;
       for (const Reason& total : part.totals) {
-        if (total.weight > 0 || reasons.empty()) add(total);
+        if (total.weight > 0) add(total);
+        if (!least_favourable) least_favourable = total;
       }
     }
   }
+  if (reasons.empty() && least_favourable) add(*least_favourable);
 }
 
 bool Evaluator::apply(const Remedy& remedy, bool is_last,

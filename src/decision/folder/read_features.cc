@@ -39,9 +39,9 @@ class FeatureReader {
     const Setting& inputs = root_.require("inputs");
     for (const Setting& entry : inputs.entries()) {
       InputField& field = stream.fields.emplace_back(read_input_field(entry));
-      field.slot = field.is_array()
-                       ? reading_.add_tensor(entry, field.name, field.shape)
-                       : reading_.add_variable(entry, field.name, field.type, Stage::Inputs);
+      field.slot = field.is_array() ? reading_.add_tensor(entry, field.name, field.shape)
+                                    : reading_.add_variable(entry, field.name, field.type,
+                                                            Stage::Inputs, field.choices);
     }
     if (stream.fields.empty()) inputs.reject("a decision needs an input");
     if (const Setting* name = root_.find("event")) stream.name = name->text();
@@ -55,8 +55,8 @@ class FeatureReader {
     for (const Setting& entry : event.entries()) {
       InputField& field = stream.fields.emplace_back(read_input_field(entry));
       if (field.is_array()) entry.reject("an event cannot hold an array");
-      field.slot =
-          at_place(entry.where(), [&] { return scope.add_variable(field.name, field.type); });
+      field.slot = at_place(
+          entry.where(), [&] { return scope.add_variable(field.name, field.type, field.choices); });
     }
     if (stream.fields.empty()) event.reject("an event needs a field");
     stream.value_count = stream.fields.size();
@@ -83,11 +83,16 @@ class FeatureReader {
 
   // Arrival is the time of an event that has none, but that must not happen by oversight.
   void require_time(const Stream& stream, const Setting& window) const {
+    const bool is_own = &stream == &set_.streams[0];
+    if (stream.time_slot || (is_own && root_.find("time") != nullptr)) return;
+    if (const InputField* field = stream.find("time")) {
+      window.reject("'time' is a {}, so a window cannot go by it: declare it a timestamp, or {}",
+                    type_name(field->type), is_own ? "write 'time: arrival'" : "rename it");
+    }
     const auto stamp = std::ranges::find(stream.fields, Type::Timestamp, &InputField::type);
-    if (stream.time_slot || stamp == stream.fields.end()) return;
-    if (&stream != &set_.streams[0])
+    if (stamp == stream.fields.end()) return;
+    if (!is_own)
       window.reject("'{}' has several timestamps: call the event's own 'time'", stream.name);
-    if (root_.find("time") != nullptr) return;
     window.reject(
         "a window needs to know when each event took place: write 'time: {}' at the top of the "
         "file, or 'time: arrival'",
@@ -228,21 +233,18 @@ class FeatureReader {
                                         : setting.expression(event_scopes_[stream - 1], wanted);
     definition += fmt::format(
         "\n{}: {}", setting.key() == "by" || setting.key() == "where" ? setting.key() : "value",
-        spell_out(expression, set_.streams[stream]));
+        stream == 0 ? spell_out(expression, set_) : expression.definition());
+    require_fields(expression, set_.streams[stream]);
     return expression;
   }
 
-  std::string spell_out(const Expression& expression, Stream& stream) {
-    std::string text = expression.source();
+  void require_fields(const Expression& expression, Stream& stream) const {
     for (const int32_t slot : expression.slots()) {
-      if (const InputField* field = field_at(stream, slot)) {
+      if (const InputField* field = field_at(stream, slot))
         stream.feeds_windows[field - stream.fields.data()] = true;
-      } else {
-        const auto derived = std::ranges::find(set_.derived, slot, &Derived::slot);
-        text += fmt::format(" [{} = {}]", derived->name, spell_out(derived->expression, stream));
-      }
+      else
+        require_fields(std::ranges::find(set_.derived, slot, &Derived::slot)->expression, stream);
     }
-    return text;
   }
 
   Series start_series(const Setting* source, int64_t span, const Setting& feature) {
@@ -314,6 +316,9 @@ class FeatureReader {
     window.definition =
         fmt::format("{}\n{} {} {} {}", series.definition, subject.key(), window.half_life,
                     window.includes_start, window.includes_current);
+    for (const Expression& part : window.key) window.definition += '\n' + spell_out(part, set_);
+    for (const auto& part : {window.length, window.aligned_to})
+      window.definition += '\n' + (part ? spell_out(*part, set_) : "");
     window.series = keep_series(std::move(series));
     window.slot = declare(feature, Type::Number, Stage::Windows, false);
     set_.windows.push_back(std::move(window));
@@ -340,6 +345,17 @@ class FeatureReader {
 };
 
 }  // namespace
+
+std::string spell_out(const Expression& expression, const FeatureSet& set) {
+  std::map<std::string, std::string> parts;  // By name, as the order of the features may change.
+  for (const Derived& derived : set.derived) {
+    if (std::ranges::binary_search(expression.slots(), derived.slot))
+      parts[derived.name] = spell_out(derived.expression, set);
+  }
+  std::string text = expression.definition();
+  for (const auto& [name, part] : parts) text += fmt::format(" [{} = {}]", name, part);
+  return text;
+}
 
 void read_features(Reading& reading) { FeatureReader(reading).read(); }
 

@@ -66,7 +66,18 @@ class ModelFileReader {
     given_ = find_in(settings_, "inputs");
     bind_tensors();
     if (file_.schema) bind_fields();
-    if (given_ != nullptr && !given_->is_list()) reject_unknown_inputs();
+  }
+
+  const Setting* given_inputs() const { return given_; }
+
+  void add_input_names(std::vector<std::string>& names) const {
+    for (size_t i = 0; i < file_.tensor_of_input.size(); ++i) {
+      if (file_.tensor_of_input[i]) names.push_back(file_.graph.inputs[i].name);
+    }
+    if (!file_.schema) return;
+    for (const Field& field : file_.schema->fields()) {
+      if (std::ranges::count(names, field.name) == 0) names.push_back(field.name);
+    }
   }
 
   void declare_results() {
@@ -202,23 +213,6 @@ class ModelFileReader {
               field.takes_number() ? "a number" : "a string", field.name, type_name(type));
   }
 
-  // Settings that several files share may name what only one of them reads.
-  void reject_unknown_inputs() const {
-    if (given_ != at_.find("inputs")) return;
-    std::vector<std::string> names;
-    for (size_t i = 0; i < file_.tensor_of_input.size(); ++i) {
-      if (file_.tensor_of_input[i]) names.push_back(file_.graph.inputs[i].name);
-    }
-    if (file_.schema) {
-      for (const Field& field : file_.schema->fields()) names.push_back(field.name);
-    }
-    for (const Setting& entry : given_->entries()) {
-      if (std::ranges::count(names, entry.key()) == 0)
-        entry.reject("{} has no input '{}': it has {}", file_.file, entry.key(),
-                     list_in_quotes(names));
-    }
-  }
-
   std::optional<int32_t> find_result(std::string_view name) const {
     const auto found = std::ranges::find(model_.variables, name, &DecisionModel::Variable::name);
     return found == model_.variables.end() ? std::nullopt : std::optional(found->slot);
@@ -307,6 +301,22 @@ class ModelFileReader {
   std::optional<int32_t> margin_slot_;
 };
 
+// An `inputs` that several files share may name what only one of them reads.
+void reject_unknown_inputs(std::span<const ModelFileReader> readers) {
+  for (const ModelFileReader& reader : readers) {
+    const Setting* given = reader.given_inputs();
+    if (given == nullptr || given->is_list()) continue;
+    std::vector<std::string> names;
+    for (const ModelFileReader& sharer : readers) {
+      if (sharer.given_inputs() == given) sharer.add_input_names(names);
+    }
+    for (const Setting& entry : given->entries()) {
+      if (std::ranges::count(names, entry.key()) == 0)
+        entry.reject("the model has no input '{}': it has {}", entry.key(), list_in_quotes(names));
+    }
+  }
+}
+
 std::vector<std::vector<const Setting*>> list_files(const Setting& model) {
   if (model.is_text()) return {{&model}};
   model.expect_keys(kFileKeys);
@@ -345,6 +355,7 @@ void read_models(Reading& reading) {
       model.files[i].engine_name = fmt::format(".engines/{}-{}.tael", models.size(), i + 1);
       readers.emplace_back(reading, model, model.files[i], settings[i]).read_inputs();
     }
+    reject_unknown_inputs(readers);
     for (ModelFileReader& reader : readers) reader.declare_results();
   }
 }

@@ -13,6 +13,15 @@ struct PendingGroup {
   std::vector<int32_t> rules;
 };
 
+// Empty if the folder allows any.
+std::vector<std::string> declared_outcomes(const Reading& reading) {
+  std::vector<std::string> outcomes;
+  if (const Setting* declared = reading.root.find("outcomes")) {
+    for (const Setting& outcome : declared->one_or_more()) outcomes.push_back(outcome.text());
+  }
+  return outcomes;
+}
+
 class RuleReader {
  public:
   explicit RuleReader(Reading& reading)
@@ -85,8 +94,8 @@ class RuleReader {
   void read_outputs() {
     for (const Setting& output : reading_.root.entries_of("outputs")) {
       if (!decision_.outcome_slot) {
-        decision_.outcome_slot =
-            reading_.add_variable(output, "outcome", Type::String, Stage::Models);
+        decision_.outcome_slot = reading_.add_variable(output, "outcome", Type::String,
+                                                       Stage::Models, declared_outcomes(reading_));
       }
       if (output.is_map()) output.expect_keys({"value", "when"});
       const Setting& value = output.is_map() ? output.require("value") : output;
@@ -105,11 +114,8 @@ class RuleReader {
 }  // namespace
 
 const std::string& read_outcome(const Setting& setting, const Reading& reading) {
-  const Setting* declared = reading.root.find("outcomes");
-  if (declared == nullptr) return setting.text();
-  std::vector<std::string> outcomes;
-  for (const Setting& outcome : declared->items()) outcomes.push_back(outcome.text());
-  if (std::ranges::count(outcomes, setting.text()) == 0)
+  const std::vector<std::string> outcomes = declared_outcomes(reading);
+  if (!outcomes.empty() && std::ranges::count(outcomes, setting.text()) == 0)
     setting.reject("'{}' is not one of the 'outcomes': {}", setting.text(), join(outcomes));
   return setting.text();
 }

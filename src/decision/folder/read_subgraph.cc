@@ -86,7 +86,7 @@ std::string define(const Subgraph& subgraph, const FeatureSet& set) {
   for (const int64_t window : shape.count_windows) text += fmt::format(" {}", window);
   for (int role = 0; role < shape.schema.roles(); ++role)
     text += fmt::format(" {}", shape.schema.type_in(role));
-  for (const Subgraph::Seed& seed : subgraph.seeds) text += "\n" + seed.key.source();
+  for (const Subgraph::Seed& seed : subgraph.seeds) text += "\n" + spell_out(seed.key, set);
   for (const int32_t series : subgraph.series) text += "\n" + set.series[series].definition;
   return text;
 }

@@ -18,7 +18,8 @@ struct Reading {
   };
 
   // Each rejects a name that is taken.
-  int32_t add_variable(const Setting& at, const std::string& name, Type type, Stage stage);
+  int32_t add_variable(const Setting& at, const std::string& name, Type type, Stage stage,
+                       std::vector<std::string> choices = {});
   int32_t add_tensor(const Setting& at, const std::string& name, const Shape& shape);
 
   std::optional<int32_t> find_tensor(std::string_view name) const;
@@ -46,6 +47,8 @@ void read_service(Reading& reading);
 // For read_features.
 InputField read_input_field(const Setting& setting);
 Type read_type(const Setting& setting);
+// The definition of an expression over a request, and of each derived feature that it reads.
+std::string spell_out(const Expression& expression, const FeatureSet& set);
 // All but its slot. `add_series` reads what is kept for one kind of edge, and gives its index.
 Subgraph read_subgraph(const Setting& feature, Reading& reading,
                        FunctionRef<int32_t(const Setting& edge, int64_t span)> add_series);

@@ -13,7 +13,7 @@ namespace tael::decision {
 
 class SettingBuilder {
  public:
-  explicit SettingBuilder(const std::string& file) : file_(file) {}
+  SettingBuilder(std::string_view text, const std::string& file) : text_(text), file_(file) {}
 
   SourcePlace place_of(const YAML::Mark& mark) const {
     return {file_, std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1};
@@ -39,7 +39,7 @@ class SettingBuilder {
       setting.kind_ = Setting::Kind::Map;
       for (const auto& entry : node) add_entry(entry.first, entry.second, depth, setting);
     }
-    if (node.Tag().size() > 1 && node.Tag()[0] == '!')
+    if (has_tag(node))
       setting.reject("YAML reads '{}' as a tag: put the expression in quotes", node.Tag());
     return setting;
   }
@@ -47,6 +47,12 @@ class SettingBuilder {
  private:
   static constexpr int kDeepest = 16;
   static constexpr int kMostNodes = 1'000'000;
+
+  // The parser gives a quoted text the tag "!" too, so only the source tells that from `! x`.
+  bool has_tag(const YAML::Node& node) const {
+    if (node.Tag() != "!") return node.Tag().starts_with('!');
+    return text_.substr(std::min<size_t>(node.Mark().pos, text_.size())).starts_with('!');
+  }
 
   void add_entry(const YAML::Node& name, const YAML::Node& value, int depth, Setting& map) {
     Setting entry = build(value, name.Scalar(), name.Mark(), depth + 1);
@@ -56,12 +62,15 @@ class SettingBuilder {
     map.children_.push_back(std::move(entry));
   }
 
+  std::string_view text_;
   const std::string& file_;
   int count_ = 0;
 };
 
 Setting Setting::parse(std::string_view yaml, const std::string& file) {
-  SettingBuilder builder(file);
+  constexpr std::string_view kByteOrderMark = "\uFEFF";  // The parser's places leave it out.
+  if (yaml.starts_with(kByteOrderMark)) yaml.remove_prefix(kByteOrderMark.size());
+  SettingBuilder builder(yaml, file);
   std::string text(yaml);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');
   try {

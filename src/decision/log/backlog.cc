@@ -35,14 +35,14 @@ std::vector<int64_t> Backlog::entries_with_id(Database& database, int64_t id_key
   return merge_sequences(unfiled, database.query("SELECT seq FROM ids WHERE id_key = ?", id_key));
 }
 
-std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::string_view decision,
+std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::string_view scope,
                                                   std::string_view customer) const {
   std::vector<Posting> unfiled =
       find({.index = Posting::Index::LastScores, .key = std::string(customer)});
-  std::erase_if(unfiled, [&](const Posting& posting) { return posting.value != decision; });
+  std::erase_if(unfiled, [&](const Posting& posting) { return posting.value != scope; });
   return merge_sequences(
-      unfiled, database.query("SELECT seq FROM last_scores WHERE customer = ? AND decision = ?",
-                              Blob{customer}, decision));
+      unfiled, database.query("SELECT seq FROM last_scores WHERE customer = ? AND scope = ?",
+                              Blob{customer}, scope));
 }
 
 void Backlog::visit_events(Database& database, std::string_view key, int64_t from,

@@ -26,7 +26,7 @@ class Backlog {
   // In ascending order. Retention or a failed commit may have removed some of those entries.
   std::vector<int64_t> entries_with_id(Database& database, int64_t id_key) const;
   // Likewise, for the customer's latest entries that have scores.
-  std::vector<int64_t> entries_with_scores(Database& database, std::string_view decision,
+  std::vector<int64_t> entries_with_scores(Database& database, std::string_view scope,
                                            std::string_view customer) const;
   // From that time on. An event may come twice.
   using VisitEvent = FunctionRef<void(int64_t time, int64_t id, std::string_view value)>;

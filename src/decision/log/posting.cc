@@ -34,6 +34,10 @@ bool Posting::operator<(const Posting& other) const {
          std::tie(other.index, other.key, other.time, other.id, other.sequence);
 }
 
+std::string scope_of_scores(std::string_view decision, std::string_view tenant) {
+  return fmt::format("{}/{}", decision, tenant);
+}
+
 void file_posting(Database& database, const Posting& posting) {
   const Blob key{posting.key};
   switch (posting.index) {
@@ -65,8 +69,8 @@ std::string pack_events(std::span<const Posting> events) {
 
 int64_t read_postings_after(Database& database, int64_t sequence, std::vector<Posting>& postings) {
   Rows rows = database.query(
-      "SELECT seq, kind, erased, id_key, time, customer, decision, has_scores, events FROM log "
-      "WHERE seq > ? ORDER BY seq",
+      "SELECT seq, kind, erased, id_key, time, customer, decision, has_scores, events, tenant "
+      "FROM log WHERE seq > ? ORDER BY seq",
       sequence);
   while (rows.next()) {
     sequence = rows.integer(0);
@@ -81,7 +85,7 @@ int64_t read_postings_after(Database& database, int64_t sequence, std::vector<Po
     postings.push_back({.index = Posting::Index::LastScores,
                         .key = std::string(customer),
                         .sequence = sequence,
-                        .value = std::string(rows.bytes(6))});
+                        .value = scope_of_scores(rows.bytes(6), rows.bytes(9))});
   }
   return sequence;
 }

@@ -23,12 +23,15 @@ struct Posting {
   int64_t sequence = 0;  // Of the entry that it comes from.
   int64_t expires = 0;   // In seconds.
   std::optional<int64_t> customer;
-  std::string value;  // An event's, sealed, or the name of the decision that has the scores.
+  std::string value;  // An event's, sealed, or the scope of the scores.
 
   bool is_under_same_key(const Posting& other) const;
   // The order in which the database keeps them.
   bool operator<(const Posting& other) const;
 };
+
+// One tenant's customer 7 is not another's. A decision's name has no slash.
+std::string scope_of_scores(std::string_view decision, std::string_view tenant);
 
 // Does nothing if the index has it already, or has later scores.
 void file_posting(Database& database, const Posting& posting);

@@ -27,7 +27,7 @@ CREATE TABLE log (
   has_scores INTEGER, events BLOB, body BLOB);
 CREATE TABLE ids (id_key INTEGER, seq INTEGER, PRIMARY KEY (id_key, seq)) WITHOUT ROWID;
 CREATE TABLE last_scores (
-  customer BLOB, decision TEXT, seq INTEGER, PRIMARY KEY (customer, decision)) WITHOUT ROWID;
+  customer BLOB, scope TEXT, seq INTEGER, PRIMARY KEY (customer, scope)) WITHOUT ROWID;
 CREATE TABLE series (
   decision TEXT, series INTEGER, since INTEGER, paused_at INTEGER,
   PRIMARY KEY (decision, series)) WITHOUT ROWID;

@@ -80,15 +80,18 @@ int64_t remove_events(Writer& writer, const EventTable& table,
   return removed;
 }
 
-void erase_entries(Writer& writer, const std::vector<int64_t>& sequences) {
-  std::string note;
-  JsonWriter(note)
-      .begin_object()
-      .member("note", "erasure")
-      .key("entries")
-      .array(sequences)
-      .end_object();
+// With the customer's shadows that have been recorded since the search, as those come late.
+void erase_entries(Writer& writer, std::vector<int64_t> sequences, std::string_view customer,
+                   int64_t searched_through) {
   writer.transact([&](Transaction& transaction) {
+    for (Rows late = transaction.database.query(
+             "SELECT seq FROM log WHERE seq > ? AND kind = ? AND customer = ?", searched_through,
+             static_cast<int64_t>(EntryKind::Shadow), Blob{customer});
+         late.next();)
+      sequences.push_back(late.integer(0));
+    std::string note;
+    JsonWriter json(note);
+    json.begin_object().member("note", "erasure").key("entries").array(sequences).end_object();
     for (const int64_t sequence : sequences)
       blank_entries(transaction.database, sequence, sequence);
     Entry entry = Entry::note(note);
@@ -121,22 +124,35 @@ Erasure erase_customer(const StateFolder& folder, std::string_view customer) {
   Writer writer(folder);
   Erasure erasure;
   std::vector<int64_t> sequences;
+  int64_t searched_through = 0;
   for (EntryCursor cursor(writer.database()); const Entry* entry = cursor.peek();
        cursor.advance()) {
+    searched_through = entry->sequence;
     if (entry->customer == key) sequences.push_back(entry->sequence);
     if (entry->kind != EntryKind::Decision || entry->is_erased) continue;
     erasure.records += entry->customer == key ? 1 : 0;
     erasure.records_without_customer += entry->customer.empty() ? 1 : 0;
   }
   file_everything(writer);
-  if (!sequences.empty()) erase_entries(writer, sequences);
+  if (!sequences.empty()) erase_entries(writer, sequences, key, searched_through);
+  // An expiry that is under way, or was cut off, hides entries before it has blanked them.
+  std::vector<int64_t> expired;
+  for (Rows rows = writer.database().query("SELECT seq FROM log WHERE seq <= ? AND customer = ?",
+                                           expired_through(writer.database()), Blob{key});
+       rows.next();)
+    expired.push_back(rows.integer(0));
   writer.transact([&](Transaction& transaction) {
+    for (const int64_t sequence : expired) blank_entries(transaction.database, sequence, sequence);
     transaction.database.run("DELETE FROM last_scores WHERE customer = ?", Blob{key});
   });
   const auto is_theirs = [&](int64_t /*expires*/, std::optional<int64_t> owner) {
     return owner == unpack(key);
   };
-  erasure.events = remove_events(writer, kEvents, is_theirs, [] { return true; });
+  const auto counts_and_is_theirs = [&](int64_t expires, std::optional<int64_t> owner) {
+    erasure.events_without_customer += owner ? 0 : 1;
+    return is_theirs(expires, owner);
+  };
+  erasure.events = remove_events(writer, kEvents, counts_and_is_theirs, [] { return true; });
   remove_events(writer, kEventIds, is_theirs, [] { return true; });
   ChangeCounter(folder).advance();
   writer.flush_old_pages();

@@ -13,7 +13,9 @@ namespace tael::decision {
 struct Erasure {
   int64_t records = 0;
   int64_t events = 0;
-  int64_t records_without_customer = 0;  // Their decisions name none, so they cannot be searched.
+  // These name none, so they cannot be searched.
+  int64_t records_without_customer = 0;
+  int64_t events_without_customer = 0;
 };
 
 // Blanks a customer's records and removes their events. When it returns, no file of the database

@@ -48,12 +48,17 @@ void Comparison::add_log(LogReader& reader, LogFilter filter,
 void Comparison::add_file(const std::string& path, const RequestFileOptions& options) {
   std::vector<std::pair<std::string, std::array<Finding, 2>>> rows;
   for (size_t side = 0; side < sides_.size(); ++side) {
-    decide_file(sides_[side].decision, path, options, notes_,
-                [&](size_t row, const std::string& id, const Evaluator& evaluator) {
-                  rows.resize(std::max(rows.size(), row + 1));
-                  rows[row].first = id;
-                  rows[row].second[side] = Finding(&evaluator);
-                });
+    const auto keep = [&](size_t row, const std::string& id, const Evaluator* evaluator) {
+      rows.resize(std::max(rows.size(), row + 1));
+      rows[row].first = id;
+      rows[row].second[side] = Finding(evaluator);
+    };
+    decide_file(
+        sides_[side].decision, path, options, notes_,
+        [&](size_t row, const std::string& id, const Evaluator& evaluator) {
+          keep(row, id, &evaluator);
+        },
+        [&](size_t row, const std::string& id) { keep(row, id, nullptr); });
   }
   for (const auto& [id, findings] : rows) add(id, findings);
 }

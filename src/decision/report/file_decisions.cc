@@ -37,34 +37,52 @@ PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluat
 
 void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,
                  const RequestFileOptions& options, std::vector<std::string>& notes,
-                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit) {
+                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit,
+                 const std::function<void(size_t row, const std::string& id)>& refuse) {
   const Stream& requests = decision->features.requests();
   const int64_t now = wall_time();
   std::vector<PastEvent> events;
-  std::vector<std::pair<int64_t, std::string>> lines_and_ids;
+  struct Source {
+    size_t row;
+    int64_t line;
+    std::string id;
+  };
+  std::vector<Source> sources;  // By event.
+  size_t rows = 0;
+  std::string first_refusal;
   Evaluator checker(decision);
   JsonDocument document;
   at_place(path, [&] {
     RequestFile file(path, requests, options);
     file.for_each([&](RequestRow& row) {
-      at_place(fmt::format("line {}", row.line), [&] {
-        if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}", row.problem);
-        const JsonValue& inputs = document.parse(row.body).require("inputs", "the request");
-        events.push_back(past_request(inputs, row.time.value_or(now), checker));
-      });
-      lines_and_ids.emplace_back(row.line, std::move(row.id));
+      const std::string line = fmt::format("line {}", row.line);
+      if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}: {}", line, row.problem);
+      const JsonValue* inputs = at_place(
+          line, [&] { return &document.parse(row.body).require("inputs", "the request"); });
+      const Status status = serving::attempt(
+          [&] { events.push_back(past_request(*inputs, row.time.value_or(now), checker)); });
+      if (status.ok()) return sources.push_back({rows++, row.line, std::move(row.id)});
+      if (first_refusal.empty()) first_refusal = fmt::format("{}: {}", line, status.message);
+      if (!refuse) throw Error(ErrorCode::InvalidArgument, first_refusal);
+      refuse(rows++, row.id);
     });
-    if (events.empty()) fail(ErrorCode::InvalidArgument, "it has no requests");
+    if (events.empty())
+      throw Error(ErrorCode::InvalidArgument, rows == 0 ? "it has no requests" : first_refusal);
+    if (!first_refusal.empty()) {
+      add_note(fmt::format("Version {:.12} refuses some rows, such as {}.", decision->version,
+                           first_refusal),
+               notes);
+    }
     for (const std::string& note : file.notes()) add_note(path + ": " + note, notes);
   });
   note_what_a_file_lacks(*decision, requests.time_slot || !options.time.empty(), notes);
 
   compute_history(
       decision, events, HistoryOrder::Time,
-      [&](size_t row) { return fmt::format("{}: line {}", path, lines_and_ids[row].first); },
-      [&](size_t row, Evaluator& evaluator) {
+      [&](size_t index) { return fmt::format("{}: line {}", path, sources[index].line); },
+      [&](size_t index, Evaluator& evaluator) {
         evaluator.decide(std::nullopt, [] { return std::optional<CachedScore>(); });
-        visit(row, lines_and_ids[row].second, evaluator);
+        visit(sources[index].row, sources[index].id, evaluator);
       });
 }
 

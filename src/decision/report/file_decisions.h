@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -15,10 +16,12 @@ PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluat
 
 // Decides each request of a file with no store: its windows see the file's earlier rows. `visit`
 // gets the row's place among them, from 0, in the order of their times. What the user should know
-// is added to `notes`. Errors name the file.
+// is added to `notes`. Errors name the file. A row whose inputs the version does not accept is one,
+// unless there is `refuse` to tell.
 void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,
                  const RequestFileOptions& options, std::vector<std::string>& notes,
-                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit);
+                 FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit,
+                 const std::function<void(size_t row, const std::string& id)>& refuse = {});
 
 // Once, however often it is given.
 void add_note(std::string note, std::vector<std::string>& notes);

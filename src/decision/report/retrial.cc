@@ -7,18 +7,6 @@
 #include "decision/report/file_decisions.h"
 
 namespace tael::decision {
-namespace {
-
-bool is_same_window(const Window& a, const Window& b) {
-  const auto text_of = [](const std::optional<Expression>& part) {
-    return part ? part->source() : "";
-  };
-  return a.name == b.name && a.definition == b.definition && a.span == b.span &&
-         text_of(a.length) == text_of(b.length) && text_of(a.aligned_to) == text_of(b.aligned_to) &&
-         std::ranges::equal(a.key, b.key, {}, &Expression::source, &Expression::source);
-}
-
-}  // namespace
 
 Retrial::Retrial(std::shared_ptr<const Decision> decision, LogReader& reader,
                  std::shared_ptr<const Backend> backend, std::vector<std::string>& notes)
@@ -47,7 +35,7 @@ const Evaluator* Retrial::decide(const LogRecord& logged, const JsonValue& recor
   Frame& frame = evaluator_.frame();
   for (const Lookup& lookup : decision_->features.lookups) {
     if (lookup.column != nullptr && logged.entry.version != decision_->version) {
-      lookup.read_column(std::nullopt, frame);
+      lookup.read_column(decision_->service.max_age, frame);
     } else if (std::ranges::count(lacking, lookup.name) > 0) {
       lookup.go_without(Flaw::Unreachable, frame);
       add_note(fmt::format("Some records lack the look-up '{}', so it takes its 'otherwise'. Run "
@@ -64,6 +52,17 @@ const Evaluator* Retrial::decide(const LogRecord& logged, const JsonValue& recor
         computed == windows_.end() ? Value::unavailable() : computed->second[index];
   }
   evaluator_.finish(Stage::Windows);
+  for (const Subgraph& subgraph : decision_->features.subgraphs) {
+    if (frame.origins[subgraph.slot].flaw != Flaw::Invalid &&
+        std::ranges::count(lacking, subgraph.name) == 0)
+      continue;
+    add_note(
+        fmt::format("Some records lack the subgraph '{}' as version {:.12} defines it, so that "
+                    "takes its fallback for them, and their swaps mean nothing. Run it as a "
+                    "shadow, and compare with --shadows.",
+                    subgraph.name, decision_->version),
+        notes_);
+  }
   evaluator_.decide(std::nullopt, [] { return std::optional<CachedScore>(); });
   return &evaluator_;
 }
@@ -76,7 +75,9 @@ const std::vector<size_t>& Retrial::changed_windows(const Entry& entry) {
       load_kept_version(reader_.folders(), entry.version, {backend_, entry.decision});
   for (size_t index = 0; index < features.windows.size(); ++index) {
     const Window& window = features.windows[index];
-    const auto is_same = [&](const Window& other) { return is_same_window(window, other); };
+    const auto is_same = [&](const Window& other) {
+      return window.name == other.name && window.definition == other.definition;
+    };
     if (std::ranges::any_of(recorder->features.windows, is_same)) continue;
     known->second.push_back(index);
     const int32_t stream = features.series[window.series].stream;

@@ -82,6 +82,10 @@ Term Checker::call_overload(size_t offset, std::string_view name,
   });
   if (function == all.end()) refuse_call(offset, name, arguments);
 
+  if (name == "==" || name == "!=") {
+    expect_choice(arguments[0], arguments[1]);
+    expect_choice(arguments[1], arguments[0]);
+  }
   const bool whole = std::ranges::all_of(arguments, &Term::whole);
   if (name == "/" && whole) {
     source_.refuse(offset,
@@ -114,10 +118,12 @@ Term Checker::combine(size_t offset, Term::Kind kind, std::vector<Term> argument
     return term;
   }
   for (const Term& argument : arguments) {
-    if (kind == Term::Kind::Among)
+    if (kind == Term::Kind::Among) {
       expect(argument, arguments[0].type, "each entry of this list");
-    else
+      expect_choice(arguments[0], argument);
+    } else {
       expect(argument, Type::Bool, "each side of '&&' and '||'");
+    }
   }
   return compound(offset, kind, Type::Bool, std::move(arguments));
 }
@@ -160,6 +166,17 @@ void Checker::expect(const Term& term, Type type, std::string_view what) const {
   if (term.type == type) return;
   source_.refuse(term.offset, fmt::format("{} must be a {}, not a {}", what, type_name(type),
                                           type_name(term.type)));
+}
+
+// A comparison with a text that the variable never holds is a misspelling.
+void Checker::expect_choice(const Term& variable, const Term& text) const {
+  if (variable.kind != Term::Kind::Variable || !is_constant(text)) return;
+  const Scope::Variable& declared = scope_.variables()[variable.slot];
+  if (declared.choices.empty() || std::ranges::count(declared.choices, text.constant.string()) > 0)
+    return;
+  source_.refuse(text.offset,
+                 fmt::format("'{}' is never {}: it is one of {}", declared.name,
+                             in_quotes(text.constant.string()), list_in_quotes(declared.choices)));
 }
 
 Term Checker::compound(size_t offset, Term::Kind kind, Type type,

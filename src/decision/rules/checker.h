@@ -34,6 +34,7 @@ class Checker {
  private:
   Term compound(size_t offset, Term::Kind kind, Type type, std::vector<Term> arguments) const;
   Term call_overload(size_t offset, std::string_view name, std::vector<Term> arguments) const;
+  void expect_choice(const Term& variable, const Term& text) const;
   [[noreturn]] void refuse_call(size_t offset, std::string_view name,
                                 const std::vector<Term>& arguments) const;
   [[noreturn]] void refuse_name(size_t offset, std::string_view name) const;

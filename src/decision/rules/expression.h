@@ -28,6 +28,9 @@ class Expression {
              std::optional<Type> wanted = {});
 
   const std::string& source() const;
+  // A text that changes with what it computes, the entries of its lists and tables included, and
+  // not with spaces, comments or kinds of quotes. State is stored under it, so its form is fixed.
+  std::string definition() const;
   Type type() const;
   // Those that it may read, ascending.
   std::span<const int32_t> slots() const;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "decision/rules/entries.h"
 #include "table/csv_sample.h"
 #include "table/csv_splitter.h"
@@ -143,6 +144,16 @@ void LookupTable::add(Entry entry) {
     if (first.kind == Key::Kind::Number) rows_by_text_[first.text].push_back(index);
   }
   rows_.push_back(std::move(entry));
+}
+
+uint64_t LookupTable::checksum() const {
+  uint64_t sum = 0;
+  for (const Entry& row : rows_) {
+    uint64_t of_row = tael::checksum(row.text);
+    for (const Key& key : row.keys) of_row = tael::checksum(key.text, of_row);
+    sum += of_row;
+  }
+  return sum;
 }
 
 LookupTable LookupTable::from_csv(std::string_view text) {

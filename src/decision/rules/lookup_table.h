@@ -40,6 +40,9 @@ class LookupTable {
   // The keys are present, and of types without objection. A string points into the table.
   Value find(std::span<const Value> keys) const;
 
+  // Of its rows, in any order.
+  uint64_t checksum() const;
+
  private:
   struct Key {
     enum class Kind : uint8_t { Any, Text, Number, Range };

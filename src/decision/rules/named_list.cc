@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/hash.h"
 #include "decision/rules/entries.h"
 #include "table/words.h"
 
@@ -9,6 +10,7 @@ namespace tael::decision {
 
 NamedList::NamedList(std::vector<std::string> entries) : texts_(std::move(entries)) {
   std::ranges::sort(texts_);
+  texts_.erase(std::unique(texts_.begin(), texts_.end()), texts_.end());
   for (const std::string& text : texts_) {
     if (const std::optional<double> number = entry_number(text)) numbers_.push_back(*number);
   }
@@ -39,6 +41,12 @@ bool NamedList::contains(std::string_view text) const {
 
 bool NamedList::contains(double number) const {
   return std::ranges::binary_search(numbers_, number);
+}
+
+uint64_t NamedList::checksum() const {
+  uint64_t sum = 0;
+  for (const std::string& text : texts_) sum += tael::checksum(text);
+  return sum;
 }
 
 }  // namespace tael::decision

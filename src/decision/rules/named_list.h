@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ class NamedList {
 
   bool contains(std::string_view text) const;
   bool contains(double number) const;
+
+  // Of its entries, in any order.
+  uint64_t checksum() const;
 
  private:
   std::vector<std::string> texts_;  // Both ascend.

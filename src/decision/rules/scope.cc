@@ -23,13 +23,13 @@ typename Named::mapped_type find_named(const Named& named, std::string_view name
 
 }  // namespace
 
-int32_t Scope::add_variable(std::string name, Type type) {
+int32_t Scope::add_variable(std::string name, Type type, std::vector<std::string> choices) {
   check_model(name != "true" && name != "false" && name != "null" && name != "in" &&
                   !name.starts_with("lists.") && !name.starts_with("tables."),
               "the name {} has a meaning of its own in rules; choose another", in_quotes(name));
   const auto slot = static_cast<int32_t>(variables_.size());
   add_named(slots_, name, slot);
-  variables_.push_back({std::move(name), type});
+  variables_.push_back({std::move(name), type, std::move(choices)});
   return slot;
 }
 

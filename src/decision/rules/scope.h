@@ -21,13 +21,14 @@ class Scope {
   struct Variable {
     std::string name;
     Type type = Type::Number;
+    std::vector<std::string> choices;  // All that a string can be. Empty allows any.
   };
 
   // These throw InvalidModel for a name that is taken or reserved. Expressions write one that is
   // not identifiers joined by dots in backticks.
 
   // Returns the variable's slot, which counts from 0.
-  int32_t add_variable(std::string name, Type type);
+  int32_t add_variable(std::string name, Type type, std::vector<std::string> choices = {});
   // Expressions call these "lists.NAME" and "tables.NAME".
   void add_list(std::string_view name, NamedList list);
   void add_table(std::string_view name, LookupTable table);

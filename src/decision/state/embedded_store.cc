@@ -10,8 +10,8 @@ namespace {
 
 constexpr int64_t kMicrosInSecond = 1'000'000;
 
-std::optional<int64_t> owner_of(const Claim& claim) {
-  return claim.customer.empty() ? std::nullopt : std::optional(unpack(claim.customer));
+std::optional<int64_t> owner_of(std::string_view customer) {
+  return customer.empty() ? std::nullopt : std::optional(unpack(customer));
 }
 
 Posting event_of(const Claim& claim, std::string_view key, int64_t span, std::string value) {
@@ -21,7 +21,7 @@ Posting event_of(const Claim& claim, std::string_view key, int64_t span, std::st
           .time = claim.time,
           .id = unpack(claim.event_key),
           .expires = expires / kMicrosInSecond + 1,
-          .customer = owner_of(claim),
+          .customer = owner_of(claim.customer),
           .value = std::move(value)};
 }
 
@@ -42,32 +42,62 @@ void insert_edges(Database& database, const Vault& vault, const Claim& claim) {
   }
 }
 
-void begin_series(Database& database, const Claim& claim) {
+void begin_series(Database& database, const Claim& claim, int64_t since) {
   for (const Touch& touch : claim.touches) {
     database.run("UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
-                 claim.time, claim.decision, touch.series);
+                 since, claim.decision, touch.series);
   }
 }
 
-// The latest of these entries that is a decision of that name, is not erased, and fits.
+// The latest of these entries that is of the claim's decision and tenant, is not erased, and fits.
 std::optional<Entry> latest_among(Database& database, std::span<const int64_t> sequences,
-                                  std::string_view decision, FunctionRef<bool(const Entry&)> fits) {
+                                  const Claim& claim, FunctionRef<bool(const Entry&)> fits) {
   for (auto sequence = sequences.rbegin(); sequence != sequences.rend(); ++sequence) {
     std::optional<Entry> entry = Entry::at(database, *sequence);
     if (entry && entry->kind == EntryKind::Decision && !entry->is_erased &&
-        entry->decision == decision && fits(*entry))
+        entry->decision == claim.decision && entry->tenant == claim.tenant && fits(*entry))
       return entry;
   }
   return std::nullopt;
 }
 
-// The decision that holds the claim's id.
-std::optional<Entry> find_decided(Database& database, const Backlog& backlog, const Claim& claim) {
-  return latest_among(database, backlog.entries_with_id(database, claim.id_key), claim.decision,
-                      [&](const Entry& entry) {
-                        return entry.id_key == claim.id_key && entry.tenant == claim.tenant &&
-                               entry.recorded > wall_time() - claim.keep_ids;
-                      });
+std::optional<Entry> find_with_id(Database& database, const Backlog& backlog, const Claim& claim,
+                                  FunctionRef<bool(const Entry&)> fits) {
+  return latest_among(
+      database, backlog.entries_with_id(database, claim.id_key), claim,
+      [&](const Entry& entry) { return entry.id_key == claim.id_key && fits(entry); });
+}
+
+// The decision that holds the claim's id or, for history, that held it at the claim's time.
+std::optional<Entry> find_decided(Database& database, const Backlog& backlog, const Claim& claim,
+                                  bool is_history = false) {
+  const int64_t near = std::max(claim.keep_ids, claim.max_lateness);
+  return find_with_id(database, backlog, claim, [&](const Entry& entry) {
+    return entry.recorded > wall_time() - claim.keep_ids ||
+           (is_history && std::abs(entry.time - claim.time) < near);
+  });
+}
+
+// An event or a decision, as far as another with its id is checked against it.
+struct IdHolder {
+  int64_t time = 0;
+  std::string request;
+  std::optional<int64_t> customer;
+
+  // An event may have fewer inputs than the decision that it is, so those need not be equal.
+  bool may_be(const Claim& claim) const {
+    return request == claim.request || !customer || claim.customer.empty() ||
+           customer == owner_of(claim.customer);
+  }
+};
+
+std::optional<IdHolder> find_event(Database& database, const Claim& claim) {
+  Rows rows =
+      database.query("SELECT time, request, customer FROM event_ids WHERE key = ? AND expires > ?",
+                     Blob{claim.event_key}, wall_time() / kMicrosInSecond);
+  if (!rows.next()) return std::nullopt;
+  return IdHolder{rows.integer(0), std::string(rows.bytes(1)),
+                  rows.is_null(2) ? std::nullopt : std::optional(rows.integer(2))};
 }
 
 }  // namespace
@@ -90,6 +120,12 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
                   store.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}');
       return;
     }
+    if (const std::optional<IdHolder> event = find_event(*database, claim)) {
+      other_time_ = event->time;
+      if (event->time != claim.time) finding_ = Finding::OtherTime;
+      if (!event->may_be(claim)) finding_ = Finding::Conflict;
+      if (finding_ != Finding::New) return;
+    }
     for (const Touch& touch : claim.touches) {
       CachedKey& cached = store.stripe_of(touch.key).key(touch.key);
       if (touch.reads_from) store.load(*database, touch, changes_, cached);
@@ -100,6 +136,7 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
   }
 
   Finding finding() const override { return finding_; }
+  int64_t other_time() const override { return other_time_; }
   const EventList& events(size_t touch) const override { return keys_[touch].cached->events; }
   int64_t complete_from(size_t touch) const override { return keys_[touch].since; }
 
@@ -111,7 +148,7 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
                   begins_series = begins_series_](Transaction& transaction) mutable {
       transaction.append(entry, has_scores, events);
       insert_edges(transaction.database, vault, claim);
-      if (begins_series) begin_series(transaction.database, claim);
+      if (begins_series) begin_series(transaction.database, claim, claim.time);
     };
     if (!claim_.edges.empty()) {
       done = [&graphs = store_.graphs_, ticket = store_.graphs_.add_pending(claim_.dated_edges()),
@@ -176,6 +213,7 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
   uint64_t epoch_ = 0;
   uint64_t changes_ = 0;
   Finding finding_ = Finding::New;
+  int64_t other_time_ = 0;
   std::vector<Key> keys_;
   bool begins_series_ = false;
   std::string answer_;
@@ -253,24 +291,25 @@ std::pair<EventList, int64_t> EmbeddedStore::peek(const Claim& claim, const Touc
 Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_history) {
   const int64_t now = wall_time();
   std::optional<int64_t> known_time;
-  if (Rows rows =
-          database.query("SELECT time, request FROM event_ids WHERE key = ? AND expires > ?",
-                         Blob{claim.event_key}, now / kMicrosInSecond);
-      rows.next()) {
-    if (rows.bytes(1) != claim.request) return Addition::Conflict;
-    known_time = rows.integer(0);
-  } else if (claim.is_own_stream) {
-    if (const auto entry = find_decided(database, journal_.backlog(), claim))
-      known_time = entry->time;
+  if (const std::optional<IdHolder> event = find_event(database, claim)) {
+    if (event->request != claim.request) return Addition::Conflict;
+    known_time = event->time;
+  } else if (const auto entry = claim.is_own_stream
+                                    ? find_decided(database, journal_.backlog(), claim, is_history)
+                                    : std::nullopt) {
+    const IdHolder decided{entry->time, entry->request, owner_of(entry->customer)};
+    if (!decided.may_be(claim)) return Addition::Conflict;
+    known_time = decided.time;
   }
   if (known_time) {
     claim.time = *known_time;
   } else {
     database.run("INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, ?)", Blob{claim.event_key},
-                 claim.time, (now + claim.keep_ids) / kMicrosInSecond + 1, owner_of(claim),
+                 claim.time, (now + claim.keep_ids) / kMicrosInSecond + 1, owner_of(claim.customer),
                  Blob{claim.request});
   }
-  if (!known_time && !is_history) begin_series(database, claim);
+  // One late event says nothing of the others of its time.
+  if (!known_time && !is_history) begin_series(database, claim, std::max(claim.time, now));
   if (!known_time || is_history) {
     for (const Posting& event : window_events(folder_.vault(), claim))
       file_posting(database, event);
@@ -347,12 +386,17 @@ void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64
   since_.clear();
 }
 
-std::optional<Entry> EmbeddedStore::last_scores(const std::string& decision,
-                                                const std::string& customer) {
+std::optional<Entry> EmbeddedStore::last_scores(const Claim& claim) {
   const Pool<Database>::Loan database = readers_.borrow();
-  return latest_among(*database,
-                      journal_.backlog().entries_with_scores(*database, decision, customer),
-                      decision, [&](const Entry& entry) { return entry.customer == customer; });
+  const std::vector<int64_t> sequences = journal_.backlog().entries_with_scores(
+      *database, scope_of_scores(claim.decision, claim.tenant), claim.customer);
+  return latest_among(*database, sequences, claim,
+                      [&](const Entry& entry) { return entry.customer == claim.customer; });
+}
+
+bool EmbeddedStore::has_record(Transaction& transaction, const Claim& claim) {
+  const auto is_any = [](const Entry&) { return true; };
+  return find_with_id(transaction.database, journal_.backlog(), claim, is_any).has_value();
 }
 
 std::optional<std::string> EmbeddedStore::setting(std::string_view name) {

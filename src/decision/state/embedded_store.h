@@ -25,7 +25,9 @@ class EmbeddedStore final : public Store {
   Graphs* graphs() override { return &graphs_; }
 
   // The customer's last record whose scores came from its models, if it was committed with those.
-  std::optional<Entry> last_scores(const std::string& decision, const std::string& customer);
+  std::optional<Entry> last_scores(const Claim& claim);
+  // Whether the decision that has the claim's id is on record, and not erased. In a write only.
+  bool has_record(Transaction& transaction, const Claim& claim);
   std::optional<std::string> setting(std::string_view name);
 
   Journal& journal() { return journal_; }

@@ -5,9 +5,9 @@
 // The Lua that keeps shared state. Each runs atomically, and is safe to run twice.
 //
 // slack: kClockSlack.
-// KEYS: the id's hash, the decision's hash of series, the id of the decision that an event may be,
-//       and a sorted set for each touch.
-// ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, and five
+// KEYS: the id's hash, the decision's hash of series, the id's hash as an event (for a decision) or
+// as a decision (for an event), and a sorted set for each touch. ARGV: the request's digest, how
+// long to keep the id, the time, the customer, a payload, and five
 //       for each touch: its series, where to read from, what to add, what to trim and for how long
 //       to keep it. An empty one means that there is none.
 
@@ -33,11 +33,18 @@ local held = redis.call('HMGET', id, 'request', 'record', 'evidence', 'time')
 if held[1] and held[1] ~= request then return {'conflict'} end
 if held[2] then return {'answered', held[2]} end
 time = held[4] or time
+-- An event may have fewer inputs than the decision that it is, so those need not be equal.
+local twin = redis.call('HMGET', KEYS[3], 'time', 'request', 'customer')
+if twin[1] and not held[1] and twin[2] ~= request and twin[3] ~= ARGV[4]
+    and twin[3] ~= '' and ARGV[4] ~= '' then
+  return {'conflict'}
+end
 )";
 
 // Claims the id, adds the event, and stores under the id all that the features are computed from.
 // The payload is 16 bytes that name the turn, and then the evidence.
 constexpr std::string_view kClaim = R"(
+if twin[1] and not held[1] and twin[1] ~= time then return {'other time', twin[1]} end
 if not held[1] then hold('evidence', payload:sub(17)) end
 redis.call('HINCRBY', id, 'turns', redis.call('HSETNX', id, payload:sub(1, 16), ''))
 local reply = {held[1] and 'resumed' or 'new', held[3] or ''}
@@ -64,24 +71,29 @@ return {'new'}
 )";
 
 // Undoes a claim once every turn that took it has refused the request. One that has not may have
-// answered while Redis was away. The payload names the turn.
+// answered while Redis was away. An event that also came by itself stays. The payload names the
+// turn.
 constexpr std::string_view kRelease = R"(
 if redis.call('HDEL', id, payload) == 0 or redis.call('HINCRBY', id, 'turns', -1) > 0 then
   return {'new'}
 end
 redis.call('DEL', id)
+if twin[1] then return {'new'} end
 each_touch(function(key, series, from, event) redis.call('ZREM', key, member(event)) end)
 return {'new'}
 )";
 
-// Adds an event that needs no decision. The payload is not empty for history.
+// Adds an event that needs no decision. The payload is the time from which a new series is
+// complete, or empty for history. A claim may yet be given back, so only an answer stands for the
+// event.
 constexpr std::string_view kEvent = R"(
-local known = held[4] or redis.call('HGET', KEYS[3], 'time')
-if known then time = known else hold() end
-if payload == '' then
-  each_touch(function(key, series) redis.call('HSETNX', KEYS[2], series, time) end)
+local known = held[4] or twin[1]
+time = known or time
+if not held[1] and redis.call('HEXISTS', KEYS[3], 'record') == 0 then hold() end
+if payload ~= '' then
+  each_touch(function(key, series) redis.call('HSETNX', KEYS[2], series, payload) end)
 end
-if not known or payload ~= '' then each_touch(add) end
+if not known or payload == '' then each_touch(add) end
 return {known and 'answered' or 'new'}
 )";
 

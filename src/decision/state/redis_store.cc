@@ -47,43 +47,53 @@ class RedisStore::RedisTurn final : public Turn {
   RedisTurn(RedisStore& store, const Claim& claim)
       : store_(store),
         claim_(claim),
-        id_(key_in(claim.decision, "id:", claim.event_key)),
         local_claim_(without_touches(claim)),
         local_(store.log_->begin(local_claim_)),
-        finding_(local_->finding()) {
+        finding_(local_->finding()),
+        other_time_(local_->other_time()) {
     if (finding_ != Finding::New) return;
     const std::optional<RedisReply> reply =
-        store.run(store.command(scripts::kClaim, id_, claim,
-                                name_ + store.vault_.seal(claim.evidence, claim.event_key)),
-                  claim.deadline);
+        run(scripts::kClaim, name_ + store.vault_.seal(claim.evidence, claim.event_key),
+            claim.deadline);
     // Even with no reply, the script may have run.
     holds_claim_ =
         !reply || reply->elements[0].text == "new" || reply->elements[0].text == "resumed";
-    if (!reply)
+    if (!reply) {
       finding_ = Finding::Unreachable;
-    else if (holds_claim_)
+    } else if (holds_claim_) {
       read_windows(reply->elements);
-    else if (reply->elements[0].text == "conflict")
+    } else if (reply->elements[0].text == "conflict") {
       finding_ = Finding::Conflict;
-    else
+    } else if (reply->elements[0].text == "other time") {
+      finding_ = Finding::OtherTime;
+      other_time_ = std::stoll(reply->elements[1].text);
+    } else {
       take_record(reply->elements[1].text);
+    }
   }
 
   ~RedisTurn() override {
     if (!holds_claim_) return;
-    serving::attempt(
-        [&] { store_.run(store_.command(scripts::kRelease, id_, claim_, name_), patience()); });
+    serving::attempt([&] {
+      if (!run(scripts::kRelease, name_, patience()))
+        store_.owe(store_.command(scripts::kRelease, claim_, name_));
+    });
   }
 
   Finding finding() const override { return finding_; }
   std::string_view evidence() const override { return evidence_; }
+  int64_t other_time() const override { return other_time_; }
   const EventList& events(size_t touch) const override { return events_[touch]; }
   int64_t complete_from(size_t touch) const override { return since_[touch]; }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
+    const std::optional<RedisReply> reply = run(scripts::kAnswer, pack_record(entry), patience());
+    if (!reply && claim_.needs_shared_answer) {
+      return done({Status::Unavailable,
+                   "no decision was made (store_error): the shared store did not take the answer"},
+                  {});
+    }
     holds_claim_ = false;
-    const std::optional<RedisReply> reply =
-        store_.run(store_.command(scripts::kAnswer, id_, claim_, pack_record(entry)), patience());
     if (!reply || reply->elements[0].text == "new")
       return local_->commit(std::move(entry), has_scores, std::move(answer), std::move(done));
     if (reply->elements[0].text == "conflict") return done(id_conflict(), {});
@@ -105,9 +115,16 @@ class RedisStore::RedisTurn final : public Turn {
     return claim;
   }
 
+  std::optional<RedisReply> run(std::string_view script, std::string payload, TimePoint deadline) {
+    std::optional<RedisReply> reply =
+        store_.run(store_.command(script, claim_, std::move(payload)), deadline);
+    has_failed_ |= !reply;
+    return reply;
+  }
+
   // A Redis that has just failed gets a moment only, as the deadline has been spent on it.
   TimePoint patience() const {
-    return finding_ == Finding::Unreachable ? Clock::now() + std::chrono::milliseconds(2) : kNever;
+    return has_failed_ ? Clock::now() + std::chrono::milliseconds(2) : kNever;
   }
 
   void take_record(std::string_view packed) {
@@ -128,12 +145,13 @@ class RedisStore::RedisTurn final : public Turn {
 
   RedisStore& store_;
   const Claim& claim_;
-  const std::string id_;
   const std::string name_ = random_bytes(16);
   const Claim local_claim_;
   const std::unique_ptr<Turn> local_;
   Finding finding_;
+  int64_t other_time_;
   bool holds_claim_ = false;
+  bool has_failed_ = false;
   std::string evidence_;
   std::vector<EventList> events_;
   std::vector<int64_t> since_;
@@ -159,14 +177,15 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Obs
   }
 }
 
-RedisCommand RedisStore::command(std::string_view script, const std::string& id, const Claim& claim,
+RedisCommand RedisStore::command(std::string_view script, const Claim& claim,
                                  std::string payload) const {
+  const bool is_event = script == scripts::kEvent;
   RedisCommand words{"EVAL",
                      fmt::format("local slack = {}{}{}", kClockSlack, scripts::kCommon, script),
                      std::to_string(3 + claim.touches.size()),
-                     id,
+                     key_in(claim.decision, is_event ? "event:" : "id:", claim.event_key),
                      key_in(claim.decision, "series"),
-                     key_in(claim.decision, "id:", claim.event_key)};
+                     key_in(claim.decision, is_event ? "id:" : "event:", claim.event_key)};
   for (const Touch& touch : claim.touches)
     words.push_back(key_in(claim.decision, "key:", touch.key));
   words.insert(words.end(), {claim.request, in_milliseconds(claim.keep_ids),
@@ -188,14 +207,44 @@ RedisCommand RedisStore::command(std::string_view script, const std::string& id,
 }
 
 std::optional<RedisReply> RedisStore::run(const RedisCommand& command, TimePoint deadline) {
+  std::vector<RedisCommand> owed = take_owed();
   try {
+    if (!owed.empty()) {
+      const std::vector<RedisReply> replies = redis_.call(owed, deadline);
+      const auto error = std::ranges::find(replies, RedisReply::Kind::Error, &RedisReply::kind);
+      owed.erase(owed.begin(), owed.begin() + (error - replies.begin()));
+      put_back(std::exchange(owed, {}));
+    }
     RedisReply reply = redis_.call_one(command, deadline);
     observer_({});
     return reply;
   } catch (const Error& error) {
+    put_back(std::move(owed));
     observer_(error.what());
     return std::nullopt;
   }
+}
+
+// Only the first claims of an outage can have reached Redis, so the later ones are left out.
+void RedisStore::owe(RedisCommand release) {
+  constexpr size_t kMostOwed = 1024;
+  const std::lock_guard lock(mutex_);
+  if (owed_.size() < kMostOwed) owed_.push_back(std::move(release));
+}
+
+void RedisStore::put_back(std::vector<RedisCommand> releases) {
+  const std::lock_guard lock(mutex_);
+  owed_.insert(owed_.begin(), std::move_iterator(releases.begin()),
+               std::move_iterator(releases.end()));
+}
+
+std::vector<RedisCommand> RedisStore::take_owed() {
+  constexpr ptrdiff_t kMostAtOnce = 32;
+  const std::lock_guard lock(mutex_);
+  const auto end = owed_.begin() + std::min(std::ssize(owed_), kMostAtOnce);
+  std::vector<RedisCommand> taken(std::move_iterator(owed_.begin()), std::move_iterator(end));
+  owed_.erase(owed_.begin(), end);
+  return taken;
 }
 
 // Each is its time as a float64, its id, its customer and its sealed value.
@@ -229,8 +278,8 @@ void RedisStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded
   const Status status = serving::attempt([&] {
     std::vector<RedisCommand> commands;
     for (const Claim& claim : claims) {
-      commands.push_back(command(scripts::kEvent, key_in(claim.decision, "event:", claim.event_key),
-                                 claim, are_history ? "history" : ""));
+      const std::string since = std::to_string(std::max(claim.time, wall_time()));
+      commands.push_back(command(scripts::kEvent, claim, are_history ? "" : since));
     }
     const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
     for (const RedisReply& reply : redis_.call(commands, deadline)) {
@@ -255,8 +304,10 @@ void RedisStore::mark_complete(const std::string& decision, std::span<const int6
 // Other replicas may run other versions, so only what this one stops feeding is known to have a
 // gap.
 void RedisStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
-  const std::lock_guard lock(mutex_);
-  for (const int64_t each : std::exchange(fed_[decision], {series.begin(), series.end()})) {
+  std::unique_lock lock(mutex_);
+  const std::vector<int64_t> before = std::exchange(fed_[decision], {series.begin(), series.end()});
+  lock.unlock();
+  for (const int64_t each : before) {
     if (std::ranges::count(series, each) == 0)
       run({"HDEL", key_in(decision, "series"), std::to_string(each)}, kNever);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -35,10 +36,12 @@ class RedisStore final : public Store {
  private:
   class RedisTurn;
 
-  RedisCommand command(std::string_view script, const std::string& id, const Claim& claim,
-                       std::string payload) const;
-  // Nothing if Redis fails.
+  RedisCommand command(std::string_view script, const Claim& claim, std::string payload) const;
+  // Nothing if Redis fails. Some of the releases that are owed go first.
   std::optional<RedisReply> run(const RedisCommand& command, TimePoint deadline);
+  void owe(RedisCommand release);
+  std::vector<RedisCommand> take_owed();
+  void put_back(std::vector<RedisCommand> releases);
   void read_events(std::string_view packed, EventList& events) const;
 
   Redis& redis_;
@@ -47,6 +50,7 @@ class RedisStore final : public Store {
   Observer observer_;
   std::mutex mutex_;
   std::map<std::string, std::vector<int64_t>> fed_;  // By decision.
+  std::deque<RedisCommand> owed_;  // The releases that Redis did not take, oldest first.
 };
 
 }  // namespace tael::decision

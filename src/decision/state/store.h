@@ -45,6 +45,7 @@ struct Claim {
   int64_t keep_ids = 0;
   int64_t max_lateness = 0;
   TimePoint deadline = kNever;
+  bool needs_shared_answer = false;  // An answer that a shared store did not take is not given.
 
   // For a shared store: the time and the look-ups, from which a retry elsewhere will decide.
   std::string evidence;
@@ -67,6 +68,7 @@ class Turn {
     Resumed,      // Another replica began it, and evidence() has what that one found.
     Answered,     // The id has an answer.
     Conflict,     // The id came with other inputs.
+    OtherTime,    // The id is that of an event, which took place at other_time().
     Unreachable,  // The windows could not be read. An answer can still be recorded.
   };
 
@@ -74,6 +76,7 @@ class Turn {
 
   virtual Finding finding() const = 0;
   virtual std::string_view evidence() const { return {}; }
+  virtual int64_t other_time() const { return 0; }
 
   // By touch, for those that read: the key's events, and the time from which the series has them
   // all.
