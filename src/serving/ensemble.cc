@@ -42,20 +42,13 @@ TensorView fitted(const Passing& given, const TensorSpec& spec, bool wants_batch
   return tensor;
 }
 
-// With the names that the members have for the inputs' columns and the outputs' classes.
-Signature with_members_names(const ModelPlan& plan, const ModelFinder& find) {
+// Their columns' names are not taken, as a member's next version may order those otherwise.
+Signature with_members_labels(const ModelPlan& plan, const ModelFinder& find) {
   Signature signature = plan.signature;
   for (const EnsembleStep& step : plan.steps) {
     std::shared_ptr<Model> member;
     if (!attempt([&] { member = find(step.model, step.version); }).ok()) continue;
     const Signature& own = member->signature();
-    for (const auto& [theirs, ours] : step.inputs) {
-      const int from = find_tensor(own.inputs, theirs);
-      const int to = find_tensor(signature.inputs, ours);
-      if (from >= 0 && to >= 0 && signature.inputs[to].columns.empty() &&
-          signature.inputs[to].shape == own.inputs[from].shape)
-        signature.inputs[to].columns = own.inputs[from].columns;
-    }
     for (const auto& [theirs, ours] : step.outputs) {
       const int from = find_tensor(own.outputs, theirs);
       const int to = find_tensor(signature.outputs, ours);
@@ -202,7 +195,7 @@ class Ensemble::Run {
 };
 
 Ensemble::Ensemble(Identity identity, const ModelPlan& plan, ModelFinder find)
-    : Model(std::move(identity), with_members_names(plan, find)), find_(std::move(find)) {
+    : Model(std::move(identity), with_members_labels(plan, find)), find_(std::move(find)) {
   check_model(!plan.steps.empty(), "ensemble_scheduling has no step");
   for (const TensorSpec& input : signature().inputs) tensor_named(input.name);
   for (const EnsembleStep& given : plan.steps) {

@@ -284,13 +284,26 @@ def test_an_event_and_a_decision_with_one_id_are_one_payment(serve, tmp_path, re
     assert add("1", card="a", amount=100).json()["added"]
     assert post(server, "1", card="b", amount=100).error(409)
     assert post(server, "1", card="a", amount=100, time="2023-01-01").error(409)
-    assert ask(server, "1", card="a", amount=100)["outputs"] == {"seen": 1, "spent": 100}
+    assert ask(server, "1", card="a", amount=7)["outputs"] == {"seen": 1, "spent": 7}
     assert ask(server, "2", card="a", amount=1)["outputs"] == {"seen": 2, "spent": 101}
     assert add("2", card="b", amount=500).error(409)
 
     assert add("3", card="a", amount=0).json()["added"]
     assert "rule_error" in post(server, "3", card="a", amount=0).error(400)
     assert ask(server, "4", card="a", amount=1)["outputs"] == {"seen": 4, "spent": 102}
+
+
+def test_a_decision_that_came_as_an_event_looks_up_as_of_then(tael, tmp_path):
+    yaml = PAYMENTS.replace(
+        "    rules:", "      cap: {table: caps.csv, by: card, updated: on}\n    rules:"
+    )
+    files = {"caps.csv": "card,cap,on\na,1,2020-01-01\na,2,2024-01-01\n"}
+    folder, state = make_folder(tmp_path / "d", yaml, files), tmp_path / "state"
+    tael("backfill", folder, "-", "--state", state, stdin=b"id,card,amount,time\np,a,1,2023-01-01")
+    decide(
+        tael, folder, {"id": "p", "inputs": {"card": "a", "amount": 1}}, flags=["--state", state]
+    )
+    assert records(tael, state)[0]["features"] == {"seen": 1, "spent": 1, "cap": 1}
 
 
 @pytest.mark.sanitized

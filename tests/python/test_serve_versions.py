@@ -104,6 +104,15 @@ def test_a_stray_entry_hides_no_model(serve, tmp_path, stray):
     assert factor(serve(tmp_path, "--model-namespacing=false")) == 2
 
 
+def test_side_folders_hide_neither_a_models_versions_nor_plain_files(serve, tmp_path):
+    write_scale(tmp_path / "one/1/model.onnx")
+    write_scale(tmp_path / "plain/scale.onnx", 3)
+    for side in ("one/checkpoints/100", "plain/2024"):
+        (tmp_path / side).mkdir(parents=True)
+        (tmp_path / side / "notes.md").touch()
+    assert factor(serve(tmp_path / "one"), "one") == 2 and factor(serve(tmp_path / "plain")) == 3
+
+
 def test_a_failed_start_is_fatal_or_makes_the_server_unready(serve, tael, tmp_path):
     add_scale(tmp_path)
     add_scale(tmp_path, "broken", "no_such_setting: 1")

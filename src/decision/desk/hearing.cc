@@ -136,6 +136,7 @@ class Desk::Hearing {
     takes_events_time_ = true;
     turn.reset();
     claim_.evidence.clear();
+    look_up();
     plan_windows();
     return stores_.store().begin(claim_);
   }

@@ -19,12 +19,6 @@ local function each_touch(visit)
   for i = 4, #KEYS do visit(KEYS[i], unpack(ARGV, 5 * i - 14, 5 * i - 10)) end
 end
 local function member(event) return struct.pack('<d', tonumber(time)) .. event end
-local function add(key, series, from, event, trim, keep)
-  if event == '' then return end
-  redis.call('ZADD', key, time, member(event))
-  redis.call('ZREMRANGEBYSCORE', key, '-inf', '(' .. trim)
-  redis.call('PEXPIRE', key, keep)
-end
 local function hold(...)
   redis.call('HSET', id, 'request', request, 'time', time, 'customer', ARGV[4], ...)
   redis.call('PEXPIRE', id, ARGV[2])
@@ -38,6 +32,17 @@ local twin = redis.call('HMGET', KEYS[3], 'time', 'request', 'customer')
 if twin[1] and not held[1] and twin[2] ~= request and twin[3] ~= ARGV[4]
     and twin[3] ~= '' and ARGV[4] ~= '' then
   return {'conflict'}
+end
+local function has_twin(key, event)
+  for _, other in ipairs(twin[1] and redis.call('ZRANGEBYSCORE', key, time, time) or {}) do
+    if other:sub(9, 16) == event:sub(1, 8) then return true end
+  end
+end
+local function add(key, series, from, event, trim, keep)
+  if event == '' or has_twin(key, event) then return end
+  redis.call('ZADD', key, time, member(event))
+  redis.call('ZREMRANGEBYSCORE', key, '-inf', '(' .. trim)
+  redis.call('PEXPIRE', key, keep)
 end
 )";
 

@@ -54,21 +54,31 @@ bool is_model_folder(const std::string& path) {
   return exists(path + "/config.pbtxt") || !versions_in(path).empty();
 }
 
+bool holds_model_file(const std::string& folder) {
+  return std::ranges::any_of(list_folder(folder), [](const fs::path& name) {
+    const std::string extension = name.extension();
+    return std::ranges::count(kModelExtensions, extension) > 0 ||
+           std::ranges::count(kTextExtensions, extension) > 0 || extension == ".plan";
+  });
+}
+
 // A repository may hold a model with a name like 2024, which is no version of it, and a stray
 // folder or config.pbtxt must not hide its models.
 bool is_one_model(const std::string& path) {
   bool has_version = false;
-  bool holds_models = false;
+  bool holds_model = false;
+  bool holds_config = false;
   for (const std::string& name : list_folder(path)) {
     const std::string entry = fmt::format("{}/{}", path, name);
     if (!is_folder(entry) || name == "lost+found") continue;
+    holds_config |= exists(entry + "/config.pbtxt");
     if (is_model_folder(entry))
-      holds_models = true;
-    else if (version_number(name) && !list_folder(entry).empty())
+      holds_model = true;
+    else if (version_number(name) && holds_model_file(entry))
       has_version = true;
   }
-  const bool has_config = exists(path + "/config.pbtxt");
-  return holds_models ? has_config && has_version : has_config || has_version;
+  if (exists(path + "/config.pbtxt")) return has_version || !holds_model;
+  return has_version && !holds_config;
 }
 
 uint64_t fingerprint_of(const std::string& path, uint64_t seed, int depth) {
