@@ -13,6 +13,8 @@
 namespace tael {
 namespace {
 
+constexpr double kLargestScaledBias = 1e3;
+
 // scale * x + shift, for one column. A constant has no scale.
 struct Affine {
   std::optional<double> scale;
@@ -78,6 +80,8 @@ void fold_affine(Graph& graph, const Node& linear, Node& map) {
     if (!effect) return;
     scales.push_back(*effect->scale);
     element = static_cast<float>(element * *effect->scale + effect->shift);
+    // Scaling first would round away what is left once a large offset is taken off.
+    if (*effect->scale != 1 && std::abs(element) > kLargestScaledBias) return;
   }
 
   Node folded{"Linear", linear.inputs, {}, map.outputs, map.name, map.layers};

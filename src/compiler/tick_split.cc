@@ -1,6 +1,7 @@
 #include "compiler/tick_split.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/text.h"
 #include "compiler/passes.h"
@@ -14,6 +15,7 @@ namespace {
 constexpr int64_t kLongestWindow = 1 << 20;
 // Stands for a length that the model leaves open, in order to follow time through its layers.
 constexpr int64_t kTracedSteps = 7;
+constexpr int64_t kOtherTracedSteps = 11;
 
 template <class Port>
 Port take_port(std::vector<Port>& ports, const std::string& name, std::string_view kind) {
@@ -86,16 +88,42 @@ Graph with_fixed_shapes(const Graph& source, int time_axis, int64_t steps) {
 
 int find_time_axis(const Graph& graph) {
   const Dims& dims = graph.type(graph.inputs[0].value).dims;
+  std::optional<int> as_long_as_a_layer;  // For layers that cannot be split, such as backward ones.
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
     if (dims[axis] == 1) continue;
     try {
       const Graph traced = with_fixed_shapes(graph, axis, kTracedSteps);
       if (split_time(traced, axis, false).recurrent_layers > 0) return axis;
+      const auto steps_along = [&](const Node& node) {
+        return node.op == kRecurrent.name &&
+               traced.type(recurrent_inputs(node).projected).dims[1] ==
+                   traced.type(traced.inputs[0].value).dims[axis];
+      };
+      if ((!as_long_as_a_layer || axis == 1) && std::ranges::any_of(traced.nodes, steps_along))
+        as_long_as_a_layer = axis;
     } catch (const Error&) {
       continue;  // The model takes no such length here.
     }
   }
-  return std::min<int>(1, std::ssize(dims) - 1);
+  return as_long_as_a_layer.value_or(std::min<int>(1, std::ssize(dims) - 1));
+}
+
+// A carried tick is traced at one length, and must not have that length built into it.
+void require_any_length(const Graph& model, int time_axis, const Graph& traced) {
+  const Graph other =
+      split_time(with_fixed_shapes(model, time_axis, kOtherTracedSteps), time_axis, true).graph;
+  bool is_same = other.values.size() == traced.values.size();
+  for (ValueId id = 0; is_same && id < std::ssize(traced.values); ++id) {
+    const Tensor* ours = traced.constant(id);
+    const Tensor* theirs = other.constant(id);
+    is_same = (ours == nullptr) == (theirs == nullptr);
+    if (is_same && ours != nullptr && ours->dtype() != DType::String)
+      is_same = ours->buffer().text() == theirs->buffer().text();
+  }
+  if (is_same) return;
+  fail(ErrorCode::Unsupported,
+       "the model computes with the number of ticks, which a state does not carry; use a sliding "
+       "window");
 }
 
 int64_t choose_steps(const Dim& length, const TickOptions& options, bool has_states) {
@@ -161,7 +189,7 @@ TickSplit split_for_ticks(const Graph& model, const TickOptions& options) {
   const bool one_call_a_tick = !states.empty();
   const int64_t steps = choose_steps(type.dims[split.time_axis], options, one_call_a_tick);
   if (steps < 1) fail(ErrorCode::Unsupported, "the input {} holds no tick", graph.describe(type));
-  graph = with_fixed_shapes(graph, split.time_axis, steps);
+  const Graph open = std::exchange(graph, with_fixed_shapes(graph, split.time_axis, steps));
   split.window = options.carried ? 1 : steps;
 
   if (one_call_a_tick && steps > 1) {
@@ -173,6 +201,8 @@ TickSplit split_for_ticks(const Graph& model, const TickOptions& options) {
     }
   } else {
     TimeSplit by_time = split_time(graph, split.time_axis, options.carried);
+    if (options.carried && !one_call_a_tick && !type.dims[split.time_axis].is_constant())
+      require_any_length(open, split.time_axis, by_time.graph);
     graph = std::move(by_time.graph);
     split.first_states = std::move(by_time.first_states);
   }

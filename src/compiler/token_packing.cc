@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "compiler/passes.h"
@@ -101,6 +102,29 @@ bool is_self_attention(const Graph& graph, const Uses& uses, const Node& attenti
                : id;
   };
   return origin(attention.inputs[0]) == origin(attention.inputs[1]);
+}
+
+// The inputs that the masks come from, and what is made of those alone by arithmetic and reshaping.
+std::set<ValueId> find_mask_values(const Graph& graph, const TokenGrid& grid) {
+  std::set<ValueId> behind_masks;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (behind_masks.contains(node->outputs[0]))
+      behind_masks.insert(node->inputs.begin(), node->inputs.end());
+    if (const std::optional<ValueId> bias = bias_of(*node)) behind_masks.insert(*bias);
+  }
+  std::set<ValueId> masks;
+  for (const Input& input : graph.inputs) {
+    const bool holds_vectors = grid.holds(input.value) && !grid.is_mask(input.value);
+    if (behind_masks.contains(input.value) && !holds_vectors) masks.insert(input.value);
+  }
+  const auto is_mask = [&](ValueId id) { return masks.contains(id); };
+  const auto is_plain = [&](ValueId id) { return is_mask(id) || graph.constant(id) != nullptr; };
+  for (const Node& node : graph.nodes) {
+    if ((node.op == kMap.name || node.op == kReshape.name || node.op == kExpand.name) &&
+        std::ranges::any_of(node.inputs, is_mask) && std::ranges::all_of(node.inputs, is_plain))
+      masks.insert(node.outputs[0]);
+  }
+  return masks;
 }
 
 // The values that can be packed, and the masks that together say which tokens they must keep.
@@ -216,6 +240,8 @@ void zero_masked_tokens(Graph& graph) {
   const auto grid = find_grid(graph);
   if (!grid) return;
   std::map<ValueId, ValueId> bias_behind;  // For the values that hold an encoder's tokens.
+  // What the model itself puts at masked positions, such as -1e9 for a logit, must stay.
+  std::set<ValueId> sees_mask = find_mask_values(graph, *grid);
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
     if (grid->is_masked_attention(node) && is_self_attention(graph, uses, node))
@@ -223,11 +249,14 @@ void zero_masked_tokens(Graph& graph) {
     if (!grid->is_token_wise(node)) continue;
     for (const ValueId input : node.inputs) {
       if (bias_behind.contains(input)) bias_behind.emplace(node.outputs[0], bias_behind[input]);
+      if (sees_mask.contains(input)) sees_mask.insert(node.outputs[0]);
     }
   }
 
   for (Output& output : graph.outputs) {
-    if (!bias_behind.contains(output.value) || !is_float(graph.type(output.value).dtype)) continue;
+    if (!bias_behind.contains(output.value) || sees_mask.contains(output.value) ||
+        !is_float(graph.type(output.value).dtype))
+      continue;
     output.value = add_zeroed(graph, add_visible(graph, bias_behind[output.value]), output.value);
     if (!output.on_request)
       graph.facts.push_back({"masked tokens",

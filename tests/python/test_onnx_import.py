@@ -244,3 +244,39 @@ def test_external_data_may_not_leave_the_folder(tael, tmp_path, location):
     (inner / "weights.bin").rename(outside)
     (inner / "link").symlink_to(outside)
     assert "outside the model's folder" in tael.refusal("inspect", path)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "y = Where(seen, h, low)",
+        "filled = Where(seen, h, low) y = Add(filled, h)",
+        "y = Where(seen, x, h)",
+        "wide = Shape(h) all = Expand(seen, wide) y = Where(all, h, low)",
+        "kept = Mul(x, u) rest = Sub(one, u) made = Mul(h, rest) y = Add(kept, made)",
+    ],
+)
+def test_what_a_model_puts_at_masked_positions_stays(tael, tmp_path, ending):
+    text = """g (float[B, T, 8] x, float[B, T] m) => (float[B, T, 8] y) {
+        q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
+        q4 = Reshape(q, heads) k4 = Reshape(k, heads) v4 = Reshape(v, heads)
+        qt = Transpose<perm = [0, 2, 1, 3]>(q4)
+        kt = Transpose<perm = [0, 2, 3, 1]>(k4)
+        vt = Transpose<perm = [0, 2, 1, 3]>(v4)
+        hidden = Sub(one, m) bias = Mul(hidden, low) bias4 = Unsqueeze(bias, middle)
+        s = MatMul(qt, kt) z = Add(s, bias4) p = Softmax(z) c = MatMul(p, vt)
+        ct = Transpose<perm = [0, 2, 1, 3]>(c) merged = Reshape(ct, whole) h = Add(x, merged)
+        u = Unsqueeze(m, last) seen = Cast<to = 9>(u)
+    """
+    constants = {name: normal(3, 8, 8)[i] / 3 for i, name in enumerate(["wq", "wk", "wv"])}
+    constants |= {"heads": [0, 0, 2, 4], "whole": [0, 0, 8], "middle": [1, 2], "last": [2]}
+    constants |= {"one": np.float32(1), "low": np.float32(-1e4)}
+    path = save(tmp_path, text + ending + "}", **constants)
+    assert " attention, " in tael("inspect", path).stdout
+    assert_agrees(tael, path, {"x": normal(2, 3, 8), "m": np.float32([[1, 1, 0], [0, 1, 0]])})
+
+
+def test_a_large_offset_is_taken_off_before_scaling(tael, tmp_path):
+    text = "g (float[N, 2] x) => (float[N, 2] y) {a = MatMul(x, w) b = Sub(a, mean) y = Div(b, sd)}"
+    constants = {"w": np.eye(2, dtype="f"), "mean": np.float32(1e6), "sd": np.float32([0.3, 0.7])}
+    assert_agrees(tael, save(tmp_path, text, **constants), {"x": 1e6 + normal(5, 2)})

@@ -81,6 +81,31 @@ def test_a_layer_with_time_first_and_its_state_as_inputs():
         model.stream(carried=True, states={"h0": "y", "c0": "cn"})
 
 
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ("size = Shape<end = 1>(x) n = Cast<to = 1>(size) y = Div(last, n)", "number of ticks"),
+        ("at = Constant<value_ints = [6]>() y = Gather(each, at)", "use a sliding window"),
+    ],
+)
+def test_a_carried_stream_has_no_length_built_in(ending, message):
+    text = "g (float[t, b, 2] x) => (y) {each, last = LSTM<hidden_size = 3>(x, W, R) "
+    model = load(random_weights(text + ending + "}", W=(1, 12, 2), R=(1, 12, 3)))
+    with pytest.raises(ModelError, match=message):
+        model.stream(carried=True)
+
+
+def test_time_is_the_axis_of_a_backward_layer_too():
+    text = """g (float[t, b, 2] x) => (float[1, b, 3] y)
+        {each, y = LSTM<hidden_size = 3, direction = "reverse">(x, W, R)}"""
+    model = load(random_weights(text, W=(1, 12, 2), R=(1, 12, 3)))
+    x = np.random.default_rng(3).normal(size=(8, 2)).astype(np.float32)
+    stream = model.stream(8)
+    assert_array_equal(
+        [stream.tick(tick) for tick in x][-1], model.run({"x": x[:, None]})["y"].ravel()
+    )
+
+
 def test_a_convolution_slides_along_its_own_axis_but_has_no_state():
     text = """g (float[n, 2, 5] x) => (float[n, 3, 1] y)
         {a = Conv(x, W) b = Tanh(a) y = GlobalAveragePool(b)}"""
