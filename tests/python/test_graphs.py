@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from decisions import kill, lines_of, records, replayed
+from decisions import kill, lines_of, make_folder, records, replayed
 from servers import wait_until
 
 DAY = 86400
@@ -292,3 +292,23 @@ def test_mistakes_are_found_at_load(tael, folder, old, new, line, message):
     (folder / "decision.yaml").write_text(POLICY.replace(old, new))
     refusal = tael.refusal("decide", folder, "-", stdin=b"")
     assert f"decision.yaml:{line}:" in refusal and message in refusal
+
+
+def test_a_seed_has_whichever_kind_of_edge_its_request_made(tael, tmp_path):
+    kinds = [f"{{between: [source, target], values: weight, where: weight {s} 0}}" for s in "><"]
+    policy = POLICY.replace("{between: [source, target], values: weight}", f"[{', '.join(kinds)}]")
+    policy = policy.replace("    width: 10\n", "").split("models:")[0] + "otherwise: approve"
+    history = as_history(made_up_ratings(2).assign(source=[1, 3], target=[2, 4], weight=[9, -9]))
+    nodes, _ = backfill(tael, make_folder(tmp_path / "signed", policy), history)
+    assert nodes[:, 0, 1:7].tolist() == [[1, 0, 0, 0, 9, 0], [0, 0, 1, 0, 0, -9]]
+
+
+def test_an_infinite_value_makes_no_edge(tael, folder):
+    make_folder(folder, POLICY.replace("values: weight", "values: math.log(weight)"))
+    history = as_csv(as_history(made_up_ratings(1).assign(weight=0)))
+    assert "an edge takes finite" in tael.refusal("decide", folder, "-", stdin=history)
+
+
+def test_a_type_of_node_lists_only_names_that_are_used(tael, folder):
+    make_folder(folder, POLICY.replace("user: [source, target]", "user: [source, targte]"))
+    assert "did you mean 'target'" in tael.refusal("decide", folder, "-", stdin=b"")

@@ -107,3 +107,13 @@ def test_mistakes_are_found_at_load(tael, folder, old, new, line, message):
     (folder / "decision.yaml").write_text(POLICY.replace(old, new))
     refusal = tael.refusal("decide", folder, "-", stdin=b"")
     assert f"decision.yaml:{line}:" in refusal and message in refusal
+
+
+def test_percentages_are_no_proposal(tael, folder):
+    (answer,) = advise(tael, folder, [(50, 30, 20, 1, False)])
+    assert "add up to 100" in answer["fallback"]["detail"] and "portfolio" not in answer
+
+
+def test_a_limit_that_float32_only_touches_is_not_bound(tael, folder):
+    (answer,) = advise(tael, folder, [(0.6, 0.2, 0.2, 1, True)])
+    assert np.float32(0.6).item() > 0.6 and answer["portfolio"]["bound"] == []

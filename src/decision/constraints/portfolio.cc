@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -44,6 +45,11 @@ std::string Allocator::allocate(std::span<Value> values) {
       return fmt::format("no weight was proposed for '{}'", asset.name);
     weights_.push_back(proposal.number());
   }
+  // Percentages or logits have a nearest portfolio too, but it is not what the model meant.
+  constexpr double kSlack = 0.05;
+  if (const double total = std::accumulate(weights_.begin(), weights_.end(), 0.0);
+      std::abs(total - 1) > kSlack)
+    return fmt::format("the proposed weights add up to {:.4g}, and not to 1", total);
   add_budget();
   for (const Portfolio::Limit& limit : portfolio_.limits) {
     if (!add_limit(limit, values))

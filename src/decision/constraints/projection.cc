@@ -13,6 +13,8 @@ namespace {
 constexpr double kNoLimit = std::numeric_limits<double>::infinity();
 // A part of a unit normal that is smaller than this is rounding.
 constexpr double kNegligible = 1e-10;
+// A limit that pushes less than this only meets the rounding of a float32.
+constexpr double kLeastForce = 1e-7;
 
 double dot(std::span<const double> a, std::span<const double> b) {
   return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
@@ -67,7 +69,7 @@ bool Projection::project(std::span<double> point) {
     if (limit >= 0 && enforce(limit, point)) continue;
     if (limit >= 0) culprits_.push_back(limit);
     for (size_t i = 0; i < active_.size(); ++i) {
-      if (limit >= 0 ? shares_[i] < -kNegligible : active_[i].force > kNegligible)
+      if (limit >= 0 ? shares_[i] < -kNegligible : active_[i].force > kLeastForce)
         culprits_.push_back(active_[i].limit);
     }
     std::ranges::sort(culprits_);

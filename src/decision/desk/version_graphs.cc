@@ -66,12 +66,14 @@ void Version::settle_subgraph(const Subgraph& subgraph, const Claim& claim, Grap
   const GraphDefinition definition = graph_of(subgraph);
   const std::vector<SeriesEdge> own = claim.dated_edges();
   std::vector<graph::Seed> seeds;
-  for (const auto& [key, role] : subgraph.seeds) {
+  for (const auto& [key, roles] : subgraph.seeds) {
     graph::Seed& seed = seeds.emplace_back(graph::Seed{node_named(key.evaluate(request.values))});
-    const auto edge =
-        role ? std::ranges::find(own, definition.series[*role / 2], &SeriesEdge::series)
-             : own.end();
-    if (edge != own.end()) seed = {seed.key, role, edge->edge.values};
+    for (const int role : roles) {
+      const auto edge = std::ranges::find(own, definition.series[role / 2], &SeriesEdge::series);
+      if (edge == own.end()) continue;
+      seed = {seed.key, role, edge->edge.values};
+      break;
+    }
   }
   const Graphs::Sample sample = graphs.sample(definition, subgraph.shape, seeds, claim.time, own);
 

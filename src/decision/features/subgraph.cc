@@ -5,6 +5,7 @@
 
 #include <openssl/evp.h>
 
+#include "base/error.h"
 #include "base/hash.h"
 #include "decision/crypto/digest.h"
 #include "decision/features/value_text.h"
@@ -45,6 +46,10 @@ std::optional<graph::Edge> edge_of(const Series& series, const Frame& event) {
   for (const Expression& expression : *series.edge_values) {
     const Value value = expression.evaluate(event.values);
     edge.values.push_back(value.is_present() ? static_cast<float>(value.number()) : NAN);
+    if (std::isinf(edge.values.back())) {
+      fail(ErrorCode::InvalidArgument, "'{}' is {}, and an edge takes finite float32 values",
+           expression.source(), value.number());
+    }
   }
   return edge;
 }

@@ -14,7 +14,7 @@ namespace tael::decision {
 struct Subgraph {
   struct Seed {
     Expression key;
-    std::optional<int> role;  // Its end of the request's own edge, if it has one.
+    std::vector<int> roles;  // Its end of each kind of edge that the request may make.
   };
 
   std::string name;
@@ -34,6 +34,7 @@ struct Subgraph {
 std::optional<graph::NodeKey> node_named(const Value& name);
 
 // What an event adds to a series of edges, but for its time and its id. Nothing if it is left out.
+// Throws InvalidArgument for an infinite value, which would reach every neighbour's decision.
 std::optional<graph::Edge> edge_of(const Series& series, const Frame& event);
 
 // Gives frames the tensors of a subgraph, for one caller, one thread at a time.

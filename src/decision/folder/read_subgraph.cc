@@ -103,14 +103,16 @@ Subgraph read_subgraph(const Setting& feature, Reading& reading,
   shape.window = feature.require("window").duration();
 
   NodeTypes types(feature);
-  std::map<std::string, int> own_roles;
+  std::map<std::string, std::vector<int>> own_roles;
+  std::vector<std::string> all_ends;
   for (const Setting& edge : feature.require("edges").one_or_more()) {
     edge.expect_keys({"of", "between", "values", "where"});
     const std::span<const Setting> ends = read_pair(edge.require("between"), "[card, terminal]");
     const int32_t series = add_series(edge, shape.window);
     if (std::ranges::count(subgraph.series, series) > 0) edge.reject("this edge is listed twice");
     for (int end = 0; end < 2 && set.series[series].stream == 0; ++end)
-      own_roles.emplace(ends[end].text(), shape.schema.roles() + end);
+      own_roles[ends[end].text()].push_back(shape.schema.roles() + end);
+    for (const Setting& end : ends) all_ends.push_back(end.text());
     subgraph.series.push_back(series);
     shape.schema.kinds.push_back({{types.add(ends[0]), types.add(ends[1])},
                                   static_cast<int>(set.series[series].edge_values->size())});
@@ -122,11 +124,17 @@ Subgraph read_subgraph(const Setting& feature, Reading& reading,
     if (reading.stage_of(key) != Stage::Inputs)
       seed.reject("a seed can read only inputs, and features derived from those");
     shape.seed_types.push_back(types.find(seed));
-    subgraph.seeds.push_back({key});
-    if (const auto own = own_roles.find(seed.text()); own != own_roles.end())
-      subgraph.seeds.back().role = own->second;
+    subgraph.seeds.push_back({key, own_roles[seed.text()]});
+    all_ends.push_back(seed.text());
   }
   if (subgraph.seeds.empty()) feature.reject("'subgraph' names the inputs that it starts from");
+  for (const Setting& type : feature.entries_of("nodes")) {
+    for (const Setting& name : type.one_or_more()) {
+      if (std::ranges::count(all_ends, name.text()) == 0)
+        name.reject("'{}' is no seed and no edge's end{}", name.text(),
+                    suggest(name.text(), all_ends));
+    }
+  }
   read_extents(feature, shape);
 
   subgraph.definition = define(subgraph, set);
