@@ -6,8 +6,9 @@
 //
 // slack: kClockSlack.
 // KEYS: the id's hash, the decision's hash of series, the id's hash as an event (for a decision) or
-// as a decision (for an event), and a sorted set for each touch. ARGV: the request's digest, how
-// long to keep the id, the time, the customer, a payload, and five
+//       as a decision (for an event), and a sorted set for each touch.
+//
+// ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, and five
 //       for each touch: its series, where to read from, what to add, what to trim and for how long
 //       to keep it. An empty one means that there is none.
 
