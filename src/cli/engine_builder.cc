@@ -204,10 +204,8 @@ Exit EngineBuilder::build(const std::string& model, const std::string& output,
   const std::optional<std::vector<int64_t>> stated_call = tuning_.typical_call(graph);
   const std::optional<compress::Sample> sample = sample_.read(graph);
 
-  const bool is_lowered =
-      std::ranges::count(graph.facts, compress::kPrecisionFact, &Fact::name) > 0;
   if (pruning || wanted.precision != Precision::Fp32 || !wanted.pins.empty() || !report_.empty() ||
-      (sample && is_lowered)) {
+      (sample && compress::is_in_lower_precision(graph))) {
     wanted.typical_call = stated_call.value_or(default_call(graph, sample));
     const std::shared_ptr<const Backend> cpu = make_backend({});
     const compress::Workbench bench{*cpu, *backend, available_cores(), target_.threads};

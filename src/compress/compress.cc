@@ -135,7 +135,7 @@ void record_facts(Outcome& outcome, bool lowered, const Request& request,
 Outcome compress(Graph graph, const std::optional<Sample>& sample, const Request& request,
                  const Workbench& bench) {
   const StandardFloatMode float_mode;
-  if (std::ranges::count(graph.facts, kPrecisionFact, &Fact::name) > 0) {
+  if (is_in_lower_precision(graph)) {
     fail(ErrorCode::InvalidArgument,
          "this engine is already in lower precision, so nothing could be checked against FP32; "
          "start from the model file");

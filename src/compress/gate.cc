@@ -89,14 +89,7 @@ Gate::Gate(Scores reference, std::vector<double> labels, const Limits& limits)
 }
 
 void Gate::settle_cutoff() {
-  const Scores::Part& score = reference_.score;
-  const bool are_probabilities =
-      score.width > 0 && std::ranges::all_of(rows_, [&](int64_t row) {
-        const auto line =
-            std::span(reference_.values).subspan(row * reference_.width + score.first, score.width);
-        return std::ranges::all_of(line, [](double x) { return x >= 0 && x <= 1; });
-      });
-  if (!are_probabilities || score.is_discrete) return;
+  if (!scores_within_one_) return;
   if (!limits_.cutoff && !picks_class_) limits_.cutoff = 0.5;
   if (limits_.cutoff && (*limits_.cutoff < 0 || *limits_.cutoff > 1))
     fail(ErrorCode::InvalidArgument,
@@ -138,6 +131,8 @@ void Gate::find_scales() {
       within_one &= low >= 0 && high <= 1;
     }
     if (within_one) std::fill_n(scales_.begin() + part.first, part.width, 1);
+    if (part.first == reference_.score.first && reference_.score.width > 0)
+      scores_within_one_ = within_one;
   }
 }
 

@@ -95,6 +95,7 @@ class Gate {
   std::vector<Rows> tails_;        // By column.
   std::optional<int64_t> single_;  // The column of a single score.
   bool picks_class_ = false;
+  bool scores_within_one_ = false;
 };
 
 }  // namespace tael::compress

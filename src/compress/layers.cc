@@ -107,4 +107,8 @@ std::string summarize_precisions(const Graph& graph) {
   return join(parts);
 }
 
+bool is_in_lower_precision(const Graph& graph) {
+  return std::ranges::count(graph.facts, kPrecisionFact, &Fact::name) > 0;
+}
+
 }  // namespace tael::compress

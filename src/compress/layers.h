@@ -37,4 +37,6 @@ std::string summarize_precisions(const Graph& graph);
 constexpr std::string_view kPrecisionFact = "precision";
 constexpr std::string_view kGateFact = "gate";
 
+bool is_in_lower_precision(const Graph& graph);
+
 }  // namespace tael::compress

@@ -278,11 +278,9 @@ std::vector<std::string> Ensemble::members() const {
 
 Status Ensemble::readiness() const {
   for (const Step& step : steps_) {
-    Status status;
-    if (const Status found =
-            attempt([&] { status = find_(step.model, step.version)->readiness(); });
-        !found.ok())
-      status = found;
+    std::shared_ptr<Model> member;
+    Status status = attempt([&] { member = find_(step.model, step.version); });
+    if (status.ok()) status = member->readiness();
     if (!status.ok())
       return {Status::Unavailable, fmt::format("the step '{}': {}", step.model, status.message)};
   }

@@ -393,7 +393,7 @@ def test_threads_change_neither_answers_nor_order(tael, tmp_path):
     assert scores == forest("a", "b").inplace_predict(rows, predict_type="margin").tolist()
 
 
-@pytest.mark.parametrize("start", ["", "\ufeff", "# é€\r\n"])
+@pytest.mark.parametrize("start", ["", "\ufeff", "\ufeff\ufeff", "# é€\r\n"])
 def test_a_bare_negation_is_not_taken_for_quotes(tael, tmp_path, start):
     yaml = start + "inputs: {ok: bool}\nrules:\n- when: X\n  then: review\notherwise: approve"
     make_folder(tmp_path, yaml.replace("X", "! ok"))

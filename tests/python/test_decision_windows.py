@@ -375,3 +375,8 @@ def test_a_window_follows_what_its_expressions_mean(tael, tmp_path, old, new, se
         folder = make_folder(tmp_path / "d", text)
         (answer,) = decide(tael, folder, {"id": id, "inputs": row}, flags=state)
     assert answer["outputs"]["seen"] == seen
+
+
+def test_history_does_not_overwrite_its_decision(tael, tmp_path):
+    command = ["backfill", make_folder(tmp_path, PAYMENTS), "-", "-o", tmp_path / "decision.yaml"]
+    assert "would overwrite" in tael.refusal(*command, stdin=b"card,amount,time\na,1,2023-01-01")

@@ -336,6 +336,9 @@ def test_rows_with_named_fields(server, boosters):
     ]
     expected = server.infer("xgb", json_request(features=x)).output()
     assert server.infer("xgb", {"rows": objects}).output() == expected
+    assert "not both" in server.infer("xgb", json_request(features=x) | {"rows": objects}).error(
+        400
+    )
     expected = [[score] for score in expected]
     assert server.post("/predictions/xgb", objects).json() == expected
     assert server.post("/predictions/xgb/1.0", objects[3]).json() == expected[3]

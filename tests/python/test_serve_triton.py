@@ -445,6 +445,12 @@ BAD_WARMUP = (
         (fil_config(1, {"model_type": "treelite_checkpoint"}), "'treelite_checkpoint' is not"),
         (fil_config(1, {"model_type": "xgboost_json"}), "needs the parameter 'is_classifier'"),
         (fil_config(3, {"model_type": "xgboost_json", "is_classifier": "true"}), r"dims: \[ 1 \]"),
+        (
+            fil_config(
+                1, {"model_type": "xgboost_json", "is_classifier": "true", "threshold": "nan"}
+            ),
+            "'threshold' must be a number",
+        ),
         ('default_model_filename: "../../member/1/model.onnx"', "not a path"),
         (SCALE, r"makes it float32 \[3\], but the model has float32 \[batch, 3\]"),
         (BATCHED.replace("FP32", "INT32", 1), "makes it int32"),

@@ -97,11 +97,12 @@ def test_a_model_may_be_named_like_a_version(serve, tmp_path):
 
 
 @pytest.mark.parametrize("stray", ["2/", "2/notes.md", "config.pbtxt"])
-def test_a_stray_entry_hides_no_model(serve, tmp_path, stray):
+def test_a_stray_entry_hides_no_model(serve, tael, tmp_path, stray):
     add_scale(tmp_path)
     (tmp_path / stray.rpartition("/")[0]).mkdir(exist_ok=True)
     (tmp_path / stray).touch()
     assert factor(serve(tmp_path, "--model-namespacing=false")) == 2
+    assert "not supported" in tael.refusal("serve", tmp_path, "--model-namespacing=true")
 
 
 def test_side_folders_hide_neither_a_models_versions_nor_plain_files(serve, tmp_path):

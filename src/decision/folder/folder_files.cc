@@ -24,13 +24,13 @@ std::string normal_name(std::string_view name) {
 std::string digest_of(const Buffer& bytes) { return to_hex(sha256(bytes.text()).view()); }
 
 std::string as_utf8(std::string_view text, const std::string& path) {
+  std::string utf8;
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-    std::string utf8;
     check_model(Transcoder("UTF-16").append(text, utf8) == text.size(),
                 "{}: the UTF-16 text is damaged", path);
-    return utf8;
+    text = utf8;
   }
-  if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+  while (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   const std::string_view valid = text.substr(0, valid_utf8_length(text));
   check_model(valid.size() == text.size(), "{}:{}: the text is not UTF-8; save it so", path,
               std::ranges::count(valid, '\n') + 1);

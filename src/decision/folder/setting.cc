@@ -68,8 +68,6 @@ class SettingBuilder {
 };
 
 Setting Setting::parse(std::string_view yaml, const std::string& file) {
-  constexpr std::string_view kByteOrderMark = "\uFEFF";  // The parser's places leave it out.
-  if (yaml.starts_with(kByteOrderMark)) yaml.remove_prefix(kByteOrderMark.size());
   SettingBuilder builder(yaml, file);
   std::string text(yaml);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');

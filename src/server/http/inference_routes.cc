@@ -77,7 +77,7 @@ void read_request(const JsonValue& request, std::string_view binary, InferCall& 
   read_parameters(request, [&](std::string_view name, const Parameter& value) {
     call.set_parameter(name, value);
   });
-  if (const JsonValue* rows = request.find("rows"); rows != nullptr) {
+  if (const JsonValue* rows = request.find("rows")) {
     if (request.find("inputs"))
       fail(ErrorCode::InvalidArgument, "give 'rows' or 'inputs', not both");
     read_named_rows(elements_of(rows->as_array("'rows'")), call);
