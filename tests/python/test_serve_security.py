@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import http.client
 import json
+import resource
 import ssl
 import subprocess
 from pathlib import Path
@@ -242,3 +243,8 @@ def test_requests_reach_neither_logs_nor_metrics_nor_core_dumps(serve, tmp_path)
     assert str(secret) not in server.log + str(server.metrics())
     limits = Path(f"/proc/{server.process.pid}/limits").read_text()
     assert "Max core file size 0 0" in " ".join(limits.split())
+
+
+def test_the_server_leaves_no_core_dump(serve, tmp_path):
+    server = serve(write_scale(tmp_path / "scale.onnx"))
+    assert resource.prlimit(server.process.pid, resource.RLIMIT_CORE) == (0, 0)
