@@ -78,7 +78,6 @@ double tile_cycles(const Product& product, const CoresShape& shape, double fetch
 
 double kernel_cycles(const Product& product, const CoresShape& shape, int64_t resident_blocks,
                      const Target& target) {
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double load = real(product.tiles(shape.rows(), shape.columns())) / target.multiprocessors;
   const bool shares = load > 1 && resident_blocks > 1;
 
@@ -164,7 +163,6 @@ double kernel_cycles(const Product& product, const GroupsShape& shape, const Tar
   constexpr double kStartCycles = 2500;
   constexpr double kFinishedPerCycle = 4;
 
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double elements = real(shape.rows() * shape.columns());
   const double panel =
       std::max({elements / kPanelProductsPerCycle, row_cycles(product, shape.rows()),
@@ -240,7 +238,6 @@ LinearShape shape_by_warps(const Product& product, int64_t free_registers) {
       std::min({own_row_tiles, kMostSumTiles / warp_tiles, kMostSumTiles / 2});
 
   const int64_t row_turns = ceil_div(own_row_tiles, row_tiles);
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double chains = real(ceil_div(own_tiles, warp_tiles) * row_turns * steps) *
                         std::max(kStepLatency, 16 * real(warp_tiles * row_tiles));
   const double fetching = real(512 * steps * column_tiles) / kCacheBytesPerCycle;

@@ -33,7 +33,6 @@ int64_t scratch_bytes(const Product& product, const RunsShape& shape) {
 }
 
 double cycles(const Product& product, const Room& room, const RunsShape& shape) {
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
   const int64_t runs = run_count(product);
   const int64_t warps = ceil_div(runs * shape.row_groups * shape.column_groups, kWarpSize);
   const double span = real(std::min(product.run_length, round_up(product.depth, 16)));

@@ -30,6 +30,8 @@ constexpr double kCacheBytesPerCycle = 40;
 constexpr double kSharedBytesPerCycle = 100;
 constexpr double kCacheLatencyCycles = 600;
 
+constexpr double real(int64_t count) { return static_cast<double>(count); }
+
 // What the kernel may use.
 struct Room {
   int multiprocessors = 0;

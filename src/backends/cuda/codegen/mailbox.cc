@@ -1,7 +1,5 @@
 #include "backends/cuda/codegen/mailbox.h"
 
-#include <array>
-
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
 
@@ -19,7 +17,7 @@ std::optional<MailboxLayout> lay_out_mailbox(const Segment& segment) {
     const TensorType& type = graph.type(input.value);
     layout.offsets.push_back(round_up(end, gpu::kTransferUnit));
     end = layout.offsets.back() +
-          byte_size(type.dtype, evaluate(type.dims, std::array<int64_t, 1>{1}));
+          byte_size(type.dtype, evaluate(type.dims, kOneRow));
   };
 
   const std::span<const Input> inputs = graph.inputs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,9 @@
 #include "ir/graph.h"
 
 namespace tael::cuda {
+
+// The symbols of a call of one row, where the batch is the only one.
+constexpr std::array<int64_t, 1> kOneRow{1};
 
 // Nodes that run together, on the GPU or on the host.
 struct Segment {

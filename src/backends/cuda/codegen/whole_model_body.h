@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <optional>
 
 #include "backends/cuda/codegen/kernel_writer.h"
@@ -13,7 +12,6 @@
 
 namespace tael::cuda {
 
-constexpr std::array<int64_t, 1> kOneRow{1};
 // Of 255. A block that has a multiprocessor to itself keeps weights in them.
 constexpr int64_t kWeightRegisters = 176;
 

@@ -56,6 +56,11 @@ struct Tile {
   int columns;
 };
 
+template <int kWidth, int kRows, int kColumns>
+__forceinline__ Index count_tiles(Index rows) {
+  return (rows + kRows - 1) / kRows * ceil_div(kWidth, kColumns);
+}
+
 // Tile `index` of a product with so many rows.
 template <int kWidth, int kRows, int kColumns>
 __forceinline__ Tile find_tile(Index index, Index rows) {

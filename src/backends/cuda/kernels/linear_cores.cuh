@@ -65,7 +65,6 @@ class LinearByCores {
  private:
   static constexpr int kColumns = 16 * kColumnWarps * kWarpTiles;
   static constexpr int kRows = kRowWarps * kWarpRows;
-  static constexpr int kColumnTiles = ceil_div(kWidth, kColumns);
   static constexpr int kUnitDepth = sizeof(uint4) / sizeof(Element);
   static constexpr int kPanels = ceil_div(kDepth, kLineUnits* kUnitDepth);
   static constexpr int kSlabs = ceil_div(kPanels, kSlabPanels);
@@ -79,7 +78,7 @@ class LinearByCores {
   using WeightSlab = PanelLine[kSlabPanels][kColumns];
   using RowSlab = PanelLine[kSlabPanels][kRows];
 
-  __forceinline__ Index tiles() const { return (rows_ + kRows - 1) / kRows * kColumnTiles; }
+  __forceinline__ Index tiles() const { return count_tiles<kWidth, kRows, kColumns>(rows_); }
 
   __forceinline__ Tile tile_at(Index index) const {
     return find_tile<kWidth, kRows, kColumns>(index, rows_);

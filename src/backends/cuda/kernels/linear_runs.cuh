@@ -23,7 +23,7 @@ class LinearByRuns {
                            void* scratch) {
     auto* const staged = static_cast<float4*>(scratch);
     auto* const partials = reinterpret_cast<float*>(staged + kRows * kRowQuads);
-    const Index tiles = (rows + kRows - 1) / kRows * kColumnTiles;
+    const Index tiles = count_tiles<kWidth, kRows, kColumns>(rows);
     Index staged_row = ~Index{0};
 
     for (Index tile = blocks_.index; tile < tiles; tile += blocks_.count) {

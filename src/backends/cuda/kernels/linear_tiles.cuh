@@ -20,7 +20,7 @@ class LinearByTiles {
   template <class X, class Finish, class Put>
   __forceinline__ void run(Index rows, const X& x, const Finish& finish, const Put& put,
                            void* scratch) const {
-    const Index tiles = (rows + kRows - 1) / kRows * ceil_div(kWidth, kColumns);
+    const Index tiles = count_tiles<kWidth, kRows, kColumns>(rows);
     for (Index index = blocks_.index; index < tiles; index += blocks_.count) {
       const Tile tile = find_tile<kWidth, kRows, kColumns>(index, rows);
       Sums totals;

@@ -72,9 +72,7 @@ class LinearByWarpgroups {
     Barrier emptied[kStages];
   };
 
-  __forceinline__ Index tiles() const {
-    return (rows_ + kRows - 1) / kRows * ceil_div(kWidth, kColumns);
-  }
+  __forceinline__ Index tiles() const { return count_tiles<kWidth, kRows, kColumns>(rows_); }
   __forceinline__ Tile tile_at(Index index) const {
     return find_tile<kWidth, kRows, kColumns>(index, rows_);
   }

@@ -10,6 +10,7 @@
 namespace tael::gpu {
 
 using Word = unsigned long long;
+constexpr int kWordBytes = sizeof(Word);
 
 // A request is its tag, the value of each symbol, and then a Transfer for each input.
 constexpr int kTagWord = 0;

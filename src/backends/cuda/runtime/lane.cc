@@ -11,7 +11,6 @@ namespace tael::cuda {
 namespace {
 
 constexpr int64_t kPinnedAlignment = 256;
-constexpr int64_t kWordBytes = sizeof(gpu::Word);
 
 // Below this, copying an input is quicker than asking the driver whether it is pinned.
 constexpr int64_t kLeastBorrowedBytes = 8 << 10;
@@ -57,15 +56,15 @@ void Lane::lay_out(const Graph& graph, const Plan& plan) {
     const TensorType& type = graph.type(value);
     const Dim elements = product(type.dims);
     const auto size = static_cast<int>(element_size(type.dtype));
-    const int64_t stride = is_input ? size : kWordBytes * gpu::answer_words(size);
+    const int64_t stride = is_input ? size : gpu::kWordBytes * gpu::answer_words(size);
     return Port{value, elements, size,
                 take(checked_multiply(elements.evaluate(plan.capacity), stride)),
                 plan.storage.offsets[value]};
   };
 
-  take(kWordBytes * gpu::transfer_word(std::ssize(symbols_), std::ssize(graph.inputs)));
+  take(gpu::kWordBytes * gpu::transfer_word(std::ssize(symbols_), std::ssize(graph.inputs)));
   for (const Input& input : graph.inputs) inputs_.push_back(port_of(input.value, true));
-  faults_offset_ = take(kWordBytes * plan.capacity[kBatchSymbol]);
+  faults_offset_ = take(gpu::kWordBytes * plan.capacity[kBatchSymbol]);
   for (const Output& output : graph.outputs) outputs_.push_back(port_of(output.value, false));
   pinned_ = gpu_.allocate_pinned(end);
 }
@@ -83,7 +82,7 @@ CUdeviceptr Lane::address_of(const GpuAssets& assets, const Argument& argument) 
 }
 
 gpu::Word* Lane::words_at(int64_t offset) const {
-  return pinned_.host.as<gpu::Word>() + offset / kWordBytes;
+  return pinned_.host.as<gpu::Word>() + offset / gpu::kWordBytes;
 }
 
 std::byte* Lane::chunk_of(const StageCall& call, const Port& port, int64_t elements) const {

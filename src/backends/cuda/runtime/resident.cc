@@ -11,7 +11,6 @@ namespace tael::cuda {
 namespace {
 
 constexpr int64_t kLineWords = 16;  // What each side writes has cache lines of its own.
-constexpr int64_t kBytesOfAWord = sizeof(gpu::Word);
 constexpr int kLooksBetweenQueries = 1 << 20;
 
 // Moves a line from this core's cache to the one that the GPU reads sooner. Processors that lack
@@ -48,7 +47,7 @@ Resident::~Resident() {
 int64_t Resident::lay_out() {
   const Graph& graph = planner_.segment().graph;
   const auto shape_of = [&](ValueId value) {
-    return evaluate(graph.type(value).dims, std::array<int64_t, 1>{1});
+    return evaluate(graph.type(value).dims, kOneRow);
   };
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const ValueId value = graph.inputs[index].value;
@@ -57,7 +56,7 @@ int64_t Resident::lay_out() {
         .push_back({value, byte_size(graph.type(value).dtype, shape_of(value)), offset});
   }
   kept_word_ = gpu::first_kept_word(static_cast<int>(mailbox_.polled_words));
-  ended_word_ = kept_word_ + round_up(mailbox_.kept_bytes / kBytesOfAWord, kLineWords);
+  ended_word_ = kept_word_ + round_up(mailbox_.kept_bytes / gpu::kWordBytes, kLineWords);
   fault_word_ = ended_word_ + 1;
   int64_t end = fault_word_ + 1;
   for (const Output& output : graph.outputs) {
@@ -87,7 +86,7 @@ bool Resident::keep(const StageCall& call, const Sent& input) {
   const void* const bytes = call.values[input.value];
   if (std::memcmp(last_kept_.data() + offset, bytes, input.bytes) == 0) return false;
   std::memcpy(last_kept_.data() + offset, bytes, input.bytes);
-  std::memcpy(pinned_.host.data() + kept_word_ * kBytesOfAWord + offset, bytes, input.bytes);
+  std::memcpy(pinned_.host.data() + kept_word_ * gpu::kWordBytes + offset, bytes, input.bytes);
   return true;
 }
 
