@@ -40,7 +40,10 @@ class HostToHost:
         self._launch()
         self._stream.synchronize()
 
-    def scores(self) -> Array:
+    def scores(self, *inputs: Array) -> Array:
+        """For these inputs, or else for the last."""
+        for pinned, values in zip(self._inputs, inputs, strict=False):
+            pinned.copy_(torch.from_numpy(values))
         self._output.fill_(torch.nan)
         with torch.no_grad(), torch.cuda.stream(self._stream):
             self._call(None)
@@ -67,6 +70,36 @@ class InHalf(nn.Module):
     def forward(self, *inputs: Tensor) -> Tensor:
         result: Tensor = self.inner(*(x.half() if x.is_floating_point() else x for x in inputs))
         return result.float()
+
+
+class TickByTick(nn.Module):
+    """An LSTM and its head, one step in a call, with the state kept on the GPU."""
+
+    def __init__(self, lstm: nn.LSTM, head: nn.Module) -> None:
+        super().__init__()
+        self.head = head
+        self.layers = nn.ModuleList()
+        for from_input, from_state, bias, other_bias in lstm.all_weights:
+            weight = torch.cat([from_input, from_state], 1)
+            layer = nn.Linear(weight.shape[1], weight.shape[0])
+            layer.load_state_dict({"weight": weight, "bias": bias + other_bias})
+            self.layers.append(layer)
+        self.state = nn.Buffer(torch.zeros(lstm.num_layers, 2, 1, lstm.hidden_size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        states = []
+        for layer, (hidden, cell) in zip(self.layers, self.state, strict=True):
+            admit, keep, new, emit = layer(torch.cat([x, hidden], 1)).chunk(4, 1)
+            cell = keep.sigmoid() * cell + admit.sigmoid() * new.tanh()
+            x = emit.sigmoid() * cell.tanh()
+            states.append(torch.stack([x, cell]))
+        self.state.copy_(torch.stack(states))
+        result: Tensor = self.head(x)
+        return result
+
+    def forget(self) -> None:
+        self.state.zero_()
+        torch.cuda.synchronize()
 
 
 def pytorch_peers(module: nn.Module, feed: Feed, in_half: bool) -> dict[str, HostToHost]:

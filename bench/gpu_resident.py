@@ -14,6 +14,7 @@ from bench.records import Figure
 from bench.settings import Settings
 from bench.tables import number
 from bench.ticks import build_timer, median_times, time_ticks
+from bench.timing import Contender
 from bench.workloads import STANDARD
 
 INTERVAL_US = 25
@@ -42,7 +43,26 @@ def _row(settings: Settings, model: Model) -> Figure:
     return Figure(model.path.stem, measure, times.p99_us, " µs", detail, at_most=ROW_P99_US)
 
 
-def _tick(settings: Settings, model: Model, timer: Path, mode: str) -> Figure:
+def _pytorch_ticks(settings: Settings, model: Model) -> dict[str, Contender]:
+    """With carried state, which is less work than any sliding window."""
+    from bench.gpu_peers import TickByTick, pytorch_peers
+
+    whole = settings.store.networks().WORKLOADS[model.path.stem].model()
+    stepper = TickByTick(whole.lstm, whole.head)
+    feed = feeds_of(model.input_files(1), 1)[0]
+    ticks = list(feed["window"].swapaxes(0, 1).copy())
+    expected = settings.tael.scores(model.path, feed)
+    peers = pytorch_peers(stepper, {"x": ticks[0].copy()}, in_half=True)
+    for name, peer in peers.items():
+        stepper.forget()
+        last = [peer.scores(tick) for tick in ticks][-1]
+        check_scores(f"{name}, tick by tick,", last, expected, FLOAT16_TOLERANCE)
+    return {name: peer.contender() for name, peer in peers.items()}
+
+
+def _tick(
+    settings: Settings, model: Model, timer: Path, mode: str, peers: dict[str, Contender]
+) -> Iterator[Figure]:
     engine = built_engine(settings, model, in_half=True)
     seconds = SECONDS_FACTOR * settings.schedule.seconds
     command = (timer, engine, f"mode={mode}")
@@ -58,14 +78,21 @@ def _tick(settings: Settings, model: Model, timer: Path, mode: str) -> Figure:
     detail = f"p50 {number(times.p50)}, or {number(launched.p50)} launched"
     detail += f"; {number(times.between)} between ticks"
     measure = f"p99, {MODES[mode]}"
-    return Figure(model.path.stem, measure, times.p99, " µs", detail, at_most=TICK_P99_US)
+    yield Figure(model.path.stem, measure, times.p99, " µs", detail, at_most=TICK_P99_US)
+
+    peer, theirs = min(settings.schedule.race(peers).items(), key=lambda each: each[1].p99_us)
+    detail = f"{peer}: p99 {number(theirs.p99_us)}, p50 {number(theirs.p50_us)}"
+    measure = f"Lead at p99, {MODES[mode].partition(',')[0]}"
+    yield Figure(model.path.stem, measure, theirs.p99_us / times.p99, "x", detail, at_least=1)
 
 
 def resident_suite(settings: Settings) -> Iterator[Figure]:
     for workload in settings.chosen(STANDARD["mlp"]):
         yield _row(settings, settings.store.model(workload, [1]))
     for workload in settings.chosen(STANDARD["lstm"]):
+        model = settings.store.model(workload, [1])
+        peers = _pytorch_ticks(settings, model)
         with TemporaryDirectory() as folder:
             timer = build_timer(settings, Path(folder))
             for mode in MODES:
-                yield _tick(settings, settings.store.model(workload, [1]), timer, mode)
+                yield from _tick(settings, model, timer, mode, peers)
