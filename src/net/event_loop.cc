@@ -53,9 +53,13 @@ void EventLoop::forget(const Descriptor& descriptor, Lane lane) {
 }
 
 void EventLoop::post(std::function<void()> task) {
-  const std::lock_guard lock(mutex_);  // Held to the end, as the task may end the loop's life.
+  std::unique_lock lock(mutex_);
   posted_.push_back(std::move(task));
-  if (posted_.size() == 1) eventfd_write(bell_.number(), 1);
+  if (posted_.size() > 1) return;
+  // The loop may take this very core, and must then find the lock free. No task, and so none that
+  // ends the loop's life, runs before this ring.
+  lock.unlock();
+  eventfd_write(bell_.number(), 1);
 }
 
 void EventLoop::on_ready(uint32_t /*events*/) { rung_ = take_count(bell_); }

@@ -6,31 +6,14 @@
 
 #include <pthread.h>
 #include <sys/epoll.h>
-#include <sys/syscall.h>
-#include <unistd.h>
+
+#include "base/short_slices.h"
 
 namespace tael::net {
 namespace {
 
 constexpr Duration kSweepEvery = std::chrono::milliseconds(100);
 constexpr int kMostAcceptedAtOnce = 64;
-
-// From Linux 6.12, a thread with a short time slice takes its core from a busy worker as soon as it
-// wakes, rather than some milliseconds later. Its share of the core stays the same.
-void ask_for_short_slices() {
-  struct {  // The kernel's sched_attr, which this C library does not declare.
-    uint32_t size, policy;
-    uint64_t flags;
-    int32_t nice;
-    uint32_t priority;
-    uint64_t slice_nanoseconds, deadline, period;
-  } attributes{};
-  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0 ||
-      attributes.policy != SCHED_OTHER)
-    return;
-  attributes.slice_nanoseconds = 500'000;
-  syscall(SYS_sched_setattr, 0, &attributes, 0);
-}
 
 }  // namespace
 

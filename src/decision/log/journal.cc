@@ -2,7 +2,10 @@
 
 #include <future>
 
+#include <pthread.h>
+
 #include "base/error.h"
+#include "base/short_slices.h"
 
 namespace tael::decision {
 namespace {
@@ -63,6 +66,8 @@ void Journal::write_now(std::function<void(Transaction&)> apply) {
 }
 
 void Journal::write_until_stopped() {
+  pthread_setname_np(pthread_self(), "tael-journal");
+  ask_for_short_slices();
   std::vector<Write> group;
   for (bool is_idle = false;; group.clear()) {
     std::unique_lock lock(mutex_);
