@@ -21,24 +21,15 @@ Backlog::Backlog(Database& database) {
   settle(true);
 }
 
-std::vector<Posting> Backlog::find(const Posting& first) const {
-  std::vector<Posting> found;
-  const std::lock_guard lock(mutex_);
-  for (auto each = postings_.lower_bound(first);
-       each != postings_.end() && each->is_under_same_key(first); ++each)
-    found.push_back(*each);
-  return found;
-}
-
 std::vector<int64_t> Backlog::entries_with_id(Database& database, int64_t id_key) const {
-  const std::vector<Posting> unfiled = find({.index = Posting::Index::Ids, .id = id_key});
+  const std::vector<Posting> unfiled = postings_.find({.index = Posting::Index::Ids, .id = id_key});
   return merge_sequences(unfiled, database.query("SELECT seq FROM ids WHERE id_key = ?", id_key));
 }
 
 std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::string_view scope,
                                                   std::string_view customer) const {
   std::vector<Posting> unfiled =
-      find({.index = Posting::Index::LastScores, .key = std::string(customer)});
+      postings_.find({.index = Posting::Index::LastScores, .key = std::string(customer)});
   std::erase_if(unfiled, [&](const Posting& posting) { return posting.value != scope; });
   return merge_sequences(
       unfiled, database.query("SELECT seq FROM last_scores WHERE customer = ? AND scope = ?",
@@ -48,7 +39,7 @@ std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::strin
 void Backlog::visit_events(Database& database, std::string_view key, int64_t from,
                            VisitEvent visit) const {
   const std::vector<Posting> unfiled =
-      find({.key = std::string(key), .time = from, .id = INT64_MIN});
+      postings_.find({.key = std::string(key), .time = from, .id = INT64_MIN});
   Rows filed = database.query("SELECT time, id, value FROM events WHERE key = ? AND time >= ?",
                               Blob{key}, from);
   while (filed.next()) visit(filed.integer(0), filed.integer(1), filed.bytes(2));
@@ -58,9 +49,13 @@ void Backlog::visit_events(Database& database, std::string_view key, int64_t fro
 void Backlog::drop_filed(Database& database) {
   const int64_t through = decision::filed_through(database);
   if (through <= filed_through_) return;
-  const std::lock_guard lock(mutex_);
-  std::erase_if(postings_, [&](const Posting& posting) { return posting.sequence <= through; });
-  filed_through_ = std::max(through, filed_through_.load());
+  postings_.erase_of_entries(0, through);
+  note_filed_through(through);
+}
+
+void Backlog::note_filed_through(int64_t sequence) {
+  int64_t known = filed_through_;
+  while (known < sequence && !filed_through_.compare_exchange_weak(known, sequence)) continue;
 }
 
 void Backlog::follow(Database& database) {
@@ -68,19 +63,14 @@ void Backlog::follow(Database& database) {
   std::vector<Posting> arrived;
   progress_.followed_through = read_postings_after(
       database, std::max(progress_.followed_through, filed_through_.load()), arrived);
-  const std::lock_guard lock(mutex_);
   for (Posting& posting : arrived) postings_.insert(std::move(posting));
 }
 
 void Backlog::file(Database& database, size_t count) {
-  std::unique_lock lock(mutex_);
-  auto next =
-      progress_.swept_past ? postings_.upper_bound(*progress_.swept_past) : postings_.begin();
-  if (next == postings_.begin()) progress_.sweep_covers = progress_.followed_through;
-  for (; next != postings_.end() && being_filed_.size() < count; ++next)
-    being_filed_.push_back(*next);
-  const bool ends_sweep = next == postings_.end();
-  lock.unlock();
+  if (!progress_.swept_past) progress_.sweep_covers = progress_.followed_through;
+  being_filed_ = postings_.after(progress_.swept_past, count + 1);
+  const bool ends_sweep = being_filed_.size() <= count;
+  if (!ends_sweep) being_filed_.pop_back();
 
   for (const Posting& posting : being_filed_) file_posting(database, posting);
   progress_.swept_past = ends_sweep ? std::nullopt : std::optional(being_filed_.back());
@@ -90,24 +80,16 @@ void Backlog::file(Database& database, size_t count) {
 }
 
 void Backlog::settle(bool is_committed) {
-  const std::lock_guard lock(mutex_);
   if (is_committed) {
     committed_ = progress_;
     for (const Posting& posting : being_filed_) postings_.erase(posting);
-    filed_through_ = std::max(declared_filed_, filed_through_.load());
+    note_filed_through(declared_filed_);
   } else {
     progress_ = committed_;
-    std::erase_if(postings_, [&](const Posting& posting) {
-      return posting.sequence > committed_.followed_through;
-    });
+    postings_.erase_of_entries(committed_.followed_through + 1, INT64_MAX);
   }
   being_filed_.clear();
   declared_filed_ = 0;
-}
-
-size_t Backlog::size() const {
-  const std::lock_guard lock(mutex_);
-  return postings_.size();
 }
 
 void file_backlog(Writer& writer, Backlog& backlog) {

@@ -1,12 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
-#include <set>
 #include <vector>
 
 #include "base/function_ref.h"
-#include "decision/log/posting.h"
+#include "decision/log/posting_set.h"
 #include "decision/log/writer.h"
 
 namespace tael::decision {
@@ -43,7 +41,7 @@ class Backlog {
   void file(Database& database, size_t count);
   void settle(bool is_committed);
 
-  size_t size() const;
+  size_t size() const { return postings_.size(); }
   // The indexes hold all of the entries up to this one.
   int64_t filed_through() const { return filed_through_; }
   int64_t followed_through() const { return progress_.followed_through; }
@@ -55,11 +53,9 @@ class Backlog {
     std::optional<Posting> swept_past;
   };
 
-  // Those from `first` on that have its key.
-  std::vector<Posting> find(const Posting& first) const;
+  void note_filed_through(int64_t sequence);
 
-  mutable std::mutex mutex_;
-  std::set<Posting> postings_;
+  PostingSet postings_;
   std::atomic<int64_t> filed_through_ = 0;
 
   Progress progress_;

@@ -55,6 +55,9 @@ void Checkpointer::copy_until_stopped() {
     if (stopping_) return;
     lock.unlock();
     copier_->checkpoint();
+    // SQLite syncs only if no commit came meanwhile, and would then write many steps' pages at
+    // once.
+    copier_->write_out();
     lock.lock();
     is_copying_ = false;
     changed_.notify_all();

@@ -65,6 +65,9 @@ std::string_view Rows::bytes(int column) const {
 
 Database::Database(const std::string& path, bool may_create, const std::string& vfs)
     : path_(path), handle_(nullptr, sqlite3_close) {
+  // Counting its memory would put all connections behind one lock. This does nothing if the
+  // process has used SQLite already.
+  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
   sqlite3* opened = nullptr;
   const int flags =
       SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (may_create ? SQLITE_OPEN_CREATE : 0);
@@ -102,6 +105,12 @@ void Database::roll_back() noexcept {
 void Database::checkpoint() {
   // One that fails loses nothing: the write-ahead log stays, and a commit reports the disk's fault.
   sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_PASSIVE, nullptr, nullptr);
+}
+
+void Database::write_out() {
+  sqlite3_file* file = nullptr;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
+  file->pMethods->xSync(file, SQLITE_SYNC_NORMAL | SQLITE_SYNC_DATAONLY);
 }
 
 bool Database::empty_write_ahead_log() {

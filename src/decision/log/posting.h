@@ -14,6 +14,7 @@ namespace tael::decision {
 // A row of one of the indexes: the tables that are searched by an id, a key or a customer.
 struct Posting {
   enum class Index : uint8_t { Ids, Events, LastScores };
+  static constexpr int kIndexes = 3;
 
   // The fields that each index does not use stay empty.
   Index index = Index::Events;
