@@ -44,6 +44,7 @@ void Checkpointer::tend() {
   } else if (has_a_step) {
     step_began_at_ = pages_;
     is_copying_ = true;
+    lock.unlock();
     changed_.notify_all();
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -17,6 +18,7 @@ class Checkpointer {
 
   // The writer's thread calls it after each commit.
   void tend();
+  bool is_copying() const { return is_copying_; }
 
  private:
   void copy_until_stopped();
@@ -31,7 +33,7 @@ class Checkpointer {
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  bool is_copying_ = false;
+  std::atomic<bool> is_copying_ = false;
   bool stopping_ = false;
   std::jthread thread_;
 };

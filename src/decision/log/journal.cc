@@ -101,7 +101,9 @@ size_t Journal::postings_to_file(size_t writes) {
   const auto due = static_cast<size_t>(size * ((now - last_filed_) / kSweepTime));
   const size_t excess = size - std::min(size, kMostUnfiled);
   const size_t count = std::max(std::min(due, kLargestSlice), excess);
-  if (count < kPostingsInSlice) return 0;
+  // A commit that is late already, or shares the disk, leaves the filing to a later one if it can.
+  const bool is_pressed = writes > 1 || checkpointer_.is_copying();
+  if (count < (is_pressed ? kLargestSlice : kPostingsInSlice)) return 0;
   last_filed_ = now;
   return count;
 }
