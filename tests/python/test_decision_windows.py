@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from decisions import PAYMENTS, ask, decide, lines_of, make_folder, post, records
+from servers import raw_request, read_reply
 
 EVERY_KIND = """
     inputs: {card: string, shop: string, amount: number, time: timestamp}
@@ -291,6 +292,22 @@ def test_an_event_and_a_decision_with_one_id_are_one_payment(serve, tmp_path, re
     assert add("3", card="a", amount=0).json()["added"]
     assert "rule_error" in post(server, "3", card="a", amount=0).error(400)
     assert ask(server, "4", card="a", amount=1)["outputs"] == {"seen": 4, "spent": 102}
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_an_event_and_its_decision_sent_at_once_count_once(serve, tmp_path, redis, store):
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+    server = serve(make_folder(tmp_path / "d", PAYMENTS), *flags)
+    with server.connect() as first, server.connect() as second:
+        for number in range(100):
+            body = {"id": str(number), "inputs": {"card": "a", "amount": 1}}
+            first.sendall(raw_request("/v1/events/payments", body))
+            second.sendall(raw_request("/v1/decisions/pay", body))
+            for connection in (first, second):
+                with connection.makefile("rb") as stream:
+                    assert read_reply(stream).status == 200
+    assert ask(server, "last", card="a", amount=1)["outputs"] == {"seen": 101, "spent": 101}
 
 
 def test_a_decision_that_came_as_an_event_looks_up_as_of_then(tael, tmp_path):

@@ -1,6 +1,7 @@
 #include "decision/state/embedded_store.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "decision/features/frame.h"
 #include "decision/state/stored_edges.h"
@@ -193,7 +194,14 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
     for (const Touch& touch : claim_.touches) stripes.push_back(&store_.stripe_of(touch.key));
     std::ranges::sort(stripes);
     stripes.erase(std::unique(stripes.begin(), stripes.end()), stripes.end());
-    for (Stripe* stripe : stripes) locks_.emplace_back(stripe->mutex);
+    while (true) {
+      for (Stripe* stripe : stripes) locks_.emplace_back(stripe->mutex);
+      // This request may be that event, and only its commit will tell.
+      const std::vector<std::string>& arriving = store_.stripe_of(claim_.event_key).arriving_events;
+      if (std::ranges::count(arriving, claim_.event_key) == 0) break;
+      locks_.clear();
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
     // These are read before the disk is, so what is dropped from memory is sure to be found there.
     // A commit after a failure is in a later epoch, so the epoch is read last.
     changes_ = store_.outside_changes_.read();
@@ -328,6 +336,18 @@ void EmbeddedStore::note_added(const Claim& claim) {
   }
 }
 
+void EmbeddedStore::mark_arriving(std::span<const Claim> claims, bool are_arriving) {
+  for (const Claim& claim : claims) {
+    if (!claim.is_own_stream) continue;
+    Stripe& stripe = stripe_of(claim.event_key);
+    const std::lock_guard lock(stripe.mutex);
+    if (are_arriving)
+      stripe.arriving_events.push_back(claim.event_key);
+    else
+      stripe.arriving_events.erase(std::ranges::find(stripe.arriving_events, claim.event_key));
+  }
+}
+
 void EmbeddedStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded done) {
   struct Work {
     std::vector<Claim> claims;
@@ -347,8 +367,10 @@ void EmbeddedStore::add_events(std::vector<Claim> claims, bool are_history, OnAd
         if (work->additions[i] == Addition::Added) note_added(work->claims[i]);
       }
     }
+    if (!are_history) mark_arriving(work->claims, false);
     done(status, std::move(work->additions));
   };
+  if (!are_history) mark_arriving(work->claims, true);
   journal_.submit(journal_.epoch(), {apply, finish});
 }
 

@@ -44,6 +44,7 @@ class EmbeddedStore final : public Store {
   void load(Database& database, const Touch& touch, uint64_t changes, CachedKey& cached);
   std::optional<int64_t> known_since(const Claim& claim, const Touch& touch);
   Addition insert_once(Database& database, Claim& claim, bool is_history);
+  void mark_arriving(std::span<const Claim> claims, bool are_arriving);
   void note_added(const Claim& claim);
 
   const StateFolder& folder_;

@@ -51,6 +51,7 @@ class Stripe {
 
   std::mutex mutex;
   std::vector<PendingAnswer> answers;
+  std::vector<std::string> arriving_events;  // The ids of those on their way to the disk.
 
  private:
   uint64_t epoch_ = 0;
