@@ -29,6 +29,34 @@ void check_file(int returned, std::string_view what, const std::string& path) {
   }
 }
 
+void use_certificate(SSL_CTX* context, const TlsFiles& files) {
+  check_file(SSL_CTX_use_certificate_chain_file(context, files.certificate.c_str()), "certificate",
+             files.certificate);
+  const bool is_read =
+      SSL_CTX_use_PrivateKey_file(context, files.key.c_str(), SSL_FILETYPE_PEM) == 1;
+  if (is_read ? SSL_CTX_check_private_key(context) != 1
+              : ERR_GET_REASON(ERR_peek_error()) == X509_R_KEY_VALUES_MISMATCH) {
+    ERR_clear_error();
+    fail(ErrorCode::InvalidArgument, "{} is not the key of the first certificate in {}", files.key,
+         files.certificate);
+  }
+  check_file(is_read ? 1 : 0, "certificate's key", files.key);
+}
+
+// An authority is trusted though another signed it, and its revocations count if the file has them.
+void trust_authority(SSL_CTX* context, const std::string& path) {
+  check_file(SSL_CTX_load_verify_file(context, path.c_str()), "authority", path);
+  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN |
+                                                               X509_V_FLAG_CRL_CHECK |
+                                                               X509_V_FLAG_CRL_CHECK_ALL);
+}
+
+int excuse_lack_of_revocations(int is_sound, X509_STORE_CTX* chain) {
+  if (is_sound == 0 && X509_STORE_CTX_get_error(chain) != X509_V_ERR_UNABLE_TO_GET_CRL) return 0;
+  X509_STORE_CTX_set_error(chain, X509_V_OK);
+  return 1;
+}
+
 int choose_protocol(SSL* /*tls*/, const unsigned char** chosen, unsigned char* size,
                     const unsigned char* offered, unsigned offered_size, void* wanted) {
   const std::string_view offers(reinterpret_cast<const char*>(offered), offered_size);
@@ -53,18 +81,8 @@ TlsContext::TlsContext(const TlsFiles& files, bool server)
   SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
                                 SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });  // No prompt.
-  if (!files.certificate.empty()) {
-    check_file(SSL_CTX_use_certificate_chain_file(context, files.certificate.c_str()),
-               "certificate", files.certificate);
-    check_file(SSL_CTX_use_PrivateKey_file(context, files.key.c_str(), SSL_FILETYPE_PEM) == 1
-                   ? SSL_CTX_check_private_key(context)
-                   : 0,
-               "certificate's key", files.key);
-  }
-  if (!files.authority.empty()) {
-    check_file(SSL_CTX_load_verify_file(context, files.authority.c_str()), "authority",
-               files.authority);
-  }
+  if (!files.certificate.empty()) use_certificate(context, files);
+  if (!files.authority.empty()) trust_authority(context, files.authority);
 }
 
 TlsContext TlsContext::for_server(const TlsFiles& files, const char* protocol) {
@@ -74,8 +92,12 @@ TlsContext TlsContext::for_server(const TlsFiles& files, const char* protocol) {
   SSL_CTX_set_session_id_context(context, reinterpret_cast<const unsigned char*>(protocol),
                                  std::strlen(protocol));
   if (!files.authority.empty()) {
-    SSL_CTX_set_client_CA_list(context, SSL_load_client_CA_file(files.authority.c_str()));
-    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
+    auto* const names = SSL_load_client_CA_file(files.authority.c_str());
+    if (names == nullptr)
+      fail(ErrorCode::InvalidArgument, "{} holds no certificate", files.authority);
+    SSL_CTX_set_client_CA_list(context, names);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT,
+                       excuse_lack_of_revocations);
   }
   return tls;
 }
@@ -83,8 +105,14 @@ TlsContext TlsContext::for_server(const TlsFiles& files, const char* protocol) {
 TlsContext TlsContext::for_client(const TlsFiles& files) {
   TlsContext tls(files, false);
   if (files.authority.empty()) SSL_CTX_set_default_verify_paths(tls.context_.get());
-  SSL_CTX_set_verify(tls.context_.get(), SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_set_verify(tls.context_.get(), SSL_VERIFY_PEER, excuse_lack_of_revocations);
   return tls;
+}
+
+bool TlsContext::is_certificate_current() const {
+  const X509* certificate = SSL_CTX_get0_certificate(context_.get());
+  return X509_cmp_timeframe(nullptr, X509_get0_notBefore(certificate),
+                            X509_get0_notAfter(certificate)) == 0;
 }
 
 Transport::Transport(Descriptor socket, const TlsContext* tls, const std::string& host)
@@ -115,7 +143,10 @@ Transport::Result Transport::from_tls(int returned, size_t bytes) {
     case SSL_ERROR_WANT_WRITE: return {Result::NeedsWrite};
     case SSL_ERROR_ZERO_RETURN: return {Result::Ended};
     case SSL_ERROR_SYSCALL: failure_ = std::generic_category().message(errno); break;
-    default: failure_ = take_tls_error();
+    default:
+      failure_ = take_tls_error();
+      if (const long flaw = SSL_get_verify_result(tls_.get()); flaw != X509_V_OK)
+        failure_ += fmt::format(": {}", X509_verify_cert_error_string(flaw));
   }
   ERR_clear_error();
   return {Result::Failed};

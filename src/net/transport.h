@@ -17,7 +17,7 @@ struct TlsFiles {
   std::string certificate;
   std::string key;
   // A server then demands a certificate that it signed. A client trusts it in place of the
-  // system's.
+  // system's. It may hold lists of revoked certificates too.
   std::string authority;
 };
 
@@ -27,6 +27,9 @@ class TlsContext {
   // `protocol` is what ALPN calls it: "h2", "http/1.1".
   static TlsContext for_server(const TlsFiles& files, const char* protocol);
   static TlsContext for_client(const TlsFiles& files);
+
+  // Whether today lies within the dates of a server's own.
+  bool is_certificate_current() const;
 
  private:
   friend class Transport;

@@ -78,6 +78,10 @@ void take(Port& port) {
   if (!endpoint.enabled) return;
   if (!endpoint.tls.certificate.empty())
     port.tls = net::TlsContext::for_server(endpoint.tls, port.alpn);
+  if (port.tls && !port.tls->is_certificate_current()) {
+    serving::log(serving::LogLevel::Warning, "the certificate has expired, or is not valid yet",
+                 {{"certificate", endpoint.tls.certificate}});
+  }
   const net::Address address = net::Address::resolve(endpoint.host, endpoint.port);
   try {
     port.socket = net::listen_on(address);

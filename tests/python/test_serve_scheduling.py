@@ -141,6 +141,9 @@ def test_a_full_queue_refuses_with_a_hint_and_a_timeout_frees_it(serve, tmp_path
         with pytest.raises(grpc.RpcError, match="UNAVAILABLE") as raised:
             infer(request)
         assert int(dict(raised.value.trailing_metadata())["grpc-retry-pushback-ms"]) > 0
+        stream = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer
+        (reply,) = stream(iter([request]))
+        assert reply.infer_response.parameters["retry_after_ms"].int64_param > 0
         waiting.cancel()
 
 

@@ -4,15 +4,19 @@ import gzip
 import hashlib
 import http.client
 import json
+import queue
 import resource
 import ssl
 import subprocess
+import time
 from pathlib import Path
 
+import grpc
 import numpy as np
 import pytest
 from served_models import rows, write_lookup, write_scale
 from servers import PATIENCE, json_request, raw_request, read_reply, wait_until
+from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
 pytestmark = pytest.mark.sanitized
@@ -106,15 +110,32 @@ def test_without_keys_nobody_administers_through_a_proxy_or_a_browser(serve, mod
         assert server.infer("scale", ONE_ROW, headers={header: "elsewhere"}).status == 200
 
 
+def openssl(folder, command):
+    subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+
+
 @pytest.fixture(scope="module")
 def pem(tmp_path_factory):
-    """An authority, a server and a client that it signed, and a stranger."""
+    """Two that signed themselves, and others by who signed them."""
     folder = tmp_path_factory.mktemp("pem")
-    for name in ("ca", "server", "client", "stranger"):
+    signers = {
+        "server": "ca",
+        "client": "ca",
+        "branch": "ca",
+        "clerk": "branch",
+        "leaver": "branch",
+    }
+    for name in ("ca", "stranger", *signers):
         command = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
         command += f" -keyout {name}.key -out {name}.crt -addext subjectAltName=IP:127.0.0.1"
-        command += " -CA ca.crt -CAkey ca.key" if name in ("server", "client") else ""
-        subprocess.run(["openssl", *command.split()], cwd=folder, check=True, capture_output=True)
+        command += f" -CA {by}.crt -CAkey {by}.key" if (by := signers.get(name)) else ""
+        openssl(folder, command)
+    (folder / "ca.cnf").write_text("[ca]\ndefault_ca = own\n[own]\ndatabase = revoked.txt\n")
+    (folder / "revoked.txt").touch()
+    as_branch = "ca -config ca.cnf -cert branch.crt -keyfile branch.key -md sha256"
+    openssl(folder, f"{as_branch} -revoke leaver.crt")
+    openssl(folder, f"{as_branch} -gencrl -crldays 1 -out branch.crl")
+    openssl(folder, "x509 -new -subj /CN=expired -key server.key -days 0 -out expired.crt")
     return lambda name: str(folder / name)
 
 
@@ -163,6 +184,64 @@ def test_tls_and_mutual_tls(serve, model, pem, protocol):
             scores_over_tls(mutual, pem, protocol, who)
 
 
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_an_intermediate_authority_and_its_revocations(serve, model, pem, tmp_path, protocol):
+    trusted = tmp_path / "trusted.pem"
+    trusted.write_text(
+        "".join(Path(pem(name)).read_text() for name in ("branch.crt", "branch.crl"))
+    )
+    tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
+    server = serve(model, *tls, "--tls-client-ca", trusted, "--log-level=debug")
+    assert scores_over_tls(server, pem, protocol, "clerk")
+    for who in ("client", "leaver"):
+        with pytest.raises((OSError, InferenceServerException)):
+            scores_over_tls(server, pem, protocol, who)
+    wait_until(lambda: "certificate revoked" in server.log)
+    assert "expired" not in server.log
+
+
+def test_unusable_certificates_are_named_at_the_start(serve, tael, model, pem):
+    key = ["--tls-key", pem("server.key")]
+    assert "has expired" in serve(model, "--tls-cert", pem("expired.crt"), *key).log
+    tls = ["--tls-cert", pem("server.crt"), *key, "--tls-client-ca", pem("branch.crl")]
+    assert "holds no certificate" in tael.refusal("serve", model, "--http-port", 0, *tls)
+
+
+@pytest.mark.parametrize("protocol", ["http", "grpc"])
+def test_a_connection_with_no_handshake_does_not_hold_up_the_exit(serve, model, pem, protocol):
+    tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
+    server = serve(model, *tls, "--exit-timeout-secs=10")
+    with server.connect(protocol):
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+
+
+@pytest.mark.long
+def test_a_stream_that_reads_nothing_ends_alone(serve, model):
+    def request_for(x):
+        request = service_pb2.ModelInferRequest(
+            model_name="scale", raw_input_contents=[x.tobytes()]
+        )
+        request.inputs.add(name="x", datatype="FP32", shape=x.shape)
+        return request
+
+    address = f"127.0.0.1:{serve(model).ports['grpc']}"
+    with grpc.insecure_channel(address, [("grpc.http2.bdp_probe", 0)]) as channel:
+        stream = service_pb2_grpc.GRPCInferenceServiceStub(channel).ModelStreamInfer
+        ticks = queue.Queue()
+        steady = stream(iter(ticks.get, None))
+        stalled = stream(iter([request_for(rows(60_000))] * 8))
+        try:
+            for _ in range(70):
+                ticks.put(request_for(rows(1)))
+                assert next(steady).infer_response.raw_output_contents
+                time.sleep(0.5)
+        finally:
+            ticks.put(None)
+        with pytest.raises(grpc.RpcError, match="RESOURCE_EXHAUSTED"):
+            list(stalled)
+
+
 def test_tritons_flags_for_tls_and_those_that_restrict(serve, tael, model, pem):
     files = [f"--grpc-server-cert={pem('server.crt')}", f"--grpc-root-cert={pem('ca.crt')}"]
     server = serve(
@@ -174,7 +253,7 @@ def test_tritons_flags_for_tls_and_those_that_restrict(serve, tael, model, pem):
 
     start = ["serve", model, "--http-port", 0]
     mismatched = ["--tls-cert", pem("server.crt"), "--tls-key", pem("client.key")]
-    assert "client.key as the certificate's key" in tael.refusal(*start, *mismatched)
+    assert "client.key is not the key of the first" in tael.refusal(*start, *mismatched)
     assert "--http-restricted-api" in tael.refusal(*start, "--http-restricted-api=health:k=v")
 
 

@@ -1,5 +1,7 @@
 """Models that come, change and go while the server runs."""
 
+import contextlib
+import itertools
 import json
 import queue
 import shutil
@@ -144,6 +146,23 @@ def test_sigterm_answers_grpc_calls_and_then_ends_their_streams(serve, tmp_path)
     answers = [replies.get(timeout=PATIENCE) for _ in range(3)]
     assert [answer.as_numpy("y")[0, 0] for answer in answers[:2]] == [2, 2]
     assert "shutting down" in str(answers[2])
+    assert server.process.wait(PATIENCE) == 0
+
+
+def test_sigterm_ends_a_stream_that_never_pauses(serve, tmp_path):
+    add_scale(tmp_path)
+    server = serve(tmp_path, "--exit-timeout-secs=10")
+    client = server.client("grpc")
+    replies = queue.Queue()
+    client.start_stream(lambda result, error: replies.put(error or result))
+    for number in itertools.count():
+        if number == 10:
+            server.process.send_signal(signal.SIGTERM)
+        with contextlib.suppress(InferenceServerException):  # The stream may have just ended.
+            client.async_stream_infer("scale", client.inputs({"x": ONES}))
+        if isinstance(reply := replies.get(timeout=PATIENCE), Exception):
+            break
+    assert number >= 10 and "shutting down" in str(reply)
     assert server.process.wait(PATIENCE) == 0
 
 

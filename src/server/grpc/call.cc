@@ -18,7 +18,6 @@ constexpr size_t kPrefixSize = 5;
 constexpr size_t kMostUnanswered = 256;
 constexpr size_t kMostUnsent = 1 << 20;
 constexpr size_t kLongestStatusMessage = 1024;  // Clients limit the size of trailers.
-constexpr Duration kQuietWhileDraining = 200ms;
 
 int grpc_status(Status::Code code) {
   switch (code) {
@@ -167,8 +166,13 @@ void Call::advance() {
   if (method_ == nullptr) return;
   size_t taken = 0;
   while (!ending_ && wants_input()) {
+    if (bytes_to_last_ && *bytes_to_last_ <= 0 && !(input_ended_ && taken == input_.size())) {
+      fail({Status::Unavailable, "the server is shutting down"});
+      break;
+    }
     const size_t size = take_message(std::string_view(input_).substr(taken));
     taken += size;
+    if (bytes_to_last_) *bytes_to_last_ -= static_cast<int64_t>(size);
     if (size == 0 && input_ended_) {
       const bool whole = method_->streams && taken == input_.size();
       fail(whole ? Status()
@@ -247,11 +251,10 @@ void Call::consume_output(size_t bytes) {
 
 void Call::check_progress(TimePoint now, bool draining) {
   if (!wants_input()) awaited_since_ = now;  // It is we who hold it up.
-  const bool between_messages = method_ != nullptr && method_->streams && input_.empty();
-  const Duration waited = now - awaited_since_;
-  if (between_messages && draining && waited > kQuietWhileDraining) {
-    fail({Status::Unavailable, "the server is shutting down"});
-  } else if (!between_messages && waited > service_.limits.receive_time) {
+  const bool streams = method_ != nullptr && method_->streams;
+  if (streams && draining && !bytes_to_last_) bytes_to_last_ = std::ssize(input_);
+  const bool between_messages = streams && input_.empty();
+  if (!between_messages && now - awaited_since_ > service_.limits.receive_time) {
     fail({Status::InvalidArgument, fmt::format("the request took more than {:g} seconds to arrive",
                                                to_seconds(service_.limits.receive_time))});
   }

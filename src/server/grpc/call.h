@@ -40,7 +40,8 @@ class Call {
 
   // Ends the call once the replies that it owes have gone. It takes no more messages.
   void fail(Status status);
-  // Fails a message that is too slow to come and, while draining, a stream that has gone quiet.
+  // Fails a message that is too slow to come. Once draining, a stream ends after the messages that
+  // have begun to arrive.
   void check_progress(TimePoint now, bool draining);
 
   // Whether the peer may be let send more.
@@ -72,6 +73,7 @@ class Call {
   UploadBudget::Share& upload_;  // It counts `input_`.
   TimePoint awaited_since_;      // Of the message that is on its way.
   bool input_ended_ = false;
+  std::optional<int64_t> bytes_to_last_;  // While draining: no message that starts beyond is taken.
   std::deque<std::shared_ptr<Job>> jobs_;
   std::string output_;
   size_t sent_ = 0;

@@ -7,6 +7,7 @@
 #include <nghttp2/nghttp2.h>
 
 #include "server/grpc/call.h"
+#include "server/protocol/broken_connection.h"
 
 namespace tael::server::grpc {
 namespace {
@@ -17,7 +18,7 @@ constexpr uint32_t kMostCalls = 1024;
 constexpr uint32_t kCallWindow = 1 << 20;
 constexpr int32_t kConnectionWindow = 8 << 20;
 constexpr Duration kCheckEvery = 200ms;
-constexpr Duration kLongestStall = 30s;  // For a peer that opens no window for its replies.
+constexpr Duration kLongestStall = 30s;  // For a call whose peer opens no window for its replies.
 
 // nghttp2 copies them.
 std::vector<nghttp2_nv> to_nghttp2(const HeaderList& headers) {
@@ -49,6 +50,7 @@ class Connection final : public net::Stream {
   // The notice lets the calls that are on their way arrive before the last one is named.
   void drain() override {
     draining_ = true;
+    if (!has_heard_) idle_until_ = loop().time();  // Nothing can be sent before a TLS handshake.
     nghttp2_submit_shutdown_notice(session());
     set_deadline(loop().time() + kCheckEvery);
     resume();
@@ -185,6 +187,7 @@ class Connection final : public net::Stream {
 
   size_t on_input(std::string_view bytes) override {
     if (is_congested()) return 0;
+    has_heard_ |= !bytes.empty();
     const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
     if (!bytes.empty() && nghttp2_session_mem_recv(session(), data, bytes.size()) < 0)
       nghttp2_session_terminate_session(session(), NGHTTP2_PROTOCOL_ERROR);
@@ -255,7 +258,10 @@ class Connection final : public net::Stream {
     if (channels_.empty() && now > idle_until_) return close();
     for (auto& [id, channel] : channels_) {
       if (channel.call.output().empty()) channel.last_sent = now;
-      if (now - channel.last_sent > kLongestStall) return close();
+      if (now - channel.last_sent > kLongestStall) {
+        nghttp2_submit_rst_stream(session(), NGHTTP2_FLAG_NONE, id, NGHTTP2_ENHANCE_YOUR_CALM);
+        channel.last_sent = now;
+      }
       channel.call.check_progress(now, draining_);
       touched_.push_back(id);
     }
@@ -269,7 +275,11 @@ class Connection final : public net::Stream {
   }
 
   void on_end_of_input() override { close(); }
-  void on_close() override { channels_.clear(); }
+
+  void on_close() override {
+    log_if_broken(transport());
+    channels_.clear();
+  }
 
   Service& service_;
   const bool on_loopback_;
@@ -277,6 +287,7 @@ class Connection final : public net::Stream {
   std::map<int32_t, Channel> channels_;
   std::vector<int32_t> touched_;  // The channels that may have something to do.
   TimePoint idle_until_;
+  bool has_heard_ = false;
   bool draining_ = false;
   bool said_goodbye_ = false;
   bool turned_away_ = false;

@@ -159,7 +159,13 @@ void infer_in_stream(Rpc& rpc) {
   echo.mutable_infer_response()->set_id(request.id());
   start(request, rpc, [reply = std::move(echo)](Rpc& done) mutable {
     wire::InferResponse& response = *reply.mutable_infer_response();
-    reply.set_error_message(done.conclude([&] { encode(done, response); }).message);
+    const Status status = done.conclude([&] { encode(done, response); });
+    reply.set_error_message(status.message);
+    if (status.retry_after > Duration::zero()) {
+      add_parameter("retry_after_ms", *response.mutable_parameters())
+          .set_int64_param(
+              std::chrono::ceil<std::chrono::milliseconds>(status.retry_after).count());
+    }
     add_parameter("triton_final_response", *response.mutable_parameters()).set_bool_param(true);
     reply.SerializeToString(&done.reply);
   });

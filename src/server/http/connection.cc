@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "net/compression.h"
 #include "server/http/routes.h"
+#include "server/protocol/broken_connection.h"
 
 namespace tael::server::http {
 namespace {
@@ -195,6 +196,7 @@ class Connection final : public net::Stream {
   }
 
   void on_close() override {
+    log_if_broken(transport());
     if (waiting_ != nullptr) exchange_.cancel();
   }
 
