@@ -143,6 +143,41 @@ def test_the_form_decides_and_charts_the_reasons(browser, server):
         expect(page.locator("#result")).to_contain_text("lacks the right 'audit'")
 
 
+def test_a_copied_request_is_sent_as_it_was_and_a_draft_is_kept(browser, server):
+    body = body_of(REQUESTS.iloc[0], id="copied", customer="a\nb", email="")
+    assert server.post("/v1/decisions/loans", body, headers=bearer("auditor")).status == 200
+    with console(browser, server, "auditor", "decide") as page:
+        page.get_by_role("button", name="Copy the latest request").click()
+        expect(page.get_by_label("customer")).to_have_value("ab")
+        page.get_by_label("age").fill("33")
+        page.get_by_role("link", name="Log").click()
+        page.get_by_role("link", name="Decide").click()
+        with page.expect_request("**/v1/decisions/loans") as sent:
+            page.get_by_role("button", name="Decide").click()
+        inputs = sent.value.post_data_json["inputs"]
+        assert (inputs["customer"], inputs["email"], inputs["age"]) == ("a\nb", "", 33)
+        fill_form(page, age=2**53 + 1)
+        expect(page.get_by_role("alert")).to_contain_text("too large")
+
+
+def test_a_record_shows_a_scores_decimals_and_cuts_a_long_value(browser, server):
+    record = {"id": "1", "version": "v", "outcome": "decline", "reasons": []}
+    record |= {"scores": {"risk": {"points": 509.96}}, "features": {"sample": "A" * 5000}}
+    show = """async (record) => {
+        const {recordView} = await import(new URL('record.js', document.scripts[0].src));
+        return [...recordView(record).querySelectorAll('.figures, td')].map((e) => e.textContent);
+    }"""
+    with console(browser, server, "clerk") as page:
+        scores, _, sample = page.evaluate(show, record)
+    assert "509.96" in scores and len(sample) == 40
+
+
+def test_the_overview_counts_requests_that_got_no_decision(browser, server):
+    assert server.post("/v1/decisions/loans", {"inputs": {}}, headers=bearer("clerk")).error(400)
+    with console(browser, server, "clerk") as page:
+        expect(page.get_by_text("loans: no decision")).to_be_visible()
+
+
 def test_the_log_is_searched_newest_first(browser, server):
     def search(**values):
         for name in ("Request id", "Customer", "Outcome"):

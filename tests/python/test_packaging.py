@@ -1,5 +1,6 @@
 """Each package does the main job from outside the checkout. The programs are the manual's own."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -101,10 +102,19 @@ def test_the_debian_package(outside, score_of_ones):
     program, command, *arguments = words.replace("/var/lib/", f"{outside}/").split()
     assert command == "serve"
 
-    shutil.copy(outside / "model.json", root / "srv/tael/credit.json")
+    shutil.copy(outside / "model.json", root / "srv/tael/risk.json")
     row = np.ones((1, len(load(CREDIT / "model.json").columns)), np.float32)
-    with Servers(program) as serve:
-        reply = serve(*arguments).infer("credit", json_request(features=row))
+    shutil.copytree(CREDIT, root / "srv/tael/lending")
+    assert settings["WorkingDirectory"] == f"/var/lib/{settings['StateDirectory']}"
+    (outside / "tael").mkdir()
+    with contextlib.chdir(outside / "tael"), Servers(program) as serve:
+        server = serve(*arguments)
+        reply = server.infer("risk", json_request(features=row))
+        assert (
+            server.post("/v1/decisions/credit", (CREDIT / "request.json").read_bytes()).status
+            == 200
+        )
+    assert list(outside.glob("tael/*/state.db"))
     assert f"{reply.output()[0]:g}" == score_of_ones
 
 

@@ -27,6 +27,8 @@ function control({type, optional, shape, one_of: choices}) {
 
 function valueOf(name, {type, shape}, text) {
   if (text === '') return null;
+  if (!shape && type === 'integer' && !Number.isSafeInteger(Number(text)))
+    throw new Error(`${name} is too large for a whole number to be held exactly.`);
   if (!shape)
     return type === 'bool'                      ? text === 'true' :
         type === 'number' || type === 'integer' ? Number(text) :
@@ -49,17 +51,37 @@ export function decide(root, decision) {
   const result = el('div', {id: 'result', 'aria-live': 'polite'});
   const button = el('button', {class: 'primary'}, 'Decide');
 
+  // Copied strings stand until they are edited: a field cannot hold a line break, or tell an empty
+  // string from none.
+  const unedited = new Map();
+
   function fill(given) {
-    for (const {name, control} of inputs) {
-      const value = Object.hasOwn(given, name) ? (given[name] ?? '') : '';
-      control.value = Array.isArray(value) ? JSON.stringify(value) : value;
+    unedited.clear();
+    for (const {name, spec, control} of inputs) {
+      const value = Object.hasOwn(given, name) ? given[name] : null;
+      control.value = Array.isArray(value) ? JSON.stringify(value) : (value ?? '');
+      if (spec.type === 'string' && typeof value === 'string') unedited.set(control, value);
+      control.required = !spec.optional && !unedited.has(control);
     }
+    keepDraft();
+  }
+
+  function keepDraft() {
+    const texts =
+        inputs.map(({name, control}) => [name, unedited.get(control) ?? (control.value || null)]);
+    drafts.set(decision.name, Object.fromEntries(texts));
+  }
+
+  function edit({target}) {
+    unedited.delete(target);
+    keepDraft();
   }
 
   async function submit() {
-    const values = Object.fromEntries(
-        inputs.map(({name, spec, control}) => [name, valueOf(name, spec, control.value)]));
-    drafts.set(decision.name, values);
+    const values = Object.fromEntries(inputs.map(
+        ({name,
+          spec,
+          control}) => [name, unedited.get(control) ?? valueOf(name, spec, control.value)]));
     const body = JSON.stringify({id: newId(), inputs: values});
     const answer = await call(`/v1/decisions/${encodeURIComponent(decision.name)}`, body);
     // The weights of the reasons are in the record, which not every key may read.
@@ -87,7 +109,7 @@ export function decide(root, decision) {
   show(
       root,
       el('div', {class: 'halves'},
-         el('form', {class: 'card', onsubmit: attempt(submit)},
+         el('form', {class: 'card', onsubmit: attempt(submit), oninput: edit},
             el('div', {class: 'fields'},
                inputs.map(
                    ({name, spec, control}) =>

@@ -9,6 +9,7 @@ const POLL_MILLISECONDS = 1000;
 const SPAN_SECONDS = 60;
 const DECISIONS = 'tael_decisions_total';
 const INFERENCES = 'nv_inference_request_success';
+const REQUESTS = 'tael_tenant_requests_total';
 const REQUEST_TIMES = 'tael_tenant_request_seconds';
 
 // The readings of the last SPAN_SECONDS.
@@ -17,6 +18,8 @@ class History {
   steps = [];
 
   add(now) {
+    const hasRestarted = this.now && now.sum(REQUESTS) < this.now.sum(REQUESTS);
+    if (hasRestarted) [this.readings, this.steps] = [[], []];
     if (this.now) this.steps.push(now.since(this.now));
     this.readings.push(now);
     while (now.seconds - this.readings[0].seconds > SPAN_SECONDS) {
@@ -44,13 +47,13 @@ class History {
 
 function headline(history) {
   const [times] = history.period(`${REQUEST_TIMES}_count`);
-  const refused = history.rate('tael_tenant_requests_total', {outcome: 'refused'});
+  const refused = history.rate(REQUESTS, {outcome: 'refused'});
   const failing = history.now.sum('tael_log_failing') > 0;
   return [
     failing &&
         problem(new Error('The decision log cannot be written, so decisions are being refused.')),
     figures([
-      ['Requests a second', number(history.rate('tael_tenant_requests_total'))],
+      ['Requests a second', number(history.rate(REQUESTS))],
       ['Median', duration(times.quantile(REQUEST_TIMES, 0.5))],
       ['99th percentile', duration(times.quantile(REQUEST_TIMES, 0.99))],
       ['Refused a second', number(refused), refused > 0 && 'bad'],
@@ -132,9 +135,15 @@ function decisionTable(history, decisions) {
                                 el('p', {class: 'warn'},
                                    `${labels.decision}: ${labels.cause} led to ${labels.used} for ${
                                        number(value)}`));
+  const refusals =
+      history.now.select('tael_decision_refusals_total')
+          .map(
+              ({labels, value}) =>
+                  el('p', {class: 'bad'},
+                     `${labels.decision}: no decision (${labels.status}) for ${number(value)}`));
   return card(
       table(['Decision', 'Version', 'Role', 'Outcomes', 'Traffic', 'A second', 'In all'], rows, 4),
-      fallbacks);
+      fallbacks, refusals);
 }
 
 function modelTable(history, models) {
@@ -158,16 +167,14 @@ function tenantTable(history) {
   const rows = history.now.select('tael_tenant_slo_attainment').map(({labels, value: attained}) => {
     const [times] = history.period(`${REQUEST_TIMES}_count`, labels);
     const goal = history.now.sum('tael_tenant_goal_seconds', labels);
-    const count = (outcome) =>
-        number(history.now.sum('tael_tenant_requests_total', {...labels, outcome}));
+    const count = (outcome) => number(history.now.sum(REQUESTS, {...labels, outcome}));
     return [
       labels.tenant, labels.tier, goal ? duration(goal) : 'none',
       duration(times.quantile(REQUEST_TIMES, 0.99, labels)),
-      goal && times.sum('tael_tenant_requests_total', labels) > 0 ?
+      goal && times.sum(REQUESTS, labels) > 0 ?
           toned(percent(attained, 2), attained >= 0.99 ? 'good' : 'bad') :
           '–',
-      count('refused'), count('over_quota'),
-      number(history.rate('tael_tenant_requests_total', labels))
+      count('refused'), count('over_quota'), number(history.rate(REQUESTS, labels))
     ];
   });
   return card(table(

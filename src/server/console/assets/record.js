@@ -11,6 +11,13 @@ const text = (value) =>
          typeof value === 'object' ? JSON.stringify(value) :
                                      String(value));
 
+// A subgraph's sample runs to thousands of characters. The JSON below has it whole.
+const shortened = (whole) => (whole.length > 40 ? `${whole.slice(0, 39)}…` : whole);
+
+// With enough digits to tell on which side of a cut-off it lies.
+const score = (value) =>
+    (Number.isFinite(value) ? value.toLocaleString('en', {maximumSignificantDigits: 6}) : '–');
+
 // The reasons given, in their order, each with how far it moved a model's margin the adverse way.
 function reasonChart({reasons, attributions = {}}) {
   const weights =
@@ -33,7 +40,8 @@ function reasonChart({reasons, attributions = {}}) {
 function values(heading, members = {}, notes = {}) {
   const rows = Object.entries(members).map(
       ([name, value]) => [
-          [name, Object.hasOwn(notes, name) && toned(` (${notes[name]})`, 'warn')], text(value)]);
+          [name, Object.hasOwn(notes, name) && toned(` (${notes[name]})`, 'warn')],
+          shortened(text(value))]);
   return rows.length > 0 && [el('h3', {}, heading), table([], rows)];
 }
 
@@ -49,7 +57,7 @@ export function recordView(record, ...actions) {
                         .map(
                             (name) =>
                                 [`${model}.${name}`,
-                                 name === 'label' ? text(results[name]) : number(results[name])]));
+                                 name === 'label' ? text(results[name]) : score(results[name])]));
   return card(
       figures([['Outcome', outcome, outcomeTone(outcome)], ...scores]),
       el('p', {}, `${record.id}, by version ${shortHash(record.version)}`),
