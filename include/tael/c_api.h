@@ -77,6 +77,9 @@ const char* tael_model_output(const TaelModel* model, size_t output, TaelTensor*
 const char* tael_model_column(const TaelModel* model, size_t input, size_t column);
 const char* tael_model_category(const TaelModel* model, size_t input, size_t column, size_t index);
 
+/* The class that a column of an output stands for, or NULL. */
+const char* tael_model_label(const TaelModel* model, size_t output, size_t column);
+
 /* Sessions. */
 
 typedef struct TaelSession TaelSession;
@@ -111,6 +114,8 @@ TaelStatus tael_stream_sibling(const TaelStream* other, TaelStream** stream);
 void tael_stream_free(TaelStream* stream);
 
 size_t tael_stream_tick_size(const TaelStream* stream);
+/* As tael_model_output, for what a tick gives: the outputs that are not states. */
+const char* tael_stream_output(const TaelStream* stream, size_t output, TaelTensor* about);
 
 /* The prediction lasts until the next tick. A tick that fails does not count. */
 TaelStatus tael_stream_tick(TaelStream* stream, const float* values, size_t count,
@@ -118,7 +123,7 @@ TaelStatus tael_stream_tick(TaelStream* stream, const float* values, size_t coun
 
 /* Does the work for the next tick that does not need it. */
 TaelStatus tael_stream_prepare(TaelStream* stream);
-void tael_stream_reset(TaelStream* stream);
+TaelStatus tael_stream_reset(TaelStream* stream);
 
 /* 1 if the last prediction had a whole window of real ticks, and otherwise 0. */
 int tael_stream_warm(const TaelStream* stream);

@@ -13,8 +13,8 @@ extern "C" {
 #define TAEL_OP_MAX_RANK 7
 #define TAEL_OP_MAX_TENSORS 16 /* Of inputs with attributes, and of outputs. */
 
-/* ONNX's numbers for the element types. */
-enum { TAEL_OP_FLOAT32 = 1, TAEL_OP_INT32 = 6, TAEL_OP_INT64 = 7, TAEL_OP_FLOAT64 = 11 };
+/* The element types, numbered as in tael/c_api.h. */
+enum { TAEL_OP_INT32 = 6, TAEL_OP_INT64 = 8, TAEL_OP_FLOAT32 = 11, TAEL_OP_FLOAT64 = 12 };
 
 /* One row of a tensor, without the batch axis, or the whole of a constant. Dense and row-major. */
 typedef struct TaelOpTensor {

@@ -45,10 +45,15 @@ class __attribute__((visibility("default"))) Model {
   // Takes a model file or an engine file. Throws Error.
   static Model load(const std::string& path, const LoadOptions& options = {});
 
+  // It is never moved, so none is ever empty.
+  Model(const Model&) = default;
+  Model& operator=(const Model&) = default;
+
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
 
-  // Writes an engine file, whole or not at all. It has all of the model's outputs.
+  // Writes an engine file, whole or not at all. It has all of the model's outputs, and replaces no
+  // other kind of file.
   void save(const std::string& path) const;
 
  private:

@@ -47,7 +47,10 @@ class __attribute__((visibility("default"))) Stream {
   // The number of values in a tick.
   int64_t tick_size() const;
 
-  // Gives the model's outputs, but for its states, valid until the next tick. Throws Error for a
+  // What a tick gives: the model's outputs, but for its states.
+  const std::vector<TensorInfo>& outputs() const;
+
+  // The outputs are valid until the next tick. Throws Error for a
   // tick of another size or one that the model rejects, which then does not count.
   std::span<const TensorView> tick(std::span<const float> values);
 

@@ -41,6 +41,12 @@ std::string why_it_does_not_fit(long double number, DType dtype) {
                      dtype_name(dtype));
 }
 
+std::string why_it_is_in_doubt(long double number, DType dtype) {
+  return fmt::format(
+      "{} may have lost digits as a {}: keep the column as integers, such as pandas' Int64",
+      static_cast<double>(number), dtype_name(dtype));
+}
+
 }  // namespace
 
 Dictionary::Dictionary(const RowSchema& column, std::span<const std::string_view> texts)
@@ -100,6 +106,8 @@ void ColumnBlock::read_source(const Source& source, int64_t first, int64_t rows,
         const long double number = number_at({source.dtype, {}, from}, 0);
         if (!store_number(number, field.dtype, to))
           refuse(why_it_does_not_fit(number, field.dtype));
+        else if (has_lost_digits(number, source.dtype, field.dtype))
+          refuse(why_it_is_in_doubt(number, source.dtype));
         continue;
       }
       const Dictionary::Entry& entry =

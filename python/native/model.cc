@@ -124,7 +124,13 @@ void bind_model(nb::module_& module) {
           },
           Unlocked())
       .def_static("parse", parse_model)
-      .def("save", save_engine, Unlocked())
+      .def(
+          "save",
+          [](const Graph& graph, const std::string& path) {
+            refuse_to_replace_other_files(path);
+            save_engine(graph, path);
+          },
+          Unlocked())
       .def("to_bytes",
            [](const Graph& graph) {
              const std::string bytes = engine_file_bytes(graph);

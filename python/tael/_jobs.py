@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tael._errors import Error, GateError, InputError
+from tael._errors import Error, GateError, InputError, NotFoundError
 from tael._live import comes_from
 from tael._model import Model, Path, load
 from tael._program import PROGRAM
@@ -117,6 +117,9 @@ def _spell(flags: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _run(command: str, paths: list[Path], flags: Mapping[str, Any]) -> None:
+    for path in paths:
+        if not os.path.exists(path):
+            raise NotFoundError(f"cannot open {os.fspath(path)}: No such file or directory")
     words = [str(PROGRAM), command, *(os.path.abspath(path) for path in paths), *_spell(flags)]
     done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True)
     said = re.sub(r"(?m)^tael: ", "", done.stderr.decode(errors="replace")).strip()

@@ -126,7 +126,7 @@ class Model:
         return Stream(Ticks(self._graph, self._backend, carried, window or 0, pairs, time_axis))
 
     def save(self, path: Path) -> None:
-        """Writes an engine file, whole or not at all."""
+        """Writes an engine file, whole or not at all. It replaces no other kind of file."""
         self._graph.save(os.fspath(path))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -57,9 +57,8 @@ TensorView from_c_tensor(const TaelTensor& tensor, std::vector<std::string_view>
   }
   TensorView view{static_cast<DType>(tensor.type), Shape(std::span(tensor.shape, tensor.rank)),
                   tensor.data};
-  if (byte_size(view.dtype, view.shape) > 0 && view.data == nullptr)
-    fail(ErrorCode::InvalidArgument, "a tensor's data is NULL");
-  if (view.dtype != DType::String) return view;
+  const bool is_empty = byte_size(view.dtype, view.shape) == 0;  // It also checks the shape.
+  if (view.dtype != DType::String || view.data == nullptr || is_empty) return view;
   texts.clear();
   for (const TaelString& text :
        std::span(static_cast<const TaelString*>(tensor.data), view.shape.elements()))
@@ -68,15 +67,15 @@ TensorView from_c_tensor(const TaelTensor& tensor, std::vector<std::string_view>
   return view;
 }
 
-const char* describe_port(const std::vector<TensorInfo>& ports, size_t index, TaelTensor* about) {
+const char* describe_port(std::span<const TensorInfo> ports, size_t index, TaelTensor* about) {
   if (index >= ports.size()) return nullptr;
   if (about != nullptr) *about = to_c_tensor({ports[index].dtype, ports[index].shape});
   return ports[index].name.c_str();
 }
 
-const ColumnInfo* find_column(const Model& model, size_t input, size_t column) {
-  if (input >= model.inputs().size()) return nullptr;
-  const std::vector<ColumnInfo>& columns = model.inputs()[input].columns;
+const ColumnInfo* find_column(std::span<const TensorInfo> ports, size_t port, size_t column) {
+  if (port >= ports.size()) return nullptr;
+  const std::vector<ColumnInfo>& columns = ports[port].columns;
   return column < columns.size() ? &columns[column] : nullptr;
 }
 
@@ -111,6 +110,11 @@ class COutputs {
 }  // namespace tael
 
 struct TaelModel {
+  // A failed load leaves NULL, which has no ports.
+  using Ports = std::span<const tael::TensorInfo>;
+  static Ports inputs_of(const TaelModel* one) { return one ? one->model.inputs() : Ports(); }
+  static Ports outputs_of(const TaelModel* one) { return one ? one->model.outputs() : Ports(); }
+
   tael::Model model;
 };
 
@@ -135,8 +139,8 @@ const char* tael_version(void) {
 }
 
 TaelStatus tael_model_load(const char* path, const char* const* options, TaelModel** model) {
+  if (model != nullptr) *model = nullptr;
   return tael::guarded({path, model}, [&] {
-    *model = nullptr;
     *model = new TaelModel{tael::Model::load(path, tael::parse_load_options(options))};
   });
 }
@@ -144,27 +148,32 @@ TaelStatus tael_model_load(const char* path, const char* const* options, TaelMod
 void tael_model_free(TaelModel* model) { delete model; }
 
 const char* tael_model_input(const TaelModel* model, size_t input, TaelTensor* about) {
-  return tael::describe_port(model->model.inputs(), input, about);
+  return tael::describe_port(TaelModel::inputs_of(model), input, about);
 }
 
 const char* tael_model_output(const TaelModel* model, size_t output, TaelTensor* about) {
-  return tael::describe_port(model->model.outputs(), output, about);
+  return tael::describe_port(TaelModel::outputs_of(model), output, about);
 }
 
 const char* tael_model_column(const TaelModel* model, size_t input, size_t column) {
-  const tael::ColumnInfo* found = tael::find_column(model->model, input, column);
+  const tael::ColumnInfo* found = tael::find_column(TaelModel::inputs_of(model), input, column);
   return found == nullptr ? nullptr : found->name.c_str();
 }
 
 const char* tael_model_category(const TaelModel* model, size_t input, size_t column, size_t index) {
-  const tael::ColumnInfo* found = tael::find_column(model->model, input, column);
+  const tael::ColumnInfo* found = tael::find_column(TaelModel::inputs_of(model), input, column);
   return found == nullptr || index >= found->categories.size() ? nullptr
                                                                : found->categories[index].c_str();
 }
 
+const char* tael_model_label(const TaelModel* model, size_t output, size_t column) {
+  const tael::ColumnInfo* found = tael::find_column(TaelModel::outputs_of(model), output, column);
+  return found == nullptr ? nullptr : found->name.c_str();
+}
+
 TaelStatus tael_session_create(const TaelModel* model, int threads, TaelSession** session) {
+  if (session != nullptr) *session = nullptr;
   return tael::guarded({model, session}, [&] {
-    *session = nullptr;
     *session = new TaelSession{tael::Session(model->model, threads),
                                tael::COutputs(model->model.outputs().size())};
   });
@@ -191,23 +200,29 @@ const char* tael_session_failure(TaelSession* session, int64_t row) {
 
 TaelStatus tael_stream_create(const TaelModel* model, const char* const* options,
                               TaelStream** stream) {
+  if (stream != nullptr) *stream = nullptr;
   return tael::guarded({model, stream}, [&] {
-    *stream = nullptr;
     *stream = new TaelStream{tael::Stream(model->model, tael::parse_stream_options(options)),
                              tael::COutputs(model->model.outputs().size())};
   });
 }
 
 TaelStatus tael_stream_sibling(const TaelStream* other, TaelStream** stream) {
+  if (stream != nullptr) *stream = nullptr;
   return tael::guarded({other, stream}, [&] {
-    *stream = nullptr;
     *stream = new TaelStream{other->stream.sibling(), tael::COutputs(other->outputs.capacity())};
   });
 }
 
 void tael_stream_free(TaelStream* stream) { delete stream; }
 
-size_t tael_stream_tick_size(const TaelStream* stream) { return stream->stream.tick_size(); }
+size_t tael_stream_tick_size(const TaelStream* stream) {
+  return stream ? stream->stream.tick_size() : 0;
+}
+
+const char* tael_stream_output(const TaelStream* stream, size_t output, TaelTensor* about) {
+  return stream ? tael::describe_port(stream->stream.outputs(), output, about) : nullptr;
+}
 
 TaelStatus tael_stream_tick(TaelStream* stream, const float* values, size_t count,
                             TaelPrediction* prediction) {
@@ -221,6 +236,8 @@ TaelStatus tael_stream_prepare(TaelStream* stream) {
   return tael::guarded({stream}, [&] { stream->stream.prepare(); });
 }
 
-void tael_stream_reset(TaelStream* stream) { stream->stream.reset(); }
+TaelStatus tael_stream_reset(TaelStream* stream) {
+  return tael::guarded({stream}, [&] { stream->stream.reset(); });
+}
 
-int tael_stream_warm(const TaelStream* stream) { return stream->stream.warm() ? 1 : 0; }
+int tael_stream_warm(const TaelStream* stream) { return stream && stream->stream.warm() ? 1 : 0; }

@@ -2,20 +2,12 @@
 
 #include "api/backends.h"
 #include "api/loaded_model.h"
+#include "api/ports.h"
 #include "api/saving.h"
 #include "engine/runner.h"
 #include "loader/loader.h"
 
 namespace tael {
-namespace {
-
-TensorInfo describe_tensor(const std::string& name, const TensorType& type) {
-  TensorInfo info{.name = name, .dtype = type.dtype};
-  for (const Dim& dim : type.dims) info.shape.push_back(dim.is_constant() ? dim.constant() : -1);
-  return info;
-}
-
-}  // namespace
 
 Model Model::load(const std::string& path, const LoadOptions& options) {
   if (options.table_memory.value_or(0) < 0)
@@ -34,25 +26,18 @@ Model Model::load(const std::string& path, const LoadOptions& options) {
                                           EngineOptions{.outputs = options.outputs});
   });
 
-  const Graph& graph = loaded->engine->graph();
-  for (const Input& input : graph.inputs) {
-    TensorInfo& info =
-        loaded->inputs.emplace_back(describe_tensor(input.name, graph.type(input.value)));
-    for (const Column& column : input.columns)
-      info.columns.push_back({column.name, column.categories});
-  }
-  for (const Output& output : graph.outputs) {
-    TensorInfo& info =
-        loaded->outputs.emplace_back(describe_tensor(output.name, graph.type(output.value)));
-    if (info.shape.rank() != 2 || info.shape[1] != output.labels.size()) continue;
-    for (const std::string& label : output.labels) info.columns.push_back({label});
-  }
+  loaded->inputs = describe_inputs(loaded->engine->graph());
+  loaded->outputs = describe_outputs(loaded->engine->graph());
   return Model(std::move(loaded));
 }
 
 const std::vector<TensorInfo>& Model::inputs() const { return loaded_->inputs; }
 const std::vector<TensorInfo>& Model::outputs() const { return loaded_->outputs; }
-void Model::save(const std::string& path) const { save_engine(loaded_->whole_graph, path); }
+
+void Model::save(const std::string& path) const {
+  refuse_to_replace_other_files(path);
+  save_engine(loaded_->whole_graph, path);
+}
 
 struct Session::Running {
   Runner runner;
@@ -74,6 +59,10 @@ Prediction Session::run(std::span<const TensorView> inputs) {
   auto& [runner, faults, failed_rows] = *running_;
   faults = {};
   failed_rows.clear();
+  for (const TensorView& input : inputs) {
+    if (input.data == nullptr && byte_size(input.dtype, input.shape) > 0)
+      fail(ErrorCode::InvalidArgument, "a tensor's data is null");
+  }
   const Results results = runner.run(inputs);
   faults = results.faults;
   failed_rows.reserve(faults.size());  // So that a later failure allocates nothing.

@@ -1,16 +1,42 @@
 #include "tael/stream.h"
 
 #include "api/loaded_model.h"
+#include "api/ports.h"
+#include "compiler/passes.h"
 #include "engine/tick_stream.h"
 
 namespace tael {
+namespace {
+
+// LoadOptions::outputs may have left out those that give the next states.
+Graph with_state_outputs(const Graph& chosen, const Graph& whole, std::span<const State> states) {
+  const auto is_chosen = [&](const State& state) {
+    return std::ranges::count(chosen.outputs, state.output, &Output::name) > 0;
+  };
+  if (std::ranges::all_of(states, is_chosen)) return chosen;
+  Graph graph = whole;
+  graph.outputs.clear();
+  const auto add = [&](const std::string& name) {
+    const auto found = std::ranges::find(whole.outputs, name, &Output::name);
+    if (found != whole.outputs.end()) graph.outputs.push_back(*found);
+  };
+  for (const Output& output : chosen.outputs) add(output.name);
+  for (const State& state : states) {
+    if (!is_chosen(state)) add(state.output);
+  }
+  remove_dead_code(graph);
+  return graph;
+}
+
+}  // namespace
 
 struct Stream::Running {
   explicit Running(const std::shared_ptr<const TickEngine>& engine)
-      : runner(engine), history(*engine) {}
+      : runner(engine), history(*engine), outputs(describe_outputs(engine->interface())) {}
 
   TickRunner runner;
   TickHistory history;
+  std::vector<TensorInfo> outputs;
 };
 
 Stream::Stream(const Model& model, const StreamOptions& options) {
@@ -18,8 +44,12 @@ Stream::Stream(const Model& model, const StreamOptions& options) {
                      .window = options.window,
                      .time_axis = options.time_axis};
   for (const auto& [input, output] : options.states) chosen.states.push_back({input, output});
-  running_ = std::make_unique<Running>(std::make_shared<const TickEngine>(
-      model.loaded_->engine->graph(), *model.loaded_->backend, chosen));
+  const Model::Loaded& loaded = *model.loaded_;
+  const Graph graph =
+      with_state_outputs(loaded.engine->graph(), loaded.whole_graph,
+                         chosen.states.empty() ? loaded.whole_graph.states : chosen.states);
+  running_ =
+      std::make_unique<Running>(std::make_shared<const TickEngine>(graph, *loaded.backend, chosen));
   prepare();
 }
 
@@ -32,6 +62,8 @@ Stream Stream::sibling() const {
   return Stream(std::make_unique<Running>(running_->runner.engine()));
 }
 
+const std::vector<TensorInfo>& Stream::outputs() const { return running_->outputs; }
+
 int64_t Stream::tick_size() const { return running_->runner.engine()->tick_shape().elements(); }
 
 std::span<const TensorView> Stream::tick(std::span<const float> values) {
@@ -39,7 +71,7 @@ std::span<const TensorView> Stream::tick(std::span<const float> values) {
 }
 
 void Stream::prepare() {
-  auto& [runner, history] = *running_;
+  auto& [runner, history, outputs] = *running_;
   if (history.is_prepared()) return;
   runner.prepare(history);
   // On a GPU, a rehearsal also takes the early work to a resident kernel.

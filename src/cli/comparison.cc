@@ -74,6 +74,7 @@ void Comparison::compare(const ScoredRow& ours, const ScoredRow& expected) {
       gap = std::numeric_limits<double>::infinity();
     }
     is_beyond |= std::isinf(gap) || gap > tolerance_ * std::max(1.0, std::abs(expected.scores[i]));
+    if (cutoff_) (ours.scores[i] >= *cutoff_ ? has_score_from_ : has_score_below_) = true;
     if (gap > largest) std::tie(largest, worst) = std::pair(gap, i);
   }
   with_nan_ += has_nan;
@@ -113,6 +114,9 @@ std::string Comparison::report() const {
   if (with_nan_ > 0) say("Missing or NaN", with_nan_);
   if (cutoff_)
     say(fmt::format("Flipped at {} ", *cutoff_), count_and_names(flipped_, first_flipped_));
+  if (has_score_below_ != has_score_from_)
+    say("Warning", fmt::format("every score is {} the cut-off, so it tells little",
+                               has_score_below_ ? "below" : "at or above"));
   if (!ours_waiting_.empty()) say("Only in the input", count_and_names(ours_waiting_));
   if (!expected_waiting_.empty()) say("Only in the expected", count_and_names(expected_waiting_));
   if (!worst_.empty()) text += "Worst rows\n";

@@ -53,6 +53,8 @@ class Comparison {
   int64_t beyond_tolerance_ = 0;
   int64_t with_nan_ = 0;
   int64_t flipped_ = 0;
+  bool has_score_below_ = false;  // The cut-off.
+  bool has_score_from_ = false;
   std::vector<std::string> first_flipped_;
   std::vector<Gap> worst_;  // The largest first.
 };

@@ -3,11 +3,14 @@
 #include <atomic>
 #include <filesystem>
 #include <forward_list>
+#include <map>
 #include <mutex>
 
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "base/hash.h"
 
 namespace tael {
 namespace {
@@ -37,14 +40,28 @@ void add(const TaelOp& op) {
   newest = &entries.emplace_front(Entry{full_name(op), &op, newest});
 }
 
+// dlopen would give the library that it has already, and so the old code's results.
+void refuse_if_replaced(const std::string& path) {
+  static std::mutex mutex;
+  static auto& checksums = *new std::map<std::string, uint64_t>;
+  const uint64_t now = checksum(read_file(path).text());
+  const std::scoped_lock lock(mutex);
+  if (checksums.try_emplace(path, now).first->second == now) return;
+  fail(ErrorCode::InvalidArgument,
+       "the library has changed since this process loaded it, and only a new process can load it "
+       "again");
+}
+
 }  // namespace
 
 void load_op_library(const std::string& path) {
   at_place(path, [&] {
     // A bare name would be looked for among the system's libraries.
     std::error_code error;
-    void* library = dlopen((std::filesystem::absolute(".", error) / path).c_str(), RTLD_NOW);
+    const std::string whole = std::filesystem::absolute(".", error) / path;
+    void* library = dlopen(whole.c_str(), RTLD_NOW);
     if (!library) fail(ErrorCode::InvalidArgument, "cannot load the library: {}", dlerror());
+    refuse_if_replaced(whole);
     const auto op_at = reinterpret_cast<decltype(&tael_op)>(dlsym(library, "tael_op"));
     if (!op_at) fail(ErrorCode::InvalidArgument, "the library does not export tael_op");
     for (int32_t index = 0; const TaelOp* op = op_at(index); ++index) add(*op);

@@ -10,7 +10,7 @@
 namespace tael {
 
 // Runs the library's code, so the path must come from the user and never from a model file.
-// Loading a library again does nothing, and none is ever unloaded.
+// None is ever unloaded. Loading one again does nothing, or throws if its file has changed.
 void load_op_library(const std::string& path);
 
 // "com.example.Annuity".

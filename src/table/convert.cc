@@ -47,6 +47,16 @@ bool store_number(long double number, DType dtype, void* element) {
   });
 }
 
+bool has_lost_digits(long double number, DType from, DType to) {
+  const auto rounds = [](DType dtype) { return is_float(dtype) || is_half(dtype); };
+  if (!rounds(from) || rounds(to) || !std::isfinite(number)) return false;
+  const int digits = from == DType::F64   ? 53
+                     : from == DType::F32 ? 24
+                     : from == DType::F16 ? 11
+                                          : 8;
+  return std::abs(number) >= static_cast<long double>(int64_t{1} << digits);
+}
+
 Tensor convert(const Tensor& tensor, DType dtype) {
   if (tensor.dtype() == dtype) return tensor;
   if (tensor.dtype() == DType::String || dtype == DType::String) {
@@ -57,9 +67,15 @@ Tensor convert(const Tensor& tensor, DType dtype) {
   const TensorView source = tensor.view();
   const size_t size = element_size(dtype);
   for (int64_t i = 0, count = tensor.shape().elements(); i < count; ++i) {
-    if (!store_number(number_at(source, i), dtype, converted.buffer().data() + i * size)) {
+    const long double number = number_at(source, i);
+    if (!store_number(number, dtype, converted.buffer().data() + i * size)) {
       fail(ErrorCode::InvalidArgument, "element {} is {}, which {} cannot hold", i,
-           static_cast<double>(number_at(source, i)), dtype_name(dtype));
+           static_cast<double>(number), dtype_name(dtype));
+    }
+    if (has_lost_digits(number, source.dtype, dtype)) {
+      fail(ErrorCode::InvalidArgument,
+           "element {} is {}, which may have lost digits as a {}: give it as {}", i,
+           static_cast<double>(number), dtype_name(source.dtype), dtype_name(dtype));
     }
   }
   return converted;

@@ -13,8 +13,13 @@ long double number_at(const TensorView& tensor, int64_t index);
 // an integer type cannot hold it exactly.
 bool store_number(long double number, DType dtype, void* element);
 
+// Whether a float of type `from` is so large that several integers round to it, and `to` is a type
+// of integers. An id that has passed through a float may then be another id.
+bool has_lost_digits(long double number, DType from, DType to);
+
 // The same values in another type, or the tensor itself if it has that type. Throws
-// InvalidArgument, with the index, for one that an integer type cannot hold.
+// InvalidArgument, with the index, for one that an integer type cannot hold or that has lost
+// digits.
 Tensor convert(const Tensor& tensor, DType dtype);
 
 }  // namespace tael

@@ -89,6 +89,13 @@ TEST_F(ModelTest, AnEngineFileKeepsEveryOutput) {
   EXPECT_EQ(std::vector(margins.begin(), margins.end()), std::vector<double>({-1, 2}));
 }
 
+TEST_F(ModelTest, SlipsAreRefusedAndLoseNothing) {
+  const Model model = Model::load(stump_);
+  EXPECT_TRUE(test::fails_with("not an engine file", [&] { model.save(stump_); }));
+  Session session(Model::load(stump_));
+  EXPECT_TRUE(test::fails_with("null", [&] { session.run({DType::F64, {1, 2}, nullptr}); }));
+}
+
 TEST_F(ModelTest, ThreadsShareAModel) {
   const Model model = Model::load(stump_, {.outputs = {"margin"}});
   const auto score = [&](double amount, double margin) {

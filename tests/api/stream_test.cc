@@ -142,6 +142,23 @@ TEST(CApi, AStreamGivesWhatASessionDoesAndOutlivesItsModel) {
   tael_session_free(session);
 }
 
+TEST(CApi, WhatAFailedCallLeavesIsHarmless) {
+  auto* model = reinterpret_cast<TaelModel*>(&locks_taken);
+  EXPECT_EQ(tael_model_load(nullptr, nullptr, &model), TAEL_INVALID_ARGUMENT);
+  ASSERT_EQ(model, nullptr);
+  EXPECT_EQ(tael_model_input(model, 0, nullptr), nullptr);
+  EXPECT_EQ(tael_model_output(model, 0, nullptr), nullptr);
+  EXPECT_EQ(tael_model_column(model, 0, 0), nullptr);
+  EXPECT_EQ(tael_model_category(model, 0, 0, 0), nullptr);
+  EXPECT_EQ(tael_model_label(model, 0, 0), nullptr);
+  TaelStream* stream = nullptr;
+  EXPECT_EQ(tael_stream_create(model, nullptr, &stream), TAEL_INVALID_ARGUMENT);
+  EXPECT_EQ(tael_stream_tick_size(stream), 0);
+  EXPECT_EQ(tael_stream_output(stream, 0, nullptr), nullptr);
+  EXPECT_EQ(tael_stream_warm(stream), 0);
+  EXPECT_EQ(tael_stream_reset(stream), TAEL_INVALID_ARGUMENT);
+}
+
 TEST(CApi, FailuresHaveAStatusAndAMessage) {
   TaelModel* model = nullptr;
   EXPECT_EQ(tael_model_load("absent.json", nullptr, &model), TAEL_NOT_FOUND);

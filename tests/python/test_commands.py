@@ -245,6 +245,8 @@ class TestVerify:
         assert verify(expected, "--id", "id").returncode == 0
         done = verify(expected, "--id", "id", "--cutoff", cutoff)
         assert done.returncode == 3 and re.search(r"Flipped at \S+ +1: '00005'", done.stdout)
+        assert "Warning" not in done.stdout
+        assert "every score is below" in verify(expected, "--id", "id", "--cutoff", 20).stdout
 
     def test_missing_surplus_and_nan_rows_fail(self, verify, expected):
         for changed, line in [

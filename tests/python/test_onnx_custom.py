@@ -51,6 +51,23 @@ def test_rejected_row_fails_alone(tael, model, library):
     assert "row 70" in message and "Instalment rejected" in message and "1 of 80" in message
 
 
+def test_a_model_without_its_library_says_so(tael, model):
+    assert "--op-library" in refusal(tael, model, FEEDS)
+
+
+def test_a_library_that_changed_is_not_taken_for_the_new_one(model, tmp_path):
+    library = compile_library(tmp_path)
+    (tmp_path / "new").mkdir()
+    newer = compile_library(tmp_path / "new", ".version = 1", ".version = 2")
+    load = f"tael.load('{model}', op_libraries=['{library}'])"
+    replace = f"os.rename('{newer}', '{library}')"
+    script = f"import os, tael; {load}; {load}; print('twice'); {replace}; {load}"
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT / "build/python"
+    )
+    assert done.stdout == "twice\n" and "has changed since" in done.stderr
+
+
 def test_engine_file_needs_the_same_operator(tael, model, library, tmp_path):
     engine = tmp_path / "model.tael"
     tael("build", model, "-o", engine, "--op-library", library)

@@ -111,6 +111,8 @@ def test_building_passes_or_fails_the_gate(tmp_path):
     with pytest.raises(GateError, match="no engine was written"):
         build(model, tmp_path / "none.tael", precision="int8", pin="*=int4", data=x, max_shift=1e-7)
     assert not (tmp_path / "none.tael").exists()
+    with pytest.raises(FileNotFoundError, match="absent"):
+        build(tmp_path / "absent.onnx", tmp_path / "none.tael")
     with pytest.raises(InputError, match="--colour"):
         build(model, tmp_path / "none.tael", colour="red")
 

@@ -320,6 +320,10 @@ def test_a_forked_child_can_use_a_model_that_has_threads(matrix, plain):
 def test_a_model_is_saved_and_pickled_whole(frame, xgb, tmp_path):
     model = load(xgb)
     model.save(tmp_path / "model.tael")
+    model.save(tmp_path / "model.tael")
+    xgb.save_model(tmp_path / "source.json")
+    with pytest.raises(InputError, match="not an engine file"):
+        load(tmp_path / "source.json").save(tmp_path / "source.json")
     engine = (tmp_path / "model.tael").read_bytes()
     for copy in (pickle.loads(pickle.dumps(model)), load(tmp_path / "model.tael"), load(engine)):
         assert copy.columns == list(frame)

@@ -6,11 +6,14 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from onnx import TensorProto
-from onnx_runs import run
+from onnx_runs import refusal, run
 from servers import json_request
 from small_networks import Network
+
+from tael import InputError, load
 
 pytestmark = pytest.mark.sanitized
 
@@ -57,6 +60,9 @@ def test_each_column_has_its_own_vocabulary(tael, tmp_path):
     [
         ({"ids": "own.txt"}, "a\nb\na\n", "line 3: 'a' is already on line 1"),
         ({"ids": "own.txt"}, "a\n\nb\n", "line 2 is empty"),
+        ({"ids": "own.txt"}, "a\nCafé\n", "line 2 is not UTF-8"),
+        ({"ids": "own.txt"}, "a\rb\nc\n", "line 1 holds a line break"),
+        ({"ids": "own.txt"}, "a\r\r\nb\r\r\na", "line 3: 'a' is already on line 1"),
         ({"ids": "own.txt", "type": "int64"}, "1\n007\n", "line 2: '007' is not an int64"),
         ({"ids": "own.txt", "buckets": 19}, "a\nb\n", "table of 20 rows"),
         ({"ids": "own.txt", "bukets": 1}, "a\n", "inputs.ids.bukets"),
@@ -67,8 +73,25 @@ def test_each_column_has_its_own_vocabulary(tael, tmp_path):
     ],
 )
 def test_bad_descriptions(tael, tmp_path, entry, ids, message):
-    (tmp_path / "own.txt").write_text(ids)
+    (tmp_path / "own.txt").write_text(ids, "cp1252")
     assert message in tael.refusal("inspect", describe(tmp_path, {"ids": entry}))
+
+
+def test_an_input_has_one_vocabulary(tael, tmp_path):
+    model = describe(tmp_path, {"ids": {"buckets": 2}, "same": {"buckets": 3}})
+    model.write_text(model.read_text().replace("same", "ids"))
+    assert "named twice" in tael.refusal("inspect", model)
+
+
+def test_an_id_that_lost_digits_as_a_float_is_refused(tael, tmp_path):
+    model = describe(tmp_path, {"ids": {"ids": "cards.txt", "type": "int64", "buckets": 5}})
+    cards = pd.DataFrame({"ids": [9007199254740993, -4]})
+    assert load(model).predict(cards).tolist() == [0, 1]
+    assert load(model).predict(cards[1:].astype(float)).tolist() == [1]
+    for rounded in (cards.astype(float), np.float32([2**24 + 1])):
+        with pytest.raises(InputError, match="lost digits"):
+            load(model).predict(rounded)
+    assert "lost digits" in refusal(tael, model, {"ids": np.float64(cards.ids)})
 
 
 def resident_kilobytes(server, kind):

@@ -271,10 +271,11 @@ void lower_model(const ModelDef& model, Builder& builder, Names& names) {
   } catch (const Error& error) {
     const std::string missing = describe_missing(model);
     if (error.code() != ErrorCode::Unsupported) throw;
+    const std::string lacking = fmt::format(
+        "The operators that Tael lacks here are: {}. {}", missing,
+        missing.find('.') == missing.npos ? "" : "An --op-library can add your own, or ");
     fail(ErrorCode::Unsupported, "{}. {}--backend onnxruntime may run it: see docs/onnx.md",
-         error.what(),
-         missing.empty() ? ""
-                         : fmt::format("The operators that Tael lacks here are: {}. ", missing));
+         error.what(), missing.empty() ? "" : lacking);
   }
 }
 

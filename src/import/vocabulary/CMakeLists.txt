@@ -1,1 +1,1 @@
-tael_layer(import_vocabulary USES tael_import_hybrid)
+tael_layer(import_vocabulary USES tael_import_hybrid tael_table)

@@ -10,6 +10,7 @@
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/vocabulary.h"
+#include "table/utf8.h"
 
 namespace tael {
 namespace {
@@ -32,9 +33,13 @@ VocabularyBuilder read_ids(const std::string& path, DType dtype) {
   while (!rest.empty()) {
     std::string_view id = rest.substr(0, rest.find(line_end));
     rest.remove_prefix(std::min(rest.size(), id.size() + 1));
-    if (id.ends_with('\r')) id.remove_suffix(1);
+    id = id.substr(0, id.find_last_not_of('\r') + 1);
     const int64_t line = ids.size() + 1;
     check_model(!id.empty(), "{}: line {} is empty, and each line is the id of one row", path,
+                line);
+    check_model(valid_utf8_length(id) == id.size(),
+                "{}: line {} is not UTF-8: save the file as that", path, line);
+    check_model(id.find('\r') == id.npos, "{}: line {} holds a line break of another kind", path,
                 line);
     if (dtype == DType::I64 && !is_plain_integer(id))
       fail(ErrorCode::InvalidModel, "{}: line {}: {} is not an int64", path, line, excerpt(id));
@@ -146,6 +151,8 @@ Graph import_vocabulary(const Element& description, const std::string& path,
   for (const Element& feed : feeds.members()) {
     feed.check(std::ranges::count(graph.inputs, feed.key(), &Input::name) > 0,
                "the network has no such input; `tael inspect` lists those that it has");
+    feed.check(std::ranges::count(feeds.members(), feed.key(), &Element::key) == 1,
+               "this input is named twice");
   }
 
   IdInputs inputs(graph, path);
