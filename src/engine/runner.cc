@@ -40,7 +40,12 @@ std::string bindings_text(const Graph& graph, Symbols symbols, Wanted wanted) {
 // Hardware differs in the sign and payload that it gives a NaN.
 template <class T>
 void unify_nans(std::span<T> values) {
-  for (T& value : values) value = math::is_nan(value) ? math::quiet_nan<T>() : value;
+  const auto unify = [](T& value) { value = math::is_nan(value) ? math::quiet_nan<T>() : value; };
+  constexpr size_t kRun = 16;  // A loop of fixed length is vectorised.
+  for (; values.size() >= kRun; values = values.subspan(kRun)) {
+    for (size_t i = 0; i < kRun; ++i) unify(values[i]);
+  }
+  std::ranges::for_each(values, unify);
 }
 
 void blank_row(const MutableTensorView& output, int64_t row, int64_t rows) {

@@ -36,6 +36,36 @@ uint32_t AnswerReader::wait_for(const gpu::Word& answer) {
   return static_cast<uint32_t>(word);
 }
 
+// Four words in two loads. Each word is aligned, and so is read whole.
+bool AnswerReader::take_four_if_there(const gpu::Word* answers, void* out) const {
+  using Wide [[gnu::vector_size(16)]] = uint64_t;
+  const WordHalves first = *reinterpret_cast<const volatile WordHalves*>(answers);
+  const WordHalves second = *reinterpret_cast<const volatile WordHalves*>(answers + 2);
+  const WordHalves values = __builtin_shufflevector(first, second, 0, 2, 4, 6);
+  const auto wrong =
+      reinterpret_cast<Wide>(__builtin_shufflevector(first, second, 1, 3, 5, 7) ^ tag_);
+  std::memcpy(out, &values, sizeof values);
+  return (wrong[0] | wrong[1]) == 0;
+}
+
+void AnswerReader::read_words(const gpu::Word* answers, int64_t count, void* out) {
+  constexpr int64_t kWordsInLine = 8;
+  constexpr int64_t kWordsAhead = 32 * kWordsInLine;
+  auto* const values = static_cast<uint32_t*>(out);
+  if (count > kWordsInLine) {
+    // The GPU's writes take each line from our cache. Once one is there, the next ones mostly are.
+    take(answers[0]);
+    for (int64_t i = kWordsInLine; i < std::min(count, kWordsAhead); i += kWordsInLine)
+      __builtin_prefetch(answers + i);
+  }
+  int64_t done = 0;
+  for (; done + 4 <= count; done += 4) {
+    if (!take_four_if_there(answers + done, values + done))
+      read_units<uint32_t>(answers + done, 4, values + done);
+  }
+  read_units<uint32_t>(answers + done, count - done, values + done);
+}
+
 template <class Unit>
 void AnswerReader::read_units(const gpu::Word* answers, int64_t count, void* out) {
   for (int64_t index = 0; index < count; ++index) {
@@ -48,7 +78,7 @@ void AnswerReader::read_elements(const gpu::Word* answers, int64_t count, size_t
                                  void* out) {
   if (element_size == 1) return read_units<uint8_t>(answers, count, out);
   if (element_size == 2) return read_units<uint16_t>(answers, count, out);
-  read_units<uint32_t>(answers, count * gpu::answer_words(static_cast<int>(element_size)), out);
+  read_words(answers, count * gpu::answer_words(static_cast<int>(element_size)), out);
 }
 
 void AnswerReader::read_faults(const gpu::Word* answers, std::span<RowFault> faults) {

@@ -9,6 +9,9 @@
 
 namespace tael::cuda {
 
+// Two words, each as its value and then its tag.
+using WordHalves [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = uint32_t;
+
 // The host's side of kernels/protocol.h: takes the answers to one request as they arrive. It spins
 // for a short while, and then sleeps on the stream. Throws if the kernels fail.
 class AnswerReader {
@@ -22,6 +25,8 @@ class AnswerReader {
  private:
   uint32_t take(const gpu::Word& answer);
   uint32_t wait_for(const gpu::Word& answer);
+  bool take_four_if_there(const gpu::Word* answers, void* out) const;
+  void read_words(const gpu::Word* answers, int64_t count, void* out);
   template <class Unit>
   void read_units(const gpu::Word* answers, int64_t count, void* out);
 

@@ -26,6 +26,8 @@ class GpuContext : public StageContext {
   }
 
   void reserve(Symbols symbols) override {
+    if (std::ranges::equal(symbols, reserved_for_)) return;
+    reserved_for_.clear();
     if (!has_room(symbols)) {
       Plan plan = planner_.plan(symbols, plan_.capacity);
       assets_.upload_weights(plan.routines);
@@ -38,6 +40,7 @@ class GpuContext : public StageContext {
       const Gpu::Scope scope(assets_.gpu());
       lanes_.push_back(std::make_unique<Lane>(assets_, planner_, plan_));
     }
+    reserved_for_.assign(symbols.begin(), symbols.end());
   }
 
   void run(const StageCall& call) override {
@@ -80,7 +83,8 @@ class GpuContext : public StageContext {
   const Planner& planner_;
   Plan plan_;
   std::vector<std::unique_ptr<Lane>> lanes_;
-  std::vector<int64_t> chunk_;  // The call's symbols, but for the batch.
+  std::vector<int64_t> chunk_;         // The call's symbols, but for the batch.
+  std::vector<int64_t> reserved_for_;  // The last symbols, for which `chunk_` is set too.
   std::shared_ptr<const void> room_for_resident_;
   std::optional<Resident> resident_;  // It ends first, as freeing the lanes may wait for it.
 };

@@ -21,6 +21,16 @@ void demote([[maybe_unused]] const gpu::Word& word) {
 #endif
 }
 
+// Four words in two stores. Each word is aligned, and so is written whole.
+void put_four(const std::byte* values, uint32_t tag, gpu::Word* words) {
+  WordHalves bits;
+  std::memcpy(&bits, values, sizeof bits);
+  const WordHalves tags{tag, tag, tag, tag};
+  *reinterpret_cast<volatile WordHalves*>(words) = __builtin_shufflevector(bits, tags, 0, 4, 1, 5);
+  *reinterpret_cast<volatile WordHalves*>(words + 2) =
+      __builtin_shufflevector(bits, tags, 2, 6, 3, 7);
+}
+
 }  // namespace
 
 Resident::Resident(const GpuAssets& assets, const Planner& planner, const Routine& routine)
@@ -46,9 +56,7 @@ Resident::~Resident() {
 
 int64_t Resident::lay_out() {
   const Graph& graph = planner_.segment().graph;
-  const auto shape_of = [&](ValueId value) {
-    return evaluate(graph.type(value).dims, kOneRow);
-  };
+  const auto shape_of = [&](ValueId value) { return evaluate(graph.type(value).dims, kOneRow); };
   for (size_t index = 0; index < graph.inputs.size(); ++index) {
     const ValueId value = graph.inputs[index].value;
     const int64_t offset = mailbox_.offsets[index];
@@ -103,6 +111,7 @@ void Resident::post(const StageCall& call) {
     const auto* bytes = static_cast<const std::byte*>(call.values[input.value]);
     while (next < first + input.offset / 4) send(bytes, 0);
     int64_t done = 0;
+    for (; done + 16 <= input.bytes; done += 16, next += 4) put_four(bytes + done, tag_, next);
     for (; done + 4 <= input.bytes; done += 4) send(bytes + done, 4);
     if (done < input.bytes) send(bytes + done, input.bytes - done);
   }
