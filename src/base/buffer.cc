@@ -23,6 +23,12 @@ size_t physical_memory() {
 }  // namespace
 
 Buffer Buffer::allocate(size_t size) {
+  Buffer buffer = allocate_unset(size);
+  std::memset(buffer.data(), 0, size);
+  return buffer;
+}
+
+Buffer Buffer::allocate_unset(size_t size) {
   // Huge pages spare the TLB. Each is at least half used, and small pages hold any rest.
   const bool huge = size >= kHugePage / 2;
   const size_t alignment = huge ? kHugePage : kAlignment;
@@ -35,12 +41,11 @@ Buffer Buffer::allocate(size_t size) {
   if (memory == nullptr)
     fail(ErrorCode::Unavailable, "{} bytes are more memory than this machine can give", size);
   if (huge) madvise(memory, (size + kHugePage / 2) / kHugePage * kHugePage, MADV_HUGEPAGE);
-  std::memset(memory, 0, size);
   return {std::shared_ptr<void>(memory, std::free), static_cast<std::byte*>(memory), size};
 }
 
 Buffer Buffer::copy_of(std::span<const std::byte> bytes) {
-  Buffer copy = allocate(bytes.size());
+  Buffer copy = allocate_unset(bytes.size());
   std::ranges::copy(bytes, copy.data());
   return copy;
 }

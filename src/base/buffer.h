@@ -18,6 +18,8 @@ class Buffer {
 
   // Zeroed and aligned to kAlignment. Throws Unavailable for more than the machine has.
   static Buffer allocate(size_t size);
+  // For a caller that writes every byte.
+  static Buffer allocate_unset(size_t size);
   static Buffer copy_of(std::span<const std::byte> bytes);
 
   // A part that keeps the whole alive. Throws InvalidModel if it reaches past the end.

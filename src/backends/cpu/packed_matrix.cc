@@ -16,7 +16,10 @@ PackedMatrix::PackedMatrix(const Tensor& weights, int64_t depth_block)
     : depth_(weights.shape()[0]),
       columns_(weights.shape()[1]),
       depth_block_(depth_block),
-      panels_(Buffer::allocate(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
+      panels_(
+          Buffer::allocate_unset(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
+  if (const int64_t last = panel_count() - 1; columns_ % kPanelStep != 0)
+    std::fill_n(start_of(last), depth_ * width_of(last), 0.0F);
   // A few rows for every panel in turn, so that the weights are read once and in order.
   constexpr int64_t kRowsAtOnce = 8;
   for (int64_t row = 0; row < depth_; row += kRowsAtOnce) {
