@@ -165,7 +165,8 @@ def _lleaves(model: Model, blocked: bool) -> Predictor:
     compiled = lleaves.Model(str(model.path))
     block = 34 if blocked else compiled.num_trees()
     cache = model.derived(f"-lleaves{block}.o")
-    compiled.compile(str(cache), fblocksize=block, fcodemodel="small")
+    # With all of a large forest's trees inlined in one block, it takes over 25 minutes.
+    compiled.compile(str(cache), fblocksize=block, finline=blocked, fcodemodel="small")
     return Predictor(
         lambda rows: compiled.predict(rows, n_jobs=1), lambda feed: feed[ROWS].astype(np.float64)
     )
