@@ -4,7 +4,7 @@ namespace tael::decision {
 namespace {
 
 // The write-ahead log is copied in small steps, as a large one would keep the disk from commits.
-constexpr int kPagesInStep = 64;
+constexpr int kPagesInStep = 40;
 // Starting it afresh holds commits up for two or three syncs, so that is done seldom.
 constexpr int kPagesInRound = 8 << 10;
 

@@ -13,7 +13,7 @@ namespace {
 // The larger the backlog, the more postings share a page. This many take about 10 MB.
 constexpr size_t kMostUnfiled = 64 << 10;
 // Few enough that a commit is hardly the slower for them.
-constexpr size_t kPostingsInSlice = 32;
+constexpr size_t kPostingsInSlice = 16;
 // A backlog that is not full is swept in about this time, so light traffic keeps it small.
 constexpr std::chrono::duration<double> kSweepTime(10);
 // After this long with no write, the whole backlog is filed.
@@ -93,7 +93,7 @@ void Journal::file_all() {
 }
 
 size_t Journal::postings_to_file(size_t writes) {
-  constexpr size_t kLargestSlice = 8 * kPostingsInSlice;
+  constexpr size_t kLargestSlice = 16 * kPostingsInSlice;
   if (!files_) return 0;
   if (writes == 0) return kLargestSlice;
   const size_t size = backlog_.size();
