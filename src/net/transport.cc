@@ -43,12 +43,23 @@ void use_certificate(SSL_CTX* context, const TlsFiles& files) {
   check_file(is_read ? 1 : 0, "certificate's key", files.key);
 }
 
-// An authority is trusted though another signed it, and its revocations count if the file has them.
+bool holds_a_root(const X509_STORE* store) {
+  const auto* const objects = X509_STORE_get0_objects(store);
+  for (int i = 0; i < sk_X509_OBJECT_num(objects); ++i) {
+    X509* const certificate = X509_OBJECT_get0_X509(sk_X509_OBJECT_value(objects, i));
+    if (certificate != nullptr && X509_self_signed(certificate, 1) == 1) return true;
+  }
+  return false;
+}
+
+// Revocations count if the file has them. A chain may end short of a root only if the file has
+// none, or an intermediate authority would escape its root's list.
 void trust_authority(SSL_CTX* context, const std::string& path) {
   check_file(SSL_CTX_load_verify_file(context, path.c_str()), "authority", path);
-  X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(context), X509_V_FLAG_PARTIAL_CHAIN |
-                                                               X509_V_FLAG_CRL_CHECK |
-                                                               X509_V_FLAG_CRL_CHECK_ALL);
+  X509_VERIFY_PARAM* const rules = SSL_CTX_get0_param(context);
+  X509_VERIFY_PARAM_set_flags(rules, X509_V_FLAG_CRL_CHECK | X509_V_FLAG_CRL_CHECK_ALL);
+  if (!holds_a_root(SSL_CTX_get_cert_store(context)))
+    X509_VERIFY_PARAM_set_flags(rules, X509_V_FLAG_PARTIAL_CHAIN);
 }
 
 int excuse_lack_of_revocations(int is_sound, X509_STORE_CTX* chain) {

@@ -135,6 +135,10 @@ def pem(tmp_path_factory):
     as_branch = "ca -config ca.cnf -cert branch.crt -keyfile branch.key -md sha256"
     openssl(folder, f"{as_branch} -revoke leaver.crt")
     openssl(folder, f"{as_branch} -gencrl -crldays 1 -out branch.crl")
+    as_root = as_branch.replace("branch", "ca")
+    openssl(folder, f"{as_root} -gencrl -crldays 1 -out before.crl")
+    openssl(folder, f"{as_root} -revoke branch.crt")
+    openssl(folder, f"{as_root} -gencrl -crldays 1 -out after.crl")
     openssl(folder, "x509 -new -subj /CN=expired -key server.key -days 0 -out expired.crt")
     return lambda name: str(folder / name)
 
@@ -198,6 +202,21 @@ def test_an_intermediate_authority_and_its_revocations(serve, model, pem, tmp_pa
             scores_over_tls(server, pem, protocol, who)
     wait_until(lambda: "certificate revoked" in server.log)
     assert "expired" not in server.log
+
+
+def test_a_root_revokes_an_intermediate_that_the_file_holds_too(serve, model, pem, tmp_path):
+    def server_with(revocations):
+        trusted = tmp_path / revocations
+        parts = ("ca.crt", "branch.crt", revocations)
+        trusted.write_text("".join(Path(pem(name)).read_text() for name in parts))
+        tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
+        return serve(model, *tls, "--tls-client-ca", trusted)
+
+    assert scores_over_tls(server_with("before.crl"), pem, "http", "clerk")
+    server = server_with("after.crl")
+    assert scores_over_tls(server, pem, "http", "client")
+    with pytest.raises(OSError):
+        scores_over_tls(server, pem, "http", "clerk")
 
 
 def test_unusable_certificates_are_named_at_the_start(serve, tael, model, pem):

@@ -16,8 +16,7 @@ std::optional<MailboxLayout> lay_out_mailbox(const Segment& segment) {
   const auto add = [&](const Input& input) {
     const TensorType& type = graph.type(input.value);
     layout.offsets.push_back(round_up(end, gpu::kTransferUnit));
-    end = layout.offsets.back() +
-          byte_size(type.dtype, evaluate(type.dims, kOneRow));
+    end = layout.offsets.back() + byte_size(type.dtype, evaluate(type.dims, kOneRow));
   };
 
   const std::span<const Input> inputs = graph.inputs;
