@@ -60,6 +60,8 @@ def test_each_column_has_its_own_vocabulary(tael, tmp_path):
     [
         ({"ids": "own.txt"}, "a\nb\na\n", "line 3: 'a' is already on line 1"),
         ({"ids": "own.txt"}, "a\n\nb\n", "line 2 is empty"),
+        ({"ids": "own.txt"}, "a\n  \n", "line 2 is empty"),
+        ({"ids": "own.txt", "buckets": 2}, "", "holds no id"),
         ({"ids": "own.txt"}, "a\nCafé\n", "line 2 is not UTF-8"),
         ({"ids": "own.txt"}, "a\rb\nc\n", "line 1 holds a line break"),
         ({"ids": "own.txt"}, "a\r\r\nb\r\r\na", "line 3: 'a' is already on line 1"),

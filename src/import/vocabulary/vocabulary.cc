@@ -28,6 +28,7 @@ VocabularyBuilder read_ids(const std::string& path, DType dtype) {
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   check_model(rest.find('\0') == std::string_view::npos, "{} is not UTF-8 text", path);
   rest = rest.substr(0, rest.find_last_not_of("\r\n") + 1);
+  check_model(!rest.empty(), "{} holds no id", path);
   const char line_end = rest.find('\n') == std::string_view::npos ? '\r' : '\n';
   VocabularyBuilder ids(std::ranges::count(rest, line_end) + 1);
   while (!rest.empty()) {
@@ -35,8 +36,8 @@ VocabularyBuilder read_ids(const std::string& path, DType dtype) {
     rest.remove_prefix(std::min(rest.size(), id.size() + 1));
     id = id.substr(0, id.find_last_not_of('\r') + 1);
     const int64_t line = ids.size() + 1;
-    check_model(!id.empty(), "{}: line {} is empty, and each line is the id of one row", path,
-                line);
+    check_model(id.find_first_not_of(" \t") != id.npos,
+                "{}: line {} is empty, and each line is the id of one row", path, line);
     check_model(valid_utf8_length(id) == id.size(),
                 "{}: line {} is not UTF-8: save the file as that", path, line);
     check_model(id.find('\r') == id.npos, "{}: line {} holds a line break of another kind", path,
