@@ -50,8 +50,8 @@ class __attribute__((visibility("default"))) Stream {
   // What a tick gives: the model's outputs, but for its states.
   const std::vector<TensorInfo>& outputs() const;
 
-  // The outputs are valid until the next tick. Throws Error for a
-  // tick of another size or one that the model rejects, which then does not count.
+  // The outputs are valid until the next tick. Throws Error for a tick of another size or one that
+  // the model rejects, which then does not count.
   std::span<const TensorView> tick(std::span<const float> values);
 
   // Does the work for the next tick that does not need it. If it is not called, tick() does that.

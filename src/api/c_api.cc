@@ -57,8 +57,8 @@ TensorView from_c_tensor(const TaelTensor& tensor, std::vector<std::string_view>
   }
   TensorView view{static_cast<DType>(tensor.type), Shape(std::span(tensor.shape, tensor.rank)),
                   tensor.data};
-  const bool is_empty = byte_size(view.dtype, view.shape) == 0;  // It also checks the shape.
-  if (view.dtype != DType::String || view.data == nullptr || is_empty) return view;
+  byte_size(view.dtype, view.shape);  // Throws for a shape that no tensor can have.
+  if (view.dtype != DType::String || view.data == nullptr) return view;
   texts.clear();
   for (const TaelString& text :
        std::span(static_cast<const TaelString*>(tensor.data), view.shape.elements()))
@@ -85,8 +85,6 @@ const ColumnInfo* find_column(std::span<const TensorInfo> ports, size_t port, si
 class COutputs {
  public:
   explicit COutputs(size_t most) : tensors_(most), texts_(most) {}
-
-  size_t capacity() const { return tensors_.size(); }
 
   TaelPrediction show(const Prediction& prediction) {
     for (size_t i = 0; i < prediction.outputs.size(); ++i) {
@@ -128,7 +126,7 @@ struct TaelSession {
 
 struct TaelStream {
   tael::Stream stream;
-  tael::COutputs outputs;
+  tael::COutputs outputs{stream.outputs().size()};
 };
 
 const char* tael_last_error(void) { return tael::last_error; }
@@ -202,16 +200,13 @@ TaelStatus tael_stream_create(const TaelModel* model, const char* const* options
                               TaelStream** stream) {
   if (stream != nullptr) *stream = nullptr;
   return tael::guarded({model, stream}, [&] {
-    *stream = new TaelStream{tael::Stream(model->model, tael::parse_stream_options(options)),
-                             tael::COutputs(model->model.outputs().size())};
+    *stream = new TaelStream{tael::Stream(model->model, tael::parse_stream_options(options))};
   });
 }
 
 TaelStatus tael_stream_sibling(const TaelStream* other, TaelStream** stream) {
   if (stream != nullptr) *stream = nullptr;
-  return tael::guarded({other, stream}, [&] {
-    *stream = new TaelStream{other->stream.sibling(), tael::COutputs(other->outputs.capacity())};
-  });
+  return tael::guarded({other, stream}, [&] { *stream = new TaelStream{other->stream.sibling()}; });
 }
 
 void tael_stream_free(TaelStream* stream) { delete stream; }

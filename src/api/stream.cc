@@ -1,5 +1,7 @@
 #include "tael/stream.h"
 
+#include <utility>
+
 #include "api/loaded_model.h"
 #include "api/ports.h"
 #include "compiler/passes.h"
@@ -8,21 +10,17 @@
 namespace tael {
 namespace {
 
-// LoadOptions::outputs may have left out those that give the next states.
-Graph with_state_outputs(const Graph& chosen, const Graph& whole, std::span<const State> states) {
-  const auto is_chosen = [&](const State& state) {
-    return std::ranges::count(chosen.outputs, state.output, &Output::name) > 0;
-  };
-  if (std::ranges::all_of(states, is_chosen)) return chosen;
-  Graph graph = whole;
-  graph.outputs.clear();
+// The chosen outputs, and those that give the next states, which the choice may have left out.
+Graph graph_for_stream(Graph graph, std::span<const TensorInfo> chosen,
+                       const TickOptions& options) {
+  const std::vector<Output> all = std::exchange(graph.outputs, {});
   const auto add = [&](const std::string& name) {
-    const auto found = std::ranges::find(whole.outputs, name, &Output::name);
-    if (found != whole.outputs.end()) graph.outputs.push_back(*found);
+    const auto found = std::ranges::find(all, name, &Output::name);
+    if (found != all.end()) graph.outputs.push_back(*found);
   };
-  for (const Output& output : chosen.outputs) add(output.name);
-  for (const State& state : states) {
-    if (!is_chosen(state)) add(state.output);
+  for (const TensorInfo& output : chosen) add(output.name);
+  for (const State& state : options.states.empty() ? graph.states : options.states) {
+    if (std::ranges::count(chosen, state.output, &TensorInfo::name) == 0) add(state.output);
   }
   remove_dead_code(graph);
   return graph;
@@ -45,9 +43,7 @@ Stream::Stream(const Model& model, const StreamOptions& options) {
                      .time_axis = options.time_axis};
   for (const auto& [input, output] : options.states) chosen.states.push_back({input, output});
   const Model::Loaded& loaded = *model.loaded_;
-  const Graph graph =
-      with_state_outputs(loaded.engine->graph(), loaded.whole_graph,
-                         chosen.states.empty() ? loaded.whole_graph.states : chosen.states);
+  const Graph graph = graph_for_stream(loaded.whole_graph, loaded.outputs, chosen);
   running_ =
       std::make_unique<Running>(std::make_shared<const TickEngine>(graph, *loaded.backend, chosen));
   prepare();

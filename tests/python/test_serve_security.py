@@ -188,14 +188,17 @@ def test_tls_and_mutual_tls(serve, model, pem, protocol):
             scores_over_tls(mutual, pem, protocol, who)
 
 
+def trusting(pem, folder, *parts):
+    """The flags for mutual TLS, with these files joined as the clients' authority."""
+    trusted = folder / "-".join(parts)
+    trusted.write_text("".join(Path(pem(name)).read_text() for name in parts))
+    tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
+    return [*tls, "--tls-client-ca", trusted]
+
+
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_an_intermediate_authority_and_its_revocations(serve, model, pem, tmp_path, protocol):
-    trusted = tmp_path / "trusted.pem"
-    trusted.write_text(
-        "".join(Path(pem(name)).read_text() for name in ("branch.crt", "branch.crl"))
-    )
-    tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
-    server = serve(model, *tls, "--tls-client-ca", trusted, "--log-level=debug")
+    server = serve(model, *trusting(pem, tmp_path, "branch.crt", "branch.crl"), "--log-level=debug")
     assert scores_over_tls(server, pem, protocol, "clerk")
     for who in ("client", "leaver"):
         with pytest.raises((OSError, InferenceServerException)):
@@ -206,11 +209,7 @@ def test_an_intermediate_authority_and_its_revocations(serve, model, pem, tmp_pa
 
 def test_a_root_revokes_an_intermediate_that_the_file_holds_too(serve, model, pem, tmp_path):
     def server_with(revocations):
-        trusted = tmp_path / revocations
-        parts = ("ca.crt", "branch.crt", revocations)
-        trusted.write_text("".join(Path(pem(name)).read_text() for name in parts))
-        tls = ["--tls-cert", pem("server.crt"), "--tls-key", pem("server.key")]
-        return serve(model, *tls, "--tls-client-ca", trusted)
+        return serve(model, *trusting(pem, tmp_path, "ca.crt", "branch.crt", revocations))
 
     assert scores_over_tls(server_with("before.crl"), pem, "http", "clerk")
     server = server_with("after.crl")

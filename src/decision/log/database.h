@@ -80,11 +80,10 @@ class Database {
 
   // Copies the write-ahead log into the database as far as readers allow, and waits for nobody.
   void checkpoint();
-  // Sends to the disk what checkpoints have copied. Nothing may rest on that, as it reports no
-  // fault.
-  void write_out();
   // Likewise, and then empties its file. False if a reader kept it from that.
   bool empty_write_ahead_log();
+  // Sends to the disk what checkpoints have copied. It reports no fault, so nothing may rest on it.
+  void write_out();
   // Leaves checkpoints to the caller, and keeps the log's length here after each commit, if not
   // null.
   void watch_write_ahead_log(int* pages);
