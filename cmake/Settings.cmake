@@ -18,7 +18,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 
-# Contraction would fuse a*b+c in some kernels and not in others: see docs/numerics.md. The other
+# Contraction would fuse a*b+c in some kernels and not in others: see docs/internals/numerics.md. The other
 # two flags change no result, and let loops over sqrt and comparisons be vectorised.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
 add_compile_options(-Wall -Wextra -Wshadow -Werror -Wno-missing-field-initializers -Wno-sign-compare)

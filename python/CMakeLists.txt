@@ -38,7 +38,7 @@ endfunction()
 
 add_custom_target(tael_python)
 tael_extension(native tael_api tael_explain tael_loader tael_table Python::NumPy)
-tael_extension(decisions tael_api tael_desk)
+tael_extension(decisions tael_api tael_decision_engine)
 target_compile_options(nanobind-static PRIVATE -w)
 
 if(SKBUILD)

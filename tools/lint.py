@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
+from layers import misplaced_includes
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tael" / "tidy"
@@ -79,6 +81,13 @@ def all_tidy(files: list[Path]) -> bool:
         return all(list(pool.map(tidy_passes, entries.values())))
 
 
+def points_down(files: list[Path]) -> bool:
+    messages = misplaced_includes(ROOT, files)
+    for message in messages:
+        print(message)
+    return not messages
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--fix", action="store_true", help="reformat instead of complaining")
@@ -101,6 +110,7 @@ def main() -> int:
         ),
         "ruff check": passes([*ruff, "check", "-q", *(["--fix"] if options.fix else [])], python),
         "mypy": passes([sys.executable, "-m", "mypy"], typed),
+        "layers": points_down(native),
         "clang-tidy": all_tidy(native),
     }
     failed = [tool for tool, passed in verdicts.items() if not passed]

@@ -1,6 +1,6 @@
-/* Tael for C99, and for any language that calls C: see docs/c-api.md. It follows tael/model.h and
- * tael/stream.h. A model may be shared among threads; a session or a stream is one thread's at a
- * time, and keeps its model alive. */
+/* Tael for C99, and for any language that calls C: see docs/reference/c-api.md. It follows
+ * tael/model.h and tael/stream.h. A model may be shared among threads; a session or a stream is one
+ * thread's at a time, and keeps its model alive. */
 #ifndef TAEL_C_API_H
 #define TAEL_C_API_H
 

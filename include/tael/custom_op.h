@@ -1,5 +1,6 @@
 /* The C interface through which a shared library adds operators to ONNX models: see
- * docs/custom-operators.md. A library needs only this header, and links nothing of Tael's. */
+ * docs/reference/custom-operators.md. A library needs only this header, and links nothing of
+ * Tael's. */
 #ifndef TAEL_CUSTOM_OP_H
 #define TAEL_CUSTOM_OP_H
 

@@ -7,7 +7,7 @@
 #include <nanobind/stl/string.h>
 
 #include "api/backends.h"
-#include "decision/desk/desk.h"
+#include "decision/engine/decision_engine.h"
 
 namespace tael::python {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 namespace nb = nanobind;
 
 std::string answer_of(decision::Reply reply) {
-  using Status = serving::Status;
+  using Status = Status;
   const Status::Code code = reply.status.code;
   if (code == Status::Ok) return std::move(reply.answer);
   const bool is_ours = code == Status::Unavailable || code == Status::Internal;
@@ -27,37 +27,38 @@ class OpenDecision {
  public:
   OpenDecision(const std::string& folder, const decision::StoreOptions& stores,
                const std::string& device)
-      : desk_(std::make_unique<decision::Desk>(stores, make_backend(parse_device(device)))),
-        deployment_(desk_->open(folder)) {}
+      : engine_(
+            std::make_unique<decision::DecisionEngine>(stores, make_backend(parse_device(device)))),
+        deployment_(engine_->open(folder)) {}
 
   std::string decide(const std::string& body, const std::string& tenant) {
     const std::shared_lock lock(mutex_);
-    return answer_of(desk().decide(deployment_, {body, tenant}));
+    return answer_of(engine().decide(deployment_, {body, tenant}));
   }
 
   void add_event(const std::string& name, const std::string& body, const std::string& tenant) {
     const std::shared_lock lock(mutex_);
     const auto promise = std::make_shared<std::promise<decision::Reply>>();
-    desk().add_event(name, {body, tenant},
-                     [promise](decision::Reply reply) { promise->set_value(std::move(reply)); });
+    engine().add_event(name, {body, tenant},
+                       [promise](decision::Reply reply) { promise->set_value(std::move(reply)); });
     answer_of(promise->get_future().get());
   }
 
   void close() {
     const std::lock_guard lock(mutex_);
     deployment_.reset();
-    desk_.reset();
+    engine_.reset();
   }
 
  private:
-  decision::Desk& desk() const {
-    if (!desk_) fail(ErrorCode::InvalidArgument, "the decision has been closed");
-    return *desk_;
+  decision::DecisionEngine& engine() const {
+    if (!engine_) fail(ErrorCode::InvalidArgument, "the decision has been closed");
+    return *engine_;
   }
 
   std::shared_mutex mutex_;
-  std::unique_ptr<decision::Desk> desk_;
-  decision::Desk::DeploymentPtr deployment_;
+  std::unique_ptr<decision::DecisionEngine> engine_;
+  decision::DecisionEngine::DeploymentPtr deployment_;
 };
 
 void open_decision(OpenDecision* self, const std::string& folder, const std::string& state,

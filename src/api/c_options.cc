@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael {
 namespace {

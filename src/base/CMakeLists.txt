@@ -1,6 +1,7 @@
 find_package(fmt REQUIRED GLOBAL)
 find_package(Threads REQUIRED GLOBAL)
 find_library(XXHASH xxhash REQUIRED)
+find_library(UTF8PROC utf8proc REQUIRED)
 find_package(ZLIB REQUIRED)
-tael_layer(base USES fmt::fmt Threads::Threads PRIVATE ${XXHASH} ZLIB::ZLIB)
+tael_layer(base USES fmt::fmt Threads::Threads PRIVATE ${UTF8PROC} ${XXHASH} ZLIB::ZLIB)
 set_source_files_properties(version.cc PROPERTIES COMPILE_DEFINITIONS TAEL_VERSION="${PROJECT_VERSION}")

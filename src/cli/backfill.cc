@@ -1,14 +1,14 @@
-#include "decision/desk/backfill.h"
+#include "decision/engine/backfill.h"
 
 #include "api/backends.h"
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/overwrite.h"
 #include "cli/state_flags.h"
-#include "cli/subgraph_files.h"
 #include "cli/table_flags.h"
 #include "cli/table_scorer.h"
-#include "decision/desk/request_file.h"
+#include "decision/engine/request_file.h"
+#include "jobs/overwrite.h"
+#include "jobs/subgraph_files.h"
 #include "table/csv_writer.h"
 
 namespace tael::cli {
@@ -77,10 +77,10 @@ class BackfillCommand : public Command {
     if (loads) loader.emplace(decision_, opened.emplace(stores, false), tenant_);
     for (const Source& source : sources_) {
       read(source, loads || sources_.size() > 1, [&](decision::RequestRow& row) {
-        decision::PastEvent event{source.stream, std::move(row.body), row.time};
+        decision::PastEvent event{source.event_type, std::move(row.body), row.time};
         if (loads) loader->add(event, place_of({&source, row.line}));
         if (!writes) return;
-        event.is_wanted = source.stream == 0 && (!only || only->contains(row.id));
+        event.is_wanted = source.event_type == 0 && (!only || only->contains(row.id));
         events_.push_back(std::move(event));
         rows_.push_back({&source, row.line, std::move(row.id)});
       });
@@ -92,7 +92,7 @@ class BackfillCommand : public Command {
 
  private:
   struct Source {
-    int32_t stream = 0;
+    int32_t event_type = 0;
     std::string path;
   };
   struct Row {
@@ -108,17 +108,18 @@ class BackfillCommand : public Command {
 
   // Events come first, so that a request sees one of its own moment.
   void list_sources() {
-    const std::vector<decision::Stream>& streams = decision_->features.streams;
+    const std::vector<decision::EventType>& event_types = decision_->features.event_types;
     for (const std::string& given : event_files_) {
       const size_t equals = given.find('=');
-      const auto stream = std::ranges::find(streams.begin() + 1, streams.end(),
-                                            given.substr(0, equals), &decision::Stream::name);
-      if (equals == given.npos || stream == streams.end()) {
+      const auto event_type =
+          std::ranges::find(event_types.begin() + 1, event_types.end(), given.substr(0, equals),
+                            &decision::EventType::name);
+      if (equals == given.npos || event_type == event_types.end()) {
         fail(ErrorCode::InvalidArgument,
              "--events takes NAME=FILE, with a name under the folder's 'events', not '{}'", given);
       }
       sources_.push_back(
-          {static_cast<int32_t>(stream - streams.begin()), given.substr(equals + 1)});
+          {static_cast<int32_t>(event_type - event_types.begin()), given.substr(equals + 1)});
     }
     if (!history_.empty()) sources_.push_back({0, history_});
     if (sources_.empty()) fail(ErrorCode::InvalidArgument, "name a HISTORY file, or give --events");
@@ -129,14 +130,14 @@ class BackfillCommand : public Command {
 
   void read(const Source& source, bool ids_are_kept,
             FunctionRef<void(decision::RequestRow&)> visit) const {
-    const decision::Stream& stream = decision_->features.streams[source.stream];
-    const bool names_id = source.stream == 0 || history_.empty();
+    const decision::EventType& event_type = decision_->features.event_types[source.event_type];
+    const bool names_id = source.event_type == 0 || history_.empty();
     const decision::RequestFileOptions options{table_.resolve(names_id ? id_ : "", ""),
-                                               decision::Stream::Purpose::Event,
-                                               stream.time_slot ? "" : time_, ids_are_kept};
+                                               decision::EventType::Purpose::Event,
+                                               event_type.time_slot ? "" : time_, ids_are_kept};
     const std::string name = table_name(source.path);
     const auto file = at_place(name, [&] {
-      return std::make_unique<decision::RequestFile>(source.path, stream, options);
+      return std::make_unique<decision::RequestFile>(source.path, event_type, options);
     });
     std::vector<decision::RequestRow> rows;
     for (Block block; at_place(name, [&] { return file->read(block); }); rows.clear()) {
@@ -154,9 +155,9 @@ class BackfillCommand : public Command {
   }
 
   void finish_loading(decision::HistoryLoader& loader) const {
-    std::vector<int32_t> streams;
-    for (const Source& source : sources_) streams.push_back(source.stream);
-    const decision::HistoryLoader::Totals totals = loader.finish(streams);
+    std::vector<int32_t> event_types;
+    for (const Source& source : sources_) event_types.push_back(source.event_type);
+    const decision::HistoryLoader::Totals totals = loader.finish(event_types);
     fmt::print(stderr, "tael: added {}; {} known already\n", counted(totals.added, "event"),
                totals.known);
   }
@@ -165,10 +166,10 @@ class BackfillCommand : public Command {
     const decision::FeatureSet& features = decision_->features;
     if (decision_->reads_redis())
       fmt::print(stderr, "tael: Redis has no history, so its look-ups take their 'otherwise'\n");
-    for (int32_t stream = 1; stream < std::ssize(features.streams); ++stream) {
-      if (std::ranges::count(sources_, stream, &Source::stream) > 0) continue;
+    for (int32_t event_type = 1; event_type < std::ssize(features.event_types); ++event_type) {
+      if (std::ranges::count(sources_, event_type, &Source::event_type) > 0) continue;
       fmt::print(stderr, "tael: with no --events {0}=FILE, the windows over {0} are empty\n",
-                 features.streams[stream].name);
+                 features.event_types[event_type].name);
     }
   }
 

@@ -4,10 +4,10 @@
 #include "cli/commands.h"
 #include "cli/explain_flags.h"
 #include "cli/json_writer.h"
-#include "cli/latency.h"
 #include "cli/model_options.h"
-#include "cli/sample_rows.h"
-#include "cli/tensor_inputs.h"
+#include "jobs/latency.h"
+#include "jobs/sample_rows.h"
+#include "jobs/tensor_inputs.h"
 
 namespace tael::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 
 #include "base/spelling.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "base/version.h"
 #include "cli/command.h"
 

@@ -2,11 +2,11 @@
 
 #include "api/backends.h"
 #include "cli/commands.h"
-#include "cli/overwrite.h"
 #include "cli/report_flags.h"
 #include "cli/state_flags.h"
-#include "decision/desk/archive.h"
+#include "decision/engine/archive.h"
 #include "decision/report/comparison.h"
+#include "jobs/overwrite.h"
 
 namespace tael::cli {
 namespace {

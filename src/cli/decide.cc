@@ -4,20 +4,20 @@
 #include "api/backends.h"
 #include "base/thread_pool.h"
 #include "cli/commands.h"
-#include "cli/ordered_work.h"
 #include "cli/state_flags.h"
 #include "cli/table_flags.h"
 #include "cli/table_scorer.h"
-#include "decision/desk/desk.h"
-#include "decision/desk/request_file.h"
+#include "decision/engine/decision_engine.h"
+#include "decision/engine/request_file.h"
+#include "jobs/ordered_work.h"
 
 namespace tael::cli {
 namespace {
 
 // What the threads of one run share.
 struct DecidingRun {
-  decision::Desk& desk;
-  decision::Desk::DeploymentPtr deployment;
+  decision::DecisionEngine& engine;
+  decision::DecisionEngine::DeploymentPtr deployment;
   decision::RequestFile& file;
   std::string file_name;
   std::string tenant;
@@ -38,7 +38,7 @@ class BlockDecider : public OrderedWorker {
 
   void work() override {
     rows_.clear();
-    fatal_ = serving::attempt([&] {
+    fatal_ = attempt([&] {
       run_.file.for_each(block_, [&](decision::RequestRow& row) { return decide(row); });
     });
     std::unique_lock lock(mutex_);
@@ -69,27 +69,27 @@ class BlockDecider : public OrderedWorker {
   struct Row {
     int64_t line = 0;
     std::string id;
-    serving::Status status;
+    Status status;
     std::string answer;
   };
 
   bool decide(decision::RequestRow& given) {
     Row& row = rows_.emplace_back(Row{given.line, std::move(given.id)});
     if (!given.problem.empty()) {
-      row.status = {serving::Status::InvalidArgument, given.problem};
+      row.status = {Status::InvalidArgument, given.problem};
       return run_.keeps_going;
     }
     std::unique_lock lock(mutex_);
     ++unanswered_;
     lock.unlock();
-    run_.desk.decide(run_.deployment, {given.body, run_.tenant},
-                     [this, &row](decision::Reply reply) {
-                       const std::lock_guard replying(mutex_);
-                       has_failed_ |= !reply.status.ok();
-                       row.status = std::move(reply.status);
-                       row.answer = std::move(reply.answer);
-                       if (--unanswered_ == 0) all_replied_.notify_one();
-                     });
+    run_.engine.decide(run_.deployment, {given.body, run_.tenant},
+                       [this, &row](decision::Reply reply) {
+                         const std::lock_guard replying(mutex_);
+                         has_failed_ |= !reply.status.ok();
+                         row.status = std::move(reply.status);
+                         row.answer = std::move(reply.answer);
+                         if (--unanswered_ == 0) all_replied_.notify_one();
+                       });
     lock.lock();
     return run_.keeps_going || !has_failed_;
   }
@@ -98,7 +98,7 @@ class BlockDecider : public OrderedWorker {
     ++run_.failed_rows;
     fmt::print(stderr, "tael: {}\n", message);
     std::string line;
-    serving::JsonWriter(line)
+    JsonWriter(line)
         .begin_object()
         .member("id", row.id)
         .member("error", row.status.message)
@@ -109,7 +109,7 @@ class BlockDecider : public OrderedWorker {
   DecidingRun& run_;
   Block block_;
   std::deque<Row> rows_;  // A deque never moves them.
-  serving::Status fatal_;
+  Status fatal_;
 
   std::mutex mutex_;
   std::condition_variable all_replied_;
@@ -156,8 +156,8 @@ class DecideCommand : public Command {
     const bool keeps_state = !stores.state.path.empty();
     if (!keeps_state && !stores.state.key_file.empty())
       fail(ErrorCode::InvalidArgument, "--key-file needs --state");
-    decision::Desk desk(stores, make_backend(parse_device(device_)));
-    const decision::Desk::DeploymentPtr deployment = desk.open(folder_);
+    decision::DecisionEngine engine(stores, make_backend(parse_device(device_)));
+    const decision::DecisionEngine::DeploymentPtr deployment = engine.open(folder_);
     const decision::FeatureSet& features = deployment->live->decision().features;
 
     const std::string name = table_name(input_);
@@ -167,7 +167,7 @@ class DecideCommand : public Command {
           decision::RequestFileOptions{.table = table_.resolve(id_, ""),
                                        .ids_are_kept = keeps_state});
     });
-    DecidingRun run{desk, deployment, *file, name, tenant_, keep_going_};
+    DecidingRun run{engine, deployment, *file, name, tenant_, keep_going_};
     std::deque<BlockDecider> workers;
     const int threads = keeps_state || !features.series.empty() ? 1 : threads_;
     run_in_order(threads,

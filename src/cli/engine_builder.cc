@@ -7,10 +7,10 @@
 #include "api/saving.h"
 #include "base/file.h"
 #include "base/thread_pool.h"
-#include "cli/overwrite.h"
-#include "cli/sample_rows.h"
-#include "cli/tensor_inputs.h"
 #include "compress/report.h"
+#include "jobs/overwrite.h"
+#include "jobs/sample_rows.h"
+#include "jobs/tensor_inputs.h"
 #include "loader/loader.h"
 
 namespace tael::cli {

@@ -3,7 +3,7 @@
 #include <cstdio>
 
 #include "api/backends.h"
-#include "cli/tensor_inputs.h"
+#include "jobs/tensor_inputs.h"
 #include "table/whole_table.h"
 
 namespace tael::cli {

@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/model_options.h"
 #include "cli/model_report.h"
-#include "cli/sample_rows.h"
+#include "jobs/sample_rows.h"
 #include "loader/loader.h"
 
 namespace tael::cli {

@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
-#include "base/text.h"
-#include "table/utf8.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael::cli {
 

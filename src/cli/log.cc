@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/hex.h"
 #include "cli/commands.h"
 #include "cli/state_flags.h"
 #include "decision/features/value_text.h"
@@ -123,12 +124,12 @@ class VerifyLog : public Command {
       fail(ErrorCode::InvalidArgument, "give one --head for each --state, in the same order");
     bool is_sound = true;
     for (size_t i = 0; i < log_.folders().size(); ++i) {
-      const std::optional<std::string> head = decision::from_hex(heads_.empty() ? "" : heads_[i]);
+      const std::optional<std::string> head = from_hex(heads_.empty() ? "" : heads_[i]);
       if (!head || (!heads_.empty() && head->size() != sizeof(decision::Digest)))
         fail(ErrorCode::InvalidArgument,
              "--head takes the 64 digits that 'tael log verify' printed");
       const StateFolder folder({log_.folders()[i], log_.key_file()}, StateFolder::Use::Sealed);
-      is_sound &= report_soundness(folder, decision::to_hex(*head));
+      is_sound &= report_soundness(folder, to_hex(*head));
     }
     return is_sound ? Exit::Success : Exit::CheckFailed;
   }

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "base/text.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 #include "cli/json_writer.h"
 #include "compress/layers.h"
-#include "table/utf8.h"
-#include "table/words.h"
 
 namespace tael::cli {
 namespace {

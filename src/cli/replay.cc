@@ -1,4 +1,4 @@
-#include "decision/desk/replay.h"
+#include "decision/engine/replay.h"
 
 #include "api/backends.h"
 #include "cli/commands.h"
@@ -57,7 +57,7 @@ class ReplayCommand : public Command {
     ++count_of(replay.result);
     largest_gap_ = std::max(largest_gap_, replay.largest_gap);
     std::string line;
-    serving::JsonWriter json(line);
+    JsonWriter json(line);
     json.begin_object().member("seq", entry.sequence);
     if (!replay.id.empty()) json.member("id", replay.id);
     json.member("result", kResultNames[static_cast<size_t>(replay.result)]);

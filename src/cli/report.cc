@@ -2,9 +2,9 @@
 
 #include "api/backends.h"
 #include "cli/commands.h"
-#include "cli/overwrite.h"
 #include "cli/report_flags.h"
 #include "cli/state_flags.h"
+#include "jobs/overwrite.h"
 
 namespace tael::cli {
 namespace {

@@ -7,9 +7,9 @@
 #include "base/thread_pool.h"
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "cli/overwrite.h"
-#include "cli/tensor_inputs.h"
 #include "engine/runner.h"
+#include "jobs/overwrite.h"
+#include "jobs/tensor_inputs.h"
 #include "table/npy.h"
 
 namespace tael::cli {

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstdio>
 
-#include "cli/label_power.h"
 #include "cli/table_scorer.h"
-#include "cli/tensor_inputs.h"
 #include "compress/scores.h"
+#include "jobs/label_power.h"
+#include "jobs/tensor_inputs.h"
 #include "table/convert.h"
 #include "table/npy.h"
 

@@ -5,9 +5,9 @@
 
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/label_power.h"
-#include "cli/overwrite.h"
 #include "cli/table_scorer.h"
+#include "jobs/label_power.h"
+#include "jobs/overwrite.h"
 #include "table/csv_writer.h"
 
 namespace tael::cli {

@@ -11,7 +11,8 @@ class ServeCommand : public Command {
   Options options() override { return options_.options() + gpu_.options(); }
 
   std::string notes() const override {
-    return "Triton's own flags are taken too: see docs/migrating-from-triton.md.\n\nExample:\n"
+    return "Triton's own flags are taken too: see "
+           "docs/guides/migrating-from-triton.md.\n\nExample:\n"
            "  tael serve credit.json\n"
            "  curl localhost:8000/v2/models/credit/infer -d '{\"rows\": [{\"age\": 41, ...}]}'";
   }

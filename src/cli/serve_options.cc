@@ -5,14 +5,13 @@
 #include "base/error.h"
 #include "base/thread_pool.h"
 #include "cli/model_options.h"
-#include "server/protocol/decision_service.h"
-#include "serving/telemetry/log.h"
+#include "service/decision_service.h"
+#include "telemetry/log.h"
 
 namespace tael::cli {
 namespace {
 
 using serving::ControlMode;
-using serving::LogLevel;
 
 constexpr int kMostNetworkThreads = 16;
 
@@ -236,8 +235,7 @@ void ServeOptions::configure_log() const {
   LogLevel level = log_level_ == "warning" ? LogLevel::Warning : LogLevel::Info;
   if (log_level_ == "error") level = LogLevel::Error;
   if (log_level_ == "debug" || verbosity_ > 0) level = LogLevel::Debug;
-  serving::configure_log(
-      log_format_ == "json" ? serving::LogFormat::Json : serving::LogFormat::Text, level);
+  tael::configure_log(log_format_ == "json" ? LogFormat::Json : LogFormat::Text, level);
   for (size_t i = 0; i < ignored_.size(); ++i) {
     if (!ignored_[i].empty())
       log(LogLevel::Warning, "ignoring a flag", {{"flag", kIgnoredFlags[i]}});

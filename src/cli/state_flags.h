@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "decision/desk/stores.h"
+#include "decision/engine/stores.h"
 #include "decision/log/reader.h"
 
 namespace tael::cli {

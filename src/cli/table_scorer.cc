@@ -6,9 +6,9 @@
 #include <deque>
 
 #include "base/thread_pool.h"
-#include "cli/ordered_work.h"
 #include "cli/progress_bar.h"
 #include "engine/runner.h"
+#include "jobs/ordered_work.h"
 #include "ops/tokenize.h"
 
 namespace tael::cli {

@@ -4,11 +4,10 @@
 #include <charconv>
 #include <cstdio>
 
-#include "base/text.h"
-#include "cli/sample_rows.h"
+#include "base/strings.h"
 #include "engine/runner.h"
 #include "engine/tuning.h"
-#include "table/words.h"
+#include "jobs/sample_rows.h"
 
 namespace tael::cli {
 namespace {

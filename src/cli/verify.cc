@@ -2,8 +2,8 @@
 #include <cstdio>
 
 #include "cli/commands.h"
-#include "cli/comparison.h"
 #include "cli/table_scorer.h"
+#include "jobs/comparison.h"
 #include "table/convert.h"
 
 namespace tael::cli {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/passes.h"
 #include "compiler/simplify.h"
 #include "compiler/time_split.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
+#include "base/strings.h"
 #include "compress/search.h"
-#include "table/words.h"
 
 namespace tael::compress {
 namespace {

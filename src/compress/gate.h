@@ -9,7 +9,7 @@
 
 namespace tael::compress {
 
-// What may change. docs/precision.md gives the meaning and the default of each.
+// What may change. docs/guides/precision.md gives the meaning and the default of each.
 struct Limits {
   std::optional<double> shift;
   std::optional<double> bias;

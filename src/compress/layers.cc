@@ -4,12 +4,11 @@
 #include <map>
 #include <set>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/uses.h"
 #include "ops/epilogue.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
-#include "table/words.h"
 
 namespace tael::compress {
 namespace {

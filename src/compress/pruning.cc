@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/passes.h"
 #include "compress/layers.h"
 #include "compress/prunable.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "table/words.h"
+#include "base/strings.h"
 
 namespace tael::compress {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/memory_plan.h"
 #include "compiler/passes.h"
 #include "compiler/uses.h"

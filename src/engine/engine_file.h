@@ -5,7 +5,8 @@
 #include "base/buffer.h"
 #include "ir/graph.h"
 
-// The engine file: a canonical graph with its weights. docs/engine-file.md gives the format.
+// The engine file: a canonical graph with its weights. docs/reference/engine-file.md gives the
+// format.
 
 namespace tael {
 

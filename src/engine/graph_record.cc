@@ -51,7 +51,7 @@ struct Reader : ArchiveReader {
   int dim_depth = 0;
 };
 
-// These overloads are the format that docs/engine-file.md describes.
+// These overloads are the format that docs/reference/engine-file.md describes.
 
 void transfer(Writer& out, Dim& dim) {
   std::vector<Dim::Term> terms = dim.terms();

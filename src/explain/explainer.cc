@@ -4,11 +4,11 @@
 #include <limits>
 
 #include "base/float_mode.h"
+#include "base/strings.h"
 #include "compiler/passes.h"
 #include "explain/input_rows.h"
 #include "explain/methods.h"
 #include "explain/trees/tree_shap.h"
-#include "table/words.h"
 
 namespace tael {
 namespace {

@@ -4,7 +4,7 @@
 #include <compare>
 
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael {
 namespace {

@@ -19,7 +19,7 @@ struct Forest;
 // Symbol 0 of every graph is the number of rows in a call, whether or not a shape uses it.
 constexpr int kBatchSymbol = 0;
 
-// Products in each run of a matrix product's sum: see docs/numerics.md.
+// Products in each run of a matrix product's sum: see docs/internals/numerics.md.
 constexpr int32_t kDefaultRunLength = 64;
 
 struct TensorType {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "json/document.h"
 #include "serving/config/signature.h"
-#include "serving/json/json_document.h"
 #include "serving/json_tensor.h"
 #include "serving/raw_tensor.h"
 #include "table/json_record.h"
@@ -12,8 +12,6 @@
 
 namespace tael::loadgen {
 namespace {
-
-using serving::JsonValue;
 
 constexpr size_t kMostBytes = size_t{256} << 20;
 constexpr std::string_view kInferSuffix = "/infer";
@@ -47,7 +45,7 @@ Graph served_inputs(const Target& target) {
   return at_place(url.path, [&] {
     if (reply.status != 200)
       fail(ErrorCode::Unavailable, "the server answered {}: {:.500}", reply.status, reply.body);
-    serving::JsonDocument document;
+    JsonDocument document;
     Graph graph;
     for (const JsonValue& input :
          document.parse(reply.body).require("inputs", "the metadata").as_array("'inputs'"))
@@ -70,7 +68,7 @@ void take_columns(const Graph& model, Graph& served) {
 std::string infer_request(const Target& target, const Graph& graph,
                           std::span<const TensorView> tensors, bool binary) {
   std::string body;
-  serving::JsonWriter json(body);
+  JsonWriter json(body);
   json.begin_object().key("inputs").begin_array();
   for (size_t i = 0; i < tensors.size(); ++i) {
     json.begin_object().member("name", graph.inputs[i].name);

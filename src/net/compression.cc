@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "net/headers.h"
 
 namespace tael::net {
@@ -35,7 +36,7 @@ void refill(z_stream& stream, std::string_view& input, std::string& output, size
 std::optional<Encoding> parse_encoding(std::string_view name) {
   if (name.empty()) return Encoding::Identity;
   for (const Encoding encoding : {Encoding::Identity, Encoding::Gzip, Encoding::Deflate}) {
-    if (equals_ignoring_case(name, encoding_name(encoding))) return encoding;
+    if (equal_ignoring_case(name, encoding_name(encoding))) return encoding;
   }
   return std::nullopt;
 }

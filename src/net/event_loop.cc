@@ -31,25 +31,27 @@ EventLoop::EventLoop()
 }
 
 void EventLoop::control(int operation, const Descriptor& descriptor, uint32_t events,
-                        Watcher* watcher, Lane lane) {
+                        Watcher* watcher, Priority priority) {
   epoll_event event{.events = events, .data = {.ptr = watcher}};
-  if (epoll_ctl(epoll_of(lane).number(), operation, descriptor.number(), &event) != 0)
+  if (epoll_ctl(epoll_of(priority).number(), operation, descriptor.number(), &event) != 0)
     fail_from_errno("watch", "a socket");
 }
 
-void EventLoop::watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher, Lane lane) {
-  control(EPOLL_CTL_ADD, descriptor, events, &watcher, lane);
-  if (lane == Lane::Slow) ++in_slow_lane_;
+void EventLoop::watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
+                      Priority priority) {
+  control(EPOLL_CTL_ADD, descriptor, events, &watcher, priority);
+  if (priority == Priority::Slow) ++slow_count_;
 }
 
-void EventLoop::change(const Descriptor& descriptor, uint32_t events, Watcher& watcher, Lane lane) {
-  control(EPOLL_CTL_MOD, descriptor, events, &watcher, lane);
+void EventLoop::change(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
+                       Priority priority) {
+  control(EPOLL_CTL_MOD, descriptor, events, &watcher, priority);
 }
 
-void EventLoop::forget(const Descriptor& descriptor, Lane lane) {
+void EventLoop::forget(const Descriptor& descriptor, Priority priority) {
   const int result =
-      epoll_ctl(epoll_of(lane).number(), EPOLL_CTL_DEL, descriptor.number(), nullptr);
-  if (result == 0 && lane == Lane::Slow) --in_slow_lane_;
+      epoll_ctl(epoll_of(priority).number(), EPOLL_CTL_DEL, descriptor.number(), nullptr);
+  if (result == 0 && priority == Priority::Slow) --slow_count_;
 }
 
 void EventLoop::post(std::function<void()> task) {
@@ -73,9 +75,10 @@ void EventLoop::run_tasks() {
   running_.clear();
 }
 
-void EventLoop::serve(Lane lane, int milliseconds) {
+void EventLoop::serve(Priority priority, int milliseconds) {
   epoll_event events[256];
-  const int count = epoll_wait(epoll_of(lane).number(), events, std::size(events), milliseconds);
+  const int count =
+      epoll_wait(epoll_of(priority).number(), events, std::size(events), milliseconds);
   time_ = Clock::now();
   for (int i = 0; i < count; ++i)
     static_cast<Watcher*>(events[i].data.ptr)->on_ready(events[i].events);
@@ -83,18 +86,17 @@ void EventLoop::serve(Lane lane, int milliseconds) {
     const TimePoint now = Clock::now();
     on_waiting((now - time_) * (count - 1) / 2, now);
   }
-  if (lane == Lane::Slow && count < std::ssize(events)) slow_lane_due_ = time_ + kSlowLaneDelay;
+  if (priority == Priority::Slow && count < std::ssize(events)) slow_due_ = time_ + kSlowDelay;
 }
 
 void EventLoop::run() {
   using std::chrono::milliseconds;
   stopped_ = false;
   while (!stopped_) {
-    const milliseconds left =
-        std::chrono::ceil<milliseconds>(std::max(slow_lane_due_, time_) - time_);
-    serve(Lane::Prompt, in_slow_lane_ > 0 ? static_cast<int>(left.count()) : -1);
+    const milliseconds left = std::chrono::ceil<milliseconds>(std::max(slow_due_, time_) - time_);
+    serve(Priority::Prompt, slow_count_ > 0 ? static_cast<int>(left.count()) : -1);
     if (std::exchange(rung_, false)) run_tasks();
-    if (in_slow_lane_ > 0 && time_ + kSlowLaneDelay / 3 >= slow_lane_due_) serve(Lane::Slow, 0);
+    if (slow_count_ > 0 && time_ + kSlowDelay / 3 >= slow_due_) serve(Priority::Slow, 0);
   }
 }
 

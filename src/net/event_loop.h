@@ -24,18 +24,18 @@ class EventLoop final : private Watcher {
  public:
   EventLoop();
 
-  // A descriptor in the slow lane never wakes the thread. All of them are served together, within
-  // kSlowLaneDelay, and if possible when something else has woken it.
-  enum class Lane { Prompt, Slow };
-  static constexpr std::chrono::milliseconds kSlowLaneDelay{7};
+  // A descriptor of slow priority never wakes the thread. All of them are served together, within
+  // kSlowDelay, and if possible when something else has woken it.
+  enum class Priority { Prompt, Slow };
+  static constexpr std::chrono::milliseconds kSlowDelay{7};
 
   // A watcher that is forgotten may still get the events of this round, so let a posted task
   // destroy it.
   void watch(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
-             Lane lane = Lane::Prompt);
+             Priority priority = Priority::Prompt);
   void change(const Descriptor& descriptor, uint32_t events, Watcher& watcher,
-              Lane lane = Lane::Prompt);
-  void forget(const Descriptor& descriptor, Lane lane = Lane::Prompt);
+              Priority priority = Priority::Prompt);
+  void forget(const Descriptor& descriptor, Priority priority = Priority::Prompt);
 
   // Runs the task on the loop's thread, after this round's events.
   void post(std::function<void()> task);
@@ -56,15 +56,17 @@ class EventLoop final : private Watcher {
  private:
   void on_ready(uint32_t events) override;
   void control(int operation, const Descriptor& descriptor, uint32_t events, Watcher* watcher,
-               Lane lane);
-  const Descriptor& epoll_of(Lane lane) const { return lane == Lane::Slow ? slow_epoll_ : epoll_; }
-  void serve(Lane lane, int milliseconds);
+               Priority priority);
+  const Descriptor& epoll_of(Priority priority) const {
+    return priority == Priority::Slow ? slow_epoll_ : epoll_;
+  }
+  void serve(Priority priority, int milliseconds);
   void run_tasks();
 
   Descriptor epoll_;
   Descriptor slow_epoll_;
-  int in_slow_lane_ = 0;
-  TimePoint slow_lane_due_;
+  int slow_count_ = 0;
+  TimePoint slow_due_;
   Descriptor bell_;
   TimePoint time_ = Clock::now();
   std::vector<char> scratch_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/strings.h"
+
 namespace tael::net {
 namespace {
 
@@ -30,15 +32,10 @@ void Headers::clear() {
 std::string_view Headers::operator[](std::string_view name) const {
   for (const Field& field : fields_) {
     const char* start = text_.data() + field.start;
-    if (field.name_size == name.size() && equals_ignoring_case({start, field.name_size}, name))
+    if (field.name_size == name.size() && equal_ignoring_case({start, field.name_size}, name))
       return {start + field.name_size, field.value_size};
   }
   return {};
-}
-
-bool equals_ignoring_case(std::string_view text, std::string_view lower_case) {
-  return std::ranges::equal(text, lower_case, {},
-                            [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
 }
 
 std::string_view take_item(std::string_view& list, char separator) {

@@ -30,9 +30,6 @@ class Headers {
   std::vector<Field> fields_;
 };
 
-// Give `lower_case` so.
-bool equals_ignoring_case(std::string_view text, std::string_view lower_case);
-
 // Takes the first item off a list such as "a, b" or "a;b", without the spaces around it.
 std::string_view take_item(std::string_view& list, char separator);
 

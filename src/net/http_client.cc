@@ -55,7 +55,8 @@ std::shared_ptr<HttpClient> HttpClient::connect(EventLoop& loop, const Address& 
 }
 
 HttpClient::HttpClient(EventLoop& loop, Transport transport)
-    : Stream(loop, std::move(transport)), parser_(HttpParser::Kind::Reply, kMaxHead, kMaxBody) {}
+    : Connection(loop, std::move(transport)),
+      parser_(HttpParser::Kind::Reply, kMaxHead, kMaxBody) {}
 
 void HttpClient::send(std::string_view request, TimePoint deadline, Handler handler) {
   if (!is_open()) return handler(nullptr);

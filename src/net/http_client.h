@@ -6,9 +6,9 @@
 #include <span>
 #include <string>
 
+#include "net/connection.h"
 #include "net/http_parser.h"
 #include "net/socket.h"
-#include "net/stream.h"
 
 namespace tael::net {
 
@@ -27,7 +27,7 @@ std::string format_request(std::string_view method, const Url& url,
                            std::span<const std::string> headers, std::string_view body);
 
 // One connection to an HTTP/1.1 server, which carries one request at a time.
-class HttpClient final : public Stream {
+class HttpClient final : public Connection {
  public:
   // The reply is null if the connection was lost or the deadline passed, and is gone on return.
   using Handler = std::function<void(const HttpMessage* reply)>;

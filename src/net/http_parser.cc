@@ -4,7 +4,7 @@
 
 #include <boost/beast/http/basic_parser.hpp>
 
-#include "net/stream.h"
+#include "net/connection.h"
 
 namespace tael::net {
 

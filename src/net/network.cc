@@ -12,7 +12,7 @@
 namespace tael::net {
 namespace {
 
-constexpr Duration kSweepEvery = std::chrono::milliseconds(100);
+constexpr Duration kCheckEvery = std::chrono::milliseconds(100);
 constexpr int kMostAcceptedAtOnce = 64;
 
 }  // namespace
@@ -35,28 +35,29 @@ class Network::Thread {
     thread_.join();
   }
 
-  void adopt(const std::shared_ptr<Stream>& stream, bool turned_away) {
-    if (streams_.empty()) sweeper_.set(loop_.time() + kSweepEvery);
-    streams_[stream.get()] = stream;
-    stream->open([this, key = stream.get()] { loop_.post([this, key] { streams_.erase(key); }); });
-    if (turned_away) stream->turn_away();
-    if (draining_) stream->drain();
+  void adopt(const std::shared_ptr<Connection>& connection, bool turned_away) {
+    if (connections_.empty()) deadline_timer_.set(loop_.time() + kCheckEvery);
+    connections_[connection.get()] = connection;
+    connection->open(
+        [this, key = connection.get()] { loop_.post([this, key] { connections_.erase(key); }); });
+    if (turned_away) connection->turn_away();
+    if (draining_) connection->drain();
   }
 
   void drain() {
     draining_ = true;
-    for (const auto& [key, stream] : streams_) stream->drain();
+    for (const auto& [key, connection] : connections_) connection->drain();
   }
 
  private:
-  void sweep() {
-    for (const auto& [key, stream] : streams_) stream->check_deadline();
-    if (!streams_.empty()) sweeper_.set(loop_.time() + kSweepEvery);
+  void check_deadlines() {
+    for (const auto& [key, connection] : connections_) connection->check_deadline();
+    if (!connections_.empty()) deadline_timer_.set(loop_.time() + kCheckEvery);
   }
 
   EventLoop loop_;
-  Timer sweeper_{loop_, [this] { sweep(); }};
-  std::unordered_map<Stream*, std::shared_ptr<Stream>> streams_;
+  Timer deadline_timer_{loop_, [this] { check_deadlines(); }};
+  std::unordered_map<Connection*, std::shared_ptr<Connection>> connections_;
   bool draining_ = false;
   std::thread thread_;
 };
@@ -64,7 +65,7 @@ class Network::Thread {
 class Network::Listener final : public Watcher {
  public:
   Listener(Network& network, Descriptor socket, std::optional<TlsContext> tls,
-           StreamFactory factory)
+           ConnectionFactory factory)
       : network_(network),
         loop_(network.threads_[0]->loop()),
         socket_(std::move(socket)),
@@ -73,7 +74,7 @@ class Network::Listener final : public Watcher {
     loop_.watch(socket_, EPOLLIN, *this);
   }
 
-  std::unique_ptr<Stream> make_stream(EventLoop& loop, Descriptor socket) const {
+  std::unique_ptr<Connection> make_connection(EventLoop& loop, Descriptor socket) const {
     return factory_(loop, Transport(std::move(socket), tls_ ? &*tls_ : nullptr));
   }
 
@@ -99,7 +100,7 @@ class Network::Listener final : public Watcher {
     }
     if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM) {
       loop_.change(socket_, 0, *this);  // Or it would spin until a descriptor is free.
-      retry_.set(loop_.time() + kSweepEvery);
+      retry_.set(loop_.time() + kCheckEvery);
     }
     return false;
   }
@@ -108,7 +109,7 @@ class Network::Listener final : public Watcher {
   EventLoop& loop_;
   Descriptor socket_;
   std::optional<TlsContext> tls_;
-  StreamFactory factory_;
+  ConnectionFactory factory_;
   Timer retry_{loop_, [this] {
                  if (socket_) loop_.change(socket_, EPOLLIN, *this);
                }};
@@ -122,7 +123,7 @@ Network::~Network() {
   for (const auto& thread : threads_) thread->stop();
 }
 
-void Network::listen(Descriptor socket, std::optional<TlsContext> tls, StreamFactory factory) {
+void Network::listen(Descriptor socket, std::optional<TlsContext> tls, ConnectionFactory factory) {
   listeners_.push_back(
       std::make_unique<Listener>(*this, std::move(socket), std::move(tls), std::move(factory)));
 }
@@ -140,17 +141,17 @@ void Network::hand_over(Descriptor accepted, const Listener& listener) {
   const auto socket = std::make_shared<Descriptor>(std::move(accepted));
   Thread& thread = *threads_[next_thread_++ % threads_.size()];
   thread.loop().post([this, &thread, &listener, socket, turned_away] {
-    std::unique_ptr<Stream> stream;
+    std::unique_ptr<Connection> connection;
     try {
-      stream = listener.make_stream(thread.loop(), std::move(*socket));
+      connection = listener.make_connection(thread.loop(), std::move(*socket));
     } catch (const std::exception&) {
       return count(-1);
     }
-    const auto destroy = [this](Stream* gone) {
+    const auto destroy = [this](Connection* gone) {
       delete gone;
       count(-1);
     };
-    thread.adopt({stream.release(), destroy}, turned_away);
+    thread.adopt({connection.release(), destroy}, turned_away);
   });
 }
 

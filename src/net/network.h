@@ -6,22 +6,22 @@
 #include <mutex>
 #include <optional>
 
+#include "net/connection.h"
 #include "net/socket.h"
-#include "net/stream.h"
 
 namespace tael::net {
 
 // A server's listening sockets, and the threads that share out its connections.
 class Network {
  public:
-  using StreamFactory = std::function<std::unique_ptr<Stream>(EventLoop&, Transport)>;
+  using ConnectionFactory = std::function<std::unique_ptr<Connection>(EventLoop&, Transport)>;
 
   Network(int threads, int64_t max_connections);
   // Unless drain() has succeeded, nothing may be waiting to post to a connection.
   ~Network();
 
   // Takes what listen_on() gives. Connections wait until start().
-  void listen(Descriptor socket, std::optional<TlsContext> tls, StreamFactory factory);
+  void listen(Descriptor socket, std::optional<TlsContext> tls, ConnectionFactory factory);
   // Each thread calls `on_waiting` as EventLoop describes.
   void start(const std::function<void(Duration, TimePoint)>& on_waiting);
 

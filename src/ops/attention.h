@@ -2,8 +2,8 @@
 
 #include "ops/op.h"
 
-// Multi-head attention in F32; docs/numerics.md has the steps. The passes make it from MatMul and
-// Softmax.
+// Multi-head attention in F32; docs/internals/numerics.md has the steps. The passes make it from
+// MatMul and Softmax.
 
 namespace tael {
 

@@ -3,7 +3,7 @@
 #include "ops/op.h"
 #include "ops/row_grid.h"
 
-// A product with constant weights, in integers. docs/numerics.md has the steps.
+// A product with constant weights, in integers. docs/internals/numerics.md has the steps.
 
 namespace tael {
 

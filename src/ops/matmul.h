@@ -2,7 +2,7 @@
 
 #include "ops/op.h"
 
-// Matrix products, summed in the order that docs/numerics.md fixes.
+// Matrix products, summed in the order that docs/internals/numerics.md fixes.
 
 namespace tael {
 

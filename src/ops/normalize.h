@@ -2,7 +2,8 @@
 
 #include "ops/op.h"
 
-// Operators that rescale each line along the last axis. F32 or F64; docs/numerics.md has the steps.
+// Operators that rescale each line along the last axis. F32 or F64; docs/internals/numerics.md has
+// the steps.
 
 namespace tael {
 

@@ -2,7 +2,7 @@
 
 #include "ops/op.h"
 
-// One direction of one recurrent layer. F32; docs/numerics.md has each cell's steps.
+// One direction of one recurrent layer. F32; docs/internals/numerics.md has each cell's steps.
 
 namespace tael {
 

@@ -2,7 +2,8 @@
 
 #include "ops/op.h"
 
-// Operators that combine the elements along one "axis", in the order that docs/numerics.md fixes.
+// Operators that combine the elements along one "axis", in the order that
+// docs/internals/numerics.md fixes.
 
 namespace tael {
 

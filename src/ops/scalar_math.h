@@ -1,4 +1,4 @@
-// The one definition of every operation on a single element: see docs/numerics.md.
+// The one definition of every operation on a single element: see docs/internals/numerics.md.
 //
 // This text is compiled for the reference, for each instruction set and, by NVRTC, for the GPU, so
 // it includes nothing. It uses only operations that IEEE 754 defines exactly, and selects rather

@@ -6,7 +6,7 @@
 
 #include "ops/scalar_math.h"
 
-// The two orders of summing that docs/numerics.md fixes, written plainly.
+// The two orders of summing that docs/internals/numerics.md fixes, written plainly.
 
 namespace tael {
 

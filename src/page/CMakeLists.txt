@@ -1,1 +1,1 @@
-tael_layer(page USES tael_base PRIVATE tael_table)
+tael_layer(page USES tael_base)

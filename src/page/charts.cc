@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "base/utf8.h"
 #include "page/markup.h"
-#include "table/utf8.h"
 
 namespace tael::page {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "table/utf8.h"
+#include "base/utf8.h"
 
 namespace tael::page {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "server/protocol/decision_service.h"
+#include "service/decision_service.h"
 
 namespace tael::server {
 namespace {
@@ -16,16 +16,16 @@ int64_t percent_of_weight(Service& service) {
   if (!service.is_ready()) return 0;
   // It refuses at once, so its queue is empty. The few requests that it gets show when it recovers.
   if (service.decisions != nullptr &&
-      service.decisions->desk().stores().embedded()->journal().is_failing())
+      service.decisions->engine().stores().embedded()->journal().is_failing())
     return 1;
   const double depth = service.queue_depth.mean(Clock::now());
   return std::max(std::lround(100 / (1 + depth / kDepthAtHalfWeight)), 1L);
 }
 
-class AgentCheck final : public net::Stream {
+class AgentCheck final : public net::Connection {
  public:
   AgentCheck(net::EventLoop& loop, net::Transport transport, Service& service)
-      : Stream(loop, std::move(transport)), service_(service) {}
+      : Connection(loop, std::move(transport)), service_(service) {}
 
  private:
   void on_open() override {
@@ -40,7 +40,7 @@ class AgentCheck final : public net::Stream {
 
 }  // namespace
 
-net::Network::StreamFactory serve_agent_check(Service& service) {
+net::Network::ConnectionFactory serve_agent_check(Service& service) {
   return [&service](net::EventLoop& loop, net::Transport transport) {
     return std::make_unique<AgentCheck>(loop, std::move(transport), service);
   };

@@ -14,18 +14,16 @@
 #include "server/agent_check.h"
 #include "server/grpc/connection.h"
 #include "server/http/connection.h"
-#include "serving/telemetry/log.h"
+#include "telemetry/log.h"
 
 namespace tael::server {
 namespace {
-
-using serving::LogLevel;
 
 struct Port {
   const char* protocol;
   const Endpoint& endpoint;
   const char* alpn;
-  net::Network::StreamFactory (*serve)(Service&);
+  net::Network::ConnectionFactory (*serve)(Service&);
 
   std::optional<net::TlsContext> tls;
   net::Descriptor socket;
@@ -79,8 +77,8 @@ void take(Port& port) {
   if (!endpoint.tls.certificate.empty())
     port.tls = net::TlsContext::for_server(endpoint.tls, port.alpn);
   if (port.tls && !port.tls->is_certificate_current()) {
-    serving::log(serving::LogLevel::Warning, "the certificate has expired, or is not valid yet",
-                 {{"certificate", endpoint.tls.certificate}});
+    log(LogLevel::Warning, "the certificate has expired, or is not valid yet",
+        {{"certificate", endpoint.tls.certificate}});
   }
   const net::Address address = net::Address::resolve(endpoint.host, endpoint.port);
   try {
@@ -100,7 +98,7 @@ void announce(const Port& port, const Service& service) {
   if (port.serve == serve_agent_check) return;  // It takes no requests.
   if (address.is_loopback() || !port.endpoint.tls.authority.empty()) return;
   if (service.access.keys.empty()) {
-    log(LogLevel::Warning, "anyone who can reach this port may use it: see docs/security.md",
+    log(LogLevel::Warning, "anyone who can reach this port may use it: see docs/guides/security.md",
         {{"protocol", port.protocol}});
   } else if (!port.tls) {
     log(LogLevel::Warning, "API keys cross the network unencrypted", {{"protocol", port.protocol}});

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "net/transport.h"
-#include "server/protocol/service.h"
+#include "service/service.h"
 
 namespace tael::server {
 

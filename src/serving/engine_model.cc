@@ -5,9 +5,9 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
-#include "serving/telemetry/log.h"
-#include "serving/telemetry/nvtx.h"
 #include "serving/warmup.h"
+#include "telemetry/log.h"
+#include "telemetry/nvtx.h"
 
 namespace tael::serving {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "json/document.h"
+#include "json/writer.h"
 #include "serving/arena.h"
-#include "serving/json/json_document.h"
-#include "serving/json/json_writer.h"
 
 namespace tael::serving {
 

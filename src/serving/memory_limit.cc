@@ -1,7 +1,7 @@
 #include "serving/memory_limit.h"
 
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::serving {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "serving/arena.h"
 #include "serving/scheduler/ticket.h"
-#include "serving/telemetry/model_stats.h"
+#include "telemetry/model_stats.h"
 
 namespace tael::serving {
 

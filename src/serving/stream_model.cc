@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::serving {
 namespace {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "serving/scheduler/quotas.h"
-#include "serving/telemetry/histogram.h"
+#include "telemetry/histogram.h"
 
 namespace tael::serving {
 

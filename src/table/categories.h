@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/strings.h"
 #include "ir/schema.h"
 #include "table/numbers.h"
-#include "table/words.h"
 
 namespace tael {
 

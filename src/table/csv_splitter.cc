@@ -8,8 +8,8 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/strings.h"
 #include "table/text_blocks.h"
-#include "table/words.h"
 
 namespace tael {
 namespace {

@@ -1,9 +1,9 @@
 #include <cmath>
 
+#include "base/utf8.h"
 #include "table/csv_layout.h"
 #include "table/csv_splitter.h"
 #include "table/formats.h"
-#include "table/utf8.h"
 
 namespace tael {
 namespace {

@@ -5,8 +5,8 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/strings.h"
 #include "table/convert.h"
-#include "table/words.h"
 
 namespace tael {
 namespace {

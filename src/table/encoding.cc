@@ -8,8 +8,8 @@
 #include <iconv.h>
 
 #include "base/error.h"
-#include "table/utf8.h"
-#include "table/words.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael {
 namespace {

@@ -40,7 +40,7 @@ size_t json_record_length(std::string_view text) {
 
 class JsonFlattener::Walker {
  public:
-  using Visit = FunctionRef<void(const JsonValue&)>;
+  using Visit = FunctionRef<void(const JsonCell&)>;
 
   void flatten(std::string_view record, Visit visit) {
     padded_.assign(record).append(simdjson::SIMDJSON_PADDING, ' ');
@@ -104,7 +104,7 @@ class JsonFlattener::Walker {
 JsonFlattener::JsonFlattener() : walker_(std::make_unique<Walker>()) {}
 JsonFlattener::~JsonFlattener() = default;
 
-void JsonFlattener::flatten(std::string_view record, FunctionRef<void(const JsonValue&)> visit) {
+void JsonFlattener::flatten(std::string_view record, FunctionRef<void(const JsonCell&)> visit) {
   walker_->flatten(record, visit);
 }
 

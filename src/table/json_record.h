@@ -16,7 +16,7 @@ size_t json_record_length(std::string_view text);
 // Spaces and commas may stand between them.
 size_t for_each_json_record(std::string_view text, FunctionRef<void(std::string_view)> visit);
 
-struct JsonValue {
+struct JsonCell {
   std::string_view path;  // "amount", "card.country", "history.0".
   // A string's characters, or any other scalar's token. For null and NaN, a default view.
   std::string_view text;
@@ -31,7 +31,7 @@ class JsonFlattener {
 
   // A value's text lasts until the next call, and its path until `visit` returns. Throws
   // InvalidArgument if the record is not JSON.
-  void flatten(std::string_view record, FunctionRef<void(const JsonValue&)> visit);
+  void flatten(std::string_view record, FunctionRef<void(const JsonCell&)> visit);
 
  private:
   class Walker;

@@ -98,7 +98,7 @@ class JsonParser : public RecordParser {
     if (text.starts_with('{') != shape_.has_objects) refuse("the rows mix objects and arrays");
     try {
       next_column_ = 0;
-      flattener_.flatten(text, [&](const JsonValue& value) { take(value, record.problem); });
+      flattener_.flatten(text, [&](const JsonCell& value) { take(value, record.problem); });
     } catch (const Error& error) {
       refuse(error.what());
     }
@@ -111,7 +111,7 @@ class JsonParser : public RecordParser {
     }
   }
 
-  void take(const JsonValue& value, std::string& problem) {
+  void take(const JsonCell& value, std::string& problem) {
     // Rows nearly always have their keys in one order.
     const bool is_next = next_column_ < cells_.size() && shape_.paths[next_column_] == value.path;
     const int32_t column = is_next ? next_column_ : shape_.column_of(value.path);
@@ -208,7 +208,7 @@ class JsonTable : public Table {
       if (has_seen_enough && !shape_.paths.empty()) return;
       paths.clear();
       try {
-        flattener.flatten(record, [&](const JsonValue& value) {
+        flattener.flatten(record, [&](const JsonCell& value) {
           if (!value.is_container) paths.emplace_back(value.path);
         });
         shape_.add_paths(paths);

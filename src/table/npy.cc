@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "base/utf8.h"
 #include "table/convert.h"
-#include "table/utf8.h"
 
 namespace tael {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <utility>
 
+#include "base/strings.h"
 #include "table/plain_number.h"
-#include "table/words.h"
 
 namespace tael {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/text.h"
-#include "table/utf8.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael {
 namespace {

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "table/utf8.h"
-#include "table/words.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael {
 namespace {

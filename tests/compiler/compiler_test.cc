@@ -4,7 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/reference/reference_backend.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/memory_plan.h"
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"

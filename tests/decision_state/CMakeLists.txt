@@ -1,1 +1,1 @@
-tael_tests(decision_state tael_desk tael_api SQLite::SQLite3)
+tael_tests(decision_state tael_decision_engine tael_api SQLite::SQLite3)

@@ -24,7 +24,7 @@ class Backlogs : public testing::Test {
     return customer_key_of(folder_.vault(), std::to_string(customer));
   }
 
-  int64_t append(Transaction& transaction, int64_t customer) {
+  int64_t append(LogTransaction& transaction, int64_t customer) {
     Entry entry{.time = ++time_,
                 .decision = "pay",
                 .id_key = customer - kCustomers / 2,
@@ -70,7 +70,7 @@ class Backlogs : public testing::Test {
   std::map<int64_t, int64_t> times_;  // By sequence.
 };
 
-TEST_F(Backlogs, SearchesFindWhatIsCommittedThroughSweepsFailuresAndCrashes) {
+TEST_F(Backlogs, SearchesFindWhatIsCommittedThroughPassesFailuresAndCrashes) {
   std::mt19937 random(1);
   std::optional<Backlog> backlog(std::in_place, writer_.database());
   Sequences committed;
@@ -79,7 +79,7 @@ TEST_F(Backlogs, SearchesFindWhatIsCommittedThroughSweepsFailuresAndCrashes) {
     Sequences written = committed;
     const bool fails = random() % 5 == 0;
     try {
-      writer_.transact([&](Transaction& transaction) {
+      writer_.transact([&](LogTransaction& transaction) {
         for (auto count = random() % 3; count-- > 0;) {
           const auto customer = static_cast<int64_t>(random() % kCustomers);
           written[customer].push_back(append(transaction, customer));
@@ -98,7 +98,7 @@ TEST_F(Backlogs, SearchesFindWhatIsCommittedThroughSweepsFailuresAndCrashes) {
     expect_to_find(Backlog(*reader_), committed);
     marks.insert(filed_through(*reader_));
   }
-  EXPECT_GT(marks.size(), 10);  // Sweeps did end.
+  EXPECT_GT(marks.size(), 10);  // Passes did end.
 
   file_backlog(writer_, *backlog);
   EXPECT_EQ(Backlog(*reader_).size(), 0);
@@ -107,7 +107,7 @@ TEST_F(Backlogs, SearchesFindWhatIsCommittedThroughSweepsFailuresAndCrashes) {
 
 TEST_F(Backlogs, WhatAnotherProcessErasedIsNotFiledAfterwards) {
   Backlog backlog(writer_.database());
-  writer_.transact([&](Transaction& transaction) {
+  writer_.transact([&](LogTransaction& transaction) {
     append(transaction, 1);
     append(transaction, 2);
     backlog.follow(transaction.database);
@@ -122,7 +122,7 @@ TEST_F(Backlogs, WhatAnotherProcessErasedIsNotFiledAfterwards) {
 }
 
 TEST_F(Backlogs, RetentionTakesIdsAndLeavesEvents) {
-  writer_.transact([&](Transaction& transaction) { append(transaction, 1); });
+  writer_.transact([&](LogTransaction& transaction) { append(transaction, 1); });
   EXPECT_EQ(expire_records(folder_, INT64_MAX), 1);
   const Backlog backlog(*reader_);
   EXPECT_TRUE(backlog.entries_with_id(*reader_, 1 - kCustomers / 2).empty());

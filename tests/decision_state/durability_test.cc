@@ -6,7 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "api/backends.h"
-#include "decision/desk/desk.h"
+#include "decision/engine/decision_engine.h"
 #include "decision/log/reader.h"
 #include "decision/log/upkeep.h"
 #include "decision/log/verification.h"
@@ -45,11 +45,11 @@ class Durability : public testing::Test {
 
   void open(const std::string& state, const std::string& vfs = {}) {
     deployment_ = nullptr;
-    desk_.emplace(StoreOptions{.state = {scratch_.path(state), "", vfs}}, make_backend({}));
-    deployment_ = desk_->open(scratch_.path("pay"));
+    engine_.emplace(StoreOptions{.state = {scratch_.path(state), "", vfs}}, make_backend({}));
+    deployment_ = engine_->open(scratch_.path("pay"));
   }
 
-  Reply decide(int id) { return desk_->decide(deployment_, {body_for(id)}); }
+  Reply decide(int id) { return engine_->decide(deployment_, {body_for(id)}); }
 
   // All at once, from several threads, so that they share commits.
   void decide_many(int count, const std::function<void(int id, const Reply& reply)>& replied) {
@@ -59,7 +59,7 @@ class Durability : public testing::Test {
     for (int first = 0; first < kThreads; ++first) {
       threads.emplace_back([&, first] {
         for (int id = first; id < count; id += kThreads) {
-          desk_->decide(deployment_, {body_for(id)}, [&, id, all_replied](const Reply& reply) {
+          engine_->decide(deployment_, {body_for(id)}, [&, id, all_replied](const Reply& reply) {
             replied(id, reply);
             all_replied->count_down();
           });
@@ -91,8 +91,8 @@ class Durability : public testing::Test {
 
   test::ScratchFolder scratch_;
   test::UnreliableDisk disk_;
-  std::optional<Desk> desk_;
-  Desk::DeploymentPtr deployment_;
+  std::optional<DecisionEngine> engine_;
+  DecisionEngine::DeploymentPtr deployment_;
 };
 
 TEST_F(Durability, APowerCutJustAfterAnyAnswerLosesNone) {
@@ -148,15 +148,15 @@ TEST_F(Durability, AFullDiskRefusesAndUsesUpNeitherIdNorEvent) {
 
 TEST_F(Durability, EventsExpireOnceTheirWindowAndTheLatenessHavePassed) {
   constexpr int64_t kHour = int64_t{3600} * 1'000'000;
-  const auto count_after_sweep_at = [&](int64_t hours) {
-    const StateFolder& folder = *desk_->stores().folder();
+  const auto count_after_expiry_at = [&](int64_t hours) {
+    const StateFolder& folder = *engine_->stores().folder();
     expire_events(folder, wall_time() + hours * kHour, [] { return true; });
     return folder.connect()->integer("SELECT count(*) FROM events");
   };
   decide_many(1200, [](int, const Reply&) {});
   open("state");  // Closing files the backlog.
-  EXPECT_EQ(count_after_sweep_at(24), 1200);
-  EXPECT_EQ(count_after_sweep_at(26), 0);
+  EXPECT_EQ(count_after_expiry_at(24), 1200);
+  EXPECT_EQ(count_after_expiry_at(26), 0);
 }
 
 }  // namespace

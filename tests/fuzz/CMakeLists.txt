@@ -4,7 +4,7 @@ set(needs_model tael_loader tael_reference)
 set(needs_engine tael_reference)
 set(needs_table tael_table)
 set(needs_rules tael_rules)
-set(needs_request tael_net tael_serving_json tael_table)
+set(needs_request tael_net tael_json tael_table)
 set(needs_tokenizer tael_import_text tael_reference)
 set(targets engine model request rules table tokenizer)
 

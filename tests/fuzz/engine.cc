@@ -10,7 +10,7 @@
 namespace tael::test {
 namespace {
 
-// As docs/engine-file.md lays it out, in words of 8 bytes.
+// As docs/reference/engine-file.md lays it out, in words of 8 bytes.
 void reseal(const Buffer& file) {
   constexpr size_t kHeaderWords = 5;
   constexpr size_t kSectionWords = 4;

@@ -12,7 +12,6 @@ namespace tael::test {
 namespace {
 
 using net::HttpParser;
-using serving::JsonValue;
 
 constexpr size_t kLargestBody = 1 << 16;
 
@@ -40,13 +39,13 @@ void read_tensor(const JsonValue& input, std::string_view binary) {
   std::string bytes;
   serving::append_raw_tensor(tensor, bytes);
   insist(bytes.size() == serving::raw_size(tensor), "a tensor has the size that is announced");
-  serving::JsonWriter json(bytes);
+  JsonWriter json(bytes);
   serving::write_flat(tensor, json);
   if (data) serving::shape_of_json(*data);
 }
 
 void read_body(std::string_view body) {
-  static serving::JsonDocument document;
+  static JsonDocument document;
   const size_t end = std::min(body.find('\0'), body.size());  // Binary data follows a zero.
   const JsonValue& root = document.parse(body.substr(0, end)).as_object("the body");
   for (const JsonValue& input : root.require("inputs", "the body").as_array("inputs"))

@@ -12,7 +12,7 @@ constexpr std::string_view kBegin = "<!-- generated from src/import/onnx/operato
 constexpr std::string_view kEnd = "<!-- end of the generated part -->";
 
 TEST(OnnxManual, ListsTheOperatorsThatTheCodeHas) {
-  const std::string path = "docs/onnx.md";
+  const std::string path = "docs/reference/onnx.md";
   const std::string manual(read_file(path).text());
   const size_t begin = manual.find(kBegin);
   const size_t end = manual.find(kEnd);

@@ -16,7 +16,7 @@ struct Function {
   const char* name;
   T (*ours)(T);
   long double (*exact)(long double);
-  double most_ulps;  // As docs/numerics.md states.
+  double most_ulps;  // As docs/internals/numerics.md states.
   T largest = std::numeric_limits<T>::infinity();
 };
 

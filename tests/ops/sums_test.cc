@@ -1,4 +1,5 @@
-// The orders of docs/numerics.md, on numbers for which any other order gives another result.
+// The orders of docs/internals/numerics.md, on numbers for which any other order gives another
+// result.
 
 #include "ops/sums.h"
 

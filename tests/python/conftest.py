@@ -3,45 +3,11 @@
 import http.server
 import json
 import os
-import subprocess
 import threading
 from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
-
-
-class Tael:
-    """Runs the program: tael("score", model, table).stdout."""
-
-    def __init__(self):
-        self.path = Path(os.environ.get("TAEL_BIN", ROOT / "build/bin/tael")).resolve()
-
-    def attempt(self, *args, stdin=None, env=None):
-        done = subprocess.run(
-            [self.path, *map(str, args)],
-            input=stdin,
-            capture_output=True,
-            timeout=300,
-            env=os.environ | (env or {}),
-        )
-        done.stdout = done.stdout.decode(errors="replace")
-        done.stderr = done.stderr.decode(errors="replace")
-        assert done.returncode >= 0, f"killed by signal {-done.returncode}: {done.stderr}"
-        assert "Sanitizer" not in done.stderr and "runtime error:" not in done.stderr, done.stderr
-        return done
-
-    def __call__(self, *args, **options):
-        done = self.attempt(*args, **options)
-        assert done.returncode == 0, done.stderr
-        return done
-
-    def refusal(self, *args, **options):
-        """The message of a run that must fail."""
-        done = self.attempt(*args, **options)
-        assert done.returncode != 0, f"it succeeded: {done.stdout[:300]}"
-        return done.stderr
+from program import ROOT, Tael
 
 
 @pytest.fixture(scope="session")

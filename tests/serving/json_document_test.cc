@@ -1,8 +1,7 @@
-#include "serving/json/json_document.h"
-
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "json/document.h"
 
 namespace tael::serving {
 namespace {

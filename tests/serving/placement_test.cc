@@ -5,7 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "api/backends.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "ops/normalize.h"
 #include "support/errors.h"
 

@@ -3,11 +3,11 @@
 
 #include <gtest/gtest.h>
 
+#include "base/strings.h"
 #include "table/csv_splitter.h"
 #include "table/encoding.h"
 #include "table/numbers.h"
 #include "table/text_blocks.h"
-#include "table/words.h"
 
 namespace tael {
 namespace {

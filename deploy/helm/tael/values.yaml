@@ -1,4 +1,4 @@
-# docs/operations.md explains these.
+# docs/guides/operations.md explains these.
 image:
   repository: tael  # Where you pushed what deploy/Dockerfile builds.
   tag: ""           # The chart's appVersion, if empty.

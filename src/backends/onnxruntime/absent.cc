@@ -5,7 +5,7 @@ namespace tael {
 std::unique_ptr<Program> make_onnxruntime_program(const Graph& /*graph*/) {
   fail(ErrorCode::Unavailable,
        "this build has no ONNX Runtime: install its C library and headers, and build Tael again "
-       "(see docs/onnx.md)");
+       "(see docs/reference/onnx.md)");
 }
 
 }  // namespace tael

@@ -1,1 +1,1 @@
-tael_layer(decision_constraints USES tael_rules tael_serving_json)
+tael_layer(decision_constraints USES tael_rules tael_json)

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::decision {
 namespace {
@@ -23,7 +23,7 @@ void Portfolio::forget(std::span<Value> values) const {
   values[moved_slot] = Value::unavailable();
 }
 
-void Portfolio::write(std::span<const Value> values, serving::JsonWriter& json) const {
+void Portfolio::write(std::span<const Value> values, JsonWriter& json) const {
   if (!values[moved_slot].is_present()) return;
   json.key("portfolio").begin_object().key("weights").begin_object();
   for (const Asset& asset : assets) json.member(asset.name, values[asset.slot].number());

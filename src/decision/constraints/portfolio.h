@@ -7,7 +7,7 @@
 
 #include "decision/constraints/projection.h"
 #include "decision/rules/expression.h"
-#include "serving/json/json_writer.h"
+#include "json/writer.h"
 
 namespace tael::decision {
 
@@ -35,7 +35,7 @@ struct Portfolio {
   // Makes all its values unavailable.
   void forget(std::span<Value> values) const;
   // Writes the member "portfolio", unless there is none among the values.
-  void write(std::span<const Value> values, serving::JsonWriter& json) const;
+  void write(std::span<const Value> values, JsonWriter& json) const;
 };
 
 // Finds the allowed portfolio that is nearest to the one proposed. One thread at a time.

@@ -1,6 +1,5 @@
 #include "decision/crypto/digest.h"
 
-#include <charconv>
 #include <memory>
 
 #include <openssl/evp.h>
@@ -64,24 +63,6 @@ int64_t unpack(std::string_view bytes) {
   for (size_t i = 0; i < 8 && i < bytes.size(); ++i)
     number |= uint64_t{static_cast<unsigned char>(bytes[i])} << 8 * i;
   return static_cast<int64_t>(number);
-}
-
-std::string to_hex(std::string_view bytes) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
-  std::string hex;
-  for (const unsigned char byte : bytes) hex.append({kDigits[byte >> 4], kDigits[byte & 15]});
-  return hex;
-}
-
-std::optional<std::string> from_hex(std::string_view hex) {
-  if (hex.size() % 2 != 0) return std::nullopt;
-  std::string bytes;
-  for (const char* pair = hex.begin(); pair != hex.end(); pair += 2) {
-    unsigned char byte = 0;
-    if (std::from_chars(pair, pair + 2, byte, 16).ptr != pair + 2) return std::nullopt;
-    bytes += static_cast<char>(byte);
-  }
-  return bytes;
 }
 
 std::string random_bytes(size_t count) {

@@ -34,9 +34,6 @@ class Packed {
 };
 int64_t unpack(std::string_view bytes);
 
-std::string to_hex(std::string_view bytes);
-std::optional<std::string> from_hex(std::string_view hex);
-
 // From the system's generator.
 std::string random_bytes(size_t count);
 

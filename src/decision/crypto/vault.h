@@ -8,7 +8,7 @@
 namespace tael::decision {
 
 // Hides what is stored about people, if it has a key. Without one it still digests, and seals by
-// copying. docs/decision-log.md gives the construction. Safe to share among threads.
+// copying. docs/reference/decision-log.md gives the construction. Safe to share among threads.
 class Vault {
  public:
   // The file holds 32 bytes, or 64 hexadecimal digits. An empty path gives no key.

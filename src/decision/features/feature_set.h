@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "decision/features/event_type.h"
 #include "decision/features/lookup.h"
-#include "decision/features/stream.h"
 #include "decision/features/subgraph.h"
 #include "decision/features/window.h"
 
@@ -21,7 +21,7 @@ struct FeatureSet {
     bool is_subgraph = false;  // Its text is for Tael alone to read.
   };
 
-  std::vector<Stream> streams;  // The first is the decision's own requests.
+  std::vector<EventType> event_types;  // The first is the decision's own requests.
   std::vector<Derived> derived;
   std::vector<Lookup> lookups;
   std::vector<Series> series;
@@ -29,7 +29,7 @@ struct FeatureSet {
   std::vector<Subgraph> subgraphs;
   std::vector<Feature> listed;  // All four kinds, in the order of the file.
 
-  const Stream& requests() const { return streams[0]; }
+  const EventType& requests() const { return event_types[0]; }
 };
 
 }  // namespace tael::decision

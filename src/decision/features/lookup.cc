@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "decision/features/stream.h"
+#include "base/utf8.h"
+#include "decision/features/event_type.h"
 #include "decision/features/window.h"
 #include "table/table.h"
-#include "table/utf8.h"
 
 namespace tael::decision {
 

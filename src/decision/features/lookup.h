@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
+#include "base/strings.h"
 #include "decision/features/frame.h"
 #include "decision/rules/expression.h"
-#include "table/words.h"
 
 namespace tael::decision {
 

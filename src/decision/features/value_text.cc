@@ -3,7 +3,7 @@
 #include <charconv>
 #include <cmath>
 
-#include "table/words.h"
+#include "base/strings.h"
 
 namespace tael::decision {
 namespace {

@@ -5,17 +5,13 @@
 #include <string_view>
 
 #include "decision/rules/value.h"
-#include "serving/json/json_document.h"
-#include "serving/json/json_writer.h"
+#include "json/document.h"
+#include "json/writer.h"
 #include "table/numbers.h"
 
 // Values as JSON and as the cells of a table. What is written reads back with the same bits.
 
 namespace tael::decision {
-
-using serving::JsonDocument;
-using serving::JsonValue;
-using serving::JsonWriter;
 
 // RFC 3339, also with a space for the T, without a zone (UTC) or as a date alone; or Unix seconds
 // from 100,000,000 up.

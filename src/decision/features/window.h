@@ -11,11 +11,11 @@
 
 namespace tael::decision {
 
-// What is kept of a stream's events for some windows: by key, each event's time and one value.
+// What is kept of a event type's events for some windows: by key, each event's time and one value.
 struct Series {
   // Versions of a decision share the events of a series whose definition is the same text.
   std::string definition;
-  int32_t stream = 0;
+  int32_t event_type = 0;
   std::vector<Expression> key;  // These three read the event.
   std::optional<Expression> value;
   std::optional<Expression> where;

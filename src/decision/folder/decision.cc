@@ -146,8 +146,8 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   read_portfolio(reading);
   read_rules(reading);
   read_service(reading);
-  decision->features.streams[0].value_count = decision->scope.variables().size();
-  decision->features.streams[0].tensor_count = reading.tensors.size();
+  decision->features.event_types[0].value_count = decision->scope.variables().size();
+  decision->features.event_types[0].tensor_count = reading.tensors.size();
 
   if (!options.is_copy) decision->files.check_unchanged();
   decision->version = decision->files.version();

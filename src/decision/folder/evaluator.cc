@@ -26,7 +26,8 @@ void Evaluator::finish(Stage stage) {
 }
 
 void Evaluator::read_inputs(const JsonValue& inputs, int64_t arrival,
-                            FunctionRef<bool(std::string_view)> is_known, Stream::Purpose purpose) {
+                            FunctionRef<bool(std::string_view)> is_known,
+                            EventType::Purpose purpose) {
   decision_->features.requests().read(inputs, purpose, arrival, is_known, frame_);
   finish(Stage::Inputs);
 }

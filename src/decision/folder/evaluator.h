@@ -51,10 +51,10 @@ class Evaluator {
   const Frame& frame() const { return frame_; }
   const Verdict& verdict() const { return verdict_; }
 
-  // Starts a new frame. Throws as Stream::read does.
+  // Starts a new frame. Throws as EventType::read does.
   void read_inputs(const JsonValue& inputs, int64_t arrival,
                    FunctionRef<bool(std::string_view)> is_known,
-                   Stream::Purpose purpose = Stream::Purpose::Decision);
+                   EventType::Purpose purpose = EventType::Purpose::Decision);
 
   // Computes the derived features and tensors that waited for this stage.
   void finish(Stage stage);

@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/hex.h"
+#include "base/utf8.h"
 #include "decision/crypto/digest.h"
 #include "table/encoding.h"
-#include "table/utf8.h"
 
 namespace tael::decision {
 namespace {

@@ -10,11 +10,11 @@ constexpr std::string_view kAggregateKeys[] = {"count", "sum",      "mean",     
                                                "max",   "distinct", "time_since_last"};
 constexpr int64_t kUsualCacheTime = 1'000'000;
 
-const InputField* field_at(const Stream& stream, int32_t slot) {
-  const auto found = std::ranges::find_if(stream.fields, [&](const InputField& field) {
+const InputField* field_at(const EventType& event_type, int32_t slot) {
+  const auto found = std::ranges::find_if(event_type.fields, [&](const InputField& field) {
     return !field.is_array() && field.slot == slot;
   });
-  return found == stream.fields.end() ? nullptr : &*found;
+  return found == event_type.fields.end() ? nullptr : &*found;
 }
 
 class FeatureReader {
@@ -29,70 +29,70 @@ class FeatureReader {
     read_requests();
     for (const Setting& event : root_.entries_of("events")) read_event(event);
     for (const Setting& feature : root_.entries_of("features")) read_feature(feature);
-    if (set_.streams[0].name.empty()) set_.streams[0].name = reading_.decision.name;
+    if (set_.event_types[0].name.empty()) set_.event_types[0].name = reading_.decision.name;
     settle_customer();
   }
 
  private:
   void read_requests() {
-    Stream& stream = set_.streams.emplace_back();
+    EventType& event_type = set_.event_types.emplace_back();
     const Setting& inputs = root_.require("inputs");
     for (const Setting& entry : inputs.entries()) {
-      InputField& field = stream.fields.emplace_back(read_input_field(entry));
+      InputField& field = event_type.fields.emplace_back(read_input_field(entry));
       field.slot = field.is_array() ? reading_.add_tensor(entry, field.name, field.shape)
                                     : reading_.add_variable(entry, field.name, field.type,
                                                             Stage::Inputs, field.choices);
     }
-    if (stream.fields.empty()) inputs.reject("a decision needs an input");
-    if (const Setting* name = root_.find("event")) stream.name = name->text();
-    settle_time(stream, root_.find("time"));
+    if (event_type.fields.empty()) inputs.reject("a decision needs an input");
+    if (const Setting* name = root_.find("event")) event_type.name = name->text();
+    settle_time(event_type, root_.find("time"));
   }
 
   void read_event(const Setting& event) {
-    if (event.key() == set_.streams[0].name) event.reject("that is the requests' own 'event'");
-    Stream& stream = set_.streams.emplace_back(Stream{.name = event.key()});
+    if (event.key() == set_.event_types[0].name) event.reject("that is the requests' own 'event'");
+    EventType& event_type = set_.event_types.emplace_back(EventType{.name = event.key()});
     Scope& scope = event_scopes_.emplace_back(reading_.lists_and_tables);
     for (const Setting& entry : event.entries()) {
-      InputField& field = stream.fields.emplace_back(read_input_field(entry));
+      InputField& field = event_type.fields.emplace_back(read_input_field(entry));
       if (field.is_array()) entry.reject("an event cannot hold an array");
       field.slot = at_place(
           entry.where(), [&] { return scope.add_variable(field.name, field.type, field.choices); });
     }
-    if (stream.fields.empty()) event.reject("an event needs a field");
-    stream.value_count = stream.fields.size();
-    settle_time(stream, nullptr);
+    if (event_type.fields.empty()) event.reject("an event needs a field");
+    event_type.value_count = event_type.fields.size();
+    settle_time(event_type, nullptr);
   }
 
   // Only its name says that a request's timestamp is its time: the only one may be a date of birth.
-  void settle_time(Stream& stream, const Setting* named) {
-    stream.feeds_windows.assign(stream.fields.size(), false);
+  void settle_time(EventType& event_type, const Setting* named) {
+    event_type.feeds_windows.assign(event_type.fields.size(), false);
     const Setting* for_requests = root_.find("time");
-    const InputField* field = for_requests ? stream.find(for_requests->text()) : nullptr;
+    const InputField* field = for_requests ? event_type.find(for_requests->text()) : nullptr;
     if (named != nullptr && named->text() == "arrival" && field == nullptr) return;
     if (named != nullptr && (field == nullptr || field->type != Type::Timestamp))
       named->reject("'time' must name an input that is a timestamp, or be 'arrival'");
-    if (field == nullptr) field = stream.find("time");
+    if (field == nullptr) field = event_type.find("time");
     const auto is_stamp = [](const InputField& each) { return each.type == Type::Timestamp; };
-    if (field == nullptr && &stream != &set_.streams[0] &&
-        std::ranges::count_if(stream.fields, is_stamp) == 1)
-      field = &*std::ranges::find_if(stream.fields, is_stamp);
+    if (field == nullptr && &event_type != &set_.event_types[0] &&
+        std::ranges::count_if(event_type.fields, is_stamp) == 1)
+      field = &*std::ranges::find_if(event_type.fields, is_stamp);
     if (field == nullptr || field->type != Type::Timestamp) return;
-    stream.time_slot = field->slot;
-    stream.feeds_windows[field - stream.fields.data()] = true;
+    event_type.time_slot = field->slot;
+    event_type.feeds_windows[field - event_type.fields.data()] = true;
   }
 
   // Arrival is the time of an event that has none, but that must not happen by oversight.
-  void require_time(const Stream& stream, const Setting& window) const {
-    const bool is_own = &stream == &set_.streams[0];
-    if (stream.time_slot || (is_own && root_.find("time") != nullptr)) return;
-    if (const InputField* field = stream.find("time")) {
+  void require_time(const EventType& event_type, const Setting& window) const {
+    const bool is_own = &event_type == &set_.event_types[0];
+    if (event_type.time_slot || (is_own && root_.find("time") != nullptr)) return;
+    if (const InputField* field = event_type.find("time")) {
       window.reject("'time' is a {}, so a window cannot go by it: declare it a timestamp, or {}",
                     type_name(field->type), is_own ? "write 'time: arrival'" : "rename it");
     }
-    const auto stamp = std::ranges::find(stream.fields, Type::Timestamp, &InputField::type);
-    if (stamp == stream.fields.end()) return;
+    const auto stamp = std::ranges::find(event_type.fields, Type::Timestamp, &InputField::type);
+    if (stamp == event_type.fields.end()) return;
     if (!is_own)
-      window.reject("'{}' has several timestamps: call the event's own 'time'", stream.name);
+      window.reject("'{}' has several timestamps: call the event's own 'time'", event_type.name);
     window.reject(
         "a window needs to know when each event took place: write 'time: {}' at the top of the "
         "file, or 'time: arrival'",
@@ -100,7 +100,7 @@ class FeatureReader {
   }
 
   void settle_customer() {
-    const Stream& requests = set_.requests();
+    const EventType& requests = set_.requests();
     const InputField* field = nullptr;
     if (const Setting* named = root_.find("customer")) {
       field = requests.find(named->text());
@@ -109,8 +109,9 @@ class FeatureReader {
       field = requests.find(*first_key_);
     }
     if (field == nullptr) return;
-    for (Stream& stream : set_.streams) {
-      if (const InputField* same = stream.find(field->name)) stream.customer_slot = same->slot;
+    for (EventType& event_type : set_.event_types) {
+      if (const InputField* same = event_type.find(field->name))
+        event_type.customer_slot = same->slot;
     }
   }
 
@@ -213,13 +214,14 @@ class FeatureReader {
   }
 
   // With no `events` to confuse it with, the first name used is what the requests are called.
-  int32_t find_stream(const Setting& name) {
-    std::string& own_name = set_.streams[0].name;
-    if (own_name.empty() && set_.streams.size() == 1) own_name = name.text();
-    const auto found = std::ranges::find(set_.streams, name.text(), &Stream::name);
-    if (found != set_.streams.end()) return static_cast<int32_t>(found - set_.streams.begin());
+  int32_t find_event_type(const Setting& name) {
+    std::string& own_name = set_.event_types[0].name;
+    if (own_name.empty() && set_.event_types.size() == 1) own_name = name.text();
+    const auto found = std::ranges::find(set_.event_types, name.text(), &EventType::name);
+    if (found != set_.event_types.end())
+      return static_cast<int32_t>(found - set_.event_types.begin());
     std::vector<std::string> names;
-    for (const Stream& stream : set_.streams) names.push_back(stream.name);
+    for (const EventType& event_type : set_.event_types) names.push_back(event_type.name);
     name.reject(
         "there is no event '{0}'{1} Declare it under 'events' or, if it is what the requests are "
         "called, write 'event: {0}'",
@@ -227,31 +229,33 @@ class FeatureReader {
   }
 
   // An expression over an event. It adds to `definition` all that its meaning depends on.
-  Expression read_of_event(int32_t stream, const Setting& setting, std::string& definition,
+  Expression read_of_event(int32_t event_type, const Setting& setting, std::string& definition,
                            std::optional<Type> wanted = {}) {
-    Expression expression = stream == 0 ? read_up_to(Stage::Inputs, setting, wanted)
-                                        : setting.expression(event_scopes_[stream - 1], wanted);
+    Expression expression = event_type == 0
+                                ? read_up_to(Stage::Inputs, setting, wanted)
+                                : setting.expression(event_scopes_[event_type - 1], wanted);
     definition += fmt::format(
         "\n{}: {}", setting.key() == "by" || setting.key() == "where" ? setting.key() : "value",
-        stream == 0 ? spell_out(expression, set_) : expression.definition());
-    require_fields(expression, set_.streams[stream]);
+        event_type == 0 ? spell_out(expression, set_) : expression.definition());
+    require_fields(expression, set_.event_types[event_type]);
     return expression;
   }
 
-  void require_fields(const Expression& expression, Stream& stream) const {
+  void require_fields(const Expression& expression, EventType& event_type) const {
     for (const int32_t slot : expression.slots()) {
-      if (const InputField* field = field_at(stream, slot))
-        stream.feeds_windows[field - stream.fields.data()] = true;
+      if (const InputField* field = field_at(event_type, slot))
+        event_type.feeds_windows[field - event_type.fields.data()] = true;
       else
-        require_fields(std::ranges::find(set_.derived, slot, &Derived::slot)->expression, stream);
+        require_fields(std::ranges::find(set_.derived, slot, &Derived::slot)->expression,
+                       event_type);
     }
   }
 
   Series start_series(const Setting* source, int64_t span, const Setting& feature) {
-    Series series{.stream = source != nullptr ? find_stream(*source) : 0, .span = span};
-    require_time(set_.streams[series.stream], feature);
+    Series series{.event_type = source != nullptr ? find_event_type(*source) : 0, .span = span};
+    require_time(set_.event_types[series.event_type], feature);
     series.definition =
-        fmt::format("of: {}\nspan: {}", series.stream == 0 ? "" : source->text(), series.span);
+        fmt::format("of: {}\nspan: {}", series.event_type == 0 ? "" : source->text(), series.span);
     return series;
   }
 
@@ -266,16 +270,16 @@ class FeatureReader {
     Series series = start_series(edge.find("of"), span, edge);
     series.definition += "\nedge";
     for (const Setting& end : edge.require("between").items()) {
-      series.key.push_back(read_of_event(series.stream, end, series.definition));
+      series.key.push_back(read_of_event(series.event_type, end, series.definition));
       if (!first_key_) first_key_ = end.text();
     }
     std::vector<Expression>& values = series.edge_values.emplace();
     if (const Setting* listed = edge.find("values")) {
       for (const Setting& value : listed->one_or_more())
-        values.push_back(read_of_event(series.stream, value, series.definition, Type::Number));
+        values.push_back(read_of_event(series.event_type, value, series.definition, Type::Number));
     }
     if (const Setting* where = edge.find("where"))
-      series.where = read_of_event(series.stream, *where, series.definition, Type::Bool);
+      series.where = read_of_event(series.event_type, *where, series.definition, Type::Bool);
     return keep_series(std::move(series));
   }
 
@@ -300,17 +304,17 @@ class FeatureReader {
     window.span = feature.require("window").duration();
     Series series = start_series(counts ? &subject : feature.find("of"), window.span, feature);
     for (const Setting& part : feature.require("by").one_or_more()) {
-      series.key.push_back(read_of_event(series.stream, part, series.definition));
+      series.key.push_back(read_of_event(series.event_type, part, series.definition));
       window.key.push_back(read_up_to(Stage::Inputs, part, series.key.back().type()));
       if (!first_key_) first_key_ = part.text();
     }
     if (!counts) {
       series.value = read_of_event(
-          series.stream, subject, series.definition,
+          series.event_type, subject, series.definition,
           aggregate == Aggregate::Distinct ? std::nullopt : std::optional(Type::Number));
     }
     if (const Setting* where = feature.find("where"))
-      series.where = read_of_event(series.stream, *where, series.definition, Type::Bool);
+      series.where = read_of_event(series.event_type, *where, series.definition, Type::Bool);
     read_extent(feature, window);
 
     window.definition =

@@ -1,5 +1,5 @@
+#include "base/strings.h"
 #include "decision/folder/reading.h"
-#include "table/words.h"
 
 namespace tael::decision {
 namespace {

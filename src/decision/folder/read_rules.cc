@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "decision/folder/reading.h"
 
 namespace tael::decision {

@@ -110,7 +110,7 @@ Subgraph read_subgraph(const Setting& feature, Reading& reading,
     const std::span<const Setting> ends = read_pair(edge.require("between"), "[card, terminal]");
     const int32_t series = add_series(edge, shape.window);
     if (std::ranges::count(subgraph.series, series) > 0) edge.reject("this edge is listed twice");
-    for (int end = 0; end < 2 && set.series[series].stream == 0; ++end)
+    for (int end = 0; end < 2 && set.series[series].event_type == 0; ++end)
       own_roles[ends[end].text()].push_back(shape.schema.roles() + end);
     for (const Setting& end : ends) all_ends.push_back(end.text());
     subgraph.series.push_back(series);

@@ -7,7 +7,7 @@
 #include "decision/folder/evaluator.h"
 
 // Answers and records as JSON. A record is its answer with more members after the last, and
-// docs/decision-log.md lists them.
+// docs/reference/decision-log.md lists them.
 
 namespace tael::decision {
 

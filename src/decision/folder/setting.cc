@@ -4,10 +4,9 @@
 #include <cmath>
 
 #include "base/spelling.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "decision/folder/yaml_document.h"
 #include "table/numbers.h"
-#include "table/words.h"
 
 namespace tael::decision {
 

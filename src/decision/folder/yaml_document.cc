@@ -33,8 +33,8 @@ class SecondDocumentCheck final : public YAML::EventHandler {
 
 // YAML::LoadAll finds no end of empty documents at a comma outside any map, and uses all memory.
 YAML::Node load_only_document(const std::string& text) {
-  std::istringstream stream(text);
-  YAML::Parser parser(stream);
+  std::istringstream event_type(text);
+  YAML::Parser parser(event_type);
   SecondDocumentCheck check;
   if (parser.HandleNextDocument(check)) parser.HandleNextDocument(check);
   return YAML::Load(text);

@@ -7,8 +7,8 @@
 namespace tael::graph {
 namespace {
 
-// An edge makes at most two nodes, so the sweep always gains on them.
-constexpr int kSweptForEachEdge = 4;
+// An edge makes at most two nodes, so the collection always gains on them.
+constexpr int kCollectedForEachEdge = 4;
 
 EdgeOrder order_of(const Edge& edge) {
   const uint64_t content = checksum(std::as_bytes(std::span(edge.values)),
@@ -32,7 +32,7 @@ bool LiveGraph::add(int kind, const Edge& edge) {
     list.drop_until(expired_until_);
     is_new |= list.insert(place, ends[1 - end], edge.values);
   }
-  for (int i = 0; i < kSweptForEachEdge; ++i) sweep_next_node();
+  for (int i = 0; i < kCollectedForEachEdge; ++i) collect_next_node();
   return is_new;
 }
 
@@ -91,15 +91,15 @@ NodeId LiveGraph::find_or_add(int type, NodeKey key) {
 }
 
 // Both ends of an edge expire together, so no live edge leads to a node that is freed.
-void LiveGraph::sweep_next_node() {
-  swept_ = (swept_ + 1) % nodes_.size();
-  Node& node = nodes_[swept_];
+void LiveGraph::collect_next_node() {
+  collected_ = (collected_ + 1) % nodes_.size();
+  Node& node = nodes_[collected_];
   for (EdgeList& list : node.lists) list.drop_until(expired_until_);
   const auto has_edges = [](const EdgeList& list) { return list.size() > 0; };
   if (node.lists.empty() || std::ranges::any_of(node.lists, has_edges)) return;
   indexes_[node.type].erase(node.key);
   node = {};
-  free_.push_back(swept_);
+  free_.push_back(collected_);
 }
 
 }  // namespace tael::graph

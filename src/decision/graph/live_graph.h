@@ -78,13 +78,13 @@ class LiveGraph {
   };
 
   NodeId find_or_add(int type, NodeKey key);
-  void sweep_next_node();
+  void collect_next_node();
 
   GraphSchema schema_;
   std::vector<std::unordered_map<NodeKey, NodeId>> indexes_;  // By type.
   std::deque<Node> nodes_;
   std::vector<NodeId> free_;
-  NodeId swept_ = 0;
+  NodeId collected_ = 0;
   Time expired_until_ = std::numeric_limits<Time>::min();
 };
 

@@ -11,7 +11,7 @@ constexpr Time kSecond = 1'000'000;
 
 enum class Draw : uint8_t { Even, Newest };
 
-// What is sampled around the seeds, and where it goes. docs/graphs.md has the layout.
+// What is sampled around the seeds, and where it goes. docs/reference/graphs.md has the layout.
 //
 // The near slots come first: each seed, followed by `fanout[0]` of its neighbours. Then come
 // `fanout[1]` neighbours of each near slot, in that order.

@@ -67,15 +67,15 @@ void Backlog::follow(Database& database) {
 }
 
 void Backlog::file(Database& database, size_t count) {
-  if (!progress_.swept_past) progress_.sweep_covers = progress_.followed_through;
-  being_filed_ = postings_.after(progress_.swept_past, count + 1);
-  const bool ends_sweep = being_filed_.size() <= count;
-  if (!ends_sweep) being_filed_.pop_back();
+  if (!progress_.filed_past) progress_.pass_covers = progress_.followed_through;
+  being_filed_ = postings_.after(progress_.filed_past, count + 1);
+  const bool ends_pass = being_filed_.size() <= count;
+  if (!ends_pass) being_filed_.pop_back();
 
   for (const Posting& posting : being_filed_) file_posting(database, posting);
-  progress_.swept_past = ends_sweep ? std::nullopt : std::optional(being_filed_.back());
-  if (!ends_sweep || progress_.sweep_covers <= filed_through_) return;
-  declared_filed_ = progress_.sweep_covers;
+  progress_.filed_past = ends_pass ? std::nullopt : std::optional(being_filed_.back());
+  if (!ends_pass || progress_.pass_covers <= filed_through_) return;
+  declared_filed_ = progress_.pass_covers;
   write_setting(database, "filed_through", std::to_string(declared_filed_));
 }
 
@@ -97,7 +97,7 @@ void file_backlog(Writer& writer, Backlog& backlog) {
   const int64_t last = writer.database().integer("SELECT max(seq) FROM log").value_or(0);
   try {
     while (backlog.filed_through() < last) {
-      writer.transact([&](Transaction& transaction) {
+      writer.transact([&](LogTransaction& transaction) {
         backlog.follow(transaction.database);
         backlog.file(transaction.database, kPostingsInStep);
       });

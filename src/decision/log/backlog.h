@@ -12,7 +12,7 @@ namespace tael::decision {
 // What the log's newest entries add to the indexes, held in memory until it is filed there.
 //
 // Keys are digests, so filing each decision as it commits would rewrite a page of every index for
-// it. A sweep in the order of the keys gives each page many postings at once. Nothing rests on
+// it. A pass in the order of the keys gives each page many postings at once. Nothing rests on
 // memory: the entries after the setting `filed_through` hold all that the indexes may lack.
 class Backlog {
  public:
@@ -37,7 +37,7 @@ class Backlog {
 
   // Takes in the entries that are new, whoever wrote them.
   void follow(Database& database);
-  // Files the sweep's next postings. Once in a transaction, after follow().
+  // Files the pass's next postings. Once in a transaction, after follow().
   void file(Database& database, size_t count);
   void settle(bool is_committed);
 
@@ -49,8 +49,8 @@ class Backlog {
  private:
   struct Progress {
     int64_t followed_through = 0;
-    int64_t sweep_covers = 0;  // Once this sweep ends, the entries up to here are filed.
-    std::optional<Posting> swept_past;
+    int64_t pass_covers = 0;  // Once this pass ends, the entries up to here are filed.
+    std::optional<Posting> filed_past;
   };
 
   void note_filed_through(int64_t sequence);

@@ -22,7 +22,7 @@ enum class EntryKind : uint8_t {
   "seq, kind, erased, recorded, time, decision, version, tenant, id_key, answer_size, customer, " \
   "request, salt, digest, hash, body"
 
-// A row of the log. docs/decision-log.md gives the format.
+// A row of the log. docs/reference/decision-log.md gives the format.
 struct Entry {
   static constexpr size_t kKeyBytes = 16;  // Of the digests of a customer, a request and a key.
 

@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kMostUnfiled = 64 << 10;
 // Few enough that a commit is hardly the slower for them.
 constexpr size_t kPostingsInSlice = 16;
-// A backlog that is not full is swept in about this time, so light traffic keeps it small.
-constexpr std::chrono::duration<double> kSweepTime(10);
+// A backlog that is not full is filed in about this time, so light traffic keeps it small.
+constexpr std::chrono::duration<double> kPassTime(10);
 // After this long with no write, the whole backlog is filed.
 constexpr auto kIdleTime = std::chrono::seconds(1);
 
@@ -57,7 +57,7 @@ uint64_t Journal::submit(uint64_t epoch, Write write) {
   return number;
 }
 
-void Journal::write_now(std::function<void(Transaction&)> apply) {
+void Journal::write_now(std::function<void(LogTransaction&)> apply) {
   const auto result = std::make_shared<std::promise<Status>>();
   submit(epoch(),
          {std::move(apply), [result](const Status& status) { result->set_value(status); }});
@@ -89,7 +89,7 @@ void Journal::write_until_stopped() {
 
 // A failure loses nothing, and the next commit reports it.
 void Journal::file_all() {
-  if (files_) serving::attempt([&] { file_backlog(writer_, backlog_); });
+  if (files_) attempt([&] { file_backlog(writer_, backlog_); });
 }
 
 size_t Journal::postings_to_file(size_t writes) {
@@ -98,7 +98,7 @@ size_t Journal::postings_to_file(size_t writes) {
   if (writes == 0) return kLargestSlice;
   const size_t size = backlog_.size();
   const TimePoint now = Clock::now();
-  const auto due = static_cast<size_t>(size * ((now - last_filed_) / kSweepTime));
+  const auto due = static_cast<size_t>(size * ((now - last_filed_) / kPassTime));
   const size_t excess = size - std::min(size, kMostUnfiled);
   const size_t count = std::max(std::min(due, kLargestSlice), excess);
   // A commit that is late already, or shares the disk, leaves the filing to a later one if it can.
@@ -109,8 +109,8 @@ size_t Journal::postings_to_file(size_t writes) {
 }
 
 void Journal::commit(std::vector<Write>& group, uint64_t last) {
-  Status status = serving::attempt([&] {
-    writer_.transact([&](Transaction& transaction) {
+  Status status = attempt([&] {
+    writer_.transact([&](LogTransaction& transaction) {
       for (const Write& write : group) write.apply(transaction);
       backlog_.follow(transaction.database);
       if (const size_t count = postings_to_file(group.size()))

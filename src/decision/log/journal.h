@@ -8,13 +8,11 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/status.h"
 #include "decision/log/backlog.h"
 #include "decision/log/checkpointer.h"
-#include "serving/scheduler/status.h"
 
 namespace tael::decision {
-
-using serving::Status;
 
 // Commits writes in the order given, on a thread of its own. All that arrive during one sync share
 // the next. Safe to share among threads.
@@ -24,7 +22,7 @@ using serving::Status;
 class Journal {
  public:
   struct Write {
-    std::function<void(Transaction&)> apply;
+    std::function<void(LogTransaction&)> apply;
     std::function<void(const Status&)> done;  // On any thread. It must not throw.
   };
 
@@ -39,7 +37,7 @@ class Journal {
   uint64_t committed() const { return committed_; }
 
   // Waits for the commit, and throws if it fails.
-  void write_now(std::function<void(Transaction&)> apply);
+  void write_now(std::function<void(LogTransaction&)> apply);
 
   // It has all that is committed. A write that needs its own transaction's entries calls follow().
   Backlog& backlog() { return backlog_; }

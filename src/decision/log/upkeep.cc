@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/hex.h"
 #include "decision/features/value_text.h"
 #include "decision/log/backlog.h"
 #include "decision/log/reader.h"
@@ -71,7 +72,7 @@ int64_t remove_events(Writer& writer, const EventTable& table,
     }
     has_more = has_more && may_go_on();
     if (doomed.empty() || (has_more && std::ssize(doomed) < kRowsInStep)) continue;
-    writer.transact([&](Transaction& transaction) {
+    writer.transact([&](LogTransaction& transaction) {
       for (const Place& place : doomed)
         removed += transaction.database.run(table.remove, Blob{place.key}, place.time, place.id);
     });
@@ -83,7 +84,7 @@ int64_t remove_events(Writer& writer, const EventTable& table,
 // With the customer's shadows that have been recorded since the search, as those come late.
 void erase_entries(Writer& writer, std::vector<int64_t> sequences, std::string_view customer,
                    int64_t searched_through) {
-  writer.transact([&](Transaction& transaction) {
+  writer.transact([&](LogTransaction& transaction) {
     for (Rows late = transaction.database.query(
              "SELECT seq FROM log WHERE seq > ? AND kind = ? AND customer = ?", searched_through,
              static_cast<int64_t>(EntryKind::Shadow), Blob{customer});
@@ -100,7 +101,7 @@ void erase_entries(Writer& writer, std::vector<int64_t> sequences, std::string_v
 }
 
 void declare_expired(Writer& writer, int64_t sequence, const std::string& hash) {
-  writer.transact([&](Transaction& transaction) {
+  writer.transact([&](LogTransaction& transaction) {
     if (expired_through(transaction.database) >= sequence) return;
     write_setting(transaction.database, "expired_through", std::to_string(sequence));
     write_setting(transaction.database, "expired_hash", hash);
@@ -141,7 +142,7 @@ Erasure erase_customer(const StateFolder& folder, std::string_view customer) {
                                            expired_through(writer.database()), Blob{key});
        rows.next();)
     expired.push_back(rows.integer(0));
-  writer.transact([&](Transaction& transaction) {
+  writer.transact([&](LogTransaction& transaction) {
     for (const int64_t sequence : expired) blank_entries(transaction.database, sequence, sequence);
     transaction.database.run("DELETE FROM last_scores WHERE customer = ?", Blob{key});
   });
@@ -179,7 +180,7 @@ int64_t expire_records(const StateFolder& folder, int64_t before) {
   if (!database.integer("SELECT 1 FROM log WHERE seq <= ? AND NOT erased", through)) return records;
   if (filed_through(database) < through) file_everything(writer);
   for (int64_t from = first; from <= through; from += kRowsInStep) {
-    writer.transact([&](Transaction& /*transaction*/) {
+    writer.transact([&](LogTransaction& /*transaction*/) {
       const int64_t to = std::min(from + kRowsInStep - 1, through);
       blank_entries(database, from, to);
       database.run(
@@ -189,7 +190,7 @@ int64_t expire_records(const StateFolder& folder, int64_t before) {
       database.run("DELETE FROM log WHERE seq <= ?", to - kBlankRowsKept);
     });
   }
-  writer.transact([&](Transaction& /*transaction*/) {
+  writer.transact([&](LogTransaction& /*transaction*/) {
     database.run("DELETE FROM last_scores WHERE seq <= ?", through);
   });
   writer.flush_old_pages();

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/hex.h"
 #include "decision/features/value_text.h"
 #include "decision/log/reader.h"
 

@@ -26,7 +26,7 @@ class NextInLine {
 
 }  // namespace
 
-void Transaction::append(Entry& entry, bool has_scores, std::string_view events) {
+void LogTransaction::append(Entry& entry, bool has_scores, std::string_view events) {
   if (last_sequence_ < 0) {
     Rows last = database.query("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1");
     last_sequence_ = last.next() ? last.integer(0) : 0;
@@ -45,13 +45,13 @@ void Transaction::append(Entry& entry, bool has_scores, std::string_view events)
 Writer::Writer(const StateFolder& folder)
     : database_(folder.connect()), turn_(folder.open_lock_file("turn")) {}
 
-void Writer::transact(FunctionRef<void(Transaction&)> work) {
+void Writer::transact(FunctionRef<void(LogTransaction&)> work) {
   {
     const NextInLine turn(turn_);
     database_->run("BEGIN IMMEDIATE");
   }
   try {
-    Transaction transaction(*database_);
+    LogTransaction transaction(*database_);
     work(transaction);
     database_->run("COMMIT");
   } catch (...) {

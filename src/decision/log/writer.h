@@ -8,9 +8,9 @@
 
 namespace tael::decision {
 
-class Transaction {
+class LogTransaction {
  public:
-  explicit Transaction(Database& its_database) : database(its_database) {}
+  explicit LogTransaction(Database& its_database) : database(its_database) {}
 
   // Gives a stamped entry the next place in the chain. The rest is for the indexes: whether its
   // scores may be used again, and what pack_events() gave.
@@ -29,7 +29,7 @@ class Writer {
   explicit Writer(const StateFolder& folder);
 
   // When it returns, all that `work` did is on the disk. If it throws, none of it is.
-  void transact(FunctionRef<void(Transaction&)> work);
+  void transact(FunctionRef<void(LogTransaction&)> work);
 
   // Empties the write-ahead log, where old versions of pages stay until then.
   void flush_old_pages();

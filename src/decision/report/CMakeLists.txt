@@ -1,1 +1,1 @@
-tael_layer(report USES tael_desk tael_page tael_stats)
+tael_layer(report USES tael_decision_engine tael_page tael_stats)

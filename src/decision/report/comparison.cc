@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "decision/report/file_decisions.h"
-#include "decision/report/retrial.h"
+#include "decision/report/reevaluator.h"
 #include "table/csv_writer.h"
 
 namespace tael::decision {
 
-Comparison::Finding::Finding(const Evaluator* evaluator) : outcome("(refused)") {
+Comparison::Result::Result(const Evaluator* evaluator) : outcome("(refused)") {
   if (evaluator == nullptr) return;
   const Verdict& verdict = evaluator->verdict();
   if (!verdict.is_refusal()) outcome = verdict.outcome;
@@ -28,14 +28,14 @@ Comparison::Comparison(std::shared_ptr<const Decision> old_version,
 void Comparison::add_log(LogReader& reader, LogFilter filter,
                          const std::shared_ptr<const Backend>& backend) {
   if (filter.decision.empty()) filter.decision = sides_[0].decision->name;
-  Retrial by_old(sides_[0].decision, reader, backend, notes_);
-  Retrial by_new(sides_[1].decision, reader, backend, notes_);
+  Reevaluator by_old(sides_[0].decision, reader, backend, notes_);
+  Reevaluator by_new(sides_[1].decision, reader, backend, notes_);
   JsonDocument document;
   const int64_t all = reader.for_each(filter, [&](const LogRecord& logged) {
     if (logged.entry.is_erased) return;
     const JsonValue& record = document.parse(logged.json);
     add(record.require("id", "the record").text(),
-        {Finding(by_old.decide(logged, record)), Finding(by_new.decide(logged, record))});
+        {Result(by_old.decide(logged, record)), Result(by_new.decide(logged, record))});
   });
   if (requests_ == 0) {
     fail(ErrorCode::NotFound, "there is no such record of {}; --decision names another",
@@ -46,12 +46,12 @@ void Comparison::add_log(LogReader& reader, LogFilter filter,
 }
 
 void Comparison::add_file(const std::string& path, const RequestFileOptions& options) {
-  std::vector<std::pair<std::string, std::array<Finding, 2>>> rows;
+  std::vector<std::pair<std::string, std::array<Result, 2>>> rows;
   for (size_t side = 0; side < sides_.size(); ++side) {
     const auto keep = [&](size_t row, const std::string& id, const Evaluator* evaluator) {
       rows.resize(std::max(rows.size(), row + 1));
       rows[row].first = id;
-      rows[row].second[side] = Finding(evaluator);
+      rows[row].second[side] = Result(evaluator);
     };
     decide_file(
         sides_[side].decision, path, options, notes_,
@@ -60,24 +60,24 @@ void Comparison::add_file(const std::string& path, const RequestFileOptions& opt
         },
         [&](size_t row, const std::string& id) { keep(row, id, nullptr); });
   }
-  for (const auto& [id, findings] : rows) add(id, findings);
+  for (const auto& [id, results] : rows) add(id, results);
 }
 
-void Comparison::add(std::string_view id, const std::array<Finding, 2>& findings) {
+void Comparison::add(std::string_view id, const std::array<Result, 2>& results) {
   const std::optional<bool> is_bad =
       options_.labels != nullptr ? options_.labels->is_bad(id) : std::nullopt;
   ++requests_;
-  moves_[{findings[0].outcome, findings[1].outcome}].add(is_bad);
+  moves_[{results[0].outcome, results[1].outcome}].add(is_bad);
   std::array<std::vector<std::string>, 2> rules;
   for (size_t i = 0; i < sides_.size(); ++i) {
     Side& side = sides_[i];
-    side.outcomes[findings[i].outcome].add(is_bad);
-    side.fallbacks += findings[i].fell_back;
-    for (const int32_t rule : findings[i].fired)
+    side.outcomes[results[i].outcome].add(is_bad);
+    side.fallbacks += results[i].fell_back;
+    for (const int32_t rule : results[i].fired)
       side.rules[rules[i].emplace_back(side.decision->rules[rule].name)].add(is_bad);
   }
-  if (!options_.lists_swaps || findings[0].outcome == findings[1].outcome) return;
-  for (const std::string& cell : {std::string(id), findings[0].outcome, findings[1].outcome,
+  if (!options_.lists_swaps || results[0].outcome == results[1].outcome) return;
+  for (const std::string& cell : {std::string(id), results[0].outcome, results[1].outcome,
                                   join(rules[0], "; "), join(rules[1], "; ")}) {
     append_inert_csv_cell(cell, swaps_csv_);
     swaps_csv_ += ',';

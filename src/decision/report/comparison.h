@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "decision/desk/request_file.h"
+#include "decision/engine/request_file.h"
 #include "decision/folder/evaluator.h"
 #include "decision/log/reader.h"
 #include "decision/report/labels.h"
@@ -40,13 +40,13 @@ class Comparison {
 
  private:
   // What one version made of one request.
-  struct Finding {
+  struct Result {
     std::string outcome;
     std::vector<int32_t> fired;
     bool fell_back = false;
 
     // Null stands for a request that was not accepted.
-    explicit Finding(const Evaluator* evaluator = nullptr);
+    explicit Result(const Evaluator* evaluator = nullptr);
   };
 
   struct Side {
@@ -56,7 +56,7 @@ class Comparison {
     int64_t fallbacks = 0;
   };
 
-  void add(std::string_view id, const std::array<Finding, 2>& findings);
+  void add(std::string_view id, const std::array<Result, 2>& results);
   int64_t swapped() const;
   std::vector<std::string> names_in(Tally Side::* tally) const;
 

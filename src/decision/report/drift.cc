@@ -78,7 +78,7 @@ Drift::Drift(const Decision& decision, const DriftOptions& options) : options_(o
              variable.type, variable.name == "label");
     }
   }
-  const Stream& requests = decision.features.requests();
+  const EventType& requests = decision.features.requests();
   for (const InputField& field : requests.fields) {
     if (field.is_array() || field.slot == requests.customer_slot) continue;
     follow("input", field.name, {"inputs", field.name}, field.type, !field.choices.empty());

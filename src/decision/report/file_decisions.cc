@@ -10,9 +10,9 @@ void note_what_a_file_lacks(const Decision& decision, bool has_times,
   if (decision.reads_redis())
     add_note("A file holds nothing of Redis, so its look-ups take their 'otherwise'.", notes);
   for (const Series& series : decision.features.series) {
-    if (series.stream != 0) {
+    if (series.event_type != 0) {
       add_note(fmt::format("The file has no {}, so the windows over them are empty.",
-                           decision.features.streams[series.stream].name),
+                           decision.features.event_types[series.event_type].name),
                notes);
     } else if (!has_times) {
       add_note(
@@ -39,7 +39,7 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
                  const RequestFileOptions& options, std::vector<std::string>& notes,
                  FunctionRef<void(size_t row, const std::string& id, const Evaluator&)> visit,
                  const std::function<void(size_t row, const std::string& id)>& refuse) {
-  const Stream& requests = decision->features.requests();
+  const EventType& requests = decision->features.requests();
   const int64_t now = wall_time();
   std::vector<PastEvent> events;
   struct Source {
@@ -59,7 +59,7 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
       if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}: {}", line, row.problem);
       const JsonValue* inputs = at_place(
           line, [&] { return &document.parse(row.body).require("inputs", "the request"); });
-      const Status status = serving::attempt(
+      const Status status = attempt(
           [&] { events.push_back(past_request(*inputs, row.time.value_or(now), checker)); });
       if (status.ok()) return sources.push_back({rows++, row.line, std::move(row.id)});
       if (first_refusal.empty()) first_refusal = fmt::format("{}: {}", line, status.message);

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "decision/desk/backfill.h"
-#include "decision/desk/request_file.h"
+#include "decision/engine/backfill.h"
+#include "decision/engine/request_file.h"
 
 namespace tael::decision {
 

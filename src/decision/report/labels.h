@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/strings.h"
 #include "table/options.h"
-#include "table/words.h"
 
 namespace tael::decision {
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "decision/desk/archive.h"
+#include "decision/engine/archive.h"
 #include "decision/folder/record.h"
 #include "decision/report/file_decisions.h"
 

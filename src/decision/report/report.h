@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "decision/desk/request_file.h"
+#include "decision/engine/request_file.h"
 #include "decision/log/reader.h"
 #include "decision/report/drift.h"
 #include "decision/report/labels.h"
@@ -24,7 +24,7 @@ struct ReportOptions {
   std::shared_ptr<const Backend> backend;
 };
 
-// How one decision has been doing, by its records. docs/reports.md describes each part.
+// How one decision has been doing, by its records. docs/guides/reports.md describes each part.
 struct Report {
   std::string decision;
   Cases cases;

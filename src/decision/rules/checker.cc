@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "base/spelling.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "decision/rules/calendar.h"
-#include "table/words.h"
 
 namespace tael::decision {
 namespace {
@@ -203,9 +202,10 @@ void Checker::refuse_call(size_t offset, std::string_view name,
     const std::string bare(name == "min" ? "least" : name == "max" ? "greatest" : name);
     auto nearest = nearest_name(name, names);
     if (std::ranges::count(names, "math." + bare) > 0) nearest = "math." + bare;
-    source_.refuse(offset, fmt::format("there is no function {}; {}", shown_function(name),
-                                       nearest ? "did you mean " + shown_function(*nearest) + "?"
-                                               : "docs/rules.md lists those that there are"));
+    source_.refuse(offset,
+                   fmt::format("there is no function {}; {}", shown_function(name),
+                               nearest ? "did you mean " + shown_function(*nearest) + "?"
+                                       : "docs/reference/rules.md lists those that there are"));
   }
   std::vector<Type> given;
   for (const Term& argument : arguments) given.push_back(argument.type);

@@ -18,8 +18,8 @@ struct SourcePlace {
   int32_t column = 1;
 };
 
-// An expression in the subset of CEL that docs/rules.md describes. Immutable, cheap to copy, and
-// safe to share among threads.
+// An expression in the subset of CEL that docs/reference/rules.md describes. Immutable, cheap to
+// copy, and safe to share among threads.
 class Expression {
  public:
   // Throws InvalidModel, as "FILE:LINE:COLUMN: what is wrong", for bad syntax, an unknown name, a

@@ -5,8 +5,8 @@
 #include <charconv>
 
 #include "base/error.h"
-#include "table/utf8.h"
-#include "table/words.h"
+#include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael::decision {
 namespace {

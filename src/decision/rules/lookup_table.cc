@@ -5,11 +5,11 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/strings.h"
 #include "decision/rules/entries.h"
 #include "table/csv_sample.h"
 #include "table/csv_splitter.h"
 #include "table/numbers.h"
-#include "table/words.h"
 
 namespace tael::decision {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/hash.h"
+#include "base/strings.h"
 #include "decision/rules/entries.h"
-#include "table/words.h"
 
 namespace tael::decision {
 

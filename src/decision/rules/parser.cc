@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/strings.h"
 #include "decision/rules/checker.h"
-#include "table/words.h"
 
 namespace tael::decision {
 namespace {

@@ -1,7 +1,7 @@
 #include "decision/rules/rule_set.h"
 
 #include "base/error.h"
-#include "table/words.h"
+#include "base/strings.h"
 
 namespace tael::decision {
 

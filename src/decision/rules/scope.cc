@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/spelling.h"
-#include "table/words.h"
+#include "base/strings.h"
 
 namespace tael::decision {
 namespace {

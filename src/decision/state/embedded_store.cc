@@ -15,67 +15,71 @@ std::optional<int64_t> owner_of(std::string_view customer) {
   return customer.empty() ? std::nullopt : std::optional(unpack(customer));
 }
 
-Posting event_of(const Claim& claim, std::string_view key, int64_t span, std::string value) {
-  // By the clock, so that history which is loaded late is not swept away as it arrives.
-  const int64_t expires = std::max(claim.time, wall_time()) + span + claim.max_lateness;
+Posting event_of(const Operation& operation, std::string_view key, int64_t span,
+                 std::string value) {
+  // By the clock, so that history which is loaded late is not deleted as it arrives.
+  const int64_t expires = std::max(operation.time, wall_time()) + span + operation.max_lateness;
   return {.key = std::string(key),
-          .time = claim.time,
-          .id = unpack(claim.event_key),
+          .time = operation.time,
+          .id = unpack(operation.event_key),
           .expires = expires / kMicrosInSecond + 1,
-          .customer = owner_of(claim.customer),
+          .customer = owner_of(operation.customer),
           .value = std::move(value)};
 }
 
-std::vector<Posting> window_events(const Vault& vault, const Claim& claim) {
+std::vector<Posting> window_events(const Vault& vault, const Operation& operation) {
   std::vector<Posting> events;
-  for (const Touch& touch : claim.touches) {
-    if (touch.adds)
-      events.push_back(event_of(claim, touch.key, touch.span, seal_value(vault, claim, touch)));
+  for (const KeyAccess& access : operation.accesses) {
+    if (access.adds)
+      events.push_back(
+          event_of(operation, access.key, access.span, seal_value(vault, operation, access)));
   }
   return events;
 }
 
 // All the edges of a series have one key, and so need no backlog to share their pages.
-void insert_edges(Database& database, const Vault& vault, const Claim& claim) {
-  for (const SeriesEdge& edge : claim.edges) {
-    file_posting(database, event_of(claim, key_of_edges(vault, edge.series), edge.span,
-                                    seal_edge(vault, claim, edge)));
+void insert_edges(Database& database, const Vault& vault, const Operation& operation) {
+  for (const SeriesEdge& edge : operation.edges) {
+    file_posting(database, event_of(operation, key_of_edges(vault, edge.series), edge.span,
+                                    seal_edge(vault, operation, edge)));
   }
 }
 
-void begin_series(Database& database, const Claim& claim, int64_t since) {
-  for (const Touch& touch : claim.touches) {
+void begin_series(Database& database, const Operation& operation, int64_t since) {
+  for (const KeyAccess& access : operation.accesses) {
     database.run("UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
-                 since, claim.decision, touch.series);
+                 since, operation.decision, access.series);
   }
 }
 
 // The latest of these entries that is of the claim's decision and tenant, is not erased, and fits.
 std::optional<Entry> latest_among(Database& database, std::span<const int64_t> sequences,
-                                  const Claim& claim, FunctionRef<bool(const Entry&)> fits) {
+                                  const Operation& operation,
+                                  FunctionRef<bool(const Entry&)> fits) {
   for (auto sequence = sequences.rbegin(); sequence != sequences.rend(); ++sequence) {
     std::optional<Entry> entry = Entry::at(database, *sequence);
     if (entry && entry->kind == EntryKind::Decision && !entry->is_erased &&
-        entry->decision == claim.decision && entry->tenant == claim.tenant && fits(*entry))
+        entry->decision == operation.decision && entry->tenant == operation.tenant && fits(*entry))
       return entry;
   }
   return std::nullopt;
 }
 
-std::optional<Entry> find_with_id(Database& database, const Backlog& backlog, const Claim& claim,
+std::optional<Entry> find_with_id(Database& database, const Backlog& backlog,
+                                  const Operation& operation,
                                   FunctionRef<bool(const Entry&)> fits) {
   return latest_among(
-      database, backlog.entries_with_id(database, claim.id_key), claim,
-      [&](const Entry& entry) { return entry.id_key == claim.id_key && fits(entry); });
+      database, backlog.entries_with_id(database, operation.id_key), operation,
+      [&](const Entry& entry) { return entry.id_key == operation.id_key && fits(entry); });
 }
 
 // The decision that holds the claim's id or, for history, that held it at the claim's time.
-std::optional<Entry> find_decided(Database& database, const Backlog& backlog, const Claim& claim,
-                                  bool is_history = false) {
-  const int64_t near = std::max(claim.keep_ids, claim.max_lateness);
-  return find_with_id(database, backlog, claim, [&](const Entry& entry) {
-    return entry.recorded > wall_time() - claim.keep_ids ||
-           (is_history && std::abs(entry.time - claim.time) < near);
+std::optional<Entry> find_decided(Database& database, const Backlog& backlog,
+                                  const Operation& operation, bool is_history = false) {
+  const int64_t near = std::max(operation.keep_ids, operation.max_lateness);
+  return find_with_id(database, backlog, operation, [&](const Entry& entry) {
+    return entry.recorded > wall_time() - operation.keep_ids ||
+           (is_history && std::abs(entry.time - operation.time) < near);
   });
 }
 
@@ -86,16 +90,16 @@ struct IdHolder {
   std::optional<int64_t> customer;
 
   // An event may have fewer inputs than the decision that it is, so those need not be equal.
-  bool may_be(const Claim& claim) const {
-    return request == claim.request || !customer || claim.customer.empty() ||
-           customer == owner_of(claim.customer);
+  bool may_be(const Operation& operation) const {
+    return request == operation.request || !customer || operation.customer.empty() ||
+           customer == owner_of(operation.customer);
   }
 };
 
-std::optional<IdHolder> find_event(Database& database, const Claim& claim) {
+std::optional<IdHolder> find_event(Database& database, const Operation& operation) {
   Rows rows =
       database.query("SELECT time, request, customer FROM event_ids WHERE key = ? AND expires > ?",
-                     Blob{claim.event_key}, wall_time() / kMicrosInSecond);
+                     Blob{operation.event_key}, wall_time() / kMicrosInSecond);
   if (!rows.next()) return std::nullopt;
   return IdHolder{rows.integer(0), std::string(rows.bytes(1)),
                   rows.is_null(2) ? std::nullopt : std::optional(rows.integer(2))};
@@ -103,12 +107,13 @@ std::optional<IdHolder> find_event(Database& database, const Claim& claim) {
 
 }  // namespace
 
-class EmbeddedStore::EmbeddedTurn final : public Turn {
+class EmbeddedStore::EmbeddedTransaction final : public Transaction {
  public:
-  EmbeddedTurn(EmbeddedStore& store, const Claim& claim) : store_(store), claim_(claim) {
+  EmbeddedTransaction(EmbeddedStore& store, const Operation& operation)
+      : store_(store), operation_(operation) {
     lock_stripes();
-    const std::vector<PendingAnswer>& pending = store.stripe_of(claim.event_key).answers;
-    const auto same = std::ranges::find(pending, claim.event_key, &PendingAnswer::event_key);
+    const std::vector<PendingAnswer>& pending = store.stripe_of(operation.event_key).answers;
+    const auto same = std::ranges::find(pending, operation.event_key, &PendingAnswer::event_key);
     if (same != pending.end()) {
       is_answer_pending_ = true;
       take_answer(same->request, same->answer);
@@ -116,43 +121,44 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
     }
     const Pool<Database>::Loan database = store.readers_.borrow();
     store.heed_outside_changes(*database, changes_);
-    if (const auto entry = find_decided(*database, store.journal_.backlog(), claim)) {
+    if (const auto entry = find_decided(*database, store.journal_.backlog(), operation)) {
       take_answer(entry->request,
                   store.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}');
       return;
     }
-    if (const std::optional<IdHolder> event = find_event(*database, claim)) {
+    if (const std::optional<IdHolder> event = find_event(*database, operation)) {
       other_time_ = event->time;
-      if (event->time != claim.time) finding_ = Finding::OtherTime;
-      if (!event->may_be(claim)) finding_ = Finding::Conflict;
-      if (finding_ != Finding::New) return;
+      if (event->time != operation.time) id_state_ = IdState::OtherTime;
+      if (!event->may_be(operation)) id_state_ = IdState::Conflict;
+      if (id_state_ != IdState::New) return;
     }
-    for (const Touch& touch : claim.touches) {
-      CachedKey& cached = store.stripe_of(touch.key).key(touch.key);
-      if (touch.reads_from) store.load(*database, touch, changes_, cached);
-      const std::optional<int64_t> since = store.known_since(claim, touch);
+    for (const KeyAccess& access : operation.accesses) {
+      CachedKey& cached = store.stripe_of(access.key).key(access.key);
+      if (access.reads_from) store.load(*database, access, changes_, cached);
+      const std::optional<int64_t> since = store.known_since(operation, access);
       begins_series_ |= !since;
-      keys_.push_back({&cached, since.value_or(claim.time)});
+      keys_.push_back({&cached, since.value_or(operation.time)});
     }
   }
 
-  Finding finding() const override { return finding_; }
+  IdState id_state() const override { return id_state_; }
   int64_t other_time() const override { return other_time_; }
-  const EventList& events(size_t touch) const override { return keys_[touch].cached->events; }
-  int64_t complete_from(size_t touch) const override { return keys_[touch].since; }
+  const EventList& events(size_t access) const override { return keys_[access].cached->events; }
+  int64_t complete_from(size_t access) const override { return keys_[access].since; }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
     entry.stamp();
     const Vault& vault = store_.folder_.vault();
-    auto apply = [&vault, claim = claim_, entry = std::move(entry), has_scores,
-                  events = pack_events(window_events(vault, claim_)),
-                  begins_series = begins_series_](Transaction& transaction) mutable {
+    auto apply = [&vault, operation = operation_, entry = std::move(entry), has_scores,
+                  events = pack_events(window_events(vault, operation_)),
+                  begins_series = begins_series_](LogTransaction& transaction) mutable {
       transaction.append(entry, has_scores, events);
-      insert_edges(transaction.database, vault, claim);
-      if (begins_series) begin_series(transaction.database, claim, claim.time);
+      insert_edges(transaction.database, vault, operation);
+      if (begins_series) begin_series(transaction.database, operation, operation.time);
     };
-    if (!claim_.edges.empty()) {
-      done = [&graphs = store_.graphs_, ticket = store_.graphs_.add_pending(claim_.dated_edges()),
+    if (!operation_.edges.empty()) {
+      done = [&graphs = store_.graphs_,
+              ticket = store_.graphs_.add_pending(operation_.dated_edges()),
               reply = std::move(done)](const Status& status, std::string text) {
         graphs.settle(ticket, status.ok());
         reply(status, std::move(text));
@@ -161,11 +167,11 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
     const uint64_t write =
         store_.journal_.submit(epoch_, {std::move(apply), reply_with(answer, std::move(done))});
 
-    store_.stripe_of(claim_.event_key)
-        .answers.push_back({write, claim_.event_key, claim_.request, std::move(answer)});
+    store_.stripe_of(operation_.event_key)
+        .answers.push_back({write, operation_.event_key, operation_.request, std::move(answer)});
     for (size_t i = 0; i < keys_.size(); ++i) {
-      if (!claim_.touches[i].adds) continue;
-      const Event event = claim_.event(claim_.touches[i]);
+      if (!operation_.accesses[i].adds) continue;
+      const Event event = operation_.event(operation_.accesses[i]);
       keys_[i].cached->pending.push_back({write, event});
       keys_[i].cached->add_if_loaded(event);
     }
@@ -174,7 +180,7 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
   void repeat(OnAnswer done) override {
     if (!is_answer_pending_) return done({}, std::move(answer_));
     // It follows the first request's write, and shares its fate.
-    store_.journal_.submit(epoch_, {[](Transaction&) {}, reply_with(answer_, std::move(done))});
+    store_.journal_.submit(epoch_, {[](LogTransaction&) {}, reply_with(answer_, std::move(done))});
   }
 
  private:
@@ -190,15 +196,17 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
   }
 
   void lock_stripes() {
-    std::vector<Stripe*> stripes{&store_.stripe_of(claim_.event_key)};
-    for (const Touch& touch : claim_.touches) stripes.push_back(&store_.stripe_of(touch.key));
+    std::vector<Stripe*> stripes{&store_.stripe_of(operation_.event_key)};
+    for (const KeyAccess& access : operation_.accesses)
+      stripes.push_back(&store_.stripe_of(access.key));
     std::ranges::sort(stripes);
     stripes.erase(std::unique(stripes.begin(), stripes.end()), stripes.end());
     while (true) {
       for (Stripe* stripe : stripes) locks_.emplace_back(stripe->mutex);
       // This request may be that event, and only its commit will tell.
-      const std::vector<std::string>& arriving = store_.stripe_of(claim_.event_key).arriving_events;
-      if (std::ranges::count(arriving, claim_.event_key) == 0) break;
+      const std::vector<std::string>& arriving =
+          store_.stripe_of(operation_.event_key).arriving_events;
+      if (std::ranges::count(arriving, operation_.event_key) == 0) break;
       locks_.clear();
       std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
@@ -211,16 +219,16 @@ class EmbeddedStore::EmbeddedTurn final : public Turn {
   }
 
   void take_answer(std::string_view request, std::string answer) {
-    finding_ = request == claim_.request ? Finding::Answered : Finding::Conflict;
+    id_state_ = request == operation_.request ? IdState::Answered : IdState::Conflict;
     answer_ = std::move(answer);
   }
 
   EmbeddedStore& store_;
-  const Claim& claim_;
+  const Operation& operation_;
   std::vector<std::unique_lock<std::mutex>> locks_;
   uint64_t epoch_ = 0;
   uint64_t changes_ = 0;
-  Finding finding_ = Finding::New;
+  IdState id_state_ = IdState::New;
   int64_t other_time_ = 0;
   std::vector<Key> keys_;
   bool begins_series_ = false;
@@ -239,8 +247,8 @@ EmbeddedStore::EmbeddedStore(const StateFolder& folder, bool decides)
                            [this] { return outside_changes_.read(); }}),
       journal_(folder, decides) {}
 
-std::unique_ptr<Turn> EmbeddedStore::begin(const Claim& claim) {
-  return std::make_unique<EmbeddedTurn>(*this, claim);
+std::unique_ptr<Transaction> EmbeddedStore::begin(const Operation& operation) {
+  return std::make_unique<EmbeddedTransaction>(*this, operation);
 }
 
 void EmbeddedStore::heed_outside_changes(Database& database, uint64_t changes) {
@@ -249,134 +257,138 @@ void EmbeddedStore::heed_outside_changes(Database& database, uint64_t changes) {
   heeded_changes_ = changes;
 }
 
-void EmbeddedStore::read_events(Database& database, const Touch& touch, EventList& events) {
+void EmbeddedStore::read_events(Database& database, const KeyAccess& access, EventList& events) {
   journal_.backlog().visit_events(
-      database, touch.key, *touch.reads_from,
+      database, access.key, *access.reads_from,
       [&](int64_t time, int64_t id, std::string_view value) {
         events.add({time, static_cast<uint64_t>(id), open_value(folder_.vault(), value)});
       });
 }
 
-void EmbeddedStore::load(Database& database, const Touch& touch, uint64_t changes,
+void EmbeddedStore::load(Database& database, const KeyAccess& access, uint64_t changes,
                          CachedKey& cached) {
   // A little more than is asked for, or each request that came out of order would read it all
   // again.
-  const int64_t from = *touch.reads_from - touch.span / 8;
-  if (cached.outside_changes == changes && cached.loaded_from <= *touch.reads_from) {
-    if (from - cached.loaded_from < touch.span) return;
+  const int64_t from = *access.reads_from - access.span / 8;
+  if (cached.outside_changes == changes && cached.loaded_from <= *access.reads_from) {
+    if (from - cached.loaded_from < access.span) return;
     cached.events.drop_before(cached.loaded_from = from);
     return;
   }
   cached.loaded_from = CachedKey::kNothingLoaded;
   cached.events.clear();
-  read_events(database, {.key = touch.key, .reads_from = from}, cached.events);
+  read_events(database, {.key = access.key, .reads_from = from}, cached.events);
   cached.loaded_from = from;
   cached.outside_changes = changes;
   for (const CachedKey::Pending& pending : cached.pending) cached.add_if_loaded(pending.event);
 }
 
-std::optional<int64_t> EmbeddedStore::known_since(const Claim& claim, const Touch& touch) {
+std::optional<int64_t> EmbeddedStore::known_since(const Operation& operation,
+                                                  const KeyAccess& access) {
   const std::lock_guard lock(since_mutex_);
   if (const uint64_t changes = outside_changes_.read(); changes != since_read_at_) {
     since_read_at_ = changes;
     since_.clear();
   }
-  if (const auto known = since_.find(touch.series); known != since_.end()) return known->second;
-  const std::optional<int64_t> since = readers_.borrow()->integer(
-      "SELECT since FROM series WHERE decision = ? AND series = ?", claim.decision, touch.series);
-  if (since) since_[touch.series] = *since;
+  if (const auto known = since_.find(access.series); known != since_.end()) return known->second;
+  const std::optional<int64_t> since =
+      readers_.borrow()->integer("SELECT since FROM series WHERE decision = ? AND series = ?",
+                                 operation.decision, access.series);
+  if (since) since_[access.series] = *since;
   return since;
 }
 
-std::pair<EventList, int64_t> EmbeddedStore::peek(const Claim& claim, const Touch& touch) {
+std::pair<EventList, int64_t> EmbeddedStore::peek(const Operation& operation,
+                                                  const KeyAccess& access) {
   EventList events;
   const Pool<Database>::Loan database = readers_.borrow();
   heed_outside_changes(*database, outside_changes_.read());
-  read_events(*database, touch, events);
-  return {std::move(events), known_since(claim, touch).value_or(claim.time)};
+  read_events(*database, access, events);
+  return {std::move(events), known_since(operation, access).value_or(operation.time)};
 }
 
-Addition EmbeddedStore::insert_once(Database& database, Claim& claim, bool is_history) {
+Addition EmbeddedStore::insert_once(Database& database, Operation& operation, bool is_history) {
   const int64_t now = wall_time();
   std::optional<int64_t> known_time;
-  if (const std::optional<IdHolder> event = find_event(database, claim)) {
-    if (event->request != claim.request) return Addition::Conflict;
+  if (const std::optional<IdHolder> event = find_event(database, operation)) {
+    if (event->request != operation.request) return Addition::Conflict;
     known_time = event->time;
-  } else if (const auto entry = claim.is_own_stream
-                                    ? find_decided(database, journal_.backlog(), claim, is_history)
-                                    : std::nullopt) {
+  } else if (const auto entry = operation.is_own_type ? find_decided(database, journal_.backlog(),
+                                                                     operation, is_history)
+                                                      : std::nullopt) {
     const IdHolder decided{entry->time, entry->request, owner_of(entry->customer)};
-    if (!decided.may_be(claim)) return Addition::Conflict;
+    if (!decided.may_be(operation)) return Addition::Conflict;
     known_time = decided.time;
   }
   if (known_time) {
-    claim.time = *known_time;
+    operation.time = *known_time;
   } else {
-    database.run("INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, ?)", Blob{claim.event_key},
-                 claim.time, (now + claim.keep_ids) / kMicrosInSecond + 1, owner_of(claim.customer),
-                 Blob{claim.request});
+    database.run("INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, ?)",
+                 Blob{operation.event_key}, operation.time,
+                 (now + operation.keep_ids) / kMicrosInSecond + 1, owner_of(operation.customer),
+                 Blob{operation.request});
   }
   // One late event says nothing of the others of its time.
-  if (!known_time && !is_history) begin_series(database, claim, std::max(claim.time, now));
+  if (!known_time && !is_history) begin_series(database, operation, std::max(operation.time, now));
   if (!known_time || is_history) {
-    for (const Posting& event : window_events(folder_.vault(), claim))
+    for (const Posting& event : window_events(folder_.vault(), operation))
       file_posting(database, event);
-    insert_edges(database, folder_.vault(), claim);
+    insert_edges(database, folder_.vault(), operation);
   }
   return known_time ? Addition::Duplicate : Addition::Added;
 }
 
-void EmbeddedStore::note_added(const Claim& claim) {
-  graphs_.add(claim.dated_edges());
-  for (const Touch& touch : claim.touches) {
-    Stripe& stripe = stripe_of(touch.key);
+void EmbeddedStore::note_added(const Operation& operation) {
+  graphs_.add(operation.dated_edges());
+  for (const KeyAccess& access : operation.accesses) {
+    Stripe& stripe = stripe_of(access.key);
     const std::lock_guard lock(stripe.mutex);
-    if (CachedKey* cached = stripe.find(touch.key); cached != nullptr && touch.adds)
-      cached->add_if_loaded(claim.event(touch));
+    if (CachedKey* cached = stripe.find(access.key); cached != nullptr && access.adds)
+      cached->add_if_loaded(operation.event(access));
   }
 }
 
-void EmbeddedStore::mark_arriving(std::span<const Claim> claims, bool are_arriving) {
-  for (const Claim& claim : claims) {
-    if (!claim.is_own_stream) continue;
-    Stripe& stripe = stripe_of(claim.event_key);
+void EmbeddedStore::mark_arriving(std::span<const Operation> operations, bool are_arriving) {
+  for (const Operation& operation : operations) {
+    if (!operation.is_own_type) continue;
+    Stripe& stripe = stripe_of(operation.event_key);
     const std::lock_guard lock(stripe.mutex);
     if (are_arriving)
-      stripe.arriving_events.push_back(claim.event_key);
+      stripe.arriving_events.push_back(operation.event_key);
     else
-      stripe.arriving_events.erase(std::ranges::find(stripe.arriving_events, claim.event_key));
+      stripe.arriving_events.erase(std::ranges::find(stripe.arriving_events, operation.event_key));
   }
 }
 
-void EmbeddedStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded done) {
+void EmbeddedStore::add_events(std::vector<Operation> operations, bool are_history, OnAdded done) {
   struct Work {
-    std::vector<Claim> claims;
+    std::vector<Operation> operations;
     std::vector<Addition> additions;
   };
-  const auto work = std::make_shared<Work>(Work{std::move(claims)});
-  const auto apply = [this, work, are_history](Transaction& transaction) {
+  const auto work = std::make_shared<Work>(Work{std::move(operations)});
+  const auto apply = [this, work, are_history](LogTransaction& transaction) {
     journal_.backlog().follow(transaction.database);
-    for (Claim& claim : work->claims)
-      work->additions.push_back(insert_once(transaction.database, claim, are_history));
+    for (Operation& operation : work->operations)
+      work->additions.push_back(insert_once(transaction.database, operation, are_history));
   };
   const auto finish = [this, work, are_history, done = std::move(done)](const Status& status) {
     if (status.ok() && (are_history || !decides_)) {
       outside_changes_.advance();
     } else if (status.ok()) {
-      for (size_t i = 0; i < work->claims.size(); ++i) {
-        if (work->additions[i] == Addition::Added) note_added(work->claims[i]);
+      for (size_t i = 0; i < work->operations.size(); ++i) {
+        if (work->additions[i] == Addition::Added) note_added(work->operations[i]);
       }
     }
-    if (!are_history) mark_arriving(work->claims, false);
+    if (!are_history) mark_arriving(work->operations, false);
     done(status, std::move(work->additions));
   };
-  if (!are_history) mark_arriving(work->claims, true);
+  if (!are_history) mark_arriving(work->operations, true);
   journal_.submit(journal_.epoch(), {apply, finish});
 }
 
 // A series is paused while the decision runs without it. It has then missed every request since.
 void EmbeddedStore::mark_complete(const std::string& decision, std::span<const int64_t> series) {
-  journal_.write_now([&](Transaction& transaction) {
+  journal_.write_now([&](LogTransaction& transaction) {
     for (const int64_t each : series) {
       transaction.database.run(
           "INSERT INTO series VALUES (?1, ?2, ?3, (SELECT coalesce(max(seq), 0) FROM log)) "
@@ -389,7 +401,7 @@ void EmbeddedStore::mark_complete(const std::string& decision, std::span<const i
 }
 
 void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
-  journal_.write_now([&](Transaction& transaction) {
+  journal_.write_now([&](LogTransaction& transaction) {
     Database& database = transaction.database;
     database.run(
         "UPDATE series SET paused_at = (SELECT coalesce(max(seq), 0) FROM log) "
@@ -408,17 +420,17 @@ void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64
   since_.clear();
 }
 
-std::optional<Entry> EmbeddedStore::last_scores(const Claim& claim) {
+std::optional<Entry> EmbeddedStore::last_scores(const Operation& operation) {
   const Pool<Database>::Loan database = readers_.borrow();
   const std::vector<int64_t> sequences = journal_.backlog().entries_with_scores(
-      *database, scope_of_scores(claim.decision, claim.tenant), claim.customer);
-  return latest_among(*database, sequences, claim,
-                      [&](const Entry& entry) { return entry.customer == claim.customer; });
+      *database, scope_of_scores(operation.decision, operation.tenant), operation.customer);
+  return latest_among(*database, sequences, operation,
+                      [&](const Entry& entry) { return entry.customer == operation.customer; });
 }
 
-bool EmbeddedStore::has_record(Transaction& transaction, const Claim& claim) {
+bool EmbeddedStore::has_record(LogTransaction& transaction, const Operation& operation) {
   const auto is_any = [](const Entry&) { return true; };
-  return find_with_id(transaction.database, journal_.backlog(), claim, is_any).has_value();
+  return find_with_id(transaction.database, journal_.backlog(), operation, is_any).has_value();
 }
 
 std::optional<std::string> EmbeddedStore::setting(std::string_view name) {

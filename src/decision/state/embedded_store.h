@@ -17,35 +17,35 @@ class EmbeddedStore final : public Store {
   // The folder must outlive it. `decides` says that this process holds the folder's lock for that.
   EmbeddedStore(const StateFolder& folder, bool decides);
 
-  std::unique_ptr<Turn> begin(const Claim& claim) override;
-  std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) override;
-  void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) override;
+  std::unique_ptr<Transaction> begin(const Operation& operation) override;
+  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override;
+  void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
   void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
   Graphs* graphs() override { return &graphs_; }
 
   // The customer's last record whose scores came from its models, if it was committed with those.
-  std::optional<Entry> last_scores(const Claim& claim);
+  std::optional<Entry> last_scores(const Operation& operation);
   // Whether the decision that has the claim's id is on record, and not erased. In a write only.
-  bool has_record(Transaction& transaction, const Claim& claim);
+  bool has_record(LogTransaction& transaction, const Operation& operation);
   std::optional<std::string> setting(std::string_view name);
 
   Journal& journal() { return journal_; }
 
  private:
-  class EmbeddedTurn;
+  class EmbeddedTransaction;
   static constexpr size_t kStripes = 1024;
 
   Stripe& stripe_of(std::string_view digest) {
     return stripes_[static_cast<uint64_t>(unpack(digest)) % kStripes];
   }
   void heed_outside_changes(Database& database, uint64_t changes);
-  void read_events(Database& database, const Touch& touch, EventList& events);
-  void load(Database& database, const Touch& touch, uint64_t changes, CachedKey& cached);
-  std::optional<int64_t> known_since(const Claim& claim, const Touch& touch);
-  Addition insert_once(Database& database, Claim& claim, bool is_history);
-  void mark_arriving(std::span<const Claim> claims, bool are_arriving);
-  void note_added(const Claim& claim);
+  void read_events(Database& database, const KeyAccess& access, EventList& events);
+  void load(Database& database, const KeyAccess& access, uint64_t changes, CachedKey& cached);
+  std::optional<int64_t> known_since(const Operation& operation, const KeyAccess& access);
+  Addition insert_once(Database& database, Operation& operation, bool is_history);
+  void mark_arriving(std::span<const Operation> operations, bool are_arriving);
+  void note_added(const Operation& operation);
 
   const StateFolder& folder_;
   const bool decides_;

@@ -1,28 +1,28 @@
 #include <map>
 #include <mutex>
 
+#include "base/strings.h"
 #include "decision/state/store.h"
-#include "table/words.h"
 
 namespace tael::decision {
 namespace {
 
 class MemoryStore final : public Store {
  public:
-  std::unique_ptr<Turn> begin(const Claim& claim) override {
-    return std::make_unique<MemoryTurn>(*this, claim);
+  std::unique_ptr<Transaction> begin(const Operation& operation) override {
+    return std::make_unique<MemoryTransaction>(*this, operation);
   }
 
-  std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) override {
+  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override {
     const std::lock_guard lock(mutex_);
-    return {events_[touch.key], complete_from(claim, touch)};
+    return {events_[access.key], complete_from(operation, access)};
   }
 
-  void add_events(std::vector<Claim> claims, bool /*are_history*/, OnAdded done) override {
+  void add_events(std::vector<Operation> operations, bool /*are_history*/, OnAdded done) override {
     std::unique_lock lock(mutex_);
-    for (const Claim& claim : claims) add(claim);
+    for (const Operation& operation : operations) add(operation);
     lock.unlock();
-    done({}, std::vector(claims.size(), Addition::Added));
+    done({}, std::vector(operations.size(), Addition::Added));
   }
 
   void mark_complete(const std::string& /*decision*/, std::span<const int64_t> series) override {
@@ -34,42 +34,42 @@ class MemoryStore final : public Store {
   Graphs* graphs() override { return &graphs_; }
 
  private:
-  class MemoryTurn final : public Turn {
+  class MemoryTransaction final : public Transaction {
    public:
-    MemoryTurn(MemoryStore& store, const Claim& claim)
-        : store_(store), claim_(claim), lock_(store.mutex_, std::defer_lock) {
-      if (!claim.touches.empty()) lock_.lock();
+    MemoryTransaction(MemoryStore& store, const Operation& operation)
+        : store_(store), operation_(operation), lock_(store.mutex_, std::defer_lock) {
+      if (!operation.accesses.empty()) lock_.lock();
     }
 
-    Finding finding() const override { return Finding::New; }
-    const EventList& events(size_t touch) const override {
-      return store_.events_[claim_.touches[touch].key];
+    IdState id_state() const override { return IdState::New; }
+    const EventList& events(size_t access) const override {
+      return store_.events_[operation_.accesses[access].key];
     }
-    int64_t complete_from(size_t touch) const override {
-      return store_.complete_from(claim_, claim_.touches[touch]);
+    int64_t complete_from(size_t access) const override {
+      return store_.complete_from(operation_, operation_.accesses[access]);
     }
     void commit(Entry /*entry*/, bool /*has_scores*/, std::string answer, OnAnswer done) override {
-      store_.add(claim_);
+      store_.add(operation_);
       done({}, std::move(answer));
     }
     void repeat(OnAnswer done) override { done({Status::Internal, "no id is kept"}, {}); }
 
    private:
     MemoryStore& store_;
-    const Claim& claim_;
+    const Operation& operation_;
     std::unique_lock<std::mutex> lock_;
   };
 
-  int64_t complete_from(const Claim& claim, const Touch& touch) const {
-    const auto since = since_.find(touch.series);
-    return since == since_.end() ? claim.time : since->second;
+  int64_t complete_from(const Operation& operation, const KeyAccess& access) const {
+    const auto since = since_.find(access.series);
+    return since == since_.end() ? operation.time : since->second;
   }
 
-  void add(const Claim& claim) {
-    graphs_.add(claim.dated_edges());
-    for (const Touch& touch : claim.touches) {
-      since_.try_emplace(touch.series, claim.time);
-      if (touch.adds) events_[touch.key].add(claim.event(touch));
+  void add(const Operation& operation) {
+    graphs_.add(operation.dated_edges());
+    for (const KeyAccess& access : operation.accesses) {
+      since_.try_emplace(access.series, operation.time);
+      if (access.adds) events_[access.key].add(operation.event(access));
     }
   }
 

@@ -6,10 +6,10 @@
 //
 // slack: kClockSlack.
 // KEYS: the id's hash, the decision's hash of series, the id's hash as an event (for a decision) or
-//       as a decision (for an event), and a sorted set for each touch.
+//       as a decision (for an event), and a sorted set for each access.
 //
 // ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, and five
-//       for each touch: its series, where to read from, what to add, what to trim and for how long
+//       for each access: its series, where to read from, what to add, what to trim and for how long
 //       to keep it. An empty one means that there is none.
 
 namespace tael::decision::scripts {
@@ -48,7 +48,7 @@ end
 )";
 
 // Claims the id, adds the event, and stores under the id all that the features are computed from.
-// The payload is 16 bytes that name the turn, and then the evidence.
+// The payload is 16 bytes that name the transaction, and then the snapshot.
 constexpr std::string_view kClaim = R"(
 if twin[1] and not held[1] and twin[1] ~= time then return {'other time', twin[1]} end
 if not held[1] then hold('evidence', payload:sub(17)) end
@@ -76,9 +76,9 @@ each_touch(add)
 return {'new'}
 )";
 
-// Undoes a claim once every turn that took it has refused the request. One that has not may have
-// answered while Redis was away. An event that also came by itself stays. The payload names the
-// turn.
+// Undoes a claim once every transaction that took it has refused the request. One that has not may
+// have answered while Redis was away. An event that also came by itself stays. The payload names
+// the transaction.
 constexpr std::string_view kRelease = R"(
 if redis.call('HDEL', id, payload) == 0 or redis.call('HINCRBY', id, 'turns', -1) > 0 then
   return {'new'}

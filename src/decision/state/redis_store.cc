@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/error.h"
+#include "base/hex.h"
 #include "decision/features/frame.h"
 #include "decision/state/redis_scripts.h"
 
@@ -25,70 +26,70 @@ std::string pack_record(const Entry& entry) {
   return packed + entry.version + entry.body;
 }
 
-Entry unpack_record(std::string_view packed, const Claim& claim) {
+Entry unpack_record(std::string_view packed, const Operation& operation) {
   constexpr size_t kNumbers = 24;
   check_model(packed.size() > kNumbers, "a record in Redis is damaged");
   const std::string_view version = packed.substr(kNumbers, unpack(packed.substr(16)));
   return {.time = unpack(packed.substr(8)),
-          .decision = claim.decision,
+          .decision = operation.decision,
           .version = std::string(version),
-          .tenant = claim.tenant,
-          .id_key = claim.id_key,
+          .tenant = operation.tenant,
+          .id_key = operation.id_key,
           .answer_size = unpack(packed),
-          .customer = claim.customer,
-          .request = claim.request,
+          .customer = operation.customer,
+          .request = operation.request,
           .body = std::string(packed.substr(kNumbers + version.size()))};
 }
 
 }  // namespace
 
-class RedisStore::RedisTurn final : public Turn {
+class RedisStore::RedisTransaction final : public Transaction {
  public:
-  RedisTurn(RedisStore& store, const Claim& claim)
+  RedisTransaction(RedisStore& store, const Operation& operation)
       : store_(store),
-        claim_(claim),
-        local_claim_(without_touches(claim)),
-        local_(store.log_->begin(local_claim_)),
-        finding_(local_->finding()),
+        operation_(operation),
+        local_operation_(without_accesses(operation)),
+        local_(store.log_->begin(local_operation_)),
+        id_state_(local_->id_state()),
         other_time_(local_->other_time()) {
-    if (finding_ != Finding::New) return;
+    if (id_state_ != IdState::New) return;
     const std::optional<RedisReply> reply =
-        run(scripts::kClaim, name_ + store.vault_.seal(claim.evidence, claim.event_key),
-            claim.deadline);
+        run(scripts::kClaim, name_ + store.vault_.seal(operation.snapshot, operation.event_key),
+            operation.deadline);
     // Even with no reply, the script may have run.
     holds_claim_ =
         !reply || reply->elements[0].text == "new" || reply->elements[0].text == "resumed";
     if (!reply) {
-      finding_ = Finding::Unreachable;
+      id_state_ = IdState::Unreachable;
     } else if (holds_claim_) {
       read_windows(reply->elements);
     } else if (reply->elements[0].text == "conflict") {
-      finding_ = Finding::Conflict;
+      id_state_ = IdState::Conflict;
     } else if (reply->elements[0].text == "other time") {
-      finding_ = Finding::OtherTime;
+      id_state_ = IdState::OtherTime;
       other_time_ = std::stoll(reply->elements[1].text);
     } else {
       take_record(reply->elements[1].text);
     }
   }
 
-  ~RedisTurn() override {
+  ~RedisTransaction() override {
     if (!holds_claim_) return;
-    serving::attempt([&] {
+    attempt([&] {
       if (!run(scripts::kRelease, name_, patience()))
-        store_.owe(store_.command(scripts::kRelease, claim_, name_));
+        store_.owe(store_.command(scripts::kRelease, operation_, name_));
     });
   }
 
-  Finding finding() const override { return finding_; }
-  std::string_view evidence() const override { return evidence_; }
+  IdState id_state() const override { return id_state_; }
+  std::string_view snapshot() const override { return snapshot_; }
   int64_t other_time() const override { return other_time_; }
-  const EventList& events(size_t touch) const override { return events_[touch]; }
-  int64_t complete_from(size_t touch) const override { return since_[touch]; }
+  const EventList& events(size_t access) const override { return events_[access]; }
+  int64_t complete_from(size_t access) const override { return since_[access]; }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
     const std::optional<RedisReply> reply = run(scripts::kAnswer, pack_record(entry), patience());
-    if (!reply && claim_.needs_shared_answer) {
+    if (!reply && operation_.needs_shared_answer) {
       return done({Status::Unavailable,
                    "no decision was made (store_error): the shared store did not take the answer"},
                   {});
@@ -109,15 +110,15 @@ class RedisStore::RedisTurn final : public Turn {
   }
 
  private:
-  static Claim without_touches(Claim claim) {
-    claim.touches.clear();
-    claim.evidence.clear();
-    return claim;
+  static Operation without_accesses(Operation operation) {
+    operation.accesses.clear();
+    operation.snapshot.clear();
+    return operation;
   }
 
   std::optional<RedisReply> run(std::string_view script, std::string payload, TimePoint deadline) {
     std::optional<RedisReply> reply =
-        store_.run(store_.command(script, claim_, std::move(payload)), deadline);
+        store_.run(store_.command(script, operation_, std::move(payload)), deadline);
     has_failed_ |= !reply;
     return reply;
   }
@@ -128,14 +129,14 @@ class RedisStore::RedisTurn final : public Turn {
   }
 
   void take_record(std::string_view packed) {
-    finding_ = Finding::Answered;
-    first_record_ = unpack_record(packed, claim_);
+    id_state_ = IdState::Answered;
+    first_record_ = unpack_record(packed, operation_);
   }
 
   void read_windows(const std::vector<RedisReply>& reply) {
     if (reply[0].text == "resumed") {
-      finding_ = Finding::Resumed;
-      evidence_ = store_.vault_.open(reply[1].text);
+      id_state_ = IdState::Resumed;
+      snapshot_ = store_.vault_.open(reply[1].text);
     }
     for (size_t i = 2; i + 1 < reply.size(); i += 2) {
       store_.read_events(reply[i].text, events_.emplace_back());
@@ -144,15 +145,15 @@ class RedisStore::RedisTurn final : public Turn {
   }
 
   RedisStore& store_;
-  const Claim& claim_;
+  const Operation& operation_;
   const std::string name_ = random_bytes(16);
-  const Claim local_claim_;
-  const std::unique_ptr<Turn> local_;
-  Finding finding_;
+  const Operation local_operation_;
+  const std::unique_ptr<Transaction> local_;
+  IdState id_state_;
   int64_t other_time_;
   bool holds_claim_ = false;
   bool has_failed_ = false;
-  std::string evidence_;
+  std::string snapshot_;
   std::vector<EventList> events_;
   std::vector<int64_t> since_;
   std::optional<Entry> first_record_;
@@ -177,31 +178,32 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Obs
   }
 }
 
-RedisCommand RedisStore::command(std::string_view script, const Claim& claim,
+RedisCommand RedisStore::command(std::string_view script, const Operation& operation,
                                  std::string payload) const {
   const bool is_event = script == scripts::kEvent;
   RedisCommand words{"EVAL",
                      fmt::format("local slack = {}{}{}", kClockSlack, scripts::kCommon, script),
-                     std::to_string(3 + claim.touches.size()),
-                     key_in(claim.decision, is_event ? "event:" : "id:", claim.event_key),
-                     key_in(claim.decision, "series"),
-                     key_in(claim.decision, is_event ? "id:" : "event:", claim.event_key)};
-  for (const Touch& touch : claim.touches)
-    words.push_back(key_in(claim.decision, "key:", touch.key));
-  words.insert(words.end(), {claim.request, in_milliseconds(claim.keep_ids),
-                             std::to_string(claim.time), claim.customer, std::move(payload)});
+                     std::to_string(3 + operation.accesses.size()),
+                     key_in(operation.decision, is_event ? "event:" : "id:", operation.event_key),
+                     key_in(operation.decision, "series"),
+                     key_in(operation.decision, is_event ? "id:" : "event:", operation.event_key)};
+  for (const KeyAccess& access : operation.accesses)
+    words.push_back(key_in(operation.decision, "key:", access.key));
+  words.insert(words.end(),
+               {operation.request, in_milliseconds(operation.keep_ids),
+                std::to_string(operation.time), operation.customer, std::move(payload)});
   const int64_t now = wall_time();
-  for (const Touch& touch : claim.touches) {
+  for (const KeyAccess& access : operation.accesses) {
     std::string event;
-    if (touch.adds) {
-      event = claim.event_key.substr(0, 8).append(Packed(unpack(claim.customer))) +
-              seal_value(vault_, claim, touch);
+    if (access.adds) {
+      event = operation.event_key.substr(0, 8).append(Packed(unpack(operation.customer))) +
+              seal_value(vault_, operation, access);
     }
-    const int64_t life = touch.span + claim.max_lateness;
-    words.insert(words.end(), {std::to_string(touch.series),
-                               touch.reads_from ? std::to_string(*touch.reads_from) : "", event,
-                               std::to_string(std::min(claim.time, now) - life),
-                               in_milliseconds(life + std::max<int64_t>(claim.time - now, 0))});
+    const int64_t life = access.span + operation.max_lateness;
+    words.insert(words.end(), {std::to_string(access.series),
+                               access.reads_from ? std::to_string(*access.reads_from) : "", event,
+                               std::to_string(std::min(operation.time, now) - life),
+                               in_milliseconds(life + std::max<int64_t>(operation.time - now, 0))});
   }
   return words;
 }
@@ -258,28 +260,29 @@ void RedisStore::read_events(std::string_view packed, EventList& events) const {
   }
 }
 
-std::unique_ptr<Turn> RedisStore::begin(const Claim& claim) {
-  return std::make_unique<RedisTurn>(*this, claim);
+std::unique_ptr<Transaction> RedisStore::begin(const Operation& operation) {
+  return std::make_unique<RedisTransaction>(*this, operation);
 }
 
-std::pair<EventList, int64_t> RedisStore::peek(const Claim& claim, const Touch& touch) {
+std::pair<EventList, int64_t> RedisStore::peek(const Operation& operation,
+                                               const KeyAccess& access) {
   const RedisReply members =
-      redis_.call_one({"ZRANGEBYSCORE", key_in(claim.decision, "key:", touch.key),
-                       std::to_string(*touch.reads_from), std::to_string(claim.time)});
+      redis_.call_one({"ZRANGEBYSCORE", key_in(operation.decision, "key:", access.key),
+                       std::to_string(*access.reads_from), std::to_string(operation.time)});
   EventList events;
   for (const RedisReply& member : members.elements) read_events(member.text, events);
-  const RedisReply since =
-      redis_.call_one({"HGET", key_in(claim.decision, "series"), std::to_string(touch.series)});
-  return {std::move(events), since.text.empty() ? claim.time : std::stoll(since.text)};
+  const RedisReply since = redis_.call_one(
+      {"HGET", key_in(operation.decision, "series"), std::to_string(access.series)});
+  return {std::move(events), since.text.empty() ? operation.time : std::stoll(since.text)};
 }
 
-void RedisStore::add_events(std::vector<Claim> claims, bool are_history, OnAdded done) {
+void RedisStore::add_events(std::vector<Operation> operations, bool are_history, OnAdded done) {
   std::vector<Addition> additions;
-  const Status status = serving::attempt([&] {
+  const Status status = attempt([&] {
     std::vector<RedisCommand> commands;
-    for (const Claim& claim : claims) {
-      const std::string since = std::to_string(std::max(claim.time, wall_time()));
-      commands.push_back(command(scripts::kEvent, claim, are_history ? "" : since));
+    for (const Operation& operation : operations) {
+      const std::string since = std::to_string(std::max(operation.time, wall_time()));
+      commands.push_back(command(scripts::kEvent, operation, are_history ? "" : since));
     }
     const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
     for (const RedisReply& reply : redis_.call(commands, deadline)) {

@@ -21,9 +21,9 @@ class RedisStore final : public Store {
   // be reached, or holds state of a newer format or under another key.
   RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Observer observer);
 
-  std::unique_ptr<Turn> begin(const Claim& claim) override;
-  std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) override;
-  void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) override;
+  std::unique_ptr<Transaction> begin(const Operation& operation) override;
+  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override;
+  void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
   void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
 
@@ -34,9 +34,10 @@ class RedisStore final : public Store {
   int64_t erase(std::string_view customer);
 
  private:
-  class RedisTurn;
+  class RedisTransaction;
 
-  RedisCommand command(std::string_view script, const Claim& claim, std::string payload) const;
+  RedisCommand command(std::string_view script, const Operation& operation,
+                       std::string payload) const;
   // Nothing if Redis fails. Some of the releases that are owed go first.
   std::optional<RedisReply> run(const RedisCommand& command, TimePoint deadline);
   void owe(RedisCommand release);

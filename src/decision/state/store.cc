@@ -4,7 +4,7 @@
 
 namespace tael::decision {
 
-std::vector<SeriesEdge> Claim::dated_edges() const {
+std::vector<SeriesEdge> Operation::dated_edges() const {
   std::vector<SeriesEdge> dated = edges;
   for (SeriesEdge& each : dated) {
     each.edge.time = time;
@@ -17,11 +17,11 @@ Status id_conflict() {
   return {Status::AlreadyExists, "this id was used with other inputs: each request needs its own"};
 }
 
-std::string seal_value(const Vault& vault, const Claim& claim, const Touch& touch) {
-  const Packed bits(std::bit_cast<int64_t>(*touch.adds));
+std::string seal_value(const Vault& vault, const Operation& operation, const KeyAccess& access) {
+  const Packed bits(std::bit_cast<int64_t>(*access.adds));
   if (!vault.has_key()) return std::string(bits);
   // With the context, equal amounts do not look equal.
-  return vault.seal(bits, touch.key + claim.event_key);
+  return vault.seal(bits, access.key + operation.event_key);
 }
 
 double open_value(const Vault& vault, std::string_view sealed) {

@@ -8,20 +8,18 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/status.h"
 #include "decision/features/event_list.h"
 #include "decision/log/entry.h"
 #include "decision/state/graphs.h"
-#include "serving/scheduler/status.h"
 
 namespace tael::decision {
 
-using serving::Status;
-
-// A turn's events include those up to this long after its own time.
+// A transaction's events include those up to this long after its own time.
 constexpr int64_t kClockSlack = 5'000'000;
 
 // What a request or an event does to one key of one series.
-struct Touch {
+struct KeyAccess {
   int64_t series = 0;  // A digest of its definition.
   std::string key;     // A digest of the decision, the series and the key.
   int64_t span = 0;
@@ -30,28 +28,28 @@ struct Touch {
 };
 
 // A request or an event, as a store sees it: all that is personal is a digest.
-struct Claim {
+struct Operation {
   std::string decision;
   std::string tenant;
   int64_t id_key = 0;     // As the log has it.
-  std::string event_key;  // Of the decision, the stream, the tenant and the id.
+  std::string event_key;  // Of the decision, the event type, the tenant and the id.
   std::string request;    // Of the inputs.
   std::string customer;   // Empty if there is none.
   int64_t time = 0;
-  std::vector<Touch> touches;
+  std::vector<KeyAccess> accesses;
   std::vector<SeriesEdge> edges;  // Without their time and id.
 
-  bool is_own_stream = true;
+  bool is_own_type = true;
   int64_t keep_ids = 0;
   int64_t max_lateness = 0;
   TimePoint deadline = kNever;
   bool needs_shared_answer = false;  // An answer that a shared store did not take is not given.
 
   // For a shared store: the time and the look-ups, from which a retry elsewhere will decide.
-  std::string evidence;
+  std::string snapshot;
 
-  Event event(const Touch& touch) const {
-    return {time, static_cast<uint64_t>(unpack(event_key)), touch.adds.value_or(0)};
+  Event event(const KeyAccess& access) const {
+    return {time, static_cast<uint64_t>(unpack(event_key)), access.adds.value_or(0)};
   }
   std::vector<SeriesEdge> dated_edges() const;
 };
@@ -59,31 +57,31 @@ struct Claim {
 // Gets the answer once it is durable, on any thread.
 using OnAnswer = std::function<void(const Status& status, std::string answer)>;
 
-// A decision's hold on its id and its keys: others that touch them come wholly before it or wholly
+// A decision's hold on its id and its keys: others that access them come wholly before it or wholly
 // after. Ending without a commit leaves no trace.
-class Turn {
+class Transaction {
  public:
-  enum class Finding : uint8_t {
+  enum class IdState : uint8_t {
     New,
-    Resumed,      // Another replica began it, and evidence() has what that one found.
+    Resumed,      // Another replica began it, and snapshot() has what that one found.
     Answered,     // The id has an answer.
     Conflict,     // The id came with other inputs.
     OtherTime,    // The id is that of an event, which took place at other_time().
     Unreachable,  // The windows could not be read. An answer can still be recorded.
   };
 
-  virtual ~Turn() = default;
+  virtual ~Transaction() = default;
 
-  virtual Finding finding() const = 0;
-  virtual std::string_view evidence() const { return {}; }
+  virtual IdState id_state() const = 0;
+  virtual std::string_view snapshot() const { return {}; }
   virtual int64_t other_time() const { return 0; }
 
-  // By touch, for those that read: the key's events, and the time from which the series has them
+  // By access, for those that read: the key's events, and the time from which the series has them
   // all.
-  virtual const EventList& events(size_t touch) const = 0;
-  virtual int64_t complete_from(size_t touch) const = 0;
+  virtual const EventList& events(size_t access) const = 0;
+  virtual int64_t complete_from(size_t access) const = 0;
 
-  // Records the decision and adds its events, as the claim then has them. `answer` is what the
+  // Records the decision and adds its events, as the operation then has them. `answer` is what the
   // caller gets, unless another replica was first.
   virtual void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) = 0;
   // For one that is Answered.
@@ -104,15 +102,16 @@ class Store {
  public:
   virtual ~Store() = default;
 
-  // The claim must outlive the turn.
-  virtual std::unique_ptr<Turn> begin(const Claim& claim) = 0;
+  // The operation must outlive the transaction.
+  virtual std::unique_ptr<Transaction> begin(const Operation& operation) = 0;
 
   // Reads as begin() would, for a shadow, and holds and changes nothing.
-  virtual std::pair<EventList, int64_t> peek(const Claim& claim, const Touch& touch) = 0;
+  virtual std::pair<EventList, int64_t> peek(const Operation& operation,
+                                             const KeyAccess& access) = 0;
 
   // Adds events that need no decision, once for each id. History also gives an event that is known
   // to the series that lack it.
-  virtual void add_events(std::vector<Claim> claims, bool are_history, OnAdded done) = 0;
+  virtual void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) = 0;
 
   // These series now hold all of history.
   virtual void mark_complete(const std::string& decision, std::span<const int64_t> series) = 0;
@@ -127,7 +126,7 @@ class Store {
 std::unique_ptr<Store> make_memory_store();
 
 // An event's value as it is stored.
-std::string seal_value(const Vault& vault, const Claim& claim, const Touch& touch);
+std::string seal_value(const Vault& vault, const Operation& operation, const KeyAccess& access);
 double open_value(const Vault& vault, std::string_view sealed);
 
 }  // namespace tael::decision

@@ -10,12 +10,12 @@ std::string key_of_edges(const Vault& vault, int64_t series) {
   return std::string(vault.digest({"edges", Packed(series)}).view(Entry::kKeyBytes));
 }
 
-std::string seal_edge(const Vault& vault, const Claim& claim, const SeriesEdge& edge) {
+std::string seal_edge(const Vault& vault, const Operation& operation, const SeriesEdge& edge) {
   std::string bytes;
   for (const graph::NodeKey end : edge.edge.ends) bytes += Packed(static_cast<int64_t>(end));
   for (const float& value : edge.edge.values)
     bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-  return vault.seal(bytes, std::string(Packed(edge.series)) + claim.event_key);
+  return vault.seal(bytes, std::string(Packed(edge.series)) + operation.event_key);
 }
 
 void read_edges(Database& database, const Vault& vault, int64_t series,

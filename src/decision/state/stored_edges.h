@@ -8,7 +8,7 @@
 namespace tael::decision {
 
 std::string key_of_edges(const Vault& vault, int64_t series);
-std::string seal_edge(const Vault& vault, const Claim& claim, const SeriesEdge& edge);
+std::string seal_edge(const Vault& vault, const Operation& operation, const SeriesEdge& edge);
 
 // In order of time.
 void read_edges(Database& database, const Vault& vault, int64_t series,

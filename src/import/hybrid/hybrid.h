@@ -12,8 +12,8 @@ namespace tael {
 // Gives the canonical graph of a model file.
 using LoadPart = FunctionRef<Graph(const std::string& path, const ImportOptions& options)>;
 
-// Joins the forest and the network that a description names, as docs/hybrids.md defines it. Their
-// files are in the folder of `path`, the description's own.
+// Joins the forest and the network that a description names, as docs/reference/hybrids.md defines
+// it. Their files are in the folder of `path`, the description's own.
 Graph import_hybrid(const Element& description, const std::string& path,
                     const ImportOptions& options, LoadPart load);
 

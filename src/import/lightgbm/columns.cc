@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "import/document/document.h"
 #include "import/document/scalars.h"
 #include "import/ensemble/scoring_graph.h"

@@ -1,6 +1,6 @@
 #include "import/onnx/custom.h"
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "ops/custom.h"
 
 namespace tael::onnx {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
 #include "ops/custom_library.h"
@@ -274,8 +274,9 @@ void lower_model(const ModelDef& model, Builder& builder, Names& names) {
     const std::string lacking = fmt::format(
         "The operators that Tael lacks here are: {}. {}", missing,
         missing.find('.') == missing.npos ? "" : "An --op-library can add your own, or ");
-    fail(ErrorCode::Unsupported, "{}. {}--backend onnxruntime may run it: see docs/onnx.md",
-         error.what(), missing.empty() ? "" : lacking);
+    fail(ErrorCode::Unsupported,
+         "{}. {}--backend onnxruntime may run it: see docs/reference/onnx.md", error.what(),
+         missing.empty() ? "" : lacking);
   }
 }
 

@@ -1,6 +1,6 @@
 #include "import/onnx/onnx.h"
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "import/onnx/delegation.h"
 #include "import/onnx/inputs.h"
 #include "import/onnx/outputs.h"

@@ -43,7 +43,7 @@ std::span<const Operator> ml_feature_operators();
 // Null if Tael lacks it.
 const Operator* find_operator(std::string_view domain, std::string_view name);
 
-// The table of docs/onnx.md.
+// The table of docs/reference/onnx.md.
 std::string operator_table();
 
 }  // namespace tael::onnx

@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/utf8.h"
 #include "import/document/scalars.h"
-#include "table/utf8.h"
 
 namespace tael::scorecard {
 namespace {

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "import/document/scalars.h"
 #include "table/csv_splitter.h"
 #include "table/encoding.h"
 #include "table/numbers.h"
-#include "table/words.h"
 
 namespace tael::scorecard {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "import/ensemble/scoring_graph.h"
 #include "import/ensemble/trees.h"
 #include "import/scorecard/binning.h"

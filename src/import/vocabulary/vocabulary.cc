@@ -4,13 +4,13 @@
 #include <charconv>
 
 #include "base/file.h"
+#include "base/utf8.h"
 #include "import/document/scalars.h"
 #include "import/hybrid/description.h"
 #include "ops/gather.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/vocabulary.h"
-#include "table/utf8.h"
 
 namespace tael {
 namespace {

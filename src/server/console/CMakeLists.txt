@@ -1,4 +1,4 @@
-tael_layer(console USES tael_desk PRIVATE tael_report)
+tael_layer(console USES tael_decision_engine PRIVATE tael_report)
 
 # The program carries the files of assets/, so that the console needs nothing from outside.
 file(GLOB assets CONFIGURE_DEPENDS assets/*)

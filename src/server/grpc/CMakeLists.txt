@@ -1,5 +1,5 @@
 find_library(NGHTTP2 nghttp2 REQUIRED)
 tael_proto(inference_proto inference.proto)
 target_compile_options(tael_inference_proto PRIVATE -O1)
-tael_layer(grpc USES tael_protocol PRIVATE tael_inference_proto tael_management_proto ${NGHTTP2})
+tael_layer(grpc USES tael_service PRIVATE tael_inference_proto tael_management_proto ${NGHTTP2})
 tael_compile_quickly(management_methods.cc)

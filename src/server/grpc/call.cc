@@ -4,9 +4,9 @@
 
 #include <arpa/inet.h>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "net/compression.h"
-#include "net/stream.h"
+#include "net/connection.h"
 
 namespace tael::server::grpc {
 namespace {
@@ -89,7 +89,7 @@ struct Call::Job final : Rpc {
   Job(Service& its_service, net::EventLoop& its_loop) : Rpc(its_service), loop(its_loop) {}
 
   void run(const Step& step) {
-    Status failure = serving::attempt([&] { step(*this); });
+    Status failure = attempt([&] { step(*this); });
     if (!failure.ok()) outcome = std::move(failure);
   }
 
@@ -206,7 +206,7 @@ size_t Call::take_message(std::string_view bytes) {
   std::string_view message = bytes.substr(kPrefixSize, length);
   std::optional<std::string> inflated;
   if (bytes[0] != 0) {
-    const Status status = serving::attempt([&] { inflated = net::decompress(message, limit); });
+    const Status status = attempt([&] { inflated = net::decompress(message, limit); });
     if (!status.ok()) fail(status);
     if (!inflated) return too_large();
     message = *inflated;

@@ -6,8 +6,8 @@
 #include <google/protobuf/stubs/logging.h>
 #include <nghttp2/nghttp2.h>
 
+#include "server/broken_connection.h"
 #include "server/grpc/call.h"
-#include "server/protocol/broken_connection.h"
 
 namespace tael::server::grpc {
 namespace {
@@ -36,10 +36,10 @@ std::string_view as_text(const uint8_t* bytes, size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
 }
 
-class Connection final : public net::Stream {
+class GrpcConnection final : public net::Connection {
  public:
-  Connection(net::EventLoop& loop, net::Transport socket, Service& service)
-      : Stream(loop, std::move(socket)),
+  GrpcConnection(net::EventLoop& loop, net::Transport socket, Service& service)
+      : Connection(loop, std::move(socket)),
         service_(service),
         on_loopback_(net::Address::remote_end_of(transport().socket()).is_loopback()),
         idle_until_(loop.time() + service.limits.receive_time) {
@@ -85,7 +85,7 @@ class Connection final : public net::Stream {
   template <auto kHandler, class... Arguments>
   static int call_back(nghttp2_session* /*session*/, Arguments... arguments, void* self) {
     try {
-      (static_cast<Connection*>(self)->*kHandler)(arguments...);
+      (static_cast<GrpcConnection*>(self)->*kHandler)(arguments...);
       return 0;
     } catch (const std::exception&) {
       return NGHTTP2_ERR_CALLBACK_FAILURE;
@@ -100,18 +100,18 @@ class Connection final : public net::Stream {
     nghttp2_session* made = nullptr;
     if (nghttp2_session_callbacks_new(&callbacks) == 0 && nghttp2_option_new(&options) == 0) {
       nghttp2_session_callbacks_set_on_begin_headers_callback(
-          callbacks, call_back<&Connection::on_headers_begun, Frame>);
+          callbacks, call_back<&GrpcConnection::on_headers_begun, Frame>);
       nghttp2_session_callbacks_set_on_header_callback(
           callbacks,
-          call_back<&Connection::on_header, Frame, Bytes, size_t, Bytes, size_t, uint8_t>);
+          call_back<&GrpcConnection::on_header, Frame, Bytes, size_t, Bytes, size_t, uint8_t>);
       nghttp2_session_callbacks_set_on_data_chunk_recv_callback(
-          callbacks, call_back<&Connection::on_data, uint8_t, int32_t, Bytes, size_t>);
-      nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks,
-                                                           call_back<&Connection::on_frame, Frame>);
+          callbacks, call_back<&GrpcConnection::on_data, uint8_t, int32_t, Bytes, size_t>);
+      nghttp2_session_callbacks_set_on_frame_recv_callback(
+          callbacks, call_back<&GrpcConnection::on_frame, Frame>);
       nghttp2_session_callbacks_set_on_frame_send_callback(
-          callbacks, call_back<&Connection::on_frame_sent, Frame>);
+          callbacks, call_back<&GrpcConnection::on_frame_sent, Frame>);
       nghttp2_session_callbacks_set_on_stream_close_callback(
-          callbacks, call_back<&Connection::on_channel_closed, int32_t, uint32_t>);
+          callbacks, call_back<&GrpcConnection::on_channel_closed, int32_t, uint32_t>);
       nghttp2_option_set_no_auto_window_update(options, 1);
       nghttp2_option_set_no_closed_streams(options, 1);
       nghttp2_session_server_new2(&made, callbacks, this, options);
@@ -234,7 +234,7 @@ class Connection final : public net::Stream {
 
   static ssize_t read_output(nghttp2_session* session, int32_t id, uint8_t* room, size_t size,
                              uint32_t* flags, nghttp2_data_source* source, void* self) try {
-    auto& connection = *static_cast<Connection*>(self);
+    auto& connection = *static_cast<GrpcConnection*>(self);
     Channel& channel = *static_cast<Channel*>(source->ptr);
     Call& call = channel.call;
     if (!call.wants_input() && !call.output().empty()) connection.touched_.push_back(id);
@@ -297,10 +297,10 @@ class Connection final : public net::Stream {
 
 }  // namespace
 
-net::Network::StreamFactory serve(Service& service) {
+net::Network::ConnectionFactory serve(Service& service) {
   google::protobuf::SetLogHandler(nullptr);  // It would write a line for each damaged message.
   return [&service](net::EventLoop& loop, net::Transport transport) {
-    return std::make_unique<Connection>(loop, std::move(transport), service);
+    return std::make_unique<GrpcConnection>(loop, std::move(transport), service);
   };
 }
 

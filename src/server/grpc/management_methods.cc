@@ -1,6 +1,6 @@
 #include "server/grpc/rpc.h"
-#include "server/protocol/management.h"
-#include "server/protocol/management.pb.h"
+#include "service/management.h"
+#include "service/management.pb.h"
 
 namespace tael::server::grpc {
 namespace {

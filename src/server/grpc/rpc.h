@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/protocol/infer_call.h"
+#include "service/infer_call.h"
 
 namespace tael::server::grpc {
 

@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "net/compression.h"
+#include "server/broken_connection.h"
 #include "server/http/routes.h"
-#include "server/protocol/broken_connection.h"
 
 namespace tael::server::http {
 namespace {
@@ -40,10 +40,11 @@ std::string_view status_line(int status) {
 }
 
 // Serves one request at a time. Those sent ahead wait, unread, for their turn.
-class Connection final : public net::Stream {
+class HttpConnection final : public net::Connection {
  public:
-  Connection(net::EventLoop& loop, net::Transport socket, Service& service, const Router& router)
-      : Stream(loop, std::move(socket)),
+  HttpConnection(net::EventLoop& loop, net::Transport socket, Service& service,
+                 const Router& router)
+      : Connection(loop, std::move(socket)),
         router_(router),
         limits_(service.limits),
         on_loopback_(net::Address::remote_end_of(transport().socket()).is_loopback()),
@@ -107,7 +108,7 @@ class Connection final : public net::Stream {
     if (!upload_.resize(request.body.size()))
       return refuse({Status::Unavailable, "too many large requests are arriving at once", 1s});
     if (before == State::InBody) return;
-    const bool asks = net::equals_ignoring_case(request.headers["expect"], "100-continue");
+    const bool asks = equal_ignoring_case(request.headers["expect"], "100-continue");
     const bool large =
         net::parse_count(request.headers["content-length"]).value_or(INT64_MAX) > kLargeBody;
     if ((asks || large) && router_.refuses_early(exchange_, on_loopback_))
@@ -118,11 +119,11 @@ class Connection final : public net::Stream {
 
   void serve() {
     const std::string_view framing = parser_.message().headers["transfer-encoding"];
-    if (!framing.empty() && !net::equals_ignoring_case(framing, "chunked"))
+    if (!framing.empty() && !equal_ignoring_case(framing, "chunked"))
       return refuse({Status::Unsupported, "the only Transfer-Encoding supported is chunked"});
     exchange_.caller.received = Clock::now();
     // Its deadline has run while it lay unread.
-    if (is_in_slow_lane()) exchange_.caller.received -= net::EventLoop::kSlowLaneDelay / 2;
+    if (is_slowed()) exchange_.caller.received -= net::EventLoop::kSlowDelay / 2;
     if (exchange_.run([this](Exchange& exchange) { router_.dispatch(exchange, on_loopback_); })) {
       send_reply(parser_.message().keep_alive);
     } else {
@@ -135,7 +136,7 @@ class Connection final : public net::Stream {
 
   void wake() {
     if (!exchange_.resume()) return;
-    const std::shared_ptr<Stream> self = std::move(waiting_);
+    const std::shared_ptr<Connection> self = std::move(waiting_);
     exchange_.service.queue_depth.add(-1, loop().time());
     send_reply(parser_.message().keep_alive);
     resume();
@@ -166,8 +167,8 @@ class Connection final : public net::Stream {
     if (request.method != "HEAD") out += reply.body;
 
     // Waking for each request of a flood, only to refuse it, would take the core from the workers.
-    if (reply.retry_after > 2 * net::EventLoop::kSlowLaneDelay)
-      take_slow_lane(loop().time() + kSlowAfterRefusal);
+    if (reply.retry_after > 2 * net::EventLoop::kSlowDelay)
+      slow_down(loop().time() + kSlowAfterRefusal);
     exchange_.clear();
     parser_.start_next();
     upload_.resize(0);
@@ -206,24 +207,24 @@ class Connection final : public net::Stream {
   net::HttpParser parser_;
   UploadBudget::Share upload_;
   Exchange exchange_;
-  std::shared_ptr<Stream> waiting_;  // Itself, for as long as another thread has the exchange.
+  std::shared_ptr<Connection> waiting_;  // Itself, for as long as another thread has the exchange.
   bool draining_ = false;
   bool turned_away_ = false;
 };
 
-net::Network::StreamFactory serve(Service& service, const Router& router) {
+net::Network::ConnectionFactory serve(Service& service, const Router& router) {
   return [&service, &router](net::EventLoop& loop, net::Transport transport) {
-    return std::make_unique<Connection>(loop, std::move(transport), service, router);
+    return std::make_unique<HttpConnection>(loop, std::move(transport), service, router);
   };
 }
 
 }  // namespace
 
-net::Network::StreamFactory serve_everything(Service& service) {
+net::Network::ConnectionFactory serve_everything(Service& service) {
   return serve(service, Router::everything());
 }
 
-net::Network::StreamFactory serve_metrics(Service& service) {
+net::Network::ConnectionFactory serve_metrics(Service& service) {
   return serve(service, Router::metrics_only());
 }
 

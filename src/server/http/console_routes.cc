@@ -1,9 +1,9 @@
 #include <charconv>
 
 #include "server/console/assets.h"
-#include "server/console/inquiries.h"
+#include "server/console/log_queries.h"
 #include "server/http/routes.h"
-#include "server/protocol/decision_service.h"
+#include "service/decision_service.h"
 
 // The console's own routes change with it, so the OpenAPI description leaves them out.
 
@@ -54,19 +54,21 @@ decision::LogFilter visible_records(const Exchange& exchange) {
           .tenant = sees_all ? "" : access.tenancy.tenants[exchange.caller.tenant].name};
 }
 
-using Inquiry = std::function<std::string(const decision::StateFolder&, const decision::Decision&)>;
+using LogQuery =
+    std::function<std::string(const decision::StateFolder&, const decision::Decision&)>;
 
 // The connection leaves the reply alone until it is woken, so any thread may write it.
-void inquire_later(Exchange& exchange, Inquiry inquiry) {
+void query_log_later(Exchange& exchange, LogQuery query) {
   DecisionService* decisions = exchange.service.decisions.get();
   if (decisions == nullptr) tael::fail(ErrorCode::NotFound, "this server has no decision log");
-  const decision::Desk::DeploymentPtr deployment = decisions->desk().find(exchange.path.name);
+  const decision::DecisionEngine::DeploymentPtr deployment =
+      decisions->engine().find(exchange.path.name);
   exchange.reply.headers = "Cache-Control: no-store\r\n";
-  decisions->inquire([&exchange, decisions, deployment, inquiry = std::move(inquiry),
-                      wake = exchange.wait_for_status()] {
-    wake(serving::attempt([&] {
+  decisions->query_log([&exchange, decisions, deployment, query = std::move(query),
+                        wake = exchange.wait_for_status()] {
+    wake(attempt([&] {
       exchange.reply.body =
-          inquiry(*decisions->desk().stores().folder(), deployment->live->decision());
+          query(*decisions->engine().stores().folder(), deployment->live->decision());
     }));
   });
 }
@@ -80,17 +82,19 @@ void search_records(Exchange& exchange) {
   search.filter.customer = query_text(exchange, "customer");
   search.filter.version = query_text(exchange, "version");
   if (std::string id = query_text(exchange, "id"); !id.empty()) search.filter.ids = {std::move(id)};
-  inquire_later(exchange, [search](const decision::StateFolder& folder, const decision::Decision&) {
-    return console::search_log(folder, search);
-  });
+  query_log_later(exchange,
+                  [search](const decision::StateFolder& folder, const decision::Decision&) {
+                    return console::search_log(folder, search);
+                  });
 }
 
 void show_drift(Exchange& exchange) {
-  inquire_later(exchange, [filter = visible_records(exchange),
-                           count = query_count(exchange, "records", 10'000).value_or(1000)](
-                              const decision::StateFolder& folder, const decision::Decision& live) {
-    return console::measure_drift(folder, filter, live, count);
-  });
+  query_log_later(exchange,
+                  [filter = visible_records(exchange),
+                   count = query_count(exchange, "records", 10'000).value_or(1000)](
+                      const decision::StateFolder& folder, const decision::Decision& live) {
+                    return console::measure_drift(folder, filter, live, count);
+                  });
 }
 
 constexpr Route kConsoleRoutes[] = {

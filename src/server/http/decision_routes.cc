@@ -1,5 +1,5 @@
 #include "server/http/routes.h"
-#include "server/protocol/decision_service.h"
+#include "service/decision_service.h"
 
 namespace tael::server::http {
 namespace {
@@ -51,14 +51,14 @@ void write_deployment(const Deployment& deployment, JsonWriter& json) {
 
 void describe_decision(Exchange& exchange) {
   JsonWriter json = exchange.json_reply();
-  write_deployment(*decisions_of(exchange).desk().find(exchange.path.name), json);
+  write_deployment(*decisions_of(exchange).engine().find(exchange.path.name), json);
 }
 
 void list_decisions(Exchange& exchange) {
   JsonWriter json = exchange.json_reply();
   json.begin_array();
   if (exchange.service.decisions != nullptr) {
-    for (const auto& deployment : exchange.service.decisions->desk().deployments())
+    for (const auto& deployment : exchange.service.decisions->engine().deployments())
       write_deployment(*deployment, json);
   }
   json.end_array();
@@ -94,15 +94,16 @@ ChangeOrder read_order(Exchange& exchange, std::initializer_list<std::string_vie
   return order;
 }
 
-void change_later(Exchange& exchange, std::function<void(decision::Desk&, Deployment&)> edit) {
+void change_later(Exchange& exchange,
+                  std::function<void(decision::DecisionEngine&, Deployment&)> edit) {
   DecisionService& decisions = decisions_of(exchange);
   decisions.administer([&decisions, name = exchange.path.name, edit = std::move(edit),
                         replied = reply_later(exchange)] {
     decision::Reply reply;
-    reply.status = serving::attempt([&] {
-      decision::Desk& desk = decisions.desk();
+    reply.status = attempt([&] {
+      decision::DecisionEngine& engine = decisions.engine();
       const auto changed =
-          desk.change(name, [&](Deployment& deployment) { edit(desk, deployment); });
+          engine.change(name, [&](Deployment& deployment) { edit(engine, deployment); });
       decisions.announce(*changed);
       JsonWriter json(reply.answer);
       write_deployment(*changed, json);
@@ -113,24 +114,25 @@ void change_later(Exchange& exchange, std::function<void(decision::Desk&, Deploy
 
 void load_version(Exchange& exchange) {
   change_later(exchange, [order = read_order(exchange, {"version", "as", "share"})](
-                             decision::Desk& desk, Deployment& deployment) {
+                             decision::DecisionEngine& engine, Deployment& deployment) {
     const bool is_from_folder = order.version.empty();
     const Deployment::VersionPtr version = is_from_folder
-                                               ? desk.load(deployment, deployment.folder)
-                                               : desk.load_kept(deployment, order.version);
+                                               ? engine.load(deployment, deployment.folder)
+                                               : engine.load_kept(deployment, order.version);
     deployment.place(version, order.role, order.share);
     if (is_from_folder) deployment.folder_version = version->hash();
   });
 }
 
 void promote_version(Exchange& exchange) {
-  change_later(exchange,
-               [order = read_order(exchange, {"version"})](
-                   decision::Desk&, Deployment& deployment) { deployment.promote(order.version); });
+  change_later(exchange, [order = read_order(exchange, {"version"})](decision::DecisionEngine&,
+                                                                     Deployment& deployment) {
+    deployment.promote(order.version);
+  });
 }
 
 void withdraw_version(Exchange& exchange) {
-  change_later(exchange, [order = read_order(exchange, {"version"})](decision::Desk&,
+  change_later(exchange, [order = read_order(exchange, {"version"})](decision::DecisionEngine&,
                                                                      Deployment& deployment) {
     deployment.withdraw(order.version);
   });
@@ -138,7 +140,8 @@ void withdraw_version(Exchange& exchange) {
 
 void roll_back_version(Exchange& exchange) {
   read_order(exchange, {});
-  change_later(exchange, [](decision::Desk&, Deployment& deployment) { deployment.roll_back(); });
+  change_later(exchange,
+               [](decision::DecisionEngine&, Deployment& deployment) { deployment.roll_back(); });
 }
 
 constexpr Route kDecisionRoutes[] = {

@@ -5,8 +5,8 @@
 namespace tael::server::http {
 namespace {
 
-serving::JsonDocument& this_threads_document() {
-  thread_local serving::JsonDocument document;
+JsonDocument& this_threads_document() {
+  thread_local JsonDocument document;
   return document;
 }
 
@@ -73,7 +73,7 @@ std::function<void(Status)> Exchange::wait_for_status() {
 }
 
 bool Exchange::run(const Step& step) {
-  fail(serving::attempt([&] { step(*this); }));
+  fail(attempt([&] { step(*this); }));
   this_threads_document().shrink();
   return next_step_ == nullptr;
 }

@@ -4,15 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "json/document.h"
+#include "json/writer.h"
 #include "net/http_parser.h"
-#include "server/protocol/infer_call.h"
-#include "serving/json/json_document.h"
-#include "serving/json/json_writer.h"
+#include "service/infer_call.h"
 
 namespace tael::server::http {
-
-using serving::JsonValue;
-using serving::JsonWriter;
 
 // Exactly this, with no charset: KServe's client compares the whole value.
 constexpr std::string_view kJsonType = "application/json";

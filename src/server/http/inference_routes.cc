@@ -152,7 +152,7 @@ void encode(const InferCall& call, Reply& reply) {
       json.key("parameters").begin_object().member("shared_memory_region", output.region->name);
       json.member("shared_memory_byte_size", output.bytes_in_region).end_object();
     } else {
-      write_flat(output.tensor, json.key("data"));
+      serving::write_flat(output.tensor, json.key("data"));
     }
     json.end_object();
   }

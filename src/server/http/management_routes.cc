@@ -1,7 +1,7 @@
 // Health, metadata, statistics, the repository and shared memory.
 
 #include "server/http/routes.h"
-#include "server/protocol/management.h"
+#include "service/management.h"
 
 namespace tael::server::http {
 namespace {

@@ -1,5 +1,5 @@
 #include "server/http/routes.h"
-#include "server/protocol/metrics.h"
+#include "service/metrics.h"
 
 namespace tael::server::http {
 namespace {

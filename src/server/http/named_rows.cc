@@ -7,7 +7,6 @@
 namespace tael::server::http {
 namespace {
 
-using serving::JsonValue;
 using Kind = JsonValue::Kind;
 
 // Collects the cells of one row.

@@ -3,14 +3,14 @@
 #include <span>
 #include <vector>
 
-#include "server/protocol/infer_call.h"
-#include "serving/json/json_document.h"
+#include "json/document.h"
+#include "service/infer_call.h"
 
 namespace tael::server::http {
 
-using JsonValues = std::vector<const serving::JsonValue*>;
+using JsonValues = std::vector<const JsonValue*>;
 
-JsonValues elements_of(const serving::JsonValue& array);
+JsonValues elements_of(const JsonValue& array);
 
 // Fills the call's inputs from objects whose members are the model's columns, matched and read as
 // `tael score` does. Every column must be there, as null if it is missing. Other members are left.

@@ -28,9 +28,9 @@ const TensorSpec& only_input(const InferCall& call) {
 // With `stacked`, each of the values is a row. Otherwise the one value is the whole tensor.
 void read_input(const TensorSpec& spec, const JsonValues& values, bool stacked, InferCall& call) {
   at_input(spec.name, [&] {
-    const Shape each = shape_of_json(*values[0]);
+    const Shape each = serving::shape_of_json(*values[0]);
     for (size_t i = 1; i < values.size(); ++i) {
-      if (shape_of_json(*values[i]) != each)
+      if (serving::shape_of_json(*values[i]) != each)
         fail(ErrorCode::InvalidArgument, "row {} (counting from 0) differs in shape from row 0", i);
     }
     Shape shape;
@@ -75,7 +75,8 @@ void write_outputs(const InferCall& call, std::optional<int64_t> row, JsonWriter
   for (const InferCall::Output& output : call.reply_outputs()) {
     if (named) json.key(call.name_of(output));
     const Shape& shape = output.tensor.shape;
-    write_nested(output.tensor, row ? 1 : 0, row ? *row * (shape.elements() / shape[0]) : 0, json);
+    serving::write_nested(output.tensor, row ? 1 : 0,
+                          row ? *row * (shape.elements() / shape[0]) : 0, json);
   }
   if (named) json.end_object();
 }
@@ -144,9 +145,10 @@ Exchange::Encoder read_torchserve_request(const JsonValue& request, InferCall& c
       return read_predict_request(request, call);
     if (request.size() == 1 && request.find("data")) body = request.find("data");
   }
-  const bool is_list = body->is(Kind::Array) && body->size() > 0 &&
-                       ((*body->begin()).is(Kind::Object) ||
-                        shape_of_json(*body->begin()).rank() + 1 >= only_input(call).shape.rank());
+  const bool is_list =
+      body->is(Kind::Array) && body->size() > 0 &&
+      ((*body->begin()).is(Kind::Object) ||
+       serving::shape_of_json(*body->begin()).rank() + 1 >= only_input(call).shape.rank());
   read_rows(is_list ? elements_of(*body) : JsonValues{body}, call);
   return is_list ? encode_bare_rows : encode_bare_row;
 }

@@ -1,6 +1,6 @@
 #include <fmt/core.h>
 
-#include "base/text.h"
+#include "base/strings.h"
 #include "net/compression.h"
 #include "server/http/routes.h"
 

@@ -8,7 +8,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "serving/config/model_config.pb.h"
 
 namespace tael::serving {
@@ -63,7 +63,7 @@ const KnownBackend& backend_of(const wire::ModelConfig& config) {
   fail(ErrorCode::Unsupported,
        "Tael does not run the backend '{}'{}. To migrate: export the model to ONNX (or save a "
        "forest in its library's own format), put it in the version folder as model.onnx, and set "
-       "backend: \"onnxruntime\" (or \"fil\"). See docs/migrating-from-triton.md",
+       "backend: \"onnxruntime\" (or \"fil\"). See docs/guides/migrating-from-triton.md",
        config.backend().empty() ? config.platform() : config.backend(),
        config.backend().empty() || config.platform().empty()
            ? ""

@@ -12,7 +12,7 @@
 #include "serving/engine_model.h"
 #include "serving/fil.h"
 #include "serving/stream_model.h"
-#include "serving/telemetry/log.h"
+#include "telemetry/log.h"
 
 namespace tael::serving {
 namespace {
@@ -24,7 +24,7 @@ void refuse_real_plan(const std::string& path) {
   fail(ErrorCode::Unsupported,
        "{0} is not a Tael engine, and a TensorRT plan runs only in TensorRT. To migrate, build an "
        "engine from the ONNX file that the plan came from: tael build model.onnx -o {0}. The "
-       "configuration can stay as it is. See docs/migrating-from-triton.md",
+       "configuration can stay as it is. See docs/guides/migrating-from-triton.md",
        path);
 }
 

@@ -6,8 +6,8 @@
 #include <malloc.h>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "serving/telemetry/log.h"
+#include "base/strings.h"
+#include "telemetry/log.h"
 
 namespace tael::serving {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "serving/scheduler/status.h"
+#include "base/status.h"
 #include "serving/scheduler/tenancy.h"
 
 namespace tael::serving {

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "base/clock.h"
-#include "serving/scheduler/status.h"
+#include "base/status.h"
 
 namespace tael::serving {
 

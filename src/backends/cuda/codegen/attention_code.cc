@@ -4,7 +4,7 @@
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "ops/attention.h"
 
 namespace tael::cuda {

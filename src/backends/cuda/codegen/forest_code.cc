@@ -7,7 +7,7 @@
 #include "backends/cuda/codegen/weights.h"
 #include "backends/cuda/kernels/forest_layout.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "ops/forest.h"
 
 namespace tael::cuda {

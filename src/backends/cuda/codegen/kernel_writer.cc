@@ -5,7 +5,7 @@
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "engine/tuning.h"
 #include "ops/movement.h"
 

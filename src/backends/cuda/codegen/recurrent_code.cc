@@ -5,7 +5,7 @@
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "ops/recurrent.h"
 
 namespace tael::cuda {

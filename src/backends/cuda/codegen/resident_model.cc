@@ -4,7 +4,7 @@
 #include "backends/cuda/codegen/routines.h"
 #include "backends/cuda/codegen/whole_model_body.h"
 #include "backends/cuda/kernels/protocol.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::cuda {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::cuda {
 namespace {

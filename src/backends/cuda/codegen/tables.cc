@@ -6,7 +6,7 @@
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 #include "compiler/uses.h"
 #include "ops/gather.h"
 

@@ -1,7 +1,7 @@
 #pragma once
 
 // Operators along the last axis. A warp takes a line, and its lanes hold the 32 partial sums of
-// docs/numerics.md.
+// docs/internals/numerics.md.
 
 #include "common.cuh"
 #include "row_grid.h"

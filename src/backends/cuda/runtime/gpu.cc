@@ -8,7 +8,7 @@
 
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::cuda {
 namespace {

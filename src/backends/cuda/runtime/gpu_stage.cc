@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "backends/cuda/runtime/lane.h"
+#include "backends/cuda/runtime/chunk_slot.h"
 #include "backends/cuda/runtime/resident.h"
 #include "backends/cuda/runtime/stage.h"
 #include "base/arithmetic.h"
@@ -9,10 +9,10 @@ namespace tael::cuda {
 namespace {
 
 // While one chunk computes, the next is copied to the GPU and the host stages a third.
-constexpr int64_t kMostLanes = 3;
+constexpr int64_t kMostSlots = 3;
 
-int64_t lanes_for(Symbols symbols, const Plan& plan) {
-  return std::min(ceil_div(symbols[kBatchSymbol], plan.capacity[kBatchSymbol]), kMostLanes);
+int64_t slots_for(Symbols symbols, const Plan& plan) {
+  return std::min(ceil_div(symbols[kBatchSymbol], plan.capacity[kBatchSymbol]), kMostSlots);
 }
 
 class GpuContext : public StageContext {
@@ -32,13 +32,13 @@ class GpuContext : public StageContext {
       Plan plan = planner_.plan(symbols, plan_.capacity);
       assets_.upload_weights(plan.routines);
       assets_.load_kernels(plan.routines);
-      lanes_.clear();
+      slots_.clear();
       plan_ = std::move(plan);
       chunk_.assign(symbols.begin(), symbols.end());
     }
-    while (std::ssize(lanes_) < lanes_for(symbols, plan_)) {
+    while (std::ssize(slots_) < slots_for(symbols, plan_)) {
       const Gpu::Scope scope(assets_.gpu());
-      lanes_.push_back(std::make_unique<Lane>(assets_, planner_, plan_));
+      slots_.push_back(std::make_unique<ChunkSlot>(assets_, planner_, plan_));
     }
     reserved_for_.assign(symbols.begin(), symbols.end());
   }
@@ -51,7 +51,7 @@ class GpuContext : public StageContext {
       run_chunks(call);
     } catch (...) {
       // The caller's inputs must not be read once we have returned.
-      for (const std::unique_ptr<Lane>& lane : lanes_) lane->abandon();
+      for (const std::unique_ptr<ChunkSlot>& slot : slots_) slot->abandon();
       throw;
     }
   }
@@ -70,23 +70,23 @@ class GpuContext : public StageContext {
     const int64_t chunk_rows = plan_.capacity[kBatchSymbol];
     size_t turn = 0;
     for (int64_t first = 0; first < rows; first += chunk_rows) {
-      Lane& lane = *lanes_[turn++ % lanes_.size()];
-      lane.finish(call);
+      ChunkSlot& slot = *slots_[turn++ % slots_.size()];
+      slot.finish(call);
       chunk_[kBatchSymbol] = std::min(chunk_rows, rows - first);
-      lane.start(call, chunk_, first);
+      slot.start(call, chunk_, first);
     }
-    for (size_t count = 0; count < lanes_.size(); ++count)
-      lanes_[turn++ % lanes_.size()]->finish(call);
+    for (size_t count = 0; count < slots_.size(); ++count)
+      slots_[turn++ % slots_.size()]->finish(call);
   }
 
   GpuAssets& assets_;
   const Planner& planner_;
   Plan plan_;
-  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<ChunkSlot>> slots_;
   std::vector<int64_t> chunk_;         // The call's symbols, but for the batch.
   std::vector<int64_t> reserved_for_;  // The last symbols, for which `chunk_` is set too.
   std::shared_ptr<const void> room_for_resident_;
-  std::optional<Resident> resident_;  // It ends first, as freeing the lanes may wait for it.
+  std::optional<Resident> resident_;  // It ends first, as freeing the slots may wait for it.
 };
 
 class GpuStage : public Stage {
@@ -107,7 +107,7 @@ class GpuStage : public Stage {
 
   MemoryUse memory_use(Symbols symbols) const override {
     const Plan plan = planner_.plan(symbols);
-    return {assets_.weight_bytes(), plan.arena_bytes * lanes_for(symbols, plan)};
+    return {assets_.weight_bytes(), plan.arena_bytes * slots_for(symbols, plan)};
   }
 
   std::vector<Question> questions(Symbols symbols) const override {

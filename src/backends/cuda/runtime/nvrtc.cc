@@ -8,7 +8,7 @@
 #include "backends/cuda/runtime/kernel_files.h"
 #include "backends/cuda/runtime/shared_library.h"
 #include "base/hash.h"
-#include "base/text.h"
+#include "base/strings.h"
 
 namespace tael::cuda {
 namespace {

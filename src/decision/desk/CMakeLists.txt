@@ -1,1 +1,0 @@
-tael_layer(desk USES tael_folder tael_state)

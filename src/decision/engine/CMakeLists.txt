@@ -1,0 +1,1 @@
+tael_layer(decision_engine USES tael_folder tael_state)

@@ -1,0 +1,155 @@
+#include "decision/engine/backfill.h"
+
+#include <algorithm>
+#include <future>
+#include <numeric>
+#include <thread>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "decision/engine/steps.h"
+
+namespace tael::decision {
+namespace {
+
+constexpr auto kNoOtherFields = [](std::string_view) { return false; };
+
+// Fills the frame. Arrival is no time for history, so the event must say when it was.
+Operation read_past_event(const Version& version, const PastEvent& event, std::string_view tenant,
+                          Frame& frame) {
+  constexpr int64_t kNoTime = INT64_MIN / 2;
+  const RequestBody body = RequestBody::parse(event.body);
+  version.read_event(event.event_type, *body.inputs, event.time.value_or(kNoTime), kNoOtherFields,
+                     frame);
+  Operation operation = version.start_operation(event.event_type, body, tenant);
+  if (frame.time == kNoTime && !version.series_ids().empty())
+    fail(ErrorCode::InvalidArgument, "it has no time; --time names the column that does");
+  operation.time = frame.time = frame.time == kNoTime ? wall_time() : frame.time;
+  version.add_event(event.event_type, frame, operation);
+  return operation;
+}
+
+// Treats an id that comes again in a history as a store would.
+class SeenIds {
+ public:
+  // False if the id is another request's. A repeat is given the time of the first.
+  bool admit(Operation& operation) {
+    const Seen now{unpack(operation.request), operation.time};
+    Seen& first = by_key_.try_emplace(unpack(operation.event_key), now).first->second;
+    if (std::abs(operation.time - first.time) >= operation.keep_ids) first = now;
+    operation.time = first.time;
+    return first.request == now.request;
+  }
+
+ private:
+  struct Seen {
+    int64_t request;
+    int64_t time;
+  };
+  std::unordered_map<int64_t, Seen> by_key_;
+};
+
+}  // namespace
+
+void compute_history(const std::shared_ptr<const Decision>& decision,
+                     std::span<const PastEvent> events, HistoryOrder order,
+                     FunctionRef<std::string(size_t index)> place,
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit) {
+  const Vault no_key;
+  const Version version(decision, no_key);
+  const Pool<Evaluator>::Loan evaluator = version.borrow();
+  Frame& frame = evaluator->frame();
+  const auto read = [&](size_t index) {
+    try {
+      return read_past_event(version, events[index], {}, frame);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", place(index), error.what());
+    }
+  };
+
+  std::vector<size_t> sequence(events.size());
+  std::iota(sequence.begin(), sequence.end(), 0);
+  if (order == HistoryOrder::Time) {
+    std::vector<int64_t> times;
+    for (const size_t index : sequence) times.push_back(read(index).time);
+    std::ranges::stable_sort(sequence, {}, [&](size_t index) { return times[index]; });
+  }
+
+  const std::unique_ptr<Store> store = make_memory_store();
+  store->mark_complete(decision->name, version.series_ids());
+  std::vector<Graphs::Lease> graphs;
+  version.open_graphs(*store, graphs);
+  RedisLookups no_redis(nullptr);
+  SeenIds ids;
+  for (const size_t index : sequence) {
+    Operation operation = read(index);
+    if (!ids.admit(operation))
+      fail(ErrorCode::InvalidArgument, "{}: {}", place(index), id_conflict().message);
+    frame.time = operation.time;
+    const bool is_request = events[index].event_type == 0 && events[index].is_wanted;
+    std::vector<Version::WindowRead> window_reads;
+    if (is_request) {
+      fetch_lookups(*decision, {}, no_redis, kNever, frame);
+      evaluator->finish(Stage::Lookups);
+      window_reads = version.add_reads(frame, operation);
+    }
+    const std::unique_ptr<Transaction> transaction = store->begin(operation);
+    version.settle_windows(window_reads, operation, *transaction, frame);
+    if (is_request) version.settle_subgraphs(operation, *transaction, *store, frame);
+    transaction->commit({}, false, {}, [](const Status&, const std::string&) {});
+    if (!is_request) continue;
+    evaluator->finish(Stage::Windows);
+    visit(index, *evaluator);
+  }
+}
+
+HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, Stores& stores,
+                             std::string tenant)
+    : stores_(stores),
+      version_(decision, stores.vault()),
+      tenant_(std::move(tenant)),
+      is_beside_server_(!stores.is_shared() && stores.folder() != nullptr &&
+                        stores.folder()->has_a_decider()) {
+  version_.check_store(stores.store());
+}
+
+void HistoryLoader::add(const PastEvent& event, std::string place) {
+  operations_.push_back(
+      at_place(place, [&] { return read_past_event(version_, event, tenant_, frame_); }));
+  places_.push_back(std::move(place));
+  if (operations_.size() < (is_beside_server_ ? 32 : 2048)) return;
+  // A server's decisions wait for each of these commits, so it gets short ones, and half the time.
+  const TimePoint began = Clock::now();
+  flush();
+  if (is_beside_server_) std::this_thread::sleep_for(Clock::now() - began);
+}
+
+void HistoryLoader::flush() {
+  using Outcome = std::pair<Status, std::vector<Addition>>;
+  const auto promise = std::make_shared<std::promise<Outcome>>();
+  stores_.store().add_events(std::exchange(operations_, {}), true,
+                             [promise](const Status& status, std::vector<Addition> additions) {
+                               promise->set_value({status, std::move(additions)});
+                             });
+  const auto [status, additions] = promise->get_future().get();
+  const std::vector<std::string> places = std::exchange(places_, {});
+  if (!status.ok()) throw Error(ErrorCode::Unavailable, status.message);
+  for (size_t i = 0; i < additions.size(); ++i) {
+    if (additions[i] == Addition::Conflict)
+      fail(ErrorCode::InvalidArgument, "{}: {}", places[i], id_conflict().message);
+    ++(additions[i] == Addition::Added ? totals_.added : totals_.known);
+  }
+}
+
+HistoryLoader::Totals HistoryLoader::finish(std::span<const int32_t> event_types) {
+  flush();
+  std::vector<int64_t> complete;
+  for (size_t i = 0; i < version_.series_ids().size(); ++i) {
+    if (std::ranges::count(event_types, version_.decision().features.series[i].event_type) > 0)
+      complete.push_back(version_.series_ids()[i]);
+  }
+  stores_.store().mark_complete(version_.decision().name, complete);
+  return totals_;
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "decision/engine/stores.h"
+#include "decision/engine/version.h"
+
+namespace tael::decision {
+
+// A request or an event of the past.
+struct PastEvent {
+  int32_t event_type = 0;
+  std::string body;
+  std::optional<int64_t> time;  // For a event type that has no field for it.
+  bool is_wanted = true;        // If not, a request only adds its event.
+};
+
+enum class HistoryOrder : uint8_t {
+  Time,     // Each row sees all that took place before it. Equal times go as they are listed.
+  Arrival,  // Each row sees those listed before it, as a server that got them so would have.
+};
+
+// Computes the features of each request, as of its time, with the code that serves them. Redis
+// knows nothing of the past, so its look-ups are unreachable. `visit` gets the index of each
+// request, in the order of computing. `place` names an event for an error.
+void compute_history(const std::shared_ptr<const Decision>& decision,
+                     std::span<const PastEvent> events, HistoryOrder order,
+                     FunctionRef<std::string(size_t index)> place,
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit);
+
+// Loads past events into a store's windows, once for each id, while a server may be using it.
+class HistoryLoader {
+ public:
+  struct Totals {
+    int64_t added = 0;
+    int64_t known = 0;
+  };
+
+  // The stores must outlive it.
+  HistoryLoader(const std::shared_ptr<const Decision>& decision, Stores& stores,
+                std::string tenant);
+
+  // Throws InvalidArgument, with its place, for an event that is wrong, or whose id is another's.
+  // Earlier ones may have been loaded, and loading them again does no harm.
+  void add(const PastEvent& event, std::string place);
+
+  // Makes all durable, and marks the windows over these event types as complete.
+  Totals finish(std::span<const int32_t> event_types);
+
+ private:
+  void flush();
+
+  Stores& stores_;
+  Version version_;
+  std::string tenant_;
+  bool is_beside_server_;
+  Frame frame_;
+  std::vector<Operation> operations_;
+  std::vector<std::string> places_;
+  Totals totals_;
+};
+
+}  // namespace tael::decision

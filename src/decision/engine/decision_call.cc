@@ -1,0 +1,323 @@
+// One request's way through the decision engine.
+
+#include <algorithm>
+#include <future>
+
+#include "base/error.h"
+#include "decision/engine/decision_engine.h"
+#include "decision/engine/steps.h"
+#include "decision/folder/record.h"
+
+namespace tael::decision {
+namespace {
+
+Status refusal_for(const Failure& failure) {
+  const std::string message =
+      fmt::format("no decision was made ({}): {}", cause_name(failure.cause), failure.detail);
+  // These two follow from the inputs, so trying again is no use.
+  if (failure.cause == Cause::ModelError || failure.cause == Cause::RuleError)
+    return {Status::InvalidArgument, message};
+  const bool is_overload = failure.cause == Cause::Overload;
+  return {Status::Unavailable, message, is_overload ? std::chrono::milliseconds(100) : Duration()};
+}
+
+}  // namespace
+
+class DecisionEngine::DecisionCall {
+ public:
+  DecisionCall(DecisionEngine& engine, const DeploymentPtr& deployment, const Request& request,
+               Replied& replied, Reply& reply)
+      : stores_(engine.stores_),
+        shadows_(engine.shadows_.get()),
+        deployment_(deployment),
+        request_(request),
+        replied_(replied),
+        reply_(reply),
+        body_(RequestBody::parse(request.body)),
+        version_(deployment->answering(body_)),
+        evaluator_(version_.borrow()),
+        frame_(evaluator_->frame()),
+        operation_(version_.start_operation(0, body_, request.tenant)) {}
+
+  // Either hands `replied` on, and empties it, or leaves a refusal in the reply.
+  void run() {
+    settle_deadline();
+    const Status inputs = attempt([&] { read_inputs(); });
+    mark(Reply::Inputs);
+    if (!inputs.ok()) return refuse_unless_answered(inputs);
+    look_up();
+    mark(Reply::Lookups);
+
+    const std::unique_ptr<Transaction> transaction = begin_transaction();
+    if (is_settled(*transaction)) return;
+    read_windows(*transaction);
+    mark(Reply::Windows);
+
+    const Verdict& verdict = evaluator_->decide(std::move(failure_), [&] { return find_cached(); });
+    reply_.times[Reply::Models] = verdict.models_ended;
+    reply_.times[Reply::Rules] = verdict.rules_ended;
+    mark(Reply::Reasons);
+    if (verdict.failure) reply_.cause = verdict.failure->cause;
+    if (verdict.is_refusal())
+      reply_.status = refusal_for(*verdict.failure);
+    else
+      commit(verdict, *transaction);
+  }
+
+ private:
+  void mark(Reply::Step step) {
+    std::fill(reply_.times.begin() + step, reply_.times.end(), Clock::now());
+  }
+
+  void settle_deadline() {
+    const TimePoint began = reply_.times[Reply::Began];
+    reply_.deadline = request_.deadline;
+    for (const std::optional<int64_t> limit :
+         {version_.decision().service.deadline, body_.deadline}) {
+      if (!limit) continue;
+      reply_.deadline = std::min(
+          reply_.deadline, request_.received.value_or(began) + std::chrono::microseconds(*limit));
+    }
+    if (request_.is_turned_away)
+      failure_ = {Cause::Overload, "the queue is full"};
+    else if (began >= reply_.deadline)
+      failure_ = {Cause::Overload, "the deadline passed before the request's turn came"};
+  }
+
+  // A wait for Redis takes only a part of the time that is left, as the answer must still be
+  // recorded.
+  TimePoint part_of_time_left(double part) const {
+    if (reply_.deadline == kNever) return kNever;
+    const TimePoint now = Clock::now();
+    return now + std::chrono::duration_cast<Duration>((reply_.deadline - now) * part);
+  }
+
+  void read_inputs() {
+    evaluator_->read_inputs(*body_.inputs, wall_time(), [&](std::string_view name) {
+      return deployment_->knows_field(nullptr, name);
+    });
+    version_.check_lead(frame_.time);
+  }
+
+  // Inputs that this version refuses may have been answered by an earlier one.
+  void refuse_unless_answered(const Status& refusal) {
+    const std::unique_ptr<Transaction> transaction = stores_.store().begin(operation_);
+    reply_.status = refusal;
+    if (transaction->id_state() == Transaction::IdState::Answered) transaction->repeat(hand_on({}));
+  }
+
+  void look_up() {
+    const Decision& decision = version_.decision();
+    if (failure_) {
+      for (const Lookup& lookup : decision.features.lookups)
+        lookup.go_without(Flaw::Skipped, frame_);
+    } else if (!decision.features.lookups.empty()) {
+      const uint64_t misses = stores_.lookups().counts().misses;
+      const std::string problem =
+          fetch_lookups(decision, body_, stores_.lookups(),
+                        part_of_time_left(stores_.is_shared() ? 0.5 : 0.75), frame_);
+      if (stores_.redis() != nullptr && stores_.lookups().counts().misses != misses)
+        stores_.note_redis(problem);
+    }
+    evaluator_->finish(Stage::Lookups);
+  }
+
+  bool goes_by_clock() const {
+    const std::optional<int32_t> slot = version_.decision().features.requests().time_slot;
+    return !takes_events_time_ && !(slot && frame_.values[*slot].is_present());
+  }
+
+  // A request that came before as an event took place then, and so is that event in the windows.
+  std::unique_ptr<Transaction> begin_transaction() {
+    plan_windows();
+    std::unique_ptr<Transaction> transaction = stores_.store().begin(operation_);
+    if (transaction->id_state() != Transaction::IdState::OtherTime || !goes_by_clock())
+      return transaction;
+    frame_.time = transaction->other_time();
+    takes_events_time_ = true;
+    transaction.reset();
+    operation_.snapshot.clear();
+    look_up();
+    plan_windows();
+    return stores_.store().begin(operation_);
+  }
+
+  void plan_windows() {
+    operation_.time = frame_.time;
+    operation_.accesses.clear();
+    if (stores_.is_shared() && operation_.snapshot.empty())
+      write_features(*evaluator_, operation_.snapshot);
+    // Even a request that is out of time has to claim its id, or it could be answered twice.
+    operation_.deadline =
+        failure_ ? Clock::now() + std::chrono::milliseconds(50) : part_of_time_left(0.75);
+    version_.add_event(0, frame_, operation_);
+    window_reads_ = version_.add_reads(frame_, operation_);
+    if (deployment_->canary || deployment_->previous || !deployment_->shadows.empty())
+      feed_other_versions();
+  }
+
+  void feed_other_versions() {
+    const auto is_fed = [&](int64_t series) {
+      return std::ranges::count(version_.series_ids(), series) > 0;
+    };
+    for (const Deployment::VersionPtr& other : deployment_->all()) {
+      if (std::ranges::all_of(other->series_ids(), is_fed)) continue;
+      // What it cannot read is no event of its own, and no fault in this request.
+      attempt([&] {
+        Frame event;
+        other->read_event(
+            0, *body_.inputs, frame_.time, [](std::string_view) { return true; }, event);
+        other->add_event(0, event, operation_);
+      });
+    }
+  }
+
+  bool is_settled(Transaction& transaction) {
+    switch (transaction.id_state()) {
+      case Transaction::IdState::Conflict:
+      case Transaction::IdState::OtherTime: reply_.status = id_conflict(); return true;
+      case Transaction::IdState::Answered: transaction.repeat(hand_on({})); return true;
+      default: return false;
+    }
+  }
+
+  void read_windows(const Transaction& transaction) {
+    if (transaction.id_state() == Transaction::IdState::Resumed) {
+      restore_features(document().parse(transaction.snapshot()), *evaluator_);
+      const std::vector<KeyAccess> asked = operation_.accesses;
+      plan_windows();
+      // Only what the store was asked for can be read.
+      if (!std::ranges::equal(asked, operation_.accesses, {}, &KeyAccess::key, &KeyAccess::key)) {
+        failure_ = {Cause::StoreError, "another version began this request, with other windows"};
+        return evaluator_->finish(Stage::Windows);
+      }
+    }
+    if (transaction.id_state() == Transaction::IdState::Unreachable) {
+      failure_ = {Cause::StoreError, "the shared store did not answer"};
+    } else {
+      follow_earlier_arrivals(transaction);
+      version_.settle_windows(window_reads_, operation_, transaction, frame_);
+    }
+    if (!failure_) version_.settle_subgraphs(operation_, transaction, stores_.store(), frame_);
+    evaluator_->finish(Stage::Windows);
+  }
+
+  // A request that goes by the clock may have been overtaken since it read it, or another replica's
+  // clock may be ahead. Whatever reached its keys first must not lie in its future.
+  void follow_earlier_arrivals(const Transaction& transaction) {
+    if (!goes_by_clock()) return;
+    for (const Version::WindowRead& window_read : window_reads_) {
+      if (!window_read.access) continue;
+      const auto ahead = transaction.events(*window_read.access)
+                             .between(frame_.time, operation_.time + kClockSlack);
+      if (!ahead.empty()) frame_.time = ahead.back().time;
+    }
+    if (std::exchange(operation_.time, frame_.time) != frame_.time)
+      window_reads_ = version_.add_reads(frame_, operation_);
+  }
+
+  static JsonDocument& document() {
+    thread_local JsonDocument each_threads;
+    return each_threads;
+  }
+
+  std::optional<CachedScore> find_cached() {
+    if (stores_.embedded() == nullptr || operation_.customer.empty()) return std::nullopt;
+    const std::optional<Entry> last = stores_.embedded()->last_scores(operation_);
+    // Another version's scores may be on another scale.
+    if (!last || last->version != version_.hash()) return std::nullopt;
+    return CachedScore{&document().parse(stores_.vault().open(last->body)),
+                       std::max<int64_t>(wall_time() - last->recorded, 0)};
+  }
+
+  void commit(const Verdict& verdict, Transaction& transaction) {
+    reply_.version = version_.hash();
+    reply_.outcome = verdict.outcome;
+    if (verdict.failure) reply_.remedy = verdict.remedy;
+    std::string text;
+    if (stores_.embedded() == nullptr) {
+      write_answer(*evaluator_, body_.id, text);
+      return transaction.commit({}, false, std::move(text), hand_on({}));
+    }
+    text.reserve(2048);
+    const size_t answer_size =
+        write_record(*evaluator_, {body_.id, request_.tenant, request_.trace_id}, text);
+    Entry entry = make_entry(*evaluator_, operation_, text, answer_size, stores_.vault());
+    const bool has_scores = version_.decision().service.uses_cached_scores && !verdict.failure;
+    transaction.commit(std::move(entry), has_scores, answer_in(text, answer_size),
+                       hand_on(case_for_shadows()));
+  }
+
+  std::optional<Shadows::Case> case_for_shadows() const {
+    if (deployment_->shadows.empty() || reply_.cause == Cause::Overload) return std::nullopt;
+    Shadows::Case decided{deployment_, &version_,         std::string(request_.body),
+                          body_.id,    operation_.tenant, frame_.time};
+    for (const Window& window : version_.decision().features.windows)
+      decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);
+    for (const Subgraph& subgraph : version_.decision().features.subgraphs) {
+      if (const Value& sample = frame_.values[subgraph.slot]; sample.is_present())
+        decided.samples[subgraph.definition] = {std::string(sample.string()),
+                                                frame_.origins[subgraph.slot]};
+    }
+    return decided;
+  }
+
+  OnAnswer hand_on(std::optional<Shadows::Case> decided) {
+    return
+        [reply = std::move(reply_), replied = std::exchange(replied_, nullptr), shadows = shadows_,
+         decided = std::move(decided)](const Status& status, std::string answer) mutable {
+          reply.status = status;
+          reply.answer = std::move(answer);
+          reply.times[Reply::Recorded] = Clock::now();
+          replied(std::move(reply));
+          if (decided && status.ok()) shadows->offer(std::move(*decided));
+        };
+  }
+
+  Stores& stores_;
+  Shadows* shadows_;
+  const DeploymentPtr& deployment_;
+  const Request& request_;
+  Replied& replied_;
+  Reply& reply_;
+
+  const RequestBody body_;
+  const Version& version_;
+  const Pool<Evaluator>::Loan evaluator_;
+  Frame& frame_;
+  Operation operation_;
+  std::vector<Version::WindowRead> window_reads_;
+  std::optional<Failure> failure_;
+  bool takes_events_time_ = false;
+};
+
+void DecisionEngine::decide(const DeploymentPtr& deployment, const Request& request,
+                            Replied replied) {
+  // A store may throw after it was handed the reply, and the caller must still hear exactly once.
+  struct Once {
+    Replied replied;
+    std::atomic<bool> is_spent = false;
+  };
+  const auto once = std::make_shared<Once>();
+  once->replied = std::move(replied);
+  const Replied reply_once = [once](Reply reply) {
+    if (!once->is_spent.exchange(true)) once->replied(std::move(reply));
+  };
+  Replied unused = reply_once;
+  Reply reply;
+  reply.times.fill(Clock::now());
+  const Status thrown =
+      attempt([&] { DecisionCall(*this, deployment, request, unused, reply).run(); });
+  if (!thrown.ok())
+    reply_once({.status = thrown, .times = reply.times});
+  else if (unused)
+    reply_once(std::move(reply));
+}
+
+Reply DecisionEngine::decide(const DeploymentPtr& deployment, const Request& request) {
+  const auto promise = std::make_shared<std::promise<Reply>>();
+  decide(deployment, request, [promise](Reply reply) { promise->set_value(std::move(reply)); });
+  return promise->get_future().get();
+}
+
+}  // namespace tael::decision

@@ -1,0 +1,222 @@
+#include "decision/engine/decision_engine.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "decision/engine/archive.h"
+
+namespace tael::decision {
+namespace {
+
+std::string setting_for(const Deployment& deployment) { return "deployment " + deployment.name(); }
+
+std::string as_note(const Deployment& deployment) {
+  std::string text;
+  JsonWriter json(text);
+  deployment.describe(json.begin_object().member("note", "deployment"));
+  json.member("folder_version", deployment.folder_version).end_object();
+  return text;
+}
+
+}  // namespace
+
+DecisionEngine::DecisionEngine(StoreOptions options, std::shared_ptr<const Backend> backend)
+    : backend_(std::move(backend)), stores_(std::move(options), true) {
+  if (EmbeddedStore* log = stores_.embedded()) {
+    shadows_ = std::make_unique<Shadows>(stores_.store(), *log, stores_.vault(), stores_.redis());
+  }
+}
+
+DecisionEngine::~DecisionEngine() {
+  if (shadows_ != nullptr) shadows_->finish();
+}
+
+Deployment DecisionEngine::read_folder(const std::string& folder) {
+  const auto version =
+      std::make_shared<Version>(load_decision(folder, {backend_}), stores_.vault());
+  const Decision& decision = version->decision();
+  const std::lock_guard lock(mutex_);
+  if (const auto rival = deployments_.find(decision.name); rival != deployments_.end()) {
+    fail(ErrorCode::InvalidArgument, "{} and {} are both named '{}'", rival->second->folder, folder,
+         decision.name);
+  }
+  return {.folder = decision.files.root(), .folder_version = decision.version, .live = version};
+}
+
+DecisionEngine::DeploymentPtr DecisionEngine::open(const std::string& folder) {
+  const std::lock_guard lock(change_mutex_);
+  return publish(read_folder(folder), false);
+}
+
+DecisionEngine::DeploymentPtr DecisionEngine::resume(const std::string& folder) {
+  const std::lock_guard lock(change_mutex_);
+  Deployment deployment = read_folder(folder);
+  if (EmbeddedStore* log = stores_.embedded()) {
+    if (const auto saved = log->setting(setting_for(deployment))) restore(*saved, deployment);
+  }
+  return publish(std::move(deployment), true);
+}
+
+void DecisionEngine::restore(const std::string& saved, Deployment& deployment) {
+  JsonDocument document;
+  const JsonValue& note = document.parse(saved);
+  const Deployment on_disk = deployment;
+  const auto version_at = [&](const JsonValue& hash) { return load_kept(on_disk, hash.text()); };
+  // The decision can go on without any version but its live one.
+  const auto if_possible = [&](const auto& step) {
+    const Status status = attempt(step);
+    if (!status.ok()) stores_.warn("a version is no longer in service: " + status.message);
+  };
+  const JsonValue& live = note.require("live", "a deployment");
+  if (note.require("folder_version", "a deployment").text() != deployment.folder_version) {
+    if (live.text() != deployment.folder_version)
+      if_possible([&] { deployment.previous = version_at(live); });
+    return;
+  }
+  deployment.place(version_at(live), Role::Live);
+  deployment.previous = nullptr;
+  if (const JsonValue* previous = note.find("previous"))
+    if_possible([&] { deployment.previous = version_at(*previous); });
+  if (const JsonValue* canary = note.find("canary")) {
+    const double share = note.require("share", "a deployment").to_number<double>().value_or(0);
+    if_possible([&] { deployment.place(version_at(*canary), Role::Canary, share); });
+  }
+  for (const JsonValue& shadow : note.require("shadows", "a deployment"))
+    if_possible([&] { deployment.place(version_at(shadow), Role::Shadow); });
+  if (deployment.live->hash() != deployment.folder_version) {
+    stores_.warn(fmt::format(
+        "'{}' answers with the version {}, as it did before, and not with the {} in {}",
+        deployment.name(), deployment.live->hash(), deployment.folder_version, deployment.folder));
+  }
+}
+
+Deployment::VersionPtr DecisionEngine::load(const Deployment& deployment,
+                                            const std::string& folder) {
+  std::shared_ptr<const Decision> decision = load_decision(folder, {backend_, deployment.name()});
+  Deployment::VersionPtr same = deployment.find(decision->version);
+  if (same != nullptr && same->decision().has_its_tables()) return same;
+  return std::make_shared<Version>(std::move(decision), stores_.vault());
+}
+
+Deployment::VersionPtr DecisionEngine::load_kept(const Deployment& deployment,
+                                                 std::string_view version) {
+  if (Deployment::VersionPtr same = deployment.find(version)) return same;
+  const std::span<const StateFolder> folders(stores_.folder(), stores_.folder() != nullptr ? 1 : 0);
+  const LoadOptions options{backend_, deployment.name(), true, deployment.folder};
+  return std::make_shared<Version>(load_kept_version(folders, version, options), stores_.vault());
+}
+
+DecisionEngine::DeploymentPtr DecisionEngine::change(std::string_view name,
+                                                     FunctionRef<void(Deployment&)> edit,
+                                                     bool kept) {
+  const std::lock_guard lock(change_mutex_);
+  Deployment deployment = *find(name);
+  edit(deployment);
+  return publish(std::move(deployment), kept);
+}
+
+DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, bool kept) {
+  EmbeddedStore* log = stores_.embedded();
+  std::vector<int64_t> series;
+  std::vector<Graphs::Lease> graphs;
+  for (const Deployment::VersionPtr& version : deployment.all()) {
+    version->open_graphs(stores_.store(), graphs);
+    if (log != nullptr) keep_version(version->decision(), *stores_.folder(), log->journal());
+    series.insert(series.end(), version->series_ids().begin(), version->series_ids().end());
+  }
+  deployment.graphs = std::move(graphs);
+  if (stores_.redis() == nullptr && deployment.live->decision().reads_redis())
+    stores_.warn(fmt::format("'{}' has look-ups in Redis, which all fail without --redis URL",
+                             deployment.name()));
+  stores_.store().feed_only(deployment.name(), series);
+
+  Entry note = Entry::note(as_note(deployment));
+  if (log != nullptr && kept && log->setting(setting_for(deployment)) != note.body) {
+    log->journal().write_now([&](LogTransaction& transaction) {
+      write_setting(transaction.database, setting_for(deployment), note.body);
+      transaction.append(note);
+    });
+  }
+  DeploymentPtr published = std::make_shared<Deployment>(std::move(deployment));
+  DeploymentPtr retired;  // Freed after the lock is.
+  const std::lock_guard lock(mutex_);
+  retired = std::exchange(deployments_[published->name()], published);
+  return published;
+}
+
+DecisionEngine::DeploymentPtr DecisionEngine::find(std::string_view name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = deployments_.find(name);
+  if (found == deployments_.end())
+    fail(ErrorCode::NotFound, "there is no decision {}", in_quotes(name));
+  return found->second;
+}
+
+std::vector<DecisionEngine::DeploymentPtr> DecisionEngine::deployments() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<DeploymentPtr> all;
+  for (const auto& [name, deployment] : deployments_) all.push_back(deployment);
+  return all;
+}
+
+std::vector<Operation> DecisionEngine::operations_for_event(const std::string& name,
+                                                            const Request& request,
+                                                            const RequestBody& body) const {
+  const std::vector<DeploymentPtr> all = deployments();
+  const auto is_known = [&](std::string_view field) {
+    return std::ranges::any_of(all,
+                               [&](const auto& each) { return each->knows_field(&name, field); });
+  };
+  const int64_t arrival = wall_time();
+  std::vector<Operation> operations;
+  Frame frame;
+  for (const DeploymentPtr& deployment : all) {
+    std::optional<Operation> operation;
+    for (const Deployment::VersionPtr& version : deployment->all()) {
+      const std::optional<int32_t> event_type = version->find_event_type(name);
+      if (!event_type) continue;
+      const auto add = [&] {
+        version->read_event(*event_type, *body.inputs, arrival, is_known, frame);
+        if (!operation) {
+          operation = version->start_operation(*event_type, body, request.tenant);
+          operation->time = frame.time;
+        }
+        version->add_event(*event_type, frame, *operation);
+      };
+      // The first version to know the event says what it must hold.
+      if (operation)
+        attempt(add);
+      else
+        add();
+    }
+    if (operation) operations.push_back(std::move(*operation));
+  }
+  if (operations.empty())
+    fail(ErrorCode::NotFound, "no decision has the event {}", in_quotes(name));
+  return operations;
+}
+
+void DecisionEngine::add_event(const std::string& name, const Request& request, Replied replied) {
+  std::string id;
+  std::vector<Operation> operations;
+  const Status read = attempt([&] {
+    const RequestBody body = RequestBody::parse(request.body);
+    id = body.id;
+    operations = operations_for_event(name, request, body);
+  });
+  if (!read.ok()) return replied({read});
+  const auto done = [id, replied = std::move(replied)](const Status& status,
+                                                       const std::vector<Addition>& additions) {
+    if (!status.ok()) return replied({status});
+    if (std::ranges::count(additions, Addition::Conflict) > 0) return replied({id_conflict()});
+    Reply reply;
+    JsonWriter json(reply.answer);
+    json.begin_object().member("id", id);
+    json.member("added", std::ranges::count(additions, Addition::Added) > 0).end_object();
+    replied(std::move(reply));
+  };
+  stores_.store().add_events(std::move(operations), false, done);
+}
+
+}  // namespace tael::decision

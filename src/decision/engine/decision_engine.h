@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "decision/engine/deployment.h"
+#include "decision/engine/shadows.h"
+#include "decision/engine/stores.h"
+
+namespace tael::decision {
+
+// The views last until the call that takes it returns.
+struct Request {
+  std::string_view body;
+  std::string_view tenant = "default";
+  std::string_view trace_id;
+
+  std::optional<TimePoint> received;  // If it has waited since.
+  TimePoint deadline = kNever;        // The caller's own, beside the folder's and the body's.
+  bool is_turned_away = false;        // There is no room for it, so it takes the overload's path.
+};
+
+struct Reply {
+  // The end of each stage. One that was passed over ends when the one before did.
+  enum Step : uint8_t { Began, Inputs, Lookups, Windows, Models, Rules, Reasons, Recorded, kSteps };
+
+  Status status;
+  std::string answer;
+
+  // These are for metrics, and are empty for a refusal or a repeat.
+  std::string version;
+  std::string outcome;
+  std::optional<Remedy::Kind> remedy;
+  std::optional<Cause> cause;  // A refusal may have one.
+
+  std::array<TimePoint, kSteps> times;
+  TimePoint deadline = kNever;
+};
+
+// Where requests become recorded answers, for the command line, the server and Python alike. Safe
+// to share among threads.
+class DecisionEngine {
+ public:
+  using Replied = std::function<void(Reply reply)>;
+  using DeploymentPtr = std::shared_ptr<const Deployment>;
+
+  DecisionEngine(StoreOptions options, std::shared_ptr<const Backend> backend);
+  // Waits for every reply.
+  ~DecisionEngine();
+
+  // Puts what the folder holds into service.
+  DeploymentPtr open(const std::string& folder);
+  // As open(), but if the folder is as it was when the state folder last saw it, the versions that
+  // were then in service come back, so that a restart undoes no roll-back. Changes are kept.
+  DeploymentPtr resume(const std::string& folder);
+
+  // Throws NotFound.
+  DeploymentPtr find(std::string_view name) const;
+  std::vector<DeploymentPtr> deployments() const;
+
+  // What the decision in a folder calls itself.
+  std::string name_in(const std::string& folder) const {
+    return load_decision(folder, {backend_})->name;
+  }
+  // Each loads a version for a change: from a folder, or from the state folder by its hash.
+  Deployment::VersionPtr load(const Deployment& deployment, const std::string& folder);
+  Deployment::VersionPtr load_kept(const Deployment& deployment, std::string_view version);
+  // Applies `edit` to a copy, and puts that into service. One that is not `kept` is forgotten at a
+  // restart. If it throws, nothing has changed.
+  DeploymentPtr change(std::string_view name, FunctionRef<void(Deployment&)> edit,
+                       bool kept = true);
+
+  // Does all but the sync on this thread. It calls `replied` once, on any thread, perhaps before it
+  // returns, and never throws. `replied` must not call the decision engine.
+  void decide(const DeploymentPtr& deployment, const Request& request, Replied replied);
+  // Waits for the reply.
+  Reply decide(const DeploymentPtr& deployment, const Request& request);
+
+  // Gives an event to every decision that has one of this name. Otherwise as decide().
+  void add_event(const std::string& name, const Request& request, Replied replied);
+
+  Stores& stores() { return stores_; }
+  // Null with no state folder.
+  const Shadows* shadows() const { return shadows_.get(); }
+
+ private:
+  class DecisionCall;
+
+  Deployment read_folder(const std::string& folder);
+  void restore(const std::string& saved, Deployment& deployment);
+  DeploymentPtr publish(Deployment deployment, bool kept);
+  std::vector<Operation> operations_for_event(const std::string& name, const Request& request,
+                                              const RequestBody& body) const;
+
+  std::shared_ptr<const Backend> backend_;
+  std::unique_ptr<Shadows> shadows_;  // Before the stores, whose last replies may offer it a case.
+  Stores stores_;
+
+  std::mutex change_mutex_;
+  mutable std::mutex mutex_;
+  std::map<std::string, DeploymentPtr, std::less<>> deployments_;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "decision/features/event_type.h"
+#include "table/table.h"
+#include "table/text_blocks.h"
+
+namespace tael::decision {
+
+struct RequestFileOptions {
+  TableOptions table;  // With no `id`, a column called id is taken.
+  EventType::Purpose purpose = EventType::Purpose::Decision;
+  std::string time;  // The column of times, for a event type that has no field for them.
+  // A row with no id goes by its line. Where ids are kept, the same line of another file must not
+  // pass for it, so its id gets a digest of its contents too.
+  bool ids_are_kept = false;
+};
+
+struct RequestRow {
+  int64_t line = 0;
+  std::string id;
+  std::string body;  // As a client would send it.
+  std::optional<int64_t> time;
+  std::string label;
+  std::string problem;  // Why it has no body.
+};
+
+// Reads, in constant memory, a request, several in a row or in an array, or a table of inputs in
+// CSV or JSON Lines, whose other columns are passed over. Errors name the line but not the file.
+class RequestFile {
+ public:
+  // The event type must outlive it. "-" is standard input.
+  RequestFile(const std::string& path, const EventType& event_type, RequestFileOptions options);
+  ~RequestFile();
+
+  // False at the end. One thread at a time.
+  bool read(Block& block);
+  // Any number of threads, each with its own block. It stops when `visit` returns false.
+  void for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit) const;
+  // Both of those, for the whole file.
+  void for_each(FunctionRef<void(RequestRow&)> visit);
+
+  // What has been inferred so far that the user should know.
+  std::vector<std::string> notes() const;
+
+ private:
+  void open_csv(const RowSchema& whole);
+  void read_csv_row(const Record& record, DecimalMark mark, RequestRow& row) const;
+  void read_json_row(std::string_view text, RequestRow& row) const;
+  void finish_row(std::string_view inputs, std::string_view time, RequestRow& row) const;
+
+  const EventType& event_type_;
+  RequestFileOptions options_;
+  std::unique_ptr<TextBlocks> text_;  // For JSON.
+  bool is_one_array_ = false;
+
+  std::optional<RowSchema> schema_;  // These are for CSV.
+  std::unique_ptr<Table> table_;
+  std::vector<std::vector<int32_t>>
+      columns_;  // By field: one, none, or one for each of an array's.
+  std::optional<int32_t> time_column_;
+};
+
+}  // namespace tael::decision

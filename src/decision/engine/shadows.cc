@@ -1,0 +1,127 @@
+#include "decision/engine/shadows.h"
+
+#include <algorithm>
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "decision/engine/steps.h"
+#include "decision/folder/record.h"
+
+namespace tael::decision {
+
+Shadows::Shadows(Store& store, EmbeddedStore& log, const Vault& vault, Redis* redis)
+    : store_(store), log_(log), vault_(vault), lookups_(redis), thread_([this] {
+        run_until_finished();
+      }) {}
+
+void Shadows::offer(Case decided) {
+  constexpr size_t kMostWaiting = 4096;
+  constexpr size_t kMostBytes = 32 << 20;
+  const std::lock_guard lock(mutex_);
+  if (is_finished_ || waiting_.size() == kMostWaiting || waiting_bytes_ > kMostBytes) {
+    counts_->dropped += decided.deployment->shadows.size();
+    return;
+  }
+  waiting_bytes_ += decided.body.size();
+  waiting_.push_back(std::move(decided));
+  wake_.notify_one();
+}
+
+void Shadows::finish() {
+  {
+    const std::lock_guard lock(mutex_);
+    is_finished_ = true;
+    wake_.notify_one();
+  }
+  if (thread_.joinable()) thread_.join();
+}
+
+void Shadows::run_until_finished() {
+  setpriority(PRIO_PROCESS, gettid(), 19);
+  while (true) {
+    std::unique_lock lock(mutex_);
+    wake_.wait(lock, [&] { return is_finished_ || !waiting_.empty(); });
+    if (waiting_.empty()) return;
+    const Case decided = std::move(waiting_.front());
+    waiting_.pop_front();
+    waiting_bytes_ -= decided.body.size();
+    lock.unlock();
+    for (const auto& shadow : decided.deployment->shadows)
+      counts_->failed += attempt([&] { run(decided, *shadow); }).ok() ? 0 : 1;
+  }
+}
+
+void Shadows::settle_windows(const Case& decided, const Version& shadow, Operation& operation,
+                             Frame& frame) {
+  const auto is_fixed = [](const Window& window) { return !window.length && !window.aligned_to; };
+  const std::vector<Window>& theirs = decided.answered_by->decision().features.windows;
+  shadow.add_event(0, frame, operation);
+  const std::vector<Version::WindowRead> window_reads = shadow.add_reads(frame, operation);
+  for (size_t i = 0; i < window_reads.size(); ++i) {
+    const Window& window = shadow.decision().features.windows[i];
+    const auto same = std::ranges::find(theirs, window.definition, &Window::definition);
+    if (same != theirs.end() && is_fixed(window) && is_fixed(*same)) {
+      std::tie(frame.values[window.slot], frame.origins[window.slot]) =
+          decided.windows[same - theirs.begin()];
+    } else if (window_reads[i].access) {
+      const auto [events, complete_from] =
+          store_.peek(operation, operation.accesses[*window_reads[i].access]);
+      shadow.settle_window(i, window_reads[i], operation, events, complete_from, frame);
+    }
+  }
+}
+
+void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
+                               const Operation& operation, Frame& frame) {
+  const auto complete_from = [&](size_t index) {
+    KeyAccess access = operation.accesses[index];
+    access.reads_from = operation.time;
+    return store_.peek(operation, access).second;
+  };
+  for (const Subgraph& subgraph : shadow.decision().features.subgraphs) {
+    if (const auto same = decided.samples.find(subgraph.definition);
+        same != decided.samples.end()) {
+      frame.values[subgraph.slot] = Value::of_string(same->second.first);
+      frame.origins[subgraph.slot] = same->second.second;
+    } else {
+      shadow.settle_subgraph(subgraph, operation, *store_.graphs(), complete_from, frame);
+    }
+  }
+}
+
+void Shadows::run(const Case& decided, const Version& shadow) {
+  RequestBody body = RequestBody::parse(decided.body);
+  body.id = decided.id;
+  const Pool<Evaluator>::Loan evaluator = shadow.borrow();
+  Frame& frame = evaluator->frame();
+  evaluator->read_inputs(*body.inputs, decided.time, [](std::string_view) { return true; });
+  Operation operation = shadow.start_operation(0, body, decided.tenant);
+  operation.time = frame.time = decided.time;
+
+  fetch_lookups(shadow.decision(), body, lookups_, kNever, frame);
+  evaluator->finish(Stage::Lookups);
+  settle_windows(decided, shadow, operation, frame);
+  settle_subgraphs(decided, shadow, operation, frame);
+  evaluator->finish(Stage::Windows);
+  if (evaluator->decide({}, [] { return std::optional<CachedScore>(); }).is_refusal()) {
+    ++counts_->failed;
+    return;
+  }
+  std::string record;
+  const size_t answer_size = write_record(*evaluator, {body.id, decided.tenant}, record);
+  Entry entry = make_entry(*evaluator, operation, record, answer_size, vault_);
+  entry.kind = EntryKind::Shadow;
+  entry.stamp();
+  // The customer may have been erased while this waited.
+  auto apply = [&log = log_, operation = std::move(operation),
+                entry = std::move(entry)](LogTransaction& transaction) mutable {
+    if (log.has_record(transaction, operation)) transaction.append(entry);
+  };
+  const auto count = [counts = counts_](const Status& status) {
+    ++(status.ok() ? counts->recorded : counts->failed);
+  };
+  log_.journal().submit(log_.journal().epoch(), {std::move(apply), count});
+}
+
+}  // namespace tael::decision

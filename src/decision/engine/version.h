@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "decision/engine/request.h"
+#include "decision/folder/evaluator.h"
+#include "decision/state/pool.h"
+#include "decision/state/store.h"
+
+namespace tael::decision {
+
+// A version of a decision, joined to a store: it turns frames into operations, and events into the
+// values of windows. Safe to share among threads.
+class Version {
+ public:
+  // Where each window looks, for one request.
+  struct WindowRead {
+    std::optional<size_t> access;  // None if the window has no key, or is not possible.
+    int64_t start = 0;
+  };
+
+  // The vault must outlive it.
+  Version(std::shared_ptr<const Decision> decision, const Vault& vault);
+
+  const Decision& decision() const { return *decision_; }
+  const std::string& hash() const { return decision_->version; }
+  Pool<Evaluator>::Loan borrow() const { return evaluators_.borrow(); }
+
+  // By series.
+  const std::vector<int64_t>& series_ids() const { return series_ids_; }
+  // The index of the event type with this name. The decision's own name is that of its requests
+  // too.
+  std::optional<int32_t> find_event_type(std::string_view name) const;
+
+  // All but the time, the customer and the accesses.
+  Operation start_operation(int32_t event_type, const RequestBody& body,
+                            std::string_view tenant) const;
+  // The customer as text. Empty if there is none.
+  std::string customer_in(int32_t event_type, const JsonValue& inputs) const;
+
+  // Reads an event that needs no decision. Throws as EventType::read does, and for one too far
+  // ahead.
+  void read_event(int32_t event_type, const JsonValue& inputs, int64_t arrival,
+                  FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
+  void check_lead(int64_t time) const;
+
+  // Adds a access for each series that takes the event, unless the operation has one.
+  void add_event(int32_t event_type, const Frame& event, Operation& operation) const;
+  // Adds what the windows read. It settles those that can read nothing.
+  std::vector<WindowRead> add_reads(Frame& request, Operation& operation) const;
+  void settle_window(size_t window, const WindowRead& window_read, const Operation& operation,
+                     const EventList& events, int64_t complete_from, Frame& request) const;
+  void settle_windows(const std::vector<WindowRead>& window_reads, const Operation& operation,
+                      const Transaction& transaction, Frame& request) const;
+
+  // Throws Unsupported if the version has a graph, and the store keeps none.
+  void check_store(Store& store) const;
+  // Likewise, and adds a lease on each of its graphs. The next two need those.
+  void open_graphs(Store& store, std::vector<Graphs::Lease>& leases) const;
+  void settle_subgraph(const Subgraph& subgraph, const Operation& operation, Graphs& graphs,
+                       FunctionRef<int64_t(size_t access)> complete_from, Frame& request) const;
+  void settle_subgraphs(const Operation& operation, const Transaction& transaction, Store& store,
+                        Frame& request) const;
+
+ private:
+  GraphDefinition graph_of(const Subgraph& subgraph) const;
+  void add_edge(int32_t series, const Frame& event, Operation& operation) const;
+  void add_graph_reads(Frame& request, Operation& operation) const;
+  size_t access_for(int32_t series, std::string_view key, Operation& operation) const;
+
+  std::shared_ptr<const Decision> decision_;
+  const Vault& vault_;
+  std::vector<int64_t> series_ids_;
+  mutable Pool<Evaluator> evaluators_;
+};
+
+}  // namespace tael::decision

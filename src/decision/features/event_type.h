@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "decision/features/frame.h"
+#include "decision/features/value_text.h"
+#include "decision/rules/expression.h"
+#include "table/row_schema.h"
+
+namespace tael::decision {
+
+// An input of a decision, or a field of an event.
+struct InputField {
+  std::string name;
+  Type type = Type::Number;
+  int32_t slot = 0;  // Among a frame's values or, for an array, its tensors.
+
+  bool optional = false;
+  bool whole = false;
+  std::optional<double> least;
+  std::optional<double> most;
+  std::vector<std::string> choices;  // Empty allows any string.
+  Shape shape;                       // Of an array of numbers. It has no axes otherwise.
+
+  bool is_array() const { return shape.rank() > 0; }
+};
+
+// Its name or, for an array, NAME_0, NAME_1 and so on.
+std::vector<std::string> column_names(const InputField& field);
+// The table reader is guided by the names and types of a model's columns, so these pose as those.
+RowSchema schema_of(const std::vector<const InputField*>& fields);
+
+// When a value becomes known. Each stage may read those before it.
+enum class Stage : uint8_t { Inputs, Lookups, Windows, Models };
+
+// A value that an expression gives.
+struct Derived {
+  std::string name;
+  int32_t slot = 0;
+  Expression expression;
+  Stage stage = Stage::Inputs;
+};
+
+// Computes, in order, those of this stage.
+void derive(std::span<const Derived> derived, Stage stage, Frame& frame);
+
+// A kind of event: a decision's own requests, or one that needs no decision, such as repayments.
+struct EventType {
+  std::string name;
+  std::vector<InputField> fields;
+  size_t value_count = 0;  // Of its frames.
+  size_t tensor_count = 0;
+  std::optional<int32_t> time_slot;  // Without one, an event's time is that of its arrival.
+  std::optional<int32_t> customer_slot;
+  std::vector<bool> feeds_windows;  // By field. An event without a decision needs only these.
+
+  enum class Purpose : uint8_t { Decision, Event };
+
+  const InputField* find(std::string_view field) const;
+  bool needs(const InputField& field, Purpose purpose) const;
+
+  // Resets the frame and fills it from a JSON object. Throws InvalidArgument, naming the field, for
+  // one that is wrong or lacking, and for a member that is neither a field nor `is_known`.
+  void read(const JsonValue& object, Purpose purpose, int64_t arrival,
+            FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
+
+  // The object that read() would turn into this frame.
+  void write(const Frame& frame, JsonWriter& json) const;
+};
+
+}  // namespace tael::decision

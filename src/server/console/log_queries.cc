@@ -1,0 +1,99 @@
+#include "server/console/log_queries.h"
+
+#include <map>
+
+#include "decision/report/drift.h"
+
+namespace tael::server::console {
+namespace {
+
+using namespace std::chrono_literals;
+using decision::LogRecord;
+
+constexpr Duration kLongestScan = 2s;
+constexpr int64_t kRecordsInPage = 25;
+
+bool is_sought(const JsonValue& record, const Search& search) {
+  bool has_reason = search.reason.empty();
+  for (const JsonValue& reason : record.require("reasons", "the record"))
+    has_reason |= reason.require("code", "a reason").text() == search.reason;
+  return has_reason && (!search.only_fallbacks || record.find("fallback") != nullptr) &&
+         (search.outcome.empty() ||
+          record.require("outcome", "the record").text() == search.outcome);
+}
+
+}  // namespace
+
+std::string search_log(const decision::StateFolder& folder, const Search& search) {
+  std::string text;
+  JsonWriter json(text);
+  JsonDocument document;
+  int64_t found = 0;
+  json.begin_object().key("records").begin_array();
+  const std::optional<int64_t> next = decision::scan_log(
+      folder, search.filter, {true, search.from, Clock::now() + kLongestScan},
+      [&](const LogRecord& record) {
+        if (record.entry.is_erased || !is_sought(document.parse(record.json), search)) return true;
+        json.raw(record.line());
+        return ++found < kRecordsInPage;
+      });
+  json.end_array();
+  if (next) json.member("next", *next);
+  json.end_object();
+  return text;
+}
+
+std::string measure_drift(const decision::StateFolder& folder, const decision::LogFilter& filter,
+                          const decision::Decision& decision, int64_t count) {
+  struct Kept {
+    int64_t recorded = 0;
+    std::string json;
+  };
+  std::map<int64_t, Kept> records;  // By sequence.
+  int64_t earliest = 0;
+  for (const bool newest_first : {false, true}) {
+    earliest = std::ssize(records);
+    int64_t taken = 0;
+    decision::scan_log(folder, filter, {newest_first, {}, Clock::now() + kLongestScan},
+                       [&](const LogRecord& record) {
+                         if (record.entry.is_erased) return true;
+                         records[record.entry.sequence] = {record.entry.recorded,
+                                                           std::string(record.json)};
+                         return ++taken < count;
+                       });
+  }
+  // Unless the two scans met, what lies between them parts the baseline from the rest.
+  const int64_t baseline = std::min<int64_t>(earliest, records.size() / 2);
+
+  decision::Drift drift(decision, {});
+  JsonDocument document;
+  std::array<std::vector<int64_t>, 2> times;
+  for (const auto& [sequence, record] : records) {
+    const bool is_baseline = drift.baseline_count() < baseline;
+    times[is_baseline ? 0 : 1].push_back(record.recorded);
+    if (is_baseline)
+      drift.add_baseline(document.parse(record.json));
+    else
+      drift.add_recent(document.parse(record.json));
+  }
+
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object();
+  for (const std::vector<int64_t>& side : times) {
+    json.key(&side == times.data() ? "baseline" : "recent")
+        .begin_object()
+        .member("records", side.size());
+    if (!side.empty()) {
+      json.member("from", decision::format_timestamp(side.front()));
+      json.member("to", decision::format_timestamp(side.back()));
+    }
+    json.end_object();
+  }
+  json.key("values").begin_array();
+  for (const decision::Shift& shift : drift.shifts()) shift.write(json);
+  json.end_array().end_object();
+  return text;
+}
+
+}  // namespace tael::server::console

@@ -1,0 +1,282 @@
+#include "service/decision_service.h"
+
+#include <filesystem>
+
+#include "base/strings.h"
+#include "decision/log/upkeep.h"
+#include "serving/repository/model_source.h"
+#include "telemetry/log.h"
+
+namespace tael::server {
+namespace {
+
+using namespace std::chrono_literals;
+using decision::Deployment;
+
+// A worker spends most of a decision that reads Redis waiting for it.
+constexpr int kWorkersForEachCoreWithRedis = 8;
+
+decision::StoreOptions with_logged_warnings(decision::StoreOptions options) {
+  options.warn = [](const std::string& message) {
+    log(LogLevel::Warning, "decisions", {{"warning", message}});
+  };
+  return options;
+}
+
+uint64_t fingerprint_of_folder(const std::string& folder) {
+  return serving::ModelSource{.path = folder}.fingerprint();
+}
+
+}  // namespace
+
+std::vector<std::string> take_decision_folders(std::vector<std::string>& paths) {
+  std::vector<std::string> folders;
+  std::erase_if(paths, [&](const std::string& path) {
+    const std::filesystem::path name = std::filesystem::path(path).filename();
+    if (name == "decision.yaml" || name == "decision.yml" || decision::find_decision_file(path)) {
+      folders.push_back(path);
+      return true;
+    }
+    std::error_code no_folder;
+    if (!std::filesystem::is_directory(path, no_folder)) return false;
+    for (const std::string& entry : serving::list_folder(path)) {
+      const std::string inner = std::filesystem::path(path) / entry;
+      if (decision::find_decision_file(inner)) folders.push_back(inner);
+    }
+    return false;
+  });
+  return folders;
+}
+
+DecisionService::DecisionService(DecisionOptions options, const BackendFactory& backends,
+                                 Service& service)
+    : options_(std::move(options)),
+      service_(service),
+      engine_(with_logged_warnings(*options_.stores), backends(options_.device)),
+      queue_(service.access.tenancy) {
+  for (const std::string& folder : options_.folders) {
+    const decision::DecisionEngine::DeploymentPtr deployment = engine_.resume(folder);
+    if (options_.retention && *options_.retention < deployment->live->decision().service.keep_ids) {
+      fail(ErrorCode::InvalidArgument,
+           "--retention is shorter than the keep_ids of '{}', and an id lasts only as long as its "
+           "record",
+           deployment->name());
+    }
+  }
+  if (!options_.canary.empty()) stage_candidate(options_.canary, decision::Role::Canary);
+  for (const std::string& folder : options_.shadows)
+    stage_candidate(folder, decision::Role::Shadow);
+  for (const auto& deployment : engine_.deployments()) announce(*deployment);
+  log(LogLevel::Info, "recording",
+      {{"state", options_.stores->state.path},
+       {"store", engine_.stores().is_shared() ? "redis" : "embedded"},
+       {"encryption", engine_.stores().vault().has_key() ? "on" : "off"}});
+
+  const int workers =
+      options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1);
+  if (options_.poll_interval)
+    administration_.repeat(*options_.poll_interval, [this] { follow_folders(); });
+  upkeep_.post([this] { tidy_state(); });
+  upkeep_.repeat(10min, [this] { tidy_state(); });
+  for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { work_until_stopped(); });
+}
+
+DecisionService::~DecisionService() {
+  const std::lock_guard lock(mutex_);
+  stopping_ = true;
+  has_jobs_.notify_all();
+}
+
+void DecisionService::stage_candidate(const std::string& folder, decision::Role role) {
+  const std::vector<decision::DecisionEngine::DeploymentPtr> all = engine_.deployments();
+  const std::string name = all.size() == 1 ? all[0]->name() : engine_.name_in(folder);
+  const auto place = [&](Deployment& deployment) {
+    const Deployment::VersionPtr version = engine_.load(deployment, folder);
+    // It may have been promoted since the flag was written.
+    if (version->hash() != deployment.live->hash())
+      deployment.place(version, role, options_.canary_share);
+  };
+  at_place(folder, [&] { engine_.change(name, place, false); });
+}
+
+void DecisionService::announce(const Deployment& deployment) const {
+  std::vector<std::string> shadows;
+  for (const auto& shadow : deployment.shadows) shadows.push_back(shadow->hash());
+  log(LogLevel::Info, "deciding",
+      {{"decision", deployment.name()},
+       {"version", deployment.live->hash()},
+       {"canary", deployment.canary ? deployment.canary->hash() : "none"},
+       {"shadows", shadows.empty() ? "none" : join(shadows, ",")}});
+}
+
+bool DecisionService::enqueue(int tenant, std::function<void()> run) {
+  auto job = std::make_unique<Job>();
+  job->terms.tenant = tenant;
+  job->run = std::move(run);
+  const std::lock_guard lock(mutex_);
+  if (queue_.backlog(tenant).count >= options_.max_queued) return false;
+  job->serial = ++last_serial_;
+  queue_.push(*job.release());
+  ++queued_;
+  has_jobs_.notify_one();
+  return true;
+}
+
+void DecisionService::work_until_stopped() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    has_jobs_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    std::unique_ptr<Job> job;
+    queue_.walk(serving::kAnyTier, [&](serving::Ticket& first) {
+      job.reset(static_cast<Job*>(&first));
+      return serving::FairQueue::Step::Stop;
+    });
+    queue_.take(*job);
+    --queued_;
+    lock.unlock();
+    job->run();
+  }
+}
+
+// Handing a cheap decision to another thread would cost more than making it.
+bool DecisionService::may_run_here(const Deployment& deployment) const {
+  constexpr int64_t kCheapNanoseconds = 300'000;
+  const bool waits = options_.stores->shares_state || deployment.live->decision().reads_redis() ||
+                     (deployment.canary != nullptr && deployment.canary->decision().reads_redis());
+  // The queue is where tenants get their shares.
+  const bool is_contested = service_.access.tenancy.tenants.size() > 1 || queued_ > 0;
+  return !waits && !is_contested && usual_nanoseconds_ < kCheapNanoseconds;
+}
+
+void DecisionService::decide(const std::string& name, const Caller& given,
+                             const net::Headers& headers, std::string_view body, Replied replied) {
+  Caller caller = given;
+  decision::DecisionEngine::DeploymentPtr deployment;
+  Status status = service_.accounts.admit(caller.tenant, caller.received);
+  if (status.ok()) {
+    status = attempt([&] {
+      deployment = engine_.find(name);
+      caller.deadline = std::min(caller.deadline, deadline_in(headers, caller.received));
+    });
+  }
+  if (!status.ok()) {
+    service_.accounts.record(caller.tenant, status, {}, {}, caller.received);
+    return replied({status});
+  }
+
+  const TraceContext context = service_.tracer.begin(headers["traceparent"]);
+  const auto done = [this, name, caller, context,
+                     replied = std::move(replied)](decision::Reply reply) {
+    report(name, caller, context, reply);
+    replied(std::move(reply));
+  };
+  const auto run = [this, deployment, body, caller, trace_id = context.trace_id,
+                    done](bool is_turned_away = false) {
+    const std::string& tenant = service_.access.tenancy.tenants[caller.tenant].name;
+    engine_.decide(deployment,
+                   {body, tenant, trace_id, caller.received, caller.deadline, is_turned_away},
+                   done);
+  };
+  if (may_run_here(*deployment)) return run();
+  if (enqueue(caller.tenant, run)) return;
+  // An answer for overload has to claim its id, and this thread must not wait for Redis.
+  if (!options_.stores->shares_state) return run(true);
+  decision::Reply refusal{
+      .status = {Status::Unavailable, "no decision was made (overload): the queue is full", 100ms},
+      .cause = decision::Cause::Overload};
+  refusal.times.fill(Clock::now());
+  done(std::move(refusal));
+}
+
+void DecisionService::add_event(const std::string& name, const Caller& caller,
+                                std::string_view body, Replied replied) {
+  const auto done = [this, name, caller, replied = std::move(replied)](decision::Reply reply) {
+    const TimePoint now = Clock::now();
+    service_.accounts.record(caller.tenant, reply.status, {}, now - caller.received, now);
+    if (reply.status.ok()) stats_.add_event(name);
+    replied(std::move(reply));
+  };
+  if (const Status status = service_.accounts.admit(caller.tenant, caller.received); !status.ok())
+    return done({status});
+  const auto run = [this, name, body, caller, done] {
+    engine_.add_event(name, {body, service_.access.tenancy.tenants[caller.tenant].name}, done);
+  };
+  if (!options_.stores->shares_state) return run();
+  if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+}
+
+void DecisionService::report(const std::string& name, const Caller& caller,
+                             const TraceContext& context, const decision::Reply& reply) {
+  using decision::Reply;
+  const TimePoint now = Clock::now();
+  const auto& times = reply.times;
+  if (!reply.outcome.empty()) {
+    const int64_t taken =
+        std::chrono::nanoseconds(times[Reply::Reasons] - times[Reply::Began]).count();
+    // A pause of the whole process says nothing about the decision.
+    usual_nanoseconds_ += (std::min<int64_t>(taken, 2'000'000) - usual_nanoseconds_) / 64;
+  }
+  stats_.add_decision(name, reply, caller.received);
+  service_.accounts.record(caller.tenant, reply.status, times[Reply::Began] - caller.received,
+                           now - caller.received, now);
+
+  const LogLevel severity =
+      reply.status.code == Status::Internal ? LogLevel::Error : LogLevel::Debug;
+  if (!context.sampled && !logs(severity)) return;
+  const std::string& tenant = service_.access.tenancy.tenants[caller.tenant].name;
+  const std::string status(code_name(reply.status.code));
+  log(severity, "request",
+      {{"decision", name},
+       {"version", reply.version},
+       {"tenant", tenant},
+       {"status", status},
+       {"ms", fmt::format("{:.3f}", 1e3 * to_seconds(now - caller.received))},
+       {"trace_id", context.trace_id}});
+  if (!context.sampled) return;
+  Trace trace{.context = context,
+              .whole = {"decide", caller.received, now},
+              .attributes = {{"tael.decision", name},
+                             {"tael.version", reply.version},
+                             {"tael.tenant", tenant},
+                             {"tael.status", status}},
+              .failed = !reply.status.ok()};
+  if (reply.cause) trace.attributes.emplace_back("tael.fallback", cause_name(*reply.cause));
+  for (size_t i = 0; i < Reply::kSteps; ++i)
+    trace.stages.push_back({kStepNames[i], i == 0 ? caller.received : times[i - 1], times[i]});
+  service_.tracer.record(std::move(trace));
+}
+
+void DecisionService::follow_folders() {
+  for (const auto& current : engine_.deployments()) {
+    const Status status = attempt([&] {
+      const uint64_t fingerprint = fingerprint_of_folder(current->folder);
+      if (std::exchange(fingerprints_[current->name()], fingerprint) == fingerprint) return;
+      const Deployment::VersionPtr version = engine_.load(*current, current->folder);
+      if (version->hash() == current->folder_version) return;
+      announce(*engine_.change(current->name(), [&](Deployment& deployment) {
+        deployment.place(version, decision::Role::Live);
+        deployment.folder_version = version->hash();
+      }));
+    });
+    if (!status.ok())
+      log(LogLevel::Error, "failed to load",
+          {{"decision", current->name()}, {"error", status.message}});
+  }
+}
+
+void DecisionService::tidy_state() {
+  const Status status = attempt([&] {
+    const decision::StateFolder& folder = *engine_.stores().folder();
+    expire_events(folder, decision::wall_time(), [&] {
+      std::this_thread::sleep_for(10ms);  // Requests come first.
+      return !stopping_;
+    });
+    if (options_.retention && !stopping_)
+      expire_records(folder, decision::wall_time() - *options_.retention);
+  });
+  if (!status.ok())
+    log(LogLevel::Error, "cannot tidy the state folder", {{"error", status.message}});
+}
+
+}  // namespace tael::server

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "service/decision_stats.h"
+#include "service/infer_call.h"
+#include "serving/scheduler/fair_queue.h"
+
+namespace tael::server {
+
+// The decisions that a server holds: their tenants' turns, threads, metrics, traces and upkeep.
+// Safe to share among threads.
+class DecisionService {
+ public:
+  using Replied = decision::DecisionEngine::Replied;
+
+  // Returns when every folder is in service.
+  DecisionService(DecisionOptions options, const BackendFactory& backends, Service& service);
+  ~DecisionService();
+
+  // Each calls `replied` once, on any thread, and never throws. The body must last until then.
+  void decide(const std::string& name, const Caller& caller, const net::Headers& headers,
+              std::string_view body, Replied replied);
+  void add_event(const std::string& name, const Caller& caller, std::string_view body,
+                 Replied replied);
+
+  // Runs a change of versions on a thread that no request waits for.
+  void administer(std::function<void()> task) { administration_.post(std::move(task)); }
+  // Runs a reading of the log on a thread that no decision and no change waits for.
+  void query_log(std::function<void()> task) { log_queries_.post(std::move(task)); }
+  // Logs what is now in service.
+  void announce(const decision::Deployment& deployment) const;
+
+  decision::DecisionEngine& engine() { return engine_; }
+  void expose(Exposition& out) { stats_.expose(engine_, out); }
+
+ private:
+  struct Job : serving::Ticket {
+    std::function<void()> run;
+  };
+
+  void stage_candidate(const std::string& folder, decision::Role role);
+  // False if the tenant's queue is full.
+  bool enqueue(int tenant, std::function<void()> run);
+  void work_until_stopped();
+  bool may_run_here(const decision::Deployment& deployment) const;
+  void report(const std::string& name, const Caller& caller, const TraceContext& context,
+              const decision::Reply& reply);
+  void follow_folders();
+  void tidy_state();
+
+  const DecisionOptions options_;
+  Service& service_;
+  DecisionStats stats_;
+  decision::DecisionEngine engine_;
+  std::atomic<int64_t> usual_nanoseconds_ = 0;    // That a decision keeps its thread.
+  std::map<std::string, uint64_t> fingerprints_;  // Of the folders, for polling.
+
+  std::mutex mutex_;
+  std::condition_variable has_jobs_;
+  serving::FairQueue queue_;
+  uint64_t last_serial_ = 0;
+  std::atomic<int64_t> queued_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::vector<std::jthread> workers_;
+  serving::TaskThread administration_;
+  serving::TaskThread upkeep_;
+  serving::TaskThread log_queries_;
+};
+
+// Moves the decision folders among these paths, and directly below them, out into the result.
+std::vector<std::string> take_decision_folders(std::vector<std::string>& paths);
+
+}  // namespace tael::server

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+
+#include "decision/engine/decision_engine.h"
+#include "telemetry/exposition.h"
+
+namespace tael::server {
+
+// What each step of a Reply is called in metrics and traces, by the step that ends it.
+constexpr const char* kStepNames[decision::Reply::kSteps] = {
+    "queue", "inputs", "lookups", "windows", "models", "rules", "reasons", "record"};
+
+// Counts decisions and events for Prometheus. Safe to share among threads.
+class DecisionStats {
+ public:
+  void add_decision(const std::string& name, const decision::Reply& reply, TimePoint received);
+  void add_event(const std::string& name);
+
+  void expose(decision::DecisionEngine& engine, Exposition& out) const;
+
+ private:
+  using Pair = std::pair<std::string, std::string>;
+  struct Counts {
+    std::map<Pair, uint64_t> outcomes;   // By version and outcome.
+    std::map<Pair, uint64_t> fallbacks;  // By cause and remedy.
+    std::map<std::string, uint64_t> refusals;
+    uint64_t repeats = 0;
+    uint64_t late = 0;
+    TimeHistogram whole;
+    std::array<TimeHistogram, decision::Reply::kSteps> steps;
+  };
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Counts> decisions_;
+  std::map<std::string, uint64_t> events_;
+};
+
+}  // namespace tael::server

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "service/service.h"
+
+namespace tael::server {
+
+// In Prometheus's text format. docs/guides/monitoring.md lists the series.
+std::string render_metrics(Service& service);
+
+}  // namespace tael::server

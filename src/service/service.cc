@@ -1,0 +1,47 @@
+#include "service/service.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "service/decision_service.h"
+
+namespace tael::server {
+
+Service::Service(ServiceOptions options, const BackendFactory& backends)
+    : access(std::move(options.access)),
+      limits(options.limits),
+      strict_readiness(options.strict_readiness),
+      uploads(2 * std::max(limits.http_body, limits.grpc_message)),
+      accounts(access.tenancy),
+      tracer(std::move(options.tracing)),
+      repository(std::move(options.repository), backends, access.tenancy) {
+  if (!options.decisions.folders.empty())
+    decisions = std::make_unique<DecisionService>(std::move(options.decisions), backends, *this);
+}
+
+Service::~Service() = default;
+
+std::shared_ptr<serving::Model> Service::find_model(std::string_view name,
+                                                    std::string_view version) const {
+  const std::optional<int64_t> number = net::parse_count(version);
+  if (!number && !version.empty() && version != "-1")
+    fail(ErrorCode::InvalidArgument, "a model's version is a whole number, not '{}'", version);
+  return repository.catalog().find(name, number);
+}
+
+bool Service::is_ready() const {
+  return !draining && (!strict_readiness || repository.catalog().all_ready());
+}
+
+bool Service::is_ready(std::string_view model, std::string_view version) const {
+  bool can_answer = false;
+  attempt([&] { can_answer = find_model(model, version)->readiness().ok(); });
+  return can_answer && !draining;
+}
+
+void Service::begin_draining() {
+  draining = true;
+  for (const auto& model : repository.catalog().models()) model->hurry();
+}
+
+}  // namespace tael::server

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string_view>
+
+#include "service/access.h"
+#include "service/decision_options.h"
+#include "service/limits.h"
+#include "service/queue_depth.h"
+#include "service/shared_memory.h"
+#include "service/tracer.h"
+#include "serving/repository/repository.h"
+#include "serving/tenant_accounts.h"
+
+namespace tael::server {
+
+class DecisionService;
+
+struct ServiceOptions {
+  serving::RepositoryOptions repository;
+  DecisionOptions decisions;
+  Access access;
+  Limits limits;
+  TraceOptions tracing;
+  bool strict_readiness = true;  // Ready only while no model has failed to load.
+};
+
+// All that the protocols serve. Safe to share among threads.
+struct Service {
+  // Returns when the start-up models are ready.
+  Service(ServiceOptions options, const BackendFactory& backends);
+  ~Service();
+
+  // An empty version means the highest. Throws as Catalog::find does.
+  std::shared_ptr<serving::Model> find_model(std::string_view name, std::string_view version) const;
+
+  bool is_ready() const;
+  bool is_ready(std::string_view model, std::string_view version) const;
+
+  // Says that it is no longer ready, and lets no batch wait.
+  void begin_draining();
+
+  const Access access;
+  const Limits limits;
+  const bool strict_readiness;
+  UploadBudget uploads;
+  QueueDepth queue_depth;
+  serving::TenantAccounts accounts;
+  SharedMemory shared_memory;
+  Tracer tracer;
+  serving::Repository repository;
+  std::unique_ptr<DecisionService> decisions;  // Null if it was given no decision folder.
+  std::function<int64_t()> count_connections = [] { return 0; };
+  std::atomic<bool> draining = false;
+};
+
+}  // namespace tael::server

@@ -1,2 +1,0 @@
-find_package(simdjson REQUIRED)
-tael_layer(serving_json USES tael_base PRIVATE tael_table simdjson::simdjson)
