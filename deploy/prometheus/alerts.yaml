@@ -9,6 +9,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer. Keep its volume: its records are nowhere else."
 
+      - alert: TaelNeedsRestart
+        expr: tael_live == 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost its GPU. Restart it, and see what nvidia-smi says."
+
       - alert: TaelLogFailing
         expr: tael_log_failing == 1
         labels: {severity: critical}

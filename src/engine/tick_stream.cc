@@ -1,6 +1,7 @@
 #include "engine/tick_stream.h"
 
 #include <cstring>
+#include <utility>
 
 #include "base/float_mode.h"
 #include "ops/op.h"
@@ -54,6 +55,7 @@ TickHistory::TickHistory(const TickEngine& engine) : last_tick_(DType::F32, engi
 void TickHistory::reset(const TickEngine& engine) {
   for (size_t i = 0; i < past_.size(); ++i)
     overwrite(past_[i], engine.first_history_[i].buffer().data());
+  must_slide_ = false;
   is_prepared_ = false;
   ticks_ = 0;
 }
@@ -92,14 +94,15 @@ void TickRunner::slide(TickHistory& history) const {
 
 void TickRunner::prepare(TickHistory& history) {
   if (history.is_prepared_) return;
+  if (std::exchange(history.must_slide_, false)) slide(history);
+  if (early_) {
+    std::ranges::transform(history.past_, early_inputs_.begin(), &Tensor::view);
+    const Results results = early_->run(early_inputs_);
+    history.early_fault_ = results.faults[0];
+    for (size_t i = 0; i < history.ready_.size(); ++i)
+      overwrite(history.ready_[i], results.outputs[i].data);
+  }
   history.is_prepared_ = true;
-  if (engine_->window_ > 1 && history.ticks_ > 0) slide(history);
-  if (!early_) return;
-  std::ranges::transform(history.past_, early_inputs_.begin(), &Tensor::view);
-  const Results results = early_->run(early_inputs_);
-  history.early_fault_ = results.faults[0];
-  for (size_t i = 0; i < history.ready_.size(); ++i)
-    overwrite(history.ready_[i], results.outputs[i].data);
 }
 
 void TickRunner::rehearse(const TickHistory& history) {
@@ -130,6 +133,7 @@ std::span<const TensorView> TickRunner::tick(TickHistory& history, std::span<con
   for (size_t i = results_.size(); i < results.outputs.size(); ++i)
     overwrite(history.past_[i - results_.size()], results.outputs[i].data);
   overwrite(history.last_tick_, values.data());
+  history.must_slide_ = engine_->window_ > 1;
   history.is_prepared_ = false;
   ++history.ticks_;
   return predictions_;

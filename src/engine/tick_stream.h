@@ -53,7 +53,8 @@ class TickHistory {
 
   std::vector<Tensor> past_;   // The older ticks of the next window, or the states.
   std::vector<Tensor> ready_;  // What the early work made of them, if `is_prepared_`.
-  Tensor last_tick_;           // It has yet to join the window, unless `is_prepared_`.
+  Tensor last_tick_;           // It has yet to join the window, if `must_slide_`.
+  bool must_slide_ = false;
   bool is_prepared_ = false;
   int64_t ticks_ = 0;
   RowFault early_fault_ = kNoFault;
@@ -67,7 +68,8 @@ class TickRunner {
 
   const std::shared_ptr<const TickEngine>& engine() const { return engine_; }
 
-  // Does the work for the next tick that does not need it. Does nothing if that is done.
+  // Does the work for the next tick that does not need it. Does nothing if that is done. If the
+  // device fails, it throws and may be called again.
   void prepare(TickHistory& history);
 
   // After prepare(), which may have pushed them out, brings a tick's weights back into the cache.

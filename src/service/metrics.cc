@@ -130,6 +130,8 @@ std::string render_metrics(Service& service) {
   add_host(out);
   out.gauge("tael_queue_depth", "Requests that wait for an answer, over about the last second", {},
             service.queue_depth.mean(Clock::now()));
+  out.gauge("tael_live", "0 once the server needs a restart, as after the loss of a GPU", {},
+            service.is_live() ? 1 : 0);
   out.gauge("tael_connections", "Open connections", {}, service.count_connections());
   out.counter("tael_traces_dropped_total", "Traces that did not reach the collector", {},
               service.tracer.dropped());

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "engine/device_loss.h"
 #include "service/decision_service.h"
+#include "telemetry/log.h"
 
 namespace tael::server {
 
@@ -15,6 +17,9 @@ Service::Service(ServiceOptions options, const BackendFactory& backends)
       accounts(access.tenancy),
       tracer(std::move(options.tracing)),
       repository(std::move(options.repository), backends, access.tenancy) {
+  on_device_loss([](const std::string& reason) {
+    log(LogLevel::Error, "failing the liveness check", {{"error", reason}});
+  });
   if (!options.decisions.folders.empty())
     decisions = std::make_unique<DecisionService>(std::move(options.decisions), backends, *this);
 }
@@ -29,8 +34,10 @@ std::shared_ptr<serving::Model> Service::find_model(std::string_view name,
   return repository.catalog().find(name, number);
 }
 
+bool Service::is_live() const { return !device_loss(); }
+
 bool Service::is_ready() const {
-  return !draining && (!strict_readiness || repository.catalog().all_ready());
+  return is_live() && !draining && (!strict_readiness || repository.catalog().all_ready());
 }
 
 bool Service::is_ready(std::string_view model, std::string_view version) const {

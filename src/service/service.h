@@ -36,6 +36,8 @@ struct Service {
   // An empty version means the highest. Throws as Catalog::find does.
   std::shared_ptr<serving::Model> find_model(std::string_view name, std::string_view version) const;
 
+  // False once only a new process can help, as after the loss of a GPU.
+  bool is_live() const;
   bool is_ready() const;
   bool is_ready(std::string_view model, std::string_view version) const;
 

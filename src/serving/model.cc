@@ -1,6 +1,9 @@
 #include "serving/model.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "engine/device_loss.h"
 #include "table/row_schema.h"
 
 namespace tael::serving {
@@ -29,6 +32,13 @@ Model::Model(Identity identity, Signature signature)
   why_no_rows_ = attempt([&] {
                    row_schema_ = std::make_shared<const RowSchema>(graph_of_inputs(signature_));
                  }).message;
+}
+
+Status Model::readiness() const {
+  const std::optional<std::string> loss = device_loss();
+  const auto is_on_gpu = [](const Memory& held) { return held.device.kind == Device::Kind::Cuda; };
+  if (loss && std::ranges::any_of(memory(), is_on_gpu)) return {Status::Unavailable, *loss};
+  return {};
 }
 
 const RowSchema& Model::row_schema() const {

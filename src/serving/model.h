@@ -51,7 +51,7 @@ class Model {
   // The models that it calls, by name.
   virtual std::vector<std::string> members() const { return {}; }
   // Why it cannot answer now, though it is loaded. It may search the catalog.
-  virtual Status readiness() const { return {}; }
+  virtual Status readiness() const;
   virtual bool keeps_sequences() const { return false; }
   // It is on its way out, so nothing should wait for a batch to fill.
   virtual void hurry() {}

@@ -38,10 +38,10 @@ void SequenceTable::end(const Key& key) {
   sequences_.erase(sequence);
 }
 
-TickHistory* SequenceTable::unprepared() {
+TickHistory* SequenceTable::next_unprepared() {
   while (first_unprepared_ != sequences_.end() && first_unprepared_->history.is_prepared())
     ++first_unprepared_;
-  return first_unprepared_ == sequences_.end() ? nullptr : &first_unprepared_->history;
+  return first_unprepared_ == sequences_.end() ? nullptr : &(first_unprepared_++)->history;
 }
 
 }  // namespace tael::serving

@@ -28,8 +28,9 @@ class SequenceTable {
   TickHistory& start(const Key& key, TimePoint now);
   void end(const Key& key);
 
-  // Of those whose next tick is not prepared, the one that has waited longest; or null.
-  TickHistory* unprepared();
+  // Of those whose next tick is not prepared, the one that has waited longest; or null. It offers
+  // each once, so that one which cannot be prepared does not keep the caller busy.
+  TickHistory* next_unprepared();
 
  private:
   struct Sequence {
@@ -43,7 +44,7 @@ class SequenceTable {
   Duration idle_limit_;
   int64_t most_sequences_;
   Sequences sequences_;                                      // By last use, the oldest first.
-  Sequences::iterator first_unprepared_ = sequences_.end();  // All before it are prepared.
+  Sequences::iterator first_unprepared_ = sequences_.end();  // All before it were offered.
   std::map<Key, Sequences::iterator> by_key_;
 };
 

@@ -111,7 +111,7 @@ void StreamModel::work() {
   while (!stopping_) {
     scheduler_.next(0, Clock::now(), batch);
     const bool is_idle = batch.tickets.empty() && batch.dropped.empty();
-    TickHistory* const unprepared = is_idle ? sequences_.unprepared() : nullptr;
+    TickHistory* const unprepared = is_idle ? sequences_.next_unprepared() : nullptr;
     if (is_idle && unprepared == nullptr) {
       if (batch.wake_at == kNever)
         wake_.wait(lock);
@@ -120,7 +120,8 @@ void StreamModel::work() {
       continue;
     }
     lock.unlock();
-    if (unprepared != nullptr) runner_.prepare(*unprepared);
+    // If the device fails, the sequence's next tick tries again and tells its caller.
+    if (unprepared != nullptr) attempt([&] { runner_.prepare(*unprepared); });
     for (Ticket* ticket : batch.dropped) finish(*static_cast<Request*>(ticket));
     Duration cost{};
     for (Ticket* ticket : batch.tickets) {

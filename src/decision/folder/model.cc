@@ -121,6 +121,8 @@ std::string ModelRunner::run(Frame& frame) {
       *model_.values_out_of_range += count;
     scatter(results.outputs, frame);
   } catch (const Error& error) {
+    // A device that fails says nothing about these inputs, and another try may succeed.
+    if (error.code() == ErrorCode::Unavailable) throw;
     return error.what();
   }
   for (const ModelFile::Result& result : model_.results) {

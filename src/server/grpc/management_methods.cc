@@ -11,7 +11,7 @@ void reply_with_truth(Rpc& rpc, bool value) {
   rpc.reply = truth.SerializeAsString();
 }
 
-void server_live(Rpc& rpc) { reply_with_truth(rpc, true); }
+void server_live(Rpc& rpc) { reply_with_truth(rpc, rpc.service.is_live()); }
 void server_ready(Rpc& rpc) { reply_with_truth(rpc, rpc.service.is_ready()); }
 
 void model_ready(Rpc& rpc) {

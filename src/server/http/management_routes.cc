@@ -12,11 +12,19 @@ const JsonValue& optional_body(Exchange& exchange) {
   return exchange.parse_json(body.empty() ? std::string_view("{}") : body).as_object("the body");
 }
 
-void server_live(Exchange& exchange) { exchange.reply.body = R"({"live":true})"; }
+void server_live(Exchange& exchange) {
+  const bool live = exchange.service.is_live();
+  exchange.json_reply().begin_object().member("live", live).end_object();
+  if (!live) exchange.reply.status = 400;
+}
 
 void server_ready(Exchange& exchange) {
   const bool ready = exchange.service.is_ready();
-  exchange.json_reply().begin_object().member("live", true).member("ready", ready).end_object();
+  JsonWriter json = exchange.json_reply();
+  json.begin_object()
+      .member("live", exchange.service.is_live())
+      .member("ready", ready)
+      .end_object();
   if (!ready) exchange.reply.status = 400;
 }
 
@@ -106,7 +114,8 @@ void describe_api(Exchange& exchange) {
 }
 
 constexpr Route kManagementRoutes[] = {
-    {"GET", "/v2/health/live", Right::Open, server_live, "Whether the server runs", "", "Health"},
+    {"GET", "/v2/health/live", Right::Open, server_live,
+     "Whether the server works; 400 if it needs a restart", "", "Health"},
     {"GET", "/v2/health/ready", Right::Open, server_ready,
      "Whether the server takes requests; 400 if not", "", "Health"},
     {"GET", "/v2", Right::Read, describe_server, "The server's version and extensions", "",

@@ -166,18 +166,25 @@ void predict(Exchange& exchange) {
 void model_status(Exchange& exchange) {
   const auto chosen = exchange.service.find_model(exchange.path.model, exchange.path.version);
   JsonWriter json = exchange.json_reply();
-  json.begin_object().member("name", chosen->name()).member("ready", true);
+  json.begin_object().member("name", chosen->name()).member("ready", chosen->readiness().ok());
   json.key("model_version_status").begin_array();
   for (const auto& [version, model] :
        exchange.service.repository.catalog().versions_of(chosen->name())) {
     if (!exchange.path.version.empty() && version != chosen->version()) continue;
-    json.begin_object().member("version", model->version_text()).member("state", "AVAILABLE");
-    json.key("status").raw(R"({"error_code":"OK","error_message":""})").end_object();
+    const Status status = model->readiness();
+    json.begin_object().member("version", model->version_text());
+    json.member("state", status.ok() ? "AVAILABLE" : "END").key("status").begin_object();
+    json.member("error_code", status.ok() ? "OK" : "UNAVAILABLE");
+    json.member("error_message", status.message).end_object().end_object();
   }
   json.end_array().end_object();
 }
 
-void alive(Exchange& exchange) { exchange.reply.body = R"({"status":"alive"})"; }
+void alive(Exchange& exchange) {
+  const bool live = exchange.service.is_live();
+  exchange.reply.status = live ? 200 : 503;
+  exchange.reply.body = live ? R"({"status":"alive"})" : R"({"status":"dead"})";
+}
 
 void ping(Exchange& exchange) {
   const bool ready = exchange.service.is_ready();

@@ -89,6 +89,7 @@ def test_every_query_is_valid(promtool, tmp_path):
 # By alert: each series, with its values a minute apart while all is well and when it is not.
 SYMPTOMS = {
     "TaelReplicaDown": [("up", "1x60", "1 0x60"), ("tael_connections", "3x60", "3")],
+    "TaelNeedsRestart": [("tael_live", "1x60", "0x60")],
     "TaelLogFailing": [("tael_log_failing", "0x60", "1x60")],
     "TaelRedisFailing": [("tael_redis_failures_total", "0 9x60", "0+9x60")],
     "TaelDecisionsFallingBack": [

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <chrono>
 #include <cstring>
+#include <thread>
 
+#include "base/clock.h"
 #include "base/error.h"
 
 namespace tael::cuda {
@@ -12,9 +14,25 @@ namespace {
 constexpr std::chrono::milliseconds kLongestSpin{2};
 constexpr int kLooksBetweenClocks = 256;
 
+// A nap is this fraction of the wait so far, which bounds both the delay that it adds to a call and
+// the number of naps.
+constexpr int kNapsInWait = 64;
+constexpr std::chrono::microseconds kShortestNap{20};
+constexpr std::chrono::milliseconds kLongestNap{1};
+
 gpu::Word look(const gpu::Word& answer) { return __atomic_load_n(&answer, __ATOMIC_ACQUIRE); }
 
 }  // namespace
+
+void sleep_on_stream(CUstream stream, FunctionRef<bool()> is_done) {
+  const TimePoint began = Clock::now();
+  while (!is_done()) {
+    const CUresult state = driver().cuStreamQuery(stream);
+    if (state != CUDA_ERROR_NOT_READY) return check(state, "run the model on the GPU");
+    std::this_thread::sleep_for(
+        std::clamp<Duration>((Clock::now() - began) / kNapsInWait, kShortestNap, kLongestNap));
+  }
+}
 
 uint32_t AnswerReader::take(const gpu::Word& answer) {
   const gpu::Word word = look(answer);
@@ -22,15 +40,15 @@ uint32_t AnswerReader::take(const gpu::Word& answer) {
 }
 
 uint32_t AnswerReader::wait_for(const gpu::Word& answer) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestSpin;
+  const auto deadline = Clock::now() + kLongestSpin;
   do {
     for (int looks = 0; looks < kLooksBetweenClocks; ++looks) {
       const gpu::Word word = look(answer);
       if (word >> 32 == tag_) return static_cast<uint32_t>(word);
     }
-  } while (std::chrono::steady_clock::now() < deadline);
+  } while (Clock::now() < deadline);
 
-  check(driver().cuStreamSynchronize(stream_), "run the model on the GPU");
+  sleep_on_stream(stream_, [&] { return look(answer) >> 32 == tag_; });
   const gpu::Word word = look(answer);
   if (word >> 32 != tag_) fail(ErrorCode::Internal, "the GPU's kernels ended without an answer");
   return static_cast<uint32_t>(word);

@@ -155,7 +155,7 @@ void ChunkSlot::finish(const StageCall& call) {
     reader.read_faults(words_at(faults_offset_),
                        faults_of(call.faults, first_row_, symbols_[kBatchSymbol]));
   // Only an answer shows that the inputs have been read.
-  if (!answered) check(driver().cuStreamSynchronize(stream_.get()), "run the model on the GPU");
+  if (!answered) sleep_on_stream(stream_.get(), [] { return false; });
 }
 
 void ChunkSlot::abandon() noexcept {

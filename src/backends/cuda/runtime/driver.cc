@@ -1,9 +1,42 @@
 #include "backends/cuda/runtime/driver.h"
 
+#include <atomic>
+
 #include "backends/cuda/runtime/shared_library.h"
+#include "engine/device_loss.h"
 
 namespace tael::cuda {
 namespace {
+
+std::atomic<bool> is_any_gpu_open = false;
+
+// CUDA calls these errors sticky: every later call returns the same, whatever it asks.
+bool is_sticky(CUresult result) {
+  // The oldest headers that we build with lack these two.
+  constexpr int kContained = 226;
+  constexpr int kTensorMemoryLeak = 721;
+  switch (static_cast<int>(result)) {
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_CONTEXT_IS_DESTROYED:
+    case CUDA_ERROR_ECC_UNCORRECTABLE:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_MPS_RPC_FAILURE:
+    case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+    case CUDA_ERROR_UNKNOWN:  // What a GPU that has left the bus gives.
+    case kContained:
+    case kTensorMemoryLeak: return true;
+    default: return false;
+  }
+}
 
 const char* reason(const Driver& loaded, CUresult result) {
   const char* text = nullptr;
@@ -42,8 +75,15 @@ const Driver& driver() {
 }
 
 void check(CUresult result, std::string_view action) {
-  if (result != CUDA_SUCCESS)
-    fail(ErrorCode::Unavailable, "cannot {}: {}", action, reason(driver(), result));
+  if (result == CUDA_SUCCESS) return;
+  std::string problem = fmt::format("cannot {}: {}", action, reason(driver(), result));
+  if (is_any_gpu_open && is_sticky(result)) {
+    problem += "; the GPU is lost to this process, which must be started again";
+    record_device_loss(problem);
+  }
+  fail(ErrorCode::Unavailable, "{}", problem);
 }
+
+void note_gpu_opened() { is_any_gpu_open = true; }
 
 }  // namespace tael::cuda

@@ -61,7 +61,12 @@ struct Driver {
 // Loaded and initialised on first use. Throws Unavailable, saying what is missing.
 const Driver& driver();
 
-// Throws Unavailable as "cannot <action>: <the driver's reason>".
+// Throws Unavailable as "cannot <action>: <the driver's reason>". If the result is one after which
+// the driver does no more work for this process, it also calls record_device_loss().
 void check(CUresult result, std::string_view action);
+
+// Says that a GPU is in use. Until then no fault counts as a loss, since `--device auto` may yet
+// choose the CPU.
+void note_gpu_opened();
 
 }  // namespace tael::cuda

@@ -73,6 +73,7 @@ const Gpu& Gpu::open(int ordinal) {
   const std::lock_guard lock(mutex);
   const Gpu*& gpu = opened[ordinal];
   if (gpu == nullptr) gpu = new Gpu(ordinal);
+  note_gpu_opened();
   return *gpu;
 }
 
@@ -94,6 +95,7 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
          "{} is sm_{}, and Tael needs sm_{} (a T4) or later; use --device cpu", name_,
          target_.architecture, kOldestArchitecture);
   }
+  nvrtc_.check_architecture(target_.architecture);
   compiler_fingerprint_ = nvrtc_.fingerprint(target_.architecture);
 
   check(driver().cuDevicePrimaryCtxRetain(&context_, device), "open the GPU");

@@ -17,23 +17,25 @@ void GpuAssets::upload_weights(std::span<const Routine> routines) {
       for (const Argument& argument : launch.arguments) {
         if (argument.kind != Argument::Kind::Weights || weights_.contains(argument.weights))
           continue;
+        std::vector<PinnedMemory> shards;  // They are given back if the upload fails.
         const Buffer packed = argument.weights.form == Weights::Form::TableShards
-                                  ? pin_table(argument.weights.value)
+                                  ? pin_table(argument.weights.value, shards)
                                   : pack_weights(graph_, argument.weights);
         weights_.emplace(argument.weights, gpu_.upload(packed.bytes()));
+        shards_.insert(shards_.end(), shards.begin(), shards.end());
         weight_bytes_ += static_cast<int64_t>(packed.size());
       }
     }
   }
 }
 
-Buffer GpuAssets::pin_table(ValueId table) {
+Buffer GpuAssets::pin_table(ValueId table, std::vector<PinnedMemory>& shards) const {
   const TableLayout layout = table_layout(graph_, table);
   const std::byte* rows = graph_.constant(table)->buffer().data();
   std::vector<CUdeviceptr> addresses;
   for (int64_t first = 0; first < layout.rows; first += layout.shard_rows) {
     const int64_t bytes = std::min(layout.shard_rows, layout.rows - first) * layout.row_bytes;
-    const PinnedMemory& shard = shards_.emplace_back(gpu_.allocate_pinned(bytes));
+    const PinnedMemory& shard = shards.emplace_back(gpu_.allocate_pinned(bytes));
     std::copy_n(rows + first * layout.row_bytes, bytes, shard.host.data());
     addresses.push_back(shard.address);
   }

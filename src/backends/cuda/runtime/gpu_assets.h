@@ -30,7 +30,7 @@ class GpuAssets {
 
  private:
   // Copies the table to pinned memory, and returns the addresses of its shards.
-  Buffer pin_table(ValueId table);
+  Buffer pin_table(ValueId table, std::vector<PinnedMemory>& shards) const;
 
   const Gpu& gpu_;
   const Graph& graph_;

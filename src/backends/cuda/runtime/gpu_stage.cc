@@ -28,17 +28,13 @@ class GpuContext : public StageContext {
   void reserve(Symbols symbols) override {
     if (std::ranges::equal(symbols, reserved_for_)) return;
     reserved_for_.clear();
-    if (!has_room(symbols)) {
-      Plan plan = planner_.plan(symbols, plan_.capacity);
-      assets_.upload_weights(plan.routines);
-      assets_.load_kernels(plan.routines);
-      slots_.clear();
-      plan_ = std::move(plan);
-      chunk_.assign(symbols.begin(), symbols.end());
-    }
-    while (std::ssize(slots_) < slots_for(symbols, plan_)) {
-      const Gpu::Scope scope(assets_.gpu());
-      slots_.push_back(std::make_unique<ChunkSlot>(assets_, planner_, plan_));
+    const bool builds_on_earlier_plan = !plan_.routines.empty();
+    try {
+      make_room(symbols);
+    } catch (const Error& error) {
+      // A plan keeps room for the calls before it too. One for this call alone may still fit.
+      if (!builds_on_earlier_plan || error.code() != ErrorCode::Unavailable) throw;
+      make_room(symbols);
     }
     reserved_for_.assign(symbols.begin(), symbols.end());
   }
@@ -57,6 +53,36 @@ class GpuContext : public StageContext {
   }
 
  private:
+  // If it throws, the context has no plan and holds no memory, so that a call which was too large
+  // for the GPU leaves nothing behind for smaller ones to fail on.
+  void make_room(Symbols symbols) try {
+    if (!has_room(symbols)) {
+      slots_.clear();
+      plan_ = planner_.plan(symbols, plan_.capacity);
+      assets_.upload_weights(plan_.routines);
+      assets_.load_kernels(plan_.routines);
+      chunk_.assign(symbols.begin(), symbols.end());
+    }
+    add_slots(slots_for(symbols, plan_));
+  } catch (...) {
+    slots_.clear();
+    plan_ = {};
+    throw;
+  }
+
+  // One slot is enough to run any call. The others only let its chunks overlap.
+  void add_slots(int64_t wanted) {
+    while (std::ssize(slots_) < wanted) {
+      const Gpu::Scope scope(assets_.gpu());
+      try {
+        slots_.push_back(std::make_unique<ChunkSlot>(assets_, planner_, plan_));
+      } catch (const Error& error) {
+        if (slots_.empty() || error.code() != ErrorCode::Unavailable) throw;
+        return;
+      }
+    }
+  }
+
   bool has_room(Symbols symbols) {
     if (plan_.routines.empty()) return false;
     std::ranges::copy(symbols, chunk_.begin());

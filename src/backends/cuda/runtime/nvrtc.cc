@@ -1,5 +1,6 @@
 #include "backends/cuda/runtime/nvrtc.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -23,8 +24,10 @@ constexpr int kNewestMajor = 13;
   X(nvrtcGetCUBIN)              \
   X(nvrtcGetCUBINSize)          \
   X(nvrtcGetErrorString)        \
+  X(nvrtcGetNumSupportedArchs)  \
   X(nvrtcGetProgramLog)         \
   X(nvrtcGetProgramLogSize)     \
+  X(nvrtcGetSupportedArchs)     \
   X(nvrtcVersion)
 
 // Each ends in a slash, but for the empty one that stands for the system's own search.
@@ -102,7 +105,21 @@ Nvrtc::Nvrtc(int newest_major) {
 
 Nvrtc::~Nvrtc() = default;
 
+void Nvrtc::check_architecture(int architecture) const {
+  const Functions& nvrtc = *functions_;
+  int count = 0;
+  nvrtc.check(nvrtc.nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> supported(count);
+  nvrtc.check(nvrtc.nvrtcGetSupportedArchs(supported.data()));
+  if (std::ranges::count(supported, architecture) > 0) return;
+  fail(ErrorCode::Unavailable,
+       "NVRTC {} cannot compile for this GPU (sm_{}); install a CUDA toolkit that can, or use "
+       "--device cpu",
+       nvrtc.version, architecture);
+}
+
 Nvrtc::Output Nvrtc::compile(const std::string& source, int architecture) const {
+  check_architecture(architecture);
   const Functions& nvrtc = *functions_;
   std::vector<const char*> names;
   std::vector<const char*> texts;
@@ -129,11 +146,6 @@ Nvrtc::Output Nvrtc::compile(const std::string& source, int architecture) const 
   output.log.resize(size);
   nvrtc.check(nvrtc.nvrtcGetProgramLog(program, output.log.data()));
   if (size > 0) output.log.pop_back();
-  if (result == NVRTC_ERROR_INVALID_OPTION) {
-    fail(ErrorCode::Unavailable,
-         "NVRTC {} cannot compile for this GPU (sm_{}); install a CUDA toolkit that can",
-         nvrtc.version, architecture);
-  }
   if (result != NVRTC_SUCCESS) {
     fail(ErrorCode::Internal, "NVRTC {} failed to compile a kernel ({}):\n{}", nvrtc.version,
          nvrtc.nvrtcGetErrorString(result), output.log);

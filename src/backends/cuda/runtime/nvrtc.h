@@ -18,6 +18,9 @@ class Nvrtc {
   explicit Nvrtc(int newest_major = 13);
   ~Nvrtc();
 
+  // Throws Unavailable unless it can compile for this architecture, such as 90 for sm_90.
+  void check_architecture(int architecture) const;
+
   // The source may include the files of kernels/. Throws Internal with the compiler's messages.
   Output compile(const std::string& source, int architecture) const;
 

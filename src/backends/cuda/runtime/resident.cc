@@ -123,13 +123,15 @@ void Resident::post(const StageCall& call) {
   for (const gpu::Word* line = first; line < next; line += kLineWords / 2) demote(*line);
 }
 
-void Resident::start() {
+bool Resident::start() {
   const Gpu::Scope scope(gpu_);
   words()[gpu::kFirstTagWord] = tag_;
   words()[ended_word_] = 0;
-  check(driver().cuLaunchKernel(function_, launch_.blocks, 1, 1, launch_.threads, 1, 1,
-                                launch_.shared_bytes, stream_.get(), arguments_.data(), nullptr),
-        "start a resident kernel");
+  const CUresult result =
+      driver().cuLaunchKernel(function_, launch_.blocks, 1, 1, launch_.threads, 1, 1,
+                              launch_.shared_bytes, stream_.get(), arguments_.data(), nullptr);
+  if (result != CUDA_SUCCESS) words()[ended_word_] = 1;
+  return result == CUDA_SUCCESS;
 }
 
 bool Resident::await_answer() const {
@@ -143,7 +145,13 @@ bool Resident::await_answer() const {
     }
     const Gpu::Scope scope(gpu_);
     const CUresult state = driver().cuStreamQuery(stream_.get());
-    if (state != CUDA_ERROR_NOT_READY) check(state, "run the model on the GPU");
+    if (state == CUDA_ERROR_NOT_READY) continue;
+    // No kernel is there any more, so whatever it wrote has arrived.
+    const bool ended_in_order = ended.exchange(1) != 0;
+    check(state, "run the model on the GPU");
+    if (answer >> 32 == tag_) return true;
+    if (ended_in_order) return false;
+    fail(ErrorCode::Internal, "a resident kernel ended without an answer");
   }
 }
 
@@ -152,8 +160,7 @@ bool Resident::run(const StageCall& call) {
   ++tag_;
   post(call);
   while (!await_answer()) {
-    if (gpu_.is_paused()) return false;
-    start();
+    if (gpu_.is_paused() || !start()) return false;
   }
   AnswerReader reader(stream_.get(), tag_);
   for (const int64_t index : answer_order_) {

@@ -20,7 +20,8 @@ class Resident {
   Resident(const Resident&) = delete;
   Resident& operator=(const Resident&) = delete;
 
-  // Runs a call of one row. Returns false, having written nothing, while the GPU is paused.
+  // Runs a call of one row. Returns false, having written nothing, while the GPU is paused or if
+  // the kernel cannot start. The caller then launches the call as it would any other.
   bool run(const StageCall& call);
 
  private:
@@ -43,7 +44,8 @@ class Resident {
   void post(const StageCall& call);
   // Returns whether the input has changed.
   bool keep(const StageCall& call, const Sent& input);
-  void start();
+  // False if the driver refuses, as it does when it is short of memory or of multiprocessors.
+  bool start();
   // False if the kernel ended first.
   bool await_answer() const;
 
