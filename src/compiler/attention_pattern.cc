@@ -178,10 +178,10 @@ std::optional<ValueId> recognise_attention(Rewriter& rewriter, const Node& node)
   const Heads query_heads = find_heads(rewriter, queries.value, q, {0, 2, 1, 3});
   const Heads key_heads = find_heads(rewriter, keys.value, k, {0, 3, 1, 2});
   const Heads value_heads = find_heads(rewriter, node.inputs[1], v, {0, 2, 1, 3});
-  const ValueId result = add_attention(
-      graph, {query_heads.value, key_heads.value, value_heads.value, bias, std::nullopt},
-      {q[1].constant(), q[3].constant(), queries.scale * keys.scale * scores->scale,
-       query_heads.column, key_heads.column, value_heads.column});
+  const ValueId result =
+      add_attention(graph, {query_heads.value, key_heads.value, value_heads.value, bias},
+                    {q[1].constant(), q[3].constant(), queries.scale * keys.scale * scores->scale,
+                     query_heads.column, key_heads.column, value_heads.column});
   for (const Node* part : {&node, &*softmax, &scores->product})
     absorb_layers(graph.nodes.back(), *part);
   return add_transpose(graph, rewriter.reshape(result, {q[0], q[2], q[1], q[3]}), {0, 2, 1, 3});

@@ -15,6 +15,7 @@
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/range.h"
+#include "ops/reduce.h"
 #include "ops/tokens.h"
 
 namespace tael {
@@ -133,13 +134,13 @@ struct PackingPlan {
   std::vector<ValueId> biases;
   std::vector<ValueId> selectors;
   bool keeps_first = false;
+  std::vector<Node> attentions;  // One for each way in which a query may be keyless.
 };
 
 // Notes what the node needs of x. False if that is every token.
 bool reads_some_tokens(const TokenGrid& grid, const Node& node, ValueId x, PackingPlan& plan) {
   if (grid.reads_first_token(node)) return plan.keeps_first = true;
-  if (grid.is_masked_attention(node))
-    return x != bias_of(node) && (x != node.inputs[0] || plan.packed[node.outputs[0]]);
+  if (grid.is_masked_attention(node)) return x != node.inputs[0] || plan.packed[node.outputs[0]];
   if (plan.packed[node.outputs[0]]) return true;
   const auto selector = grid.selector(node, x);
   if (selector) plan.selectors.push_back(*selector);
@@ -152,7 +153,9 @@ PackingPlan plan_packing(const Graph& graph, const TokenGrid& grid) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const ValueId result = node->outputs[0];
     const bool attends = grid.is_masked_attention(*node);
-    if (attends) plan.biases.push_back(*bias_of(*node));
+    if (attends) {
+      plan.biases.push_back(*bias_of(*node));
+    }
     if (!(attends ? grid.holds(result) : grid.is_token_wise(*node)) || uses.is_output(result) ||
         grid.is_mask(result))
       continue;
@@ -160,11 +163,56 @@ PackingPlan plan_packing(const Graph& graph, const TokenGrid& grid) {
       return reads_some_tokens(grid, graph.nodes[reader], result, plan);
     });
   }
+  const auto way_of = [&](const Node& node) {
+    const AttentionShape shape = attention_shape(node);
+    return shape.band.is_bounded() ? Dims{*bias_of(node), int64_t{plan.packed[node.outputs[0]]},
+                                          shape.first_query, graph.type(node.inputs[0]).dims[1]}
+                                   : Dims{*bias_of(node)};
+  };
+  for (const Node& node : graph.nodes) {
+    if (grid.is_masked_attention(node) && attention_shape(node).keyless != Keyless::Zeros &&
+        std::ranges::count(plan.attentions, way_of(node), way_of) == 0)
+      plan.attentions.push_back(node);
+  }
   for (std::vector<ValueId>* masks : {&plan.biases, &plan.selectors}) {
     std::ranges::sort(*masks);
     masks->erase(std::unique(masks->begin(), masks->end()), masks->end());
   }
   return plan;
+}
+
+ValueId add_any(Graph& graph, const std::vector<ValueId>& masks) {
+  return add_map(graph, masks, [](std::span<const Expr> each) {
+    Expr any = each[0];
+    for (const Expr mask : each.subspan(1)) any = any | mask;
+    return any;
+  });
+}
+
+// Bool [rows, 1, 1]: whether the row may have a keyless query that is read. A band holds the
+// query's own position, so a query whose own key is not masked has a key.
+ValueId add_has_keyless(Graph& graph, const TokenGrid& grid, const Node& attention, bool packed,
+                        ValueId live) {
+  const AttentionShape shape = attention_shape(attention);
+  const auto count = [&](ValueId mask, bool wanted) {
+    const ValueId ones =
+        add_map(graph, mask, [&](Expr x) { return cast(wanted ? x : !x, DType::F32); });
+    return add_reshape(graph, add_reduce(graph, ones, Reduction::Sum, 1), {grid.rows(), 1, 1});
+  };
+  ValueId visible = add_visible(graph, *bias_of(attention));
+  if (!shape.band.is_bounded())
+    return add_map(graph, count(visible, true), [](Expr keys) { return keys < 1; });
+
+  const Dim queries = graph.type(attention.inputs[0]).dims[1];
+  if (packed) {
+    visible = add_map(graph, visible, live, [](Expr seen, Expr read) { return seen | !read; });
+  } else if (queries != grid.length()) {
+    const bool within = (grid.length() - shape.first_query - queries).never_negative() ||
+                        (shape.first_query == 0 && queries == 1);
+    if (!within) return add_map(graph, visible, [](Expr seen) { return seen.like(1); });
+    visible = add_slice(graph, visible, 1, shape.first_query, queries);
+  }
+  return add_map(graph, count(visible, false), [](Expr masked) { return masked > 0; });
 }
 
 ValueId add_live_mask(Graph& graph, const TokenGrid& grid, const PackingPlan& plan) {
@@ -175,11 +223,15 @@ ValueId add_live_mask(Graph& graph, const TokenGrid& grid, const PackingPlan& pl
         add_reshape(graph, add_range(graph, 0, grid.length()), {grid.length(), 1});
     masks.push_back(add_map(graph, position, [](Expr at) { return equal(at, at.like(0)); }));
   }
-  return add_map(graph, masks, [](std::span<const Expr> each) {
-    Expr any = each[0];
-    for (const Expr mask : each.subspan(1)) any = any | mask;
-    return any;
-  });
+  const ValueId live = add_any(graph, masks);
+
+  // A keyless query that attends to all keys needs all of its row's tokens.
+  masks = {live};
+  for (const Node& attention : plan.attentions) {
+    masks.push_back(
+        add_has_keyless(graph, grid, attention, plan.packed[attention.outputs[0]], live));
+  }
+  return masks.size() == 1 ? live : add_any(graph, masks);
 }
 
 // Adds the packed form of each node that makes or reads a packed value. Other values keep their
@@ -194,9 +246,7 @@ class Packer {
     const auto is_packed = [&](ValueId id) { return plan_.packed[id]; };
     if (grid_.is_masked_attention(node) &&
         (is_packed(result) || std::ranges::any_of(node.inputs, is_packed))) {
-      for (size_t input = is_packed(result) ? 0 : 1; input < node.inputs.size(); ++input)
-        node.inputs[input] = packed(node.inputs[input]);
-      node.inputs.push_back(index_.starts);
+      pack_attention(node);
     } else if (is_packed(result)) {
       for (ValueId& input : node.inputs) input = grid_.holds(input) ? packed(input) : input;
     } else if (grid_.reads_first_token(node) && is_packed(node.inputs[0])) {
@@ -219,6 +269,19 @@ class Packer {
   }
 
  private:
+  void pack_attention(Node& node) {
+    AttentionInputs inputs = attention_inputs(node);
+    if (plan_.packed[node.outputs[0]]) inputs.queries = packed(inputs.queries);
+    for (ValueId* input : {&inputs.keys, &inputs.values, &*inputs.bias}) *input = packed(*input);
+    if (inputs.outside_bias) inputs.outside_bias = packed(*inputs.outside_bias);
+    inputs.starts = index_.starts;
+    inputs.positions = index_.positions;
+    Node replacement = attention_node(inputs, attention_shape(node));
+    node.inputs = std::move(replacement.inputs);
+    node.attributes = std::move(replacement.attributes);
+    node.set("padded_keys", Dims{grid_.length()});
+  }
+
   ValueId packed(ValueId value) {
     if (!packed_.contains(value)) {
       const Dims flat{grid_.rows() * grid_.length(), graph_.type(value).dims[2]};

@@ -87,6 +87,9 @@ std::optional<Prunable> prunable_before(const Graph& graph, const Uses& uses, in
     if (attention.op != kAttention.name) continue;
     if (trace.origins.size() != 1) return std::nullopt;
     const AttentionShape shape = attention_shape(attention);
+    const std::optional<ValueId> score_bias = attention_inputs(attention).score_bias;
+    if (shape.group != 1 || (score_bias && graph.type(*score_bias).dims[1] != 1))
+      return std::nullopt;
     for (int operand = 0; operand < 3; ++operand) {
       if (attention.get<int64_t>(kOperandColumns[operand]) % shape.width() != 0 ||
           !projection_of(graph, uses, attention.inputs[operand], trace.nodes))
@@ -164,7 +167,9 @@ void shrink(Graph& graph, const Prunable& group, const std::vector<bool>& kept_u
     Node& node = graph.nodes[index];
     KeptColumns& own = kept.try_emplace(node.outputs[0], columns).first->second;
     if (node.op == kAttention.name) {
-      node.set("heads", int64_t{std::ranges::count(kept_units, true)});
+      AttentionShape shape = attention_shape(node);
+      shape.heads = std::ranges::count(kept_units, true);
+      node.attributes = attention_node(attention_inputs(node), shape).attributes;
       for (int operand = 0; operand < 3; ++operand) {
         const auto first = kept.at(node.inputs[operand]).begin();
         const auto column = first + node.get<int64_t>(kOperandColumns[operand]);

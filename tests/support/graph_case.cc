@@ -91,6 +91,7 @@ const GraphCase& find_case(const std::vector<GraphCase>& cases, std::string_view
 const std::vector<GraphCase>& graph_cases() {
   static const std::vector<GraphCase> all = [] {
     std::vector<GraphCase> cases;
+    add_attention_cases(cases);
     add_element_cases(cases);
     add_forest_cases(cases);
     add_gpu_cases(cases);

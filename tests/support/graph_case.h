@@ -51,6 +51,11 @@ const GraphCase& find_case(const std::vector<GraphCase>& cases, std::string_view
 // Another case, with every layer that can be in this precision.
 GraphCase lowered_case(const GraphCase& source, compress::Precision precision);
 
+// Bool [kRows, tokens]. Rows are padded on the right, on the left and in holes, and the first is
+// all padding.
+Tensor padding_masks(Random& random, int64_t tokens);
+
+void add_attention_cases(std::vector<GraphCase>& cases);
 void add_element_cases(std::vector<GraphCase>& cases);
 void add_forest_cases(std::vector<GraphCase>& cases);
 void add_gpu_cases(std::vector<GraphCase>& cases);

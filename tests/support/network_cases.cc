@@ -66,20 +66,6 @@ void deep_and_cross(CaseBuilder& c) {
 
 enum class Reads { FirstToken, MaskedSum, EveryToken, PlainSum };
 
-// Rows are padded on the right, on the left and in holes, and one is all padding.
-Tensor padding_masks(Random& random, int64_t tokens) {
-  Tensor visible(DType::Bool, {CaseBuilder::kRows, tokens});
-  for (int64_t row = 1; row < CaseBuilder::kRows; ++row) {
-    const int64_t length = random.between(1, tokens);
-    for (int64_t at = 0; at < tokens; ++at) {
-      visible.mutable_values<bool>()[row * tokens + at] = row % 3 == 0   ? at < length
-                                                          : row % 3 == 1 ? tokens - at <= length
-                                                                         : random.chance(0.6);
-    }
-  }
-  return visible;
-}
-
 void encoder(CaseBuilder& c, int64_t tokens, int64_t heads, int64_t head_width, Reads reads,
              bool bias_by_head = false) {
   Graph& graph = c.graph;

@@ -123,15 +123,6 @@ void layer_norm(const float* x, float* __restrict y, int64_t count, const float*
   for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * factor * scale[i] + shift[i];
 }
 
-// Scores of -infinity pad the line to whole vectors. Their weights are +0, which change no sum.
-void attention_weights(float* __restrict scores, int64_t count, float scale, const float* biases) {
-  const int padded = static_cast<int>((count + 15) & ~15);
-  for (int i = 0; i < padded; ++i)
-    scores[i] = math::select(i < static_cast<int>(count), scores[i] * scale + biases[i],
-                             -math::infinity<float>());
-  softmax(scores, scores, padded);
-}
-
 // out[i] = value(i), which may read out[i]. The odd elements at the end are computed as part of a
 // last whole vector, since singly they would take as long as all the others.
 template <class Value>
@@ -213,9 +204,8 @@ void round_to_half(const float* x, float* __restrict y, int64_t count, DType hal
 
 }  // namespace
 
-const LineOps kLineOps{find_loop, sum,      sum_lines,    sum_weighted_lines,
-                       add_lines, softmax,  layer_norm,   attention_weights,
-                       lstm_cell, gru_cell, round_to_half};
+const LineOps kLineOps{find_loop, sum,        sum_lines, sum_weighted_lines, add_lines,
+                       softmax,   layer_norm, lstm_cell, gru_cell,           round_to_half};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

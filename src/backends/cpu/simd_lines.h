@@ -33,10 +33,6 @@ struct LineOps {
   void (*layer_norm)(const float* x, float* y, int64_t count, const float* scale,
                      const float* shift, float epsilon);
 
-  // Turns a query's scores into softmax(scores * scale + biases). Both lines have room for a whole
-  // number of 16 elements, and what lies past `count` is overwritten.
-  void (*attention_weights)(float* scores, int64_t count, float scale, const float* biases);
-
   // One step of each row.
   void (*lstm_cell)(std::span<const CellRow> rows, int64_t width);
   void (*gru_cell)(std::span<const CellRow> rows, const float* bias, int64_t width);

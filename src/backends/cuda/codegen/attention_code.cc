@@ -15,7 +15,9 @@ constexpr int64_t kMostSlots = 16;
 constexpr int64_t kLongPackedRow = 256;  // Their lengths are not known, and a spare block is cheap.
 
 bool supports_attention(const Graph& /*graph*/, const Node& node) {
-  return attention_shape(node).head_width <= kWidestHead;
+  const AttentionShape shape = attention_shape(node);
+  return shape.head_width <= kWidestHead && shape.group == 1 && !shape.band.is_bounded() &&
+         shape.keyless == Keyless::Zeros && !attention_inputs(node).score_bias;
 }
 
 Access attention_access(const Graph& /*graph*/, const Node& /*node*/, int input) {
