@@ -1,4 +1,5 @@
 #include "compiler/attention_pattern.h"
+#include "compiler/axis_order.h"
 #include "compiler/linear_folding.h"
 #include "compiler/passes.h"
 #include "compiler/quantized_products.h"
@@ -6,6 +7,7 @@
 #include "compiler/slice_hoisting.h"
 #include "compiler/token_packing.h"
 #include "compiler/views.h"
+#include "compiler/windows.h"
 
 namespace tael {
 namespace {
@@ -35,9 +37,14 @@ void canonicalize(Graph& graph) {
     Rewriter::apply(
         graph, [](Rewriter& rewriter, const Node& node) { return apply_rules(rewriter, node); });
     tidy(graph);
+    if (round > 0) continue;
+    choose_axis_orders(graph);
+    tidy(graph);
   }
   zero_masked_tokens(graph);
   hoist_slices(graph);
+  Rewriter::apply(
+      graph, [](Rewriter& rewriter, const Node& node) { return simplify_unfold(rewriter, node); });
   Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node) {
     return multiply_as_integers(rewriter, node);
   });

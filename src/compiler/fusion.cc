@@ -124,7 +124,7 @@ void fuse(Graph& graph) {
   }
   const Uses uses(graph);
   for (const Node& node : graph.nodes) {
-    if (!is_linear(node) || epilogue_of(node) != nullptr) continue;
+    if (!takes_epilogue(node) || epilogue_of(node) != nullptr) continue;
     if (Node* next = following_map(graph, uses, node)) attach_epilogue(graph, node, *next);
   }
   remove_dead_code(graph);

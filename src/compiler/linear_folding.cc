@@ -7,6 +7,8 @@
 
 #include "compiler/passes.h"
 #include "compiler/uses.h"
+#include "ops/epilogue.h"
+#include "ops/integer_linear.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 
@@ -67,10 +69,12 @@ std::optional<Affine> affine_effect(const Graph& graph, const Node& map, ValueId
   return effect;
 }
 
-// Rewrites `map` as a Linear that reads what `linear` does.
+// Rewrites `map` as a Linear or a Depthwise that reads what `linear` does.
 void fold_affine(Graph& graph, const Node& linear, Node& map) {
   const ValueId product = linear.outputs[0];
-  if (graph.type(map.outputs[0]) != graph.type(product)) return;
+  if (graph.type(map.outputs[0]) != graph.type(product) ||
+      graph.constant(linear.inputs[1]) == nullptr || graph.constant(linear.inputs[2]) == nullptr)
+    return;
   const Tensor weights = *graph.constant(linear.inputs[1]);
   if (is_half(weights.dtype())) return;  // Scaling would round them again.
   Tensor bias = Tensor::copy_of(graph.constant(linear.inputs[2])->view());
@@ -84,7 +88,7 @@ void fold_affine(Graph& graph, const Node& linear, Node& map) {
     if (*effect->scale != 1 && std::abs(element) > kLargestScaledBias) return;
   }
 
-  Node folded{"Linear", linear.inputs, {}, map.outputs, map.name, map.layers};
+  Node folded{linear.op, linear.inputs, linear.attributes, map.outputs, map.name, map.layers};
   absorb_layers(folded, linear);
   folded.inputs[2] = graph.add_constant(bias);
   if (std::ranges::any_of(scales, [](double scale) { return scale != 1; })) {
@@ -114,7 +118,8 @@ void fold_into_linears(Graph& graph) {
   const Uses uses(graph);
   for (Node& node : graph.nodes) {
     if (node.op == kMatMul.name) make_linear(graph, node);
-    if (node.op != kLinear.name || epilogue_of(node) != nullptr) continue;
+    if (!takes_epilogue(node) || node.op == kIntegerLinear.name || epilogue_of(node) != nullptr)
+      continue;
     const int reader = uses.only_reader(node.outputs[0]);
     if (reader != Uses::kNone && graph.nodes[reader].op == kMap.name)
       fold_affine(graph, node, graph.nodes[reader]);

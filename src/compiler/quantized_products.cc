@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/convolution.h"
 #include "ops/dequantize.h"
 #include "ops/integer_linear.h"
 #include "ops/map.h"
@@ -24,7 +25,9 @@ struct InputGrid {
 std::optional<InputGrid> grid_behind(Rewriter& rewriter, ValueId value) {
   const Graph& graph = rewriter.graph();
   std::optional<Node> node = rewriter.producer(value);
-  while (node && (node->op == kReshape.name || strided_view(graph, *node)))
+  // The zeros that an Unfold adds are on every grid.
+  while (node &&
+         (node->op == kReshape.name || node->op == kUnfold.name || strided_view(graph, *node)))
     node = rewriter.producer(node->inputs[0]);
   if (!node || node->op != kMap.name || node->inputs.size() != 3) return std::nullopt;
   const DType dtype = graph.type(node->inputs[0]).dtype;

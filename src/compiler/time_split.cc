@@ -4,6 +4,7 @@
 
 #include "compiler/recurrent_step.h"
 #include "ops/movement.h"
+#include "ops/window.h"
 
 namespace tael {
 namespace {
@@ -122,7 +123,8 @@ class TimeSplitter {
       return std::holds_alternative<Dims>(attribute.value);
     });
     if (steps_ == 1 || node.outputs.size() != 1) return std::nullopt;
-    if (fixes_shape && node.op != kReshape.name && node.op != kSlice.name) return std::nullopt;
+    if (fixes_shape && node.op != kReshape.name && node.op != kSlice.name && !has_window(node))
+      return std::nullopt;
     std::optional<int> agreed;
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       const std::optional<Series>& series = series_[node.inputs[input]];
@@ -148,6 +150,11 @@ class TimeSplitter {
                    int64_t count) {
     Node copy = node;
     if (node.op == kReshape.name) copy.set("dims", resized(node.get<Dims>("dims"), axis, count));
+    if (has_window(node)) {
+      Window window = window_of(node);
+      if (axis >= 1 && axis <= std::ssize(window.axes)) window.axes[axis - 1].count = count;
+      set_window(copy, window);
+    }
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       const ValueId id = node.inputs[input];
       copy.inputs[input] = series_[id] ? (*series_[id]).*part : whole(id);

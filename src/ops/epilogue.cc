@@ -1,6 +1,7 @@
 #include "ops/epilogue.h"
 
 #include "ops/carry_axis.h"
+#include "ops/convolution.h"
 #include "ops/integer_linear.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
@@ -11,8 +12,14 @@ bool is_linear(const Node& node) {
   return node.op == kLinear.name || node.op == kIntegerLinear.name;
 }
 
+bool takes_epilogue(const Node& node) { return is_linear(node) || node.op == kDepthwise.name; }
+
+TensorType product_rows(const Graph& graph, const Node& linear) {
+  return has_window(linear) ? unfolded_type(graph, linear) : graph.type(linear.inputs[0]);
+}
+
 int first_extra(const Node& linear) {
-  return linear.op == kLinear.name ? kLinearFirstExtra : kIntegerLinearFirstExtra;
+  return linear.op == kIntegerLinear.name ? kIntegerLinearFirstExtra : kLinearFirstExtra;
 }
 
 void check_epilogue(const Graph& graph, const Node& linear, const TensorType& result) {
@@ -38,8 +45,9 @@ void apply_epilogue(const Node& linear, const OpCall& call) {
 
 std::optional<int> carry_linear_axis(const Graph& graph, const Node& linear, int input, int axis,
                                      int output) {
-  return input < first_extra(linear) ? carry_leading_axes(graph, linear, input, axis, output)
-                                     : carry_broadcast_axis(graph, linear, input, axis, output);
+  if (input >= first_extra(linear)) return carry_broadcast_axis(graph, linear, input, axis, output);
+  return has_window(linear) ? carry_window_axis(graph, linear, input, axis, output)
+                            : carry_leading_axes(graph, linear, input, axis, output);
 }
 
 }  // namespace tael

@@ -9,6 +9,12 @@ namespace tael {
 // Whether the node is one of the two.
 bool is_linear(const Node& node);
 
+// Those two, and Depthwise.
+bool takes_epilogue(const Node& node);
+
+// The type of the rows that it multiplies: its first input's or, with a window, that of Unfold.
+TensorType product_rows(const Graph& graph, const Node& linear);
+
 // The position of its first extra input.
 int first_extra(const Node& linear);
 

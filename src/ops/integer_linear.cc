@@ -1,6 +1,7 @@
 #include "ops/integer_linear.h"
 
 #include "base/arithmetic.h"
+#include "ops/convolution.h"
 #include "ops/epilogue.h"
 
 namespace tael {
@@ -18,7 +19,7 @@ std::vector<TensorType> infer_integer_linear(Graph& graph, const Node& node) {
   };
   const int64_t k = product(graph.type(node.inputs[kGains]).dims).constant();
   const int64_t n = product(graph.type(node.inputs[kScales]).dims).constant();
-  TensorType result = graph.type(node.inputs[kRow]);
+  TensorType result = product_rows(graph, node);
   check_model(result.dtype == DType::F32 && result.rank() >= 1, "IntegerLinear takes float32 rows");
   check_model(k >= 1 && k <= kMostIntegerDepth, "IntegerLinear sums from 1 to {} products, not {}",
               kMostIntegerDepth, k);
@@ -59,7 +60,9 @@ void evaluate_integer_linear(const Node& node, const OpCall& call) {
 
   float* next = call.outputs[0].values<float>().data();
   std::vector<float> y(depth);
-  for (auto x = floats(kRow); !x.empty(); x = x.subspan(depth)) {
+  const Tensor windows = has_window(node) ? unfolded(node, call) : Tensor();
+  for (auto x = has_window(node) ? windows.values<float>() : floats(kRow); !x.empty();
+       x = x.subspan(depth)) {
     float peak = 0;
     for (int64_t k = 0; k < depth; ++k) {
       y[k] = math::fma(x[k], gains[k], offsets[k]);

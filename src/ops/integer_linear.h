@@ -9,7 +9,7 @@ namespace tael {
 
 // IntegerLinear(x [..., k], weights, bias [n], scales [n], gains [k], offsets [k], extras...) gives
 // F32 [..., n]. x is F32; the next five are constants, and F32 but for the weights. It takes an
-// epilogue as Linear does. For each row of x:
+// epilogue and a window as Linear does. For each row of x:
 //
 //   y[k]   = fma(x[k], gains[k], offsets[k])
 //   grid   = row_grid(the largest |y[k]|, the attribute "per_row")

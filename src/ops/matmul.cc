@@ -1,6 +1,7 @@
 #include "ops/matmul.h"
 
 #include "ops/carry_axis.h"
+#include "ops/convolution.h"
 #include "ops/epilogue.h"
 #include "ops/scalar_math.h"
 #include "ops/strides.h"
@@ -67,7 +68,7 @@ std::vector<TensorType> infer_linear(Graph& graph, const Node& node) {
     const DType dtype = graph.type(node.inputs[input]).dtype;
     check_model(dtype == DType::F32 || (input == 1 && is_half(dtype)), "Linear takes float32");
   }
-  TensorType result = graph.type(node.inputs[0]);
+  TensorType result = product_rows(graph, node);
   const Tensor* weights = graph.constant(node.inputs[1]);
   const Tensor* bias = graph.constant(node.inputs[2]);
   check_model(result.rank() >= 1 && weights != nullptr && bias != nullptr &&
@@ -104,9 +105,11 @@ Tensor rounded(const TensorView& x, DType half) {
 
 void evaluate_linear(const Node& node, const OpCall& call) {
   const DType precision = call.inputs[1].dtype;
-  const Tensor rounded_x = is_half(precision) ? rounded(call.inputs[0], precision) : Tensor();
+  const Tensor windows = has_window(node) ? unfolded(node, call) : Tensor();
+  const TensorView rows = has_window(node) ? windows.view() : call.inputs[0];
+  const Tensor rounded_x = is_half(precision) ? rounded(rows, precision) : Tensor();
   const Tensor wide_weights = is_half(precision) ? to_float32(call.inputs[1]) : Tensor();
-  const auto x = (is_half(precision) ? rounded_x.view() : call.inputs[0]).values<float>();
+  const auto x = (is_half(precision) ? rounded_x.view() : rows).values<float>();
   const auto weights = (is_half(precision) ? wide_weights.view() : call.inputs[1]).values<float>();
   const auto bias = call.inputs[2].values<float>();
   const auto sums = call.outputs[0].values<float>();

@@ -20,6 +20,8 @@ ValueId add_matmul(Graph& graph, ValueId a, ValueId b);
 // Fusion may add the F32 formula "epilogue", which is then applied to each element. Its input 0 is
 // the sum, and its further inputs are the extras: F32, each with the output's shape or the shape
 // [n].
+//
+// merge_windows may add a Window (ops/window.h). Then the rows are those of Unfold(x).
 extern const OpDef kLinear;
 constexpr int kLinearFirstExtra = 3;
 ValueId add_linear(Graph& graph, ValueId x, ValueId weights, ValueId bias);

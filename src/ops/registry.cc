@@ -1,5 +1,6 @@
 #include "ops/attention.h"
 #include "ops/category.h"
+#include "ops/convolution.h"
 #include "ops/custom.h"
 #include "ops/delegate.h"
 #include "ops/forest.h"
@@ -32,6 +33,7 @@ const OpDef& find_op(std::string_view name) {
       &kConcat,
       &kCustom,
       &kDelegate,
+      &kDepthwise,
       &kExpand,
       &kForest,
       &kForestLeaves,
@@ -45,6 +47,7 @@ const OpDef& find_op(std::string_view name) {
       &kMap,
       &kMatMul,
       &kPick,
+      &kPool,
       &kRange,
       &kRecurrent,
       &kReduce,
@@ -55,6 +58,7 @@ const OpDef& find_op(std::string_view name) {
       &kSort,
       &kTokenize,
       &kTranspose,
+      &kUnfold,
       &kUnpackTokens,
       &kVocabulary,
   };

@@ -9,6 +9,7 @@
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"
 #include "compiler/token_packing.h"
+#include "compiler/windows.h"
 #include "engine/runner.h"
 #include "ops/gather.h"
 #include "ops/map.h"
@@ -51,8 +52,9 @@ TEST(Passes, FuseResidualsAndCrossLayers) {
 }
 
 TEST(Passes, ChangeResultsOnlyByRounding) {
-  for (const char* name : {"odd_tower", "normed_tower", "deep_and_cross", "short_encoder",
-                           "pooled_encoder", "unpackable_encoder"}) {
+  for (const char* name :
+       {"odd_tower", "normed_tower", "deep_and_cross", "short_encoder", "pooled_encoder",
+        "unpackable_encoder", "residual_images", "dilated_stack", "last_of_a_stack"}) {
     const Tensor before = first_output(build(name, false));
     const Tensor after = first_output(build(name));
     const size_t width = before.shape().elements() / CaseBuilder::kRows;
@@ -128,6 +130,30 @@ TEST(Passes, GiveZerosForMaskedTokens) {
   const auto visible = c.samples[1].values<bool>();
   for (size_t at = 0; at < tokens.values<float>().size(); ++at)
     ASSERT_EQ(tokens.values<float>()[at] != 0, visible[at / 16]);
+}
+
+TEST(Passes, LeaveOneTransposeInAResidualNetwork) {
+  Graph graph = build("residual_images").graph;
+  fuse(graph);
+  merge_windows(graph, [](const Node&, const Node&) { return true; });
+  EXPECT_EQ(ops_of(graph),
+            "Transpose Linear Pool Linear Linear Linear Concat Linear Linear Reduce Reduce Reshape "
+            "Linear");
+}
+
+TEST(Passes, PutPaddingAndSlicesIntoWindows) {
+  EXPECT_EQ(ops_of(build("dilated_stack").graph),
+            "Unfold Linear Map Unfold Linear Map Unfold Linear");
+}
+
+TEST(Passes, MergeWindowsWithoutChangingABit) {
+  for (const char* name : {"residual_images", "int8_dilated_stack"}) {
+    CaseBuilder c = build(name);
+    const Tensor before = first_output(c);
+    merge_windows(c.graph, [](const Node&, const Node&) { return true; });
+    EXPECT_EQ(ops_of(c.graph).find("Unfold"), std::string::npos);
+    EXPECT_TRUE(first_output(c).buffer().text() == before.buffer().text()) << name;
+  }
 }
 
 TEST(RowLayout, IsFoundForEveryCaseThatKeepsRowsApart) {

@@ -62,5 +62,6 @@ void add_gpu_cases(std::vector<GraphCase>& cases);
 void add_integer_cases(std::vector<GraphCase>& cases);
 void add_network_cases(std::vector<GraphCase>& cases);
 void add_shape_cases(std::vector<GraphCase>& cases);
+void add_window_cases(std::vector<GraphCase>& cases);
 
 }  // namespace tael::test

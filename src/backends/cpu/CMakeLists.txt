@@ -5,5 +5,5 @@ tael_add_folders()
 tael_layer(cpu USES tael_engine PRIVATE tael_cpu_forest PkgConfig::HWY)
 
 # These files rely on the compiler to unroll and vectorise their loops.
-set_source_files_properties(integer_product.cc simd_lines.cc simd_product.cc strided_reader.cc
+set_source_files_properties(integer_product.cc simd_lines.cc simd_product.cc simd_windows.cc strided_reader.cc
                             simd_attention.cc PROPERTIES COMPILE_OPTIONS -O3)

@@ -75,9 +75,9 @@ class IntegerKernel final : public PanelKernel {
     return reinterpret_cast<float*>(block.prepared + block.rows * stride_);
   }
 
-  void prepare(const Block& block) const override {
-    ops_.round_rows({block.x, block.rows, row_length_, gains_.as<float>(), offsets_.as<float>(),
-                     per_row_, block.prepared, stride_, steps_of(block)});
+  void prepare(const Block& block, const float* x, int64_t first, int64_t count) const override {
+    ops_.round_rows({x, count, row_length_, gains_.as<float>(), offsets_.as<float>(), per_row_,
+                     block.prepared + first * stride_, stride_, steps_of(block) + first});
   }
 
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
@@ -85,7 +85,7 @@ class IntegerKernel final : public PanelKernel {
     ops_.multiply({block.rows, width_from(column), groups_, block.prepared, stride_,
                    steps_of(block), panel_from(column), column_sums_.as<int32_t>() + column,
                    scales_.as<float>() + column, bias_.as<float>() + column, sums.relu, sums.data,
-                   sums.stride});
+                   sums.stride, sums.residual, sums.residual_stride});
   }
 
   const IntegerOps& ops_;

@@ -47,8 +47,8 @@ void multiply_plainly(const IntegerPanel& p) {
       for (int64_t c = 0; c < p.width; ++c) sums[c] += x[0] * w[2 * c] + x[1] * w[2 * c + 1];
     }
     for (int64_t c = 0; c < p.width; ++c) {
-      const float sum =
-          math::fma(static_cast<float>(sums[c]) * p.steps[row], p.scales[c], p.bias[c]);
+      float sum = math::fma(static_cast<float>(sums[c]) * p.steps[row], p.scales[c], p.bias[c]);
+      if (p.residual != nullptr) sum += p.residual[row * p.residual_stride + c];
       p.out[row * p.out_stride + c] = p.relu ? math::relu(sum) : sum;
     }
   }
@@ -96,6 +96,8 @@ TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t co
       const int64_t c = column + v * 8;
       __m256 sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_set1_ps(p.steps[row + r]));
       sum = _mm256_fmadd_ps(sum, _mm256_loadu_ps(p.scales + c), _mm256_loadu_ps(p.bias + c));
+      if (p.residual != nullptr)
+        sum = _mm256_add_ps(sum, _mm256_loadu_ps(p.residual + (row + r) * p.residual_stride + c));
       if (p.relu) sum = _mm256_and_ps(sum, _mm256_cmp_ps(sum, _mm256_setzero_ps(), _CMP_NLE_UQ));
       _mm256_storeu_ps(p.out + (row + r) * p.out_stride + c, sum);
     }
@@ -181,6 +183,9 @@ TAEL_VNNI void multiply_vnni_tile(const IntegerPanel& p, int64_t row, const int8
       __m512 sum =
           _mm512_fmadd_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(sums[r][v]), step),
                           _mm512_loadu_ps(q.scales + v * 16), _mm512_loadu_ps(q.bias + v * 16));
+      if (q.residual != nullptr)
+        sum = _mm512_add_ps(sum,
+                            _mm512_loadu_ps(q.residual + (row + r) * q.residual_stride + v * 16));
       if (q.relu)
         sum = _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(sum, _mm512_setzero_ps(), _CMP_NLE_UQ), sum);
       _mm512_storeu_ps(q.out + (row + r) * q.out_stride + v * 16, sum);

@@ -41,6 +41,8 @@ struct IntegerPanel {
 
   float* out = nullptr;
   int64_t out_stride = 0;
+  const float* residual = nullptr;  // Added before the ReLU.
+  int64_t residual_stride = 0;
 };
 
 struct IntegerOps {

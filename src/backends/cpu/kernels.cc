@@ -16,6 +16,7 @@ struct KernelChoice {
 // clang-format off
 constexpr KernelChoice kKernels[] = {
     {"Attention", make_attention_kernel},
+    {"Depthwise", make_depthwise_kernel},
     {"Expand", make_strided_copy_kernel},
     {"Forest", make_forest_kernel},
     {"ForestLeaves", make_forest_kernel},
@@ -25,11 +26,13 @@ constexpr KernelChoice kKernels[] = {
     {"Linear", make_linear_kernel},
     {"Map", make_map_kernel},
     {"MatMul", make_matmul_kernel},
+    {"Pool", make_pool_kernel},
     {"Recurrent", make_recurrent_kernel},
     {"Reduce", make_reduce_kernel},
     {"Slice", make_strided_copy_kernel},
     {"Softmax", make_softmax_kernel},
     {"Transpose", make_strided_copy_kernel},
+    {"Unfold", make_unfold_kernel},
     {"WeightedSum", make_weighted_sum_kernel},
 };
 // clang-format on

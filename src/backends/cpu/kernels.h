@@ -9,16 +9,19 @@ std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node, Isa is
 
 // Each is a KernelFactory.
 std::unique_ptr<Kernel> make_attention_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_depthwise_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_gather_sum_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_integer_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_linear_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_map_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_pool_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_strided_copy_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_unfold_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_weighted_sum_kernel(const Graph& graph, const Node& node, Isa isa);
 
 // Calls work(first, last, scratch) on ranges that cover 0 to `count`, on the call's threads if

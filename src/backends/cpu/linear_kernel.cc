@@ -19,10 +19,9 @@ class LinearKernel final : public PanelKernel {
       : PanelKernel(graph, node, isa, kind_of(weights.dtype(), isa), weights.shape()[0],
                     is_half(weights.dtype()) ? weights.shape()[0] * sizeof(float) : 0),
         depth_block_(tuned_number(graph, question("depth of a block"), kDepthBlocks)),
-        weights_(widened(weights), depth_block_),
+        weights_(widened(weights), isa, graph.run_length, depth_block_),
         bias_(Buffer::allocate(round_up(weights_.columns(), kPanelStep) * sizeof(float))),
         precision_(weights.dtype()),
-        multiply_panel_(panel_multiplier(isa)),
         round_to_half_(line_ops(isa).round_to_half) {
     std::ranges::copy(graph.constant(node.inputs[2])->values<float>(), bias_.as<float>());
   }
@@ -45,30 +44,30 @@ class LinearKernel final : public PanelKernel {
         isa_name(isa)};
   }
 
-  void prepare(const Block& block) const override {
-    round_to_half_(block.x, reinterpret_cast<float*>(block.prepared), block.rows * weights_.depth(),
-                   precision_);
+  void prepare(const Block& block, const float* x, int64_t first, int64_t count) const override {
+    round_to_half_(x, reinterpret_cast<float*>(block.prepared) + first * weights_.depth(),
+                   count * weights_.depth(), precision_);
   }
 
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
-    weights_.multiply(
-        panel,
-        {.rows = block.rows,
-         .run_length = block.run_length,
-         .x = is_half(precision_) ? reinterpret_cast<const float*>(block.prepared) : block.x,
-         .x_stride = weights_.depth(),
-         .sums = sums.data,
-         .sums_stride = sums.stride,
-         .bias = bias_.as<float>() + panel * kPanelWidth,
-         .relu = sums.relu},
-        multiply_panel_);
+    const bool is_rounded = is_half(precision_);
+    weights_.multiply(panel,
+                      {.rows = block.rows,
+                       .x = is_rounded ? reinterpret_cast<const float*>(block.prepared) : block.x,
+                       .x_stride = weights_.depth(),
+                       .sums = sums.data,
+                       .sums_stride = sums.stride,
+                       .bias = bias_.as<float>() + panel * kPanelWidth,
+                       .relu = sums.relu,
+                       .residual = sums.residual,
+                       .residual_stride = sums.residual_stride,
+                       .windows = is_rounded ? nullptr : block.windows});
   }
 
   int64_t depth_block_;
   PackedMatrix weights_;
   Buffer bias_;  // Padded like the weights.
   DType precision_;
-  MultiplyPanel multiply_panel_;
   decltype(LineOps::round_to_half) round_to_half_;
 };
 

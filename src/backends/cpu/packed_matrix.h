@@ -15,11 +15,12 @@ void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_str
 // Rows of weights that all of x passes over before the next are touched.
 constexpr int64_t kDefaultDepthBlock = 256;
 
-// Weights [depth, columns] as panels of [depth, up to kPanelWidth], one after another, so that a
-// product reads them straight through. The layout is the same for every instruction set.
+// Weights [depth, columns] in the order in which a product reads them: panel after panel, each in
+// blocks of rows, and each block in strips of columns.
 class PackedMatrix {
  public:
-  explicit PackedMatrix(const Tensor& weights, int64_t depth_block = kDefaultDepthBlock);
+  PackedMatrix(const Tensor& weights, Isa isa, int64_t run_length,
+               int64_t depth_block = kDefaultDepthBlock);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
@@ -32,8 +33,8 @@ class PackedMatrix {
   // With its padding, which is zeros.
   int64_t width_of(int64_t panel) const { return round_up(columns_in(panel), kPanelStep); }
 
-  // Fills in the weights, width and depth of `product` for this panel, and computes it.
-  void multiply(int64_t panel, PanelProduct product, MultiplyPanel multiply_panel) const;
+  // Fills in the weights, width, depth and run length of `product` for this panel, and computes it.
+  void multiply(int64_t panel, PanelProduct product) const;
 
  private:
   float* start_of(int64_t panel) const {
@@ -42,7 +43,10 @@ class PackedMatrix {
 
   int64_t depth_;
   int64_t columns_;
-  int64_t depth_block_;
+  int64_t run_length_;
+  int64_t depth_block_;  // Of whole runs.
+  int64_t strip_width_;
+  MultiplyPanel multiply_panel_;
   Buffer panels_;
 };
 

@@ -1,9 +1,11 @@
 #include "backends/cpu/panel_kernel.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/packed_matrix.h"
+#include "backends/cpu/window_reader.h"
 #include "engine/tuning.h"
 #include "ops/epilogue.h"
 #include "ops/matmul.h"
@@ -14,9 +16,16 @@ namespace {
 // Rows of x that stay in the L2 cache while every panel passes over them. The first is the default.
 constexpr int64_t kBlockRows[] = {192, 48, 96, 384};
 
-bool is_plain_relu(const Formula& formula) {
-  return formula.terms.size() == 2 && formula.terms[0] == Formula::Term{} &&
-         formula.terms[1].op == ScalarOp::Relu;
+bool is_input(const Formula& formula, int32_t term, int32_t input) {
+  return formula.terms[term].op == ScalarOp::Input && formula.terms[term].args[0] == input;
+}
+
+// Whether the term adds the sums and the first extra.
+bool adds_residual(const Formula& formula, int32_t term) {
+  const auto& args = formula.terms[term].args;
+  return formula.terms[term].op == ScalarOp::Add &&
+         ((is_input(formula, args[0], 0) && is_input(formula, args[1], 1)) ||
+          (is_input(formula, args[0], 1) && is_input(formula, args[1], 0)));
 }
 
 // A panel's part of a large matrix is a few lines in each row, which no processor foresees.
@@ -35,17 +44,29 @@ int64_t sums_bytes(int64_t rows) { return rows * kPanelWidth * sizeof(float); }
 
 PanelKernel::PanelKernel(const Graph& graph, const Node& node, Isa isa, Kind kind, int64_t depth,
                          int64_t prepared_row_bytes)
-    : depth_(depth),
+    : node_(node),
+      depth_(depth),
       columns_(graph.type(node.outputs[0]).dims.back().constant()),
       first_extra_(first_extra(node)),
-      operand_count_(1 + std::ssize(node.inputs) - first_extra_),
       kind_(std::move(kind)),
       block_rows_(tuned_number(graph, question("rows in a block"), kBlockRows)),
+      segments_(has_window(node) ? segment_count(window_of(node)) : 0),
       prepared_bytes_(round_up(block_rows_ * prepared_row_bytes, 64)) {
-  if (const Formula* formula = epilogue_of(node)) {
-    relu_ = is_plain_relu(*formula);
-    if (!relu_) epilogue_.emplace(*formula, isa);
+  if (segments_ > 0) {
+    window_bytes_ = round_up(sizeof(WindowRows) + (block_rows_ + segments_ + 1) * sizeof(int64_t) +
+                                 depth_ * sizeof(float),
+                             64);
   }
+  const Formula* formula = epilogue_of(node);
+  if (formula == nullptr) return;
+  const bool ends_in_relu = formula->terms.back().op == ScalarOp::Relu;
+  const int32_t inner = ends_in_relu ? formula->terms.back().args[0]
+                                     : static_cast<int32_t>(formula->terms.size()) - 1;
+  residual_ = adds_residual(*formula, inner) && columns_ % kPanelStep == 0;
+  if (residual_ || is_input(*formula, inner, 0))
+    relu_ = ends_in_relu;
+  else
+    epilogue_.emplace(graph, node, isa);
 }
 
 std::string PanelKernel::question(std::string_view topic) const {
@@ -58,17 +79,15 @@ std::vector<Question> PanelKernel::questions(int64_t rows) const {
 }
 
 std::string PanelKernel::name() const {
-  const char* with = relu_ ? " with ReLU" : epilogue_ ? " with epilogue" : "";
-  return fmt::format("{}{}, {}", kind_.product, with, kind_.instructions);
+  const char* with = epilogue_ || residual_ ? " with epilogue" : relu_ ? " with ReLU" : "";
+  return fmt::format("{}{}{}, {}", kind_.product, segments_ > 0 ? " of windows" : "", with,
+                     kind_.instructions);
 }
 
-// Scratch holds a block's prepared rows, its sums, the runner's slots, a slot for each of the
-// epilogue's inputs and one for its result, and then a pointer for each input.
+// Scratch holds a block's prepared rows, what describes its windows, its sums, and the epilogue's.
 int64_t PanelKernel::scratch_bytes() const {
-  const int64_t block = prepared_bytes_ + sums_bytes(block_rows_);
-  if (!epilogue_) return block;
-  return block + epilogue_->scratch_bytes() + (operand_count_ + 1) * FormulaRunner::kSlotBytes +
-         round_up(operand_count_ * sizeof(void*), 64);
+  return prepared_bytes_ + window_bytes_ + sums_bytes(block_rows_) +
+         (epilogue_ ? epilogue_->scratch_bytes() : 0);
 }
 
 void PanelKernel::run(const KernelCall& call) const {
@@ -81,77 +100,69 @@ void PanelKernel::run(const KernelCall& call) const {
   // Few rows cost what it takes to read the weights.
   const int64_t cost = std::clamp<int64_t>(rows, 4, block_rows) * depth_ * kPanelWidth;
   const auto work = [&](int64_t first, int64_t last, std::byte* scratch) {
+    Block block{};
     for (int64_t task = first; task < last && task / panels * block_rows < rows; ++task) {
       const int64_t row = task / panels * block_rows;
-      const Block block{static_cast<const float*>(call.inputs[0].data) + row * depth_,
-                        std::min(block_rows, rows - row), scratch, call.run_length};
-      if (prepared_bytes_ > 0 && (task == first || task % panels == 0)) prepare(block);
-      run_panel(call, block, row, task % panels, scratch + prepared_bytes_);
+      if (task == first || task % panels == 0)
+        block = start_block(call, row, std::min(block_rows, rows - row), scratch);
+      run_panel(call, block, row, task % panels, scratch + prepared_bytes_ + window_bytes_);
     }
   };
   share_work(call, blocks * panels, cost, scratch_bytes(), work);
 }
 
+PanelKernel::Block PanelKernel::start_block(const KernelCall& call, int64_t row, int64_t rows,
+                                            std::byte* scratch) const {
+  Block block{static_cast<const float*>(call.inputs[0].data), rows, scratch};
+  if (segments_ == 0) {
+    block.x += row * depth_;
+    if (prepared_bytes_ > 0) prepare(block, block.x, 0, rows);
+    return block;
+  }
+  const WindowGrid grid(node_, call.inputs[0].shape, call.symbols);
+  auto* windows = reinterpret_cast<WindowRows*>(scratch + prepared_bytes_);
+  auto* starts = reinterpret_cast<int64_t*>(windows + 1);
+  int64_t* segments = starts + block_rows_;
+  find_windows(grid, row, rows, starts);
+  const int64_t length = find_segments(grid, segments);
+  block.windows = std::construct_at(windows, WindowRows{starts, segments, length});
+
+  auto* gathered = reinterpret_cast<float*>(segments + segments_ + 1);
+  for (int64_t at = 0; prepared_bytes_ > 0 && at < rows; ++at) {
+    for (int64_t i = 0; i < segments_; ++i)
+      std::copy_n(block.x + starts[at] + segments[i], length, gathered + i * length);
+    prepare(block, gathered, at, 1);
+  }
+  return block;
+}
+
 void PanelKernel::run_panel(const KernelCall& call, const Block& block, int64_t row, int64_t panel,
                             std::byte* scratch) const {
-  const int64_t columns = std::min(kPanelWidth, columns_ - panel * kPanelWidth);
+  const int64_t column = panel * kPanelWidth;
+  const int64_t columns = std::min(kPanelWidth, columns_ - column);
   const int64_t width = round_up(columns, kPanelStep);
-  float* out = static_cast<float*>(call.outputs[0].data) + row * columns_ + panel * kPanelWidth;
+  const int64_t offset = row * columns_ + column;
+  float* out = static_cast<float*>(call.outputs[0].data) + offset;
   if (block.rows * columns_ >= kLeastPrefetchedElements && columns == kPanelWidth) {
     prefetch_panel(out, block.rows, columns_);
     for (const TensorView& extra : call.inputs.subspan(first_extra_)) {
-      const int64_t offset = row * columns_ + panel * kPanelWidth;
       if (extra.shape.rank() > 1)
         prefetch_panel(static_cast<const float*>(extra.data) + offset, block.rows, columns_);
     }
+  }
+  if (residual_) {
+    const TensorView& extra = call.inputs[first_extra_];
+    const int64_t stride = extra.shape.rank() > 1 ? columns_ : 0;
+    const float* residual = static_cast<const float*>(extra.data) + row * stride + column;
+    return multiply(block, panel, {out, columns_, relu_, residual, stride});
   }
   if (!epilogue_ && columns == width) return multiply(block, panel, {out, columns_, relu_});
 
   auto* sums = reinterpret_cast<float*>(scratch);
   multiply(block, panel, {sums, width, relu_});
-  if (epilogue_)
-    apply_epilogue(call, row, block.rows, panel, scratch);
-  else
-    copy_rows(sums, width, out, columns_, block.rows, columns);
-}
-
-void PanelKernel::apply_epilogue(const KernelCall& call, int64_t first_row, int64_t row_count,
-                                 int64_t panel, std::byte* scratch) const {
-  const int64_t n = columns_;
-  const int64_t columns = std::min(kPanelWidth, n - panel * kPanelWidth);
-  const int64_t width = round_up(columns, kPanelStep);
-  float* out = static_cast<float*>(call.outputs[0].data) + first_row * n + panel * kPanelWidth;
-  std::byte* slots = scratch + sums_bytes(block_rows_);
-  const auto spare = [&](int64_t index) {
-    return reinterpret_cast<float*>(slots + epilogue_->scratch_bytes() +
-                                    index * FormulaRunner::kSlotBytes);
-  };
-  auto* operands = reinterpret_cast<const void**>(spare(operand_count_ + 1));
-
-  // Several rows at once must be copied together and apart again, which a short formula does not
-  // repay.
-  const bool in_place =
-      columns == kPanelWidth && n > columns && epilogue_->step_count() <= operand_count_;
-  const int64_t chunk_rows = in_place ? 1 : FormulaRunner::kChunk / columns;
-  for (int64_t row = 0; row < row_count; row += chunk_rows) {
-    const int64_t rows = std::min(chunk_rows, row_count - row);
-    const auto contiguous = [&](int64_t stride) { return rows == 1 || stride == columns; };
-    const auto take = [&](int64_t operand, const float* from, int64_t stride) {
-      if (!contiguous(stride)) copy_rows(from, stride, spare(operand), columns, rows, columns);
-      operands[operand] = contiguous(stride) ? from : spare(operand);
-    };
-    take(0, reinterpret_cast<const float*>(scratch) + row * width, width);
-    for (int64_t operand = 1; operand < operand_count_; ++operand) {
-      const TensorView& extra = call.inputs[first_extra_ + operand - 1];
-      const int64_t stride = extra.shape.rank() == 1 ? 0 : n;
-      take(operand,
-           static_cast<const float*>(extra.data) + (first_row + row) * stride + panel * kPanelWidth,
-           stride);
-    }
-    float* result = contiguous(n) ? out + row * n : spare(operand_count_);
-    epilogue_->run(operands, result, rows * columns, slots);
-    if (!contiguous(n)) copy_rows(result, columns, out + row * n, n, rows, columns);
-  }
+  if (!epilogue_) return copy_rows(sums, width, out, columns_, block.rows, columns);
+  epilogue_->apply(call, {sums, width, row, block.rows, column, columns},
+                   scratch + sums_bytes(block_rows_));
 }
 
 }  // namespace tael::cpu

@@ -2,13 +2,14 @@
 
 #include <optional>
 
-#include "backends/cpu/formula_runner.h"
-#include "backends/cpu/kernel.h"
+#include "backends/cpu/epilogue_runner.h"
+#include "backends/cpu/simd_product.h"
 
 namespace tael::cpu {
 
 // A product with constant weights, in any precision: it shares out blocks of rows and panels of
-// columns among the threads, and applies the epilogue while the sums are in cache.
+// columns among the threads, and applies the epilogue while the sums are in cache. If the node has
+// a window, all of it must lie inside the input: see read_windows_in_place.
 class PanelKernel : public Kernel {
  public:
   void run(const KernelCall& call) const final;
@@ -32,16 +33,19 @@ class PanelKernel : public Kernel {
     const float* x;
     int64_t rows;
     std::byte* prepared;
-    int32_t run_length;
+    const WindowRows* windows = nullptr;  // Null where x is a plain matrix.
   };
   struct Sums {
     float* data;  // Each row has room for the panel's padded width.
     int64_t stride;
     bool relu;
+    const float* residual = nullptr;  // To add before the ReLU.
+    int64_t residual_stride = 0;
   };
 
-  // Converts a block's rows, once for all the panels that a thread takes.
-  virtual void prepare(const Block& block) const = 0;
+  // Converts `count` of a block's rows from `first` on, which lie one after another at `x`. It is
+  // done once for all the panels that a thread takes.
+  virtual void prepare(const Block& block, const float* x, int64_t first, int64_t count) const = 0;
   // Writes the sums of one panel, with the bias.
   virtual void multiply(const Block& block, int64_t panel, const Sums& sums) const = 0;
 
@@ -49,20 +53,24 @@ class PanelKernel : public Kernel {
   std::string question(std::string_view topic) const;
 
  private:
+  Block start_block(const KernelCall& call, int64_t row, int64_t rows, std::byte* scratch) const;
   void run_panel(const KernelCall& call, const Block& block, int64_t row, int64_t panel,
                  std::byte* scratch) const;
-  void apply_epilogue(const KernelCall& call, int64_t first_row, int64_t row_count, int64_t panel,
-                      std::byte* scratch) const;
 
+  const Node& node_;
   int64_t depth_;
   int64_t columns_;
   int first_extra_;
-  int64_t operand_count_;
   Kind kind_;
   int64_t block_rows_;
+  int64_t segments_;  // Of a window, or 0.
   int64_t prepared_bytes_;
-  bool relu_ = false;  // The whole epilogue, applied in registers.
-  std::optional<FormulaRunner> epilogue_;
+  int64_t window_bytes_ = 0;
+
+  // The commonest epilogues are applied in registers: a ReLU, the sum with an extra, or both.
+  bool relu_ = false;
+  bool residual_ = false;
+  std::optional<EpilogueRunner> epilogue_;  // Any other.
 };
 
 }  // namespace tael::cpu

@@ -15,13 +15,12 @@ constexpr int64_t kRowsInStep = 12;
 // lives in the node's final-state outputs.
 class RecurrentKernel final : public Kernel {
  public:
-  RecurrentKernel(const Tensor& weights, const Node& node, Isa isa)
-      : weights_(weights),
+  RecurrentKernel(const Tensor& weights, const Node& node, int64_t run_length, Isa isa)
+      : weights_(weights, isa, run_length),
         cell_(cell_of(node)),
         reverse_(node.get<int64_t>("reverse") != 0),
         has_lengths_(recurrent_inputs(node).lengths),
         gate_stride_(round_up(weights_.columns(), kPanelStep)),
-        multiply_panel_(panel_multiplier(isa)),
         lines_(line_ops(isa)),
         isa_(isa) {}
 
@@ -77,14 +76,11 @@ class RecurrentKernel final : public Kernel {
       for (int64_t turn = 0; turn < panels; ++turn) {
         // Back and forth, so that each step starts on the weights that are still in the L1 cache.
         const int64_t panel = count % 2 == 0 ? turn : panels - 1 - turn;
-        weights_.multiply(panel,
-                          {.rows = rows,
-                           .run_length = call.run_length,
-                           .x = output(1) + first * width,
-                           .x_stride = width,
-                           .sums = gates + panel * kPanelWidth,
-                           .sums_stride = gate_stride_},
-                          multiply_panel_);
+        weights_.multiply(panel, {.rows = rows,
+                                  .x = output(1) + first * width,
+                                  .x_stride = width,
+                                  .sums = gates + panel * kPanelWidth,
+                                  .sums_stride = gate_stride_});
       }
       std::array<CellRow, kRowsInStep> stepping;
       std::array<float*, kRowsInStep> results;
@@ -111,7 +107,6 @@ class RecurrentKernel final : public Kernel {
   bool reverse_;
   bool has_lengths_;
   int64_t gate_stride_;
-  MultiplyPanel multiply_panel_;
   const LineOps& lines_;
   Isa isa_;
 };
@@ -122,7 +117,7 @@ std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& no
   const Tensor* weights = graph.constant(recurrent_inputs(node).weights);
   if (weights == nullptr || (cell_of(node) != Cell::Lstm && cell_of(node) != Cell::Gru))
     return nullptr;
-  return std::make_unique<RecurrentKernel>(*weights, node, isa);
+  return std::make_unique<RecurrentKernel>(*weights, node, graph.run_length, isa);
 }
 
 }  // namespace tael::cpu

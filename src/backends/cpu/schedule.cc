@@ -5,6 +5,7 @@
 #include "backends/cpu/gather_sum.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/weighted_sum.h"
+#include "backends/cpu/window_reader.h"
 #include "base/arithmetic.h"
 #include "compiler/passes.h"
 #include "engine/tuning.h"
@@ -28,6 +29,7 @@ Schedule::Schedule(Graph graph, Isa isa)
   layout_ = find_row_layout(graph_);
   tokens_ = pack_tokens(graph_);
   fuse(graph_);
+  read_windows_in_place(graph_);
   fuse_weighted_sums(graph_);
   fused_gathers_ = fuse_gather_sums(graph_);
   if (layout_) layout_->strides.resize(graph_.values.size());

@@ -4,7 +4,6 @@
 #include "backends/cpu/simd_product.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "backends/cpu/simd_targets.h"
 
@@ -13,31 +12,16 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_product.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "backends/cpu/simd_floats-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace tael::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-using Floats = hn::ScalableTag<float>;
-HWY_INLINE hn::Vec<Floats> fused(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> c) {
-  return hn::MulAdd(a, b, c);
-}
-#else
-// Highway's portable MulAdd rounds twice.
-using Floats = hn::CappedTag<float, 1>;
-HWY_INLINE hn::Vec<Floats> fused(hn::Vec<Floats> a, hn::Vec<Floats> b, hn::Vec<Floats> c) {
-  return hn::Set(Floats(), std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
-}
-#endif
-
-using Vector = hn::Vec<Floats>;
-constexpr Floats kFloats;
-constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 constexpr int kTileRows = 6;
+
+constexpr int kLeastTallRows = 4;  // From here on, a tile is one strip wide.
 constexpr int kSumRegisters = kLanes == 16 ? 24 : 12;
 
 // Weights to fetch toward the cache while a tile is computed: `step` bytes further at each k.
@@ -52,6 +36,10 @@ template <class T>
 HWY_INLINE T* opaque(T* pointer) {
   asm volatile("" : "+r"(pointer));
   return pointer;
+}
+
+HWY_INLINE int64_t column_at(int64_t column, int64_t strip_stride) {
+  return kLanes == 16 ? column : column / kPanelStep * strip_stride + column % kPanelStep;
 }
 
 // The sums of one run, in registers.
@@ -81,9 +69,11 @@ struct Tile {
   HWY_INLINE void clear() {
     for_each([](Vector& sum, int, int) HWY_ATTR { sum = hn::Zero(kFloats); });
   }
-  HWY_INLINE void step(const float* x, int64_t x_stride, const float* w) {
+  // x(r) is row r's factor.
+  template <class Factor>
+  HWY_INLINE void step(Factor x, const float* w, int64_t strip_stride) {
     for_each([&](Vector& sum, int r, int c) HWY_ATTR {
-      sum = fused(hn::Set(kFloats, x[r * x_stride]), hn::LoadU(kFloats, w + c), sum);
+      sum = fused(hn::Set(kFloats, x(r)), hn::LoadU(kFloats, w + column_at(c, strip_stride)), sum);
     });
   }
   HWY_INLINE void add(const float* from, int64_t stride) {
@@ -101,32 +91,54 @@ struct Tile {
 };
 
 // Keeps a run's sums for kRows x kVectors in registers, and the totals in p.sums.
-template <int kRows, int kVectors>
+template <bool kWindows, int kRows, int kVectors>
 HWY_NOINLINE void multiply_tile(const PanelProduct& p, int64_t row, int64_t column,
                                 Prefetch prefetch) {
-  const int64_t x_stride = p.x_stride;
   const int64_t w_stride = p.w_stride;
-  const float* x = p.x + row * x_stride;
-  const float* w = p.w + column;
+  const int64_t strip_stride = p.strip_stride;
+  const float* w = p.w + column_at(column, strip_stride);
   float* const totals = p.sums + row * p.sums_stride + column;
+  const float* x[kRows];
+  for (int r = 0; r < kRows; ++r)
+    x[r] = opaque(p.x + (kWindows ? p.windows->rows[row + r] : (row + r) * p.x_stride));
+  const int64_t* segment = kWindows ? p.windows->segments : nullptr;
+  int64_t at = kWindows ? *segment + p.windows->skipped : 0;
+  int64_t left_in_segment = kWindows ? p.windows->length - p.windows->skipped : 0;
 
   int64_t done = 0;
   do {
     Tile<kRows, kVectors> tile;
     tile.clear();
-    const int64_t run = std::min(p.run_length, p.depth - done);
-    for (const float* end = x + run; x != end; ++x, w += w_stride) {
-      if constexpr (kRows == kTileRows) {
-        __builtin_prefetch(prefetch.next, 0, 2);
-        prefetch.next += prefetch.step;
+    const auto take = [&](int64_t count) HWY_ATTR {
+      for (const int64_t end = at + count; at != end; ++at, w += w_stride) {
+        if constexpr (kRows >= kLeastTallRows) {
+          __builtin_prefetch(prefetch.next, 0, 2);
+          prefetch.next += prefetch.step;
+        }
+        tile.step([&](int r) HWY_ATTR { return x[r][at]; }, w, strip_stride);
       }
-      tile.step(x, x_stride, w);
+    };
+    const int64_t run = std::min(p.run_length, p.depth - done);
+    if constexpr (kWindows) {
+      for (int64_t left = run; left > 0;) {
+        const int64_t count = std::min(left, left_in_segment);
+        take(count);
+        left -= count;
+        left_in_segment -= count;
+        if (left_in_segment > 0) continue;
+        at = *++segment;
+        left_in_segment = p.windows->length;
+      }
+    } else {
+      take(run);
     }
 
     if (done > 0 || p.resume) tile.add(totals, p.sums_stride);
     done += run;
     if (done == p.depth && p.bias != nullptr) {
       tile.add(p.bias + column, 0);
+      if (p.residual != nullptr)
+        tile.add(p.residual + row * p.residual_stride + column, p.residual_stride);
       if (p.relu) tile.relu();
     }
     tile.store(totals, p.sums_stride);
@@ -134,41 +146,61 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& p, int64_t row, int64_t colu
 }
 
 // Covers the panel's width, from `column` on, with the widest tiles that fit.
-template <int kRows, int kVectors>
-void multiply_columns(const PanelProduct& p, int64_t row, int64_t column, Prefetch prefetch) {
-  for (; column + kVectors * kLanes <= p.width; column += kVectors * kLanes)
-    multiply_tile<kRows, kVectors>(p, row, column, prefetch);
+template <bool kWindows, int kRows, int kVectors>
+void multiply_columns(const PanelProduct& p, int64_t row, int64_t column, int64_t end,
+                      Prefetch prefetch) {
+  for (; column + kVectors * kLanes <= end; column += kVectors * kLanes)
+    multiply_tile<kWindows, kRows, kVectors>(p, row, column, prefetch);
   constexpr int kNarrower = kVectors - kPanelStep / kLanes;
-  if constexpr (kNarrower > 0) multiply_columns<kRows, kNarrower>(p, row, column, prefetch);
+  if constexpr (kNarrower > 0)
+    multiply_columns<kWindows, kRows, kNarrower>(p, row, column, end, prefetch);
 }
 
-template <int kRows>
-void multiply_rows(const PanelProduct& p, int64_t row, Prefetch prefetch = {}) {
+template <bool kWindows, int kRows>
+void multiply_rows(const PanelProduct& p, int64_t row, int64_t column, int64_t end,
+                   Prefetch prefetch = {}) {
   constexpr int kStep = std::min<int>(kPanelStep / kLanes, 2);
   constexpr int kVectors =
       kLanes == 1 ? 2 : std::min<int>(kSumRegisters / kRows / kStep * kStep, kPanelWidth / kLanes);
-  multiply_columns<kRows, kVectors>(p, row, 0, prefetch);
+  multiply_columns<kWindows, kRows, kVectors>(p, row, column, end, prefetch);
+}
+
+template <bool kWindows>
+void multiply_all(const PanelProduct& p) {
+  if (p.rows == 1) return multiply_rows<kWindows, 1>(p, 0, 0, p.width);
+  if (p.rows == 2) return multiply_rows<kWindows, 2>(p, 0, 0, p.width);
+  if (p.rows == 3) return multiply_rows<kWindows, 3>(p, 0, 0, p.width);
+  if (p.rows == 0) return;
+
+  // The rows are shared evenly, since a tile of one or two would wait on its few sums.
+  const int64_t tiles = (p.rows + kTileRows - 1) / kTileRows;
+  const int64_t least = p.rows / tiles;
+  const int64_t taller = p.rows % tiles;
+  // The tiles share out fetching as many bytes as these weights have, from just behind them.
+  constexpr int64_t kStrip = kLanes == 16 ? kPanelWidth : kPanelStep;
+  Prefetch prefetch{reinterpret_cast<const char*>(p.w)};
+  if (p.fetch_ahead) {
+    prefetch.next += p.depth * p.width * sizeof(float);
+    prefetch.step = std::min<int64_t>(64, (std::min(p.width, kStrip) * 4 + tiles - 1) / tiles);
+  }
+  for (int64_t column = 0; column < p.width; column += kStrip) {
+    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+      const int64_t rows = least + (tile < taller ? 1 : 0);
+      const int64_t end = std::min(column + kStrip, p.width);
+      if (rows == 6) multiply_rows<kWindows, 6>(p, row, column, end, prefetch);
+      if (rows == 5) multiply_rows<kWindows, 5>(p, row, column, end, prefetch);
+      if (rows == 4) multiply_rows<kWindows, 4>(p, row, column, end, prefetch);
+      if (rows == 3) multiply_rows<kWindows, 3>(p, row, column, end, prefetch);
+      row += rows;
+      prefetch.next += prefetch.step * p.depth;
+    }
+  }
 }
 
 }  // namespace
 
 void multiply_panel(const PanelProduct& p) {
-  // Packed weights lie in the order that they are used, so the tiles share out fetching as many
-  // bytes as this panel has from just behind it.
-  const int64_t tiles = p.rows / kTileRows;
-  const int64_t step = tiles == 0 ? 0 : std::min<int64_t>(64, (p.w_stride * 4 + tiles - 1) / tiles);
-  const auto* following = reinterpret_cast<const char*>(p.w + p.depth * p.w_stride);
-  for (int64_t tile = 0; tile < tiles; ++tile)
-    multiply_rows<kTileRows>(p, tile * kTileRows, {following + tile * step * p.depth, step});
-
-  switch (const int64_t row = tiles * kTileRows; p.rows - row) {
-    case 1: return multiply_rows<1>(p, row);
-    case 2: return multiply_rows<2>(p, row);
-    case 3: return multiply_rows<3>(p, row);
-    case 4: return multiply_rows<4>(p, row);
-    case 5: return multiply_rows<5>(p, row);
-    default: return;
-  }
+  p.windows != nullptr ? multiply_all<true>(p) : multiply_all<false>(p);
 }
 
 }  // namespace tael::cpu::HWY_NAMESPACE

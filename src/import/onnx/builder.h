@@ -46,7 +46,6 @@ int normalize_axis(int64_t axis, int rank);
 struct Meanings {
   std::map<ValueId, ValueId> margins;  // From a link function's result to its argument.
   std::vector<std::string> classes;    // Of the last classifier.
-  std::set<ValueId> channels_last;     // Results of convolutions, before ONNX's order is restored.
 };
 
 // A graph under construction. It folds small constants and shape arithmetic as nodes arrive, so

@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
+#include "ops/convolution.h"
 #include "ops/custom_library.h"
 #include "ops/map.h"
 #include "ops/movement.h"
@@ -48,7 +49,8 @@ std::string describe_missing(const ModelDef& model) {
 }
 
 bool only_arranges(const Node& node) {
-  for (const OpDef* op : {&kMap, &kReshape, &kTranspose, &kSlice, &kExpand, &kConcat, &kRange})
+  for (const OpDef* op :
+       {&kMap, &kReshape, &kTranspose, &kSlice, &kExpand, &kConcat, &kRange, &kUnfold})
     if (node.op == op->name) return true;
   return false;
 }

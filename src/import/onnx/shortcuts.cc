@@ -73,34 +73,6 @@ bool is_within(const Graph& graph, const Dim& start, const Dim& count, const Dim
          surely_non_negative(graph, extent - start - count);
 }
 
-// The value that a convolution made, if `x` is that value in ONNX's order of axes.
-std::optional<Operand> channels_last_source(Operand x) {
-  const std::optional<Node> node = x.made_by(kTranspose);
-  if (!node || !x.builder().meanings().channels_last.contains(node->inputs[0])) return std::nullopt;
-  Axes order = axis_range(0, x.rank() - 1);
-  order.insert(order.begin() + 1, x.rank() - 1);
-  return order == node->get<Axes>("order") ? std::optional(input_of(x, *node)) : std::nullopt;
-}
-
-// Keeps the norm and the activation after a convolution next to its matrix product.
-std::optional<Operand> map_channels_last(const Operands& inputs,
-                                         FunctionRef<Expr(std::span<const Expr>)> formula) {
-  int rank = 0;
-  for (const Operand& input : inputs) rank = std::max(rank, input.rank());
-  const auto is_convolved = [&](Operand x) { return x.rank() == rank && channels_last_source(x); };
-  if (std::ranges::none_of(inputs, is_convolved) ||
-      !std::ranges::all_of(inputs, [&](Operand x) { return is_convolved(x) || x.constant(); })) {
-    return std::nullopt;
-  }
-  Operands moved;
-  for (const Operand& input : inputs) {
-    const Operand full = to_channels_last(unsqueeze(input, axis_range(0, rank - input.rank())));
-    const bool by_channel = input.constant() && product(full.dims()) == full.dim(-1);
-    moved.push_back(by_channel ? flatten_from(full, 0) : full);
-  }
-  return to_channels_first(map(moved, formula));
-}
-
 }  // namespace
 
 std::optional<Operand> reshape_earlier(Operand x, const Dims& dims) {
@@ -122,8 +94,6 @@ std::optional<Operand> reshape_earlier(Operand x, const Dims& dims) {
 
 std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, const Dim& count,
                                      int64_t step) {
-  if (const std::optional<Operand> source = channels_last_source(x); source && axis > 1)
-    return to_channels_first(slice(*source, axis - 1, start, count, step));
   if (step != 1 || !is_within(x.graph(), start, count, x.dim(axis))) return std::nullopt;
   if (const std::optional<Node> node = x.made_by(kExpand)) {
     const Operand source = input_of(x, *node);
@@ -148,7 +118,7 @@ std::optional<Operand> slice_earlier(Operand x, int axis, const Dim& start, cons
 std::optional<Operand> map_earlier(const Operands& inputs,
                                    FunctionRef<Expr(std::span<const Expr>)> formula) {
   if (std::ranges::none_of(inputs, [](Operand x) { return x.made_by(kExpand).has_value(); }))
-    return map_channels_last(inputs, formula);
+    return std::nullopt;
   // A Map broadcasts by itself, so an attention mask, say, need never be spelt out for each query.
   Operands sources;
   Dims dims;

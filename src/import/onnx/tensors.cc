@@ -200,11 +200,7 @@ Operand link(Operand margin, Operand result) {
 }
 
 Operand to_channels_last(Operand x) { return move_axis(x, 1, -1); }
-
-Operand to_channels_first(Operand x) {
-  x.builder().meanings().channels_last.insert(x.id());
-  return move_axis(x, -1, 1);
-}
+Operand to_channels_first(Operand x) { return move_axis(x, -1, 1); }
 
 Operand matmul(Operand a, Operand b) {
   return a.builder().adopt(add_matmul(a.graph(), a.id(), b.id()));

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/op.h"
+#include "ops/epilogue.h"
+#include "ops/window.h"
 
 namespace tael::cuda {
 namespace {
@@ -26,7 +27,7 @@ constexpr size_t kMostInputs = 2000;
 const Operator* find_operator(const Graph& graph, const Node& node) {
   const auto is_string = [&](ValueId id) { return graph.type(id).dtype == DType::String; };
   if (std::ranges::any_of(node.inputs, is_string) || std::ranges::any_of(node.outputs, is_string) ||
-      node.inputs.size() > kMostInputs)
+      node.inputs.size() > kMostInputs || (is_linear(node) && has_window(node)))
     return nullptr;
   for (const Operator* known : kOperators) {
     if (known->name == node.op &&
