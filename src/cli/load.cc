@@ -162,8 +162,9 @@ class LoadCommand : public Command {
   }
 
   loadgen::Target make_target() const {
-    loadgen::Target target{net::Url::parse(url_), std::nullopt, headers_, from_seconds(timeout_)};
-    if (target.url.secure) target.tls = net::TlsContext::for_client(tls_);
+    loadgen::Target target{net::Url::parse_http(url_), std::nullopt, headers_,
+                           from_seconds(timeout_)};
+    if (target.url.is_https()) target.tls = net::TlsContext::for_client(tls_);
     for (const std::string& header : headers_) {
       if (header.find(':') == header.npos || header.find_first_of("\r\n") != header.npos)
         fail(ErrorCode::InvalidArgument, "--header takes one line like 'Tael-Tenant: checkout'");

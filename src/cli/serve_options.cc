@@ -1,6 +1,9 @@
 #include "cli/serve_options.h"
 
 #include <algorithm>
+#include <array>
+
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/thread_pool.h"
@@ -176,6 +179,10 @@ Options ServeOptions::network_options() {
 Options ServeOptions::security_options() {
   return {
       {"--tenants", &tenants_file_, "FILE", "Tenants, their tiers, quotas and API keys, in YAML"},
+      {"--allow-host", &allowed_hosts_, "NAME",
+       "Without keys, answer to this name too over loopback, as behind a proxy; * is any"},
+      {"--allow-origin", &allowed_origins_, "URL",
+       "Let the web pages of this site call the server"},
       {"--tls-cert", &tls_.certificate, "FILE",
        "Serve TLS on every port with this certificate chain"},
       {"--tls-key", &tls_.key, "FILE", "Its private key"},
@@ -188,6 +195,9 @@ Options ServeOptions::security_options() {
       bounded({"--max-connections", &connections_, "N", "Over all ports (default 10000)"}, 1, 1e9),
       bounded({"--receive-timeout-secs", &receive_seconds_, "S",
                "How long a request may take to arrive (default 30)"},
+              0.01, 1e6),
+      bounded({"--idle-timeout-secs", &idle_seconds_, "S",
+               "How long a connection may go without a request (default 3600)"},
               0.01, 1e6),
   };
 }
@@ -263,9 +273,9 @@ serving::RepositoryOptions ServeOptions::repository() const {
   return options;
 }
 
-server::DecisionOptions ServeOptions::decisions(serving::RepositoryOptions& repository) const {
-  server::DecisionOptions options = decisions_;
-  options.folders = server::take_decision_folders(repository.paths);
+service::DecisionOptions ServeOptions::decisions(serving::RepositoryOptions& repository) const {
+  service::DecisionOptions options = decisions_;
+  options.folders = service::take_decision_folders(repository.paths);
   repository.may_be_empty = !options.folders.empty();
   require(repository.may_be_empty || (options.canary.empty() && options.shadows.empty()),
           "--shadow and --canary need a decision folder to stand beside");
@@ -305,8 +315,8 @@ net::TlsFiles ServeOptions::grpc_tls() const {
   return {grpc_tls_.certificate, grpc_tls_.key, mutual ? grpc_tls_.authority : tls_.authority};
 }
 
-server::TraceOptions ServeOptions::tracing() const {
-  server::TraceOptions options = tracing_;
+TraceOptions ServeOptions::tracing() const {
+  TraceOptions options = tracing_;
   for (const std::string& setting : trace_settings_) {
     const std::string value = setting.substr(setting.rfind('=') + 1);
     if (setting.starts_with("opentelemetry,url=")) {
@@ -322,6 +332,18 @@ server::TraceOptions ServeOptions::tracing() const {
   return options;
 }
 
+server::Sites ServeOptions::sites() const {
+  std::array<char, 256> machine{};
+  gethostname(machine.data(), machine.size() - 1);
+  std::vector<std::string> hosts = allowed_hosts_;
+  // The machine's own name often stands for a loopback address, and so may those that it listens
+  // on.
+  for (const std::string& own : {std::string(machine.data()), host_, http_.host, metrics_.host}) {
+    if (net::Url::parse(own, "http")) hosts.push_back(own);
+  }
+  return {hosts, allowed_origins_};
+}
+
 server::ServerOptions ServeOptions::settle() const {
   configure_log();
   require(tls_.certificate.empty() == tls_.key.empty(), "--tls-cert and --tls-key go together");
@@ -329,20 +351,22 @@ server::ServerOptions ServeOptions::settle() const {
   require(http_.allowed.is_on() || grpc_.allowed.is_on(), "neither HTTP nor gRPC is allowed");
 
   server::ServerOptions options;
-  server::ServiceOptions& service = options.service;
+  service::ServiceOptions& service = options.service;
   service.repository = repository();
   service.decisions = decisions(service.repository);
-  if (!tenants_file_.empty()) service.access = server::read_tenants_file(tenants_file_);
+  if (!tenants_file_.empty()) service.access = service::read_tenants_file(tenants_file_);
   service.tracing = tracing();
   service.strict_readiness = strict_readiness_.is_on();
 
-  server::Limits& limits = service.limits;
+  options.sites = sites();
+  server::Limits& limits = options.limits;
   limits.http_body = size_of("--http-max-input-size", http_body_, limits.http_body);
   limits.grpc_message = size_of("--grpc-max-input-size", grpc_message_, limits.grpc_message);
   require(limits.grpc_message <= INT32_MAX, "--grpc-max-input-size must be under 2GiB");
-  limits.tensor_bytes = size_of("--max-tensor-size", tensor_bytes_, limits.tensor_bytes);
+  service.max_tensor_bytes = size_of("--max-tensor-size", tensor_bytes_, service.max_tensor_bytes);
   limits.connections = connections_;
   limits.receive_time = from_seconds(receive_seconds_);
+  limits.idle_time = from_seconds(idle_seconds_);
 
   options.http = endpoint(http_, options.http);
   options.grpc = endpoint(grpc_, options.grpc);

@@ -40,10 +40,11 @@ class ServeOptions {
 
   serving::RepositoryOptions repository() const;
   // Takes the decision folders from among the repository's paths.
-  server::DecisionOptions decisions(serving::RepositoryOptions& repository) const;
+  service::DecisionOptions decisions(serving::RepositoryOptions& repository) const;
   server::Endpoint endpoint(const Port& port, server::Endpoint usual) const;
   net::TlsFiles grpc_tls() const;
-  server::TraceOptions tracing() const;
+  TraceOptions tracing() const;
+  server::Sites sites() const;
   void configure_log() const;
 
   std::vector<std::string> paths_;
@@ -63,7 +64,7 @@ class ServeOptions {
   Switch strict_readiness_{"true"};
 
   StoreFlags stores_;
-  server::DecisionOptions decisions_;
+  service::DecisionOptions decisions_;
   std::string retention_;
 
   std::string host_ = "127.0.0.1";
@@ -75,6 +76,8 @@ class ServeOptions {
   double drain_seconds_ = 30;
 
   std::string tenants_file_;
+  std::vector<std::string> allowed_hosts_;
+  std::vector<std::string> allowed_origins_;
   net::TlsFiles tls_;
   net::TlsFiles grpc_tls_;
   Switch grpc_uses_tls_{"false"};
@@ -84,11 +87,12 @@ class ServeOptions {
   std::optional<std::string> tensor_bytes_;
   int64_t connections_ = server::Limits().connections;
   double receive_seconds_ = to_seconds(server::Limits().receive_time);
+  double idle_seconds_ = to_seconds(server::Limits().idle_time);
 
   std::string log_format_ = "text";
   std::string log_level_ = "info";
   int verbosity_ = 0;
-  server::TraceOptions tracing_;
+  TraceOptions tracing_;
   std::vector<std::string> trace_settings_;
 
   std::vector<std::vector<std::string>> ignored_;  // The values of each flag that does nothing.

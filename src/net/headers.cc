@@ -29,13 +29,33 @@ void Headers::clear() {
   fields_.clear();
 }
 
+bool Headers::has_name(const Field& field, std::string_view name) const {
+  return field.name_size == name.size() &&
+         equal_ignoring_case({text_.data() + field.start, field.name_size}, name);
+}
+
+std::string_view Headers::value_of(const Field& field) const {
+  return {text_.data() + field.start + field.name_size, field.value_size};
+}
+
 std::string_view Headers::operator[](std::string_view name) const {
   for (const Field& field : fields_) {
-    const char* start = text_.data() + field.start;
-    if (field.name_size == name.size() && equal_ignoring_case({start, field.name_size}, name))
-      return {start + field.name_size, field.value_size};
+    if (has_name(field, name)) return value_of(field);
   }
   return {};
+}
+
+int Headers::count(std::string_view name) const {
+  return static_cast<int>(
+      std::ranges::count_if(fields_, [&](const Field& field) { return has_name(field, name); }));
+}
+
+std::string Headers::joined(std::string_view name) const {
+  std::string list;
+  for (const Field& field : fields_) {
+    if (has_name(field, name)) list.append(list.empty() ? "" : ",").append(value_of(field));
+  }
+  return list;
 }
 
 std::string_view take_item(std::string_view& list, char separator) {

@@ -17,6 +17,11 @@ class Headers {
   // The first value of a header, or empty. Give its name in lower case.
   std::string_view operator[](std::string_view name) const;
 
+  // How many times a header was sent.
+  int count(std::string_view name) const;
+  // All the values of a header that is a list, with commas between them.
+  std::string joined(std::string_view name) const;
+
   size_t bytes() const { return text_.size(); }
 
  private:
@@ -25,6 +30,9 @@ class Headers {
     uint32_t name_size = 0;
     uint32_t value_size = 0;
   };
+
+  bool has_name(const Field& field, std::string_view name) const;
+  std::string_view value_of(const Field& field) const;
 
   std::string text_;
   std::vector<Field> fields_;

@@ -10,38 +10,10 @@ constexpr size_t kMaxBody = size_t{1} << 30;
 
 }  // namespace
 
-Url Url::parse(std::string_view text) {
-  const auto reject = [whole = text] {
-    fail(ErrorCode::InvalidArgument, "'{}' is not a URL like http://localhost:8000/path", whole);
-  };
-  Url url{.secure = text.starts_with("https://")};
-  if (const size_t scheme = text.find("://"); scheme != text.npos) {
-    if (!url.secure && !text.starts_with("http://")) reject();
-    text.remove_prefix(scheme + 3);
-  }
-  if (text.find_first_of(" \r\n") != text.npos) reject();
-  std::string_view authority = text.substr(0, text.find('/'));
-  url.path = text.substr(authority.size());
-  url.port = url.secure ? 443 : 80;
-  if (const size_t colon = authority.rfind(':'); colon != text.npos && !authority.ends_with(']')) {
-    const std::optional<int64_t> port = parse_count(authority.substr(colon + 1));
-    if (!port || *port > 65535) reject();
-    url.port = static_cast<int>(*port);
-    authority = authority.substr(0, colon);
-  }
-  if (authority.starts_with('[') && authority.ends_with(']'))
-    authority = authority.substr(1, authority.size() - 2);
-  if (authority.empty()) reject();
-  url.host = authority;
-  return url;
-}
-
 std::string format_request(std::string_view method, const Url& url,
                            std::span<const std::string> headers, std::string_view body) {
-  const bool ipv6 = url.host.find(':') != std::string::npos;
-  std::string request =
-      fmt::format("{} {} HTTP/1.1\r\nHost: {}:{}\r\n", method, url.path.empty() ? "/" : url.path,
-                  ipv6 ? "[" + url.host + "]" : url.host, url.port);
+  std::string request = fmt::format("{} {} HTTP/1.1\r\nHost: {}\r\n", method,
+                                    url.path.empty() ? "/" : url.path, url.authority());
   for (const std::string& header : headers) request.append(header).append("\r\n");
   if (method != "GET") request += fmt::format("Content-Length: {}\r\n", body.size());
   return request.append("\r\n").append(body);

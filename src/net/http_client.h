@@ -9,18 +9,9 @@
 #include "net/connection.h"
 #include "net/http_parser.h"
 #include "net/socket.h"
+#include "net/url.h"
 
 namespace tael::net {
-
-struct Url {
-  bool secure = false;
-  std::string host;
-  int port = 0;
-  std::string path;  // Empty, or from its first slash on.
-
-  // "http://" may be left out. Throws InvalidArgument.
-  static Url parse(std::string_view text);
-};
 
 // Each of `headers` is a whole line, such as "Accept: */*".
 std::string format_request(std::string_view method, const Url& url,

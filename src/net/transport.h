@@ -51,6 +51,7 @@ class Transport {
   Transport(Descriptor socket, const TlsContext* tls, const std::string& host = {});
 
   const Descriptor& socket() const { return socket_; }
+  bool has_tls() const { return tls_ != nullptr; }
   // Why the last call failed.
   const std::string& failure() const { return failure_; }
 

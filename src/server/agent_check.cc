@@ -40,8 +40,8 @@ class AgentCheck final : public net::Connection {
 
 }  // namespace
 
-net::Network::ConnectionFactory serve_agent_check(Service& service) {
-  return [&service](net::EventLoop& loop, net::Transport transport) {
+net::Network::ConnectionFactory serve_agent_check(Frontend& frontend) {
+  return [&service = frontend.service](net::EventLoop& loop, net::Transport transport) {
     return std::make_unique<AgentCheck>(loop, std::move(transport), service);
   };
 }

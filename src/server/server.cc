@@ -23,7 +23,7 @@ struct Port {
   const char* protocol;
   const Endpoint& endpoint;
   const char* alpn;
-  net::Network::ConnectionFactory (*serve)(Service&);
+  net::Network::ConnectionFactory (*serve)(Frontend&);
 
   std::optional<net::TlsContext> tls;
   net::Descriptor socket;
@@ -108,7 +108,7 @@ void announce(const Port& port, const Service& service) {
 }  // namespace
 
 void serve(ServerOptions options, const BackendFactory& backends) {
-  prepare_process(options.service.limits.connections);
+  prepare_process(options.limits.connections);
   if (!options.map_models) stop_mapping_files();  // Deployments do overwrite models in place.
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
@@ -118,13 +118,14 @@ void serve(ServerOptions options, const BackendFactory& backends) {
   for (Port& port : ports) take(port);
 
   Service service(std::move(options.service), backends);
-  net::Network network(options.network_threads, service.limits.connections);
+  Frontend frontend(service, options.limits, std::move(options.sites));
+  net::Network network(options.network_threads, options.limits.connections);
   service.count_connections = [&] { return network.connections(); };
   StopSignal stop;
   for (Port& port : ports) {
     if (!port.socket) continue;
     announce(port, service);
-    network.listen(std::move(port.socket), port.tls, port.serve(service));
+    network.listen(std::move(port.socket), port.tls, port.serve(frontend));
   }
   network.start([&](Duration waited, TimePoint now) { service.queue_depth.add_past(waited, now); });
   log(LogLevel::Info, "serving", {{"version", std::string(version())}});

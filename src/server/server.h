@@ -4,7 +4,14 @@
 #include <string>
 
 #include "net/transport.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/sites.h"
 #include "service/service.h"
+
+// The server puts a Service on the network. It opens a port for HTTP, one for gRPC, one for metrics
+// and, if asked, one for a load balancer's agent check. A few network threads serve all their
+// connections. Each turns a request into a call of the service, and goes on to other connections
+// until the answer is there. On a signal, the server finishes what it has begun and returns.
 
 namespace tael::server {
 
@@ -17,7 +24,9 @@ struct Endpoint {
 };
 
 struct ServerOptions {
-  ServiceOptions service;
+  service::ServiceOptions service;
+  Limits limits;
+  Sites sites;
   Endpoint http{.port = 8000};
   Endpoint grpc{.port = 8001};
   Endpoint metrics{.port = 8002};

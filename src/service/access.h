@@ -6,10 +6,9 @@
 #include <string_view>
 
 #include "base/status.h"
-#include "net/headers.h"
 #include "serving/scheduler/tenancy.h"
 
-namespace tael::server {
+namespace tael::service {
 
 enum class Right {
   Open,  // Needs no key: the health checks.
@@ -24,16 +23,24 @@ struct ApiKey {
   std::set<Right> rights;
 };
 
+// What a request shows of who sent it.
+struct Credentials {
+  std::string_view key;
+  std::string_view tenant;       // The one that it asks to be, which counts only without keys.
+  bool is_local = false;         // It comes from this machine, and through no proxy or web page.
+  bool names_localhost = false;  // It calls the server by that name, or by a loopback address.
+};
+
 // Who may call the server, and as which tenant.
 struct Access {
   serving::Tenancy tenancy;
   std::map<std::string, ApiKey> keys;  // By SHA-256, in lower-case hex. None means that all may.
 
   // Finds the caller's tenant, if the caller has the right.
-  Status authorize(const net::Headers& headers, bool on_loopback, Right right, int& tenant) const;
+  Status authorize(const Credentials& caller, Right right, int& tenant) const;
 };
 
 // Reads the YAML that docs/guides/serving.md describes. Every error names the file and the line.
 Access read_tenants_file(const std::string& path);
 
-}  // namespace tael::server
+}  // namespace tael::service

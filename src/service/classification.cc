@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "table/convert.h"
 
-namespace tael::server {
+namespace tael::service {
 
 TensorView top_classes(const TensorView& scores, bool batched, int64_t count,
                        const std::vector<std::string>& labels, serving::Arena& memory) {
@@ -38,4 +38,4 @@ TensorView top_classes(const TensorView& scores, bool batched, int64_t count,
   return classes;
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

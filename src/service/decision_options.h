@@ -12,7 +12,7 @@ namespace tael::decision {
 struct StoreOptions;
 }
 
-namespace tael::server {
+namespace tael::service {
 
 struct DecisionOptions {
   std::vector<std::string> folders;  // With none, the server has no decisions and no state folder.
@@ -29,4 +29,4 @@ struct DecisionOptions {
   std::optional<int64_t> retention;       // Of records, in microseconds.
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -7,7 +7,7 @@
 #include "serving/repository/model_source.h"
 #include "telemetry/log.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 using namespace std::chrono_literals;
@@ -149,23 +149,17 @@ bool DecisionService::may_run_here(const Deployment& deployment) const {
   return !waits && !is_contested && usual_nanoseconds_ < kCheapNanoseconds;
 }
 
-void DecisionService::decide(const std::string& name, const Caller& given,
-                             const net::Headers& headers, std::string_view body, Replied replied) {
-  Caller caller = given;
+void DecisionService::decide(const std::string& name, const Caller& caller, std::string_view body,
+                             Replied replied) {
   decision::DecisionEngine::DeploymentPtr deployment;
   Status status = service_.accounts.admit(caller.tenant, caller.received);
-  if (status.ok()) {
-    status = attempt([&] {
-      deployment = engine_.find(name);
-      caller.deadline = std::min(caller.deadline, deadline_in(headers, caller.received));
-    });
-  }
+  if (status.ok()) status = attempt([&] { deployment = engine_.find(name); });
   if (!status.ok()) {
     service_.accounts.record(caller.tenant, status, {}, {}, caller.received);
     return replied({status});
   }
 
-  const TraceContext context = service_.tracer.begin(headers["traceparent"]);
+  const TraceContext context = service_.tracer.begin(caller.trace);
   const auto done = [this, name, caller, context,
                      replied = std::move(replied)](decision::Reply reply) {
     report(name, caller, context, reply);
@@ -279,4 +273,4 @@ void DecisionService::tidy_state() {
     log(LogLevel::Error, "cannot tidy the state folder", {{"error", status.message}});
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

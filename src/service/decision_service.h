@@ -10,7 +10,7 @@
 #include "service/infer_call.h"
 #include "serving/scheduler/fair_queue.h"
 
-namespace tael::server {
+namespace tael::service {
 
 // The decisions that a server holds: their tenants' turns, threads, metrics, traces and upkeep.
 // Safe to share among threads.
@@ -23,8 +23,8 @@ class DecisionService {
   ~DecisionService();
 
   // Each calls `replied` once, on any thread, and never throws. The body must last until then.
-  void decide(const std::string& name, const Caller& caller, const net::Headers& headers,
-              std::string_view body, Replied replied);
+  void decide(const std::string& name, const Caller& caller, std::string_view body,
+              Replied replied);
   void add_event(const std::string& name, const Caller& caller, std::string_view body,
                  Replied replied);
 
@@ -75,4 +75,4 @@ class DecisionService {
 // Moves the decision folders among these paths, and directly below them, out into the result.
 std::vector<std::string> take_decision_folders(std::vector<std::string>& paths);
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -1,6 +1,6 @@
 #include "service/decision_stats.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 using decision::Reply;
@@ -115,4 +115,4 @@ void DecisionStats::expose(decision::DecisionEngine& engine, Exposition& out) co
   expose_stores(engine, out);
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

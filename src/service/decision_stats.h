@@ -7,7 +7,7 @@
 #include "decision/engine/decision_engine.h"
 #include "telemetry/exposition.h"
 
-namespace tael::server {
+namespace tael::service {
 
 // What each step of a Reply is called in metrics and traces, by the step that ends it.
 constexpr const char* kStepNames[decision::Reply::kSteps] = {
@@ -38,4 +38,4 @@ class DecisionStats {
   std::map<std::string, uint64_t> events_;
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -9,7 +9,7 @@
 #include "serving/raw_tensor.h"
 #include "telemetry/log.h"
 
-namespace tael::server {
+namespace tael::service {
 
 using serving::find_tensor;
 
@@ -20,15 +20,13 @@ void append_extent(int64_t extent, Shape& shape) {
   shape.push_back(extent);
 }
 
-bool InferCall::start(const Caller& caller, const net::Headers& headers,
-                      FunctionRef<void()> decode) {
+bool InferCall::start(const Caller& caller, FunctionRef<void()> decode) {
   terms = {.tenant = caller.tenant, .deadline = caller.deadline};
   received_ = caller.received;
-  trace_ = service_.tracer.begin(headers["traceparent"]);
+  trace_ = service_.tracer.begin(caller.trace);
   status = service_.accounts.admit(caller.tenant, received_);
   if (status.ok()) {
     status = attempt([&] {
-      terms.deadline = std::min(terms.deadline, deadline_in(headers, received_));
       decode();
       check_complete();
     });
@@ -36,15 +34,6 @@ bool InferCall::start(const Caller& caller, const net::Headers& headers,
   reached_model_ = status.ok();
   bytes_held_elsewhere += std::ssize(id);
   return !reached_model_ || model_->submit(*this, true);
-}
-
-TimePoint deadline_in(const net::Headers& headers, TimePoint received) {
-  const std::string_view text = headers["tael-deadline-ms"];
-  if (text.empty()) return kNever;
-  const std::optional<double> milliseconds = net::parse_amount(text);
-  if (!milliseconds)
-    fail(ErrorCode::InvalidArgument, "Tael-Deadline-Ms must be a number of milliseconds");
-  return received + from_seconds(*milliseconds / 1e3);
 }
 
 void InferCall::choose_model(std::string_view name, std::string_view version) {
@@ -78,9 +67,9 @@ TensorView& InferCall::add_input(std::string_view name, DType dtype, const Shape
   if (given_[index]) fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", name);
   given_[index] = true;
   input_bytes_ = checked_add(input_bytes_, byte_size(dtype, shape));
-  if (input_bytes_ > service_.limits.tensor_bytes) {
+  if (input_bytes_ > service_.max_tensor_bytes) {
     fail(ErrorCode::InvalidArgument, "the input '{}' of shape {} takes the request over {}", name,
-         format_shape(shape), format_bytes(service_.limits.tensor_bytes));
+         format_shape(shape), format_bytes(service_.max_tensor_bytes));
   }
   return inputs[index] = {dtype, shape};
 }
@@ -103,9 +92,9 @@ Region InferCall::region_of(const TensorParameters& parameters) const {
 
 void InferCall::read_from_shared_memory(const TensorParameters& parameters, TensorView& input) {
   const Region region = region_of(parameters);
-  if (region.size > service_.limits.tensor_bytes) {
+  if (region.size > service_.max_tensor_bytes) {
     fail(ErrorCode::InvalidArgument, "shared_memory_byte_size is over the limit of {}",
-         format_bytes(service_.limits.tensor_bytes));
+         format_bytes(service_.max_tensor_bytes));
   }
   input = serving::read_raw_tensor(input.dtype, input.shape, region.read(), memory);
 }
@@ -203,4 +192,4 @@ void InferCall::report(bool computed, TimePoint now) {
   service_.tracer.record(std::move(trace));
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -9,13 +9,14 @@
 #include "service/parameters.h"
 #include "service/service.h"
 
-namespace tael::server {
+namespace tael::service {
 
-// Who sent a request, and when.
+// Who sent a request, when, and on what terms.
 struct Caller {
   int tenant = 0;
   TimePoint received;
   TimePoint deadline = kNever;
+  TraceContext trace;
 };
 
 // An inference request between the wire and its model: all that does not depend on the protocol.
@@ -36,7 +37,7 @@ class InferCall : public serving::Request {
 
   // Calls `decode` and submits the result. Returns true if it is done, and otherwise calls
   // on_done() later.
-  bool start(const Caller& caller, const net::Headers& headers, FunctionRef<void()> decode);
+  bool start(const Caller& caller, FunctionRef<void()> decode);
 
   // Once it is done: calls `encode` if all went well, keeps the accounts, and says how it ended.
   Status conclude(FunctionRef<void()> encode);
@@ -87,10 +88,7 @@ void at_input(std::string_view name, const Work& work) {
   }
 }
 
-// What the header Tael-Deadline-Ms asks for, or kNever. Throws InvalidArgument.
-TimePoint deadline_in(const net::Headers& headers, TimePoint received);
-
 // Throws InvalidArgument for a negative extent, or for too many.
 void append_extent(int64_t extent, Shape& shape);
 
-}  // namespace tael::server
+}  // namespace tael::service

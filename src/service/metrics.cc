@@ -4,7 +4,7 @@
 #include "telemetry/exposition.h"
 #include "telemetry/host_usage.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 using Labels = Exposition::Labels;
@@ -134,8 +134,10 @@ std::string render_metrics(Service& service) {
             service.is_live() ? 1 : 0);
   out.gauge("tael_connections", "Open connections", {}, service.count_connections());
   out.counter("tael_traces_dropped_total", "Traces that did not reach the collector", {},
-              service.tracer.dropped());
+              service.tracer.dropped_traces());
+  out.counter("tael_trace_spans_dropped_total", "Spans that the collector did not get or take", {},
+              service.tracer.dropped_spans());
   return out.text();
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

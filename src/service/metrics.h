@@ -4,9 +4,9 @@
 
 #include "service/service.h"
 
-namespace tael::server {
+namespace tael::service {
 
 // In Prometheus's text format. docs/guides/monitoring.md lists the series.
 std::string render_metrics(Service& service);
 
-}  // namespace tael::server
+}  // namespace tael::service

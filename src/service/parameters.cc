@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 template <class T>
@@ -71,4 +71,4 @@ void TensorParameters::set(std::string_view name, const Parameter& value) {
     region_size = count(name, value);
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -11,7 +11,7 @@
 // The protocol's parameters, however they were sent. Those that Tael does not know are the caller's
 // own, and are passed over. A known one of the wrong type throws InvalidArgument.
 
-namespace tael::server {
+namespace tael::service {
 
 using Parameter = std::variant<bool, int64_t, double, std::string_view>;
 
@@ -32,4 +32,4 @@ struct TensorParameters {
   void set(std::string_view name, const Parameter& value);
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-namespace tael::server {
+namespace tael::service {
 
 void QueueDepth::add(int change, TimePoint now) {
   const std::lock_guard lock(mutex_);
@@ -28,4 +28,4 @@ void QueueDepth::advance(TimePoint now) {
   updated_ = now;
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

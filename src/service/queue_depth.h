@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 
-namespace tael::server {
+namespace tael::service {
 
 // How many requests are waiting in the server: for a network thread, a worker, a store or the disk.
 // Safe to share among threads.
@@ -26,4 +26,4 @@ class QueueDepth {
   TimePoint updated_;
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

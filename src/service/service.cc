@@ -1,21 +1,19 @@
 #include "service/service.h"
 
-#include <algorithm>
-
 #include "base/error.h"
 #include "engine/device_loss.h"
+#include "net/headers.h"
 #include "service/decision_service.h"
 #include "telemetry/log.h"
 
-namespace tael::server {
+namespace tael::service {
 
 Service::Service(ServiceOptions options, const BackendFactory& backends)
     : access(std::move(options.access)),
-      limits(options.limits),
+      max_tensor_bytes(options.max_tensor_bytes),
       strict_readiness(options.strict_readiness),
-      uploads(2 * std::max(limits.http_body, limits.grpc_message)),
       accounts(access.tenancy),
-      tracer(std::move(options.tracing)),
+      tracer(options.tracing),
       repository(std::move(options.repository), backends, access.tenancy) {
   on_device_loss([](const std::string& reason) {
     log(LogLevel::Error, "failing the liveness check", {{"error", reason}});
@@ -51,4 +49,4 @@ void Service::begin_draining() {
   for (const auto& model : repository.catalog().models()) model->hurry();
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -7,14 +7,19 @@
 
 #include "service/access.h"
 #include "service/decision_options.h"
-#include "service/limits.h"
 #include "service/queue_depth.h"
 #include "service/shared_memory.h"
-#include "service/tracer.h"
 #include "serving/repository/repository.h"
 #include "serving/tenant_accounts.h"
+#include "telemetry/tracer.h"
 
-namespace tael::server {
+// The service is what a server does, apart from how it is asked. A protocol in src/server turns
+// bytes into plain values: Credentials to authorize, a Caller, and an InferCall or a decision's
+// request. The service checks rights and quotas, hands the work to a model or a decision, and keeps
+// the accounts, metrics and traces. It sees no header, socket or protobuf message, so a new
+// protocol gets all of that without changing it.
+
+namespace tael::service {
 
 class DecisionService;
 
@@ -22,7 +27,7 @@ struct ServiceOptions {
   serving::RepositoryOptions repository;
   DecisionOptions decisions;
   Access access;
-  Limits limits;
+  int64_t max_tensor_bytes = int64_t{512} << 20;  // Of all the inputs of a request.
   TraceOptions tracing;
   bool strict_readiness = true;  // Ready only while no model has failed to load.
 };
@@ -45,9 +50,8 @@ struct Service {
   void begin_draining();
 
   const Access access;
-  const Limits limits;
+  const int64_t max_tensor_bytes;
   const bool strict_readiness;
-  UploadBudget uploads;
   QueueDepth queue_depth;
   serving::TenantAccounts accounts;
   SharedMemory shared_memory;
@@ -58,4 +62,4 @@ struct Service {
   std::atomic<bool> draining = false;
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

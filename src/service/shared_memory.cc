@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 constexpr size_t kMostRegions = 1024;
@@ -100,4 +100,4 @@ Region SharedMemory::find(int tenant, std::string_view name) const {
   return found->second;
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -10,7 +10,7 @@
 #include "base/status.h"
 #include "net/descriptor.h"
 
-namespace tael::server {
+namespace tael::service {
 
 // A range of a POSIX shared memory object. It is read and written by system calls and never mapped,
 // so a client that shrinks the object fails its own request and cannot crash the server.
@@ -45,4 +45,4 @@ class SharedMemory {
   std::map<std::pair<int, std::string>, Region> regions_;
 };
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -9,9 +9,10 @@
 #include "base/hex.h"
 #include "base/strings.h"
 #include "decision/folder/yaml_document.h"
+#include "net/headers.h"
 #include "service/access.h"
 
-namespace tael::server {
+namespace tael::service {
 namespace {
 
 using namespace std::chrono_literals;
@@ -151,4 +152,4 @@ Access read_tenants_file(const std::string& path) {
   });
 }
 
-}  // namespace tael::server
+}  // namespace tael::service

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "net/headers.h"
 #include "net/socket.h"
+#include "net/url.h"
 
 namespace tael::decision {
 namespace {
@@ -106,40 +107,36 @@ Redis::Redis(const RedisOptions& options)
     fail(ErrorCode::InvalidArgument,
          "a URL of Redis is redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
   };
-  std::string_view rest = options.url;
-  if (const size_t end = rest.find("://"); end != rest.npos) {
-    const std::string_view scheme = rest.substr(0, end);
-    if (scheme == "rediss" || scheme == "valkeys")
-      tls_ = net::TlsContext::for_client({.authority = options.authority});
-    expect(tls_ || scheme == "redis" || scheme == "valkey");
-    rest.remove_prefix(end + 3);
-  }
+  // People paste a password as it is, with whatever characters it has, so the user's name and the
+  // password are taken out before the rest is read as a URL.
+  std::string address = options.url;
   std::string user;
   std::string password = options.password;
-  if (const size_t at = rest.rfind('@'); at != rest.npos) {
-    const size_t colon = std::min(rest.find(':'), at);
-    net::percent_decode(rest.substr(0, colon), user);
-    if (colon < at) net::percent_decode(rest.substr(colon + 1, at - colon - 1), password);
-    rest.remove_prefix(at + 1);
+  if (const size_t at = address.rfind('@'); at != address.npos) {
+    const size_t scheme_end = address.find("://");
+    const size_t start = scheme_end < at ? scheme_end + 3 : 0;
+    const std::string_view login = std::string_view(options.url).substr(start, at - start);
+    const size_t colon = login.find(':');
+    net::percent_decode(login.substr(0, colon), user);
+    if (colon != login.npos) net::percent_decode(login.substr(colon + 1), password);
+    address.erase(start, at + 1 - start);
   }
+  const std::optional<net::Url> url = net::Url::parse(address, "redis");
+  expect(url.has_value());
+  if (url->scheme == "rediss" || url->scheme == "valkeys")
+    tls_ = net::TlsContext::for_client({.authority = options.authority});
+  expect(tls_ || url->scheme == "redis" || url->scheme == "valkey");
   if (!password.empty())
     greeting_.push_back(user.empty() ? RedisCommand{"AUTH", password}
                                      : RedisCommand{"AUTH", user, password});
-  if (const size_t slash = rest.find('/'); slash != rest.npos) {
-    const std::string database(rest.substr(slash + 1));
-    expect(database.empty() || net::parse_count(database));
-    if (!database.empty()) greeting_.push_back({"SELECT", database});
-    rest = rest.substr(0, slash);
+  if (url->path.size() > 1) {
+    const std::string database = url->path.substr(1);
+    expect(net::parse_count(database).has_value());
+    greeting_.push_back({"SELECT", database});
   }
-  if (const size_t colon = rest.rfind(':'); colon != rest.npos && !rest.ends_with(']')) {
-    const int64_t port = net::parse_count(rest.substr(colon + 1)).value_or(0);
-    expect(port > 0 && port <= 65535);
-    port_ = static_cast<int>(port);
-    rest = rest.substr(0, colon);
-  }
-  expect(!rest.empty());
-  name_ = fmt::format("{}:{}", rest, port_);
-  host_ = rest.starts_with('[') ? rest.substr(1, rest.size() - 2) : rest;
+  host_ = url->host;
+  if (url->port != 0) port_ = url->port;
+  name_ = net::Url{.host = host_, .port = port_}.authority();
 }
 
 Redis::~Redis() = default;

@@ -14,9 +14,6 @@ namespace tael::server::grpc {
 
 using HeaderList = std::vector<std::pair<std::string_view, std::string>>;
 
-// The trailers that end a call with this status.
-HeaderList trailers_for(const Status& status);
-
 // One gRPC call: from the bytes of an HTTP/2 stream to messages, through a method, and back to
 // bytes. Replies leave in the order of their requests. It lives on its connection's thread.
 class Call {
@@ -26,12 +23,12 @@ class Call {
   using MakeWaker = std::function<std::function<void()>()>;
 
   // All the calls of a connection have one `upload`.
-  Call(Service& service, net::EventLoop& loop, UploadBudget::Share& upload, MakeWaker make_waker);
+  Call(Frontend& frontend, net::EventLoop& loop, UploadBudget::Share& upload, MakeWaker make_waker);
   // Cancels what is still queued.
   ~Call();
 
   void add_header(std::string_view name, std::string_view value);
-  void begin(bool on_loopback);
+  void begin(const Peer& peer);
   void add_input(std::string_view bytes);
   void end_input() { input_ended_ = true; }
 
@@ -40,8 +37,9 @@ class Call {
 
   // Ends the call once the replies that it owes have gone. It takes no more messages.
   void fail(Status status);
-  // Fails a message that is too slow to come. Once draining, a stream ends after the messages that
-  // have begun to arrive.
+  // To be called every so often. It ends a call whose grpc-timeout has passed or whose message is
+  // too slow to come, and lets a watch look again. Once draining, a stream ends after the messages
+  // that have begun to arrive.
   void check_progress(TimePoint now, bool draining);
 
   // Whether the peer may be let send more.
@@ -49,19 +47,25 @@ class Call {
 
   std::string_view output() const { return std::string_view(output_).substr(sent_); }
   void consume_output(size_t bytes);
-  // How it ended, once all its output has been collected.
-  const Status* result() const { return ending_ && jobs_.empty() ? &*ending_ : nullptr; }
+  // Whether it has ended, and all its output has been collected.
+  bool has_ended() const { return ending_ && jobs_.empty(); }
+  // 200, unless the request is not gRPC at all.
+  int http_status() const { return http_status_; }
+  // They say how it has ended.
+  HeaderList trailers() const;
 
  private:
   struct Job;
 
-  Status admit(bool on_loopback);
+  Status admit(const Peer& peer);
+  bool is_kind(Method::Kind kind) const { return method_ != nullptr && method_->kind == kind; }
+  void cancel_jobs();
   void collect_replies();
   // Returns how many bytes it has taken: none until the message is whole.
   size_t take_message(std::string_view bytes);
   void handle(std::string_view message);
 
-  Service& service_;
+  Frontend& frontend_;
   net::EventLoop& loop_;
   MakeWaker make_waker_;
   net::Headers headers_;
@@ -78,6 +82,11 @@ class Call {
   std::string output_;
   size_t sent_ = 0;
   std::optional<Status> ending_;
+  bool timed_out_ = false;
+  int http_status_ = 200;
+
+  std::optional<std::string> watched_;  // The message of a watch, and the last answer to it.
+  std::optional<std::string> last_seen_;
 };
 
 }  // namespace tael::server::grpc

@@ -6,8 +6,8 @@
 #include <google/protobuf/stubs/logging.h>
 #include <nghttp2/nghttp2.h>
 
-#include "server/broken_connection.h"
 #include "server/grpc/call.h"
+#include "server/protocol/broken_connection.h"
 
 namespace tael::server::grpc {
 namespace {
@@ -17,6 +17,10 @@ using namespace std::chrono_literals;
 constexpr uint32_t kMostCalls = 1024;
 constexpr uint32_t kCallWindow = 1 << 20;
 constexpr int32_t kConnectionWindow = 8 << 20;
+// A client whose deadlines pass cancels calls as quickly as it makes them. nghttp2's own limit, a
+// thousand and then 33 a second, would close its connection just when the server is busiest.
+constexpr uint64_t kCancellationsAtOnce = 100'000;
+constexpr uint64_t kCancellationsASecond = 10'000;
 constexpr Duration kCheckEvery = 200ms;
 constexpr Duration kLongestStall = 30s;  // For a call whose peer opens no window for its replies.
 
@@ -38,11 +42,11 @@ std::string_view as_text(const uint8_t* bytes, size_t size) {
 
 class GrpcConnection final : public net::Connection {
  public:
-  GrpcConnection(net::EventLoop& loop, net::Transport socket, Service& service)
+  GrpcConnection(net::EventLoop& loop, net::Transport socket, Frontend& frontend)
       : Connection(loop, std::move(socket)),
-        service_(service),
-        on_loopback_(net::Address::remote_end_of(transport().socket()).is_loopback()),
-        idle_until_(loop.time() + service.limits.receive_time) {
+        frontend_(frontend),
+        peer_(transport()),
+        idle_until_(loop.time() + frontend.limits.receive_time) {
     start_session();
     set_deadline(loop.time() + kCheckEvery);
   }
@@ -64,9 +68,9 @@ class GrpcConnection final : public net::Connection {
  private:
   // An HTTP/2 stream, and the call that it carries.
   struct Channel {
-    Channel(Service& service, net::EventLoop& loop, UploadBudget::Share& upload,
+    Channel(Frontend& frontend, net::EventLoop& loop, UploadBudget::Share& upload,
             Call::MakeWaker make_waker)
-        : call(service, loop, upload, std::move(make_waker)), last_sent(loop.time()) {}
+        : call(frontend, loop, upload, std::move(make_waker)), last_sent(loop.time()) {}
 
     Call call;
     size_t unacknowledged = 0;  // Bytes for which the peer's window has not been reopened.
@@ -114,6 +118,8 @@ class GrpcConnection final : public net::Connection {
           callbacks, call_back<&GrpcConnection::on_channel_closed, int32_t, uint32_t>);
       nghttp2_option_set_no_auto_window_update(options, 1);
       nghttp2_option_set_no_closed_streams(options, 1);
+      nghttp2_option_set_stream_reset_rate_limit(options, kCancellationsAtOnce,
+                                                 kCancellationsASecond);
       nghttp2_session_server_new2(&made, callbacks, this, options);
     }
     nghttp2_option_del(options);
@@ -135,7 +141,7 @@ class GrpcConnection final : public net::Connection {
   void on_headers_begun(const nghttp2_frame* frame) {
     if (!opens_call(frame)) return;
     const int32_t id = frame->hd.stream_id;
-    channels_.try_emplace(id, service_, loop(), upload_, [this, id] {
+    channels_.try_emplace(id, frontend_, loop(), upload_, [this, id] {
       return [this, id, alive = shared_from_this()] {
         touched_.push_back(id);
         resume();
@@ -158,16 +164,20 @@ class GrpcConnection final : public net::Connection {
   }
 
   void on_frame(const nghttp2_frame* frame) {
+    // The handshake is done. Clients connect ahead of their first call, which may be long in
+    // coming.
+    if (frame->hd.type == NGHTTP2_SETTINGS && !std::exchange(is_established_, true) && !draining_)
+      idle_until_ = loop().time() + frontend_.limits.idle_time;
     Channel* channel = find(frame->hd.stream_id);
     if (channel == nullptr || (frame->hd.type != NGHTTP2_HEADERS && frame->hd.type != NGHTTP2_DATA))
       return;
     if (opens_call(frame) && turned_away_) {
       channel->call.fail(
           {Status::Unavailable,
-           fmt::format("the server has its limit of {} connections", service_.limits.connections),
+           fmt::format("the server has its limit of {} connections", frontend_.limits.connections),
            1s});
     }
-    if (opens_call(frame)) channel->call.begin(on_loopback_);
+    if (opens_call(frame)) channel->call.begin(peer_);
     if ((frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) channel->call.end_input();
     touched_.push_back(frame->hd.stream_id);
   }
@@ -182,7 +192,7 @@ class GrpcConnection final : public net::Connection {
 
   void on_channel_closed(int32_t id, uint32_t /*error*/) {
     channels_.erase(id);
-    idle_until_ = loop().time() + service_.limits.idle_time;
+    idle_until_ = loop().time() + frontend_.limits.idle_time;
   }
 
   size_t on_input(std::string_view bytes) override {
@@ -216,17 +226,18 @@ class GrpcConnection final : public net::Connection {
     call.advance();
     if (call.wants_input() && channel.unacknowledged > 0)
       nghttp2_session_consume_stream(session(), id, std::exchange(channel.unacknowledged, 0));
-    if (call.output().empty() && call.result() == nullptr) return;
+    if (call.output().empty() && !call.has_ended()) return;
     if (std::exchange(channel.responding, true)) {
       nghttp2_session_resume_data(session(), id);
       return;
     }
-    HeaderList headers{{":status", "200"},
+    HeaderList headers{{":status", std::to_string(call.http_status())},
                        {"content-type", "application/grpc"},
                        {"grpc-accept-encoding", "identity,deflate,gzip"}};
+    if (call.http_status() == 405) headers.emplace_back("allow", "POST");
     // With no message, the status goes in the headers. Only then may a client's policy retry.
     const bool status_only = call.output().empty();
-    if (status_only) std::ranges::move(trailers_for(*call.result()), std::back_inserter(headers));
+    if (status_only) std::ranges::move(call.trailers(), std::back_inserter(headers));
     const nghttp2_data_provider body{.source = {.ptr = &channel}, .read_callback = read_output};
     const std::vector<nghttp2_nv> list = to_nghttp2(headers);
     nghttp2_submit_response(session(), id, list.data(), list.size(), status_only ? nullptr : &body);
@@ -241,11 +252,11 @@ class GrpcConnection final : public net::Connection {
     size = call.output().copy(reinterpret_cast<char*>(room), size);
     call.consume_output(size);
     channel.last_sent = connection.loop().time();
-    if (!call.output().empty() || call.result() == nullptr)
+    if (!call.output().empty() || !call.has_ended())
       return size > 0 ? static_cast<ssize_t>(size) : ssize_t{NGHTTP2_ERR_DEFERRED};
 
     *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
-    const HeaderList trailers = trailers_for(*call.result());
+    const HeaderList trailers = call.trailers();
     const std::vector<nghttp2_nv> list = to_nghttp2(trailers);
     nghttp2_submit_trailer(session, id, list.data(), list.size());
     return static_cast<ssize_t>(size);
@@ -255,7 +266,10 @@ class GrpcConnection final : public net::Connection {
 
   void on_deadline() override {
     const TimePoint now = loop().time();
-    if (channels_.empty() && now > idle_until_) return close();
+    if (channels_.empty() && now > idle_until_) {
+      if (!is_established_ || said_goodbye_) return close();
+      draining_ = true;  // GOAWAY tells a call that is just on its way that it may be sent again.
+    }
     for (auto& [id, channel] : channels_) {
       if (channel.call.output().empty()) channel.last_sent = now;
       if (now - channel.last_sent > kLongestStall) {
@@ -281,13 +295,14 @@ class GrpcConnection final : public net::Connection {
     channels_.clear();
   }
 
-  Service& service_;
-  const bool on_loopback_;
-  UploadBudget::Share upload_{service_.uploads};
+  Frontend& frontend_;
+  const Peer peer_;
+  UploadBudget::Share upload_{frontend_.uploads};
   std::map<int32_t, Channel> channels_;
   std::vector<int32_t> touched_;  // The channels that may have something to do.
   TimePoint idle_until_;
   bool has_heard_ = false;
+  bool is_established_ = false;
   bool draining_ = false;
   bool said_goodbye_ = false;
   bool turned_away_ = false;
@@ -297,10 +312,10 @@ class GrpcConnection final : public net::Connection {
 
 }  // namespace
 
-net::Network::ConnectionFactory serve(Service& service) {
+net::Network::ConnectionFactory serve(Frontend& frontend) {
   google::protobuf::SetLogHandler(nullptr);  // It would write a line for each damaged message.
-  return [&service](net::EventLoop& loop, net::Transport transport) {
-    return std::make_unique<GrpcConnection>(loop, std::move(transport), service);
+  return [&frontend](net::EventLoop& loop, net::Transport transport) {
+    return std::make_unique<GrpcConnection>(loop, std::move(transport), frontend);
   };
 }
 

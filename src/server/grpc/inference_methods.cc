@@ -134,7 +134,7 @@ void encode(const InferCall& call, wire::InferResponse& response) {
 }
 
 void start(const wire::InferRequest& request, Rpc& rpc, Rpc::Step finish) {
-  if (rpc.start(rpc.caller, *rpc.headers, [&] { decode(request, rpc); }))
+  if (rpc.start(with_terms(rpc.caller, *rpc.headers), [&] { decode(request, rpc); }))
     finish(rpc);
   else
     rpc.next_step = std::move(finish);
@@ -173,7 +173,8 @@ void infer_in_stream(Rpc& rpc) {
 
 constexpr Method kMethods[] = {
     {"/inference.GRPCInferenceService/ModelInfer", Right::Score, infer},
-    {"/inference.GRPCInferenceService/ModelStreamInfer", Right::Score, infer_in_stream, true},
+    {"/inference.GRPCInferenceService/ModelStreamInfer", Right::Score, infer_in_stream,
+     Method::Stream},
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "server/grpc/rpc.h"
-#include "service/management.h"
-#include "service/management.pb.h"
+#include "server/protocol/management.h"
+#include "server/protocol/management.pb.h"
 
 namespace tael::server::grpc {
 namespace {
@@ -17,12 +17,6 @@ void server_ready(Rpc& rpc) { reply_with_truth(rpc, rpc.service.is_ready()); }
 void model_ready(Rpc& rpc) {
   const auto request = parse_request<wire::ModelRequest>(rpc.request);
   reply_with_truth(rpc, rpc.service.is_ready(request.name(), request.version()));
-}
-
-void check_health(Rpc& rpc) {
-  wire::Health health;
-  health.set_status(rpc.service.is_ready() ? wire::Health::SERVING : wire::Health::NOT_SERVING);
-  rpc.reply = health.SerializeAsString();
 }
 
 void describe_server(Rpc& rpc) { rpc.reply = server_metadata()->SerializeAsString(); }
@@ -111,7 +105,6 @@ void refuse_logging(Rpc& /*rpc*/) { refuse_extension("logging"); }
 void refuse_trace(Rpc& /*rpc*/) { refuse_extension("trace"); }
 
 constexpr Method kMethods[] = {
-    {"/grpc.health.v1.Health/Check", Right::Open, check_health},
     {"/inference.GRPCInferenceService/ServerLive", Right::Open, server_live},
     {"/inference.GRPCInferenceService/ServerReady", Right::Open, server_ready},
     {"/inference.GRPCInferenceService/ServerMetadata", Right::Read, describe_server},

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "service/infer_call.h"
+#include "server/protocol/frontend.h"
 
 namespace tael::server::grpc {
 
@@ -33,15 +33,25 @@ class Rpc : public InferCall {
 };
 
 struct Method {
+  enum Kind {
+    Unary,
+    Stream,  // It takes any number of messages, and answers each.
+    Watch,   // Its one message is handled again and again, and each answer that differs is sent.
+  };
+
   std::string_view path;
   Right right;
   void (*handle)(Rpc&);
-  bool streams = false;  // It takes any number of messages, and answers each.
+  Kind kind = Unary;
 };
 
 // Each is defined in the file of its name.
 std::span<const Method> inference_methods();
 std::span<const Method> management_methods();
+std::span<const Method> standard_methods();
+
+// The number that gRPC has for a code.
+int grpc_status(Status::Code code);
 
 template <class Request>
 Request parse_request(std::string_view bytes) {

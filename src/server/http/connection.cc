@@ -1,13 +1,14 @@
 #include "server/http/connection.h"
 
 #include <charconv>
+#include <ctime>
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 #include "base/strings.h"
 #include "net/compression.h"
-#include "server/broken_connection.h"
 #include "server/http/routes.h"
+#include "server/protocol/broken_connection.h"
 
 namespace tael::server::http {
 namespace {
@@ -31,6 +32,7 @@ std::string_view status_line(int status) {
     case 408: return "HTTP/1.1 408 Request Timeout\r\n";
     case 409: return "HTTP/1.1 409 Conflict\r\n";
     case 413: return "HTTP/1.1 413 Content Too Large\r\n";
+    case 415: return "HTTP/1.1 415 Unsupported Media Type\r\n";
     case 429: return "HTTP/1.1 429 Too Many Requests\r\n";
     case 431: return "HTTP/1.1 431 Request Header Fields Too Large\r\n";
     case 501: return "HTTP/1.1 501 Not Implemented\r\n";
@@ -39,18 +41,49 @@ std::string_view status_line(int status) {
   }
 }
 
+std::string_view date_line() {
+  thread_local std::time_t second = 0;
+  thread_local std::string line;
+  if (const std::time_t now = std::time(nullptr); now != second) {
+    second = now;
+    line = fmt::format("Date: {:%a, %d %b %Y %H:%M:%S} GMT\r\n", fmt::gmtime(now));
+  }
+  return line;
+}
+
+// A proxy in front could read such a head in another way than we do, and so take part of this
+// request for the next one, or this server for another.
+Status check_head(const net::HttpMessage& request) {
+  const net::Headers& headers = request.headers;
+  if (const int hosts = headers.count("host"); hosts > 1 || (hosts == 0 && !request.is_http_1_0))
+    return {Status::InvalidArgument, "a request must have one Host header"};
+  const int framings = headers.count("transfer-encoding");
+  if (framings == 0) return {};
+  if (headers.count("content-length") > 0)
+    return {Status::InvalidArgument, "Transfer-Encoding and Content-Length must not go together"};
+  if (framings > 1 || !equal_ignoring_case(headers["transfer-encoding"], "chunked"))
+    return {Status::Unsupported, "the only Transfer-Encoding supported is chunked"};
+  return {};
+}
+
+// HTTP/1.0 has no chunks, so whatever passed such a request on may not know where it ended.
+bool may_be_followed(const net::HttpMessage& request) {
+  return request.keep_alive &&
+         !(request.is_http_1_0 && request.headers.count("transfer-encoding") > 0);
+}
+
 // Serves one request at a time. Those sent ahead wait, unread, for their turn.
 class HttpConnection final : public net::Connection {
  public:
-  HttpConnection(net::EventLoop& loop, net::Transport socket, Service& service,
+  HttpConnection(net::EventLoop& loop, net::Transport socket, Frontend& frontend,
                  const Router& router)
       : Connection(loop, std::move(socket)),
         router_(router),
-        limits_(service.limits),
-        on_loopback_(net::Address::remote_end_of(transport().socket()).is_loopback()),
+        limits_(frontend.limits),
         parser_(net::HttpParser::Kind::Request, limits_.headers, limits_.http_body),
-        upload_(service.uploads),
-        exchange_(service, parser_.message(), [this] { this->loop().post([this] { wake(); }); }) {
+        upload_(frontend.uploads),
+        exchange_(frontend, Peer(transport()), parser_.message(),
+                  [this] { this->loop().post([this] { wake(); }); }) {
     set_deadline(loop.time() + limits_.receive_time);
   }
 
@@ -108,24 +141,24 @@ class HttpConnection final : public net::Connection {
     if (!upload_.resize(request.body.size()))
       return refuse({Status::Unavailable, "too many large requests are arriving at once", 1s});
     if (before == State::InBody) return;
-    const bool asks = equal_ignoring_case(request.headers["expect"], "100-continue");
+    if (const Status head = check_head(request); !head.ok()) return refuse(head);
+    const bool asks =
+        !request.is_http_1_0 && equal_ignoring_case(request.headers["expect"], "100-continue");
     const bool large =
         net::parse_count(request.headers["content-length"]).value_or(INT64_MAX) > kLargeBody;
-    if ((asks || large) && router_.refuses_early(exchange_, on_loopback_))
+    if ((asks || large) && router_.refuses_early(exchange_))
       send_reply(false);
     else if (asks)
       output() += "HTTP/1.1 100 Continue\r\n\r\n";
   }
 
   void serve() {
-    const std::string_view framing = parser_.message().headers["transfer-encoding"];
-    if (!framing.empty() && !equal_ignoring_case(framing, "chunked"))
-      return refuse({Status::Unsupported, "the only Transfer-Encoding supported is chunked"});
+    if (const Status head = check_head(parser_.message()); !head.ok()) return refuse(head);
     exchange_.caller.received = Clock::now();
     // Its deadline has run while it lay unread.
     if (is_slowed()) exchange_.caller.received -= net::EventLoop::kSlowDelay / 2;
-    if (exchange_.run([this](Exchange& exchange) { router_.dispatch(exchange, on_loopback_); })) {
-      send_reply(parser_.message().keep_alive);
+    if (exchange_.run([this](Exchange& exchange) { router_.dispatch(exchange); })) {
+      send_reply(may_be_followed(parser_.message()));
     } else {
       waiting_ = shared_from_this();
       exchange_.service.queue_depth.add(+1, exchange_.caller.received);
@@ -138,7 +171,7 @@ class HttpConnection final : public net::Connection {
     if (!exchange_.resume()) return;
     const std::shared_ptr<Connection> self = std::move(waiting_);
     exchange_.service.queue_depth.add(-1, loop().time());
-    send_reply(parser_.message().keep_alive);
+    send_reply(may_be_followed(parser_.message()));
     resume();
   }
 
@@ -157,7 +190,8 @@ class HttpConnection final : public net::Connection {
 
     char length[24];
     std::string& out = output();
-    out.append(status_line(reply.status)).append("Content-Type: ").append(reply.content_type);
+    out.append(status_line(reply.status)).append(date_line());
+    out.append("Content-Type: ").append(reply.content_type);
     out.append("\r\nContent-Length: ");
     out.append(length, std::to_chars(length, std::end(length), reply.body.size()).ptr);
     out.append("\r\n").append(reply.headers);
@@ -177,6 +211,7 @@ class HttpConnection final : public net::Connection {
   }
 
   void compress(Reply& reply) {
+    reply.headers += "Vary: Accept-Encoding\r\n";
     const net::Encoding encoding =
         net::choose_encoding(parser_.message().headers["accept-encoding"]);
     if (encoding == net::Encoding::Identity) return;
@@ -203,7 +238,6 @@ class HttpConnection final : public net::Connection {
 
   const Router& router_;
   const Limits& limits_;
-  const bool on_loopback_;
   net::HttpParser parser_;
   UploadBudget::Share upload_;
   Exchange exchange_;
@@ -212,20 +246,20 @@ class HttpConnection final : public net::Connection {
   bool turned_away_ = false;
 };
 
-net::Network::ConnectionFactory serve(Service& service, const Router& router) {
-  return [&service, &router](net::EventLoop& loop, net::Transport transport) {
-    return std::make_unique<HttpConnection>(loop, std::move(transport), service, router);
+net::Network::ConnectionFactory serve(Frontend& frontend, const Router& router) {
+  return [&frontend, &router](net::EventLoop& loop, net::Transport transport) {
+    return std::make_unique<HttpConnection>(loop, std::move(transport), frontend, router);
   };
 }
 
 }  // namespace
 
-net::Network::ConnectionFactory serve_everything(Service& service) {
-  return serve(service, Router::everything());
+net::Network::ConnectionFactory serve_everything(Frontend& frontend) {
+  return serve(frontend, Router::everything());
 }
 
-net::Network::ConnectionFactory serve_metrics(Service& service) {
-  return serve(service, Router::metrics_only());
+net::Network::ConnectionFactory serve_metrics(Frontend& frontend) {
+  return serve(frontend, Router::metrics_only());
 }
 
 }  // namespace tael::server::http

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "net/network.h"
-#include "service/service.h"
+#include "server/protocol/frontend.h"
 
 namespace tael::server::http {
 
 // Each makes the connections of a port. They serve every route, or only /metrics.
-net::Network::ConnectionFactory serve_everything(Service& service);
-net::Network::ConnectionFactory serve_metrics(Service& service);
+net::Network::ConnectionFactory serve_everything(Frontend& frontend);
+net::Network::ConnectionFactory serve_metrics(Frontend& frontend);
 
 }  // namespace tael::server::http

@@ -49,7 +49,8 @@ decision::LogFilter visible_records(const Exchange& exchange) {
   int tenant = 0;
   const bool sees_all =
       access.keys.empty() ||
-      access.authorize(exchange.request.headers, false, Right::Admin, tenant).ok();
+      exchange.frontend.authorize(exchange.request.headers, exchange.peer, Right::Admin, tenant)
+          .ok();
   return {.decision = exchange.path.name,
           .tenant = sees_all ? "" : access.tenancy.tenants[exchange.caller.tenant].name};
 }

@@ -24,8 +24,8 @@ DecisionService::Replied reply_later(Exchange& exchange) {
 
 void make_decision(Exchange& exchange) {
   DecisionService& decisions = decisions_of(exchange);
-  decisions.decide(exchange.path.name, exchange.caller, exchange.request.headers,
-                   exchange.request.body, reply_later(exchange));
+  const Caller caller = with_terms(exchange.caller, exchange.request.headers);
+  decisions.decide(exchange.path.name, caller, exchange.request.body, reply_later(exchange));
 }
 
 void add_event(Exchange& exchange) {

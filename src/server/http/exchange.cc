@@ -54,7 +54,7 @@ void Exchange::fail(const Status& status) {
 
 void Exchange::infer(FunctionRef<Encoder(InferCall&)> decode) {
   Encoder encode = nullptr;
-  if (call_.start(caller, request.headers, [&] { encode = decode(call_); }))
+  if (call_.start(with_terms(caller, request.headers), [&] { encode = decode(call_); }))
     return conclude(encode);
   net::clear_and_trim(request.body);  // The call has its own copy, and may wait long.
   next_step_ = [encode](Exchange& exchange) { exchange.conclude(encode); };

@@ -7,7 +7,7 @@
 #include "json/document.h"
 #include "json/writer.h"
 #include "net/http_parser.h"
-#include "service/infer_call.h"
+#include "server/protocol/frontend.h"
 
 namespace tael::server::http {
 
@@ -34,8 +34,13 @@ class Exchange {
  public:
   using Step = std::function<void(Exchange&)>;
 
-  Exchange(Service& its_service, net::HttpMessage& its_request, std::function<void()> wake)
-      : service(its_service), request(its_request), call_(its_service, std::move(wake)) {}
+  Exchange(Frontend& its_frontend, const Peer& its_peer, net::HttpMessage& its_request,
+           std::function<void()> wake)
+      : frontend(its_frontend),
+        service(its_frontend.service),
+        peer(its_peer),
+        request(its_request),
+        call_(its_frontend.service, std::move(wake)) {}
 
   // Valid until the handler returns.
   const JsonValue& parse_json(std::string_view text);
@@ -59,7 +64,9 @@ class Exchange {
   void cancel() { call_.cancelled = true; }
   void clear();
 
+  Frontend& frontend;
   Service& service;
+  const Peer peer;
   net::HttpMessage& request;
   Caller caller;
   PathParameters path;

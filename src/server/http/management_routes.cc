@@ -1,7 +1,8 @@
 // Health, metadata, statistics, the repository and shared memory.
 
+#include "server/http/message_json.h"
 #include "server/http/routes.h"
-#include "service/management.h"
+#include "server/protocol/management.h"
 
 namespace tael::server::http {
 namespace {

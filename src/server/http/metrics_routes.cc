@@ -6,7 +6,7 @@ namespace {
 
 void scrape(Exchange& exchange) {
   exchange.reply.content_type = "text/plain; version=0.0.4; charset=utf-8";
-  exchange.reply.body = render_metrics(exchange.service);
+  exchange.reply.body = service::render_metrics(exchange.service);
 }
 
 constexpr Route kMetricsRoutes[] = {

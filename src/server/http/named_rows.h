@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "json/document.h"
-#include "service/infer_call.h"
+#include "server/protocol/frontend.h"
 
 namespace tael::server::http {
 

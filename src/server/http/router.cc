@@ -41,19 +41,40 @@ std::string_view path_of(std::string_view target) {
   return target;
 }
 
-Status inflate_body(net::HttpMessage& request, int64_t limit) {
-  const std::string_view name = request.headers["content-encoding"];
+// Whether a web page of another site has made the request. With API keys the Host does not matter,
+// since such a page has no key.
+Status check_site(const Exchange& exchange) {
+  const Sites& sites = exchange.frontend.sites;
+  const net::Headers& headers = exchange.request.headers;
+  if (exchange.peer.has_unchecked_host && exchange.service.access.keys.empty()) {
+    if (Status host = sites.check_host(headers["host"]); !host.ok()) return host;
+  }
+  return sites.check_origin(headers);
+}
+
+// False if it has written a refusal.
+bool inflate_body(Exchange& exchange) {
+  net::HttpMessage& request = exchange.request;
+  const std::string name = request.headers.joined("content-encoding");
   const std::optional<net::Encoding> encoding = net::parse_encoding(name);
   if (!encoding) {
-    return {Status::Unsupported,
-            fmt::format("the Content-Encoding '{}' is not supported: use gzip or deflate", name)};
+    exchange.fail(
+        {Status::Unsupported,
+         fmt::format("the Content-Encoding '{}' is not supported: use gzip or deflate", name)});
+    exchange.reply.status = 415;
+    exchange.reply.headers = "Accept-Encoding: gzip, deflate\r\n";
+    return false;
   }
-  if (*encoding == net::Encoding::Identity) return {};
+  if (*encoding == net::Encoding::Identity) return true;
+  const int64_t limit = exchange.frontend.limits.http_body;
   std::optional<std::string> inflated = net::decompress(request.body, limit);
-  if (!inflated)
-    return {Status::TooLarge, "the body inflates to more than the limit of " + format_bytes(limit)};
+  if (!inflated) {
+    exchange.fail(
+        {Status::TooLarge, "the body inflates to more than the limit of " + format_bytes(limit)});
+    return false;
+  }
   request.body = std::move(*inflated);
-  return {};
+  return true;
 }
 
 }  // namespace
@@ -82,7 +103,11 @@ const Router& Router::metrics_only() {
   return router;
 }
 
-const Route* Router::admit(Exchange& exchange, bool on_loopback) const {
+const Route* Router::admit(Exchange& exchange) const {
+  if (const Status site = check_site(exchange); !site.ok()) {
+    exchange.fail(site);
+    return nullptr;
+  }
   const net::HttpMessage& request = exchange.request;
   const std::string_view method =
       request.method == "HEAD" ? "GET" : std::string_view(request.method);
@@ -95,8 +120,8 @@ const Route* Router::admit(Exchange& exchange, bool on_loopback) const {
       if (allowed.empty()) allowed = route->method;
       continue;
     }
-    const Status access = exchange.service.access.authorize(request.headers, on_loopback,
-                                                            route->right, exchange.caller.tenant);
+    const Status access = exchange.frontend.authorize(request.headers, exchange.peer, route->right,
+                                                      exchange.caller.tenant);
     exchange.fail(access);
     net::percent_decode(segments.model, exchange.path.model);
     net::percent_decode(segments.version, exchange.path.version);
@@ -113,18 +138,11 @@ const Route* Router::admit(Exchange& exchange, bool on_loopback) const {
   return nullptr;
 }
 
-bool Router::refuses_early(Exchange& exchange, bool on_loopback) const {
-  return admit(exchange, on_loopback) == nullptr;
-}
+bool Router::refuses_early(Exchange& exchange) const { return admit(exchange) == nullptr; }
 
-void Router::dispatch(Exchange& exchange, bool on_loopback) const {
-  const Route* route = admit(exchange, on_loopback);
-  if (route == nullptr) return;
-  const Status inflated = inflate_body(exchange.request, exchange.service.limits.http_body);
-  if (inflated.ok())
-    route->handle(exchange);
-  else
-    exchange.fail(inflated);
+void Router::dispatch(Exchange& exchange) const {
+  const Route* route = admit(exchange);
+  if (route != nullptr && inflate_body(exchange)) route->handle(exchange);
 }
 
 }  // namespace tael::server::http

@@ -36,10 +36,10 @@ class Router {
   static const Router& everything();
   static const Router& metrics_only();
 
-  void dispatch(Exchange& exchange, bool on_loopback) const;
+  void dispatch(Exchange& exchange) const;
 
   // Whether the head of a request is enough to refuse it, so that its body need not be taken in.
-  bool refuses_early(Exchange& exchange, bool on_loopback) const;
+  bool refuses_early(Exchange& exchange) const;
 
   struct Form {
     std::string path;
@@ -51,7 +51,7 @@ class Router {
   explicit Router(std::initializer_list<std::span<const Route>> groups);
 
   // Null if it has written a refusal.
-  const Route* admit(Exchange& exchange, bool on_loopback) const;
+  const Route* admit(Exchange& exchange) const;
 
   std::vector<Form> forms_;
 };

@@ -69,6 +69,21 @@ def test_replicas_need_redis_unless_they_serve_only_models(helm):
     assert volumes[0] == {"name": "models", "hostPath": {"path": "/models"}}
 
 
+def test_numbers_in_a_values_file_keep_their_digits(helm, tmp_path):
+    def container(values):
+        (tmp_path / "values.yaml").write_text(values)
+        text = output_of(helm, "template", "risk", CHART, "--values", tmp_path / "values.yaml")
+        (replicas,) = (each for each in yaml.safe_load_all(text) if each["kind"] == "StatefulSet")
+        return replicas["spec"]["template"]["spec"]["containers"][0]
+
+    numeric = container("image: {tag: 20270102}\nextraArgs: [--max-queue-size, 2000000]")
+    assert numeric["image"] == "tael:20270102" and numeric["args"][-1] == "2000000"
+    assert container('image: {tag: "1.10"}')["image"] == "tael:1.10"
+    for ambiguous in ("1.10", "2.0", "1234e56"):
+        with pytest.raises(AssertionError, match="Put it in quotes"):
+            container(f"image: {{tag: {ambiguous}}}")
+
+
 def queries():
     """Those of the alerts and of the dashboard, with Grafana's variables filled in."""
     rules = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]

@@ -22,7 +22,7 @@ from served_models import (
     write_onnx,
     write_scale,
 )
-from servers import Servers, json_request, raw_request, read_reply, wait_until
+from servers import Servers, json_request, raw_head, raw_request, read_reply, wait_until
 
 from bench.slow_model import write_slow
 
@@ -251,7 +251,7 @@ def test_http_in_its_other_forms(server):
         assert read_reply(stream).output() == [2, 4, 6]
 
         chunks = b"".join(b"%x\r\n%s\r\n" % (len(c), c) for c in (body[:9], body[9:], b""))
-        connection.sendall(f"POST {INFER} HTTP/1.1\r\nTRANSFER-encoding: chunked\r\n\r\n".encode())
+        connection.sendall(raw_head(INFER, "TRANSFER-encoding: chunked\r\n"))
         connection.sendall(chunks)
         assert read_reply(stream).output() == [2, 4, 6]
 
@@ -303,7 +303,7 @@ def test_compression(server, encoding):
     assert "damaged" in server.infer("scale", cut, headers={"Content-Encoding": encoding}).error(
         400
     )
-    assert "'br'" in server.infer("scale", cut, headers={"Content-Encoding": "br"}).error(501)
+    assert "'br'" in server.infer("scale", cut, headers={"Content-Encoding": "br"}).error(415)
 
 
 def test_callers_at_once_get_their_own_rows(server):

@@ -15,7 +15,7 @@ import grpc
 import numpy as np
 import pytest
 from served_models import rows, write_lookup, write_scale
-from servers import PATIENCE, json_request, raw_request, read_reply, wait_until
+from servers import PATIENCE, json_request, raw_head, raw_request, read_reply, wait_until
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
@@ -68,9 +68,7 @@ def test_keys_give_a_tenant_and_rights(serve, model, tmp_path):
     metrics = server.metrics(headers=bearer("usual"))
     assert metrics['tael_tenant_request_seconds_count{tenant="checkout",tier="gold"}'] == 2
     # A stranger is turned away before its body is taken in.
-    assert server.exchange(
-        f"POST {INFER} HTTP/1.1\r\nContent-Length: 9999999\r\n\r\n".encode()
-    ).error(401)
+    assert server.exchange(raw_head(INFER, "Content-Length: 9999999\r\n")).error(401)
 
     client = server.client("grpc")
     assert client.is_server_live()
@@ -105,9 +103,10 @@ def test_mistakes_in_the_tenants_file(tael, model, tmp_path, text, message):
 def test_without_keys_nobody_administers_through_a_proxy_or_a_browser(serve, model):
     server = serve(model, *EXPLICIT)
     assert server.post(LOAD).status == 200
-    for header in ("X-Forwarded-For", "Forwarded", "Origin"):
-        assert "over loopback" in server.post(LOAD, headers={header: "elsewhere"}).error(403)
-        assert server.infer("scale", ONE_ROW, headers={header: "elsewhere"}).status == 200
+    own = f"http://127.0.0.1:{server.ports['http']}"
+    for headers in ({"X-Forwarded-For": "elsewhere"}, {"Forwarded": "elsewhere"}, {"Origin": own}):
+        assert "over loopback" in server.post(LOAD, headers=headers).error(403)
+        assert server.infer("scale", ONE_ROW, headers=headers).status == 200
 
 
 def openssl(folder, command):
@@ -282,10 +281,10 @@ def test_limits_on_size(serve, model):
         "--max-tensor-size=1KiB",
     ]
     server = serve(model, *limits)
-    announced = f"POST {INFER} HTTP/1.1\r\nContent-Length: 100001\r\n\r\n".encode()
+    announced = raw_head(INFER, "Content-Length: 100001\r\n")
     assert "--http-max-input-size" in server.exchange(announced).error(413)
     assert server.infer("scale", bytes(3_000_000)).error(413)
-    chunked = f"POST {INFER} HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n".encode()
+    chunked = raw_head(INFER, "Transfer-Encoding: chunked\r\n")
     assert server.exchange(chunked + (b"8000\r\n" + bytes(0x8000) + b"\r\n") * 4).error(413)
     assert server.exchange(chunked + b"1;" + b"x" * 70_000).error(431)
     assert server.exchange(chunked.replace(b"chunked", b"gzip")).error(501)

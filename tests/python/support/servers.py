@@ -65,9 +65,13 @@ def json_request(**inputs):
     return {"inputs": tensors}
 
 
+def raw_head(path, headers):
+    return f"POST {path} HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode()
+
+
 def raw_request(path, body, headers=""):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return f"POST {path} HTTP/1.1\r\nContent-Length: {len(body)}\r\n{headers}\r\n".encode() + body
+    return raw_head(path, f"Content-Length: {len(body)}\r\n{headers}") + body
 
 
 class Client:

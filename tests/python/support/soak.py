@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import servers
 from program import ROOT, Tael
-from servers import Servers, json_request
+from servers import Servers, json_request, raw_head
 
 MOST_GROWTH = 0.02  # Of resident memory, from the second quarter of the run to the last.
 CALLS_IN_A_ROUND = 200
@@ -58,9 +58,7 @@ class Traffic:
         server.infer(f"absent-{number}", {}).error(404)
         server.infer("credit", b'{"inputs": [').error(400)
         with server.connect() as connection:
-            connection.sendall(
-                b"POST /v2/models/credit/infer HTTP/1.1\r\nContent-Length: 99\r\n\r\n{"
-            )
+            connection.sendall(raw_head("/v2/models/credit/infer", "Content-Length: 99\r\n") + b"{")
 
     def run_round(self, number):
         """Its sequence is never ended, and so must expire."""

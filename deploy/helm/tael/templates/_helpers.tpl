@@ -21,7 +21,21 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- define "tael.secrets" -}}
 {{- range $folder, $secret := dict "tenants" .Values.tenantsSecret "tls" .Values.tlsSecret "key" .Values.decisions.keySecret }}
 {{- if $secret }}
-{{ $folder }}: {{ $secret | quote }}
+{{ $folder }}: {{ include "tael.text" $secret | quote }}
 {{- end }}
 {{- end }}
+{{- end -}}
+
+{{/* A value as text. Helm reads the numbers of a values file as floats, and would print 20270102 as 2.0270102e+07. */}}
+{{- define "tael.text" -}}
+{{- if kindIs "float64" . }}{{ toJson . }}{{ else }}{{ toString . }}{{ end -}}
+{{- end -}}
+
+{{/* The image's tag. Once YAML has read it as a number, 1.10 cannot be told from 1.1, nor 2.0 from 2. */}}
+{{- define "tael.tag" -}}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{- if and (kindIs "float64" $tag) (not (regexMatch "^[0-9]{2,15}$" (toJson $tag))) -}}
+{{- fail (printf "image.tag was read as the number %s, which may not be what the file says. Put it in quotes." (toJson $tag)) -}}
+{{- end -}}
+{{- include "tael.text" $tag -}}
 {{- end -}}

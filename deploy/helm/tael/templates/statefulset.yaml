@@ -52,7 +52,7 @@ spec:
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       containers:
         - name: tael
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ include "tael.tag" . }}"
           args:
             - serve
             - /srv/tael
@@ -78,13 +78,13 @@ spec:
             - --tls-key=/etc/tael/tls/tls.key
             {{- end }}
             {{- range .Values.extraArgs }}
-            - {{ quote . }}
+            - {{ include "tael.text" . | quote }}
             {{- end }}
           {{- with $decisions.redisSecret }}
           env:
             - name: TAEL_REDIS_PASSWORD
               valueFrom:
-                secretKeyRef: {name: {{ quote . }}, key: password}
+                secretKeyRef: {name: {{ include "tael.text" . | quote }}, key: password}
           {{- end }}
           ports:
             - {name: http, containerPort: 8000}
@@ -126,7 +126,7 @@ spec:
           {{- if .Values.models.volume }}
           {{- toYaml .Values.models.volume | nindent 10 }}
           {{- else }}
-          persistentVolumeClaim: {claimName: {{ .Values.models.claim | quote }}, readOnly: true}
+          persistentVolumeClaim: {claimName: {{ include "tael.text" .Values.models.claim | quote }}, readOnly: true}
           {{- end }}
         - {name: cache, emptyDir: {}}
         - {name: temporary, emptyDir: {}}

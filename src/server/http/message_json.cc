@@ -1,10 +1,11 @@
+#include "server/http/message_json.h"
+
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/message.h>
 
 #include "json/writer.h"
-#include "service/management.h"
 
-namespace tael::server {
+namespace tael::server::http {
 namespace {
 
 namespace protobuf = google::protobuf;
@@ -80,4 +81,4 @@ std::string to_json(const protobuf::Message& message) {
   return text;
 }
 
-}  // namespace tael::server
+}  // namespace tael::server::http

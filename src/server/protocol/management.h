@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "service/service.h"
+#include "server/protocol/frontend.h"
 
 namespace google::protobuf {
 class Message;
@@ -21,10 +21,6 @@ Message model_metadata(const Service& service, std::string_view name, std::strin
 Message model_config(const Service& service, std::string_view name, std::string_view version);
 // No name means all models, and no version all of a model's.
 Message model_statistics(const Service& service, std::string_view name, std::string_view version);
-
-// As Triton prints one: with the defaults of scalars, 64-bit integers as numbers and enums by name,
-// and without the messages that are not set.
-std::string to_json(const google::protobuf::Message& message);
 
 std::vector<serving::Catalog::Listing> repository_index(const Service& service, bool only_ready);
 

@@ -12,7 +12,6 @@ struct Limits {
   int64_t http_body = int64_t{64} << 20;  // Compressed or inflated.
   int64_t grpc_message = int64_t{512} << 20;
   int64_t headers = 32 << 10;
-  int64_t tensor_bytes = int64_t{512} << 20;  // Of all the inputs of a request.
   int64_t connections = 10'000;
   Duration receive_time = std::chrono::seconds(30);  // From a request's first byte to its last.
   Duration idle_time = std::chrono::hours(1);        // Between requests.

@@ -1,8 +1,8 @@
-#include "service/management.h"
+#include "server/protocol/management.h"
 
 #include "base/error.h"
 #include "base/version.h"
-#include "service/management.pb.h"
+#include "server/protocol/management.pb.h"
 
 namespace tael::server {
 namespace {

@@ -1,0 +1,4 @@
+tael_proto(management_proto management.proto tael_model_config_proto)
+target_compile_options(tael_management_proto PRIVATE -O1)
+tael_layer(protocol USES tael_service PRIVATE tael_management_proto)
+tael_compile_quickly(management.cc)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "net/headers.h"
+#include "net/transport.h"
+#include "server/protocol/limits.h"
+#include "server/protocol/sites.h"
+#include "service/infer_call.h"
+
+// What HTTP and gRPC have in common. Both carry the same headers, within the same limits, and both
+// answer the Open Inference Protocol's questions with the same messages.
+
+namespace tael::server {
+
+using service::Access;
+using service::append_extent;
+using service::at_input;
+using service::Caller;
+using service::DecisionService;
+using service::InferCall;
+using service::Parameter;
+using service::Region;
+using service::Right;
+using service::Service;
+using service::TensorParameters;
+
+// What a connection shows of its other end.
+struct Peer {
+  explicit Peer(const net::Transport& transport);
+
+  bool is_on_this_machine;
+  // It called a loopback address without TLS, so nothing has checked the name that it used.
+  bool has_unchecked_host;
+};
+
+// What all the connections of a server share. Safe to share among threads.
+struct Frontend {
+  Frontend(Service& its_service, const Limits& its_limits, Sites its_sites);
+
+  // Finds the caller's tenant, if the caller has the right.
+  Status authorize(const net::Headers& headers, const Peer& peer, Right right, int& tenant) const;
+
+  Service& service;
+  const Limits limits;
+  const Sites sites;
+  UploadBudget uploads;
+};
+
+// The caller, with the deadline and the trace that its headers ask for. Throws InvalidArgument.
+Caller with_terms(Caller caller, const net::Headers& headers);
+
+}  // namespace tael::server
