@@ -23,7 +23,7 @@ from bench.servers import (
 )
 from bench.settings import Settings
 from bench.tables import number
-from bench.workloads import STANDARD, Workload
+from bench.workloads.catalog import STANDARD, Workload
 
 WINDOWS_US = (1, 100, 500, 2000)
 BURST = 32

@@ -1,6 +1,7 @@
 """Tael beside the CPU peers on one model: outputs first, then times."""
 
 import importlib.util
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,41 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
+from bench.agreement import check_agreement, gaps, scores_as_tael_defines, typical_gap_allowed
 from bench.avx2 import with_avx2_only
 from bench.floor import floor_us
-from bench.make_forests import make_stump
 from bench.model import Array, BenchError, Feed, Model, feeds_of
 from bench.peers import PEERS, Peer, Predictor
 from bench.records import Comparison, describe_machine
 from bench.settings import Settings
 from bench.timing import Contender, Disturbance, on_cores, python_contender
-from bench.workloads import STANDARD, VARIANTS, Workload
+from bench.workloads.catalog import STANDARD, VARIANTS, Workload
+from bench.workloads.forests import make_stump
 
-FOREST_TOLERANCE = 2e-6
-NETWORK_TOLERANCE = 1e-5
 CHECKED_FOREST_ROWS = 1000
-
-# Enough for a peer that rounds thresholds or sums to float32, and not for one that is misused.
-PEER_TYPICAL_GAP = 1e-4
 
 # Not timed again with AVX2 only.
 TOO_SLOW_TO_REPEAT = {"bert"}
 
 SMALL_BATCHES = [2, 4, 8, 16, 32]
-
-
-def gaps(scores: Array, expected: Array) -> Array:
-    """Absolute for scores up to 1, and relative above. NaN counts as infinitely far."""
-    if scores.size != expected.size:
-        return np.array([np.inf])
-    gap = np.abs(scores.ravel() - expected.ravel()) / np.maximum(1, np.abs(expected.ravel()))
-    return np.where(np.isnan(gap), np.inf, gap)
-
-
-def check_scores(who: str, scores: Array, expected: Array, tolerance: float) -> None:
-    gap = gaps(scores, expected).max()
-    if gap > tolerance:
-        raise BenchError(f"{who} is off by {gap:.3g}, where {tolerance:g} is allowed")
 
 
 def empty_model_like(like: Model) -> tuple[Model, Feed]:
@@ -77,12 +60,12 @@ class Field:
         except Exception as error:  # Each library has errors of its own.
             self.not_run[peer.name] = f"it failed to load the model ({type(error).__name__})"
 
-    def agreed_scores(self, feed: Feed) -> Array:
+    def agreed_scores(self, workload: Workload, feed: Feed) -> Array:
         """The first peer's scores. Any other that computes something else is withdrawn."""
-        scores = {p: own.scores(own.call(own.argument(feed))) for p, own in self.running.items()}
+        scores = {p: scores_as_tael_defines(workload, own, feed) for p, own in self.running.items()}
         expected = next(iter(scores.values()))
         for peer, own in scores.items():
-            if np.median(gaps(own, expected)) > PEER_TYPICAL_GAP:
+            if np.median(gaps(own, expected)) > typical_gap_allowed(workload):
                 self.not_run[peer.name] = "its scores differ from the others'"
                 del self.running[peer]
         return expected
@@ -104,24 +87,27 @@ def gather_peers(model: Model, compiled: list[str], among: Sequence[Peer] = PEER
     return peers
 
 
-def _race(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
+def race(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
     model = settings.store.model(workload, batches)
-    peers = gather_peers(model, settings.compiled_peers)
+    alone = "peers" in settings.without  # The outputs are still checked.
+    among = [peer for peer in PEERS if peer.reads(model)][: 1 if alone else None]
+    peers = gather_peers(model, settings.compiled_peers, among)
 
-    def check(files: dict[str, Path], rows: int, tolerance: float) -> None:
+    def check(files: dict[str, Path], rows: int) -> None:
         feed = feeds_of(files, rows)[0]
-        expected = peers.agreed_scores(feed)
+        expected = peers.agreed_scores(workload, feed)
         scores = settings.tael.scores(model.path, feed)
-        check_scores(f"Tael on {workload.name}, {rows} rows,", scores, expected, tolerance)
+        check_agreement(f"Tael on {workload.name}, {rows} rows,", workload, scores, expected)
 
     if model.is_forest:
-        check(model.input_files(1), CHECKED_FOREST_ROWS, FOREST_TOLERANCE)
+        check(model.input_files(1), CHECKED_FOREST_ROWS)
     for batch in batches:
         files = model.input_files(batch)
-        check(files, batch, FOREST_TOLERANCE if model.is_forest else NETWORK_TOLERANCE)
+        check(files, batch)
         contenders = {"Tael": settings.tael.contender(model.path, files, batch)}
         feeds = feeds_of(files, batch)
-        for peer, predictor in peers.running.items():
+        timed = {} if alone else peers.running
+        for peer, predictor in timed.items():
             arguments = [predictor.argument(feed) for feed in feeds]
             contenders[peer.name] = python_contender(predictor.call, arguments)
             contenders[f"empty {peer.name}"] = _briefly(peers.empty_calls[peer])
@@ -130,7 +116,9 @@ def _race(settings: Settings, workload: Workload, batches: list[int]) -> Iterato
             times = settings.schedule.race(contenders)
             disturbed = disturbance.happened()
             floor = floor_us(model, batch)
-        net = {peer: times[peer.name].less(times[f"empty {peer.name}"]) for peer in peers.running}
+        net = {peer: times[peer.name].less(times[f"empty {peer.name}"]) for peer in timed}
+        if settings.profile:
+            print(settings.tael.bench(model.path, files, batch, "--profile"), file=sys.stderr)
         yield Comparison(
             workload.name,
             batch,
@@ -148,11 +136,11 @@ def _race(settings: Settings, workload: Workload, batches: list[int]) -> Iterato
 def _race_with_avx2(settings: Settings, workload: Workload, batches: list[int]) -> list[Comparison]:
     # The compiled peers were built for the whole processor.
     tael = replace(settings.tael, environment={"TAEL_ISA": "avx2"})
-    return list(_race(replace(settings, tael=tael, compiled_peers=[]), workload, batches))
+    return list(race(replace(settings, tael=tael, compiled_peers=[]), workload, batches))
 
 
 def compare(settings: Settings, workload: Workload, batches: list[int]) -> Iterator[Comparison]:
-    rows = list(_race(settings, workload, batches))
+    rows = list(race(settings, workload, batches))
     if "AVX-512" not in describe_machine() or workload.name in TOO_SLOW_TO_REPEAT:
         yield from rows
     elif narrow_rows := with_avx2_only(partial(_race_with_avx2, settings, workload, batches)):

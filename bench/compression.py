@@ -11,14 +11,14 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from bench.compare import check_scores
+from bench.agreement import check_scores
 from bench.model import BenchError, Feed, Model, feeds_of
 from bench.peers import PEERS
 from bench.program import Program
 from bench.records import Figure
 from bench.settings import Settings
 from bench.timing import Contender, on_cores, python_contender
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 INT8_BATCHES = {"dcn": 64, "bert": 32}
 INT8_LEAD = 2.5
@@ -116,7 +116,7 @@ def _banking77(settings: Settings, folder: Path) -> Iterator[Figure]:
     tael, made = settings.tael, settings.store.folder / "banking77"
     model = made / "model.onnx"
     if not model.exists():
-        data = settings.store.shared / "data/banking77"
+        data = settings.shared / "data/banking77"
         subprocess.run([sys.executable, "-m", "bench.banking77", data, made], check=True)
     train, test = (
         {name: made / f"{split}_{name}.npy" for name in ("input_ids", "attention_mask")}
@@ -151,8 +151,8 @@ def _banking77(settings: Settings, folder: Path) -> Iterator[Figure]:
 
 
 def compression_suite(settings: Settings) -> Iterator[Figure]:
-    if not (settings.store.shared / "data").is_dir():
-        raise BenchError(f"{settings.store.shared}/data is missing; TAEL_SHARED names its place")
+    if not (settings.shared / "data").is_dir():
+        raise BenchError(f"{settings.shared}/data is missing; TAEL_SHARED names its place")
     with TemporaryDirectory() as folder:
-        yield from _taiwan(settings.tael, settings.store.shared, Path(folder))
+        yield from _taiwan(settings.tael, settings.shared, Path(folder))
         yield from _banking77(settings, Path(folder))

@@ -34,7 +34,7 @@ def _write_decision(folder: Path, settings: Settings) -> Path:
     import pandas as pd
     import xgboost
 
-    data = settings.store.shared / "data/credit-taiwan/UCI_Credit_Card.csv.gz"
+    data = settings.shared / "data/credit-taiwan/UCI_Credit_Card.csv.gz"
     if not data.exists():
         raise BenchError(f"{data} is missing; TAEL_SHARED names another place")
     holders = pd.DataFrame(islice(card_holders(seed=1), CUSTOMERS))

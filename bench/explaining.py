@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from bench.compare import check_scores
-from bench.make_forests import make_stump
+from bench.agreement import check_scores
 from bench.model import ROWS, Array, BenchError, Model
 from bench.records import Figure
 from bench.settings import Settings
 from bench.tables import number
 from bench.timing import Timing, on_cores, python_contender
-from bench.workloads import STANDARD, VARIANTS
+from bench.workloads.catalog import STANDARD, VARIANTS
+from bench.workloads.forests import make_stump
 
 LEAD = 10.0
 REFERENCE_ROWS = 100

@@ -24,7 +24,7 @@ def _ceilings(working_set: int) -> tuple[float, float]:
 
 def work_of(model: Model) -> dict[str, int] | None:
     """The `operations` of one row and the `weight_bytes`, where all of that work must be done."""
-    path = model.path.with_name(f"{model.path.stem}_inputs") / "work.json"
+    path = model.inputs_folder / "work.json"
     return json.loads(path.read_text()) if path.exists() else None
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from bench.compare import check_scores, empty_model_like
+from bench.agreement import check_scores
+from bench.compare import empty_model_like
 from bench.model import Array, BenchError, Feed, Model, feeds_of
 from bench.program import Program
 from bench.records import Comparison, describe_machine
 from bench.settings import Settings
 from bench.timing import Contender
-from bench.workloads import STANDARD, VARIANTS, Workload
+from bench.workloads.catalog import STANDARD, VARIANTS, Workload
 
 FOREST_BATCHES = [65_536]
 FLOAT32_TOLERANCE = 1e-4
@@ -54,7 +55,7 @@ def _scores_of_both_devices(settings: Settings, model: Model, feed: Feed) -> Arr
     return scores
 
 
-def _race(
+def race_on_gpu(
     settings: Settings,
     model: Model,
     batch: int,
@@ -77,7 +78,7 @@ def _forest(settings: Settings, workload: Workload) -> Iterator[Comparison]:
         files = model.input_files(batch)
         _scores_of_both_devices(settings, model, feeds_of(files, batch)[0])
         peer = {f"Tael on {cpu.flags[-1]} CPU threads": cpu.contender(model.path, files, batch)}
-        yield _race(settings, model, batch, peer, model.path)
+        yield race_on_gpu(settings, model, batch, peer, model.path)
 
 
 def built_engine(settings: Settings, model: Model, in_half: bool) -> Path:
@@ -95,10 +96,11 @@ def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[
     # Forests need no PyTorch.
     from bench.gpu_floor import Ceilings
     from bench.gpu_peers import pytorch_peers
+    from bench.workloads.network import network_of
 
     batches = settings.batches or list(workload.targets)
     model = settings.store.model(workload, batches)
-    module = settings.store.networks().WORKLOADS[workload.name].model()
+    network = network_of(workload)
     engine = built_engine(settings, model, in_half)
     ceilings = Ceilings.measure(in_half, _empty_call_us(settings, model))
     targets = FLOAT16_TARGETS.get(workload.name, {}) if in_half else {}
@@ -108,13 +110,13 @@ def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[
             scores = on_gpu(settings).scores(engine, feed)
         else:
             scores = _scores_of_both_devices(settings, model, feed)
-        peers = pytorch_peers(module, feed, in_half)
+        peers = pytorch_peers(network.module, network.in_order(feed), in_half)
         for name, peer in peers.items():
             who = f"Tael on {workload.name}, {batch} rows, beside {name},"
             tolerance = FLOAT16_TOLERANCE if in_half else FLOAT32_TOLERANCE
             check_scores(who, scores, peer.scores(), tolerance)
         contenders = {name: peer.contender() for name, peer in peers.items()}
-        row = _race(settings, model, batch, contenders, engine, targets.get(batch, 1))
+        row = race_on_gpu(settings, model, batch, contenders, engine, targets.get(batch, 1))
         yield replace(row, floor=ceilings.floor_us(model, feed, batch))
 
 

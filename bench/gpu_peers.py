@@ -1,6 +1,5 @@
 """PyTorch on the GPU, from pinned float32 input to pinned output."""
 
-import inspect
 from collections.abc import Callable
 
 import torch
@@ -34,7 +33,8 @@ class HostToHost:
                 with torch.cuda.graph(graph, stream=self._stream):
                     step()
                 self._launch = graph.replay
-        self._inputs = inputs  # A graph holds only their addresses.
+        self._inputs = inputs  # A graph holds only their addresses, and those of the weights.
+        self._forward = forward
 
     def _call(self, _: object) -> None:
         self._launch()
@@ -102,22 +102,31 @@ class TickByTick(nn.Module):
         torch.cuda.synchronize()
 
 
-def pytorch_peers(module: nn.Module, feed: Feed, in_half: bool) -> dict[str, HostToHost]:
+EAGER, GRAPHED, COMPILED = "PyTorch eager", "PyTorch graphed", "PyTorch compiled"
+
+
+def on_device(module: nn.Module, in_half: bool) -> nn.Module:
+    """Converts the module itself, and not a copy."""
     if not torch.cuda.is_available():
         raise BenchError("this PyTorch finds no GPU; install a build of it for CUDA")
     torch.backends.cuda.matmul.allow_tf32 = False
     torch.backends.cudnn.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    return (InHalf(module) if in_half else module).cuda()
 
-    names = list(inspect.signature(module.forward).parameters) if len(feed) > 1 else list(feed)
-    inputs = [torch.from_numpy(feed[name]).pin_memory() for name in names]
-    module = (InHalf(module) if in_half else module).cuda()
-    peers = {
-        "PyTorch eager": HostToHost(module, inputs, graphed=False),
-        "PyTorch graphed": HostToHost(module, inputs, graphed=True),
-    }
-    # The compiler leaves a recurrent layer to cuDNN, as the other two do.
-    if not any(isinstance(layer, nn.RNNBase) for layer in module.modules()):
-        torch.compiler.reset()  # It gives up on a function that it has compiled for many shapes.
-        compiled = torch.compile(module, dynamic=False)
-        peers["PyTorch compiled"] = HostToHost(compiled, inputs, graphed=True)
-    return peers
+
+def pytorch_peer(name: str, module: nn.Module, feed: Feed) -> HostToHost:
+    """Takes a module that is on the device, and its inputs in their order."""
+    if name == COMPILED:
+        # The compiler leaves a recurrent layer to cuDNN. It gives up on a function that it has
+        # compiled for many shapes.
+        torch.compiler.reset()
+        module = torch.compile(module, dynamic=False)
+    inputs = [torch.from_numpy(values).pin_memory() for values in feed.values()]
+    peer: HostToHost = HostToHost(module, inputs, graphed=name != EAGER)
+    return peer
+
+
+def pytorch_peers(module: nn.Module, feed: Feed, in_half: bool) -> dict[str, HostToHost]:
+    module = on_device(module, in_half)
+    return {name: pytorch_peer(name, module, feed) for name in (EAGER, GRAPHED, COMPILED)}

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from bench.compare import check_scores
+from bench.agreement import check_scores
 from bench.gpu import FLOAT16_TOLERANCE, built_engine, on_gpu
 from bench.model import BenchError, Model, feeds_of
 from bench.records import Figure
@@ -15,7 +15,7 @@ from bench.settings import Settings
 from bench.tables import number
 from bench.ticks import build_timer, median_times, time_ticks
 from bench.timing import Contender
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 INTERVAL_US = 25
 ROW_P99_US = 5.5
@@ -46,9 +46,10 @@ def _row(settings: Settings, model: Model) -> Figure:
 def _pytorch_ticks(settings: Settings, model: Model) -> dict[str, Contender]:
     """With carried state, which is less work than any sliding window."""
     from bench.gpu_peers import TickByTick, pytorch_peers
+    from bench.workloads.network import network_of
 
-    whole = settings.store.networks().WORKLOADS[model.path.stem].model()
-    stepper = TickByTick(whole.lstm, whole.head)
+    whole = network_of(STANDARD[model.path.stem]).module
+    stepper = TickByTick(whole.recurrent, whole.head)
     feed = feeds_of(model.input_files(1), 1)[0]
     ticks = list(feed["window"].swapaxes(0, 1).copy())
     expected = settings.tael.scores(model.path, feed)

@@ -13,7 +13,7 @@ from bench.model import Array, BenchError, Model
 from bench.program import input_flags
 from bench.records import Figure
 from bench.settings import Settings
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 FIELDS, DENSE, WIDTH = 26, 460, 16
 FIELD_ROWS = 2_880_000

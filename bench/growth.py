@@ -10,7 +10,7 @@ from bench.model import Model
 from bench.records import Figure
 from bench.settings import Settings
 from bench.timing import Contender, on_cores
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 BATCH = 4096
 NEARLY_TENFOLD = 11.0

@@ -33,6 +33,15 @@ class Model:
     def rows_path(self) -> Path:
         return self.path.with_name(f"{self.path.stem}_rows.npy")
 
+    @property
+    def inputs_folder(self) -> Path:
+        return self.path.with_name(f"{self.path.stem}_inputs")
+
+    @property
+    def sample_path(self) -> Path:
+        """A few rows for a network, by input name, with padding where it takes any."""
+        return self.path.with_suffix(".npz")
+
     def derived(self, suffix: str) -> Path:
         """Where to keep a file made from this one. A changed model gets a new name."""
         status = self.path.stat()
@@ -44,13 +53,20 @@ class Model:
         """The rows that calls of this size go round, by input name."""
         if self.is_forest:
             return {ROWS: self.rows_path}
-        folder = self.path.with_name(f"{self.path.stem}_inputs") / str(batch)
+        folder = self.inputs_folder / str(batch)
         return {path.stem: path for path in sorted(folder.glob("*.npy"))}
+
+
+def has_rows(files: dict[str, Path]) -> bool:
+    """False for such inputs as a graph's nodes and its edges, which make one call as they are."""
+    return len({len(np.load(path, mmap_mode="r")) for path in files.values()}) <= 1
 
 
 def feeds_of(files: dict[str, Path], batch: int) -> list[Feed]:
     """The calls that `tael bench` makes of these files: rows in order, wrapping round."""
     arrays = {name: np.load(path) for name, path in files.items()}
+    if not has_rows(files):
+        return [arrays]
     rows = len(next(iter(arrays.values())))
     return [
         {

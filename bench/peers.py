@@ -23,6 +23,9 @@ class Predictor:
     argument: Callable[[Feed], Any] = lambda feed: feed[ROWS]
     scores: Callable[[Any], Array] = np.asarray
 
+    def __call__(self, feed: Feed) -> Array:
+        return self.scores(self.call(self.argument(feed)))
+
 
 @dataclass(frozen=True)
 class Peer:

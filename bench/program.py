@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,7 @@ from types import ModuleType
 
 import numpy as np
 
-from bench.model import ROWS, Array, BenchError, Feed
+from bench.model import ROWS, Array, BenchError, Feed, has_rows
 from bench.timing import Contender, Timing
 
 
@@ -30,7 +31,9 @@ class Program:
             command, capture_output=True, text=True, env=os.environ | self.environment
         )
         if done.returncode != 0:
-            raise BenchError(f"{' '.join(command)} failed: {done.stderr.strip()}")
+            # The reason may go into the docs, where this machine's folders mean nothing.
+            said = re.sub(r"(?<![^\s'])/(?:[^\s/']+/)+(?=[^\s/']+\.)", "", done.stderr.strip())
+            raise BenchError(f"tael {arguments[0]} failed: {said or f'status {done.returncode}'}")
         return done.stdout
 
     def python_package(self) -> ModuleType:
@@ -52,14 +55,18 @@ class Program:
             scores: Array = np.load(outputs[0])
             return scores
 
+    def bench(self, model: Path, files: dict[str, Path], batch: int, *more: object) -> str:
+        rows = ["--batch", batch] if has_rows(files) else []
+        return self("bench", model, *input_flags(files), *rows, *self.flags, *more)
+
     def contender(
         self, model: Path, files: dict[str, Path], batch: int, *more: object
     ) -> Contender:
         """Times calls within the program, by `tael bench`."""
 
         def time_calls(seconds: float) -> Timing:
-            flags = ["--batch", batch, "--seconds", seconds, "--json", *self.flags, *more]
-            result = json.loads(self("bench", model, *input_flags(files), *flags))["results"][0]
+            report = self.bench(model, files, batch, "--seconds", seconds, "--json", *more)
+            result = json.loads(report)["results"][0]
             return Timing(result["p50_us"], result["p99_us"])
 
         return time_calls

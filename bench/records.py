@@ -5,7 +5,7 @@ import os
 import platform
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from importlib import metadata
 from itertools import chain
 from pathlib import Path
@@ -13,8 +13,10 @@ from typing import Any
 
 PACKAGES = (
     *("onnxruntime", "openvino", "xgboost", "xgboost-cpu", "lightgbm", "scikit-learn-intelex"),
-    *("tl2cgen", "lleaves", "pandas", "torch", "tensorrt"),
+    *("tl2cgen", "lleaves", "pandas", "torch", "transformers"),
 )
+
+EARLIER_PEERS = "peers timed in an earlier run"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Comparison:
     avx2_peers: dict[str, tuple[float, float]] | None = None  # With the specialists.
     floor: float | None = None
     disturbed: bool = False  # Other programs shared the core, which inflates long calls most.
+    note: str | None = None  # How it differs from the rest of its section.
 
     @property
     def key(self) -> object:
@@ -41,6 +44,24 @@ class Comparison:
     @property
     def lead(self) -> float:
         return fastest(self.peers)[1] / self.p50
+
+    @property
+    def lead_over_all(self) -> float:
+        return fastest(self.peers | self.specialists)[1] / self.p50
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A comparison that could not be made, as when Tael refuses the model or scores it wrongly."""
+
+    workload: str
+    batch: int
+    reason: str
+    note: str | None = None
+
+    @property
+    def key(self) -> object:
+        return self.workload, self.batch
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,7 @@ class Figure:
     detail: str = ""
     at_least: float | None = None
     at_most: float | None = None
+    note: str | None = None
 
     @property
     def key(self) -> object:
@@ -61,7 +83,7 @@ class Figure:
         return self.workload
 
 
-Record = Comparison | Figure
+Record = Comparison | Failure | Figure
 
 
 def fastest(peers: dict[str, tuple[float, float]]) -> tuple[str, float]:
@@ -71,18 +93,33 @@ def fastest(peers: dict[str, tuple[float, float]]) -> tuple[str, float]:
 
 @dataclass(frozen=True)
 class Section:
-    """One suite's records, all from one kind of machine."""
+    """One suite's records, which are from this machine unless they have a note."""
 
     machine: str
     versions: dict[str, str]
     records: list[Record]
 
     def updated_by(self, newer: "Section") -> "Section":
-        """Keeps the rows that a partial run left out, unless the machine or a version changed."""
-        if (newer.machine, newer.versions) != (self.machine, self.versions):
-            return newer
-        groups = self._by_key() | newer._by_key()
-        return Section(self.machine, self.versions, list(chain(*groups.values())))
+        """Keeps the rows that a partial run left out, with a note if they are not comparable."""
+        note = None
+        if newer.machine != self.machine:
+            note = f"measured on {self.machine}"
+        elif any(newer.versions.get(name, own) != own for name, own in self.versions.items()):
+            note = "measured with earlier versions of the peers"
+        kept = [replace(record, note=record.note or note) for record in self.records]
+        groups = replace(self, records=kept)._by_key() | newer._by_key()
+        return replace(newer, records=list(chain(*groups.values())))
+
+    def lend_peers(self, record: Record, machine: str) -> Record:
+        """Gives a row in which Tael ran alone the peers' times from here, on the same processor."""
+        earlier = self._by_key().get(record.key, [None])[0]
+        if not isinstance(record, Comparison) or not isinstance(earlier, Comparison):
+            return record
+        if record.peers or earlier.note not in (None, EARLIER_PEERS):
+            return record
+        if machine.split(" (")[0] != self.machine.split(" (")[0]:
+            return record
+        return replace(record, peers=earlier.peers, not_run=earlier.not_run, note=EARLIER_PEERS)
 
     def _by_key(self) -> dict[object, list[Record]]:
         groups: dict[object, list[Record]] = {}
@@ -108,13 +145,17 @@ def installed_versions() -> dict[str, str]:
     return versions
 
 
+def _record(row: dict[str, Any]) -> Record:
+    return (Failure if "reason" in row else Comparison if "batch" in row else Figure)(**row)
+
+
 def load_results(path: Path) -> dict[str, Section]:
     stored = json.loads(path.read_text()) if path.exists() else {}
     return {
         suite: Section(
             section["machine"],
             section["versions"],
-            [(Comparison if "batch" in row else Figure)(**row) for row in section["records"]],
+            [_record(row) for row in section["records"]],
         )
         for suite, section in stored.items()
     }

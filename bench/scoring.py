@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.compare import FOREST_TOLERANCE, check_scores
+from bench.agreement import FOREST_TOLERANCE, check_scores
 from bench.model import BenchError, Model
 from bench.program import usage_of
 from bench.records import Figure
 from bench.settings import Settings
 from bench.timing import on_cores
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 LEAD = 5.0
 MOST_MEGABYTES = 200.0

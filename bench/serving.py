@@ -29,7 +29,7 @@ from bench.servers import (
     turn_of,
 )
 from bench.settings import Settings
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 SLOW = "2 ms model"
 SLOW_MICROSECONDS = 2000

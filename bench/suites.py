@@ -1,4 +1,4 @@
-"""The suites, by the name that the command line, the results and docs/performance.md use."""
+"""The suites, by the name that the command line, the results and the docs use."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from bench.fraud import fraud_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
 from bench.gpu_resident import resident_suite
 from bench.gpu_tables import tables_suite
+from bench.gpu_zoo import gpu_zoo_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.python_calls import python_suite
@@ -22,6 +23,7 @@ from bench.serving import server_suite
 from bench.settings import Settings
 from bench.text import text_suite
 from bench.ticks import ticks_suite
+from bench.zoo import zoo_suite
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Suite:
 
 
 SUITES = {
+    "zoo": Suite(zoo_suite),
     "cpu": Suite(standard_suite),
     "small-batches": Suite(small_batches_suite),
     "shapes": Suite(shapes_suite),
@@ -45,6 +48,7 @@ SUITES = {
     "python": Suite(python_suite),
     "int8": Suite(int8_suite),
     "compression": Suite(compression_suite, by_default=False),
+    "gpu-zoo": Suite(gpu_zoo_suite, by_default=False, machine=describe_gpu_machine),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-resident": Suite(resident_suite, by_default=False, machine=describe_gpu_machine),

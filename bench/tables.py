@@ -1,10 +1,11 @@
-"""Records as Markdown, for the terminal and for docs/performance.md."""
+"""Records as Markdown, for the terminal and for the docs."""
 
-import re
 from collections.abc import Callable, Sequence
 
-from bench.records import Comparison, Figure, Record, Section, fastest
-from bench.workloads import SPECIALIST_TARGET
+from bench.records import Comparison, Failure, Figure, Record, Section, fastest
+from bench.workloads.catalog import SPECIALIST_TARGET, ZOO
+
+REFERENCE_PEER = "ONNX Runtime"
 
 
 def number(value: float) -> str:
@@ -17,8 +18,16 @@ def _against(lead: float, target: float | None) -> str:
 
 
 def _fastest_peer(peers: dict[str, tuple[float, float]]) -> str:
+    if not peers:
+        return ""
     name, p50 = fastest(peers)
     return f"{name} {number(p50)} / {number(peers[name][1])}"
+
+
+def _over_onnxruntime(row: Comparison) -> str:
+    if row.workload not in ZOO or REFERENCE_PEER not in row.peers:
+        return ""
+    return f"{number(row.peers[REFERENCE_PEER][0] / row.p50)}x"
 
 
 def _specialist(row: Comparison) -> str:
@@ -51,12 +60,19 @@ COMPARISON_COLUMNS: dict[str, Callable[[Comparison], str]] = {
     "Batch": lambda row: str(row.batch),
     "Tael p50 / p99, µs": lambda row: f"{number(row.p50)} / {number(row.p99)}",
     "Fastest peer, µs": lambda row: _fastest_peer(row.peers),
-    "Lead": lambda row: _against(row.lead, row.target),
-    "Target": lambda row: f"{row.target:g}x" if row.target else "",
+    "Lead": lambda row: _against(row.lead, row.target) if row.peers else "",
+    "Target": lambda row: f"{row.target:g}x" if row.target not in (None, 1) else "",
+    "Lead over ONNX Runtime": _over_onnxruntime,
     "Lead over specialists": _specialist,
     "Lead with AVX2 only": _with_avx2,
     "Time over floor": lambda row: f"{number(row.p50 / row.floor)}x" if row.floor else "",
-    "Note": lambda row: "busy machine" if row.disturbed else "",
+    "Note": lambda row: "busy machine" if row.disturbed else row.note or "",
+}
+FAILURE_COLUMNS: dict[str, Callable[[Failure], str]] = {
+    "Model": lambda row: f"`{row.workload}`",
+    "Batch": lambda row: str(row.batch),
+    "Why it has no time": lambda row: row.reason.replace("|", "/"),
+    "Note": lambda row: row.note or "",
 }
 FIGURE_COLUMNS: dict[str, Callable[[Figure], str]] = {
     "Model": lambda row: f"`{row.workload}`",
@@ -64,18 +80,20 @@ FIGURE_COLUMNS: dict[str, Callable[[Figure], str]] = {
     "Result": _figure,
     "Target": _bounds,
     "From": lambda row: row.detail,
+    "Note": lambda row: row.note or "",
 }
 
 
 def cells_of(record: Record) -> dict[str, str]:
     if isinstance(record, Comparison):
         return {title: cell(record) for title, cell in COMPARISON_COLUMNS.items()}
+    if isinstance(record, Failure):
+        return {title: cell(record) for title, cell in FAILURE_COLUMNS.items()}
     return {title: cell(record) for title, cell in FIGURE_COLUMNS.items()}
 
 
-def _table(records: Sequence[Record]) -> str:
-    """Leaves out the columns that no record fills."""
-    rows = [cells_of(record) for record in records]
+def table(rows: Sequence[dict[str, str]]) -> str:
+    """Takes each row's cells by their titles, and leaves out the columns that no row fills."""
     titles = [title for title in rows[0] if any(row[title] for row in rows)]
     widths = [max(len(title), *(len(row[title]) for row in rows)) for title in titles]
     lines = [titles, ["-" * width for width in widths], *([r[t] for t in titles] for r in rows)]
@@ -93,20 +111,8 @@ def _not_run(comparisons: Sequence[Comparison]) -> str:
 
 def render(section: Section) -> str:
     comparisons = [row for row in section.records if isinstance(row, Comparison)]
-    figures = [row for row in section.records if isinstance(row, Figure)]
-    parts = [_table(rows) for rows in (comparisons, figures) if rows]
+    kinds = (Comparison, Failure, Figure)
+    groups = [[cells_of(row) for row in section.records if isinstance(row, k)] for k in kinds]
+    parts = [table(rows) for rows in groups if rows]
     parts += [_not_run(comparisons), f"Measured on {section.machine}."]
     return "\n\n".join(part for part in parts if part)
-
-
-def fill_page(page: str, results: dict[str, Section]) -> str:
-    """Replaces what lies between `<!-- bench: NAME -->` and `<!-- end -->`."""
-    blocks = {name: render(section) for name, section in results.items()}
-    versions = {f"{n} {v}": None for each in results.values() for n, v in each.versions.items()}
-    blocks["versions"] = f"Versions: {', '.join(versions)}."
-    return re.sub(
-        r"(<!-- bench: ([\w-]+) -->\n).*?(<!-- end -->)",
-        lambda found: f"{found[1]}{blocks.get(found[2], 'Not measured.')}\n{found[3]}",
-        page,
-        flags=re.DOTALL,
-    )

@@ -13,7 +13,7 @@ from bench.records import Figure
 from bench.settings import Settings
 from bench.tables import number
 from bench.timing import on_cores, python_contender
-from bench.workloads import STANDARD
+from bench.workloads.catalog import STANDARD
 
 LEAD = 20.0
 WAYS = {

@@ -110,7 +110,7 @@ def test_no_answers_to_the_questionnaire_breach_a_limit(tael):
     shares = [int(share) for share in re.findall(r" (\d+)%", printed)]
     assert len(shares) == 5 and shares == sorted(shares) and shares[-1] - shares[0] >= 40
     assert len(re.findall(r"\w+ bound", printed)) == 6
-    assert printed in (ROOT / "docs/performance.md").read_text()
+    assert printed in (ROOT / "docs/reference/benchmarks.md").read_text()
 
 
 @pytest.mark.long
@@ -119,4 +119,4 @@ def test_the_back_test(tael, shared):
     printed = run_script(tael, ADVICE / "evaluate.py", prices)
     full, small = (float(re.search(rf"{name} +(\S+)", printed)[1]) for name in ("FP32", "INT8"))
     assert abs(full - small) < 0.01
-    assert printed in (ROOT / "docs/performance.md").read_text()
+    assert printed in (ROOT / "docs/reference/benchmarks.md").read_text()

@@ -77,12 +77,6 @@ def test_wrong_scores_are_never_timed(tael, models):
     assert done.stdout == ""
 
 
-def test_names_the_missing_reference_folder(tael, tmp_path):
-    done = bench(tael.path, tmp_path, "lgb", env={"TAEL_SHARED": str(tmp_path / "nowhere")})
-    assert done.returncode == 1
-    assert "TAEL_SHARED" in done.stderr and "Traceback" not in done.stderr
-
-
 def test_a_new_run_leaves_no_old_figure_of_its_workload():
     done = python(
         "-c",
@@ -94,10 +88,44 @@ def test_a_new_run_leaves_no_old_figure_of_its_workload():
     assert done.stdout == "[('a', 'for 4 s'), ('b', 'for 3 s')]\n", done.stderr
 
 
-def test_the_page_shows_the_stored_results():
+def test_a_part_of_a_suite_keeps_the_other_rows():
     done = python(
         "-c",
-        "from bench.__main__ import PAGE, RESULTS, fill_page, load_results\n"
-        "print(fill_page(PAGE.read_text(), load_results(RESULTS)), end='')",
+        "from bench.records import Comparison, Failure, Section\n"
+        "def row(name): return Comparison(name, 1, 1, 1, {'peer': (2, 2)})\n"
+        "old = Section('one', {}, [row('a'), Failure('b', 1, 'refused')])\n"
+        "both = old.updated_by(Section('another', {}, [row('b')]))\n"
+        "print([(r.workload, r.lead, r.note) for r in both.records])",
     )
-    assert done.stdout == (ROOT / "docs/performance.md").read_text(), done.stderr
+    assert done.stdout == "[('a', 2.0, 'measured on one'), ('b', 2.0, None)]\n", done.stderr
+
+
+def test_means_keep_padded_text_apart_and_count_the_failures():
+    done = python(
+        "-c",
+        "from bench.pages import ROOT, pages\n"
+        "from bench.__main__ import RESULTS\n"
+        "from bench.records import Comparison, Failure, Section, load_results\n"
+        "def row(name, ort, openvino):\n"
+        "    peers = {'ONNX Runtime': (ort, 0), 'OpenVINO': (openvino, 0)}\n"
+        "    return Comparison(name, 1, 1, 1, peers)\n"
+        "rows = [row('tcn', 2, 0.5), row('gpt2', 8, 18), row('gpt2-padded', 50, 50)]\n"
+        "zoo = Section('', {}, [*rows, Failure('din', 1, 'refused')])\n"
+        "print(pages(load_results(RESULTS) | {'zoo': zoo})[ROOT / 'README.md'])",
+    )
+    lines = [[cell.strip() for cell in line.split("|")] for line in done.stdout.splitlines()]
+    one_row = {cells[1]: cells[3] for cells in lines if len(cells) == 6}
+    assert one_row["2 files of real networks, one CPU thread"] == "4.00x", done.stderr
+    assert one_row["The same files"] == "2.00x"
+    assert one_row["Padded text, one CPU thread"] == "50.0x"
+    assert "in 1 of 3 measurements; files with no time, which the means leave out: 1" in done.stdout
+
+
+def test_the_pages_show_the_stored_results():
+    done = python(
+        "-c",
+        "from bench.__main__ import RESULTS, load_results, pages\n"
+        "filled = pages(load_results(RESULTS))\n"
+        "print([path.name for path, text in filled.items() if path.read_text() != text])",
+    )
+    assert done.stdout == "[]\n", done.stderr
