@@ -1,6 +1,8 @@
+#include "ops/accumulate.h"
 #include "ops/attention.h"
 #include "ops/category.h"
 #include "ops/convolution.h"
+#include "ops/couple.h"
 #include "ops/custom.h"
 #include "ops/delegate.h"
 #include "ops/forest.h"
@@ -17,9 +19,12 @@
 #include "ops/recurrent.h"
 #include "ops/reduce.h"
 #include "ops/reject.h"
+#include "ops/scatter.h"
 #include "ops/sort.h"
+#include "ops/terms.h"
 #include "ops/tokenize.h"
 #include "ops/tokens.h"
+#include "ops/top.h"
 #include "ops/vocabulary.h"
 
 namespace tael {
@@ -27,10 +32,13 @@ namespace tael {
 const OpDef& find_op(std::string_view name) {
   // clang-format off
   static constexpr const OpDef* kOps[] = {
+      &kAccumulate,
       &kArgReduce,
       &kAttention,
       &kCombinationLookup,
       &kConcat,
+      &kCountTerms,
+      &kCouplePairs,
       &kCustom,
       &kDelegate,
       &kDepthwise,
@@ -53,10 +61,12 @@ const OpDef& find_op(std::string_view name) {
       &kReduce,
       &kRejectNan,
       &kReshape,
+      &kScatter,
       &kSlice,
       &kSoftmax,
       &kSort,
       &kTokenize,
+      &kTop,
       &kTranspose,
       &kUnfold,
       &kUnpackTokens,

@@ -97,6 +97,7 @@ const std::vector<GraphCase>& graph_cases() {
     add_gpu_cases(cases);
     add_network_cases(cases);
     add_shape_cases(cases);
+    add_ordering_cases(cases);
     add_integer_cases(cases);
     add_window_cases(cases);
     return cases;

@@ -61,6 +61,7 @@ void add_forest_cases(std::vector<GraphCase>& cases);
 void add_gpu_cases(std::vector<GraphCase>& cases);
 void add_integer_cases(std::vector<GraphCase>& cases);
 void add_network_cases(std::vector<GraphCase>& cases);
+void add_ordering_cases(std::vector<GraphCase>& cases);
 void add_shape_cases(std::vector<GraphCase>& cases);
 void add_window_cases(std::vector<GraphCase>& cases);
 
