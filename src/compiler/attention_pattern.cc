@@ -2,20 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "compiler/attention_heads.h"
+#include "compiler/attention_masks.h"
 #include "compiler/uses.h"
-#include "compiler/views.h"
 #include "ops/attention.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
-#include "ops/range.h"
+#include "ops/reduce.h"
 
 namespace tael {
 namespace {
 
-constexpr int kMostScoreSteps = 6;
+constexpr int kMostScoreSteps = 8;
 
 std::optional<SingleOperation> operation_behind(Rewriter& rewriter, ValueId value) {
   const auto node = rewriter.producer(value);
@@ -44,106 +46,192 @@ Scaled unscale(Rewriter& rewriter, ValueId value) {
   return result;
 }
 
-// The input of a softmax, as scale * product + mask.
-struct Scores {
-  Node product;
-  double scale = 1;
-  std::optional<ValueId> mask;
-};
-
-// where(condition, scores, very low) or its mirror image, as a mask to add.
-std::optional<ValueId> mask_from_select(Rewriter& rewriter, const SingleOperation& select,
-                                        size_t scores_side) {
-  const auto fill = select.operands[3 - scores_side].scalar;
-  if (!fill || !(*fill <= kMaskedBias) || !select.operands[0].value) return std::nullopt;
-  return add_map(rewriter.graph(), *select.operands[0].value, [&](Expr condition) {
-    const Expr one = cast(condition, DType::F32);
-    const Expr kept = one.like(0);
-    const Expr masked = one.like(*fill);
-    return scores_side == 1 ? tael::select(condition, kept, masked)
-                            : tael::select(condition, masked, kept);
-  });
+// Whether it has an element of its own for each that `whole` has, and no others.
+bool spans(const ScoreOperand& operand, const ScoreOperand& whole) {
+  return operand.axes.size() == whole.axes.size() &&
+         std::ranges::all_of(operand.axes,
+                             [](const auto& axis) { return axis.count == axis.extent; });
 }
 
-std::optional<Scores> trace_scores(Rewriter& rewriter, ValueId value, int steps_left) {
-  const Scaled scaled = unscale(rewriter, value);
-  if (auto product = rewriter.producer(scaled.value, kMatMul.name))
-    return Scores{std::move(*product), scaled.scale, std::nullopt};
-  const auto step = operation_behind(rewriter, value);
-  if (!step || steps_left == 0 || (step->op != ScalarOp::Add && step->op != ScalarOp::Select))
-    return std::nullopt;
+// An input of the Map that makes `result`, spelt out if it cuts across the axes of the scores.
+ScoreOperand map_input(Graph& graph, const ScoreOperand& result, ValueId input) {
+  if (auto operand = broadcast_input(graph, result, input)) return *operand;
+  return {add_expand(graph, input, graph.type(result.value).dims), result.axes};
+}
 
+// The input of a softmax: scale * product, and then the steps.
+struct Scores {
+  Node product;
+  ScoreOperand place;  // Of the product's result.
+  double scale = 1;
+  std::vector<ScoreStep> steps;
+};
+
+// Takes a sum apart, since one of its terms may be a mask and another a learned bias.
+void add_summands(Rewriter& rewriter, const ScoreOperand& term, std::vector<ScoreStep>& steps,
+                  int depth = 0) {
+  const ScoreOperand sum = behind_moves(rewriter, term);
+  const auto step = operation_behind(rewriter, sum.value);
+  if (step && step->op == ScalarOp::Add && step->operands[0].value && step->operands[1].value &&
+      depth < 2) {
+    for (const SingleOperation::Operand& operand : step->operands)
+      add_summands(rewriter, map_input(rewriter.graph(), sum, *operand.value), steps, depth + 1);
+  } else {
+    steps.push_back({sum});
+  }
+}
+
+void scale_steps(Graph& graph, std::span<ScoreStep> steps, double scale) {
+  for (ScoreStep& step : steps) {
+    if (step.fill)
+      step.fill = static_cast<float>(*step.fill * scale);
+    else if (scale != 1)
+      step.operand.value = add_map(graph, step.operand.value, [&](Expr x) { return x * scale; });
+  }
+}
+
+// A softmax is the same whatever is taken from all of a query's scores.
+bool is_largest_score(Rewriter& rewriter, const ScoreOperand& term) {
+  const auto reduce = rewriter.producer(behind_moves(rewriter, term).value, kReduce.name);
+  return reduce && reduction_of(*reduce) == Reduction::Max &&
+         std::ranges::count(term.axes, ScoreAxis::Key, &ScoreOperand::Axis::role) == 0;
+}
+
+// Notes what `operation` does to the scores, which are its operand number `side`.
+bool add_score_step(Rewriter& rewriter, const ScoreOperand& result,
+                    const SingleOperation& operation, size_t side, std::vector<ScoreStep>& steps) {
+  Graph& graph = rewriter.graph();
+  if (operation.op == ScalarOp::Select) {
+    const std::optional<ValueId> condition = operation.operands[0].value;
+    const std::optional<double> fill = operation.operands[3 - side].scalar;
+    if (!condition || !fill) return false;
+    steps.push_back({map_input(graph, result, *condition), fill, side == 2});
+    return true;
+  }
+  const std::optional<ValueId> other = operation.operands[1 - side].value;
+  if (!other) return false;
+  ScoreOperand term = map_input(graph, result, *other);
+  if (operation.op == ScalarOp::Subtract) {
+    if (side != 0) return false;
+    if (is_largest_score(rewriter, term)) return true;
+    term.value = add_map(graph, term.value, [](Expr x) { return x.like(0) - x; });
+  }
+  add_summands(rewriter, term, steps);
+  return true;
+}
+
+std::optional<Scores> trace_scores(Rewriter& rewriter, const ScoreOperand& moved, int steps_left) {
+  const ScoreOperand result = behind_moves(rewriter, moved);
+  if (!spans(result, moved) || steps_left < 0) return std::nullopt;
+  if (auto product = rewriter.producer(result.value, kMatMul.name))
+    return Scores{std::move(*product), result};
+  if (const Scaled scaled = unscale(rewriter, result.value); scaled.value != result.value) {
+    auto scores = trace_scores(rewriter, {scaled.value, result.axes}, steps_left - 1);
+    if (!scores) return std::nullopt;
+    scores->scale *= scaled.scale;
+    scale_steps(rewriter.graph(), scores->steps, scaled.scale);
+    return scores;
+  }
+
+  const auto step = operation_behind(rewriter, result.value);
+  if (!step ||
+      (step->op != ScalarOp::Add && step->op != ScalarOp::Subtract && step->op != ScalarOp::Select))
+    return std::nullopt;
   const size_t first = step->op == ScalarOp::Select ? 1 : 0;
   for (const size_t side : {first, first + 1}) {
-    const auto operand = step->operands[side].value;
-    if (!operand || rewriter.graph().type(*operand) != rewriter.graph().type(value)) continue;
+    const auto input = step->operands[side].value;
+    const auto operand = input ? broadcast_input(rewriter.graph(), result, *input) : std::nullopt;
+    if (!operand || !spans(*operand, result)) continue;
     auto scores = trace_scores(rewriter, *operand, steps_left - 1);
-    if (!scores) continue;
-    const auto mask = step->op == ScalarOp::Add ? step->operands[1 - side].value
-                                                : mask_from_select(rewriter, *step, side);
-    if (!mask) continue;
-    scores->mask = scores->mask ? add_map(rewriter.graph(), *scores->mask, *mask,
-                                          [](Expr a, Expr b) { return a + b; })
-                                : *mask;
-    return scores;
+    if (scores && add_score_step(rewriter, result, *step, side, scores->steps)) return scores;
   }
   return std::nullopt;
 }
 
-// Looks past where(is_nan(weights), 0, weights), which exporters add for rows that have no key.
-std::optional<Node> softmax_behind(Rewriter& rewriter, ValueId weights) {
-  const auto guard = operation_behind(rewriter, weights);
-  if (guard && guard->op == ScalarOp::Select && guard->operands[0].value &&
-      guard->operands[1].scalar == 0.0) {
-    const auto test = operation_behind(rewriter, *guard->operands[0].value);
-    const auto guarded = guard->operands[2].value;
-    if (test && guarded && test->op == ScalarOp::IsNan && test->operands[0].value == guarded)
-      weights = *guarded;
-  }
-  return rewriter.producer(weights, kSoftmax.name);
-}
-
-// The mask as [rows, keys, 1], if it is the same for every head and query.
-std::optional<ValueId> key_bias(Rewriter& rewriter, ValueId mask, const Dims& scores) {
-  if (const auto expand = rewriter.producer(mask, kExpand.name)) mask = expand->inputs[0];
-  Dims dims = rewriter.graph().type(mask).dims;
-  dims.insert(dims.begin(), scores.size() - dims.size(), Dim(1));
-  if (product(std::span(dims).subspan(1, dims.size() - 2)) != 1) return std::nullopt;
-  const ValueId bias = rewriter.reshape(mask, {dims[0], dims.back(), 1});
-  const Dims wanted{scores[0], scores.back(), 1};
-  return rewriter.graph().type(bias).dims == wanted ? bias
-                                                    : add_expand(rewriter.graph(), bias, wanted);
-}
-
-// Where an operand's heads lie side by side in a [rows, tokens, columns] value.
-struct Heads {
-  ValueId value;
-  int64_t column = 0;
+// The weights that multiply the values.
+struct Weights {
+  Node softmax;
+  bool drops_nan = false;            // They are where(is_nan(softmax), 0, softmax).
+  std::optional<ValueId> zeroed_by;  // They are where(this, 0, softmax).
 };
 
-// `order` brings the operand's axes to [rows, tokens, heads, head width].
-Heads find_heads(Rewriter& rewriter, ValueId operand, const Dims& dims,
-                 const std::vector<int64_t>& order) {
-  Graph& graph = rewriter.graph();
-  const Dim& rows = dims[order[0]];
-  const Dim& tokens = dims[order[1]];
-  const Dim width = dims[order[2]] * dims[order[3]];
-  if (const auto view = transposed(trace_view(rewriter, operand), dims, order)) {
-    const auto columns = product(graph.type(view->source).dims).divided_by(rows * tokens);
-    if (columns && columns->is_constant() && view->offset.is_constant() &&
-        (*columns - view->offset - width).never_negative() &&
-        view->walks({{rows * tokens, *columns}, {width, 1}})) {
-      return {rewriter.reshape(view->source, {rows, tokens, *columns}), view->offset.constant()};
-    }
+std::optional<Weights> trace_weights(Rewriter& rewriter, ValueId value) {
+  const Graph& graph = rewriter.graph();
+  const auto past_reshapes = [&](ValueId id) {
+    while (const auto reshape = rewriter.producer(id, kReshape.name)) id = reshape->inputs[0];
+    return id;
+  };
+  Weights weights;
+  ValueId source = past_reshapes(value);
+  const auto guard = operation_behind(rewriter, source);
+  if (guard && guard->op == ScalarOp::Select && guard->operands[0].value &&
+      guard->operands[1].scalar == 0.0 && guard->operands[2].value) {
+    const auto test = operation_behind(rewriter, *guard->operands[0].value);
+    source = *guard->operands[2].value;
+    weights.drops_nan = true;
+    if (!test || test->op != ScalarOp::IsNan || test->operands[0].value != source)
+      weights.zeroed_by = guard->operands[0].value;
   }
-  return {rewriter.reshape(add_transpose(graph, rewriter.reshape(operand, dims), order),
-                           {rows, tokens, width})};
+  auto softmax = rewriter.producer(source, kSoftmax.name);
+  const Dims& dims = graph.type(source).dims;
+  if (!softmax || dims.back() != graph.type(value).dims.back() ||
+      product(dims) != product(graph.type(value).dims))
+    return std::nullopt;
+  weights.softmax = std::move(*softmax);
+  return weights;
 }
 
-// With no axis for heads, there is one head.
-Dims with_head_axis(Dims dims) {
-  if (dims.size() == 3) dims.insert(dims.begin() + 1, 1);
-  return dims;
+// Masking scores and then zeroing the same weights is a mask of -infinity without its NaNs.
+bool settle_zeroed_weights(const Weights& weights, Scores& scores) {
+  if (!weights.zeroed_by) return true;
+  if (scores.steps.empty()) return false;
+  ScoreStep& last = scores.steps.back();
+  if (!last.fill || !last.fills_where || last.operand.value != weights.zeroed_by) return false;
+  last.fill = -std::numeric_limits<double>::infinity();
+  return true;
+}
+
+Dims leading_dims(const Graph& graph, ValueId matrices) {
+  const Dims& dims = graph.type(matrices).dims;
+  return {dims.begin(), dims.end() - 2};
+}
+
+// A factor of `product`, repeated along any leading axis that it shares.
+std::optional<HeadOperand> head_operand(Graph& graph, const Node& product, ValueId factor,
+                                        bool transposed) {
+  const Dims own = graph.type(factor).dims;
+  const Dim& width = own[own.size() - (transposed ? 2 : 1)];
+  if (!width.is_constant() || width == 0) return std::nullopt;
+  Dims dims = leading_dims(graph, product.outputs[0]);
+  dims.insert(dims.end(), own.end() - 2, own.end());
+  if (tael::product(dims) != tael::product(own)) factor = add_expand(graph, factor, dims);
+  return HeadOperand{factor, transposed, own[own.size() - (transposed ? 1 : 2)], width.constant()};
+}
+
+ScoreOperand score_operand(ValueId value, const HeadSplit& split, const Dim& queries,
+                           const Dim& keys) {
+  ScoreOperand operand{value,
+                       {{ScoreAxis::Row, split.rows, 0, split.rows},
+                        {ScoreAxis::Head, split.heads, 0, split.heads},
+                        {ScoreAxis::Query, queries, 0, queries},
+                        {ScoreAxis::Key, keys, 0, keys}}};
+  if (split.heads_first) std::swap(operand.axes[0], operand.axes[1]);
+  std::erase_if(operand.axes, [](const ScoreOperand::Axis& axis) { return axis.extent == 1; });
+  return operand;
+}
+
+// Whether the product has the keys for its left factor. Empty if its matrices are not the scores'.
+std::optional<bool> keys_come_first(const Graph& graph, const Scores& scores, ScoreOperand expected,
+                                    const Dim& queries, const Dim& keys) {
+  const Dims& dims = graph.type(scores.place.value).dims;
+  const Dims matrix(dims.end() - 2, dims.end());
+  const auto has_order = [&] {
+    constexpr auto kRole = &ScoreOperand::Axis::role;
+    return std::ranges::equal(scores.place.axes, expected.axes, {}, kRole, kRole);
+  };
+  if (has_order() && matrix == Dims{queries, keys}) return false;
+  if (queries != 1 && keys != 1) std::swap(expected.axes.end()[-1], expected.axes.end()[-2]);
+  return has_order() && matrix == Dims{keys, queries} ? std::optional(true) : std::nullopt;
 }
 
 }  // namespace
@@ -152,55 +240,56 @@ std::optional<ValueId> recognise_attention(Rewriter& rewriter, const Node& node)
   Graph& graph = rewriter.graph();
   if (node.op != kMatMul.name || graph.type(node.inputs[0]).dtype != DType::F32)
     return std::nullopt;
-  const auto softmax = softmax_behind(rewriter, node.inputs[0]);
-  const auto scores =
-      softmax ? trace_scores(rewriter, softmax->inputs[0], kMostScoreSteps) : std::nullopt;
-  if (!scores) return std::nullopt;
+  const auto weights = trace_weights(rewriter, node.inputs[0]);
+  const Dims leading = leading_dims(graph, node.outputs[0]);
+  if (!weights || leading.empty() || product(leading) == 0 ||
+      product(leading) != product(leading_dims(graph, node.inputs[0])))
+    return std::nullopt;
+  auto values = head_operand(graph, node, node.inputs[1], false);
+  if (!values) return std::nullopt;
 
-  const Scaled queries = unscale(rewriter, scores->product.inputs[0]);
-  const Scaled keys = unscale(rewriter, scores->product.inputs[1]);
-  const Dims q = with_head_axis(graph.type(queries.value).dims);
-  const Dims k = with_head_axis(graph.type(keys.value).dims);
-  const Dims v = with_head_axis(graph.type(node.inputs[1]).dims);
-  const Dims score_dims = graph.type(softmax->inputs[0]).dims;
-  const auto has_other_rank = [&](ValueId id) {
-    return graph.type(id).dims.size() != score_dims.size();
+  const HeadSplit split = choose_head_split(rewriter, leading, *values);
+  const Dim query_count = graph.type(node.inputs[0]).dims.end()[-2];
+  const Dim key_count = graph.type(node.inputs[0]).dims.back();
+  const ScoreOperand place =
+      score_operand(weights->softmax.inputs[0], split, query_count, key_count);
+  auto scores = trace_scores(rewriter, place, kMostScoreSteps);
+  const auto fills_too_little = [](const ScoreStep& step) {
+    return step.fill && !(*step.fill <= kMaskedBias);
   };
-  if (std::ranges::any_of(std::array{queries.value, keys.value, node.inputs[0], node.inputs[1]},
-                          has_other_rank) ||
-      q.size() != 4)
+  if (!scores || std::ranges::any_of(scores->steps, fills_too_little) ||
+      !settle_zeroed_weights(*weights, *scores))
     return std::nullopt;
-  if (v != Dims{q[0], q[1], k[3], q[3]} || k != Dims{q[0], q[1], q[3], k[3]}) return std::nullopt;
-  if (!q[1].is_constant() || !q[3].is_constant() || q[1] * q[3] == 0) return std::nullopt;
-  const auto bias = scores->mask ? key_bias(rewriter, *scores->mask, score_dims) : std::nullopt;
-  if (scores->mask && !bias) return std::nullopt;
+  const Node& product = scores->product;
+  const auto swapped = keys_come_first(graph, *scores, place, query_count, key_count);
+  if (!swapped) return std::nullopt;
 
-  const Heads query_heads = find_heads(rewriter, queries.value, q, {0, 2, 1, 3});
-  const Heads key_heads = find_heads(rewriter, keys.value, k, {0, 3, 1, 2});
-  const Heads value_heads = find_heads(rewriter, node.inputs[1], v, {0, 2, 1, 3});
-  const ValueId result =
-      add_attention(graph, {query_heads.value, key_heads.value, value_heads.value, bias},
-                    {q[1].constant(), q[3].constant(), queries.scale * keys.scale * scores->scale,
-                     query_heads.column, key_heads.column, value_heads.column});
-  for (const Node* part : {&node, &*softmax, &scores->product})
+  const Scaled query_factor = unscale(rewriter, product.inputs[*swapped ? 1 : 0]);
+  const Scaled key_factor = unscale(rewriter, product.inputs[*swapped ? 0 : 1]);
+  const auto queries = head_operand(graph, product, query_factor.value, *swapped);
+  auto keys = head_operand(graph, product, key_factor.value, !*swapped);
+  if (!queries || !keys) return std::nullopt;
+  const auto masks =
+      add_attention_masks(rewriter, scores->steps,
+                          {split.rows, split.heads, query_count, key_count}, weights->drops_nan);
+  if (!masks) return std::nullopt;
+
+  const int64_t width = std::max(queries->width, values->width);
+  const int64_t group = ungroup_heads(rewriter, split, *keys, *values);
+  const HeadSplit shared{split.rows, split.heads / group, split.heads_first};
+  const Heads q = find_heads(rewriter, split, *queries, width);
+  const Heads k = find_heads(rewriter, shared, *keys, width);
+  const Heads v = find_heads(rewriter, shared, *values, width);
+  ValueId result = add_attention(
+      graph, {q.value, k.value, v.value, masks->bias, masks->outside_bias, masks->score_bias},
+      {split.heads, width, query_factor.scale * key_factor.scale * scores->scale, q.column,
+       k.column, v.column, group, masks->band, 0, masks->keyless});
+  for (const Node* part : {&node, &weights->softmax, &product})
     absorb_layers(graph.nodes.back(), *part);
-  return add_transpose(graph, rewriter.reshape(result, {q[0], q[2], q[1], q[3]}), {0, 2, 1, 3});
-}
 
-std::optional<ValueId> settle_range_comparison(Rewriter& rewriter, const Node& node) {
-  Graph& graph = rewriter.graph();
-  const auto comparison = as_single_operation(graph, node);
-  if (!comparison || comparison->op != ScalarOp::LessEqual ||
-      comparison->operands[0].scalar != 0.0 || !comparison->operands[1].value)
-    return std::nullopt;
-  const auto range =
-      rewriter.producer(trace_view(rewriter, *comparison->operands[1].value).source, kRange.name);
-  if (!range || range->get<int64_t>("step") < 0 || !range->get<Dims>("range")[0].never_negative())
-    return std::nullopt;
-  Tensor truth(DType::Bool, {});
-  truth.mutable_values<bool>()[0] = true;
-  const Dims dims = graph.type(node.outputs[0]).dims;
-  return add_expand(graph, graph.add_constant(truth), dims);
+  result = rewriter.reshape(result, {split.rows, query_count, split.heads, width});
+  if (values->width < width) result = add_slice(graph, result, 3, 0, values->width);
+  return add_transpose(graph, result, {split.heads_first ? 2 : 0, split.heads_first ? 0 : 2, 1, 3});
 }
 
 }  // namespace tael

@@ -2,15 +2,15 @@
 
 #include "compiler/rewriter.h"
 
-// Rewriter rules that find attention in what exporters write.
+// Attention is recognised by what it means, not by how an exporter spelled it. Any product of a
+// softmax with values is followed back to the product that made the scores, and the steps between
+// the two are collected. mask_analysis.h finds out what each step depends on, attention_masks.h
+// makes a key mask, a band and a score bias of them, and attention_heads.h finds where the heads
+// lie.
 
 namespace tael {
 
-// Replaces softmax(scale * q k + mask) v by an Attention, where the mask depends only on the row
-// and the key. Any other mask leaves the products and the softmax as they are.
+// A Rewriter rule that replaces softmax(scale * q k + biases) v by an Attention.
 std::optional<ValueId> recognise_attention(Rewriter& rewriter, const Node& node);
-
-// `0 <= arange(length)` is true throughout. Exporters build a mask's query axis from it.
-std::optional<ValueId> settle_range_comparison(Rewriter& rewriter, const Node& node);
 
 }  // namespace tael

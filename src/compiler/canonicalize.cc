@@ -1,11 +1,12 @@
+#include "compiler/attention_heads.h"
 #include "compiler/attention_pattern.h"
 #include "compiler/axis_order.h"
 #include "compiler/linear_folding.h"
+#include "compiler/masked_tokens.h"
 #include "compiler/passes.h"
 #include "compiler/quantized_products.h"
 #include "compiler/simplify.h"
 #include "compiler/slice_hoisting.h"
-#include "compiler/token_packing.h"
 #include "compiler/views.h"
 #include "compiler/windows.h"
 
@@ -18,8 +19,9 @@ void tidy(Graph& graph) {
 }
 
 std::optional<ValueId> apply_rules(Rewriter& rewriter, const Node& node) {
-  for (const auto rule : {settle_range_comparison, map_before_expanding, multiply_before_reordering,
-                          skip_round_trip, recognise_attention}) {
+  for (const auto rule :
+       {transpose_for_joined_slices, map_before_expanding, multiply_before_reordering,
+        skip_round_trip, pick_within_rows, recognise_attention}) {
     if (const auto replacement = rule(rewriter, node)) return replacement;
   }
   return std::nullopt;
@@ -41,6 +43,9 @@ void canonicalize(Graph& graph) {
     choose_axis_orders(graph);
     tidy(graph);
   }
+  Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node) {
+    return reverse_rotated_halves(rewriter, node);
+  });
   zero_masked_tokens(graph);
   hoist_slices(graph);
   Rewriter::apply(

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "compiler/scalar_folding.h"
 #include "compiler/token_packing.h"
 #include "ops/attention.h"
 #include "ops/map.h"
@@ -37,17 +38,12 @@ Filler filler_of_operation(const Formula& formula, Formula::Term term,
   const auto operand = [&](int index) { return earlier[term.args[index]]; };
   if (term.op == ScalarOp::Select && operand(0)) return operand(*operand(0) != 0 ? 1 : 2);
   if (term.op == ScalarOp::And && (operand(0) == 0 || operand(1) == 0)) return 0;
-  Formula alone;
+  std::vector<uint64_t> operands;
   for (int index = 0; index < info(term.op).arity; ++index) {
     if (!operand(index)) return std::nullopt;
-    const DType dtype = formula.terms[term.args[index]].dtype;
-    alone.terms.push_back({.op = ScalarOp::Constant, .dtype = dtype, .bits = *operand(index)});
-    term.args[index] = index;
+    operands.push_back(*operand(index));
   }
-  alone.terms.push_back(term);
-  uint64_t bits = 0;
-  evaluate_formula(alone, {}, {term.dtype, {1}, &bits});
-  return bits;
+  return fold_term(formula, term, operands);
 }
 
 // Follows the length through a graph. It holds of each value so far that padding the inputs leaves
@@ -126,8 +122,11 @@ class PaddingProof {
 
   bool masks_padded_keys(const Node& node) const {
     const AttentionInputs inputs = attention_inputs(node);
+    if (computes_with_length(node)) return false;
     if (!axis_of(inputs.keys) && !axis_of(inputs.values)) return keeps_positions_apart(node);
-    const auto runs_along_tokens = [&](ValueId id) { return axis_of(id).value_or(1) == 1; };
+    const auto runs_along_tokens = [&](ValueId id) {
+      return id == inputs.score_bias ? axis_of(id) == 3 : axis_of(id).value_or(1) == 1;
+    };
     return inputs.bias && fillers_[*inputs.bias] &&
            std::bit_cast<float>(static_cast<uint32_t>(*fillers_[*inputs.bias])) <= kMaskedBias &&
            std::ranges::all_of(node.inputs, runs_along_tokens);

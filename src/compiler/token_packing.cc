@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
+#include "compiler/keyless_queries.h"
 #include "compiler/passes.h"
 #include "compiler/rewriter.h"
+#include "compiler/token_grid.h"
 #include "compiler/uses.h"
 #include "ops/attention.h"
 #include "ops/epilogue.h"
@@ -14,174 +15,137 @@
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/pick.h"
 #include "ops/range.h"
-#include "ops/reduce.h"
 #include "ops/tokens.h"
 
 namespace tael {
 namespace {
 
-std::optional<ValueId> bias_of(const Node& node) {
-  return node.op == kAttention.name ? attention_inputs(node).bias : std::nullopt;
+// The values that can be packed, and what together says which tokens they must keep.
+struct PackingPlan {
+  std::vector<bool> packed;
+  std::vector<ValueId> biases;     // Keep the keys that they do not mask.
+  std::vector<ValueId> selectors;  // Bool [rows, length, 1].
+  std::vector<ValueId> picks;      // I64 [rows, 1, 1]: a position in each row.
+  std::vector<Dim> positions;      // The same in every row.
+  std::vector<Node> attentions;    // One for each way in which a keyless query may read padding.
+};
+
+template <class T>
+void note_once(std::vector<T>& list, const T& item) {
+  if (std::ranges::find(list, item) == list.end()) list.push_back(item);
 }
 
-// Tells which values hold a vector for each token of [rows, length].
-class TokenGrid {
+// The position of the one token that the node slices from each row, if that is what it does.
+std::optional<Dim> sliced_position(const TokenGrid& grid, const Node& node) {
+  if (node.op != kSlice.name || !grid.holds(node.inputs[0]) || node.get<int64_t>("axis") != 1)
+    return std::nullopt;
+  const Dims& range = node.get<Dims>("range");
+  return range[1] == 1 ? std::optional(range[0]) : std::nullopt;
+}
+
+class PackingPlanner {
  public:
-  TokenGrid(const Graph& graph, ValueId bias)
-      : graph_(graph), rows_(graph.type(bias).dims[0]), length_(graph.type(bias).dims[1]) {}
+  PackingPlanner(const Graph& graph, const TokenGrid& grid)
+      : graph_(graph), grid_(grid), uses_(graph), plan_{std::vector<bool>(graph.values.size())} {}
 
-  const Dim& rows() const { return rows_; }
-  const Dim& length() const { return length_; }
-
-  bool holds(ValueId value) const {
-    const Dims& dims = graph_.type(value).dims;
-    return dims.size() == 3 && dims[0] == rows_ && dims[1] == length_;
+  PackingPlan plan() && {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const ValueId result = node->outputs[0];
+      const bool attends = grid_.is_masked_attention(*node);
+      if (!(attends ? grid_.holds(result) : grid_.is_token_wise(*node)) || uses_.is_output(result))
+        continue;
+      plan_.packed[result] = std::ranges::all_of(uses_.readers(result), [&](int reader) {
+        return reads_some_tokens(graph_.nodes[reader], result, nullptr);
+      });
+    }
+    for (const Node& node : graph_.nodes) {
+      const ValueId result = node.outputs[0];
+      if (plan_.packed[result] && !is_worth_packing(node)) plan_.packed[result] = false;
+      for (const ValueId input : node.inputs) {
+        if (plan_.packed[input]) reads_some_tokens(node, input, &plan_);
+      }
+      if (grid_.is_masked_attention(node)) note_attention(node);
+    }
+    return std::move(plan_);
   }
 
-  // Whether the node computes each token from that token's vectors and from plain vectors alone.
-  bool is_token_wise(const Node& node) const {
-    if (!is_linear(node) && node.op != kLayerNorm.name && node.op != kSoftmax.name &&
-        node.op != kMap.name)
-      return false;
-    const auto inputs = std::span(node.inputs).first(is_linear(node) ? 1 : node.inputs.size());
-    return holds(node.outputs[0]) && std::ranges::all_of(inputs, [&](ValueId id) {
-             return holds(id) || graph_.type(id).rank() <= 1;
-           });
-  }
-
-  bool is_masked_attention(const Node& node) const {
-    return bias_of(node) && holds(*bias_of(node));
-  }
-
-  bool reads_first_token(const Node& node) const {
-    return node.op == kSlice.name && holds(node.inputs[0]) && node.get<int64_t>("axis") == 1 &&
-           node.get<Dims>("range") == Dims{0, 1};
+ private:
+  // False if the node needs every token of x. Otherwise it notes which in `needs`, if there is one.
+  bool reads_some_tokens(const Node& node, ValueId x, PackingPlan* needs) const {
+    if (grid_.is_masked_attention(node)) {
+      const AttentionInputs inputs = attention_inputs(node);
+      return x != inputs.bias && x != inputs.outside_bias && x != inputs.score_bias &&
+             (x != inputs.queries || plan_.packed[node.outputs[0]]);
+    }
+    if (plan_.packed[node.outputs[0]]) return true;
+    const auto note = [&]<class T>(std::vector<T> PackingPlan::* list,
+                                   const std::optional<T>& item) {
+      if (item && needs != nullptr) note_once(needs->*list, *item);
+      return item.has_value();
+    };
+    return note(&PackingPlan::positions, sliced_position(grid_, node)) ||
+           note(&PackingPlan::picks, picked_position(node, x)) ||
+           note(&PackingPlan::selectors, selector(node, x));
   }
 
   // The condition of where(condition, x, constant), if that is what the node does to x.
   std::optional<ValueId> selector(const Node& node, ValueId x) const {
     const auto operation = as_single_operation(graph_, node);
     if (!operation || operation->op != ScalarOp::Select || operation->operands[1].value != x ||
-        !operation->operands[2].scalar)
+        !operation->operands[2].scalar || graph_.type(node.outputs[0]).rank() != 3)
       return std::nullopt;
     const auto condition = operation->operands[0].value;
-    return condition && condition != x && is_mask(*condition) ? condition : std::nullopt;
+    return condition && condition != x && grid_.is_mask(*condition) ? condition : std::nullopt;
   }
 
-  bool is_mask(ValueId value) const { return holds(value) && graph_.type(value).dims[2] == 1; }
+  // Which token of each row the node takes from x, if it takes one whole token.
+  std::optional<ValueId> picked_position(const Node& node, ValueId x) const {
+    if (node.op != kPick.name || node.inputs[0] != x || node.get<int64_t>("axis") != 1 ||
+        graph_.type(x).rank() != 3)
+      return std::nullopt;
+    ValueId indices = node.inputs[1];
+    const int producer = uses_.producer(indices);
+    if (producer != Uses::kNone && graph_.nodes[producer].op == kExpand.name)
+      indices = graph_.nodes[producer].inputs[0];
+    return graph_.type(indices).dims == Dims{grid_.rows(), 1, 1} ? std::optional(indices)
+                                                                 : std::nullopt;
+  }
 
- private:
+  // Light steps before the first packed one would each need a copy to pack their own inputs.
+  bool is_worth_packing(const Node& node) const {
+    if (std::ranges::any_of(node.inputs, [&](ValueId id) { return plan_.packed[id]; })) return true;
+    if (grid_.is_mask(node.outputs[0])) return false;
+    if (node.op == kMap.name)
+      return std::ranges::none_of(node.inputs,
+                                  [&](ValueId id) { return grid_.is_by_position(node, id); });
+    return is_linear(node) || node.op == kAttention.name || node.op == kLayerNorm.name ||
+           node.op == kSoftmax.name;
+  }
+
+  void note_attention(const Node& node) {
+    note_once(plan_.biases, *key_bias_of(node));
+    const auto way_of = [&](const Node& attention) {
+      const AttentionShape shape = attention_shape(attention);
+      return shape.band.is_bounded()
+                 ? Dims{*key_bias_of(attention), int64_t{plan_.packed[attention.outputs[0]]},
+                        shape.first_query, graph_.type(attention.inputs[0]).dims[1]}
+                 : Dims{*key_bias_of(attention)};
+    };
+    if (may_attend_to_padding(node) &&
+        std::ranges::count(plan_.attentions, way_of(node), way_of) == 0)
+      plan_.attentions.push_back(node);
+  }
+
   const Graph& graph_;
-  Dim rows_;
-  Dim length_;
+  const TokenGrid& grid_;
+  Uses uses_;
+  PackingPlan plan_;
 };
-
-std::optional<TokenGrid> find_grid(const Graph& graph) {
-  const auto found =
-      std::ranges::find_if(graph.nodes, [](const Node& node) { return bias_of(node).has_value(); });
-  return found == graph.nodes.end() ? std::nullopt
-                                    : std::optional(TokenGrid(graph, *bias_of(*found)));
-}
-
-ValueId add_visible(Graph& graph, ValueId bias) {
-  return add_map(graph, bias, [](Expr x) { return !(x <= x.like(kMaskedBias)); });
-}
-
-ValueId add_zeroed(Graph& graph, ValueId keep, ValueId x) {
-  return add_map(graph, keep, x, [](Expr condition, Expr element) {
-    return select(condition, element, element.like(0));
-  });
-}
-
-// Whether the queries and the keys are projections of the same tokens.
-bool is_self_attention(const Graph& graph, const Uses& uses, const Node& attention) {
-  const auto origin = [&](ValueId id) {
-    const int producer = uses.producer(id);
-    return producer != Uses::kNone && is_linear(graph.nodes[producer])
-               ? graph.nodes[producer].inputs[0]
-               : id;
-  };
-  return origin(attention.inputs[0]) == origin(attention.inputs[1]);
-}
-
-// The inputs that the masks come from, and what is made of those alone by arithmetic and reshaping.
-std::set<ValueId> find_mask_values(const Graph& graph, const TokenGrid& grid) {
-  std::set<ValueId> behind_masks;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (behind_masks.contains(node->outputs[0]))
-      behind_masks.insert(node->inputs.begin(), node->inputs.end());
-    if (const std::optional<ValueId> bias = bias_of(*node)) behind_masks.insert(*bias);
-  }
-  std::set<ValueId> masks;
-  for (const Input& input : graph.inputs) {
-    const bool holds_vectors = grid.holds(input.value) && !grid.is_mask(input.value);
-    if (behind_masks.contains(input.value) && !holds_vectors) masks.insert(input.value);
-  }
-  const auto is_mask = [&](ValueId id) { return masks.contains(id); };
-  const auto is_plain = [&](ValueId id) { return is_mask(id) || graph.constant(id) != nullptr; };
-  for (const Node& node : graph.nodes) {
-    if ((node.op == kMap.name || node.op == kReshape.name || node.op == kExpand.name) &&
-        std::ranges::any_of(node.inputs, is_mask) && std::ranges::all_of(node.inputs, is_plain))
-      masks.insert(node.outputs[0]);
-  }
-  return masks;
-}
-
-// The values that can be packed, and the masks that together say which tokens they must keep.
-struct PackingPlan {
-  std::vector<bool> packed;
-  std::vector<ValueId> biases;
-  std::vector<ValueId> selectors;
-  bool keeps_first = false;
-  std::vector<Node> attentions;  // One for each way in which a query may be keyless.
-};
-
-// Notes what the node needs of x. False if that is every token.
-bool reads_some_tokens(const TokenGrid& grid, const Node& node, ValueId x, PackingPlan& plan) {
-  if (grid.reads_first_token(node)) return plan.keeps_first = true;
-  if (grid.is_masked_attention(node)) return x != node.inputs[0] || plan.packed[node.outputs[0]];
-  if (plan.packed[node.outputs[0]]) return true;
-  const auto selector = grid.selector(node, x);
-  if (selector) plan.selectors.push_back(*selector);
-  return selector.has_value();
-}
-
-PackingPlan plan_packing(const Graph& graph, const TokenGrid& grid) {
-  const Uses uses(graph);
-  PackingPlan plan{std::vector<bool>(graph.values.size())};
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const ValueId result = node->outputs[0];
-    const bool attends = grid.is_masked_attention(*node);
-    if (attends) {
-      plan.biases.push_back(*bias_of(*node));
-    }
-    if (!(attends ? grid.holds(result) : grid.is_token_wise(*node)) || uses.is_output(result) ||
-        grid.is_mask(result))
-      continue;
-    plan.packed[result] = std::ranges::all_of(uses.readers(result), [&](int reader) {
-      return reads_some_tokens(grid, graph.nodes[reader], result, plan);
-    });
-  }
-  const auto way_of = [&](const Node& node) {
-    const AttentionShape shape = attention_shape(node);
-    return shape.band.is_bounded() ? Dims{*bias_of(node), int64_t{plan.packed[node.outputs[0]]},
-                                          shape.first_query, graph.type(node.inputs[0]).dims[1]}
-                                   : Dims{*bias_of(node)};
-  };
-  for (const Node& node : graph.nodes) {
-    if (grid.is_masked_attention(node) && attention_shape(node).keyless != Keyless::Zeros &&
-        std::ranges::count(plan.attentions, way_of(node), way_of) == 0)
-      plan.attentions.push_back(node);
-  }
-  for (std::vector<ValueId>* masks : {&plan.biases, &plan.selectors}) {
-    std::ranges::sort(*masks);
-    masks->erase(std::unique(masks->begin(), masks->end()), masks->end());
-  }
-  return plan;
-}
 
 ValueId add_any(Graph& graph, const std::vector<ValueId>& masks) {
+  if (masks.size() == 1) return masks[0];
   return add_map(graph, masks, [](std::span<const Expr> each) {
     Expr any = each[0];
     for (const Expr mask : each.subspan(1)) any = any | mask;
@@ -189,49 +153,31 @@ ValueId add_any(Graph& graph, const std::vector<ValueId>& masks) {
   });
 }
 
-// Bool [rows, 1, 1]: whether the row may have a keyless query that is read. A band holds the
-// query's own position, so a query whose own key is not masked has a key.
-ValueId add_has_keyless(Graph& graph, const TokenGrid& grid, const Node& attention, bool packed,
-                        ValueId live) {
-  const AttentionShape shape = attention_shape(attention);
-  const auto count = [&](ValueId mask, bool wanted) {
-    const ValueId ones =
-        add_map(graph, mask, [&](Expr x) { return cast(wanted ? x : !x, DType::F32); });
-    return add_reshape(graph, add_reduce(graph, ones, Reduction::Sum, 1), {grid.rows(), 1, 1});
-  };
-  ValueId visible = add_visible(graph, *bias_of(attention));
-  if (!shape.band.is_bounded())
-    return add_map(graph, count(visible, true), [](Expr keys) { return keys < 1; });
-
-  const Dim queries = graph.type(attention.inputs[0]).dims[1];
-  if (packed) {
-    visible = add_map(graph, visible, live, [](Expr seen, Expr read) { return seen | !read; });
-  } else if (queries != grid.length()) {
-    const bool within = (grid.length() - shape.first_query - queries).never_negative() ||
-                        (shape.first_query == 0 && queries == 1);
-    if (!within) return add_map(graph, visible, [](Expr seen) { return seen.like(1); });
-    visible = add_slice(graph, visible, 1, shape.first_query, queries);
-  }
-  return add_map(graph, count(visible, false), [](Expr masked) { return masked > 0; });
-}
-
 ValueId add_live_mask(Graph& graph, const TokenGrid& grid, const PackingPlan& plan) {
+  // For each position, how far it lies past `origin`.
+  const auto add_distances = [&](const Dim& origin) {
+    return add_reshape(graph, add_range(graph, 0 - origin, grid.length()), {grid.length(), 1});
+  };
   std::vector<ValueId> masks = plan.selectors;
-  for (const ValueId bias : plan.biases) masks.push_back(add_visible(graph, bias));
-  if (plan.keeps_first) {
-    const ValueId position =
-        add_reshape(graph, add_range(graph, 0, grid.length()), {grid.length(), 1});
-    masks.push_back(add_map(graph, position, [](Expr at) { return equal(at, at.like(0)); }));
+  for (const ValueId bias : plan.biases) masks.push_back(add_unmasked(graph, bias));
+  for (const Dim& position : plan.positions) {
+    masks.push_back(
+        add_map(graph, add_distances(position), [](Expr at) { return equal(at, at.like(0)); }));
+  }
+  for (const ValueId pick : plan.picks) {
+    // A negative index counts from the end.
+    masks.push_back(
+        add_map(graph, {pick, add_distances(0), add_distances(grid.length())},
+                [](std::span<const Expr> v) { return equal(v[0], v[1]) | equal(v[0], v[2]); }));
   }
   const ValueId live = add_any(graph, masks);
 
-  // A keyless query that attends to all keys needs all of its row's tokens.
   masks = {live};
   for (const Node& attention : plan.attentions) {
-    masks.push_back(
-        add_has_keyless(graph, grid, attention, plan.packed[attention.outputs[0]], live));
+    const bool packed = plan.packed[attention.outputs[0]];
+    masks.push_back(add_has_keyless(graph, attention, packed ? std::optional(live) : std::nullopt));
   }
-  return masks.size() == 1 ? live : add_any(graph, masks);
+  return add_any(graph, masks);
 }
 
 // Adds the packed form of each node that makes or reads a packed value. Other values keep their
@@ -248,19 +194,15 @@ class Packer {
         (is_packed(result) || std::ranges::any_of(node.inputs, is_packed))) {
       pack_attention(node);
     } else if (is_packed(result)) {
-      for (ValueId& input : node.inputs) input = grid_.holds(input) ? packed(input) : input;
-    } else if (grid_.reads_first_token(node) && is_packed(node.inputs[0])) {
+      pack_token_wise(node);
+    } else if (sliced_position(grid_, node) == Dim(0) && is_packed(node.inputs[0])) {
       const ValueId firsts = add_slice(graph_, index_.starts, 0, 0, grid_.rows());
       node = {"Reshape",
               {add_gather(graph_, packed(node.inputs[0]), firsts, 0)},
               {{"dims", graph_.type(result).dims}},
               node.outputs};
     } else {
-      for (ValueId& input : node.inputs) {
-        if (is_packed(input))
-          input =
-              add_unpack_tokens(graph_, packed(input), index_.positions, graph_.type(input).dims);
-      }
+      for (ValueId& input : node.inputs) input = is_packed(input) ? unpacked(input) : input;
     }
     if (is_packed(result))
       packed_[result] = add_node(graph_, std::move(node))[0];
@@ -282,12 +224,63 @@ class Packer {
     node.set("padded_keys", Dims{grid_.length()});
   }
 
+  void pack_token_wise(Node& node) {
+    const Dims result = graph_.type(node.outputs[0]).dims;
+    const size_t inner = result.size() - 2;
+    const Node before = node;
+    for (ValueId& input : std::span(node.inputs).first(is_linear(node) ? 1 : node.inputs.size())) {
+      const Dims dims = graph_.type(input).dims;
+      if (grid_.holds(input))
+        input = packed(input);
+      else if (grid_.is_by_position(before, input))
+        input = at_each_token(input, inner);
+      else if (dims.size() > inner)
+        input = add_reshape(graph_, input, Dims(dims.end() - inner, dims.end()));
+    }
+    if (node.op == kReshape.name) node.set("dims", with_first(tokens(), result, inner));
+    if (node.find("axis") != nullptr) node.set("axis", node.get<int64_t>("axis") - 1);
+  }
+
+  Dim tokens() const { return graph_.type(index_.positions).dims[0]; }
+
+  // `first`, and then the last `inner` of the dims.
+  static Dims with_first(const Dim& first, const Dims& dims, size_t inner) {
+    Dims result{first};
+    result.insert(result.end(), dims.end() - inner, dims.end());
+    return result;
+  }
+
   ValueId packed(ValueId value) {
     if (!packed_.contains(value)) {
-      const Dims flat{grid_.rows() * grid_.length(), graph_.type(value).dims[2]};
+      const Dims dims = graph_.type(value).dims;
+      const Dims flat = with_first(grid_.rows() * grid_.length(), dims, dims.size() - 2);
       packed_[value] = add_gather(graph_, add_reshape(graph_, value, flat), index_.positions, 0);
     }
     return packed_[value];
+  }
+
+  ValueId unpacked(ValueId value) {
+    const Dims dims = graph_.type(value).dims;
+    ValueId lines = packed(value);
+    if (dims.size() > 3)
+      lines = add_reshape(graph_, lines, {tokens(), product(std::span(dims).subspan(2))});
+    return add_unpack_tokens(graph_, lines, index_.positions, dims);
+  }
+
+  // The line of a table of positions that belongs to each token.
+  ValueId at_each_token(ValueId table, size_t inner) {
+    if (!within_rows_) {
+      within_rows_ =
+          add_map(graph_, index_.positions, add_range(graph_, grid_.length(), 1),
+                  [](Expr at, Expr length) { return Expr::apply(ScalarOp::FloorMod, at, length); });
+    }
+    if (!looked_up_.contains({table, inner})) {
+      const Dims dims = graph_.type(table).dims;
+      const ValueId lines = add_reshape(
+          graph_, table, with_first(dims.end()[-1 - static_cast<int>(inner)], dims, inner));
+      looked_up_[{table, inner}] = add_gather(graph_, lines, *within_rows_, 0);
+    }
+    return looked_up_[{table, inner}];
   }
 
   Graph& graph_;
@@ -295,56 +288,16 @@ class Packer {
   const PackingPlan& plan_;
   TokenIndex index_;
   std::map<ValueId, ValueId> packed_;
+  std::optional<ValueId> within_rows_;  // Each token's position in its own row.
+  std::map<std::pair<ValueId, size_t>, ValueId> looked_up_;
 };
 
 }  // namespace
 
-void zero_masked_tokens(Graph& graph) {
-  const auto grid = find_grid(graph);
-  if (!grid) return;
-  std::map<ValueId, ValueId> bias_behind;  // For the values that hold an encoder's tokens.
-  // What the model itself puts at masked positions, such as -1e9 for a logit, must stay.
-  std::set<ValueId> sees_mask = find_mask_values(graph, *grid);
-  const Uses uses(graph);
-  for (const Node& node : graph.nodes) {
-    if (grid->is_masked_attention(node) && is_self_attention(graph, uses, node))
-      bias_behind[node.outputs[0]] = *bias_of(node);
-    if (!grid->is_token_wise(node)) continue;
-    for (const ValueId input : node.inputs) {
-      if (bias_behind.contains(input)) bias_behind.emplace(node.outputs[0], bias_behind[input]);
-      if (sees_mask.contains(input)) sees_mask.insert(node.outputs[0]);
-    }
-  }
-
-  for (Output& output : graph.outputs) {
-    if (!bias_behind.contains(output.value) || sees_mask.contains(output.value) ||
-        !is_float(graph.type(output.value).dtype))
-      continue;
-    output.value = add_zeroed(graph, add_visible(graph, bias_behind[output.value]), output.value);
-    if (!output.on_request)
-      graph.facts.push_back({"masked tokens",
-                             fmt::format("output '{}' is zero at masked positions", output.name),
-                             true});
-  }
-  Rewriter::apply(graph, [&](Rewriter& rewriter, const Node& node) -> std::optional<ValueId> {
-    const auto operation = as_single_operation(graph, node);
-    if (!operation || operation->op != ScalarOp::Multiply || node.inputs.size() != 2)
-      return std::nullopt;
-    const size_t side = bias_behind.contains(node.inputs[0]) ? 0 : 1;
-    const ValueId factor = node.inputs[1 - side];
-    if (!bias_behind.contains(node.inputs[side]) || bias_behind.contains(factor) ||
-        !grid->is_mask(factor))
-      return std::nullopt;
-    std::vector<ValueId> inputs = node.inputs;
-    inputs[side] = add_zeroed(graph, add_cast(graph, factor, DType::Bool), inputs[side]);
-    return rewriter.repeat(node, inputs);
-  });
-}
-
 std::optional<TokenSymbol> pack_tokens(Graph& graph) {
-  const auto grid = find_grid(graph);
+  const auto grid = TokenGrid::find(graph);
   if (!grid) return std::nullopt;
-  const PackingPlan plan = plan_packing(graph, *grid);
+  const PackingPlan plan = PackingPlanner(graph, *grid).plan();
 
   // The masks must be known before anything is packed.
   std::vector<bool> waits = plan.packed;
@@ -357,7 +310,8 @@ std::optional<TokenSymbol> pack_tokens(Graph& graph) {
     (late ? after : before).push_back(node);
   }
   if (after.empty() || std::ranges::any_of(plan.biases, is_waiting) ||
-      std::ranges::any_of(plan.selectors, is_waiting))
+      std::ranges::any_of(plan.selectors, is_waiting) ||
+      std::ranges::any_of(plan.picks, is_waiting))
     return std::nullopt;
 
   graph.nodes = std::move(before);

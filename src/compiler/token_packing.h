@@ -6,10 +6,6 @@
 
 namespace tael {
 
-// Part of canonicalize. Where the tokens of masked self-attention reach an output, or are
-// multiplied by a mask, it selects zero for the masked ones, so that nothing needs them.
-void zero_masked_tokens(Graph& graph);
-
 struct TokenSymbol {
   int index;
   Dim most;  // rows * length.

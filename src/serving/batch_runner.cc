@@ -45,6 +45,7 @@ void fill(std::byte* elements, int64_t count, DType dtype, double value) {
 BatchRunner::BatchRunner(std::shared_ptr<const Engine> engine, int threads, const Binding& binding)
     : runner_(std::move(engine), threads),
       binding_(binding),
+      keyless_(runner_.engine().graph()),
       room_(runner_.engine().graph().symbols.size()),
       staging_(runner_.engine().graph().inputs.size()),
       inputs_(staging_.size()) {
@@ -67,11 +68,16 @@ std::optional<BatchRunner::Timing> BatchRunner::run(std::span<Ticket* const> req
     return timing;
   }
   // Whichever request is at fault fails alone, and none fails for the padding that it was given.
+  // Nor does a row whose keys are all masked attend to that padding.
   for (Ticket* const& request : requests) {
     const auto was_padded = [&] {
       return !std::ranges::equal(request->extents, std::span(symbols_).subspan(kBatchSymbol + 1));
     };
-    if (!timing || (!request->status.ok() && was_padded())) run({&request, 1}, Clock::now());
+    const auto read_padding = [&] {
+      return keyless_.finds_any(request_of(request).engine_inputs, request_of(request).symbols);
+    };
+    if (!timing || (was_padded() && (!request->status.ok() || read_padding())))
+      run({&request, 1}, Clock::now());
   }
   return timing;
 }

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "compiler/keyless_queries.h"
 #include "engine/runner.h"
 #include "serving/binding.h"
 
@@ -42,6 +43,7 @@ class BatchRunner {
   Runner runner_;
   std::unique_ptr<ExplainRunner> explain_runner_;  // Null unless the binding has an explainer.
   const Binding& binding_;
+  KeylessCheck keyless_;
   std::vector<int64_t> symbols_;  // Of the last call that merged requests.
   std::vector<int64_t> room_;  // For each symbol, the power of two that the largest call reached.
   std::vector<Buffer> staging_;

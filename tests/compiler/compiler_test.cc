@@ -58,7 +58,7 @@ TEST(Passes, ChangeResultsOnlyByRounding) {
     const Tensor before = first_output(build(name, false));
     const Tensor after = first_output(build(name));
     const size_t width = before.shape().elements() / CaseBuilder::kRows;
-    // An encoder's first row has no key at all, for which attention gives zeros.
+    // An encoder's first row has no key at all, and a mask of -10000 rounds its scores coarsely.
     for (size_t at = width; at < before.values<float>().size(); ++at) {
       if (at / width % 5 == 4 || std::isnan(before.values<float>()[at]))
         continue;  // Infinities and failed rows.

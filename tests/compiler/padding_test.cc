@@ -6,6 +6,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/reference/reference_backend.h"
+#include "compiler/keyless_queries.h"
 #include "compiler/passes.h"
 #include "engine/runner.h"
 #include "ops/map.h"
@@ -53,9 +54,23 @@ std::string outputs_when_padded(const CaseBuilder& c, int64_t more) {
   return bytes;
 }
 
+bool has_keyless_query(const CaseBuilder& c) {
+  std::vector<TensorView> inputs(c.samples.size());
+  std::ranges::transform(c.samples, inputs.begin(), &Tensor::view);
+  return KeylessCheck(c.graph).finds_any(inputs, c.symbols);
+}
+
+TEST(Padding, ChangesARowThatIsAllMaskedWhichTheCheckFinds) {
+  const CaseBuilder c = named_case("short_encoder");
+  EXPECT_TRUE(has_keyless_query(c));
+  EXPECT_FALSE(outputs_when_padded(c, 0) == outputs_when_padded(c, 23));
+}
+
 TEST(Padding, ChangesNoBitOfAnEncoderThatMasksIt) {
   for (const char* name : {"short_encoder", "pooled_encoder", "long_encoder"}) {
-    const CaseBuilder c = named_case(name);
+    CaseBuilder c = named_case(name);
+    c.samples[1].mutable_values<bool>()[0] = true;  // The first row had no key.
+    EXPECT_FALSE(has_keyless_query(c)) << name;
     EXPECT_TRUE(ignores_padding(c.graph)) << name;
     EXPECT_TRUE(skips_padding(c.graph)) << name;
     EXPECT_TRUE(outputs_when_padded(c, 0) == outputs_when_padded(c, 23)) << name;

@@ -155,7 +155,7 @@ void add_network_cases(std::vector<GraphCase>& cases) {
   cases.push_back(
       {"short_encoder", [](CaseBuilder& c) { encoder(c, 9, 3, 10, Reads::FirstToken); }});
   cases.push_back(
-      {"unfused_encoder", [](CaseBuilder& c) { encoder(c, 9, 2, 8, Reads::FirstToken, true); }});
+      {"biased_encoder", [](CaseBuilder& c) { encoder(c, 9, 2, 8, Reads::FirstToken, true); }});
   cases.push_back(
       {"pooled_encoder", [](CaseBuilder& c) { encoder(c, 11, 2, 8, Reads::MaskedSum); }});
   cases.push_back(

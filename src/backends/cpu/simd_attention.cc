@@ -14,27 +14,12 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_attention.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "backends/cpu/simd_floats-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
 namespace tael::cpu::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-constexpr hn::ScalableTag<float> kTag;
-#else
-constexpr hn::CappedTag<float, 1> kTag;
-#endif
-constexpr int kVectorLanes = static_cast<int>(hn::MaxLanes(kTag));
-using Lanes = decltype(hn::Zero(kTag));
-
-HWY_INLINE Lanes add_product(float x, Lanes y, Lanes sum) {
-  if constexpr (kVectorLanes > 1) return hn::MulAdd(hn::Set(kTag, x), y, sum);
-  // Highway's portable MulAdd rounds twice.
-  return hn::Set(kTag, math::fma(x, hn::GetLane(y), hn::GetLane(sum)));
-}
 
 // math::exp for x that is 0 or less, with the same bits in fewer steps.
 HWY_INLINE float exp_of_negative(float x) {
@@ -78,8 +63,8 @@ class BlockAttention {
   }
 
  private:
-  static constexpr int kVectors = kWidth / kVectorLanes;
-  static constexpr int kTileLines = kVectors == 1 || kVectorLanes == 16 ? 8 : 6;
+  static constexpr int kVectors = kWidth / kLanes;
+  static constexpr int kTileLines = kVectors == 1 || kLanes == 16 ? 8 : 6;
 
   // out[line] = the sum over k from `first` to `end` of x[line][k] * y[k], or of x[k][line] * y[k]
   // if kTransposed. Runs begin at multiples of the run length.
@@ -96,23 +81,23 @@ class BlockAttention {
       const float* lanes = y + first * kWidth;
       for (int64_t k = first, stop = first_stop; k < end; stop += run_length_) {
         const bool resumes = k != first;
-        Lanes sums[kLines * kVectors];
+        Vector sums[kLines * kVectors];
 #pragma GCC unroll 16
-        for (int i = 0; i < kLines * kVectors; ++i) sums[i] = hn::Zero(kTag);
+        for (int i = 0; i < kLines * kVectors; ++i) sums[i] = hn::Zero(kFloats);
         const int64_t last = std::min(stop, end);
         do {
 #pragma GCC unroll 16
           for (int i = 0; i < kLines * kVectors; ++i) {
-            sums[i] = add_product(numbers[i / kVectors * line_step],
-                                  hn::Load(kTag, lanes + i % kVectors * kVectorLanes), sums[i]);
+            sums[i] = fused(hn::Set(kFloats, numbers[i / kVectors * line_step]),
+                            hn::Load(kFloats, lanes + i % kVectors * kLanes), sums[i]);
           }
           numbers += k_step;
           lanes += kWidth;
         } while (++k < last);
 #pragma GCC unroll 16
         for (int i = 0; i < kLines * kVectors; ++i) {
-          float* total = out + line * kWidth + i * kVectorLanes;
-          hn::Store(resumes ? hn::Add(hn::Load(kTag, total), sums[i]) : sums[i], kTag, total);
+          float* total = out + line * kWidth + i * kLanes;
+          hn::Store(resumes ? hn::Add(hn::Load(kFloats, total), sums[i]) : sums[i], kFloats, total);
         }
       }
     }
@@ -173,9 +158,9 @@ class BlockAttention {
       } else {
         score_unevenly(key, scores);
       }
-      for (int lane = 0; lane < kWidth; lane += kVectorLanes) {
-        hn::Store(hn::Max(hn::Load(kTag, scores + lane), hn::Load(kTag, largest + lane)), kTag,
-                  largest + lane);
+      for (int lane = 0; lane < kWidth; lane += kLanes) {
+        hn::Store(hn::Max(hn::Load(kFloats, scores + lane), hn::Load(kFloats, largest + lane)),
+                  kFloats, largest + lane);
       }
     }
     for (float* scores = weights_ + first * kWidth; scores != weights_ + end * kWidth;
@@ -183,31 +168,31 @@ class BlockAttention {
       for_lanes([&](int lane)
                     HWY_ATTR { scores[lane] = exp_of_negative(scores[lane] - largest[lane]); });
 
-    for (int lane = 0; lane < kWidth; lane += kVectorLanes) {
-      const Lanes sum = partial_sum<1>(weights_ + lane, 0);
-      const auto kept = shape_.keyless == Keyless::AllKeysWithoutNan
-                            ? hn::Eq(sum, sum)
-                            : hn::FirstN(kTag, kVectorLanes);
+    for (int lane = 0; lane < kWidth; lane += kLanes) {
+      const Vector sum = partial_sum<1>(weights_ + lane, 0);
+      const auto kept = shape_.keyless == Keyless::AllKeysWithoutNan ? hn::Eq(sum, sum)
+                                                                     : hn::FirstN(kFloats, kLanes);
       for (int64_t key = first; key < end; ++key) {
         float* weight = weights_ + key * kWidth + lane;
-        hn::Store(hn::IfThenElseZero(kept, hn::Div(hn::Load(kTag, weight), sum)), kTag, weight);
+        hn::Store(hn::IfThenElseZero(kept, hn::Div(hn::Load(kFloats, weight), sum)), kFloats,
+                  weight);
       }
     }
   }
 
   // The sum over the keys whose number is `residue` modulo kModulus, in interleaved_sum's order.
   template <int kModulus>
-  HWY_INLINE Lanes partial_sum(const float* weights, int64_t residue) const {
+  HWY_INLINE Vector partial_sum(const float* weights, int64_t residue) const {
     if constexpr (kModulus < kPartialSums) {
       return hn::Add(partial_sum<2 * kModulus>(weights, residue),
                      partial_sum<2 * kModulus>(weights, residue + kModulus));
     } else {
-      Lanes sum = hn::Zero(kTag);
+      Vector sum = hn::Zero(kFloats);
       const int64_t first = block_.first_key;
 #pragma GCC unroll 1
       for (int64_t key = first + ((residue - first) & (kModulus - 1)); key < block_.end_key;
            key += kModulus)
-        sum = hn::Add(sum, hn::Load(kTag, weights + key * kWidth));
+        sum = hn::Add(sum, hn::Load(kFloats, weights + key * kWidth));
       return sum;
     }
   }
@@ -249,15 +234,15 @@ class BlockAttention {
 
 void attend_block(const AttentionShape& shape, int64_t run_length, const KeyList& list,
                   const QueryBlock& block, float* scratch) {
-  if (block.count <= kVectorLanes)
-    BlockAttention<kVectorLanes>(shape, run_length, list, block, scratch).run();
+  if (block.count <= kLanes)
+    BlockAttention<kLanes>(shape, run_length, list, block, scratch).run();
   else
-    BlockAttention<2 * kVectorLanes>(shape, run_length, list, block, scratch).run();
+    BlockAttention<2 * kLanes>(shape, run_length, list, block, scratch).run();
 }
 
 }  // namespace
 
-const AttentionLoops kAttentionLoops{int64_t{2} * kVectorLanes, attend_block};
+const AttentionLoops kAttentionLoops{int64_t{2} * kLanes, attend_block};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

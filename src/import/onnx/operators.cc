@@ -24,6 +24,7 @@ constexpr Family kFamilies[] = {
     {"Arithmetic and logic", arithmetic_operators},
     {"Activations", activation_operators},
     {"Products", product_operators},
+    {"Attention", attention_operators},
     {"Normalisation", normalization_operators},
     {"Reductions", reduction_operators},
     {"Shapes and constants", shape_operators},

@@ -29,6 +29,7 @@ struct Operator {
 std::span<const Operator> arithmetic_operators();
 std::span<const Operator> activation_operators();
 std::span<const Operator> product_operators();
+std::span<const Operator> attention_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> shape_operators();

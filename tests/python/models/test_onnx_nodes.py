@@ -16,11 +16,6 @@ CLAIMED = set(re.findall(r"`(\w+)`", FAMILIES))
 
 # The cases that Tael refuses, and the reason that it must give.
 REFUSED = {
-    "test_attention_*past*": "a cache of keys and values",
-    "test_attention_*pad*": "a cache of keys and values",
-    "test_attention_*cache*": "a cache of keys and values",
-    "test_attention_*qk_matmul*": "its output 3",
-    "test_attention_*window*": "a sliding window",
     "test_batchnorm_*training_mode": "training mode",
     "test_cast*FLOAT8*": "the element type float8",
     "test_cast*FLOAT4*": "the element type float4",
