@@ -5,11 +5,15 @@
 
 #include "compiler/rewriter.h"
 #include "compiler/uses.h"
+#include "ops/attention.h"
 #include "ops/epilogue.h"
 #include "ops/gather.h"
+#include "ops/half_operands.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/recurrent.h"
 
 namespace tael::compress {
 namespace {
@@ -180,6 +184,12 @@ Graph Lowering::lower(std::span<const Precision> plan) {
     graph.nodes[first].layers = node.layers;
     return rows;
   });
+  if (std::ranges::any_of(plan, [](Precision precision) { return is_half(precision); })) {
+    for (Node& node : graph.nodes) {
+      if (node.op == kAttention.name || node.op == kMatMul.name || node.op == kRecurrent.name)
+        node.set(kHalfOperandsAttribute, int64_t{1});
+    }
+  }
   return graph;
 }
 

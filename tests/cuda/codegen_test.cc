@@ -25,10 +25,10 @@ using test::CaseBuilder;
 using test::graph_cases;
 using test::GraphCase;
 
-constexpr Target kT4{75, 40, 64 << 10, false};
-constexpr Target kA100{80, 108, 163 << 10, false};
-constexpr Target kL4{89, 58, 99 << 10, false};
-constexpr Target kH100{90, 132, 227 << 10, true};
+constexpr Target kT4{75, 40, 64 << 10, 1};
+constexpr Target kA100{80, 108, 163 << 10, 1};
+constexpr Target kL4{89, 58, 99 << 10, 1};
+constexpr Target kH100{90, 132, 227 << 10, 16};
 
 CaseBuilder build_case(std::string_view name) {
   return test::find_case(graph_cases(), name).build();
@@ -124,7 +124,7 @@ TEST_F(Compiler, TakesATickAsAResidentKernelThatPollsOnlyTheTick) {
     separate_outputs(late);
     const Planner planner(split_into_segments(late).at(0), target);
     const Routine routine = planner.resident_routine().value();
-    EXPECT_EQ(routine.cluster_size > 1, target.has_clusters);
+    EXPECT_EQ(routine.cluster_size > 1, target.largest_cluster > 1);
     EXPECT_EQ(lay_out_mailbox(planner.segment())->polled_words, test::SequenceModel::kFeatures + 1);
     EXPECT_FALSE(nvrtc_->compile(routine.launches.at(0).source, target.architecture).cubin.empty());
   }

@@ -7,6 +7,7 @@
 #include "backends/reference/reference_backend.h"
 #include "cuda/on_gpu.h"
 #include "ops/map.h"
+#include "ops/recurrent.h"
 
 namespace tael::cuda {
 namespace {
@@ -162,6 +163,24 @@ TEST_F(OnGpu, TheQuickErfIsNearTheReference) {
   Baseline(test::lowered_case(gelu, Precision::Fp16), *backend_).expect_near_reference(1e-6);
 }
 
+// A layer too wide for the registers and the shared memory of a cluster, with many rows to each.
+TEST_P(InPrecision, TheWidestRecurrentLayerIsNearTheReferenceAndTheSameInAnyBatch) {
+  const GraphCase widest{"widest", [](CaseBuilder& c) {
+                           constexpr int64_t kWidth = 1000;
+                           const RecurrentInputs inputs{
+                               c.dense(c.input(DType::F32, {3, 4}), 4 * kWidth),
+                               c.weights({kWidth, 4 * kWidth}, 0.03), c.input(DType::F32, {kWidth}),
+                               c.input(DType::F32, {kWidth})};
+                           c.output(add_recurrent(c.graph, inputs, Cell::Lstm, false)[1]);
+                         }};
+  const Baseline expected = baseline(widest);
+  expected.expect_near_reference(GetParam() == Precision::Bf16   ? 32e-3
+                                 : GetParam() == Precision::Fp16 ? 4e-3
+                                                                 : 0);
+  Runner runner = expected.start({});
+  for (const int64_t rows : {1, 9, 300}) expected.expect_same_bits(runner, rows);
+}
+
 class InHalf : public OnGpu, public testing::WithParamInterface<const char*> {};
 
 // A sum that differs in its last place can round the next layer's input the other way, so the
@@ -180,7 +199,10 @@ INSTANTIATE_TEST_SUITE_P(, InHalf,
                          testing::Values("normed_tower", "deep_and_cross", "neighbourhood",
                                          "leaves_into_network", "short_encoder", "long_encoder",
                                          "encoder_of_many_keys", "lstm_in_registers", "gru_ragged",
-                                         "lstm_ragged"),
+                                         "lstm_ragged", "lstm_beyond_registers", "gru_in_a_cluster",
+                                         "tanh_cell_in_a_cluster", "computed_factors",
+                                         "long_computed_factors", "residual_images",
+                                         "wide_channels", "dilated_stack", "separable_layers"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

@@ -230,6 +230,16 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph, const CUgraphNode*, si
 
 // These have no effect that a test could see.
 CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return health(); }
+CUresult cuOccupancyMaxPotentialClusterSize(int* size, CUfunction, const CUlaunchConfig*) {
+  *size = 8;
+  return health();
+}
+CUresult cuTensorMapEncodeTiled(CUtensorMap*, CUtensorMapDataType, cuuint32_t, void*,
+                                const cuuint64_t*, const cuuint64_t*, const cuuint32_t*,
+                                const cuuint32_t*, CUtensorMapInterleave, CUtensorMapSwizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+  return health();
+}
 CUresult cuGraphDestroy(CUgraph) { return health(); }
 CUresult cuGraphUpload(CUgraphExec, CUstream) { return health(); }
 CUresult cuMemcpyDtoHAsync(void*, CUdeviceptr, size_t, CUstream) { return health(); }

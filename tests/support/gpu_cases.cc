@@ -5,6 +5,7 @@
 #include "ops/gather.h"
 #include "ops/lookup.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
 #include "ops/pick.h"
@@ -123,6 +124,17 @@ void recurrence(CaseBuilder& c, Cell cell, int64_t width, bool ragged) {
   for (const ValueId output : add_recurrent(c.graph, inputs, cell, ragged)) c.output(output);
 }
 
+// Two projections of each row's lines multiply one another, and the result mixes a third.
+void computed_factors(CaseBuilder& c, const Dim& lines, int64_t depth) {
+  const ValueId x = c.input(DType::F32, {lines, 6});
+  const ValueId pairs =
+      add_matmul(c.graph, c.dense(x, depth), add_transpose(c.graph, c.dense(x, depth), {0, 2, 1}));
+  c.output(add_map(c.graph, pairs,
+                   [=](Expr sum) { return sum / sum.like(static_cast<double>(depth)); }));
+  c.output(
+      add_matmul(c.graph, add_softmax(c.graph, c.input(DType::F32, {9, lines})), c.dense(x, 19)));
+}
+
 // Gates that reach both ends of the exponential's range, and go past them.
 void saturated_gates(CaseBuilder& c) {
   const RecurrentInputs inputs{c.hostile_input(DType::F32, {2, 80}, 70), c.weights({20, 80}),
@@ -154,6 +166,8 @@ void add_gpu_cases(std::vector<GraphCase>& cases) {
   };
   add_recurrence("lstm_in_registers", Cell::Lstm, 96, false);
   add_recurrence("lstm_beyond_registers", Cell::Lstm, 141, true);
+  add_recurrence("gru_in_a_cluster", Cell::Gru, 270, false);
+  add_recurrence("tanh_cell_in_a_cluster", Cell::Tanh, 130, true);
   add_recurrence("lstm_ragged", Cell::Lstm, 40, true);
   add_recurrence("gru_ragged", Cell::Gru, 13, true);
   add_recurrence("gru_of_odd_width", Cell::Gru, 37, false);
@@ -172,6 +186,9 @@ void add_gpu_cases(std::vector<GraphCase>& cases) {
                      attention(c, 35, 3,
                                {.heads = 1, .head_width = 132, .scale = 0.1, .value_column = 4});
                    }});
+  cases.push_back({"computed_factors", [](CaseBuilder& c) { computed_factors(c, 27, 70); }});
+  cases.push_back({"long_computed_factors",
+                   [](CaseBuilder& c) { computed_factors(c, c.symbol("length", 50), 20); }});
   cases.push_back({"deepest_product", deepest_product});
   cases.push_back({"neighbourhood", neighbourhood});
   cases.push_back({"unread_faults", unread_faults});

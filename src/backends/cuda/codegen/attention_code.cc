@@ -6,42 +6,75 @@
 #include "base/arithmetic.h"
 #include "base/strings.h"
 #include "ops/attention.h"
+#include "ops/strides.h"
 
 namespace tael::cuda {
 namespace {
 
 constexpr int64_t kWidestHead = 256;
-constexpr int64_t kMostSlots = 16;
-constexpr int64_t kLongPackedRow = 256;  // Their lengths are not known, and a spare block is cheap.
+constexpr int64_t kMostSlots = 64;
 
 bool supports_attention(const Graph& /*graph*/, const Node& node) {
-  const AttentionShape shape = attention_shape(node);
-  return shape.head_width <= kWidestHead && shape.group == 1 && !shape.band.is_bounded() &&
-         shape.keyless == Keyless::Zeros && !attention_inputs(node).score_bias;
+  return attention_shape(node).head_width <= kWidestHead;
 }
 
 Access attention_access(const Graph& /*graph*/, const Node& /*node*/, int input) {
   return input < 3 ? Access::Stored : Access::Partly;
 }
 
-int64_t chunk_keys(int64_t head_width) { return head_width <= 64 ? 64 : 32; }
-
-// The size of AttentionKernel::Shared.
-int64_t scratch_bytes(int64_t head_width, int64_t warp_queries) {
-  const int64_t queries = kDefaultWarps * warp_queries;
-  return 16 * (ceil_div(head_width, 4) | 1) * (queries + chunk_keys(head_width)) +
-         4 * (kDefaultThreads * (queries + 4) + kDefaultWarps);
+// The AttentionForm of kernels/attention_keys.cuh. The next two write its Tokens and its Biases.
+std::string form_text(const Node& node) {
+  const AttentionShape shape = attention_shape(node);
+  return fmt::format("AttentionForm{{{}, {}, {}, {}, {}, Keyless({}), {}}}", shape.heads,
+                     shape.head_width, shape.group, shape.band.before, shape.band.after,
+                     static_cast<int>(shape.keyless),
+                     attention_inputs(node).score_bias.has_value());
 }
 
-// A function from a row to its tokens in this operand.
-std::string write_range(KernelWriter& writer, const AttentionInputs& inputs, ValueId operand) {
+std::string write_tokens(KernelWriter& writer, const Node& node, ValueId operand) {
+  const AttentionInputs inputs = attention_inputs(node);
   const TensorType& type = writer.graph().type(operand);
-  const std::string body =
-      type.rank() == 3 ? fmt::format("return {{row * {0}, {0}}};", writer.extent(type.dims[1]))
-                       : fmt::format("return {{Index({0}(row)), Index({0}(row + 1) - {0}(row))}};",
-                                     writer.reader(*inputs.starts));
-  return writer.lambda("tokens", "(Index row) -> TokenRange", body);
+  const bool is_packed = type.rank() == 2;
+  const std::string length =
+      writer.extent(is_packed ? padded_keys(writer.graph(), node) : type.dims[1]);
+  const std::string range = writer.lambda(
+      "tokens", "(Index row) -> TokenRange",
+      is_packed ? fmt::format("return {{Index({0}(row)), Index({0}(row + 1) - {0}(row))}};",
+                              writer.reader(*inputs.starts))
+                : fmt::format("return {{row * {0}, {0}}};", length));
+  const std::string position =
+      writer.lambda("position", "(Index row, Index token) -> int",
+                    fmt::format("return {}(token) - row * {};",
+                                is_packed ? writer.reader(*inputs.positions) : "", length));
+  return fmt::format("Tokens{{{}, {}}}", range, position);
 }
+
+std::string write_biases(KernelWriter& writer, const AttentionInputs& inputs) {
+  const auto by_token = [&](std::optional<ValueId> bias, std::string_view otherwise) {
+    return bias ? writer.reader(*bias)
+                : writer.lambda("read", "(Index)", fmt::format("return {};", otherwise));
+  };
+  const std::string key = by_token(inputs.bias, "0.0F");
+  const std::string outside = by_token(inputs.outside_bias, "-math::infinity<float>()");
+  std::string element = "0.0F";
+  if (inputs.score_bias) {
+    const Dims strides = broadcast_strides(writer.graph().type(*inputs.score_bias).dims, 4);
+    std::vector<std::string> terms;
+    for (const char* axis : {"row", "head", "query", "key"})
+      terms.push_back(fmt::format("{} * {}", axis, writer.extent(strides[terms.size()])));
+    element = fmt::format("{}({})", writer.reader(*inputs.score_bias), join(terms, " + "));
+  }
+  const std::string score = writer.lambda("bias", "(Index row, Index head, Index query, Index key)",
+                                          fmt::format("return {};", element));
+  return fmt::format("Biases{{{}, {}, {}}}", key, outside, score);
+}
+
+// What a call is expected to be like.
+struct AttentionLoad {
+  int64_t rows = 0;
+  int64_t queries = 0;  // Of all rows.
+  int64_t longest = 0;  // The most queries in one.
+};
 
 struct AttentionKernel {
   std::string name;  // For `inspect`.
@@ -53,40 +86,51 @@ struct AttentionKernel {
   int64_t scratch_bytes = 0;
 };
 
-AttentionKernel float32_attention(KernelWriter& writer, const Node& node, const Dim& rows) {
+// The size of a KeyList, rounded up.
+int64_t list_bytes(int64_t span, int64_t threads) { return 12 * (span + threads) + 32; }
+
+AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
+                                  const AttentionLoad& load) {
   const Graph& graph = writer.graph();
   const Target& target = writer.setting().target;
   const AttentionShape shape = attention_shape(node);
-  const std::span<const Dim> dims = graph.type(node.inputs[0]).dims;
+  const int64_t chunk = shape.head_width <= 64 ? 64 : 32;
+  const auto scratch_bytes = [&](int64_t queries) {
+    return 16 * (ceil_div(shape.head_width, 4) | 1) * (queries + chunk) +
+           4 * queries * kDefaultThreads + list_bytes(kDefaultThreads, kDefaultThreads);
+  };
 
   // Several queries share each load of a key, once there is work enough for all multiprocessors.
-  const int64_t tokens = writer.expected(product(dims.first(dims.size() - 1)));
-  const bool many = tokens * shape.heads > 4 * kDefaultWarps * target.multiprocessors &&
-                    tokens > kDefaultWarps * writer.expected(rows) &&
-                    scratch_bytes(shape.head_width, 4) <= target.shared_bytes;
+  const bool many = load.queries * shape.heads > 4 * kDefaultWarps * target.multiprocessors &&
+                    load.queries > kDefaultWarps * load.rows &&
+                    scratch_bytes(4 * kDefaultWarps) <= target.shared_bytes;
   const int64_t warp_queries = many ? 4 : 1;
-  const int64_t chunk = chunk_keys(shape.head_width);
   return {
       .name = fmt::format("attention {}x{}", kDefaultWarps * warp_queries, chunk),
       .file = "attention.cuh",
-      .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}, {}>", shape.heads, shape.head_width,
-                          graph.run_length, warp_queries, chunk, heads_start_on(4, graph, node)),
+      .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}>", form_text(node), graph.run_length,
+                          warp_queries, chunk, heads_start_on(4, graph, node)),
       .queries = kDefaultWarps * warp_queries,
-      .scratch_bytes = scratch_bytes(shape.head_width, warp_queries)};
+      .scratch_bytes = scratch_bytes(kDefaultWarps * warp_queries)};
 }
 
-AttentionKernel tensor_core_attention(DType dtype, const AttentionShape& shape) {
-  constexpr int64_t kThreads = 128;
+AttentionKernel tensor_core_attention(const KernelWriter& writer, const Node& node) {
+  const Target& target = writer.setting().target;
+  const AttentionShape shape = attention_shape(node);
+  const DType dtype = writer.graph().type(node.inputs[0]).dtype;
+  const bool by_warpgroups = target.architecture == 90 && shape.head_width <= 64;
+  const int64_t head_bytes = by_warpgroups ? 128 : 2 * round_up(shape.head_width, 16) + 16;
+  constexpr int kThreads = 128;
   constexpr int64_t kQueries = kThreads / 2;
-  const int64_t head_bytes = 2 * round_up(shape.head_width, 16) + 16;
+  const int64_t buffers = target.architecture >= 80 ? 2 : 1;
   return {.name = fmt::format("attention_by_cores {}x64, {}", kQueries, dtype_name(dtype)),
           .file = "attention_cores.cuh",
-          .type = fmt::format("AttentionByCores<{}, {}, {}>", type_text(dtype), shape.heads,
-                              shape.head_width),
+          .type = fmt::format("AttentionByCores<{}, {}, {}>", type_text(dtype), form_text(node),
+                              by_warpgroups ? "ProductsByWarpgroup" : "ProductsByWarps"),
           .queries = kQueries,
           .threads = kThreads,
           .resident_blocks = shape.head_width <= 64 ? 4 : 2,
-          .scratch_bytes = head_bytes * (kQueries + 2 * kThreads) + 16 * kThreads + 16};
+          .scratch_bytes = head_bytes * (kQueries + 128 * buffers) + list_bytes(512, kThreads)};
 }
 
 std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
@@ -96,15 +140,16 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
   const AttentionShape shape = attention_shape(node);
   const TensorType& queries = graph.type(inputs.queries);
   const Dim rows = inputs.starts ? graph.type(*inputs.starts).dims[0] - 1 : queries.dims[0];
-  const AttentionKernel kernel = is_half(queries.dtype)
-                                     ? tensor_core_attention(queries.dtype, shape)
-                                     : float32_attention(writer, node, rows);
+  AttentionLoad load{writer.expected(rows),
+                     writer.expected(product(std::span(queries.dims).first(queries.rank() - 1)))};
+  load.longest =
+      std::min(load.queries,
+               writer.expected(queries.rank() == 2 ? padded_keys(graph, node) : queries.dims[1]));
+  const AttentionKernel kernel = is_half(queries.dtype) ? tensor_core_attention(writer, node)
+                                                        : float32_attention(writer, node, load);
   writer.include(kernel.file);
 
-  const int64_t longest = queries.rank() == 2
-                              ? std::min(writer.expected(queries.dims[0]), kLongPackedRow)
-                              : writer.expected(queries.dims[1]);
-  const int64_t slots = std::min(ceil_div(longest, kernel.queries), kMostSlots);
+  const int64_t slots = std::min(ceil_div(load.longest, kernel.queries), kMostSlots);
   const auto operand = [&](ValueId value, int64_t column) {
     return fmt::format("{{{} + {}, {}}}", writer.dense(value), column,
                        graph.type(value).dims.back().constant());
@@ -113,15 +158,14 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
       operand(inputs.queries, shape.query_column), operand(inputs.keys, shape.key_column),
       operand(inputs.values, shape.value_column), float_text(DType::F32, shape.scale)});
   const std::string arguments = join(std::array{
-      writer.extent(rows), write_range(writer, inputs, inputs.queries),
-      write_range(writer, inputs, inputs.keys),
-      inputs.bias ? writer.reader(*inputs.bias) : writer.lambda("read", "(Index)", "return 0.0F;"),
-      writer.put(node.outputs[0])});
+      writer.extent(rows), writer.extent(shape.first_query),
+      write_tokens(writer, node, inputs.queries), write_tokens(writer, node, inputs.keys),
+      write_biases(writer, inputs), writer.put(node.outputs[0])});
   return StepCode{.kernel = kernel.name,
                   .run = fmt::format("{}({}, scratch)\n    .run(blocks, {});", kernel.type,
                                      operands, arguments),
                   .scratch_bytes = kernel.scratch_bytes,
-                  .blocks = writer.expected(rows) * shape.heads * slots,
+                  .blocks = load.rows * shape.heads * slots,
                   .threads = kernel.threads,
                   .resident_blocks = kernel.resident_blocks};
 }

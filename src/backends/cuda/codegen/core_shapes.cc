@@ -136,7 +136,7 @@ std::optional<LinearShape> describe(const Product& product, const CoresShape& ti
                           shape.slab_panels, shape.stages, std::min(shape.rows(), product.rows)),
       .threads = kDefaultThreads,
       .resident_blocks = resident_blocks,
-      .tiles = product.tiles(shape.rows(), shape.columns()),
+      .blocks = product.tiles(shape.rows(), shape.columns()),
       .scratch_bytes = scratch_bytes,
       .weight_bytes = shape.weight_bytes(),
       .cycles = kernel_cycles(product, shape, resident_blocks, target)};
@@ -144,57 +144,71 @@ std::optional<LinearShape> describe(const Product& product, const CoresShape& ti
 
 // The template arguments of LinearByWarpgroups.
 struct GroupsShape {
-  int64_t column_groups;
-  int64_t group_tiles;
-  int64_t group_rows;
+  int64_t row_tiles;
+  int64_t width;
+  bool takes_turns;
 
-  int64_t columns() const { return 64 * column_groups * group_tiles; }
-  int64_t rows() const { return 2 / column_groups * group_rows; }
+  int64_t columns() const { return width; }
+  int64_t rows() const { return 64 * row_tiles * (takes_turns ? 1 : 2); }
   int64_t stage_bytes() const { return gpu::kPanelLineBytes * (rows() + columns()); }
+  // With few sums, a second block fits beside it, which may be the next kernel's.
+  int resident_blocks() const { return row_tiles * width <= 64 ? 2 : 1; }
 };
 
-constexpr std::array kGroupsShapes{GroupsShape{1, 1, 64},  GroupsShape{2, 1, 64},
-                                   GroupsShape{2, 1, 128}, GroupsShape{2, 2, 64},
-                                   GroupsShape{2, 2, 128}, GroupsShape{1, 3, 64}};
+constexpr std::array kGroupsShapes{
+    GroupsShape{1, 32, true},   GroupsShape{1, 64, true},   GroupsShape{1, 96, true},
+    GroupsShape{1, 128, true},  GroupsShape{2, 64, true},   GroupsShape{2, 128, true},
+    GroupsShape{2, 192, true},  GroupsShape{1, 64, false},  GroupsShape{1, 96, false},
+    GroupsShape{1, 128, false}, GroupsShape{1, 192, false}, GroupsShape{1, 256, false},
+    GroupsShape{2, 128, false}};
 
+// The constants are fitted to times on an H200, for the products of BERT-base and ResNet-50.
 double kernel_cycles(const Product& product, const GroupsShape& shape, const Target& target) {
-  constexpr double kPanelProductsPerCycle = 30;
-  constexpr double kFetchedBytesPerCycle = 52;
-  constexpr double kStartCycles = 2500;
-  constexpr double kFinishedPerCycle = 4;
+  constexpr double kPanelProductsPerCycle = 34;
+  constexpr double kFetchedBytesPerCycle = 63;
+  constexpr double kPanelLatency = 215;
+  constexpr double kStartCycles = 2000;
 
-  const double elements = real(shape.rows() * shape.columns());
-  const double panel =
-      std::max({elements / kPanelProductsPerCycle, row_cycles(product, shape.rows()),
-                real(shape.stage_bytes()) / kFetchedBytesPerCycle});
-  const double tile =
-      kStartCycles + real(panel_count(product)) * panel + elements / kFinishedPerCycle;
-  const auto waves = [&](int64_t eighths) {
+  const double copying = product.is_mapped ? 0 : 290 + 0.85 * row_cycles(product, shape.rows());
+  const double multiplying =
+      real(panel_count(product)) *
+      std::max({real(shape.rows() * shape.columns()) / kPanelProductsPerCycle,
+                real(shape.stage_bytes()) / kFetchedBytesPerCycle, kPanelLatency, copying});
+  const double finishing = kCyclesToFinishAnElement * real(64 * shape.row_tiles * shape.columns());
+  const auto cycles_at = [&](int64_t eighths) {
     Product part = product;
     part.rows = product.rows * eighths / 8;
-    return real(ceil_div(part.tiles(shape.rows(), shape.columns()), target.multiprocessors));
+    const int64_t tiles =
+        ceil_div(part.tiles(shape.rows(), shape.columns()), target.multiprocessors);
+    if (!shape.takes_turns) return real(tiles) * (multiplying + finishing);
+    return real(tiles) * multiplying + finishing +
+           real((tiles - 1) / 2) * std::max(finishing - multiplying, 0.0);
   };
-  return tile * (product.rows_vary ? (waves(5) + waves(6) + waves(7) + waves(8)) / 4 : waves(8));
+  return kStartCycles + (product.rows_vary
+                             ? (cycles_at(5) + cycles_at(6) + cycles_at(7) + 3 * cycles_at(8)) / 6
+                             : cycles_at(8));
 }
 
 LinearShape describe(const Product& product, const GroupsShape& shape, const Target& target) {
   constexpr int kThreads = 384;
   constexpr int64_t kBarrierBytes = 16;  // For each stage.
-  const int64_t stages = std::min(target.shared_bytes / (shape.stage_bytes() + kBarrierBytes),
-                                  std::max<int64_t>(panel_count(product), 2));
-  return {.kernel = fmt::format("linear_by_warpgroups {}x{} in {} stages, {}", shape.rows(),
-                                shape.columns(), stages, dtype_name(product.dtype)),
-          .file = "linear_warpgroups.cuh",
-          .type = fmt::format("LinearByWarpgroups<{}, {}, {}, {}, {}, {}, {}>",
-                              type_text(product.dtype), product.depth, product.width,
-                              shape.column_groups, shape.group_tiles, shape.group_rows, stages),
-          .threads = kThreads,
-          .resident_blocks = 1,
-          .tiles = product.tiles(shape.rows(), shape.columns()),
-          .weight_bytes =
-              std::max(stages * shape.stage_bytes(), 4 * shape.rows() * (shape.columns() + 4)) +
-              stages * kBarrierBytes,
-          .cycles = kernel_cycles(product, shape, target)};
+  constexpr int64_t kMostStages = 12;
+  const int64_t bytes = shape.resident_blocks() == 1 ? target.shared_bytes : kHalfOfSharedBytes;
+  const int64_t stages = std::min(bytes / (shape.stage_bytes() + kBarrierBytes), kMostStages);
+  return {
+      .kernel = fmt::format("linear_by_warpgroups {}x{} {}, {}", shape.rows(), shape.columns(),
+                            shape.takes_turns ? "in turns" : "shared", dtype_name(product.dtype)),
+      .file = "linear_warpgroups.cuh",
+      .type = fmt::format("LinearByWarpgroups<{}, {}, {}, {}, {}, {}, {}, {}>",
+                          type_text(product.dtype), product.depth, product.width, shape.row_tiles,
+                          shape.columns(), shape.takes_turns, stages, product.is_mapped),
+      .threads = kThreads,
+      .resident_blocks = shape.resident_blocks(),
+      .blocks = std::min(product.tiles(shape.rows(), shape.columns()),
+                         int64_t{shape.resident_blocks()} * target.multiprocessors),
+      .weight_bytes = stages * (shape.stage_bytes() + kBarrierBytes),
+      .cycles = kernel_cycles(product, shape, target),
+      .box_rows = product.is_mapped ? shape.rows() : 0};
 }
 
 }  // namespace

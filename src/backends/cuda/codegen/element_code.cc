@@ -81,34 +81,6 @@ std::string range_element(KernelWriter& writer, const Node& node) {
                      literal_text(DType::I64, node.get<int64_t>("step")));
 }
 
-std::string matmul_element(KernelWriter& writer, const Node& node) {
-  writer.include("elements.cuh");
-  const TensorType& output = writer.graph().type(node.outputs[0]);
-  const int rank = output.rank();
-  const Dims& a = writer.graph().type(node.inputs[0]).dims;
-  Dims a_strides = broadcast_strides(a, rank);
-  Dims b_strides = broadcast_strides(writer.graph().type(node.inputs[1]).dims, rank);
-  a_strides[rank - 1] = 0;
-  b_strides[rank - 2] = 0;
-
-  const std::string read_a = writer.reader(node.inputs[0]);
-  const std::string read_b = writer.reader(node.inputs[1]);
-  std::string text =
-      fmt::format("const Index a = {};\n", writer.strided(output.dims, a_strides, "i"));
-  text += fmt::format("const Index b = {};\n", writer.strided(output.dims, b_strides, "i"));
-  text += fmt::format("const Index width = {};\n", writer.extent(output.dims.back()));
-  return text + fmt::format(
-                    "return sum_of_products<{}, {}>([&](Index k) {{ return {}(a + k); }},\n"
-                    "    [&](Index k) {{ return {}(b + k * width); }}, {});",
-                    type_text(output.dtype), writer.graph().run_length, read_a, read_b,
-                    writer.extent(a.back()));
-}
-
-int64_t matmul_cost(const Graph& graph, const Node& node) {
-  const Dim& depth = graph.type(node.inputs[0]).dims.back();
-  return 8 * (depth.is_constant() ? std::min<int64_t>(depth.constant(), 1 << 20) : 64);
-}
-
 }  // namespace
 
 const Operator kMapCode{
@@ -122,10 +94,5 @@ const Operator kExpandCode{
 const Operator kConcatCode{
     .name = "Concat", .element = concat_element, .element_cost = concat_cost};
 const Operator kRangeCode{.name = "Range", .element = range_element};
-const Operator kMatMulCode{.name = "MatMul",
-                           .heavy = true,
-                           .access = always<Access::Repeatedly>,
-                           .element = matmul_element,
-                           .element_cost = matmul_cost};
 
 }  // namespace tael::cuda

@@ -17,6 +17,8 @@ constexpr double kStepLatencyCycles = 300;
 // For each multiprocessor. Starting a block takes longer than a turn of its loop.
 constexpr int64_t kMostElementBlocks = 8;
 constexpr int kMostArgumentWords = 256;
+// Kernels add strides to element numbers, so 32 bits serve only well below their limit.
+constexpr int64_t kMostNarrowElements = int64_t{1} << 30;
 
 std::string indented(std::string_view text) {
   std::string result;
@@ -130,8 +132,46 @@ std::string KernelWriter::dense(ValueId value) {
   return name;
 }
 
+std::optional<ValueId> KernelWriter::in_arena(ValueId value) const {
+  if (const Node* node = setting_.schedule.inlined(value))
+    return node->op == kReshape.name ? in_arena(node->inputs[0]) : std::nullopt;
+  return whole_model() || graph().constant(value) != nullptr ? std::nullopt : std::optional(value);
+}
+
+std::string KernelWriter::tensor_map(ValueId value, int64_t row_bytes, int64_t box_rows) {
+  allow_for(value);
+  const int64_t bytes = byte_size(graph().type(value).dtype, {setting_.storage.elements[value]});
+  const std::string name = fresh_name("map");
+  arguments_.push_back({.kind = Argument::Kind::TensorMap,
+                        .index = setting_.storage.offsets[value],
+                        .matrix = {std::max<int64_t>(bytes / row_bytes, 1), row_bytes, box_rows}});
+  parameters_.push_back("const __grid_constant__ TensorMap " + name);
+  return name;
+}
+
+void KernelWriter::allow_for(ValueId value) {
+  needs_wide_indexes_ |= setting_.storage.elements[value] >= kMostNarrowElements;
+}
+
+// What the Map makes of `value`, which may be a Pack.
+std::string KernelWriter::narrowed_text(const Node& narrowing) {
+  const auto& formula = narrowing.get<Formula>("formula");
+  const DType from = graph().type(narrowing.inputs[0]).dtype;
+  // Only in an output would the bits of a NaN show.
+  const bool is_hidden = std::ranges::none_of(graph().outputs, [&](const Output& output) {
+    return is_half(graph().type(output.value).dtype);
+  });
+  if (is_hidden && from == DType::F32 && formula.terms.size() == 2 &&
+      formula.terms[1].op == ScalarOp::Cast) {
+    include("tensor_cores.cuh");
+    return fmt::format("narrowed<{}>(value)", type_text(formula.dtype()));
+  }
+  return fmt::format("convert_each(value, {})",
+                     lambda("narrow", fmt::format("({} value)", type_text(from)),
+                            formula_text(formula, std::array{std::string("value")})));
+}
+
 std::string KernelWriter::put(ValueId value, std::string_view exchange) {
-  const TensorType& type = graph().type(value);
   std::string body;
   const std::vector<ValueId>& answered = setting_.schedule.answered_by_last_wave();
   if (const auto output = std::ranges::find(answered, value);
@@ -148,11 +188,8 @@ std::string KernelWriter::put(ValueId value, std::string_view exchange) {
     body = fmt::format("store({} + i, value);", dense(value));
   }
   if (const Node* narrowing = setting_.schedule.follower(value)) {
-    const std::string narrow =
-        lambda("narrow", fmt::format("({} value)", type_text(type.dtype)),
-               formula_text(narrowing->get<Formula>("formula"), std::array{std::string("value")}));
-    body += fmt::format("\nstore({} + i, convert_each(value, {}));", dense(narrowing->outputs[0]),
-                        narrow);
+    const std::string narrow = narrowed_text(*narrowing);
+    body += fmt::format("\nstore({} + i, {});", dense(narrowing->outputs[0]), narrow);
   }
   return lambda("put", "(Index i, auto value)", body);
 }
@@ -259,11 +296,21 @@ StepCode KernelWriter::store_elements(const Node& node) {
   const int64_t count = expected(product(graph().type(output).dims));
   const std::string read = element_reader(node);
   const std::string size = elements(output);
+  // Where there are threads to spare, each takes neighbours, which share their arithmetic on
+  // indexes and are loaded and stored together.
+  const Dims& dims = graph().type(output).dims;
+  const bool is_in_fours = std::ranges::any_of(
+      dims, [](const Dim& dim) { return dim.is_constant() && dim.constant() % 4 == 0; });
+  const int pack = !whole_model() && is_in_fours &&
+                           count >= 4 * kDefaultThreads * int64_t{setting_.target.multiprocessors}
+                       ? 4
+                       : 1;
   return {
       .kernel = "elements",
-      .run = fmt::format("store_elements({}, {}, {}, {});", share(), size, read, put(output)),
+      .run = fmt::format("store_elements<{}>({}, {}, {}, {});", pack, share(), size, read,
+                         put(output)),
       .cycles = cycles_for(static_cast<double>(count) * (8 + setting_.schedule.element_cost(node))),
-      .blocks = std::min(ceil_div(count, kDefaultThreads),
+      .blocks = std::min(ceil_div(count / pack, kDefaultThreads),
                          kMostElementBlocks * setting_.target.multiprocessors)};
 }
 
@@ -286,6 +333,7 @@ Launch KernelWriter::finish(std::string_view statements, Launch launch, int resi
       "  extern __shared__ __align__(1024) char shared[];\n{}}}\n",
       resident_blocks, setting_.cluster_size > 1 ? " __cluster_dims__(kClusterSize)" : "",
       launch.name, join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
+  launch.cluster_size = setting_.cluster_size;
   launch.arguments = arguments_;
   return launch;
 }

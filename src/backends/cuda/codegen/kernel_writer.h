@@ -58,6 +58,10 @@ class KernelWriter {
   std::string reader(ValueId value);
   // The value's memory. Empty if it is computed where it is read.
   std::string dense(ValueId value);
+  // The value in the arena whose memory that is, if there is one.
+  std::optional<ValueId> in_arena(ValueId value) const;
+  // A TensorMap of kernels/barrier.cuh, for a value in the arena.
+  std::string tensor_map(ValueId value, int64_t row_bytes, int64_t box_rows);
   // The function through which a step stores its result, or publishes it through an exchange.
   std::string put(ValueId value, std::string_view exchange = {});
 
@@ -85,7 +89,7 @@ class KernelWriter {
   std::string lambda(std::string_view stem, std::string_view signature, std::string_view body);
   std::string fresh_name(std::string_view stem);
   // Makes Index wide enough to number the value's elements.
-  void allow_for(ValueId value) { needs_wide_indexes_ |= setting_.storage.is_wide[value]; }
+  void allow_for(ValueId value);
   void include(std::string_view file) { includes_.emplace(file); }
   // Takes over the arguments of another part of this kernel, and returns its declarations.
   std::string adopt(const KernelWriter& part);
@@ -96,6 +100,8 @@ class KernelWriter {
 
   // Code for one of the schedule's steps.
   std::optional<StepCode> step(const Node& node);
+  // A step in which threads compute the elements of the node's output one by one.
+  StepCode store_elements(const Node& node);
 
   // Takes the statements that follow the declarations, and a launch with all but its source and
   // arguments.
@@ -104,7 +110,7 @@ class KernelWriter {
  private:
   std::string stored(int64_t offset, std::string_view element_type, std::string_view stem);
   std::string element_reader(const Node& node);
-  StepCode store_elements(const Node& node);
+  std::string narrowed_text(const Node& narrowing);
 
   Setting setting_;
   std::string suffix_;

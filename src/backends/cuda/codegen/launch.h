@@ -15,8 +15,8 @@ namespace tael::cuda {
 struct Target {
   int architecture = 0;  // 90 for sm_90.
   int multiprocessors = 0;
-  int shared_bytes = 0;  // The most that one block may have.
-  bool has_clusters = false;
+  int shared_bytes = 0;     // The most that one block may have.
+  int largest_cluster = 1;  // In blocks that each fill a multiprocessor.
 };
 
 // Constant data in one of the forms that kernels read.
@@ -26,6 +26,9 @@ struct Weights {
     Quads,
     Panels,
     Steps,
+    // A float32 R, rounded and packed as RecurrentProductByCores takes it.
+    Float16Gates,
+    BFloat16Gates,
     // As kernels/table_cache.cuh has them. Kernels write to all but the first.
     TableShards,
     TableSlots,
@@ -47,11 +50,21 @@ struct Weights {
   auto operator<=>(const Weights&) const = default;
 };
 
-// Every argument of a kernel is an address, but for a request.
+// A matrix of bytes that the copy engine reads in boxes, each one panel of so many rows.
+struct BoxedMatrix {
+  int64_t rows = 0;
+  int64_t row_bytes = 0;
+  int64_t box_rows = 0;
+
+  bool operator==(const BoxedMatrix&) const = default;
+};
+
+// Every argument of a kernel is an address, but for a request and a tensor map.
 struct Argument {
   enum class Kind : uint8_t {
     Weights,
-    Arena,  // On the device, `index` bytes in.
+    Arena,      // On the device, `index` bytes in.
+    TensorMap,  // Of `matrix`, which lies there too.
     // For the rest, see kernels/protocol.h.
     Request,
     PinnedRequest,
@@ -67,6 +80,7 @@ struct Argument {
   Kind kind = Kind::Weights;
   int64_t index = 0;
   Weights weights;
+  BoxedMatrix matrix;
 
   bool operator==(const Argument&) const = default;
 };
@@ -77,6 +91,7 @@ struct Launch {
   int blocks = 1;
   int threads = 0;
   int shared_bytes = 0;
+  int cluster_size = 1;
   std::vector<Argument> arguments;
 };
 

@@ -1,7 +1,6 @@
 // Code for the operators that work along one axis.
 
-#include <cstring>
-#include <limits>
+#include <bit>
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/narrowing.h"
@@ -15,34 +14,13 @@ namespace {
 constexpr int kLineThreads = 128;
 constexpr int64_t kLongestHeldLine = 32 * kWarpSize;
 
-// The value that the reduction starts from.
-std::string identity_text(DType dtype, Reduction reduction) {
-  return visit_number(dtype, [&]<class T>(T) {
-    using Limits = std::numeric_limits<T>;
-    T value = reduction == Reduction::Product ? T{1} : T{0};
-    if (reduction == Reduction::Min)
-      value = Limits::has_infinity ? Limits::infinity() : Limits::max();
-    if (reduction == Reduction::Max)
-      value = Limits::has_infinity ? -Limits::infinity() : Limits::min();
-    uint64_t bits = 0;
-    std::memcpy(&bits, &value, sizeof value);
-    return literal_text(dtype, bits);
-  });
-}
-
 // Reduces `extent` elements with call(identity, combine), where `call` has a {} for each.
 std::string reduction_text(const Graph& graph, const Node& node, std::string_view call,
                            std::string_view extent) {
   const DType dtype = graph.type(node.inputs[0]).dtype;
   const Reduction reduction = reduction_of(node);
-  const char* function = reduction == Reduction::Product ? "multiply"
-                         : reduction == Reduction::Min   ? "minimum"
-                         : reduction == Reduction::Max   ? "maximum"
-                                                         : "add";
-  const std::string combine =
-      fmt::format("[]({0} a, {0} b) {{ return math::{1}(a, b); }}", type_text(dtype), function);
-  const std::string text =
-      fmt::format(fmt::runtime(call), identity_text(dtype, reduction), combine);
+  const std::string text = fmt::format(fmt::runtime(call), identity_text(dtype, reduction),
+                                       combine_text(dtype, reduction));
   if (reduction != Reduction::Mean) return fmt::format("return {};", text);
   return fmt::format("return math::divide({}, static_cast<{}>({}));", text, type_text(dtype),
                      extent);
@@ -76,8 +54,9 @@ int64_t chain_cost(const Graph& graph, const Node& node) {
   return 8 * (extent.is_constant() ? std::min<int64_t>(extent.constant(), 1 << 20) : 64);
 }
 
-// A step that gives each line of the first input to a warp. `call` takes the Share, the number of
-// lines, their length and the reader, and then `rest` and the output.
+// A step that gives each line of the first input to a warp, or a short one to a part of a warp.
+// `call` has a {} for those lanes. It takes the Share, the number of lines, their length and the
+// reader, and then `rest` and the output.
 StepCode line_step(KernelWriter& writer, const Node& node, std::string kernel,
                    std::string_view call, std::string_view rest) {
   writer.include("lines.cuh");
@@ -86,14 +65,18 @@ StepCode line_step(KernelWriter& writer, const Node& node, std::string kernel,
   const std::string read = writer.reader(node.inputs[0]);
   const std::string count = writer.extent(lines);
   const std::string extent = writer.extent(dims.back());
+  const int64_t longest = dims.back().is_constant() ? dims.back().constant() : kWarpSize;
+  const auto lanes =
+      static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(longest, kWarpSize)));
   const double padded = static_cast<double>(writer.expected(lines)) *
-                        static_cast<double>(round_up(writer.expected(dims.back()), kWarpSize));
-  return {.kernel = std::move(kernel),
-          .run = fmt::format("{}({}, {}, {}, {}, {}{});", call, writer.share(), count, extent, read,
-                             rest, writer.put(node.outputs[0])),
-          .cycles = writer.cycles_for(30 * padded),
-          .blocks = ceil_div(writer.expected(lines), kLineThreads / kWarpSize),
-          .threads = kLineThreads};
+                        static_cast<double>(round_up(writer.expected(dims.back()), lanes));
+  return {
+      .kernel = std::move(kernel),
+      .run = fmt::format("{}({}, {}, {}, {}, {}{});", fmt::format(fmt::runtime(call), lanes),
+                         writer.share(), count, extent, read, rest, writer.put(node.outputs[0])),
+      .cycles = writer.cycles_for(30 * padded),
+      .blocks = ceil_div(writer.expected(lines), kLineThreads / lanes),
+      .threads = kLineThreads};
 }
 
 // How many of a line's elements each lane keeps in registers.
@@ -117,12 +100,12 @@ std::optional<StepCode> reduce_step(KernelWriter& writer, const Node& node) {
   const std::string reduce =
       writer.lambda("reduce", "(const auto& line)",
                     reduction_text(writer.graph(), node, "line.fold({}, {})", extent));
-  return line_step(writer, node, "reduce", "reduce_lines", reduce + ", ");
+  return line_step(writer, node, "reduce", "reduce_lines<{}>", reduce + ", ");
 }
 
 std::optional<StepCode> softmax_step(KernelWriter& writer, const Node& node) {
   return line_step(writer, node, "softmax",
-                   fmt::format("softmax<{}>", held_elements(writer.graph(), node)), "");
+                   fmt::format("softmax<{{}}, {}>", held_elements(writer.graph(), node)), "");
 }
 
 std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) {
@@ -131,7 +114,7 @@ std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) 
   const std::string epsilon =
       float_text(writer.graph().type(node.inputs[0]).dtype, node.get<double>("epsilon"));
   return line_step(writer, node, "layer_norm",
-                   fmt::format("layer_norm<{}>", held_elements(writer.graph(), node)),
+                   fmt::format("layer_norm<{{}}, {}>", held_elements(writer.graph(), node)),
                    fmt::format("{}, {}, {}, ", scale, shift, epsilon));
 }
 
@@ -139,13 +122,21 @@ std::optional<StepCode> round_rows_step(KernelWriter& writer, const Node& node) 
   const std::string gains = writer.dense(node.inputs[1]);
   const std::string offsets = writer.dense(node.inputs[2]);
   return line_step(writer, node, "round_rows",
-                   fmt::format("round_rows<{}, {}>", held_elements(writer.graph(), node),
+                   fmt::format("round_rows<{{}}, {}, {}>", held_elements(writer.graph(), node),
                                node.get<int64_t>("per_row") != 0),
                    fmt::format("{}, {}, {}, ", gains, offsets, writer.dense(node.outputs[1])));
 }
 
+std::optional<StepCode> top_step(KernelWriter& writer, const Node& node) {
+  writer.include("ordering.cuh");
+  const std::string count = writer.extent(writer.graph().type(node.outputs[0]).dims.back());
+  return line_step(writer, node, "top",
+                   fmt::format("top_of_lines<{{}}, {}>", node.get<int64_t>("largest") != 0),
+                   fmt::format("{}, {}, ", count, writer.dense(node.outputs[1])));
+}
+
 std::optional<StepCode> sort_step(KernelWriter& writer, const Node& node) {
-  return line_step(writer, node, "sort", "sort_lines", "");
+  return line_step(writer, node, "sort", "sort_lines<{}>", "");
 }
 
 }  // namespace
@@ -154,6 +145,8 @@ const Operator kRoundRowsCode{
     .name = kRoundRows, .access = rescale_access, .step = round_rows_step};
 const Operator kSortCode{
     .name = "Sort", .puts = true, .access = always<Access::Repeatedly>, .step = sort_step};
+const Operator kTopCode{
+    .name = "Top", .puts = true, .access = always<Access::Repeatedly>, .step = top_step};
 const Operator kReduceLinesCode{
     .name = "Reduce", .puts = true, .is_supported = reduces_lines, .step = reduce_step};
 const Operator kReduceChainsCode{

@@ -5,6 +5,7 @@
 #include "backends/cuda/codegen/linear_shapes.h"
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
+#include "backends/cuda/codegen/window_code.h"
 #include "ops/epilogue.h"
 #include "ops/matmul.h"
 
@@ -36,8 +37,11 @@ bool is_per_column(const Graph& graph, const Node& node, ValueId extra) {
 }
 
 Access linear_access(const Graph& graph, const Node& node, int input) {
-  if (input == 0)
-    return weights_shape(graph, node)[1] <= kWidestSingleTile ? Access::Once : Access::Stored;
+  if (input == 0) {
+    const bool is_read_once = weights_shape(graph, node)[1] <= kWidestSingleTile;
+    return is_read_once || is_unfolded_in_place(graph, node.inputs[0]) ? Access::Once
+                                                                       : Access::Stored;
+  }
   return is_per_column(graph, node, node.inputs[input]) ? Access::Repeatedly : Access::Once;
 }
 
@@ -113,7 +117,7 @@ StepCode step_of(const LinearShape& shape) {
   return {.kernel = shape.kernel,
           .scratch_bytes = shape.scratch_bytes,
           .cycles = shape.cycles,
-          .blocks = shape.tiles,
+          .blocks = shape.blocks,
           .threads = shape.threads,
           .resident_blocks = shape.resident_blocks};
 }
@@ -143,8 +147,9 @@ std::optional<StepCode> float32_step(KernelWriter& writer, const Node& node, con
   writer.include(shape->file);
   const std::string name = writer.fresh_name("linear");
   const std::string weights = writer.weights(Weights::Form::Quads, node.inputs[1], "float4");
-  const std::string x =
-      memory.empty() ? writer.reader(node.inputs[0]) : fmt::format("GlobalRows{{{}}}", memory);
+  std::string x = shape->copies_windows ? write_window_rows(writer, node.inputs[0]) : "";
+  if (x.empty())
+    x = memory.empty() ? writer.reader(node.inputs[0]) : fmt::format("GlobalRows{{{}}}", memory);
   const std::string finish = write_epilogue(writer, node, product);
   const std::string count = writer.extent(rows);
 
@@ -160,13 +165,29 @@ std::optional<StepCode> float32_step(KernelWriter& writer, const Node& node, con
   return code;
 }
 
-// Also sets the product's piece_bytes.
-std::string write_narrow_rows(KernelWriter& writer, ValueId x, Product& product) {
-  const int64_t bytes = product.depth * static_cast<int64_t>(element_size(product.dtype));
-  const std::string memory = writer.whole_model() || bytes % 4 != 0 ? "" : writer.dense(x);
-  if (memory.empty()) return writer.reader(x);
-  product.piece_bytes = std::gcd(bytes, 16);
-  return fmt::format("NarrowRows<Pack<unsigned, {}>>{{{}}}", product.piece_bytes / 4, memory);
+int64_t row_bytes(const Product& product) { return byte_size(product.dtype, {product.depth}); }
+
+// Notes in the product how its x can be fetched.
+void find_fetches(const KernelWriter& writer, ValueId x, Product& product) {
+  if (writer.whole_model()) return;
+  if (writer.in_arena(x) && row_bytes(product) % 4 == 0) {
+    product.piece_bytes = std::gcd(row_bytes(product), 16);
+    product.is_mapped = product.piece_bytes == 16;
+  } else if (is_unfolded_in_place(writer.graph(), x) && !writer.in_arena(x)) {
+    product.piece_bytes = 16;
+  }
+}
+
+std::string write_narrow_rows(KernelWriter& writer, ValueId x, const Product& product,
+                              const LinearShape& shape) {
+  if (product.piece_bytes == 0) return writer.reader(x);
+  const std::optional<ValueId> stored = writer.in_arena(x);
+  if (!stored) return write_window_rows(writer, x);
+  if (shape.box_rows > 0)
+    return fmt::format("MappedRows{{{}}}",
+                       writer.tensor_map(*stored, row_bytes(product), shape.box_rows));
+  return fmt::format("NarrowRows<Pack<unsigned, {}>>{{{}}}", product.piece_bytes / 4,
+                     writer.dense(x));
 }
 
 StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product product,
@@ -177,7 +198,7 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
          "this GPU (sm_{}) has no bfloat16 arithmetic; build the engine with --precision fp16",
          setting.target.architecture);
   }
-  const std::string x = write_narrow_rows(writer, node.inputs[0], product);
+  find_fetches(writer, node.inputs[0], product);
   const std::optional<TokenSymbol>& tokens = setting.schedule.segment().tokens;
   product.rows_vary = tokens && rows.mentions(tokens->index);
   const LinearShape shape =
@@ -185,6 +206,7 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
           ? shape_by_warps(product, setting.free_registers)
           : choose_shape(writer, product, shapes_by_cores(product, setting.target));
   writer.include(shape.file);
+  const std::string x = write_narrow_rows(writer, node.inputs[0], product, shape);
   const std::string name = writer.fresh_name("linear");
   const std::string weights = writer.weights(
       writer.whole_model() ? Weights::Form::Steps : Weights::Form::Panels, node.inputs[1], "uint4");

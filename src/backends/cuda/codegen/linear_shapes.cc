@@ -127,14 +127,15 @@ std::vector<LinearShape> shapes_by_runs(const Product& product, const Room& room
                              shape.thread_columns, shape.row_groups, shape.column_groups),
          .threads = kDefaultThreads,
          .resident_blocks = 2,
-         .tiles = product.tiles(shape.rows(), shape.columns()),
+         .blocks = product.tiles(shape.rows(), shape.columns()),
          .scratch_bytes = scratch_bytes(product, shape),
          .held_registers =
              shape.thread_columns == 1 && product.run_length == kHeldRunLength &&
                      product.tiles(shape.rows(), shape.columns()) <= room.multiprocessors
                  ? kHeldRunLength
                  : 0,
-         .cycles = cycles(product, room, shape)});
+         .cycles = cycles(product, room, shape),
+         .copies_windows = false});
   }
   return shapes;
 }
@@ -168,7 +169,7 @@ std::vector<LinearShape> shapes_by_tiles(const Product& product, const Room& roo
          .threads = static_cast<int>(shape.rows / shape.thread_rows * shape.columns /
                                      shape.thread_columns),
          .resident_blocks = shape.resident_blocks,
-         .tiles = product.tiles(shape.rows, shape.columns),
+         .blocks = product.tiles(shape.rows, shape.columns),
          .scratch_bytes = std::max(shape.stages * slab_bytes, 4 * shape.rows * (shape.columns + 8)),
          .cycles = cycles(product, room, shape)});
   }

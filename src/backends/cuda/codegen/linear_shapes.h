@@ -19,6 +19,7 @@ struct Product {
   int64_t run_length = 0;
   DType dtype = DType::F32;  // Of the weights.
   int64_t piece_bytes = 0;   // Of NarrowRows in kernels/linear.cuh, or 0 if x is not in those.
+  bool is_mapped = false;    // The copy engine can fetch x through a tensor map.
   bool rows_vary = false;    // Any number above half of `rows` is as likely.
 
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const;
@@ -45,11 +46,13 @@ struct LinearShape {
   std::string type;  // The class in that file, with its template arguments.
   int threads = 0;
   int resident_blocks = 0;
-  int64_t tiles = 0;
+  int64_t blocks = 0;
   int64_t scratch_bytes = 0;
   int64_t weight_bytes = 0;    // Of shared memory, besides the scratch.
   int64_t held_registers = 0;  // With so many, a thread can keep all its weights. 0 if it cannot.
   double cycles = 0;
+  int64_t box_rows = 0;        // Of the tensor map that it takes x through, or 0 for none.
+  bool copies_windows = true;  // It takes WindowRows, where others need a reader.
 };
 
 // For kernels/linear_runs.cuh. None if the depth is too great for the room.

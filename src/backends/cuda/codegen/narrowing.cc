@@ -6,19 +6,26 @@
 #include <map>
 #include <utility>
 
+#include "backends/cuda/codegen/operators.h"
+#include "base/arithmetic.h"
 #include "ops/attention.h"
+#include "ops/convolution.h"
+#include "ops/half_operands.h"
 #include "ops/integer_linear.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
 #include "ops/recurrent.h"
 
 namespace tael::cuda {
 namespace {
 
 constexpr std::array<std::string_view, 4> kMovements{"Reshape", "Slice", "Transpose", "Gather"};
-constexpr int64_t kWidestHeadOnCores = 80;  // It then fits a T4's shared memory.
-constexpr int64_t kWidestCellOnCores = 128;
+constexpr int64_t kWidestHeadOnCores = 128;
+constexpr int64_t kWidestUnmarkedHead = 80;
+constexpr std::string_view kProductTypeAttribute = "product_type";
+constexpr int64_t kHalvesInAUnit = 8;
 constexpr float kLargestFloat16 = 65504;
 
 void round_rows_apart(Graph& graph, Node& product) {
@@ -37,23 +44,51 @@ void round_rows_apart(Graph& graph, Node& product) {
   product.inputs[kStepsInput] = steps;
 }
 
+bool fits_float16(const Tensor& constant) {
+  return is_half(constant.dtype()) || (constant.dtype() == DType::F32 &&
+                                       std::ranges::all_of(constant.values<float>(), [](float x) {
+                                         return std::abs(x) <= kLargestFloat16;
+                                       }));
+}
+
+// A convolution's weights [taps * channels, n], with rows of zeros for more channels.
+Tensor with_channels(const Tensor& weights, int64_t taps, int64_t channels) {
+  const Tensor padded(weights.dtype(), {taps * channels, weights.shape()[1]});
+  const size_t tap_bytes = weights.buffer().size() / taps;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    std::copy_n(weights.buffer().data() + tap * tap_bytes, tap_bytes,
+                padded.buffer().data() + tap * padded.buffer().size() / taps);
+  }
+  return padded;
+}
+
 class Narrower {
  public:
-  explicit Narrower(Graph& graph)
-      : graph_(graph), product_types_(graph.values.size(), DType::F32) {}
+  Narrower(Graph& graph, bool follows_ranges)
+      : graph_(graph),
+        product_types_(graph.values.size(), DType::F32),
+        is_moderate_(graph.values.size()),
+        follows_ranges_(follows_ranges) {}
 
   void add(Node node) {
     const DType read = node.inputs.empty() ? DType::F32 : product_types_[node.inputs[0]];
     if (node.op == kReshape.name) reshaped_from_[node.outputs[0]] = unreshaped(node.inputs[0]);
     if (std::ranges::count(kMovements, node.op) > 0) product_types_[node.outputs[0]] = read;
 
+    if (node.op == kUnfold.name) unfolds_.emplace(node.outputs[0], node);
+    if (follows_ranges_) note_range(node);
+
     if (node.op == kLinear.name && is_half(graph_.type(node.inputs[1]).dtype)) {
       product_types_[node.outputs[0]] = graph_.type(node.inputs[1]).dtype;
-      narrow(node.inputs[0], product_types_[node.outputs[0]]);
+      is_moderate_[node.outputs[0]] = true;
+      narrow_product(node, product_types_[node.outputs[0]]);
+    } else if (node.op == kMatMul.name && multiplies_on_cores(node)) {
+      node.set(kProductTypeAttribute, static_cast<int64_t>(latest_type_));
     } else if (node.op == kIntegerLinear.name) {
       round_rows_apart(graph_, node);
-    } else if (node.op == kAttention.name && is_half(read) && attends_on_cores(node)) {
-      for (ValueId& operand : std::span(node.inputs).first(3)) narrow(operand, read);
+    } else if (node.op == kAttention.name && attends_on_cores(node)) {
+      const DType dtype = product_types_[node.inputs[2]];
+      for (ValueId& operand : std::span(node.inputs).first(3)) narrow(operand, dtype);
     } else if (node.op == kRecurrent.name && is_half(read) && recurs_on_cores(node)) {
       node.set(kProductTypeAttribute, static_cast<int64_t>(read));
     }
@@ -71,23 +106,74 @@ class Narrower {
     value = add_reshape(graph_, narrowed_.at(wanted), graph_.type(value).dims);
   }
 
+  void narrow_product(Node& product, DType dtype) {
+    latest_type_ = dtype;
+    const auto unfold = unfolds_.find(product.inputs[0]);
+    const Tensor weights = *graph_.constant(product.inputs[1]);
+    if (unfold == unfolds_.end() || weights.shape().elements() == 0)
+      return narrow(product.inputs[0], dtype);
+
+    const Window window = window_of(unfold->second);
+    const int64_t channels = weights.shape()[0] / window.taps();
+    const int64_t padded = round_up(channels, kHalvesInAUnit);
+    ValueId x = unfold->second.inputs[0];
+    if (padded != channels) {
+      Dims spare = graph_.type(x).dims;
+      spare.back() = padded - channels;
+      const ValueId zeros = add_expand(graph_, graph_.add_constant(Tensor(DType::F32, {1})), spare);
+      x = add_concat(graph_, {x, zeros}, static_cast<int>(spare.size()) - 1);
+      product.inputs[1] = graph_.add_constant(with_channels(weights, window.taps(), padded));
+    }
+    narrow(x, dtype);
+    product.inputs[0] = add_unfold(graph_, x, window);
+  }
+
+  bool is_moderate(ValueId value) const {
+    const Tensor* constant = graph_.constant(value);
+    return constant != nullptr ? fits_float16(*constant) : is_moderate_[value];
+  }
+
+  void note_range(const Node& node) {
+    const auto moderate = [&](ValueId value) { return is_moderate(value); };
+    const bool widens = node.op == kMap.name && node.inputs.size() == 1 &&
+                        is_half(graph_.type(node.inputs[0]).dtype);
+    is_moderate_[node.outputs[0]] =
+        widens || node.op == kSoftmax.name || node.op == kLayerNorm.name ||
+        (node.op == kConcat.name && std::ranges::all_of(node.inputs, moderate)) ||
+        (std::ranges::count(kMovements, node.op) > 0 && is_moderate(node.inputs[0]));
+  }
+
+  bool multiplies_on_cores(const Node& node) const {
+    return node.find(kHalfOperandsAttribute) != nullptr && is_half(latest_type_) &&
+           fills_tiles(graph_, node) && is_moderate(node.inputs[0]) && is_moderate(node.inputs[1]);
+  }
+
   bool attends_on_cores(const Node& node) const {
-    const DType dtype = product_types_[node.inputs[0]];
-    return product_types_[node.inputs[1]] == dtype && product_types_[node.inputs[2]] == dtype &&
-           attention_shape(node).head_width <= kWidestHeadOnCores &&
-           heads_start_on(8, graph_, node);
+    const DType dtype = product_types_[node.inputs[2]];
+    const int64_t width = attention_shape(node).head_width;
+    if (!is_half(dtype) || !heads_start_on(8, graph_, node)) return false;
+    // Queries and keys may have been rotated or scaled since their product.
+    if (node.find(kHalfOperandsAttribute) != nullptr) return width <= kWidestHeadOnCores;
+    return product_types_[node.inputs[0]] == dtype && product_types_[node.inputs[1]] == dtype &&
+           width <= kWidestUnmarkedHead;
   }
 
   bool recurs_on_cores(const Node& node) const {
     const Tensor* weights = graph_.constant(recurrent_inputs(node).weights);
-    const auto fits_float16 = [](float weight) { return std::abs(weight) <= kLargestFloat16; };
-    return (cell_of(node) == Cell::Lstm || cell_of(node) == Cell::Gru) && weights != nullptr &&
-           weights->shape()[0] <= kWidestCellOnCores &&
-           std::ranges::all_of(weights->values<float>(), fits_float16);
+    if (weights == nullptr || !fits_float16(*weights)) return false;
+    return weights->shape()[0] <= kWidestCellInOneBlock
+               ? cell_of(node) == Cell::Lstm || cell_of(node) == Cell::Gru
+               : cell_of(node) != Cell::Relu && node.find(kHalfOperandsAttribute) != nullptr;
   }
 
   Graph& graph_;
   std::vector<DType> product_types_;  // By value: the type of the product that it comes from.
+  // By value: it comes from a narrow layer, a softmax or a norm, and so is no raw amount that
+  // float16 could not hold.
+  std::vector<bool> is_moderate_;
+  bool follows_ranges_;  // Only a MatMul asks, and a large table takes time to look through.
+  DType latest_type_ = DType::F32;  // Of the last narrow product.
+  std::map<ValueId, Node> unfolds_;
   std::map<ValueId, ValueId> reshaped_from_;
   std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };
@@ -95,8 +181,16 @@ class Narrower {
 }  // namespace
 
 void narrow_products(Graph& graph) {
-  Narrower narrower(graph);
+  Narrower narrower(graph, std::ranges::any_of(graph.nodes, [](const Node& node) {
+                      return node.op == kMatMul.name &&
+                             node.find(kHalfOperandsAttribute) != nullptr;
+                    }));
   for (Node& node : std::exchange(graph.nodes, {})) narrower.add(std::move(node));
+}
+
+std::optional<DType> product_type_of(const Node& node) {
+  if (node.find(kProductTypeAttribute) == nullptr) return std::nullopt;
+  return static_cast<DType>(node.get<int64_t>(kProductTypeAttribute));
 }
 
 bool heads_start_on(int64_t elements, const Graph& graph, const Node& attention) {

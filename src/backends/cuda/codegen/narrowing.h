@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "ir/graph.h"
@@ -9,14 +10,18 @@ namespace tael::cuda {
 // Prepares a fused graph's products for the tensor cores.
 //
 // - A float16 or bfloat16 Linear gets an input of that type from a Map, which products of one input
-//   share, and which can be done as the input is stored.
-// - Attention and recurrences that read such a product take its type too, where a kernel has their
-//   shape. Attention gets narrow inputs likewise, and a recurrence the attribute below.
+//   share, and which can be done as the input is stored. A convolution's input is narrowed before
+//   it is unfolded, and its channels are padded with zeros to whole units of 16 bytes.
+// - Attention, recurrences and MatMuls that read such a product take its type too, where a kernel
+//   has their shape. Attention gets narrow inputs likewise, and the others a product_type_of().
 // - IntegerLinear gets its input from RoundRows(x, gains, offsets), which gives the integers and
 //   each row's step. The steps take the gains' place, and the weights become int8.
 void narrow_products(Graph& graph);
 
-constexpr std::string_view kProductTypeAttribute = "product_type";
+// The type that a Recurrent or a MatMul rounds its factors to, if any.
+std::optional<DType> product_type_of(const Node& node);
+
+constexpr int64_t kWidestCellInOneBlock = 128;
 
 constexpr std::string_view kRoundRows = "RoundRows";
 constexpr int kScalesInput = 3;

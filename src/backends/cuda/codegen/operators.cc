@@ -11,12 +11,13 @@ namespace {
 
 // The first that supports a node takes it.
 constexpr std::array kOperators{
-    &kMapCode,         &kReshapeCode,       &kTransposeCode, &kSliceCode,        &kExpandCode,
-    &kConcatCode,      &kRangeCode,         &kMatMulCode,    &kCachedGatherCode, &kGatherCode,
-    &kPickCode,        &kLookupCode,        &kRejectNanCode, &kUnpackTokensCode, &kArgReduceCode,
-    &kReduceLinesCode, &kReduceChainsCode,  &kSoftmaxCode,   &kLayerNormCode,    &kLinearCode,
-    &kForestCode,      &kForestLeavesCode,  &kRecurrentCode, &kSortCode,         &kAttentionCode,
-    &kRoundRowsCode,   &kIntegerLinearCode,
+    &kMapCode,          &kReshapeCode,   &kTransposeCode,    &kSliceCode,         &kExpandCode,
+    &kConcatCode,       &kRangeCode,     &kMatMulTilesCode,  &kMatMulCode,        &kUnfoldCode,
+    &kPoolCode,         &kDepthwiseCode, &kCachedGatherCode, &kGatherCode,        &kPickCode,
+    &kLookupCode,       &kRejectNanCode, &kUnpackTokensCode, &kArgReduceCode,     &kReduceLinesCode,
+    &kReduceChainsCode, &kSoftmaxCode,   &kLayerNormCode,    &kLinearCode,        &kForestCode,
+    &kForestLeavesCode, &kRecurrentCode, &kSortCode,         &kTopCode,           &kAccumulateCode,
+    &kScatterCode,      &kAttentionCode, &kRoundRowsCode,    &kIntegerLinearCode,
 };
 
 // A kernel has room for about 4,000 arguments.

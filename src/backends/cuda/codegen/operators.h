@@ -32,6 +32,7 @@ struct StepCode {
   int threads = kDefaultThreads;
   // How many must fit on a multiprocessor, which caps their registers.
   int resident_blocks = kDefaultResidentBlocks;
+  int cluster_size = 1;  // It divides `blocks`.
 };
 
 // How a node reads an input, which decides whether the input is computed in the reading.
@@ -47,7 +48,7 @@ Access always(const Graph& /*graph*/, const Node& /*node*/, int /*input*/) {
   return kAccess;
 }
 
-// Has either `element` or `step` for any one node.
+// A node whose operator has no `step` may be computed inside whatever reads it.
 struct Operator {
   std::string_view name;
   bool heavy = false;  // Worth a trip to the GPU.
@@ -74,13 +75,20 @@ bool may_reject(const Graph& graph, const Node& node);
 
 // In element_code.cc.
 extern const Operator kMapCode, kReshapeCode, kTransposeCode, kSliceCode, kExpandCode, kConcatCode,
-    kRangeCode, kMatMulCode;
+    kRangeCode;
+// In matmul_code.cc. The first takes the products of which fills_tiles() holds.
+extern const Operator kMatMulTilesCode, kMatMulCode;
+bool fills_tiles(const Graph& graph, const Node& matmul);
+// In window_code.cc.
+extern const Operator kUnfoldCode, kPoolCode, kDepthwiseCode;
 // In index_code.cc, but for the first, which is in tables.cc.
 extern const Operator kCachedGatherCode, kGatherCode, kPickCode, kLookupCode, kRejectNanCode,
     kUnpackTokensCode;
 // In line_code.cc.
 extern const Operator kReduceLinesCode, kReduceChainsCode, kArgReduceCode, kSoftmaxCode,
-    kLayerNormCode, kRoundRowsCode, kSortCode;
+    kLayerNormCode, kRoundRowsCode, kSortCode, kTopCode;
+// In ordering_code.cc.
+extern const Operator kAccumulateCode, kScatterCode;
 // In linear_code.cc.
 extern const Operator kLinearCode, kIntegerLinearCode;
 // In the files of their names.

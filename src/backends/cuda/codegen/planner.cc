@@ -19,6 +19,7 @@ constexpr int64_t kTypicalLength = 32;
 
 // A chunk is small enough that the next one's copy overlaps its work, and that any batch fits.
 constexpr int64_t kMostChunkRows = 16384;
+constexpr int64_t kMostGrownChunkRows = 256;
 constexpr std::array<int64_t, 4> kChunkTransferBytes{4 << 20, 2 << 20, 1 << 20, 512 << 10};
 // Large products on the tensor cores take about as long as the copy, and the last chunk's overlap
 // nothing. In float32 they take far longer, and need the larger chunk to fill the GPU.
@@ -108,9 +109,26 @@ int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
   const int64_t transfer_bytes = std::max<int64_t>(
       {input_bytes(segment_.graph, symbols), 4 * output_elements(segment_.graph, symbols), 1});
   const int64_t arena_bytes = step_by_step_.place(symbols, 4, true).bytes;
-  const int64_t rows =
-      std::min({kMostChunkRows, chunk_bytes_ / transfer_bytes, kMostChunkArenaBytes / arena_bytes});
-  return static_cast<int64_t>(std::bit_floor<uint64_t>(std::max<int64_t>(rows, 1)));
+  const int64_t most = std::min(kMostChunkRows, kMostChunkArenaBytes / arena_bytes);
+  auto rows = static_cast<int64_t>(std::bit_floor<uint64_t>(
+      std::max<int64_t>(std::min(most, chunk_bytes_ / transfer_bytes), 1)));
+
+  // A few large rows, such as images, cannot fill the GPU. Their chunk doubles for as long as that
+  // saves more than the longer first copy costs.
+  const auto cycles_for = [&](int64_t count) {
+    symbols[kBatchSymbol] = count;
+    return write_step_by_step(step_by_step_, target_, empty_storage(), symbols).cycles;
+  };
+  for (; 2 * rows <= std::min(most, kMostGrownChunkRows); rows *= 2) {
+    const double copy = static_cast<double>(rows * transfer_bytes) / kHostBytesPerCycle;
+    if (2 * cycles_for(rows) - cycles_for(2 * rows) < copy) break;
+  }
+  return rows;
+}
+
+Storage Planner::empty_storage() const {
+  const std::vector<int64_t> zeros(segment_.graph.values.size());
+  return {.offsets = zeros, .elements = zeros};
 }
 
 Routine Planner::best_routine(const Storage& storage, Symbols symbols) const {
@@ -162,9 +180,7 @@ std::vector<Question> Planner::questions(Symbols symbols) const {
 Routine Planner::routine_for_one_row() const {
   std::vector<int64_t> symbols(segment_.graph.symbols.size(), kTypicalLength);
   symbols[kBatchSymbol] = 1;
-  const size_t values = segment_.graph.values.size();
-  return best_routine(
-      {.offsets = std::vector<int64_t>(values), .is_wide = std::vector<bool>(values)}, symbols);
+  return best_routine(empty_storage(), symbols);
 }
 
 std::optional<Routine> Planner::resident_routine() const {

@@ -47,6 +47,8 @@ class Planner {
  private:
   std::vector<int64_t> typical_symbols(int bucket, Symbols capacity) const;
   int64_t most_chunk_rows(std::vector<int64_t> symbols) const;
+  // Room for nothing, with which a routine can be shown or estimated but not run.
+  Storage empty_storage() const;
   Routine best_routine(const Storage& storage, Symbols symbols) const;
 
   Segment segment_;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/cuda/codegen/cluster_shapes.h"
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
@@ -39,11 +40,11 @@ std::string write_length(KernelWriter& writer, const Node& node, const std::stri
   return writer.lambda("length", "(Index row) -> Index", body);
 }
 
-// The template arguments that both kernels begin with.
-std::string cell_text(const Node& node, int64_t width) {
+// Two of each kernel's template arguments.
+std::string cell_text(const Node& node) {
   constexpr std::array kCells{"Lstm", "Gru", "GruResetFirst", "Tanh", "Relu"};
-  return fmt::format("Cell::{}, {}, {}", kCells[static_cast<int>(cell_of(node))],
-                     node.get<int64_t>("reverse") != 0, width);
+  return fmt::format("Cell::{}, {}", kCells[static_cast<int>(cell_of(node))],
+                     node.get<int64_t>("reverse") != 0);
 }
 
 // Each gives a step that lacks its `run`, and whose `prepare` declares `name`.
@@ -61,7 +62,7 @@ StepCode float32_recurrence(KernelWriter& writer, const Node& node, int64_t widt
   return {.kernel = fmt::format("recurrent, {}% of R in registers",
                                 100 * held_quads / ceil_div(width, 4)),
           .prepare = fmt::format(
-              "RecurrentKernel<{}, {}, {}, {}> {}({}, scratch);", cell_text(node, width),
+              "RecurrentKernel<{}, {}, {}, {}, {}> {}({}, scratch);", cell_text(node), width,
               writer.graph().run_length, own, held_quads, name,
               writer.weights(Weights::Form::Quads, recurrent_inputs(node).weights, "float4")),
           .scratch_bytes = round_up(4 * (columns + width + 2 * round_up(width, 4)), 16),
@@ -72,25 +73,62 @@ StepCode float32_recurrence(KernelWriter& writer, const Node& node, int64_t widt
 StepCode tensor_core_recurrence(KernelWriter& writer, const Node& node, int64_t width, int64_t rows,
                                 const std::string& name) {
   writer.include("recurrent_cores.cuh");
-  const auto dtype = static_cast<DType>(node.get<int64_t>(kProductTypeAttribute));
+  const DType dtype = *product_type_of(node);
   return {.kernel = fmt::format("recurrent_by_cores, {}", dtype_name(dtype)),
-          .prepare = fmt::format("const RecurrentByCores<{}, {}> {}({}, scratch);",
-                                 type_text(dtype), cell_text(node, width), name,
+          .prepare = fmt::format("const RecurrentByCores<{}, {}, {}> {}({}, scratch);",
+                                 type_text(dtype), cell_text(node), width, name,
                                  writer.dense(recurrent_inputs(node).weights)),
           .scratch_bytes = 16 * (round_up(width, 16) + 8),
           .blocks = ceil_div(rows, 4),
           .threads = static_cast<int>(4 * round_up(width, 16))};
 }
 
+StepCode cluster_recurrence(KernelWriter& writer, const Node& node, const Recurrence& layer,
+                            const ClusterLayout& layout, const std::string& name) {
+  writer.include("recurrent_cluster.cuh");
+  const DType dtype = product_type_of(node).value_or(DType::F32);
+  const std::string shape =
+      fmt::format("ClusterShape{{{}, {}, {}, {}, {}, {}, {}}}", layer.width, layer.gates,
+                  layout.units, layout.rows, layout.parts, layout.in_registers, layout.in_shared);
+  const std::string product =
+      layer.on_cores ? fmt::format("RecurrentProductByCores<{}, {}>", shape, type_text(dtype))
+                     : fmt::format("RecurrentProductByRuns<{}, {}>", shape, layer.run_length);
+  const Weights::Form form = dtype == DType::F32   ? Weights::Form::Quads
+                             : dtype == DType::F16 ? Weights::Form::Float16Gates
+                                                   : Weights::Form::BFloat16Gates;
+  return {.kernel = fmt::format("recurrent_by_cluster of {} blocks, {}", layout.cluster_size,
+                                dtype_name(dtype)),
+          .prepare =
+              fmt::format("RecurrentByCluster<{}, {}> {}({}, scratch);", product, cell_text(node),
+                          name, writer.weights(form, recurrent_inputs(node).weights, "uint4")),
+          .scratch_bytes = layout.shared_bytes,
+          .blocks = ceil_div(layer.rows, layout.rows) * layout.cluster_size,
+          .threads = ClusterLayout::kThreads,
+          .cluster_size = layout.cluster_size};
+}
+
+// One block does for a narrow layer, as R then fits in its registers.
+StepCode choose_recurrence(KernelWriter& writer, const Node& node, int64_t rows,
+                           const std::string& name) {
+  const Recurrence layer{rows, writer.graph().constant(recurrent_inputs(node).weights)->shape()[0],
+                         gate_count(cell_of(node)), writer.graph().run_length,
+                         product_type_of(node).has_value()};
+  if (layer.width <= kWidestCellInOneBlock) {
+    return (layer.on_cores ? tensor_core_recurrence : float32_recurrence)(writer, node, layer.width,
+                                                                          rows, name);
+  }
+  const std::optional<ClusterLayout> layout = lay_out_cluster(layer, writer.setting().target);
+  return layout && cell_of(node) != Cell::GruResetFirst
+             ? cluster_recurrence(writer, node, layer, *layout, name)
+             : float32_recurrence(writer, node, layer.width, rows, name);
+}
+
 std::optional<StepCode> recurrent_step(KernelWriter& writer, const Node& node) {
   if (writer.whole_model()) return std::nullopt;
   const RecurrentInputs inputs = recurrent_inputs(node);
   const Dims& dims = writer.graph().type(node.outputs[0]).dims;
-  const int64_t width = writer.graph().constant(inputs.weights)->shape()[0];
   const std::string name = writer.fresh_name("recurrent");
-  const auto write =
-      node.find(kProductTypeAttribute) != nullptr ? tensor_core_recurrence : float32_recurrence;
-  StepCode code = write(writer, node, width, writer.expected(dims[0]), name);
+  StepCode code = choose_recurrence(writer, node, writer.expected(dims[0]), name);
 
   const std::string rows = writer.extent(dims[0]);
   const std::string steps = writer.extent(dims[1]);
@@ -105,7 +143,8 @@ std::optional<StepCode> recurrent_step(KernelWriter& writer, const Node& node) {
     last.push_back(writer.dense(output));
 
   code.run = fmt::format("{}.run(blocks, {}, {{{}}});", name, join(arguments), join(last));
-  code.blocks = std::min<int64_t>(code.blocks, 4 * writer.setting().target.multiprocessors);
+  code.blocks = std::min(code.blocks, round_up(4 * int64_t{writer.setting().target.multiprocessors},
+                                               code.cluster_size));
   code.resident_blocks = 1;
   return code;
 }

@@ -9,6 +9,7 @@
 #include "compiler/memory_plan.h"
 #include "ops/epilogue.h"
 #include "ops/movement.h"
+#include "ops/window.h"
 
 namespace tael::cuda {
 namespace {
@@ -17,9 +18,6 @@ constexpr int64_t kCheapCost = 8;         // Computing this much again is no wor
 constexpr int64_t kMostInlineCost = 400;  // Beyond this, a step of its own spreads the work better.
 constexpr int kDeepestInline = 24;
 constexpr size_t kMostStepsInAWave = 3;
-
-// Kernels add strides to element numbers, so 32 bits serve only well below their limit.
-constexpr int64_t kMostNarrowElements = int64_t{1} << 30;
 
 // All that reads a value.
 struct Demand {
@@ -38,7 +36,8 @@ std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
     const Operator& known = *find_operator(graph, node);
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       Access access = known.access != nullptr ? known.access(graph, node, input) : Access::Once;
-      if (whole_model && access == Access::Stored) access = Access::Once;
+      if (whole_model && access == Access::Stored)
+        access = has_window(node) ? Access::Partly : Access::Once;
       // Inside a join, costly elements would fall to only some of a block's warps.
       if (whole_model && node.op == kConcat.name) access = Access::Repeatedly;
       Demand& demand = demands[node.inputs[input]];
@@ -108,7 +107,7 @@ Schedule::Schedule(const Segment& segment, Form form)
 
     const ValueId output = node.outputs[0];
     costs_[output] = expression.cost;
-    if (known.element != nullptr && should_inline(expression, demands[output])) {
+    if (known.step == nullptr && should_inline(expression, demands[output])) {
       inlined_[output] = &node;
       expressions[output] = expression;
     } else {
@@ -226,7 +225,7 @@ Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
                   .bytes = plan.arena_bytes};
   for (const Place& place : plan.places) storage.offsets.push_back(place.index);
   for (const Value& value : graph().values)
-    storage.is_wide.push_back(product(value.type.dims).evaluate(symbols) >= kMostNarrowElements);
+    storage.elements.push_back(product(value.type.dims).evaluate(symbols));
   return storage;
 }
 

@@ -14,7 +14,7 @@ struct Storage {
   int64_t header = 0;            // The request's first words.
   int64_t faults = 0;            // One for each row.
   int64_t bytes = 0;
-  std::vector<bool> is_wide;  // By value id: it has too many elements to number in 32 bits.
+  std::vector<int64_t> elements;  // By value id, the most that it has.
 };
 
 // Which of a segment's nodes are steps, whose outputs are stored. Each of the others is computed

@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <cmath>
+#include <cstring>
+#include <limits>
 #include <vector>
 
 #include "base/error.h"
@@ -73,6 +75,28 @@ std::string float_text(DType dtype, double value) {
   return literal_text(dtype, dtype == DType::F32
                                  ? std::bit_cast<uint32_t>(static_cast<float>(value))
                                  : std::bit_cast<uint64_t>(value));
+}
+
+std::string identity_text(DType dtype, Reduction reduction) {
+  return visit_number(dtype, [&]<class T>(T) {
+    using Limits = std::numeric_limits<T>;
+    T value = reduction == Reduction::Product ? T{1} : T{0};
+    if (reduction == Reduction::Min)
+      value = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    if (reduction == Reduction::Max)
+      value = Limits::has_infinity ? -Limits::infinity() : Limits::min();
+    uint64_t bits = 0;
+    std::memcpy(&bits, &value, sizeof value);
+    return literal_text(dtype, bits);
+  });
+}
+
+std::string combine_text(DType dtype, Reduction reduction) {
+  const char* function = reduction == Reduction::Product ? "multiply"
+                         : reduction == Reduction::Min   ? "minimum"
+                         : reduction == Reduction::Max   ? "maximum"
+                                                         : "add";
+  return fmt::format("[]({0} a, {0} b) {{ return math::{1}(a, b); }}", type_text(dtype), function);
 }
 
 std::string dim_text(const Dim& dim) {

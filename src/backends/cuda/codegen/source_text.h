@@ -6,6 +6,7 @@
 
 #include "ir/dim.h"
 #include "ir/formula.h"
+#include "ops/reduce.h"
 
 // Pieces of the graph as CUDA C++.
 
@@ -17,6 +18,10 @@ std::string_view type_text(DType dtype);
 std::string literal_text(DType dtype, uint64_t bits);
 // `value` rounded to F32 or F64.
 std::string float_text(DType dtype, double value);
+
+// The value that the reduction starts from, and the function that takes in one more.
+std::string identity_text(DType dtype, Reduction reduction);
+std::string combine_text(DType dtype, Reduction reduction);
 
 // A `long long`, in terms of variables named symbol0, symbol1, ...
 std::string dim_text(const Dim& dim);

@@ -67,7 +67,8 @@ bool may_join(const Parts& group, const Part& part) {
   size_t arguments = part.writer.argument_count();
   for (const Part* member : group) arguments += member->writer.argument_count();
   const Part& first = *group[0];
-  return first.code.threads == part.code.threads && arguments <= kMostSharedArguments &&
+  return first.code.threads == part.code.threads &&
+         first.code.cluster_size == part.code.cluster_size && arguments <= kMostSharedArguments &&
          (first.code.resident_blocks == part.code.resident_blocks ||
           (first.is_product && part.is_product));
 }
@@ -85,13 +86,16 @@ void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
       parts, [](const Part* part) { return part->code.cycles > kLongKernelCycles; });
   const std::string wait = fmt::format("await_previous_kernel<{}>();", !is_long);
   const bool waits_first = routine.launches.size() == 1;
-  KernelWriter writer(setting);
+  Setting in_clusters = setting;
+  in_clusters.cluster_size = first.cluster_size;
+  KernelWriter writer(in_clusters);
   int resident_blocks = first.resident_blocks;
   std::string statements =
       fmt::format("[[maybe_unused]] void* const scratch = shared;\n{}\n", waits_first ? wait : "");
   for (const Part* part : parts) {
     const StepCode& code = part->code;
-    const int blocks = limit_blocks(setting.target, code.blocks);
+    const auto blocks =
+        static_cast<int>(round_up(limit_blocks(setting.target, code.blocks), first.cluster_size));
     const std::string work = fmt::format("{}{}\n{}\n{}", writer.adopt(part->writer), code.prepare,
                                          waits_first ? "" : wait, code.run);
     // A lone step's text does not name its blocks, so that calls of many sizes share it.

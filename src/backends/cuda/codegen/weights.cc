@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/weights.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -10,6 +11,7 @@
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
 #include "ops/forest.h"
+#include "ops/scalar_math.h"
 
 namespace tael::cuda {
 namespace {
@@ -70,10 +72,15 @@ int64_t depth_bytes(const Tensor& matrix) { return byte_size(matrix.dtype(), {ma
 // As kernels/linear_cores.cuh describes, with the order of unit_of.
 Buffer pack_panels(const Tensor& matrix) {
   constexpr size_t kLine = gpu::kPanelLineBytes;
-  const int64_t width = matrix.shape()[1];
+  constexpr size_t kGroup = gpu::kPanelGroupLines;
+  std::array<size_t, kGroup> lines_in_group{};
+  for (int line = 0; line < gpu::kPanelGroupLines; ++line)
+    lines_in_group[gpu::column_on_line(line)] = line;
+  const int64_t lines = round_up(matrix.shape()[1], kGroup);
   return pack_narrow(
-      matrix, round_up(depth_bytes(matrix), kLine) * width, [&](size_t column, size_t byte) {
-        return (byte / kLine * width + column) * kLine + (byte % kLine ^ column % 8 * 16);
+      matrix, round_up(depth_bytes(matrix), kLine) * lines, [&](size_t column, size_t byte) {
+        const size_t line = column / kGroup * kGroup + lines_in_group[column % kGroup];
+        return (byte / kLine * lines + line) * kLine + (byte % kLine ^ line % 8 * 16);
       });
 }
 
@@ -87,6 +94,20 @@ Buffer pack_steps(const Tensor& matrix) {
         const size_t word = column / 8 % 2 + byte / 16 % 2 * 2;
         return (column / 16 * padded + byte / kStep * kStep) * 16 + lane * 16 + word * 4 + byte % 4;
       });
+}
+
+// As RecurrentProductByCores of kernels/recurrent_products.cuh describes.
+template <class Element>
+Buffer pack_gates(const Tensor& matrix, DType dtype) {
+  const int64_t width = matrix.shape()[0];
+  const int64_t gate_columns = round_up(width, 16);
+  const Tensor padded(dtype, {width, matrix.shape()[1] / width * gate_columns});
+  auto* const places = padded.buffer().as<Element>();
+  for (int64_t at = 0; const float weight : matrix.values<float>()) {
+    places[at / width * gate_columns + at % width] = math::cast<Element>(weight);
+    ++at;
+  }
+  return pack_steps(padded);
 }
 
 uint64_t leaf_payload(const Node& node, int32_t leaf) {
@@ -169,6 +190,8 @@ Buffer pack_weights(const Graph& graph, const Weights& weights) {
     case Weights::Form::Quads: return pack_quads(*constant);
     case Weights::Form::Panels: return pack_panels(*constant);
     case Weights::Form::Steps: return pack_steps(*constant);
+    case Weights::Form::Float16Gates: return pack_gates<math::Float16>(*constant, DType::F16);
+    case Weights::Form::BFloat16Gates: return pack_gates<math::BFloat16>(*constant, DType::BF16);
     case Weights::Form::TableSlots:
       return constant->buffer().slice(0, table().slots * table().row_bytes);
     case Weights::Form::TableStates: return Buffer::allocate(table().slots * sizeof(gpu::Word));

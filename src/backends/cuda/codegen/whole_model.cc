@@ -89,9 +89,11 @@ void receive_tile(WholeModelBody& body, bool is_one_wave) {
         "const Index all_rows = request[kFirstSymbolWord];\nif (first_row >= all_rows) return;");
   }
   body.clear_faults();
-  // With many blocks, the threads' own loads are quicker.
+  // With many blocks, the threads' own loads are quicker. On sm_12x, a bulk copy of this form is
+  // not an instruction but a slow call into the driver.
+  const int architecture = writer.setting().target.architecture;
   const std::vector<Fetch> fetches = list_fetches(writer, reads_staging);
-  if (writer.setting().target.architecture >= 90 && is_one_wave &&
+  if (architecture >= 90 && architecture / 10 != 12 && is_one_wave &&
       std::ranges::all_of(fetches, &Fetch::is_in_units))
     receive_in_bulk(body, fetches);
   else

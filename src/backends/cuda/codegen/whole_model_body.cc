@@ -37,7 +37,7 @@ int choose_cluster_size(const Schedule& schedule, const Target& target, int64_t 
           static_cast<int64_t>(schedule.graph().constant(node->inputs[1])->buffer().size());
   }
   for (const int size : {8, 4, 2}) {
-    if (target.has_clusters && tiles * size <= target.multiprocessors &&
+    if (size <= target.largest_cluster && tiles * size <= target.multiprocessors &&
         weight_bytes >= size * kLeastWeightBytesPerBlock)
       return size;
   }

@@ -13,19 +13,20 @@ namespace tael::gpu {
 
 // Keys and values pass through shared memory kChunk at a time. kAligned says that every head of
 // every operand starts on a quad.
-template <int kHeads, int kWidth, int kRun, int kWarpQueries, int kChunk, bool kAligned>
-class AttentionKernel : public AttentionOverTiles<
-                            AttentionKernel<kHeads, kWidth, kRun, kWarpQueries, kChunk, kAligned>,
-                            float, kHeads, kWidth> {
-  using Base = AttentionOverTiles<AttentionKernel, float, kHeads, kWidth>;
+template <AttentionForm kForm, int kRun, int kWarpQueries, int kChunk, bool kAligned>
+class AttentionKernel
+    : public AttentionOverTiles<AttentionKernel<kForm, kRun, kWarpQueries, kChunk, kAligned>, float,
+                                kForm> {
+  using Base = AttentionOverTiles<AttentionKernel, float, kForm>;
   friend Base;
 
  public:
   using Base::Base;
 
  private:
-  using Base::column_, Base::keys_, Base::queries_, Base::scale_, Base::values_;
+  using Base::keys_, Base::queries_, Base::scale_, Base::values_;
 
+  static constexpr int kWidth = kForm.width;
   static constexpr int kSpan = kThreads;
   static constexpr int kWarps = kThreads / kWarpSize;
   static constexpr int kQueries = kWarps * kWarpQueries;
@@ -43,7 +44,14 @@ class AttentionKernel : public AttentionOverTiles<
     Lines queries[kQueries];
     Lines chunk[kChunk];
     PerQuery scores[kWarps][kSpan];
-    VisibleKeys visible;
+    KeyList<kForm, kSpan> list;
+  };
+
+  // The positions of this warp's queries, and the least and the greatest of the tile's.
+  struct Positions {
+    int of[kWarpQueries];
+    int least;
+    int most;
   };
 
   template <class Visit>
@@ -52,11 +60,12 @@ class AttentionKernel : public AttentionOverTiles<
     for (int q = 0; q < kWarpQueries; ++q) visit(q);
   }
 
-  // Starts copying this head of token(0) to token(count - 1).
+  // Starts copying the head at this column of token(0) to token(count - 1).
   template <class Token>
-  __forceinline__ void fetch(Operand<float> from, int count, const Token& token, Lines* to) const {
+  static __forceinline__ void fetch(Operand<float> from, Index column, int count,
+                                    const Token& token, Lines* to) {
     for_each_element(this_block(), count * kQuads, [&](Index i) {
-      const float* const head = from.data + token(i / kQuads) * from.stride + column_;
+      const float* const head = from.data + token(i / kQuads) * from.stride + column;
       float4* const quad = &to[i / kQuads][i % kQuads];
       if constexpr (kAligned) {
         start_copy(quad, reinterpret_cast<const float4*>(head) + i % kQuads);
@@ -71,12 +80,21 @@ class AttentionKernel : public AttentionOverTiles<
     commit_copies();
   }
 
-  __forceinline__ void fetch_chunk(Operand<float> from, Index first_key, int first,
+  template <class Tile>
+  __forceinline__ void fetch_chunk(Operand<float> from, const Tile& tile, int first,
                                    int count) const {
     __syncthreads();
     fetch(
-        from, min(count - first, kChunk),
-        [&](Index j) { return first_key + shared_.visible.places[first + j]; }, shared_.chunk);
+        from, tile.key_column(), min(count - first, kChunk),
+        [&](Index j) { return tile.keys.first + shared_.list.places[first + j]; }, shared_.chunk);
+  }
+
+  template <class Tile>
+  __forceinline__ bool needs_chunk(const Tile& tile, const Positions& at, int first,
+                                   int count) const {
+    const int* const keys = shared_.list.positions;
+    return tile.takes_all_keys ||
+           tile.bands_reach(at.least, at.most, keys[first], keys[min(first + kChunk, count) - 1]);
   }
 
   static __forceinline__ void await_chunk() {
@@ -85,7 +103,9 @@ class AttentionKernel : public AttentionOverTiles<
   }
 
   // A lane writes the scores of the keys that it later reads: those whose number is its own mod 32.
-  __forceinline__ void score_chunk(int first, int count) const {
+  template <class Tile>
+  __forceinline__ void score_chunk(const Tile& tile, const Positions& at, int first,
+                                   int count) const {
     float totals[kLaneKeys][kWarpQueries] = {};
 #pragma unroll
     for (int run = 0; run < kQuads; run += kRun / 4) {
@@ -111,18 +131,23 @@ class AttentionKernel : public AttentionOverTiles<
       const int key = first + j * kWarpSize + lane();
       if (key >= count) break;
       PerQuery scores;
-      for_each_query(
-          [&](int q) { scores.of[q] = totals[j][q] * scale_ + shared_.visible.biases[key]; });
+      for_each_query([&](int q) {
+        const float score = totals[j][q] * scale_ + tile.key_bias(at.of[q], shared_.list, key);
+        scores.of[q] = tile.with_score_bias(score, at.of[q], shared_.list.positions[key]);
+      });
       shared_.scores[warp()][key] = scores;
     }
   }
 
-  // Calls visit(q, score) for this lane's keys of the span, in order.
-  template <class Visit>
-  __forceinline__ void for_each_score(int count, const Visit& visit) const {
+  // Calls visit(q, score) for this lane's keys of the span that each query attends to, in order.
+  template <class Tile, class Visit>
+  __forceinline__ void for_each_score(const Tile& tile, const Positions& at, int count,
+                                      const Visit& visit) const {
     for (int key = lane(); key < count; key += kWarpSize) {
       PerQuery scores = shared_.scores[warp()][key];
-      for_each_query([&](int q) { visit(q, scores.of[q]); });
+      for_each_query([&](int q) {
+        if (tile.attends(at.of[q], shared_.list.positions[key])) visit(q, scores.of[q]);
+      });
       shared_.scores[warp()][key] = scores;
     }
   }
@@ -143,8 +168,8 @@ class AttentionKernel : public AttentionOverTiles<
       for (int c = 0; c < kLaneColumns; ++c) for_each_query([&](int q) { visit(q, c); });
     }
 
-    // Takes up to 16 keys, which never straddle two runs.
-    __forceinline__ void add(const PerQuery* weights, const Lines* values, int count) {
+    // Makes room in the sums for up to 16 keys, which never straddle two runs.
+    __forceinline__ void advance(int count) {
       if (keys % kRun == 0 && keys > 0) {
         for_each_result([&](int q, int c) {
           totals[q][c] += sums[q][c];
@@ -152,62 +177,81 @@ class AttentionKernel : public AttentionOverTiles<
         });
       }
       keys += count;
+    }
+
+    // Adds those of the keys for which attends(q, key).
+    template <class Attends>
+    __forceinline__ void add(const PerQuery* weights, const Lines* values, int count,
+                             const Attends& attends) {
 #pragma unroll 4
       for (int key = 0; key < count; ++key) {
         const PerQuery weight = weights[key];
         const float* const value = &values[key][0].x;
         for_each_result([&](int q, int c) {
-          sums[q][c] =
-              __fmaf_rn(weight.of[q], value[min(c * kWarpSize + lane(), kWidth - 1)], sums[q][c]);
+          if (attends(q, key))
+            sums[q][c] =
+                __fmaf_rn(weight.of[q], value[min(c * kWarpSize + lane(), kWidth - 1)], sums[q][c]);
         });
       }
     }
   };
 
-  template <class Bias, class Put>
-  __forceinline__ void attend(TokenRange queries, TokenRange keys, const Bias& bias,
-                              const Put& put) {
+  template <class Tile, class Put>
+  __forceinline__ unsigned attend(const Tile& tile, unsigned wanted, const Put& put) {
     enum Pass { kMaximum, kSum, kMix };
+    const TokenRange queries = tile.queries;
     const bool has_queries = warp() * kWarpQueries < queries.count;
     __syncthreads();
-    fetch(queries_, queries.count, [&](Index j) { return queries.first + j; }, shared_.queries);
+    fetch(
+        queries_, tile.query_column(), queries.count, [&](Index j) { return queries.first + j; },
+        shared_.queries);
+    Positions at{.least = tile.query_position(0), .most = tile.query_position(kQueries)};
+    for_each_query([&](int q) { at.of[q] = tile.query_position(warp() * kWarpQueries + q); });
 
     float largest[kWarpQueries];
     float sum[kWarpQueries] = {};
     for_each_query([&](int q) { largest[q] = -math::infinity<float>(); });
     Mixture mixture;
+    unsigned with_key = 0;
     bool one_span = false;
     int count = 0;
 #pragma unroll 1
     for (int pass = kMaximum; pass <= kMix; ++pass) {
-      VisibleKeys::Cursor cursor;
+      typename KeyList<kForm, kSpan>::Cursor cursor;
       bool is_last_span = true;
       do {
         if (!one_span) {
-          count = shared_.visible.list_next(keys, bias, cursor);
-          is_last_span = cursor.is_at_end(keys);
+          count = shared_.list.list_next(tile, cursor);
+          is_last_span = cursor.is_at_end(tile.keys);
           for (int first = 0; first < count; first += kChunk) {
-            fetch_chunk(keys_, keys.first, first, count);
+            if (!needs_chunk(tile, at, first, count)) continue;
+            fetch_chunk(keys_, tile, first, count);
             await_chunk();
-            if (has_queries) score_chunk(first, count);
+            if (has_queries) score_chunk(tile, at, first, count);
           }
           one_span = is_last_span && cursor.scanned <= kThreads;
-          if (one_span || pass == kMix) fetch_chunk(values_, keys.first, 0, count);
+          if (one_span || pass == kMix) fetch_chunk(values_, tile, 0, count);
         }
 
         const int own = has_queries ? count : 0;
         if (pass == kMaximum) {
-          for_each_score(
-              own, [&](int q, float score) { largest[q] = math::maximum(largest[q], score); });
+          for_each_score(tile, at, own, [&](int q, float score) {
+            largest[q] = math::maximum(largest[q], score);
+            with_key |= 1U << q;
+          });
         } else if (pass == kSum || !one_span) {
-          for_each_score(own, [&](int q, float& score) {
+          for_each_score(tile, at, own, [&](int q, float& score) {
             score = math::exp(score - largest[q]);
             if (pass == kSum) sum[q] += score;
           });
         }
         if (pass == kMix) {
-          for_each_score(own, [&](int q, float& score) { score /= sum[q]; });
-          mix(keys.first, count, has_queries, mixture);
+          for_each_score(tile, at, own, [&](int q, float& score) {
+            const bool dropped =
+                kForm.keyless == Keyless::AllKeysWithoutNan && math::is_nan(sum[q]);
+            score = dropped ? 0 : score / sum[q];
+          });
+          mix(tile, at, count, has_queries, mixture);
         }
       } while (!is_last_span);
 
@@ -219,24 +263,37 @@ class AttentionKernel : public AttentionOverTiles<
     }
     await_copies<0>();
 
+    with_key = fold_lanes(with_key, [](unsigned a, unsigned b) { return a | b; });
+    unsigned left = 0;
     Mixture::for_each_result([&](int q, int c) {
       const Index query = warp() * kWarpQueries + q;
       const int part = c * kWarpSize + lane();
-      if (query < queries.count && part < kWidth) {
-        put((queries.first + query) * (kHeads * kWidth) + column_ + part,
-            mixture.totals[q][c] + mixture.sums[q][c]);
-      }
+      if (query >= queries.count || part >= kWidth || (wanted >> q & 1) == 0) return;
+      const float result = mixture.totals[q][c] + mixture.sums[q][c];
+      if (Base::is_left(tile, (with_key >> q & 1) != 0))
+        left |= 1U << q;
+      else
+        put(tile.first_result(query) + part, kForm.has_band() ? result + 0.0F : result);
     });
+    return left;
   }
 
   // The span's first chunk of values is already on its way.
-  __forceinline__ void mix(Index first_key, int count, bool has_queries, Mixture& mixture) const {
+  template <class Tile>
+  __forceinline__ void mix(const Tile& tile, const Positions& at, int count, bool has_queries,
+                           Mixture& mixture) const {
     for (int first = 0; first < count; first += kChunk) {
-      if (first > 0) fetch_chunk(values_, first_key, first, count);
+      const bool needed = needs_chunk(tile, at, first, count);
+      if (first > 0 && needed) fetch_chunk(values_, tile, first, count);
       await_chunk();
       const int end = has_queries ? min(count - first, kChunk) : 0;
-      for (int key = 0; key < end; key += 16)
-        mixture.add(shared_.scores[warp()] + first + key, shared_.chunk + key, min(end - key, 16));
+      for (int key = 0; key < end; key += 16) {
+        mixture.advance(min(end - key, 16));
+        if (!needed) continue;
+        const int* const positions = shared_.list.positions + first + key;
+        mixture.add(shared_.scores[warp()] + first + key, shared_.chunk + key, min(end - key, 16),
+                    [&](int q, int j) { return tile.attends(at.of[q], positions[j]); });
+      }
     }
   }
 

@@ -1,12 +1,30 @@
 #pragma once
 
 // What the two kernels for attention share: who takes which queries, and which keys they see.
+// ops/attention.h defines the terms.
 
 #include "common.cuh"
 
 namespace tael::gpu {
 
-constexpr float kMaskedBias = -10000;  // As in ops/attention.h.
+// These three are as in ops/attention.h.
+constexpr float kMaskedBias = -10000;
+constexpr int kUnbounded = 1 << 30;
+enum class Keyless { Zeros, AllKeys, AllKeysWithoutNan };
+
+// What a kernel is compiled for.
+struct AttentionForm {
+  int heads;
+  int width;  // Of a head.
+  int group;
+  int before;
+  int after;
+  Keyless keyless;
+  bool has_score_bias;
+
+  constexpr bool has_band() const { return before < kUnbounded || after < kUnbounded; }
+  constexpr bool needs_positions() const { return has_band() || has_score_bias; }
+};
 
 struct TokenRange {
   Index first;
@@ -20,89 +38,200 @@ struct Operand {
   Index stride;
 };
 
-// A span of up to kThreads of a row's keys that are not masked, in shared memory.
-struct VisibleKeys {
+// range(row) gives a row's tokens, and position(row, token) a token's place in its padded row.
+template <class Range, class Position>
+struct Tokens {
+  const Range& range;
+  const Position& position;
+};
+template <class Range, class Position>
+Tokens(Range, Position) -> Tokens<Range, Position>;
+
+// The first two take a key's token, and `score` a row, a head, and the positions of both sides.
+template <class Key, class Outside, class Score>
+struct Biases {
+  const Key& key;
+  const Outside& outside;
+  const Score& score;
+};
+template <class Key, class Outside, class Score>
+Biases(Key, Outside, Score) -> Biases<Key, Outside, Score>;
+
+// A span of up to kSpan of the keys that a tile attends to, in shared memory.
+template <AttentionForm kForm, int kSpan>
+struct KeyList {
   // How far the search has come.
   struct Cursor {
     Index scanned = 0;
     int listed = 0;  // Any beyond a span belong to the next.
 
-    bool is_at_end(TokenRange keys) const { return listed <= kThreads && scanned >= keys.count; }
+    bool is_at_end(TokenRange keys) const { return listed <= kSpan && scanned >= keys.count; }
   };
 
-  unsigned places[2 * kThreads];  // Among the row's keys.
-  float biases[2 * kThreads];
+  alignas(8) float biases[kSpan + kThreads];
+  alignas(8) int positions[kSpan + kThreads];
+  unsigned places[kSpan + kThreads];  // Among the row's keys.
   int warp_counts[kThreads / kWarpSize];
 
   // Lists the next span, and returns how many keys it has. Begins with a barrier.
-  template <class Bias>
-  __forceinline__ int list_next(TokenRange keys, const Bias& bias, Cursor& cursor) {
+  template <class Tile>
+  __forceinline__ int list_next(const Tile& tile, Cursor& cursor) {
+    const TokenRange keys = tile.keys;
     __syncthreads();
-    cursor.listed = max(cursor.listed - kThreads, 0);
+    cursor.listed = max(cursor.listed - kSpan, 0);
     if (static_cast<int>(threadIdx.x) < cursor.listed) {
-      places[threadIdx.x] = places[kThreads + threadIdx.x];
-      biases[threadIdx.x] = biases[kThreads + threadIdx.x];
+      places[threadIdx.x] = places[kSpan + threadIdx.x];
+      biases[threadIdx.x] = biases[kSpan + threadIdx.x];
+      if (kForm.needs_positions()) positions[threadIdx.x] = positions[kSpan + threadIdx.x];
     }
-    for (; cursor.listed < kThreads && cursor.scanned < keys.count; cursor.scanned += kThreads) {
+    // Each turn loads what the next one needs.
+    float next_bias = 0;
+    int next_position = 0;
+    const auto load = [&](Index first) {
+      if (first + threadIdx.x >= keys.count) return;
+      next_bias = tile.biases.key(keys.first + first + threadIdx.x);
+      if (kForm.needs_positions()) next_position = tile.key_position(first + threadIdx.x);
+    };
+    load(cursor.scanned);
+    for (; cursor.listed < kSpan && cursor.scanned < keys.count; cursor.scanned += kThreads) {
       const Index place = cursor.scanned + threadIdx.x;
-      const float value = place < keys.count ? bias(keys.first + place) : kMaskedBias;
-      const bool visible = !(value <= kMaskedBias);
-      const unsigned votes = __ballot_sync(0xFFFFFFFF, visible);
+      const float bias = next_bias;
+      const int position = next_position;
+      load(cursor.scanned + kThreads);
+      const bool wanted = place < keys.count && (tile.takes_all_keys || !(bias <= kMaskedBias));
+      const unsigned votes = __ballot_sync(0xFFFFFFFF, wanted);
       warp_counts[warp()] = __popc(votes);
       __syncthreads();
-      int position = cursor.listed + __popc(votes & ((1U << lane()) - 1));
+      int slot = cursor.listed + __popc(votes & ((1U << lane()) - 1));
 #pragma unroll
       for (int other = 0; other < kThreads / kWarpSize; ++other) {
-        position += other < warp() ? warp_counts[other] : 0;
+        slot += other < warp() ? warp_counts[other] : 0;
         cursor.listed += warp_counts[other];
       }
-      if (visible) {
-        places[position] = place;
-        biases[position] = value;
+      if (wanted) {
+        places[slot] = place;
+        biases[slot] = bias;
+        if (kForm.needs_positions()) positions[slot] = position;
       }
       __syncthreads();
     }
     __syncthreads();
-    return min(cursor.listed, kThreads);
+    return min(cursor.listed, kSpan);
   }
 };
 
-// The base of both kernels. A Kernel has kQueries, and attend(queries, keys, bias, put), which
-// takes up to that many queries of one row for the head that starts at column_.
-template <class Kernel, class Element, int kHeads, int kWidth>
+// Some of one row's queries, for one head. A query or a key is given by its position.
+template <AttentionForm kForm, class QueryTokens, class KeyTokens, class AllBiases>
+struct AttentionTile {
+  const QueryTokens& query_tokens;
+  const KeyTokens& key_tokens;
+  const AllBiases& biases;
+  int first_query;
+  Index row;
+  Index head;
+  TokenRange queries;
+  TokenRange keys;
+  bool takes_all_keys = false;  // As it does on a second pass, for its keyless queries.
+
+  Index query_column() const { return head * kForm.width; }
+  Index key_column() const { return head / kForm.group * kForm.width; }
+  Index first_result(Index query) const {
+    return (queries.first + query) * (kForm.heads * kForm.width) + query_column();
+  }
+
+  // Past the tile's end, it is that of the last.
+  __forceinline__ int query_position(Index query) const {
+    return kForm.needs_positions()
+               ? query_tokens.position(row, queries.first + min(query, queries.count - 1))
+               : 0;
+  }
+  __forceinline__ int key_position(Index place) const {
+    return key_tokens.position(row, keys.first + place);
+  }
+
+  // Whether one of these keys can be in the band of one of these queries.
+  __forceinline__ bool bands_reach(int least_query, int most_query, int least_key,
+                                   int most_key) const {
+    return (kForm.before == kUnbounded || first_query + least_query - most_key <= kForm.before) &&
+           (kForm.after == kUnbounded || least_key - most_query - first_query <= kForm.after);
+  }
+  __forceinline__ bool in_band(int query, int key) const {
+    return bands_reach(query, query, key, key);
+  }
+  __forceinline__ bool attends(int query, int key) const {
+    return takes_all_keys || in_band(query, key);
+  }
+
+  // The bias of a key of the list that the query attends to.
+  template <class List>
+  __forceinline__ float key_bias(int query, const List& list, int slot) const {
+    if (takes_all_keys && !in_band(query, list.positions[slot]))
+      return biases.outside(keys.first + list.places[slot]);
+    return list.biases[slot];
+  }
+  __forceinline__ float with_score_bias(float score, int query, int key) const {
+    return kForm.has_score_bias ? score + biases.score(row, head, query, key) : score;
+  }
+};
+
+// The base of both kernels. A Kernel has kQueries, and attend(tile, wanted, put), which takes a
+// tile of up to that many queries. `wanted` has a bit for each of the calling thread's queries. It
+// puts those of them that are not left for a second pass, and returns the others.
+template <class Kernel, class Element, AttentionForm kForm>
 class AttentionOverTiles {
  public:
   __forceinline__ AttentionOverTiles(Operand<Element> queries, Operand<Element> keys,
                                      Operand<Element> values, float scale, void* scratch)
       : queries_(queries), keys_(keys), values_(values), scale_(scale), scratch_(scratch) {}
 
-  // Each row and head has as many blocks as the grid allows. Those for later tiles come first, as
-  // only the longest rows have any, and those take longest.
-  template <class QueryRange, class KeyRange, class Bias, class Put>
-  __forceinline__ void run(Share blocks, Index rows, const QueryRange& queries_of,
-                           const KeyRange& keys_of, const Bias& bias, const Put& put) {
+  // Each row and head has as many blocks as the grid allows. They are neighbours, so that the keys
+  // that they share are in the cache. Those for later tiles come first, as a causal band is widest
+  // there.
+  template <class QueryTokens, class KeyTokens, class AllBiases, class Put>
+  __forceinline__ void run(Share blocks, Index rows, int first_query,
+                           const QueryTokens& query_tokens, const KeyTokens& key_tokens,
+                           const AllBiases& biases, const Put& put) {
     constexpr Index kQueries = Kernel::kQueries;
+    constexpr Index kHeads = kForm.heads;
     const Index slots = max(blocks.count / kHeads / max(rows, Index{1}), Index{1});
     for (Index item = blocks.index; item < slots * rows * kHeads; item += blocks.count) {
-      const Index row = item / kHeads % rows;
-      const TokenRange queries = queries_of(row);
-      const TokenRange keys = keys_of(row);
-      column_ = item % kHeads * kWidth;
-      for (Index done = (slots - 1 - item / kHeads / rows) * kQueries; done < queries.count;
+      const Index row = item / slots / kHeads;
+      const TokenRange queries = query_tokens.range(row);
+      const TokenRange keys = key_tokens.range(row);
+      for (Index done = (slots - 1 - item % slots) * kQueries; done < queries.count;
            done += slots * kQueries) {
-        static_cast<Kernel*>(this)->attend(
-            {queries.first + done, min(queries.count - done, kQueries)}, keys, bias, put);
+        const TokenRange own{queries.first + done, min(queries.count - done, kQueries)};
+        take_tile(AttentionTile<kForm, QueryTokens, KeyTokens, AllBiases>{query_tokens, key_tokens,
+                                                                          biases, first_query, row,
+                                                                          item / slots % kHeads,
+                                                                          own, keys},
+                  put);
       }
     }
   }
 
  protected:
+  // Whether a query that has or has not found a key is left for a second pass.
+  template <class Tile>
+  static __forceinline__ bool is_left(const Tile& tile, bool has_key) {
+    return kForm.keyless != Keyless::Zeros && !tile.takes_all_keys && !has_key;
+  }
+
   const Operand<Element> queries_;
   const Operand<Element> keys_;
   const Operand<Element> values_;
   const float scale_;
   void* const scratch_;
-  Index column_ = 0;
+
+ private:
+  template <class Tile, class Put>
+  __forceinline__ void take_tile(Tile tile, const Put& put) {
+    Kernel& kernel = *static_cast<Kernel*>(this);
+    const unsigned left = kernel.attend(tile, ~0U, put);
+    if (kForm.keyless == Keyless::Zeros || __syncthreads_or(left) == 0) return;
+    tile.takes_all_keys = true;
+    kernel.attend(tile, left, put);
+  }
 };
 
 }  // namespace tael::gpu

@@ -11,6 +11,11 @@ namespace tael::gpu {
 // thread has made or waited for. It also waits for the thread's own copies.
 inline void fence_plain_accesses() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// The driver's description of a matrix in global memory, and of the boxes to copy from it.
+struct alignas(64) TensorMap {
+  unsigned char bytes[128];
+};
+
 class alignas(8) Barrier {
  public:
   void open(int arrivals) {
@@ -45,6 +50,15 @@ class alignas(8) Barrier {
           "h"(static_cast<unsigned short>((1 << kBlocks) - 1))
           : "memory");
     }
+  }
+
+  // The same for one block and the box of a matrix that starts at this column and row.
+  __forceinline__ void copy_box(void* shared, const TensorMap& matrix, int column, int row) {
+    asm volatile(
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+        "[%1, {%2, %3}], [%4];" ::"r"(shared_address(shared)),
+        "l"(&matrix), "r"(column), "r"(row), "r"(address())
+        : "memory");
   }
 
   // Waits for the end of this phase, which must be the present one or the one before.

@@ -94,11 +94,6 @@ __forceinline__ void for_each_element(Share blocks, Index count, const Visit& vi
     visit(i);
 }
 
-template <class Read, class Put>
-__forceinline__ void store_elements(Share blocks, Index count, const Read& read, const Put& put) {
-  for_each_element(blocks, count, [&](Index i) { put(i, read(i)); });
-}
-
 // Calls take(i, compute(i)) for each i below `count`, which is usually kUsual. A thread of the
 // block computes up to kAtOnce results before it takes any, repeating the last i rather than
 // branching.
@@ -168,6 +163,20 @@ __forceinline__ void store(T* place, Value value) {
 template <class T, int kCount>
 __forceinline__ void store(T* place, Pack<T, kCount> values) {
   *reinterpret_cast<Pack<T, kCount>*>(place) = values;
+}
+
+// Puts read(i) for each i below `count`, which kPack divides, that many at a time.
+template <int kPack, class Read, class Put>
+__forceinline__ void store_elements(Share blocks, Index count, const Read& read, const Put& put) {
+  for_each_element(blocks, count / kPack, [&](Index i) {
+    if constexpr (kPack == 1) {
+      put(i, read(i));
+    } else {
+      Pack<decltype(read(0)), kPack> values;
+      unrolled<kPack>([&](int j) { values.at[j] = read(i * kPack + j); });
+      put(i * kPack, values);
+    }
+  });
 }
 
 // Lets the compiler join the loads of neighbouring elements.

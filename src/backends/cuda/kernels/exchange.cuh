@@ -43,13 +43,16 @@ class Exchange {
     if constexpr (kClusterSize == 1) {
       *place = value;
     } else {
-      Pack<unsigned, sizeof(T) / 4> words;
-      memcpy(&words, &value, sizeof value);
-      unrolled<kClusterSize>([&](int rank) {
-        send(in_block(shared_address(place), rank), words,
-             in_block(shared_.barrier.address(), rank));
-      });
+      unrolled<kClusterSize>([&](int rank) { publish_to(rank, place, value); });
     }
+  }
+
+  // The part of that for one block of a cluster.
+  template <class T>
+  __forceinline__ void publish_to(int rank, T* place, T value) const {
+    Pack<unsigned, sizeof(T) / 4> words;
+    memcpy(&words, &value, sizeof value);
+    send(in_block(shared_address(place), rank), words, in_block(shared_.barrier.address(), rank));
   }
 
   // Publishes 4 bytes for the block, which say only that its first thread has come this far.

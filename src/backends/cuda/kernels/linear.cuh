@@ -19,6 +19,16 @@ __forceinline__ float add_products(float4 x, float4 w, float sum) {
   return __fmaf_rn(x.w, w.w, sum);
 }
 
+// Loads weights at this point, where the compiler would move the load to their use or out of a
+// loop.
+__forceinline__ uint4 load_here(const uint4* weights) {
+  uint4 unit;
+  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(unit.x), "=r"(unit.y), "=r"(unit.z), "=r"(unit.w)
+               : "l"(weights));
+  return unit;
+}
+
 // Starts a copy from global to shared memory, or of zeros unless `present`.
 template <class T>
 __forceinline__ void start_copy(T* shared, const T* global, bool present = true) {

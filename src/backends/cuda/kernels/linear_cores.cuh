@@ -49,8 +49,12 @@ class LinearByCores {
       // The sums go through shared memory, so that the epilogue is a loop and a warp writes lines.
       SumRows& staged = *static_cast<SumRows*>(scratch);
       if (computes()) {
-        unrolled<kWarpTiles>(
-            [&](int t) { stage_sums(sums[t], staged + first_own_row(), first_own_column(t)); });
+        unrolled<kWarpTiles>([&](int t) {
+          unrolled<kWarpRows / 2>([&](int j) {
+            staged[first_own_row() + row_of_sum(j)]
+                  [first_own_column(t) + column_on_line(column_of_sum(j))] = sums[t][j];
+          });
+        });
       }
       __syncthreads();
       if (kUsualRows * kColumns <= kThreads && tile.rows * kColumns <= kThreads) {
@@ -89,9 +93,9 @@ class LinearByCores {
   static int first_own_column(int t) { return 16 * (t * kColumnWarps + warp() % kColumnWarps); }
 
   __forceinline__ auto weight_fetcher(const Tile& tile) const {
-    const PanelCopier<uint4, kThreads, kColumns, kPanels * kLineUnits, 1LL * kWidth * kLineUnits,
-                      true>
-        copier(weights_ + tile.first_column * kLineUnits, kLineUnits, tile.columns);
+    const PanelCopier<uint4, kThreads, kColumns, kPanels * kLineUnits,
+                      1LL * panel_lines(kWidth) * kLineUnits, true>
+        copier(weights_ + tile.first_column * kLineUnits, kLineUnits, panel_lines(tile.columns));
     return [=, slabs = weight_slabs_](int slab) {
       copier.start(slab * kSlabPanels, slabs[slab % kStages]);
     };
@@ -104,15 +108,14 @@ class LinearByCores {
     for (int slab = 0; slab < min(kAhead, kSlabs); ++slab) fetch_weights(slab);
   }
 
-  template <class Piece>
-  static __forceinline__ auto row_fetcher(const Tile& tile, const NarrowRows<Piece>& x) {
-    const auto copier = copier_of_rows<Element, kDepth, kThreads, kRows>(x, tile);
-    return [=](int slab, RowSlab& to) { copier.start(slab * kSlabPanels, to); };
-  }
-
-  template <class Read>
-  static __forceinline__ auto row_fetcher(const Tile& tile, const Read& x) {
-    return [&](int slab, RowSlab& to) { read_rows(tile, x, slab, to); };
+  template <class X>
+  static __forceinline__ auto row_fetcher(const Tile& tile, const X& x) {
+    if constexpr (requires { x.data; }) {
+      const auto copier = copier_of_rows<Element, kDepth, kThreads, kRows>(x, tile);
+      return [=](int slab, RowSlab& to) { copier.start(slab * kSlabPanels, to); };
+    } else {
+      return [&](int slab, RowSlab& to) { read_rows(tile, x, slab, to); };
+    }
   }
 
   template <class Read>

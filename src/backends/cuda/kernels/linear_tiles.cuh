@@ -5,6 +5,7 @@
 
 #include "linear.cuh"
 #include "protocol.h"
+#include "windows.cuh"
 
 namespace tael::gpu {
 
@@ -81,13 +82,19 @@ class LinearByTiles {
   // out once, and no copy has a branch: otherwise the addresses take a fifth of all instructions.
 
   // Eight lanes share a row. Rows past the edge repeat the last one, and their sums are dropped.
+  static constexpr int kRowStep = kThreads / 8;
+  static Index fetched_row(const Tile& tile, int j) {
+    return tile.first_row + min(static_cast<int>(threadIdx.x / 8) + j * kRowStep, tile.rows - 1);
+  }
+  static float* fetched_place(Slab& slab, int part, int j) {
+    return &slab.x[threadIdx.x % 8][threadIdx.x / 8] + 8 * part * (kRows + 4) + j * kRowStep;
+  }
+
   template <class X>
   static __forceinline__ auto row_fetcher(const Tile& tile, const X& x) {
-    constexpr int kRowStep = kThreads / 8;
     Index starts[kRows / kRowStep];
     unrolled<kRows / kRowStep>([&](int j) {
-      const int row = min(static_cast<int>(threadIdx.x / 8) + j * kRowStep, tile.rows - 1);
-      starts[j] = (tile.first_row + row) * kDepth + threadIdx.x % 8;
+      starts[j] = fetched_row(tile, j) * kDepth + threadIdx.x % 8;
       pin(starts[j]);
     });
     return [starts, &x](int slab, Slab& to) {
@@ -95,12 +102,33 @@ class LinearByTiles {
         const int k = slab * kSlab + 8 * part;
         const bool present = kDepth % kSlab == 0 || static_cast<int>(threadIdx.x % 8) < kDepth - k;
         unrolled<kRows / kRowStep>([&](int j) {
-          float* const place =
-              &to.x[threadIdx.x % 8][threadIdx.x / 8] + 8 * part * (kRows + 4) + j * kRowStep;
+          float* const place = fetched_place(to, part, j);
           if constexpr (math::kSame<X, GlobalRows>)
             start_copy(place, x.data + slab * kSlab + starts[j] + 8 * part, present);
           else
             *place = present ? x(starts[j] + k) : 0.0F;
+        });
+      });
+    };
+  }
+
+  template <int kAxes>
+  static __forceinline__ auto row_fetcher(const Tile& tile, const WindowRows<kAxes>& x) {
+    WindowPart origins[kRows / kRowStep];
+    unrolled<kRows / kRowStep>([&](int j) {
+      origins[j] = x.windows.origin(fetched_row(tile, j));
+      pin(origins[j].offset);
+      pin(origins[j].taps);
+    });
+    return [origins, &x](int slab, Slab& to) {
+      unrolled<kSlab / 8>([&](int part) {
+        const WindowPart tap = x.windows.tap(slab * kSlab + 8 * part + threadIdx.x % 8);
+        unrolled<kRows / kRowStep>([&](int j) {
+          const bool present = is_inside(origins[j], tap);
+          start_copy(
+              fetched_place(to, part, j),
+              static_cast<const float*>(x.data) + (present ? origins[j].offset + tap.offset : 0),
+              present);
         });
       });
     };

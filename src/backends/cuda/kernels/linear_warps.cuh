@@ -55,13 +55,8 @@ class LinearByWarps {
   static int first_own_row() { return kRowWarps > 1 ? warp() / kColumnWarps * kWarpRows : 0; }
 
   __forceinline__ uint4 load(int tile, int step) const {
-    uint4 unit;
-    // Volatile, or the compiler would move the load down to its use.
-    asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(unit.x), "=r"(unit.y), "=r"(unit.z), "=r"(unit.w)
-                 : "l"(weights_ + min(tile, kColumnTiles - 1) * (2LL * kPairs * kWarpSize) +
-                       lane() + step * kWarpSize));
-    return unit;
+    return load_here(weights_ + min(tile, kColumnTiles - 1) * (2LL * kPairs * kWarpSize) + lane() +
+                     step * kWarpSize);
   }
 
   template <class Read>

@@ -1,33 +1,35 @@
 #pragma once
 
 // Operators along the last axis. A warp takes a line, and its lanes hold the 32 partial sums of
-// docs/internals/numerics.md.
+// docs/internals/numerics.md. A line of 16 or fewer takes only kLanes of them, a power of two: the
+// other partial sums would be +0, which changes nothing.
 
 #include "common.cuh"
 #include "row_grid.h"
 
 namespace tael::gpu {
 
-// Folds the lanes' values in half five times. Every lane gets the result.
-template <class T, class Combine>
+// Folds the values of kLanes neighbouring lanes in half until one is left, which each of them gets.
+template <int kLanes = kWarpSize, class T, class Combine>
 __forceinline__ T fold_lanes(T value, const Combine& combine) {
+  const unsigned lanes = 0xFFFFFFFF >> (kWarpSize - kLanes) << lane() / kLanes * kLanes;
 #pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-    value = combine(value, static_cast<T>(__shfl_xor_sync(0xFFFFFFFF, value, distance)));
+  for (int distance = kLanes / 2; distance > 0; distance /= 2)
+    value = combine(value, static_cast<T>(__shfl_xor_sync(lanes, value, distance)));
   return value;
 }
 
-template <class Visit>
+template <int kLanes, class Visit>
 __forceinline__ void for_each_line(Share blocks, Index lines, const Visit& visit) {
-  constexpr int kWarps = kThreads / kWarpSize;
-  for (Index line = blocks.index * kWarps + threadIdx.x / kWarpSize; line < lines;
-       line += blocks.count * kWarps)
+  constexpr int kLines = kThreads / kLanes;
+  for (Index line = blocks.index * kLines + threadIdx.x / kLanes; line < lines;
+       line += blocks.count * kLines)
     visit(line);
 }
 
 // A lane's elements of one line. It keeps kHeld of them in registers, which must be all; with 0 it
 // reads them anew on each pass.
-template <class T, int kHeld, class Read>
+template <class T, int kLanes, int kHeld, class Read>
 class Line {
  public:
   __forceinline__ Line(const Read& read, Index line, Index extent)
@@ -44,7 +46,7 @@ class Line {
       for (int j = 0; j < kHeld; ++j)
         if (position(j) < extent_) visit(position(j), held_[j], others.held_[j]...);
     } else {
-      for (Index i = lane(); i < extent_; i += kWarpSize)
+      for (Index i = position(0); i < extent_; i += kLanes)
         visit(i, read_(first_ + i), others.read_(others.first_ + i)...);
     }
   }
@@ -53,21 +55,21 @@ class Line {
   __forceinline__ T sum(const Term& term) const {
     T partial = 0;
     each([&](Index, T value) { partial += term(value); });
-    return fold_lanes(partial, [](T a, T b) { return a + b; });
+    return fold_lanes<kLanes>(partial, [](T a, T b) { return a + b; });
   }
 
   // `partial` is what each lane starts from.
   template <class Combine>
   __forceinline__ T fold(T partial, const Combine& combine) const {
     each([&](Index, T value) { partial = combine(partial, value); });
-    return fold_lanes(partial, combine);
+    return fold_lanes<kLanes>(partial, combine);
   }
 
  private:
-  template <class, int, class>
+  template <class, int, int, class>
   friend class Line;
 
-  static Index position(int j) { return j * kWarpSize + lane(); }
+  static Index position(int j) { return j * kLanes + lane() % kLanes; }
 
   const Read& read_;
   Index first_;
@@ -76,36 +78,36 @@ class Line {
 };
 
 // Stores reduce(line) for each line.
-template <class Read, class Reduce, class Put>
+template <int kLanes, class Read, class Reduce, class Put>
 __forceinline__ void reduce_lines(Share blocks, Index lines, Index extent, const Read& x,
                                   const Reduce& reduce, const Put& put) {
   using T = decltype(x(0));
-  for_each_line(blocks, lines, [&](Index index) {
-    const T result = reduce(Line<T, 0, Read>(x, index, extent));
-    if (lane() == 0) put(index, result);
+  for_each_line<kLanes>(blocks, lines, [&](Index index) {
+    const T result = reduce(Line<T, kLanes, 0, Read>(x, index, extent));
+    if (lane() % kLanes == 0) put(index, result);
   });
 }
 
-template <int kHeld, class Read, class Put>
+template <int kLanes, int kHeld, class Read, class Put>
 __forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read& x,
                              const Put& put) {
   using T = decltype(x(0));
-  for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
-    const Line<T, kHeld, Read> line(x, index, extent);
+  for_each_line<kLanes>(blocks, extent > 0 ? lines : 0, [&](Index index) {
+    const Line<T, kLanes, kHeld, Read> line(x, index, extent);
     const T largest = line.fold(-math::infinity<T>(), [](T a, T b) { return math::maximum(a, b); });
     const T sum = line.sum([&](T value) { return math::exp(value - largest); });
     line.each([&](Index i, T value) { put(index * extent + i, math::exp(value - largest) / sum); });
   });
 }
 
-template <int kHeld, class T, class Read, class Scale, class Shift, class Put>
+template <int kLanes, int kHeld, class T, class Read, class Scale, class Shift, class Put>
 __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const Read& x,
                                 const Scale& scale, const Shift& shift, T epsilon, const Put& put) {
-  for_each_line(blocks, extent > 0 ? lines : 0, [&](Index index) {
-    const Line<T, kHeld, Read> line(x, index, extent);
+  for_each_line<kLanes>(blocks, extent > 0 ? lines : 0, [&](Index index) {
+    const Line<T, kLanes, kHeld, Read> line(x, index, extent);
     // Read now, so that the sums hide their latency.
-    const Line<T, kHeld, Scale> scales(scale, 0, extent);
-    const Line<T, kHeld, Shift> shifts(shift, 0, extent);
+    const Line<T, kLanes, kHeld, Scale> scales(scale, 0, extent);
+    const Line<T, kLanes, kHeld, Shift> shifts(shift, 0, extent);
     const auto count = static_cast<T>(extent);
     const T mean = line.sum([](T value) { return value; }) / count;
     const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
@@ -118,24 +120,24 @@ __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const R
 
 // Puts the integers that IntegerLinear rounds each line to, and stores the step of each line's
 // grid.
-template <int kHeld, bool kPerRow, class Read, class Put>
+template <int kLanes, int kHeld, bool kPerRow, class Read, class Put>
 __forceinline__ void round_rows(Share blocks, Index lines, Index extent, const Read& x,
                                 const float* gains, const float* offsets, float* steps,
                                 const Put& put) {
-  for_each_line(blocks, lines, [&](Index index) {
+  for_each_line<kLanes>(blocks, lines, [&](Index index) {
     const auto scaled = [&](Index i) {
       return math::fma(x(i), gains[i - index * extent], offsets[i - index * extent]);
     };
-    const Line<float, kHeld, decltype(scaled)> line(scaled, index, extent);
+    const Line<float, kLanes, kHeld, decltype(scaled)> line(scaled, index, extent);
     const RowGrid grid = row_grid(
         line.fold(0.0F, [](float a, float b) { return math::maximum(a, math::abs(b)); }), kPerRow);
-    if (lane() == 0) steps[index] = grid.step;
+    if (lane() % kLanes == 0) steps[index] = grid.step;
     line.each([&](Index i, float y) { put(index * extent + i, on_grid(y, grid)); });
   });
 }
 
 // Each element counts those that come before it, which suits the short lines that models sort.
-template <class Read, class Put>
+template <int kLanes, class Read, class Put>
 __forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const Read& x,
                                 const Put& put) {
   using T = decltype(x(0));
@@ -143,8 +145,8 @@ __forceinline__ void sort_lines(Share blocks, Index lines, Index extent, const R
     if (a != a || b != b) return a == a;
     return a == b ? math::bits_of(a) > math::bits_of(b) : a < b;
   };
-  for_each_line(blocks, lines, [&](Index index) {
-    Line<T, 0, Read>(x, index, extent).each([&](Index i, T value) {
+  for_each_line<kLanes>(blocks, lines, [&](Index index) {
+    Line<T, kLanes, 0, Read>(x, index, extent).each([&](Index i, T value) {
       Index rank = 0;
       for (Index j = 0; j < extent; ++j) {
         const T other = x(index * extent + j);

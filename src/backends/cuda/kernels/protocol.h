@@ -34,6 +34,11 @@ constexpr int kSpareQuads = 128;
 constexpr int kPanelLineBytes = 128;
 constexpr int kPanelSteps = 4;
 
+// A panel of weights has its columns in groups of 16, padded with zeros. This is the column on each
+// line of a group. The order leaves a lane of kernels/linear_warpgroups.cuh four neighbours.
+constexpr int kPanelGroupLines = 16;
+constexpr int column_on_line(int line) { return line % 8 / 2 * 4 + line / 8 * 2 + line % 2; }
+
 // A resident kernel's request is instead a mailbox. It has these two words, and then the polled
 // ones, each with 32 bits of the inputs below the tag. Inputs that the kernel keeps from one
 // request to the next follow as plain bytes, and the last polled word is then 1 if they have

@@ -4,16 +4,9 @@
 // and as much of R as fits in registers. R is packed as in linear.cuh.
 
 #include "linear.cuh"
+#include "recurrent_cell.cuh"
 
 namespace tael::gpu {
-
-// As in ops/recurrent.h.
-enum class Cell { Lstm, Gru, GruResetFirst, Tanh, Relu };
-
-struct LastState {
-  float* hidden;
-  float* cell;
-};
 
 // A thread computes kOwn columns of R h, and holds the first kHeldQuads quads of each.
 template <Cell kCell, bool kReverse, int kWidth, int kRun, int kOwn, int kHeldQuads>

@@ -4,7 +4,7 @@
 // rows through all their steps. R stays in registers, laid out so that one lane gets all the gates
 // of one unit of one row, and keeps that unit's state in float32. A step then has a single barrier.
 
-#include "recurrent.cuh"
+#include "recurrent_cell.cuh"
 #include "tensor_cores.cuh"
 
 namespace tael::gpu {
@@ -44,7 +44,7 @@ class RecurrentByCores {
       const Index row = min(first + lane() % kRows, rows - 1);
       const Index real_steps = length(row);
       const Index own = row * kWidth + unit();
-      State state{hidden(own), extra(kCell == Cell::Lstm ? own : unit())};
+      CellState state{hidden(own), extra(kCell == Cell::Lstm ? own : unit())};
 
       const auto position = [&](Index step) {
         return row * steps + (kReverse && step < real_steps ? real_steps - 1 - step : step);
@@ -66,7 +66,7 @@ class RecurrentByCores {
         for (int j = 0; j < kAhead; ++j) {
           const Index step = done + j;
           if (step >= steps) break;
-          const State next = advance(state, ahead[j], hidden_[j % 2]);
+          const CellState next = advance(state, ahead[j], hidden_[j % 2]);
           fetch(step + kAhead, ahead[j]);
           if (step < real_steps) state = next;
           if (is_real)
@@ -89,11 +89,6 @@ class RecurrentByCores {
   using Gates = float[4];
   using HiddenRows = Element[kRows][16 * kSteps + 8];
 
-  struct State {
-    float hidden;
-    float extra;  // Lstm: c. Gru: the candidate's bias.
-  };
-
   static int padded_unit() { return 8 * warp() + lane() / 4; }
   static int unit() { return min(padded_unit(), kWidth - 1); }
 
@@ -113,18 +108,10 @@ class RecurrentByCores {
     for (int gate = 0; gate < 4; ++gate) q[gate] = sums[gate / 2][gate % 2 * 2];
   }
 
-  __forceinline__ State advance(State state, const Gates& p, HiddenRows& rows) const {
+  __forceinline__ CellState advance(CellState state, const Gates& p, HiddenRows& rows) const {
     Gates q;
     multiply(state.hidden, rows, q);
-    const float first = quick_sigmoid(p[0] + q[0]);
-    const float second = quick_sigmoid(p[1] + q[1]);
-    if constexpr (kCell == Cell::Lstm) {
-      const float cell = quick_sigmoid(p[2] + q[2]) * state.extra + first * quick_tanh(p[3] + q[3]);
-      return {second * quick_tanh(cell), cell};
-    } else {
-      const float candidate = quick_tanh(p[2] + second * (q[2] + state.extra));
-      return {(1.0F - first) * candidate + first * state.hidden, state.extra};
-    }
+    return next_state<kCell, true>(state, p, q);
   }
 
   HiddenRows* const hidden_;  // Two, which the steps take in turn.

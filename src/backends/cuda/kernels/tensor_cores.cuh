@@ -3,8 +3,8 @@
 // The tensor cores' instructions, for float16, bfloat16 and int8.
 //
 // Both operands lie in shared memory as panels: a PanelLine of 128 bytes of depth for each column
-// of the weights, or each row of x. A step multiplies 32 bytes of depth. The weights are the
-// instructions' first operand, so that a product of few rows wastes at most 7 of them.
+// of the weights, or each row of x. A step multiplies 32 bytes of depth. The weights are a warp's
+// first operand, so that a product of few rows wastes at most 7 of them.
 
 #include "common.cuh"
 #include "protocol.h"
@@ -74,6 +74,24 @@ __forceinline__ unsigned narrow_pair(float low, float high) {
   return pair;
 }
 
+// A plain cast to Element, two at a time where it can. A NaN may come out as any NaN.
+template <class Element>
+__forceinline__ Element narrowed(float value) {
+  return math::cast<Element>(value);
+}
+
+template <class Element, int kCount>
+__forceinline__ Pack<Element, kCount> narrowed(Pack<float, kCount> values) {
+  if constexpr (kCount == 1) {
+    return {narrowed<Element>(values.at[0])};
+  } else {
+    Pack<unsigned, kCount / 2> pairs;
+    unrolled<kCount / 2>(
+        [&](int j) { pairs.at[j] = narrow_pair<Element>(values.at[2 * j], values.at[2 * j + 1]); });
+    return math::reinterpret<Pack<Element, kCount>>(pairs);
+  }
+}
+
 #define TAEL_MMA(form, kind)                                       \
   asm("mma.sync.aligned." form                                     \
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "            \
@@ -117,75 +135,5 @@ __forceinline__ void add_step(uint4 w, unsigned x_low, unsigned x_high, Sum* sum
 // Where sums[j] of add_step belongs, if each further 4 are for the next 8 rows.
 inline int row_of_sum(int j) { return j / 4 * 8 + lane() % 4 * 2 + j % 2; }
 inline int column_of_sum(int j) { return j / 2 % 2 * 8 + lane() / 4; }
-
-template <class Sum, int kCount, int kStride>
-__forceinline__ void stage_sums(const Sum (&sums)[kCount], Sum (*rows)[kStride], int first_column) {
-  unrolled<kCount>([&](int j) { rows[row_of_sum(j)][first_column + column_of_sum(j)] = sums[j]; });
-}
-
-// Hopper's steps are taken by a warpgroup of four warps, straight from shared memory, while its
-// threads go on. They give the same bits as add_step.
-
-// A step of a panel from this line on, which must be aligned to 1,024 bytes.
-__forceinline__ unsigned long long describe_step(const PanelLine* lines, int step) {
-  constexpr unsigned long long kSwizzled = 1ULL << 62;
-  constexpr unsigned long long kStrides = 64ULL << 32 | 1ULL << 16;  // In units.
-  return kSwizzled | kStrides | ((shared_address(lines) & 0x3FFFF) / 16 + 2 * step);
-}
-
-#define TAEL_SUMS_4(kind, at) \
-  kind(sums[at]), kind(sums[at + 1]), kind(sums[at + 2]), kind(sums[at + 3])
-#define TAEL_SUMS_16(kind, at)                                                 \
-  TAEL_SUMS_4(kind, at), TAEL_SUMS_4(kind, at + 4), TAEL_SUMS_4(kind, at + 8), \
-      TAEL_SUMS_4(kind, at + 12)
-#define TAEL_FIRST_32                                                           \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, " \
-  "%17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define TAEL_NEXT_32                                                                 \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define TAEL_WGMMA(form, kind, options)                                                           \
-  if constexpr (kRows == 64)                                                                      \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n64" form " {" TAEL_FIRST_32                    \
-                 "}, %32, %33, " options ";"                                                      \
-                 : TAEL_SUMS_16(kind, 0), TAEL_SUMS_16(kind, 16)                                  \
-                 : "l"(weights), "l"(x));                                                         \
-  else                                                                                            \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n128" form " {" TAEL_FIRST_32 ", " TAEL_NEXT_32 \
-                 "}, %64, %65, " options ";"                                                      \
-                 : TAEL_SUMS_16(kind, 0), TAEL_SUMS_16(kind, 16), TAEL_SUMS_16(kind, 32),         \
-                   TAEL_SUMS_16(kind, 48)                                                         \
-                 : "l"(weights), "l"(x))
-
-// Starts a step for 64 columns, 16 for each warp, and kRows rows. Each 4 of the sums are those of
-// add_step for 8 rows.
-template <class Element, int kRows, class Sum>
-  requires(kRows == 64 || kRows == 128)
-__forceinline__ void start_warpgroup_step(unsigned long long weights, unsigned long long x,
-                                          Sum* sums) {
-  if constexpr (math::kSame<Element, math::Float16>) {
-    TAEL_WGMMA("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0");
-  } else if constexpr (math::kSame<Element, math::BFloat16>) {
-    TAEL_WGMMA("k16.f32.bf16.bf16", "+f", "1, 1, 1, 0, 0");
-  } else {
-    TAEL_WGMMA("k32.s32.s8.s8", "+r", "1");
-  }
-}
-
-#undef TAEL_WGMMA
-#undef TAEL_NEXT_32
-#undef TAEL_FIRST_32
-#undef TAEL_SUMS_16
-#undef TAEL_SUMS_4
-
-// These three go before a run of steps, after it, and before its sums are touched.
-inline void begin_warpgroup_steps() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-inline void commit_warpgroup_steps() {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-}
-template <int kPendingRuns>
-__forceinline__ void await_warpgroup_steps() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPendingRuns) : "memory");
-}
 
 }  // namespace tael::gpu

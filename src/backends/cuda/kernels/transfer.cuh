@@ -9,14 +9,18 @@ namespace tael::gpu {
 
 constexpr unsigned kNoFault = 0xFFFFFFFF;
 
+// The host reads these words while the kernel runs, and a resident kernel runs on for long. Only a
+// store of system scope is promised to reach the host meanwhile, and whole.
 template <class T>
 __forceinline__ void send(Word* answers, Index element, T value, Word tag) {
   constexpr int kWords = answer_words(sizeof(T));
   Word bits = 0;
   memcpy(&bits, &value, sizeof(T));
 #pragma unroll
-  for (int part = 0; part < kWords; ++part)
-    answers[element * kWords + part] = tag << 32 | static_cast<unsigned>(bits >> 32 * part);
+  for (int part = 0; part < kWords; ++part) {
+    asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(answers + element * kWords + part),
+                 "l"(tag << 32 | static_cast<unsigned>(bits >> 32 * part)));
+  }
 }
 
 template <class T, int kCount>

@@ -72,7 +72,8 @@ void ChunkSlot::lay_out(const Graph& graph, const Plan& plan) {
 CUdeviceptr ChunkSlot::address_of(const GpuAssets& assets, const Argument& argument) const {
   switch (argument.kind) {
     case Argument::Kind::Weights: return assets.address(argument.weights);
-    case Argument::Kind::Arena: return arena_.address + argument.index;
+    case Argument::Kind::Arena:
+    case Argument::Kind::TensorMap: return arena_.address + argument.index;
     case Argument::Kind::PinnedRequest: return pinned_.address;
     case Argument::Kind::Staging: return pinned_.address + inputs_[argument.index].pinned_offset;
     case Argument::Kind::Answer: return pinned_.address + outputs_[argument.index].pinned_offset;

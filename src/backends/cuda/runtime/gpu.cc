@@ -14,6 +14,7 @@ namespace tael::cuda {
 namespace {
 
 constexpr int kOldestArchitecture = 75;
+constexpr int kLargestPortableCluster = 8;  // A larger one must be allowed for each kernel.
 
 // On an H100, a dozen that poll host memory made other calls several times slower.
 constexpr int kMostResidentKernels = 8;
@@ -88,8 +89,7 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
       .architecture = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                       attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
       .multiprocessors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
-      .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-      .has_clusters = attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0};
+      .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   if (target_.architecture < kOldestArchitecture) {
     fail(ErrorCode::Unavailable,
          "{} is sm_{}, and Tael needs sm_{} (a T4) or later; use --device cpu", name_,
@@ -102,6 +102,30 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
   pauses_ = allocate_pinned(sizeof(uint64_t));
   service_ = make_stream();
   make_pool(device, ordinal);
+  if (attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0)
+    target_.largest_cluster = ask_largest_cluster();
+}
+
+// It is less on a partition of a GPU. The driver tells it only for a kernel, so we load an empty
+// one.
+int Gpu::ask_largest_cluster() const {
+  const Launch empty{.name = "empty",
+                     .source = "extern \"C\" __global__ void empty() {}",
+                     .shared_bytes = target_.shared_bytes,
+                     .cluster_size = 2 * kLargestPortableCluster};
+  const Kernel kernel = load(empty);
+  const Scope scope(*this);
+  const CUlaunchConfig config{.gridDimX = 2 * kLargestPortableCluster,
+                              .gridDimY = 1,
+                              .gridDimZ = 1,
+                              .blockDimX = 512,
+                              .blockDimY = 1,
+                              .blockDimZ = 1,
+                              .sharedMemBytes = static_cast<unsigned>(empty.shared_bytes)};
+  int largest = 0;
+  check(driver().cuOccupancyMaxPotentialClusterSize(&largest, kernel.function, &config),
+        "query the GPU");
+  return std::max(largest, 1);
 }
 
 void Gpu::make_pool(CUdevice device, int ordinal) {
@@ -208,6 +232,11 @@ Kernel Gpu::load(const Launch& launch) const {
   check(driver().cuFuncSetAttribute(
             kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes),
         "give a kernel its shared memory");
+  if (launch.cluster_size > kLargestPortableCluster) {
+    check(driver().cuFuncSetAttribute(kernel.function,
+                                      CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),
+          "allow a kernel large clusters");
+  }
   return kernel;
 }
 

@@ -101,6 +101,7 @@ class Gpu {
 
  private:
   explicit Gpu(int ordinal);
+  int ask_largest_cluster() const;
   void make_pool(CUdevice device, int ordinal);
 
   Nvrtc nvrtc_;

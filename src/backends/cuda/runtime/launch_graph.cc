@@ -1,8 +1,31 @@
 #include "backends/cuda/runtime/launch_graph.h"
 
 #include <algorithm>
+#include <array>
+
+#include "backends/cuda/kernels/protocol.h"
 
 namespace tael::cuda {
+namespace {
+
+// A box arrives in the order of kernels/tensor_cores.cuh, with zeros for what lies past an edge.
+CUtensorMap map_matrix(CUdeviceptr address, const BoxedMatrix& matrix) {
+  const std::array extents{static_cast<cuuint64_t>(matrix.row_bytes),
+                           static_cast<cuuint64_t>(matrix.rows)};
+  const std::array<cuuint32_t, 2> box{gpu::kPanelLineBytes,
+                                      static_cast<cuuint32_t>(matrix.box_rows)};
+  const std::array<cuuint32_t, 2> steps{1, 1};
+  CUtensorMap map{};
+  check(driver().cuTensorMapEncodeTiled(
+            &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 2, reinterpret_cast<void*>(address),
+            extents.data(), extents.data(), box.data(), steps.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+            CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+            CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE),
+        "describe a matrix to the GPU");
+  return map;
+}
+
+}  // namespace
 
 // Built node by node: capturing a stream would restrict what other threads may do meanwhile.
 LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream,
@@ -24,10 +47,15 @@ LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstre
   for (const Launch& launch : routine.launches) {
     KernelNode node;
     node.addresses.reserve(launch.arguments.size());
+    node.maps.reserve(launch.arguments.size());
     for (const Argument& argument : launch.arguments) {
-      node.arguments.push_back(argument.kind == Argument::Kind::Request
-                                   ? request
-                                   : &node.addresses.emplace_back(address_of(argument)));
+      if (argument.kind == Argument::Kind::Request)
+        node.arguments.push_back(request);
+      else if (argument.kind == Argument::Kind::TensorMap)
+        node.arguments.push_back(
+            &node.maps.emplace_back(map_matrix(address_of(argument), argument.matrix)));
+      else
+        node.arguments.push_back(&node.addresses.emplace_back(address_of(argument)));
     }
     node.parameters = {.func = assets.function(launch),
                        .gridDimX = static_cast<unsigned>(launch.blocks),

@@ -22,6 +22,7 @@ class LaunchGraph {
   // Moving it leaves its pointers valid.
   struct KernelNode {
     std::vector<CUdeviceptr> addresses;
+    std::vector<CUtensorMap> maps;
     std::vector<void*> arguments;
     CUDA_KERNEL_NODE_PARAMS parameters{};
     CUgraphNode handle = nullptr;
