@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "base/file.h"
+#include "base/settings.h"
 #include "cli/commands.h"
 
 namespace tael::cli {
@@ -48,4 +49,7 @@ Exit run_to_the_end(int argc, const char* const* argv) {
 }  // namespace
 }  // namespace tael::cli
 
-int main(int argc, char** argv) { return static_cast<int>(tael::cli::run_to_the_end(argc, argv)); }
+int main(int argc, char** argv) {
+  tael::program_has_flags = true;
+  return static_cast<int>(tael::cli::run_to_the_end(argc, argv));
+}

@@ -1,3 +1,5 @@
+#include "engine/score.h"
+
 #include <cstdio>
 #include <optional>
 
@@ -104,7 +106,7 @@ class ScoreCommand : public Command {
             {"-o,--output", &output_, "OUT.csv",
              "Where to write the scores, whole or not at all (default: standard output)"},
             {"--positive", &positive_, "TEXT",
-             "For AUC and KS, the label that high scores stand for (default 1)"},
+             "For AUC and KS, the label that the model predicts, such as a default (default 1)"},
             {"--keep-going", &keep_going_, "",
              "Report each bad row and leave its score empty, then exit with status 3"},
         } +
@@ -128,7 +130,8 @@ class ScoreCommand : public Command {
     Destination destination(output_, header(scorer));
     std::optional<LabelPower> power;
     if (!scoring_.label.empty())
-      power.emplace(positive_, scorer.output().labels, scorer.scores_in_row(), scorer.score_type());
+      power.emplace(positive_, scorer.output().labels, scorer.scores_in_row(), scorer.score_type(),
+                    higher_is_better(scorer.graph()));
 
     const bool scores_fill_terminal = output_ == "-" && isatty(STDOUT_FILENO) != 0;
     const ScoringTotals totals = scorer.run(

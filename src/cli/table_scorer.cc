@@ -8,6 +8,7 @@
 #include "base/thread_pool.h"
 #include "cli/progress_bar.h"
 #include "engine/runner.h"
+#include "engine/score.h"
 #include "jobs/ordered_work.h"
 #include "ops/tokenize.h"
 
@@ -20,15 +21,18 @@ std::string choose_output(const Graph& graph, const ScoringOptions& options) {
     return options.output_name;
   }
   if (const Output* output =
-          find_output(graph, options.raw ? OutputRole::Margin : OutputRole::Score))
+          options.raw ? find_output(graph, OutputRole::Margin) : find_score(graph))
     return output->name;
   if (options.raw) {
     fail(ErrorCode::InvalidArgument,
          "{} has no margin for --raw to give; --select takes any output that 'tael inspect' lists",
          options.model.path);
   }
-  check_model(!graph.outputs.empty(), "{} has no output", options.model.path);
-  return graph.outputs[0].name;
+  std::vector<std::string> names(graph.outputs.size());
+  std::ranges::transform(graph.outputs, names.begin(), &Output::name);
+  fail(ErrorCode::InvalidArgument,
+       "{} has the outputs {}, and none is plainly the score; name one with --select",
+       options.model.path, list_in_quotes(names));
 }
 
 // Its outputs are the score and, for a text model, the tokens that were cut.
@@ -229,8 +233,6 @@ ScoringTotals TableScorer::run(FunctionRef<std::unique_ptr<ScoreSink>()> make_si
   print_remarks(name_, *table_, remarks);
   return shared.totals;
 }
-
-std::string table_name(const std::string& path) { return path == "-" ? "standard input" : path; }
 
 void print_remarks(const std::string& name, const Table& table, const Remarks& remarks) {
   for (const std::vector<std::string>& lines : {table.notes(), remarks.sentences(table.unit())}) {

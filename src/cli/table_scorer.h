@@ -88,9 +88,6 @@ class TableScorer {
   int64_t batch_size_;
 };
 
-// What messages call a table's file.
-std::string table_name(const std::string& path);
-
 // Prints a table's notes and the remarks on its rows, on standard error.
 void print_remarks(const std::string& name, const Table& table, const Remarks& remarks);
 

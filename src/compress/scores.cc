@@ -26,7 +26,10 @@ std::string Scores::name_of(int64_t column) const {
 
 const Output& score_output(const Graph& graph) {
   const Output* output = find_output(graph, OutputRole::Score);
-  return output != nullptr ? *output : graph.outputs[0];
+  if (output != nullptr) return *output;
+  const auto first_float = std::ranges::find_if(
+      graph.outputs, [&](const Output& each) { return is_float(graph.type(each.value).dtype); });
+  return first_float != graph.outputs.end() ? *first_float : graph.outputs[0];
 }
 
 Scores score_sample(const Graph& graph, const Sample& sample, const Workbench& bench) {

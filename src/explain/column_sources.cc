@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <iterator>
 
-#include "explain/element_trace.h"
 #include "ops/category.h"
+#include "ops/element_trace.h"
 #include "ops/gather.h"
 #include "ops/lookup.h"
 

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "explain/element_trace.h"
 #include "explain/input_rows.h"
+#include "ops/element_trace.h"
 
 namespace tael {
 namespace {

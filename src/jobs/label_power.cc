@@ -27,6 +27,9 @@ std::optional<int64_t> class_of_label(std::string_view label, std::string_view p
     if (is_label(label, positive)) return 1;
     return means_missing(label) ? std::nullopt : std::optional(0);
   }
+  // The score of a classifier of two classes names only the positive one.
+  if (names.size() == 1 && count == 2 && !is_label(names[0], "1"))
+    return class_of_label(label, names[0], {}, count);
   for (int64_t index = 0; std::ssize(names) == count && index < count; ++index) {
     if (is_label(label, names[index])) return index;
   }
@@ -37,10 +40,11 @@ std::optional<int64_t> class_of_label(std::string_view label, std::string_view p
 }
 
 LabelPower::LabelPower(std::string positive, std::vector<std::string> classes,
-                       int64_t scores_in_row, DType score_type)
+                       int64_t scores_in_row, DType score_type, bool higher_is_better)
     : positive_(std::move(positive)),
       classes_(std::move(classes)),
-      has_one_score_(scores_in_row <= 2 && score_type != DType::String) {
+      has_one_score_(scores_in_row <= 2 && score_type != DType::String),
+      higher_is_better_(higher_is_better) {
   if (!has_one_score_)
     obstacle_ = "they need one number for each row, as a binary classifier gives";
 }
@@ -54,10 +58,10 @@ void LabelPower::add(const RowInfo& row, const TensorView& scores, Part& part) c
       row.label.empty()) {
     ++part.left_out;
   } else if (const auto found = class_of_label(row.label, positive_, classes_, 2)) {
-    (found == 1 ? part.positives : part.negatives).push_back(score);
+    (found == 1 ? part.positives : part.negatives).push_back(higher_is_better_ ? -score : score);
   } else if (part.strange_label.empty()) {
     part.strange_label = fmt::format(
-        "line {} has the label {}, not 0 or 1; --positive names the label that high scores mean",
+        "line {} has the label {}, not 0 or 1; --positive names the label that the model predicts",
         row.line, in_quotes(row.label));
   }
 }
@@ -78,6 +82,7 @@ std::string LabelPower::finish() {
       fmt::format("{}, {} positive", counted(meter_.positives() + meter_.negatives(), "row"),
                   meter_.positives());
   if (left_out_ > 0) rows += fmt::format("; {} more with no label or no score", left_out_);
+  if (higher_is_better_) rows += "; positive rows should have the fewer points";
   const std::optional<Power> power = meter_.finish();
   if (!power) return fmt::format("no AUC or KS: they need both classes ({})", rows);
   return fmt::format("AUC {:.6f}, KS {:.6f}, Gini {:.6f} ({})", power->auc, power->ks,

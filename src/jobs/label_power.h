@@ -26,10 +26,11 @@ class LabelPower {
     std::string strange_label;  // The first that is neither class, described.
   };
 
-  // `positive` is the label of the class that high scores stand for, and all others are negative.
-  // If it is empty, the labels are the model's two `classes`, or 0 and 1.
+  // `positive` is the label of the class that the model predicts, and all others are negative. If
+  // it is empty, the labels are the model's `classes`, or 0 and 1. Positive rows have the high
+  // scores, or the low ones where `higher_is_better`, as with a scorecard's points.
   LabelPower(std::string positive, std::vector<std::string> classes, int64_t scores_in_row,
-             DType score_type);
+             DType score_type, bool higher_is_better);
 
   // Safe on several threads at once. `scores` is empty for a row that failed.
   void add(const RowInfo& row, const TensorView& scores, Part& part) const;
@@ -44,6 +45,7 @@ class LabelPower {
   std::vector<std::string> classes_;
   std::string obstacle_;
   bool has_one_score_;
+  bool higher_is_better_;
   PowerMeter meter_;
   int64_t left_out_ = 0;
 };

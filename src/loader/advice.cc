@@ -14,7 +14,8 @@ constexpr std::string_view kPickle =
     "the model itself: model.save_model(\"model.json\") for XGBoost, "
     "model.booster_.save_model(\"model.txt\") for LightGBM, model.save_model(\"model.json\", "
     "format=\"json\") for CatBoost, skl2onnx.to_onnx for scikit-learn, or torch.onnx.export for "
-    "PyTorch";
+    "PyTorch. A Pipeline must be exported whole, with skl2onnx: its last step alone lacks the "
+    "preprocessing, and gives wrong scores for raw columns";
 constexpr std::string_view kLegacyXgboost =
     "this is XGBoost's old binary format. Convert it to JSON with XGBoost 3.0 or earlier: "
     "xgboost.Booster(model_file=\"old.model\").save_model(\"model.json\")";

@@ -1,5 +1,6 @@
 #include "loader/formats.h"
 
+#include "base/settings.h"
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"
 #include "import/catboost/catboost.h"
@@ -105,10 +106,11 @@ void refuse_unused_options(std::string_view format, const ImportOptions& options
       fail(ErrorCode::InvalidArgument, "{} is only for {} models, and this is {}", option, owner,
            format);
   };
-  only_for("XGBoost", options.missing.has_value(), "--missing");
-  only_for("LightGBM", !options.category_columns.empty(), "--category-column");
+  only_for("XGBoost", options.missing.has_value(), setting_name("--missing"));
+  only_for("LightGBM", !options.category_columns.empty(),
+           setting_name("--category-column", "category_columns"));
   only_for("ONNX", !options.extra_outputs.empty(), "asking for inner tensors");
-  only_for("ONNX", options.backend != "native", "--backend");
+  only_for("ONNX", options.backend != "native", setting_name("--backend"));
 }
 
 }  // namespace

@@ -28,9 +28,7 @@ Buffer without_byte_order_mark(const Buffer& bytes) {
   const std::string_view text = bytes.text();
   if (text.starts_with("\xef\xbb\xbf")) return bytes.slice(3, bytes.size() - 3);
   if (!text.starts_with("\xff\xfe") && !text.starts_with("\xfe\xff")) return bytes;
-  std::string utf8;
-  const size_t read = Transcoder("UTF-16").append(text, utf8);
-  check_model(read == text.size(), "the UTF-16 text is truncated or damaged at byte {}", read);
+  const std::string utf8 = decode_text(text);
   return Buffer::copy_of(std::as_bytes(std::span(utf8)));
 }
 

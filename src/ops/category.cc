@@ -1,6 +1,7 @@
 #include "ops/category.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "ops/carry_axis.h"
@@ -8,6 +9,10 @@
 
 namespace tael {
 namespace {
+
+constexpr uint64_t kMultiplier = 0x4906ba494954cb65;
+constexpr uint64_t kMultiplierInverse = 0x9770bfd341806e6d;
+static_assert(kMultiplier * kMultiplierInverse == 1);
 
 std::vector<TensorType> infer_hash(Graph& graph, const Node& node) {
   expect_inputs(node, 1);
@@ -17,9 +22,8 @@ std::vector<TensorType> infer_hash(Graph& graph, const Node& node) {
 }
 
 void evaluate_hash(const Node& /*node*/, const OpCall& call) {
-  std::ranges::transform(
-      call.inputs[0].values<std::string_view>(), call.outputs[0].values<int64_t>().begin(),
-      [](std::string_view text) { return static_cast<int32_t>(city_hash_v1(text)); });
+  std::ranges::transform(call.inputs[0].values<std::string_view>(),
+                         call.outputs[0].values<int64_t>().begin(), category_hash);
 }
 
 // Calls visit(columns, keys, width) with the sizes of each table.
@@ -69,7 +73,6 @@ std::vector<TensorType> infer_combination(Graph& graph, const Node& node) {
 }
 
 int64_t key_of(std::span<const int64_t> row, std::span<const int64_t> columns) {
-  constexpr uint64_t kMultiplier = 0x4906ba494954cb65;
   uint64_t key = 0;
   for (const int64_t column : columns)
     key = kMultiplier * (key + kMultiplier * static_cast<uint64_t>(row[column]));
@@ -106,6 +109,26 @@ const OpDef kCombinationLookup{"CombinationLookup", infer_combination, evaluate_
 
 ValueId add_hash_category(Graph& graph, ValueId x) {
   return add_node(graph, {"HashCategory", {x}})[0];
+}
+
+int32_t category_hash(std::string_view text) { return static_cast<int32_t>(city_hash_v1(text)); }
+
+std::vector<std::pair<int64_t, std::vector<int32_t>>> single_column_hashes(const Graph& graph,
+                                                                           const Node& node) {
+  std::vector<std::pair<int64_t, std::vector<int32_t>>> found;
+  std::span<const int64_t> all_columns = node.get<std::vector<int64_t>>("columns");
+  auto all_keys = constant_values<int64_t>(graph, node.inputs[1]);
+  for_each_table(node, [&](int64_t column_count, int64_t key_count, int64_t /*width*/) {
+    const auto columns = take(all_columns, column_count);
+    const auto keys = take(all_keys, key_count);
+    if (column_count != 1) return;
+    std::vector<int32_t>& hashes = found.emplace_back(columns[0], std::vector<int32_t>()).second;
+    for (const int64_t key : keys) {
+      const auto hash = static_cast<int64_t>(key * kMultiplierInverse * kMultiplierInverse);
+      if (std::in_range<int32_t>(hash)) hashes.push_back(static_cast<int32_t>(hash));
+    }
+  });
+  return found;
 }
 
 ValueId add_combination_lookup(Graph& graph, ValueId x, std::span<const CombinationTable> tables) {

@@ -9,6 +9,7 @@ namespace tael {
 // HashCategory(x String): the low 32 bits of city_hash_v1 of each element, read as signed, in I64.
 extern const OpDef kHashCategory;
 ValueId add_hash_category(Graph& graph, ValueId x);
+int32_t category_hash(std::string_view text);
 
 // Statistics by combination of categories: a table that some columns of a row are looked up in.
 struct CombinationTable {
@@ -28,5 +29,9 @@ struct CombinationTable {
 // each: how many columns, how many keys, and its width.
 extern const OpDef kCombinationLookup;
 ValueId add_combination_lookup(Graph& graph, ValueId x, std::span<const CombinationTable> tables);
+
+// For each table of such a node that has a single column: that column, and the hashes in its keys.
+std::vector<std::pair<int64_t, std::vector<int32_t>>> single_column_hashes(const Graph& graph,
+                                                                           const Node& node);
 
 }  // namespace tael

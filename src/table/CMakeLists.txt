@@ -1,5 +1,5 @@
-find_library(UTF8PROC utf8proc REQUIRED)
+find_library(UCHARDET uchardet REQUIRED)
 find_package(FastFloat REQUIRED)
 find_package(simdjson REQUIRED)
 find_package(ZLIB REQUIRED)
-tael_layer(table USES tael_ir PRIVATE ${UTF8PROC} FastFloat::fast_float simdjson::simdjson ZLIB::ZLIB)
+tael_layer(table USES tael_ops PRIVATE ${UCHARDET} FastFloat::fast_float simdjson::simdjson ZLIB::ZLIB)

@@ -29,6 +29,24 @@ int32_t look_up(const Map& map, const Key& key) {
 
 }  // namespace
 
+std::vector<std::string> other_spellings(std::string_view text) {
+  if (text.empty()) return {"nan", "<NA>"};
+  std::string whole(text);
+  if (equal_ignoring_case(text, "true")) whole = "1";
+  if (equal_ignoring_case(text, "false")) whole = "0";
+  if (whole.ends_with(".0")) whole.resize(whole.size() - 2);
+  const std::string_view digits = std::string_view(whole).substr(whole.starts_with('-') ? 1 : 0);
+  // With a leading zero it is a code, which no program writes in another way.
+  if (digits.empty() || digits.find_first_not_of("0123456789") != digits.npos ||
+      (digits.size() > 1 && digits[0] == '0'))
+    return {};
+  std::vector<std::string> spellings{whole, whole + ".0"};
+  if (whole == "1") spellings.insert(spellings.end(), {"True", "true", "TRUE"});
+  if (whole == "0") spellings.insert(spellings.end(), {"False", "false", "FALSE"});
+  std::erase(spellings, text);
+  return spellings;
+}
+
 Categories::Categories(const Column& column)
     : names_(column.categories), are_numbers_(column.numeric_categories), rule_(column.unknown) {
   for (int32_t index = 0; index < std::ssize(names_); ++index) {
@@ -58,12 +76,22 @@ int32_t Categories::find(std::string_view text, DecimalMark mark) const {
   }
   if (text.empty()) return kMissing;
   if (const int32_t index = look_up(by_tidy_name_, tidy_name(text)); index >= 0) return index;
+  for (const std::string& spelling : other_spellings(text)) {
+    if (const int32_t index = look_up(by_name_, spelling); index >= 0) return index;
+  }
   // Beside a category "None", "none" is a slip rather than a missing value.
   const auto is_slip = [&] {
     const std::string key = name_key(text);
     return !key.empty() && by_key_.contains(key);
   };
   return means_missing(text) && !is_slip() ? kMissing : kUnknown;
+}
+
+int32_t Categories::find_missing() const {
+  for (const std::string_view name : {"", "nan", "<NA>"}) {
+    if (const int32_t index = look_up(by_name_, name); index >= 0) return index;
+  }
+  return kUnknown;
 }
 
 std::string Categories::advice_on(std::string_view text) const {

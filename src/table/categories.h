@@ -12,6 +12,10 @@
 
 namespace tael {
 
+// The other ways in which pandas and spreadsheets write the same value: "1" and "True" for "1.0".
+// For a missing value, they are what astype(str) makes of one.
+std::vector<std::string> other_spellings(std::string_view text);
+
 // Finds a cell among the names that a column was trained on.
 class Categories {
  public:
@@ -23,6 +27,9 @@ class Categories {
   // The index of the name, kMissing or kUnknown. A category called "NA" is that category. Case
   // counts, as it does in the training libraries, but for true and false.
   int32_t find(std::string_view text, DecimalMark mark) const;
+
+  // The category that an encoder of text learned for missing values, such as "nan", or kUnknown.
+  int32_t find_missing() const;
 
   const std::vector<std::string>& names() const { return names_; }
   bool are_numbers() const { return are_numbers_; }

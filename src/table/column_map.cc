@@ -6,6 +6,8 @@
 namespace tael {
 namespace {
 
+constexpr std::string_view kDefaultPrefixes[] = {"", "f", "Column_"};
+
 class Mapper {
  public:
   Mapper(const Header& header, const RowSchema& schema, const TableOptions& options)
@@ -21,12 +23,13 @@ class Mapper {
 
   ColumnMap map() && {
     for (const std::string& option : options_.ignore) ignore(option);
-    map_.id = set_aside(options_.id, options_.id_and_label_optional ? "--id" : options_.flag("id"));
+    map_.id = set_aside(
+        options_.id, options_.id_and_label_optional ? setting_name("--id") : options_.flag("id"));
     if (options_.id_and_label_optional && !options_.id.empty() && header_.names.empty() &&
         header_.width > std::ssize(fields_)) {
       map_.id = set_aside("1", "--id");
     }
-    map_.label = set_aside(options_.label, "--label");
+    map_.label = set_aside(options_.label, setting_name("--label"));
     if (!options_.by_position && options_.header_line != 0) match_names();
     match_positions();
 
@@ -42,31 +45,38 @@ class Mapper {
   enum class Use : uint8_t { Free, Field, SetAside, Ignored };
   static constexpr int32_t kNone = -1;
 
+  // The ways in which two names are the same, the surest first.
+  enum class Match : uint8_t { Exact, SpaceForUnderscore, Key };
+  static constexpr Match kMatches[] = {Match::Exact, Match::SpaceForUnderscore, Match::Key};
+
   // A table in memory has no command line to advise on.
   bool has_flags() const { return !options_.flag_prefix.empty(); }
 
   bool is_blank(int32_t column) const { return std::ranges::binary_search(header_.blank, column); }
 
-  // The columns with exactly this name or, if `loosely`, those with its key that no field has.
-  std::vector<int32_t> named(std::string_view name, bool loosely) const {
+  // The columns with this name. Any but an exact match must not be a field's already.
+  std::vector<int32_t> named(std::string_view name, Match match) const {
     std::vector<int32_t> found;
     const auto entry = by_key_.find(name_key(name));
-    if (entry == by_key_.end() || (loosely && entry->first.empty())) return found;
+    if (entry == by_key_.end() || (match == Match::Key && entry->first.empty())) return found;
     for (const int32_t column : entry->second) {
-      if (uses_[column] == Use::Ignored) continue;
-      if (loosely ? uses_[column] != Use::Field : header_.names[column] == name)
-        found.push_back(column);
+      const std::string& given = header_.names[column];
+      const bool fits = match == Match::Exact ? given == name
+                                              : uses_[column] != Use::Field &&
+                                                    (match == Match::Key ||
+                                                     underscored(trim(given)) == underscored(name));
+      if (fits && uses_[column] != Use::Ignored) found.push_back(column);
     }
     return found;
   }
 
   // The columns that an option means: by name, or else by number.
   std::vector<int32_t> meant_by(std::string_view option) const {
-    std::vector<int32_t> found = named(option, false);
-    if (found.empty()) found = named(option, true);
+    for (const Match match : kMatches) {
+      if (std::vector<int32_t> found = named(option, match); !found.empty()) return found;
+    }
     const std::optional<int32_t> number = column_number(option);
-    if (found.empty() && number && *number < header_.width) found.push_back(*number);
-    return found;
+    return number && *number < header_.width ? std::vector{*number} : std::vector<int32_t>();
   }
 
   int32_t only(const std::vector<int32_t>& columns, std::string_view name) const {
@@ -118,14 +128,15 @@ class Mapper {
       const int64_t width = slots_[field.input].row_shape.elements();
       const std::string beyond =
           field.name.substr(0, field.name.rfind('_') + 1) + std::to_string(width);
-      if (named(field.name, true).empty() || (width > 1 && !named(beyond, true).empty()))
+      if (named(field.name, Match::Key).empty() ||
+          (width > 1 && !named(beyond, Match::Key).empty()))
         by_name[field.input] = false;
     }
-    for (const bool loosely : {false, true}) {
+    for (const Match match : kMatches) {
       for (size_t i = 0; i < fields_.size(); ++i) {
         const Field& field = fields_[i];
         if (map_.sources[i] == kNone && (field.needs_name || by_name[field.input]))
-          take(i, only(named(field.name, loosely), field.name));
+          take(i, only(named(field.name, match), field.name));
       }
     }
     std::vector<std::string> absent;
@@ -175,17 +186,38 @@ class Mapper {
     }
     if (columns.size() != needed) refuse_count(columns, needed);
     if (!options_.by_position && !header_.names.empty()) refuse_shuffled(columns);
-    auto next = columns.begin();
+    std::vector<size_t> placed;
     for (size_t i = 0; i < fields_.size(); ++i) {
-      if (map_.sources[i] == kNone) take(i, *next++);
+      if (map_.sources[i] != kNone) continue;
+      take(i, columns[placed.size()]);
+      placed.push_back(i);
     }
+    if (!options_.by_position && !header_.names.empty()) note_positions(placed);
+  }
+
+  // Names that the model cannot check may be in the wrong order, and only the user can tell.
+  void note_positions(std::span<const size_t> placed) {
+    constexpr size_t kMostShown = 100;
+    std::vector<std::string> pairs;
+    bool are_defaults = true;
+    for (size_t i = 0; i < placed.size(); ++i) {
+      const std::string_view name = trim(header_.names[map_.sources[placed[i]]]);
+      are_defaults &= std::ranges::any_of(kDefaultPrefixes, [&](std::string_view prefix) {
+        return name == fmt::format("{}{}", prefix, i);
+      });
+      if (i < kMostShown)
+        pairs.push_back(fmt::format("{} as {}", in_quotes(name), fields_[placed[i]].name));
+    }
+    if (are_defaults || placed.size() == 1) return;
+    map_.note = fmt::format("the model has no names for its columns, so these go by position: {}{}",
+                            join(pairs), placed.size() > kMostShown ? ", and so on" : "");
   }
 
   // A library's default names count as none, but in another order they contradict the positions.
   void refuse_shuffled(const std::vector<int32_t>& columns) const {
     std::vector<std::string> names;
     for (const int32_t column : columns) names.emplace_back(trim(header_.names[column]));
-    for (const std::string_view prefix : {"", "f", "Column_"}) {
+    for (const std::string_view prefix : kDefaultPrefixes) {
       std::vector<std::string> in_order;
       for (size_t i = 0; i < names.size(); ++i) in_order.push_back(fmt::format("{}{}", prefix, i));
       if (names == in_order || !std::ranges::is_permutation(names, in_order)) continue;
@@ -207,8 +239,9 @@ class Mapper {
                              header_.describe(columns.back()));
     }
     if (has_flags() && columns.size() > needed) {
-      message += fmt::format(". Set the others aside, by name or number, with --id, --label or {}",
-                             options_.flag("ignore"));
+      message +=
+          fmt::format(". Set the others aside, by name or number, with {}, {} or {}",
+                      setting_name("--id"), setting_name("--label"), options_.flag("ignore"));
     }
     fail(ErrorCode::InvalidArgument, "{}", message);
   }

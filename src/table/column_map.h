@@ -29,6 +29,7 @@ struct ColumnMap {
   std::optional<int32_t> label;
 
   bool uses_positions = false;
+  std::string note;  // Which named columns went by position, if the user should know.
   // Blank columns that were passed over in counting positions, and so must stay blank.
   std::vector<int32_t> passed_over;
   // Whether some column is neither blank, nor the model's, nor the label.

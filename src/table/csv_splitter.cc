@@ -8,6 +8,7 @@
 #include <emmintrin.h>
 #endif
 
+#include "base/error.h"
 #include "base/strings.h"
 #include "table/text_blocks.h"
 
@@ -143,6 +144,17 @@ void CsvSplitter::end_record(size_t line_end) {
   const size_t length = text_.substr(line_end).starts_with("\r\n") ? 2 : 1;
   offset_ = std::min(line_end + length, text_.size());
   ++next_line_;
+}
+
+// After a stray quote, there is no telling how many rows a cell has swallowed.
+void CsvSplitter::refuse_fault() const {
+  if (fault_ == Fault::None) return;
+  fail(ErrorCode::InvalidArgument,
+       "line {}, column {}: {}. Within a quoted cell, a quote is written twice", record_line_,
+       faulty_cell_ + 1,
+       fault_ == Fault::UnclosedQuote
+           ? "a quote opens here and never closes"
+           : "a quoted cell starts here, and text follows its closing quote");
 }
 
 bool CsvSplitter::was_quoted(size_t cell) const {

@@ -30,6 +30,8 @@ class CsvSplitter {
 
   Fault fault() const { return fault_; }
   size_t faulty_cell() const { return faulty_cell_; }
+  // Throws InvalidArgument, with the place, if this record has one.
+  void refuse_fault() const;
 
  private:
   uint64_t special_bytes(size_t at) const;

@@ -1,8 +1,9 @@
-#include <cmath>
+#include <algorithm>
 
 #include "base/utf8.h"
 #include "table/csv_layout.h"
 #include "table/csv_splitter.h"
+#include "table/decimal_evidence.h"
 #include "table/formats.h"
 
 namespace tael {
@@ -56,15 +57,7 @@ class CsvParser : public RecordParser {
   }
 
   std::string find_problem(std::span<const std::string_view> cells) const {
-    // After a stray quote, there is no telling how many rows a cell has swallowed.
-    if (splitter_.fault() != CsvSplitter::Fault::None) {
-      fail(ErrorCode::InvalidArgument,
-           "line {}, column {}: {}. Within a quoted cell, a quote is written twice",
-           splitter_.line(), splitter_.faulty_cell() + 1,
-           splitter_.fault() == CsvSplitter::Fault::UnclosedQuote
-               ? "a quote opens here and never closes"
-               : "a quoted cell starts here, and text follows its closing quote");
-    }
+    splitter_.refuse_fault();
     if (cells.size() != header_.width) {
       return fmt::format("it has {}, but the table has {}; {}", counted(std::ssize(cells), "cell"),
                          counted(header_.width, "column"),
@@ -99,6 +92,7 @@ class CsvTable : public Table {
     notes_ = std::move(layout.notes);
     header_ = std::move(layout.header);
     columns_ = map_columns(header_, schema, options_);
+    if (!columns_.note.empty()) notes_.push_back(columns_.note);
 
     if (columns_.id) padded_columns_.push_back(*columns_.id);
     for (size_t i = 0; i < schema.fields().size(); ++i) {
@@ -152,39 +146,19 @@ class CsvTable : public Table {
     const bool is_ascii = ascii_length(block.bytes) == block.bytes.size();
     if (is_ascii && !holds('.') && !holds(delimiter_ == ',' ? '"' : ',')) return;
 
-    std::string doubt;
-    int64_t likely_point_line = 0;
+    DecimalEvidence evidence(delimiter_, header_);
     CsvSplitter splitter(delimiter_);
     splitter.start(block.bytes, block.first_line);
+    const auto settles = [&](int32_t column) {
+      return evidence.add(splitter.cells()[column], splitter.line(), column);
+    };
     while (splitter.next()) {
-      if (splitter.cells().size() != header_.width) continue;
-      for (const int32_t column : number_columns_) {
-        const std::string_view cell = splitter.cells()[column];
-        if (cell.find_first_not_of("-0123456789") == cell.npos || means_missing(cell)) continue;
-        const std::optional<double> with_point = parse_number(cell, DecimalMark::Point);
-        const std::optional<double> with_comma = parse_number(cell, DecimalMark::Comma);
-        if (with_point == with_comma) continue;
-        if (!with_point || !with_comma) {
-          decimal_ = with_point ? DecimalMark::Point : DecimalMark::Comma;
-          decimal_line_ = splitter.line();
-          return;
-        }
-        // Who separates cells with commas writes 1.234 for a fraction, unless a cell shows
-        // otherwise.
-        if (delimiter_ == ',' && std::abs(*with_point) < std::abs(*with_comma)) {
-          if (likely_point_line == 0) likely_point_line = splitter.line();
-        } else if (doubt.empty()) {
-          doubt = fmt::format(
-              "line {0}, column {1}: {2} could be {3} or {4}, and no number near it shows which. "
-              "Give {5} point for the first, or {5} comma for the second",
-              splitter.line(), header_.describe(column), in_quotes(cell), *with_point, *with_comma,
-              options_.flag("decimal"));
-        }
-      }
+      if (splitter.cells().size() == header_.width && std::ranges::any_of(number_columns_, settles))
+        break;
     }
-    if (!doubt.empty()) fail(ErrorCode::InvalidArgument, "{}", doubt);
-    if (likely_point_line > 0) decimal_ = DecimalMark::Point;
-    decimal_line_ = likely_point_line;
+    decimal_ = evidence.conclude(fmt::format(
+        "Give {0} point for the first, or {0} comma for the second", options_.flag("decimal")));
+    decimal_line_ = evidence.line();
   }
 
   std::unique_ptr<TextBlocks> text_;

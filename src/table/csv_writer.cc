@@ -7,6 +7,7 @@
 
 #include "base/strings.h"
 #include "table/convert.h"
+#include "table/plain_number.h"
 
 namespace tael {
 namespace {
@@ -20,24 +21,41 @@ void append_number(Number number, std::string& csv) {
   csv.append(digits.data(), std::to_chars(digits.begin(), digits.end(), +number).ptr);
 }
 
+// Text that has a guard already gets another, so that removing one gives back any text.
+bool needs_formula_guard(std::string_view text) {
+  if (text.empty() || (text[0] >= '0' && text[0] <= '9') || (text[0] >= 'A' && text[0] <= 'z'))
+    return false;
+  text.remove_prefix(std::min(text.find_first_not_of('\''), text.size()));
+  double number = 0;
+  if (text.starts_with('-') && parse_plain_number(text, '.', number)) return false;
+  constexpr std::string_view kStarts[] = {"=",  "+",      "-",      "@",      "\r",
+                                          "\n", "\uFF1D", "\uFF0B", "\uFF0D", "\uFF20"};
+  return text.starts_with('\t') || std::ranges::any_of(kStarts, [&](std::string_view start) {
+           return trim(text).starts_with(start);
+         });
+}
+
 }  // namespace
 
 void append_csv_cell(std::string_view text, std::string& csv) {
-  const auto is_special = [](char c) { return c == ',' || c == '"' || c == '\n' || c == '\r'; };
-  if (std::ranges::none_of(text, is_special) && trim(text).size() == text.size()) {
+  // A spreadsheet that expects semicolons or tabs would start a cell after one.
+  const auto is_special = [](char c) {
+    return c == ',' || c == '"' || c == '\n' || c == '\r' || c == ';' || c == '\t';
+  };
+  const bool needs_quotes =
+      std::ranges::any_of(text, is_special) || trim(text).size() != text.size();
+  if (needs_quotes) csv += '"';
+  if (needs_formula_guard(text)) csv += '\'';
+  if (!needs_quotes) {
     csv += text;
     return;
   }
-  csv += '"';
   for (const char c : text) csv.append(c == '"' ? 2 : 1, c);
   csv += '"';
 }
 
-void append_inert_csv_cell(std::string_view text, std::string& csv) {
-  const bool could_run = trim(text).find_first_of("=+-@\r\n") == 0 || text.starts_with('\t');
-  const bool is_digits = text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
-  if (!could_run || (text[0] == '-' && is_digits)) return append_csv_cell(text, csv);
-  append_csv_cell("'" + std::string(text), csv);
+std::string_view without_formula_guard(std::string_view cell) {
+  return cell.starts_with('\'') && needs_formula_guard(cell) ? cell.substr(1) : cell;
 }
 
 void append_csv_cell(const TensorView& tensor, int64_t index, std::string& csv) {

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <set>
 
 #include <iconv.h>
+#include <uchardet/uchardet.h>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -25,50 +28,40 @@ std::string iconv_name(std::string_view encoding) {
   return std::string(encoding);
 }
 
-// Zero outside the text.
-uint8_t byte_at(std::string_view bytes, size_t at) { return at < bytes.size() ? bytes[at] : 0; }
-bool is_letter(uint8_t byte) { return (byte | 0x20) >= 'a' && (byte | 0x20) <= 'z'; }
-bool is_accented_letter(uint8_t byte) { return byte >= 0xC0; }
-
-// In Western languages a byte beyond ASCII stands alone, or with one or two more. Where they could
-// be Chinese, those must be part of a word.
-bool looks_western(std::string_view bytes, bool could_be_chinese) {
-  const auto is_punctuation = [](uint8_t byte) { return byte <= 0xA0; };
-  int64_t runs = 0;
-  int64_t odd_runs = 0;
-  for (size_t at = ascii_length(bytes); at < bytes.size(); at += ascii_length(bytes.substr(at))) {
-    const size_t start = at;
-    while (byte_at(bytes, at) >= 0x80) ++at;
-    const std::string_view run = bytes.substr(start, at - start);
-    const bool in_word = is_letter(byte_at(bytes, start - 1)) || is_letter(byte_at(bytes, at));
-    const bool are_letters = std::ranges::all_of(run, is_accented_letter);
-    const bool is_likely =
-        (are_letters && (in_word || !could_be_chinese)) || std::ranges::any_of(run, is_punctuation);
-    odd_runs += run.size() > 3 || (run.size() > 1 && !is_likely);
-    ++runs;
+// The distinct cells that are not all ASCII. The digits and delimiters around them would only
+// dilute the evidence.
+std::string cells_beyond_ascii(std::string_view bytes) {
+  constexpr std::string_view kBreaks = "\r\n\t,;\"";
+  std::set<std::string_view> cells;
+  std::string sample;
+  while (ascii_length(bytes) < bytes.size()) {
+    const size_t at = ascii_length(bytes);
+    const size_t start = bytes.find_last_of(kBreaks, at) + 1;
+    const size_t end = std::min(bytes.find_first_of(kBreaks, at), bytes.size());
+    const std::string_view cell = bytes.substr(start, end - start);
+    if (cells.insert(cell).second) sample.append(cell).append(" ");
+    bytes.remove_prefix(end);
   }
-  return odd_runs * 5 <= runs;
+  return sample;
 }
 
-// Whether most characters are in the first level of GB2312, which has the common ones. `bytes` are
-// valid GB18030.
-bool looks_chinese(std::string_view bytes) {
-  int64_t characters = 0;
-  int64_t common = 0;
-  for (size_t at = ascii_length(bytes); at + 1 < bytes.size();
-       at += ascii_length(bytes.substr(at))) {
-    const uint8_t lead = bytes[at];
-    const uint8_t trail = bytes[at + 1];
-    const bool has_four_bytes = trail >= '0' && trail <= '9';
-    const bool in_western_word = is_accented_letter(lead) && is_accented_letter(trail) &&
-                                 is_letter(byte_at(bytes, at - 1)) &&
-                                 is_letter(byte_at(bytes, at + 2));
-    common += has_four_bytes || (lead > 0xA0 && lead <= 0xD7 && trail > 0xA0 && !in_western_word);
-    ++characters;
-    at = std::min(at + (has_four_bytes ? 4 : 2), bytes.size());
-  }
-  return common > 0 && common * 2 >= characters;
+// What uchardet takes the sample for, once it has been shown it until it has seen `least_bytes`. It
+// gives no verdict on Chinese for a few characters.
+std::string detect_encoding(std::string_view sample, size_t least_bytes) {
+  const std::unique_ptr<uchardet, void (*)(uchardet_t)> detector(uchardet_new(), uchardet_delete);
+  std::string shown(sample);
+  while (!sample.empty() && shown.size() < least_bytes) shown += sample;
+  uchardet_handle_data(detector.get(), shown.data(), shown.size());
+  uchardet_data_end(detector.get());
+  return uchardet_get_charset(detector.get());
 }
+
+// A few names cannot tell these apart, and they agree on the letters that Western names have.
+constexpr std::string_view kLatinEncodings[] = {
+    "ISO-8859-1",   "ISO-8859-2",   "ISO-8859-3",   "ISO-8859-4",        "ISO-8859-9",
+    "ISO-8859-10",  "ISO-8859-13",  "ISO-8859-15",  "ISO-8859-16",       "WINDOWS-1250",
+    "WINDOWS-1252", "WINDOWS-1257", "WINDOWS-1258", "MAC-CENTRALEUROPE", "IBM852",
+    "IBM865",       "VISCII"};
 
 // How many of the names the bytes hold in this encoding. Empty if they are not valid in it.
 std::optional<int64_t> count_names(std::string_view bytes, bool whole, std::string_view encoding,
@@ -142,10 +135,24 @@ std::string_view guess_encoding(std::string_view bytes, bool whole,
   if (utf8) return kUtf8;
   if (western > 0 && western > chinese) return kWindows1252;
 
-  const bool is_western = western && looks_western(bytes, chinese.has_value());
-  const bool is_chinese = chinese && looks_chinese(bytes);
-  if (is_western == is_chinese) return {};
-  return is_western ? kWindows1252 : kGb18030;
+  const std::string sample = cells_beyond_ascii(bytes);
+  if (chinese && detect_encoding(sample, 4096) == kGb18030) return kGb18030;
+  if (western && std::ranges::count(kLatinEncodings, detect_encoding(sample, 0)) > 0)
+    return kWindows1252;
+  return {};
+}
+
+std::string decode_text(std::string_view bytes) {
+  std::string_view encoding = evident_encoding(bytes.substr(0, 4096));
+  if (encoding.empty()) encoding = guess_encoding(bytes, true, {});
+  std::string text;
+  if (Transcoder(encoding.empty() ? kUtf8 : encoding).append(bytes, text) < bytes.size()) {
+    fail(ErrorCode::InvalidArgument,
+         "line {}: the text is damaged, or its encoding is unclear; save the file as UTF-8",
+         std::ranges::count(text, '\n') + 1);
+  }
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  return text;
 }
 
 }  // namespace tael

@@ -9,6 +9,7 @@ namespace tael {
 constexpr std::string_view kUtf8 = "UTF-8";
 constexpr std::string_view kWindows1252 = "Windows-1252";
 constexpr std::string_view kGb18030 = "GB18030";
+constexpr std::string_view kByteOrderMark = "\uFEFF";
 
 // Converts one encoding, by any name that iconv knows, to UTF-8.
 class Transcoder {
@@ -34,8 +35,13 @@ class Transcoder {
 std::string_view evident_encoding(std::string_view start);
 
 // UTF-8, Windows-1252 or GB18030, for bytes that are not all ASCII; empty if they do not tell.
+// Validity and the `names` come first, and uchardet judges the rest.
 // `names` are those that the text is likely to hold. Unless `whole`, the last character may be cut.
 std::string_view guess_encoding(std::string_view bytes, bool whole,
                                 std::span<const std::string> names);
+
+// A whole file as UTF-8, without a byte-order mark. Throws InvalidArgument, with the line, if its
+// encoding is unclear.
+std::string decode_text(std::string_view bytes);
 
 }  // namespace tael

@@ -26,9 +26,17 @@ struct JsonShape {
   TextMap<int32_t> by_path;
   TextMap<int32_t> by_key;
 
+  const RowSchema* schema = nullptr;
+
+  // Paths with one key are one column, unless the model has a field for each.
+  std::string key_of(std::string_view path) const {
+    const std::optional<int32_t> field = schema->find(path);
+    return field ? fmt::format(" {}", *field) : name_key(path);
+  }
+
   int32_t column_of(std::string_view path) const {
     if (const auto exact = by_path.find(path); exact != by_path.end()) return exact->second;
-    const auto loose = by_key.find(name_key(path));
+    const auto loose = by_key.find(key_of(path));
     return loose == by_key.end() ? kNoColumn : loose->second;
   }
 
@@ -40,7 +48,7 @@ struct JsonShape {
           (paths[column] == path || std::ranges::count(record, paths[column]) == 0))
         continue;
       by_path.emplace(path, paths.size());
-      by_key.emplace(name_key(path), paths.size());
+      by_key.emplace(key_of(path), paths.size());
       paths.push_back(path);
     }
   }
@@ -153,6 +161,7 @@ class JsonTable : public Table {
     shape_.is_one_array = start.starts_with('[') && starts_record(second);
     shape_.has_objects = (shape_.is_one_array ? second : start).starts_with('{');
     if (shape_.is_one_array) text_->skip(text_->head().size() - second.size());
+    shape_.schema = &schema;
     find_paths();
 
     header_.width = std::ssize(shape_.paths);
@@ -183,12 +192,7 @@ class JsonTable : public Table {
 
   std::vector<std::string> notes() const override {
     std::vector<std::string> notes = text_->notes();
-    if (shape_.has_objects && columns_.uses_positions && columns_.sources.size() > 1) {
-      std::vector<std::string> order;
-      order.reserve(columns_.sources.size());
-      for (const int32_t column : columns_.sources) order.push_back(shape_.paths[column]);
-      notes.push_back("its keys go by position, in the order " + list_in_quotes(order));
-    }
+    if (!columns_.note.empty()) notes.push_back(columns_.note);
     return notes;
   }
 

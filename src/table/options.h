@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/settings.h"
 #include "table/numbers.h"
 
 namespace tael {
@@ -36,7 +37,9 @@ struct TableOptions {
 
   // Messages name the flag that settles a doubt: flag("decimal") is "--decimal".
   std::string flag_prefix = "--";
-  std::string flag(std::string_view name) const { return flag_prefix + std::string(name); }
+  std::string flag(std::string_view name) const {
+    return setting_name(flag_prefix + std::string(name));
+  }
 };
 
 }  // namespace tael

@@ -48,7 +48,7 @@ void RowBatch::start_row() {
     const Buffer& memory = memory_[field.input];
     targets_[i] = {.first = memory.data() + field.element * element_size(field.dtype),
                    .stride = static_cast<int64_t>(memory.size()) / capacity_,
-                   .plain_type = field.categories ? DType::String : field.dtype};
+                   .plain_type = field.categories || field.encoded ? DType::String : field.dtype};
   }
 }
 
@@ -81,6 +81,7 @@ std::optional<BadCell> RowBatch::add_row(std::span<const long double> numbers) {
     if (!store_number(numbers[field], dtype, element_of(field)))
       return BadCell{field,
                      does_not_fit(fmt::format("{}", static_cast<double>(numbers[field])), dtype)};
+    note_if_unknown(field, numbers[field]);
   }
   ++rows_;
   return std::nullopt;
@@ -90,7 +91,10 @@ std::string RowBatch::store(int32_t field, std::string_view text, DecimalMark ma
   const Field& about = schema_.fields()[field];
   if (about.categories) return store_category(field, text, mark);
   if (about.dtype == DType::String) {
-    store_text(field, text);
+    const std::optional<std::string_view> known =
+        about.hashed ? about.hashed->find(text, respelled_) : text;
+    if (!known) unknown_fields_.push_back(field);
+    store_text(field, known.value_or(text));
     return {};
   }
   std::optional<long double> number;
@@ -98,6 +102,7 @@ std::string RowBatch::store(int32_t field, std::string_view text, DecimalMark ma
     number = parse_number(text, mark);
   else
     number = parse_exact_number(text, mark);
+  note_if_unknown(field, number.value_or(kNaN));
   if (number && store_number(*number, about.dtype, element_of(field))) return {};
   if (means_missing(text)) return store_missing(field);
   if (about.dtype == DType::Bool || parse_number(text, mark))
@@ -108,7 +113,10 @@ std::string RowBatch::store(int32_t field, std::string_view text, DecimalMark ma
 std::string RowBatch::store_category(int32_t field, std::string_view text, DecimalMark mark) {
   const Field& about = schema_.fields()[field];
   const Categories& categories = *about.categories;
-  const int32_t index = categories.find(text, mark);
+  int32_t index = categories.find(text, mark);
+  // A tensor of text cannot say that a value is missing, except by a category that means so.
+  if (index == Categories::kMissing && about.dtype == DType::String)
+    index = categories.find_missing();
   if (index == Categories::kUnknown) {
     if (categories.rule() == UnknownCategory::Error) {
       return fmt::format("the model was not trained on the category {}; {}", in_quotes(text),
@@ -117,13 +125,17 @@ std::string RowBatch::store_category(int32_t field, std::string_view text, Decim
     unknown_fields_.push_back(field);
   }
   if (about.dtype == DType::String) {
-    const std::string_view other = index == Categories::kUnknown ? text : "";
-    store_text(field, index >= 0 ? std::string_view(categories.names()[index]) : other);
+    store_text(field, index >= 0 ? std::string_view(categories.names()[index]) : text);
     return {};
   }
   if (index < 0) return store_missing(field);
   if (store_number(index, about.dtype, element_of(field))) return {};
   return does_not_fit(std::to_string(index), about.dtype);
+}
+
+void RowBatch::note_if_unknown(int32_t field, long double number) {
+  const std::shared_ptr<const EncodedNumbers>& encoded = schema_.fields()[field].encoded;
+  if (encoded && !encoded->contains(static_cast<double>(number))) unknown_fields_.push_back(field);
 }
 
 std::string RowBatch::store_missing(int32_t field) {

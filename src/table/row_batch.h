@@ -33,7 +33,7 @@ class RowBatch {
   // As for a plain array in the training libraries, a category's number is its index.
   std::optional<BadCell> add_row(std::span<const long double> numbers);
 
-  // The fields of the last row whose category the model does not know, and takes as missing.
+  // The fields of the last row whose category the model does not know, and scores all the same.
   std::span<const int32_t> unknown_fields() const { return unknown_fields_; }
 
   int64_t rows() const { return rows_; }
@@ -59,6 +59,7 @@ class RowBatch {
   // Each returns what is wrong, or nothing.
   std::string store(int32_t field, std::string_view text, DecimalMark mark);
   std::string store_category(int32_t field, std::string_view text, DecimalMark mark);
+  void note_if_unknown(int32_t field, long double number);
   std::string store_missing(int32_t field);
   void store_text(int32_t field, std::string_view text);
 
@@ -70,6 +71,7 @@ class RowBatch {
   std::deque<std::string> texts_;  // A deque never moves them.
   size_t texts_used_ = 0;
   std::vector<int32_t> unknown_fields_;
+  std::string respelled_;
   std::vector<TensorView> views_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "table/csv_writer.h"
+
 namespace tael {
 
 RowReader::RowReader(const Table& table, const RowSchema& schema)
@@ -35,6 +37,7 @@ void RowReader::add_row() {
   RowInfo& row = rows_[row_count_++];
   row.line = record_.line;
   copy_cell(table_.columns().id, row.id);
+  row.id.erase(0, row.id.size() - without_formula_guard(row.id).size());
   copy_cell(table_.columns().label, row.label);
   if (!record_.problem.empty())
     problem_ = fmt::format("{} {}: {}", table_.unit(), row.line, record_.problem);
@@ -95,9 +98,12 @@ void RowReader::remark_on(const RowInfo& row) {
   for (const int32_t field : batch_.unknown_fields()) {
     const int32_t column = table_.columns().sources[field];
     remarks_.add(Remarks::Kind::UnknownCategory, column, row.line, [&] {
-      return fmt::format("column {} has a category that the model takes as unknown, first {}; {}",
-                         header.describe(column), in_quotes(cells_[field]),
-                         schema_.fields()[field].categories->advice_on(cells_[field]));
+      const std::shared_ptr<const Categories>& categories = schema_.fields()[field].categories;
+      std::string cell;
+      copy_cell(column, cell);
+      return fmt::format("column {} has a category that the model takes as unknown, first {}{}",
+                         header.describe(column), in_quotes(cell),
+                         categories ? "; " + categories->advice_on(cell) : "");
     });
   }
   if (const std::optional<int32_t> column = record_.absent_column) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/settings.h"
+
 namespace tael {
 namespace {
 
@@ -11,8 +13,9 @@ constexpr int64_t kMostFields = 1 << 20;
 RowSchema::Slot slot_of(const Graph& graph, const Input& input) {
   const TensorType& type = graph.type(input.value);
   const auto refuse = [&](std::string_view reason) {
-    fail(ErrorCode::Unsupported, "the input '{}' is {}, and {}; 'tael run' takes whole tensors",
-         input.name, graph.describe(type), reason);
+    fail(ErrorCode::Unsupported, "the input '{}' is {}, and {}; {}", input.name,
+         graph.describe(type), reason,
+         is_command_line() ? "'tael run' takes whole tensors" : "pass an array for each input");
   };
   RowSchema::Slot slot{.dtype = type.dtype};
   bool has_batch = false;
@@ -36,12 +39,44 @@ RowSchema::RowSchema(const Graph& graph) {
   for (int32_t input = 0; input < std::ssize(graph.inputs); ++input)
     add_input(graph, input, positions);
   if (fields_.empty()) fail(ErrorCode::Unsupported, "the model takes no input");
+  add_learned_values(graph);
   order_by(positions);
 
   for (int32_t i = 0; i < std::ssize(fields_); ++i) {
     by_name_.emplace(fields_[i].name, i);
     const auto [entry, is_new] = by_key_.emplace(name_key(fields_[i].name), i);
     if (!is_new) entry->second.reset();
+    const auto [twin, is_alone] = by_underscored_.emplace(underscored(fields_[i].name), i);
+    if (!is_alone) twin->second.reset();
+  }
+}
+
+RowSchema RowSchema::of_texts(std::span<const std::string> names) {
+  std::vector<Column> columns;
+  for (const std::string& name : names) columns.push_back({.name = name});
+  Graph graph;
+  graph.add_input("row", {DType::String, {Dim::symbol(kBatchSymbol), std::ssize(names)}}, columns);
+  return RowSchema(graph);
+}
+
+RowSchema RowSchema::only(int32_t field) const {
+  RowSchema alone;
+  Field& copy = alone.fields_.emplace_back(fields_[field]);
+  copy.input = 0;
+  copy.element = 0;
+  alone.slots_.push_back({copy.dtype, {1}, true});
+  return alone;
+}
+
+void RowSchema::add_learned_values(const Graph& graph) {
+  std::vector<LearnedValues> learned = find_learned_values(graph);
+  for (size_t i = 0; i < learned.size(); ++i) {
+    Field& field = fields_[i];
+    auto& [names, hashes, numbers] = learned[i];
+    if (field.categories) continue;
+    if (names) field.categories = std::make_shared<Categories>(*names);
+    if (hashes) field.hashed = std::make_shared<HashedCategories>(std::move(*hashes));
+    if (numbers) field.encoded = std::make_shared<EncodedNumbers>(std::move(*numbers));
   }
 }
 
@@ -75,6 +110,12 @@ void RowSchema::order_by(const std::vector<int32_t>& positions) {
   fields_ = std::move(ordered);
 }
 
+std::string underscored(std::string_view name) {
+  std::string changed(name);
+  std::ranges::replace(changed, ' ', '_');
+  return changed;
+}
+
 int64_t RowSchema::row_bytes() const {
   int64_t bytes = 0;
   for (const Slot& slot : slots_) bytes += byte_size(slot.dtype, slot.row_shape);
@@ -83,6 +124,8 @@ int64_t RowSchema::row_bytes() const {
 
 std::optional<int32_t> RowSchema::find(std::string_view name) const {
   if (const auto exact = by_name_.find(name); exact != by_name_.end()) return exact->second;
+  if (const auto twin = by_underscored_.find(underscored(name)); twin != by_underscored_.end())
+    return twin->second;
   const auto loose = by_key_.find(name_key(name));
   return loose == by_key_.end() ? std::nullopt : loose->second;
 }

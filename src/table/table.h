@@ -74,6 +74,11 @@ class Table {
   ColumnMap columns_;
 };
 
+// What messages call a table's file.
+inline std::string table_name(const std::string& path) {
+  return path == "-" ? "standard input" : path;
+}
+
 // Opens CSV, JSON Lines or NPY, told apart by content and perhaps in gzip. "-" is standard input.
 // The schema must outlive the table.
 std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& schema,

@@ -56,12 +56,9 @@ bool TextDecoder::append_to(std::string& text) {
     pass_ascii_lines(text);
     // Judge only once a whole chunk from the line in doubt is at hand.
     if (text.size() == before && !raw_.empty()) settle();
-  } else if (!guess().empty()) {
-    check_guess(text);
   }
   if (transcoder_) convert(text);
 
-  constexpr std::string_view kByteOrderMark = "\uFEFF";
   if (std::exchange(at_start_, false) &&
       std::string_view(text).substr(before).starts_with(kByteOrderMark))
     text.erase(before, kByteOrderMark.size());
@@ -74,12 +71,8 @@ void TextDecoder::pass_ascii_lines(std::string& text) {
   raw_.erase(0, length);
 }
 
-std::string_view TextDecoder::guess_from(size_t start) const {
-  return guess_encoding(std::string_view(raw_).substr(start), ended_, names_);
-}
-
 void TextDecoder::settle() {
-  const std::string_view encoding = guess_from(0);
+  const std::string_view encoding = guess_encoding(raw_, ended_, names_);
   if (encoding.empty()) {
     fail(ErrorCode::InvalidArgument,
          "the file is not in UTF-8, and its encoding is unclear: a cell is {} in Windows-1252 and "
@@ -88,26 +81,6 @@ void TextDecoder::settle() {
   }
   guessed_ = true;
   use(encoding);
-}
-
-// Nearly any bytes are valid in these encodings, so only their look can show a guess to be wrong.
-void TextDecoder::check_guess(std::string& text) {
-  const std::string_view raw = raw_;
-  const size_t line_start = std::min(raw.find_first_of("\r\n"), raw.size());
-  const size_t start = line_start + ascii_lines_length(raw.substr(line_start));
-  // A character that the chunk's end cuts is no evidence.
-  if (!ended_ && !Transcoder::is_invalid(raw.size() - start - ascii_length(raw.substr(start))))
-    return;
-  if (start == raw.size()) return;
-  const std::string_view later = guess_from(start);
-  // Some Chinese characters are valid UTF-8 by chance.
-  if (later.empty() || later == encoding_ || (later == kUtf8 && encoding_ == kGb18030)) return;
-  transcoder_->append(raw.substr(0, start), text);
-  fail(ErrorCode::InvalidArgument,
-       "the file looked like {} until here, where it looks like {}: a cell is {} or {}. Name the "
-       "encoding with {}",
-       encoding_, later, reading_in(raw.substr(start), encoding_),
-       reading_in(raw.substr(start), later), flag_);
 }
 
 void TextDecoder::convert(std::string& text) {

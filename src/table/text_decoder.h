@@ -27,9 +27,7 @@ class TextDecoder {
  private:
   void use(std::string_view encoding);
   void pass_ascii_lines(std::string& text);
-  std::string_view guess_from(size_t start) const;
   void settle();
-  void check_guess(std::string& text);
   void convert(std::string& text);
 
   ByteStream& bytes_;

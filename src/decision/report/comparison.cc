@@ -79,7 +79,7 @@ void Comparison::add(std::string_view id, const std::array<Result, 2>& results) 
   if (!options_.lists_swaps || results[0].outcome == results[1].outcome) return;
   for (const std::string& cell : {std::string(id), results[0].outcome, results[1].outcome,
                                   join(rules[0], "; "), join(rules[1], "; ")}) {
-    append_inert_csv_cell(cell, swaps_csv_);
+    append_csv_cell(cell, swaps_csv_);
     swaps_csv_ += ',';
   }
   swaps_csv_.back() = '\n';

@@ -1,11 +1,14 @@
 #include "import/catboost/catboost.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "import/catboost/splits.h"
 #include "import/catboost/trees.h"
 #include "import/document/scalars.h"
 #include "import/ensemble/scoring_graph.h"
+#include "import/ensemble/trees.h"
+#include "ops/gather.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
@@ -35,18 +38,27 @@ std::optional<Element> find_info(const Element& root,
   return found;
 }
 
-Link read_link(const Element& root, std::vector<Fact>& facts) {
+// sum_models keeps the loss function that its parts share, as JSON within a string.
+std::string read_loss(const Element& root) {
+  if (const std::optional<Element> merged = find_info(root, {"loss_function"})) {
+    if (!merged->is_string()) return (*merged)["type"].text();
+    return merged->blame(
+        [&] { return Document::from_json(merged->string()).root()["type"].text(); });
+  }
   const std::optional<Element> loss = find_info(root, {"params", "loss_function", "type"});
-  if (!loss || loss->string().starts_with("PythonUserDefined")) {
+  return loss ? loss->text() : "";
+}
+
+Link read_link(const std::string& loss, std::vector<Fact>& facts) {
+  if (loss.empty() || loss.starts_with("PythonUserDefined")) {
     facts.push_back({"objective", "custom or not recorded, so the score is the raw sum", true});
     return Link::Identity;
   }
-  facts.push_back({"objective", loss->text()});
+  facts.push_back({"objective", loss});
   for (const auto& [link, losses] : kLinks) {
-    if (std::ranges::count(split_on(losses, " "), loss->string()) > 0) return link;
+    if (std::ranges::count(split_on(losses, " "), loss) > 0) return link;
   }
-  loss->reject(fmt::format("the loss function {} is not supported", excerpt(loss->string())),
-               ErrorCode::Unsupported);
+  fail(ErrorCode::Unsupported, "model_info: the loss function {} is not supported", excerpt(loss));
 }
 
 // The member is [scale, [bias, ...]]. Older files have [scale, bias], and the oldest nothing.
@@ -87,9 +99,58 @@ ValueId add_link(Graph& graph, ValueId margins, Link link) {
   return margins;
 }
 
-std::vector<std::string> class_names(const Element& root, int64_t outputs) {
-  const std::optional<Element> names = find_info(root, {"class_params", "class_names"});
-  return names && names->size() == outputs ? names->texts() : std::vector<std::string>();
+std::vector<std::string> class_list(const Element& root, std::string_view key) {
+  const std::optional<Element> list = find_info(root, {"class_params", key});
+  return list ? list->texts() : std::vector<std::string>();
+}
+
+// The classes that the user declared, by name or by their count, whether or not training saw them.
+std::vector<std::string> declared_classes(const Element& root) {
+  std::vector<std::string> names = class_list(root, "class_names");
+  const std::optional<Element> count = find_info(root, {"class_params", "classes_count"});
+  if (!names.empty() || !count || count->number<int64_t>() <= 0) return names;
+  names.resize(count->blame([&] { return checked_output_count(count->number<int64_t>()); }));
+  for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
+  return names;
+}
+
+// The trees have an output only for each class that training saw. CatBoost gives the other declared
+// classes a margin of minus infinity.
+ValueId add_unseen_classes(Graph& graph, ValueId margins, const Element& root, int64_t classes) {
+  const int64_t outputs = graph.type(margins).dims[1].constant();
+  const std::optional<Element> seen = find_info(root, {"class_params", "class_to_label"});
+  if (!seen) return margins;
+  const std::vector<int64_t> places = seen->numbers<int64_t>(outputs);
+  std::vector<int64_t> sources(classes, -1);
+  for (int64_t output = 0; output < outputs; ++output) {
+    const int64_t place = places[output];
+    seen->check(place >= 0 && place < classes && sources[place] < 0,
+                "{} is not one of the {} classes, or comes twice", place, classes);
+    sources[place] = output;
+  }
+  if (classes == outputs && std::ranges::is_sorted(sources)) return margins;
+  const ValueId indices = graph.add_constant(Tensor::of({classes}, sources));
+  return add_map(
+      graph, add_gather(graph, margins, indices, 1), indices, [](Expr margin, Expr source) {
+        return select(source < 0.0, margin.like(-std::numeric_limits<double>::infinity()), margin);
+      });
+}
+
+void add_outputs(Graph& graph, ValueId margins, const Element& root, const std::string& loss,
+                 Link link) {
+  const int64_t outputs = graph.type(margins).dims[1].constant();
+  std::vector<std::string> labels = declared_classes(root);
+  if (loss.starts_with("MultiClass")) {
+    if (labels.empty())
+      labels = class_list(root, "class_to_label");
+    else
+      margins = add_unseen_classes(graph, margins, root, std::ssize(labels));
+    if (graph.type(margins).dims[1] != std::ssize(labels)) labels.clear();
+    return add_class_outputs(graph, add_link(graph, margins, link), margins, labels);
+  }
+  if (outputs == 1 && labels.size() == 2) labels.erase(labels.begin());  // The positive class.
+  if (std::ssize(labels) != outputs) labels.clear();
+  add_score_outputs(graph, add_link(graph, margins, link), margins, labels);
 }
 
 }  // namespace
@@ -97,7 +158,8 @@ std::vector<std::string> class_names(const Element& root, int64_t outputs) {
 Graph import_catboost(const Element& root) {
   Graph graph;
   graph.format = "CatBoost";
-  const Link link = read_link(root, graph.facts);
+  const std::string loss = read_loss(root);
+  const Link link = read_link(loss, graph.facts);
   const catboost::Features features = catboost::add_inputs(graph, root["features_info"]);
   const catboost::Splits splits = catboost::read_splits(graph, root, features);
   const auto columns = static_cast<int32_t>(graph.type(splits.matrix).dims[1].constant());
@@ -107,7 +169,7 @@ Graph import_catboost(const Element& root) {
 
   const size_t first_of_link = graph.nodes.size();
   const ValueId margins = add_scale_and_bias(graph, sums, root, outputs);
-  add_score_outputs(graph, add_link(graph, margins, link), margins, class_names(root, outputs));
+  add_outputs(graph, margins, root, loss, link);
   name_nodes(graph, first_of_link, "link");
   return graph;
 }

@@ -4,6 +4,7 @@
 
 #include "import/document/scalars.h"
 #include "ops/forest.h"
+#include "ops/movement.h"
 
 namespace tael {
 
@@ -55,6 +56,17 @@ void add_score_outputs(Graph& graph, ValueId score, ValueId margin,
                            .role = OutputRole::Margin,
                            .on_request = true,
                            .labels = labels});
+}
+
+void add_class_outputs(Graph& graph, ValueId probabilities, ValueId margin,
+                       const std::vector<std::string>& labels) {
+  add_score_outputs(graph, probabilities, margin, labels);
+  if (graph.type(probabilities).dims[1] != 2) return;
+  graph.outputs.push_back(
+      {.name = "probabilities", .value = probabilities, .on_request = true, .labels = labels});
+  Output& score = graph.outputs.front();
+  score.value = add_slice(graph, probabilities, 1, 1, 1);
+  if (!labels.empty()) score.labels = {labels[1]};
 }
 
 void name_nodes(Graph& graph, size_t first_node, std::string_view name) {

@@ -26,6 +26,11 @@ ValueId add_ensemble(Graph& graph, ValueId features, Forest forest);
 void add_score_outputs(Graph& graph, ValueId score, ValueId margin,
                        const std::vector<std::string>& labels = {});
 
+// The same for a classifier that has a column for each class. Of two, the score is the second's
+// probability, and both are the output "probabilities", on request.
+void add_class_outputs(Graph& graph, ValueId probabilities, ValueId margin,
+                       const std::vector<std::string>& labels = {});
+
 // Names the nodes from `first_node` on, so that `inspect` shows what each is for.
 void name_nodes(Graph& graph, size_t first_node, std::string_view name);
 

@@ -31,7 +31,11 @@ Sources::Sources(const Graph& trees, std::optional<int32_t> leaf_stride, Graph& 
 ValueId Sources::get(std::string_view name) {
   if (name == "features") return features();
   if (name == "margin") return output(OutputRole::Margin);
-  if (name == "score") return output(OutputRole::Score);
+  if (name == "score") {
+    // A network takes all the columns of predict_proba that the forest computes.
+    const auto all = std::ranges::find(trees_.outputs, "probabilities", &Output::name);
+    return all == trees_.outputs.end() ? output(OutputRole::Score) : copy_[all->value];
+  }
   if (name == "leaf_ids") return leaf_ids().ids;
   if (name == "leaf_numbers") {
     return named_leaves(add_forest_leaves(graph_, copy_[forest_.inputs[0]],

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/settings.h"
 #include "base/strings.h"
 #include "import/document/document.h"
 #include "import/document/scalars.h"
@@ -10,6 +11,8 @@
 
 namespace tael::lightgbm {
 namespace {
+
+std::string category_setting() { return setting_name("--category-column", "category_columns"); }
 
 // What training recorded of a feature's values.
 struct Values {
@@ -65,27 +68,50 @@ std::vector<Column> read_category_lists(std::string_view json) {
 
 constexpr int64_t kNoFit = -(int64_t{1} << 60);
 
-// How well a list suits a feature. Columns of categories are nearly always trained as categorical;
-// ordered ones are trained as numbers, from 0 up to the last code.
-int64_t fit(const Column& list, const Values& values) {
-  const auto last_code = static_cast<double>(list.categories.size()) - 1;
-  if (!values.may_be_codes || values.largest > last_code) return kNoFit;
-  // A range that matches is only a hint. Names that are text may follow it, as the true column
-  // would then fail to read as numbers; with names that are numbers, a mistake would go unseen.
-  const bool hinted = !list.numeric_categories && values.largest == last_code;
-  return (values.categorical ? int64_t{1} << 32 : 0) + (hinted ? 1 : 0);
+// Whether a column that is given this list by mistake would go unseen. A list of text would not, as
+// its true column then fails to read as numbers, and a list that counts from 0 changes no value.
+bool could_mislead(const Column& list) {
+  bool counts_from_zero = true;
+  for (size_t code = 0; code < list.categories.size(); ++code) {
+    const std::optional<double> number = parse_scalar<double>(list.categories[code]);
+    if (!number) return false;
+    counts_from_zero &= *number == static_cast<double>(code);
+  }
+  return !counts_from_zero;
+}
+
+// What the search needs to know of a list.
+struct ListShape {
+  double last_code = 0;
+  bool is_text = false;
+  bool could_mislead = false;
+};
+
+// The two accounts of a list's column. One that pandas typed as a category is usually trained as
+// categorical. But an ordered one is trained as numbers from 0 up to its last code, and a column
+// of plain integers can be declared categorical. A list is placed only where both accounts agree.
+enum class Account : uint8_t { TrainedAsCategorical, FillsTheCodes };
+
+// How well a list suits a feature.
+int64_t fit(const ListShape& list, const Values& values, Account account) {
+  if (!values.may_be_codes || values.largest > list.last_code) return kNoFit;
+  if (account == Account::FillsTheCodes && list.could_mislead)
+    return (static_cast<int64_t>(values.largest) + 1) << 32;
+  return (values.categorical ? int64_t{1} << 32 : 0) +
+         (list.is_text && values.largest == list.last_code ? 1 : 0);
 }
 
 // The rising features, one for each list, that fit best. Among equals it takes the earliest, or the
 // latest. Empty if none fit.
-std::vector<size_t> best_features(std::span<const Column> lists, std::span<const Values> features,
+std::vector<size_t> best_features(std::span<const ListShape> lists,
+                                  std::span<const Values> features, Account account,
                                   bool earliest) {
   // best[i * width + s]: the best fit of the lists from i on, once s features have been passed
   // over.
   const size_t width = features.size() - lists.size() + 1;
   std::vector<int64_t> best((lists.size() + 1) * width);
   const auto if_taken = [&](size_t i, size_t s) {
-    const int64_t total = fit(lists[i], features[i + s]) + best[(i + 1) * width + s];
+    const int64_t total = fit(lists[i], features[i + s], account) + best[(i + 1) * width + s];
     return total < 0 ? kNoFit : total;
   };
   const auto if_passed = [&](size_t i, size_t s) {
@@ -105,24 +131,34 @@ std::vector<size_t> best_features(std::span<const Column> lists, std::span<const
 
 std::vector<size_t> infer_features(const ModelText& model, std::span<const Column> lists,
                                    std::span<const std::string> names) {
-  constexpr std::string_view kRemedy =
-      "name each column that had pandas' category type with --category-column";
+  const std::string remedy =
+      "name each column that had pandas' category type with " + category_setting();
   constexpr size_t kMaxSearch = size_t{1} << 24;
   if (lists.size() * (names.size() - lists.size()) > kMaxSearch)
-    fail(ErrorCode::InvalidArgument, "there are too many lists to place; {}", kRemedy);
+    fail(ErrorCode::InvalidArgument, "there are too many lists to place; {}", remedy);
 
   const std::vector<Values> features = read_feature_values(model, names.size());
-  std::vector<size_t> earliest = best_features(lists, features, true);
-  const std::vector<size_t> latest = best_features(lists, features, false);
-  check_model(!earliest.empty(), "the lists do not fit the features; {}", kRemedy);
-  for (size_t i = 0; i < lists.size(); ++i) {
-    if (earliest[i] == latest[i]) continue;
-    fail(ErrorCode::InvalidArgument,
-         "the file does not say whether the categories {} belong to {} or to {}; {}",
-         excerpt(join(lists[i].categories)), excerpt(names[earliest[i]]), excerpt(names[latest[i]]),
-         kRemedy);
+  std::vector<ListShape> shapes;
+  for (const Column& list : lists) {
+    shapes.push_back({static_cast<double>(list.categories.size()) - 1, !list.numeric_categories,
+                      could_mislead(list)});
   }
-  return earliest;
+
+  std::vector<size_t> chosen = best_features(shapes, features, Account::TrainedAsCategorical, true);
+  check_model(!chosen.empty(), "the lists do not fit the features; {}", remedy);
+  for (const Account account : {Account::TrainedAsCategorical, Account::FillsTheCodes}) {
+    for (const bool earliest : {true, false}) {
+      const std::vector<size_t> rival = best_features(shapes, features, account, earliest);
+      const size_t i = std::ranges::mismatch(chosen, rival).in1 - chosen.begin();
+      if (i == chosen.size()) continue;
+      const auto [first, second] = std::minmax(chosen[i], rival[i]);
+      fail(ErrorCode::InvalidArgument,
+           "the file does not say whether the categories {} belong to {} or to {}; {}",
+           excerpt(join(lists[i].categories)), excerpt(names[first]), excerpt(names[second]),
+           remedy);
+    }
+  }
+  return chosen;
 }
 
 std::vector<size_t> find_features(std::span<const std::string> wanted,
@@ -132,7 +168,8 @@ std::vector<size_t> find_features(std::span<const std::string> wanted,
     std::ranges::replace(name, ' ', '_');  // As LightGBM does.
     features.push_back(std::ranges::find(names, name) - names.begin());
     if (features.back() == names.size())
-      fail(ErrorCode::InvalidArgument, "--category-column: no feature is named {}", excerpt(name));
+      fail(ErrorCode::InvalidArgument, "{}: no feature is named {}", category_setting(),
+           excerpt(name));
   }
   std::ranges::sort(features);
   features.erase(std::unique(features.begin(), features.end()), features.end());
@@ -157,8 +194,8 @@ std::vector<Column> read_columns(const ModelText& model, int32_t feature_count,
                                              ? infer_features(model, lists, names)
                                              : find_features(category_columns, names);
     if (features.size() != lists.size()) {
-      fail(ErrorCode::InvalidArgument, "there are {} lists, but --category-column names {}",
-           lists.size(), features.size());
+      fail(ErrorCode::InvalidArgument, "there are {} lists, but {} names {}", lists.size(),
+           category_setting(), features.size());
     }
     for (size_t i = 0; i < lists.size(); ++i) {
       lists[i].name = columns[features[i]].name;

@@ -145,7 +145,10 @@ Graph import_lightgbm(std::string_view text, const ImportOptions& options) {
                                                         "the margin is their sum, as raw_score is",
                                                         iterations)});
   }
-  add_score_outputs(graph, add_link(graph, margins, objective), sums);
+  if (objective_line.starts_with("multiclass"))
+    add_class_outputs(graph, add_link(graph, margins, objective), sums);
+  else
+    add_score_outputs(graph, add_link(graph, margins, objective), sums);
   name_nodes(graph, first_of_link, "link");
   return graph;
 }

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "import/onnx/inputs.h"
+#include "import/onnx/outputs.h"
 #include "ops/delegate.h"
 
 namespace tael::onnx {
@@ -58,10 +59,7 @@ Graph delegate_model(const Buffer& bytes, const std::string& path) {
   graph.source_layers = {{"", "whole model"}};
 
   for (size_t i = 0; i < outputs.size(); ++i) graph.outputs.push_back({outputs[i].name, values[i]});
-  const auto score = std::ranges::find_if(outputs, [](const DelegatedOutput& output) {
-    return is_float(output.type.dtype) || is_half(output.type.dtype);
-  });
-  if (score != outputs.end()) graph.outputs[score - outputs.begin()].role = OutputRole::Score;
+  assign_declared_score(graph);
 
   graph.format = "ONNX";
   graph.facts.push_back({"backend",

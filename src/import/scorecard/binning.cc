@@ -18,9 +18,34 @@ std::optional<double> number_of(const LabelPart& part) {
   return part.kind != Kind::Quoted && number && std::isfinite(*number) ? number : std::nullopt;
 }
 
+// optbinning writes two decimals unless it is asked for more.
+bool has_two_decimals(std::string_view range) {
+  return std::ranges::all_of(split_on(range, "[](), "), [](std::string_view end) {
+    return end.ends_with("inf") || (end.size() > 3 && end[end.size() - 3] == '.');
+  });
+}
+
+// Leaves in no bin the values that may lie on either side of a cut point that was rounded to two
+// decimals. One that ends in .00 or .50 lies between whole numbers, and was not rounded.
+void open_rounded_cuts(std::vector<Binning::Range>& ranges) {
+  constexpr double kRounding = 0.005;
+  const auto margin = [&](double cut) {
+    return std::isinf(cut) || 2 * cut == std::floor(2 * cut) ? 0 : kRounding;
+  };
+  std::vector<Binning::Range> opened;
+  for (const auto& [low, high, bin] : ranges) {
+    const double sure_low = low + margin(low);
+    const double sure_high = std::max(high - margin(high), sure_low);
+    if (!opened.empty() && opened.back().high < sure_low)
+      opened.push_back({opened.back().high, sure_low});
+    opened.push_back({sure_low, sure_high, bin});
+  }
+  ranges = std::move(opened);
+}
+
 class BinningReader {
  public:
-  explicit BinningReader(const Variable& variable) : bins_(variable.bins) {}
+  explicit BinningReader(const Variable& variable) : variable_(variable), bins_(variable.bins) {}
 
   Binning read() {
     for (int32_t bin = 0; bin < std::ssize(bins_); ++bin) {
@@ -41,6 +66,10 @@ class BinningReader {
         add_category(part.text, bin);
     }
     if (has_ranges) check_ranges();
+    const bool has_more_digits = any_part([](const LabelPart& part) {
+      return part.kind == Kind::Range && !has_two_decimals(part.text);
+    });
+    if (is_from_optbinning(variable_) && !has_more_digits) open_rounded_cuts(binning_.ranges);
     return std::move(binning_);
   }
 
@@ -100,7 +129,8 @@ class BinningReader {
     std::ranges::stable_sort(binning_.ranges, {}, &Binning::Range::low);
     double covered = -std::numeric_limits<double>::infinity();
     int32_t previous = 0;
-    for (const auto& [low, high, bin] : binning_.ranges) {
+    for (const auto& [low, high, holder] : binning_.ranges) {
+      const int32_t bin = *holder;
       check_model(low <= covered, "{}: there is a gap before it, from {} up to {}", place(bin),
                   covered, low);
       if (low < covered)
@@ -112,6 +142,7 @@ class BinningReader {
                 place(previous), covered);
   }
 
+  const Variable& variable_;
   const std::vector<Bin>& bins_;
   std::vector<std::pair<LabelPart, int32_t>> parts_;  // Each with its bin.
   std::map<std::string, int32_t> bins_by_name_;
@@ -119,6 +150,10 @@ class BinningReader {
 };
 
 }  // namespace
+
+bool is_from_optbinning(const Variable& variable) {
+  return std::ranges::count(variable.bins, "Missing", &Bin::label) > 0;
+}
 
 Binning read_binning(const Variable& variable) {
   return at_place(fmt::format("variable {}", excerpt(variable.name)),

@@ -14,7 +14,7 @@ struct Binning {
   struct Range {
     double low = 0;
     double high = 0;
-    int32_t bin = 0;
+    std::optional<int32_t> bin;  // None around a cut point that was rounded.
   };
 
   std::optional<int32_t> missing;
@@ -27,6 +27,9 @@ struct Binning {
   // It has optbinning's bin "Special", and the table gives neither its codes nor its count.
   bool may_have_special_codes = false;
 };
+
+// Whether the variable has optbinning's bins, of which one is always called "Missing".
+bool is_from_optbinning(const Variable& variable);
 
 // Throws InvalidModel for a gap or an overlap.
 Binning read_binning(const Variable& variable);

@@ -7,95 +7,89 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "import/document/scalars.h"
-#include "table/csv_splitter.h"
-#include "table/encoding.h"
-#include "table/numbers.h"
+#include "table/small_table.h"
 
 namespace tael::scorecard {
 namespace {
 
-struct Header {
-  char delimiter;
-  int64_t line;
-  size_t width;
-  size_t variable;
-  size_t bin;
-  size_t points;
-  size_t count;  // The width, if there is no such column.
-};
+const std::string kNeededColumns[] = {"variable", "bin", "points"};
 
-std::optional<Header> find_header(std::string_view text) {
-  constexpr size_t kSearchedBytes = 4096;  // A title may come first.
-  for (const char delimiter : {',', ';', '\t', '|'}) {
-    CsvSplitter records(delimiter);
-    records.start(text.substr(0, kSearchedBytes), 1);
-    while (records.next()) {
-      const auto cells = records.cells();
-      const auto column = [&](std::string_view name) -> size_t {
-        const auto is_named = [&](std::string_view cell) {
-          return equal_ignoring_case(trim(cell), name);
-        };
-        return std::ranges::find_if(cells, is_named) - cells.begin();
-      };
-      const Header header{delimiter,     records.line(),   cells.size(),   column("variable"),
-                          column("bin"), column("points"), column("count")};
-      if (std::max({header.variable, header.bin, header.points}) < header.width) return header;
+// The columns of the file that are read.
+class BinReader {
+ public:
+  explicit BinReader(const SmallTable& file)
+      : count_(file.find("count")), event_rate_(file.find("event rate")) {
+    for (const std::string& name : kNeededColumns)
+      check_model(file.find(name).has_value(), "expected the columns Variable, Bin and Points");
+    variable_ = *file.find("variable");
+    bin_ = *file.find("bin");
+    points_ = *file.find("points");
+    if (!event_rate_) event_rate_ = file.find("badprob");  // As scorecardpy calls it.
+    events_ = file.find("event");
+    std::vector<int32_t> numbers{points_};
+    for (const std::optional<int32_t> column : {count_, events_, event_rate_}) {
+      if (column) numbers.push_back(*column);
     }
+    mark_ = file.decimal_mark(numbers);
   }
-  return std::nullopt;
-}
 
-std::string as_utf8(std::string_view bytes) {
-  const std::string_view encoding = guess_encoding(bytes, true, {});
-  std::string text;
-  check_model(!encoding.empty() && Transcoder(encoding).append(bytes, text) == bytes.size(),
-              "the text's encoding is unclear: save the file as UTF-8");
-  return text;
-}
+  const std::string& variable(const SmallTable::Row& row) const { return row.cells[variable_]; }
 
-// Spreadsheets that part cells with semicolons write decimal commas.
-std::optional<double> number_in(std::string_view cell, char delimiter) {
-  std::optional<double> number = parse_number(trim(cell), DecimalMark::PointOnly);
-  if (!number && delimiter == ';') number = parse_number(trim(cell), DecimalMark::Comma);
-  return number && std::isfinite(*number) ? number : std::nullopt;
-}
+  Bin read(const SmallTable::Row& row) const {
+    const std::optional<double> points = number(row, points_);
+    check_model(points.has_value(), "line {}: expected points, such as {}, but found {}", row.line,
+                mark_ == DecimalMark::Comma ? "12,5" : "12.5", excerpt(row.cells[points_]));
+    Bin bin{row.line, row.cells[bin_], *points, number(row, count_), number(row, event_rate_)};
+    const std::optional<double> events = number(row, events_);
+    if (!bin.event_rate && events && bin.count > 0) bin.event_rate = *events / *bin.count;
+    return bin;
+  }
 
-Bin read_bin(CsvSplitter& record, const Header& header) {
-  const auto cells = record.cells();
-  check_model(record.fault() == CsvSplitter::Fault::None, "line {}: a quote is out of place",
-              record.line());
-  check_model(cells.size() == header.width, "line {}: expected {} cells, but found {}",
-              record.line(), header.width, cells.size());
-  const std::optional<double> points = number_in(cells[header.points], header.delimiter);
-  check_model(points.has_value(), "line {}: expected points, such as 12.5, but found {}",
-              record.line(), excerpt(cells[header.points]));
-  return {record.line(), std::string(trim(cells[header.bin])), *points,
-          header.count < header.width ? number_in(cells[header.count], header.delimiter)
-                                      : std::nullopt};
-}
+ private:
+  std::optional<double> number(const SmallTable::Row& row, std::optional<int32_t> column) const {
+    if (!column) return std::nullopt;
+    std::string_view cell = row.cells[*column];
+    const bool is_percent = column == event_rate_ && cell.ends_with('%');
+    if (is_percent) cell.remove_suffix(1);
+    const std::optional<double> found = parse_number(cell, mark_);
+    if (!found || !std::isfinite(*found)) return std::nullopt;
+    return is_percent ? *found / 100 : *found;
+  }
+
+  int32_t variable_ = 0;
+  int32_t bin_ = 0;
+  int32_t points_ = 0;
+  std::optional<int32_t> count_;
+  std::optional<int32_t> events_;
+  std::optional<int32_t> event_rate_;
+  DecimalMark mark_ = DecimalMark::Point;
+};
 
 }  // namespace
 
-bool has_points_header(std::string_view text) { return find_header(text).has_value(); }
+bool has_points_header(std::string_view text) {
+  constexpr size_t kSearchedBytes = 4096;  // A title may come first.
+  return std::ranges::any_of(
+      split_on(text.substr(0, kSearchedBytes), "\r\n"), [](std::string_view line) {
+        const std::vector<std::string_view> cells = split_on(line, ",;\t|\"");
+        return std::ranges::all_of(kNeededColumns, [&](const std::string& name) {
+          return std::ranges::any_of(
+              cells, [&](std::string_view cell) { return equal_ignoring_case(trim(cell), name); });
+        });
+      });
+}
 
 PointsTable read_points_table(std::string_view bytes) {
-  const std::string text = as_utf8(bytes);
-  const std::optional<Header> header = find_header(text);
-  check_model(header.has_value(), "expected the columns Variable, Bin and Points");
-
+  const SmallTable file = read_small_table(bytes, kNeededColumns);
+  const BinReader reader(file);
   PointsTable table;
-  bool has_base_points = false;
   std::map<std::string, size_t> places;
-  CsvSplitter records(header->delimiter);
-  records.start(text, 1);
-  while (records.next()) {
-    if (records.line() <= header->line || are_blank(records.cells())) continue;
-    Bin bin = read_bin(records, *header);
-    const std::string name(trim(records.cells()[header->variable]));
+  for (const SmallTable::Row& row : file.rows) {
+    Bin bin = reader.read(row);
+    const std::string& name = reader.variable(row);
     check_model(!name.empty(), "line {}: the variable has no name", bin.line);
-    if (equal_ignoring_case(name, "basepoints")) {
-      check_model(!has_base_points, "line {}: the base points are given twice", bin.line);
-      has_base_points = true;
+    if (name_key(name) == "basepoints" || (name_key(name) == "intercept" && bin.label.empty())) {
+      check_model(!table.base_points, "line {}: the base points are given twice", bin.line);
       table.base_points = bin.points;
     } else {
       const auto [place, is_new] = places.try_emplace(name, table.variables.size());

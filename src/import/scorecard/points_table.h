@@ -14,6 +14,7 @@ struct Bin {
   std::string label;
   double points = 0;
   std::optional<double> count;  // Of training rows, where the table gives it.
+  std::optional<double> event_rate;
 };
 
 struct Variable {
@@ -22,7 +23,7 @@ struct Variable {
 };
 
 struct PointsTable {
-  double base_points = 0;
+  std::optional<double> base_points;
   std::vector<Variable> variables;  // In order of first appearance.
 };
 

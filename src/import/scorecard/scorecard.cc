@@ -1,5 +1,6 @@
 #include "import/scorecard/scorecard.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -78,15 +79,60 @@ class TreeBuilder {
 struct Holes {
   std::vector<std::string> missing;
   std::vector<std::string> unlisted;
+  std::vector<std::string> rounded;
+
+  std::string rounding() const {
+    return fmt::format(
+        "optbinning rounded the cut points of {} to two decimals, so a value within 0.005 of one "
+        "has "
+        "no certain bin. Fit with show_digits=8 or, if a cut point is exact, write a third decimal",
+        join(rounded));
+  }
 
   std::string reason() const {
     std::string text = "a value falls in no bin of the scorecard";
     if (!missing.empty()) text += fmt::format("; these may not be missing: {}", join(missing));
     if (!unlisted.empty())
       text += fmt::format("; these take only listed values: {}", join(unlisted));
-    return text;
+    return rounded.empty() ? text : text + "; " + rounding();
   }
 };
+
+// Under intercept_based=True, optbinning moves each variable's least points into an intercept, and
+// leaves that out of its table.
+void refuse_lost_intercept(const scorecard::PointsTable& table) {
+  const auto starts_at_zero = [](const Variable& variable) {
+    return scorecard::is_from_optbinning(variable) &&
+           std::ranges::min(variable.bins, {}, &scorecard::Bin::points).points == 0;
+  };
+  check_model(
+      table.base_points || !std::ranges::all_of(table.variables, starts_at_zero),
+      "each variable's least points are 0, as optbinning makes them under "
+      "intercept_based=True, and the table lacks the intercept. Add a row whose Variable is "
+      "basepoints and whose Points are scorecard.intercept_, or 0 if there is none");
+}
+
+// The covariance of points and event rates among each variable's bins, summed. Empty if the table
+// has no rates.
+std::optional<double> points_by_event_rate(const scorecard::PointsTable& table) {
+  double covariance = 0;
+  for (const Variable& variable : table.variables) {
+    double rows = 0;
+    double points = 0;
+    double rates = 0;
+    double products = 0;
+    for (const scorecard::Bin& bin : variable.bins) {
+      if (!bin.event_rate) continue;
+      const double weight = bin.count.value_or(*bin.event_rate > 0 ? 1 : 0);
+      rows += weight;
+      points += weight * bin.points;
+      rates += weight * *bin.event_rate;
+      products += weight * bin.points * *bin.event_rate;
+    }
+    if (rows > 0) covariance += products / rows - points / rows * rates / rows;
+  }
+  return covariance == 0 ? std::nullopt : std::optional(covariance);
+}
 
 }  // namespace
 
@@ -94,9 +140,11 @@ bool is_scorecard(std::string_view text) { return scorecard::has_points_header(t
 
 Graph import_scorecard(std::string_view text) {
   const scorecard::PointsTable table = scorecard::read_points_table(text);
+  refuse_lost_intercept(table);
+  const double base_points = table.base_points.value_or(0);
   Forest forest{.feature_count = checked_feature_count(std::ssize(table.variables)),
                 .sum_type = DType::F64,
-                .initial = {table.base_points}};
+                .initial = {base_points}};
   std::vector<Column> columns;
   Holes holes;
   bool may_have_special_codes = false;
@@ -106,12 +154,23 @@ Graph import_scorecard(std::string_view text) {
     columns.push_back({.name = variable.name, .categories = binning.categories});
     if (!binning.missing) holes.missing.push_back(variable.name);
     if (binning.ranges.empty()) holes.unlisted.push_back(variable.name);
+    if (std::ranges::any_of(binning.ranges, [](const Binning::Range& range) { return !range.bin; }))
+      holes.rounded.push_back(variable.name);
     may_have_special_codes |= binning.may_have_special_codes;
   }
 
   Graph graph;
   graph.format = "Scorecard";
-  graph.facts = {{"base points", fmt::format("{}", table.base_points)}};
+  graph.facts = {{"base points", fmt::format("{}", base_points)}};
+  if (const std::optional<double> covariance = points_by_event_rate(table)) {
+    // higher_is_better() reads this fact.
+    graph.facts.push_back({"direction",
+                           *covariance > 0
+                               ? "higher is worse: points rise with the event rate"
+                               : "higher is better: points fall as the event rate rises",
+                           *covariance > 0});
+  }
+  if (!holes.rounded.empty()) graph.facts.push_back({"cut points", holes.rounding(), true});
   if (may_have_special_codes) {
     graph.facts.push_back({"special codes",
                            "the table lists none, so no value falls in a bin 'Special'; if there "
@@ -120,7 +179,7 @@ Graph import_scorecard(std::string_view text) {
   }
   const ValueId features = add_features_input(graph, DType::F64, std::move(columns));
   ValueId points = add_ensemble(graph, features, std::move(forest));
-  if (!holes.missing.empty() || !holes.unlisted.empty())
+  if (!holes.missing.empty() || !holes.unlisted.empty() || !holes.rounded.empty())
     points = add_reject_nan(graph, points, holes.reason());
   name_nodes(graph, 0, "points");
   add_score_outputs(graph, points, points);

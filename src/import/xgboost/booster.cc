@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings.h"
 #include "import/document/scalars.h"
 #include "import/ensemble/trees.h"
 #include "import/xgboost/tree.h"
@@ -60,9 +61,9 @@ size_t trees_to_use(const Element& learner, std::span<const int32_t> outputs, bo
     return outputs.size();
   }
   learner["attributes"].check(rounds < std::ssize(ends),
-                              "best_iteration is {}, but the model has {} rounds; --all-rounds "
+                              "best_iteration is {}, but the model has {} rounds; {} "
                               "uses those that there are",
-                              *best, ends.size());
+                              *best, ends.size(), setting_name("--all-rounds"));
   facts.push_back({"early stopping",
                    fmt::format("using the first {} of {} rounds, as XGBoost's scikit-learn "
                                "models do; --all-rounds uses all, as Booster.predict does",

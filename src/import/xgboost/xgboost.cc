@@ -33,6 +33,18 @@ ValueId mark_missing(Graph& graph, ValueId features, double missing) {
   return marked;
 }
 
+// The scikit-learn models of XGBoost 1 keep their arguments in the file, as JSON within a string.
+std::optional<double> recorded_missing(const Element& learner) {
+  const std::optional<Element> attributes = learner.find("attributes");
+  const std::optional<Element> text = attributes ? attributes->find("scikit_learn") : std::nullopt;
+  if (!text) return std::nullopt;
+  return text->blame([&] {
+    const Document arguments = Document::from_json(text->string());
+    const std::optional<Element> missing = arguments.root().find("missing");
+    return missing ? std::optional(missing->number<double>()) : std::nullopt;
+  });
+}
+
 // Old versions add up the trees from zero, and only then add the initial margin.
 bool adds_initial_margin_last(const Element& learner, const xgboost::Version& version) {
   const std::string_view booster = learner["gradient_booster"]["name"].string();
@@ -63,8 +75,9 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
 
   ValueId features = add_features_input(
       graph, DType::F32, xgboost::read_columns(learner, forest.feature_count, graph.facts));
-  if (options.missing && !std::isnan(*options.missing))
-    features = mark_missing(graph, features, *options.missing);
+  const std::optional<double> missing =
+      options.missing ? options.missing : recorded_missing(learner);
+  if (missing && !std::isnan(*missing)) features = mark_missing(graph, features, *missing);
   ValueId margins = add_ensemble(graph, features, std::move(forest));
   const size_t first_of_link = graph.nodes.size();
   if (initial_last) {
@@ -73,7 +86,11 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
     margins =
         add_map(graph, margins, graph.add_constant(last), [](Expr a, Expr b) { return a + b; });
   }
-  add_score_outputs(graph, xgboost::add_link(graph, margins, link), margins);
+  using xgboost::Link;
+  if (link == Link::Softmax || (link == Link::BestClass && initial.size() == 2))
+    add_class_outputs(graph, xgboost::add_link(graph, margins, Link::Softmax), margins);
+  else
+    add_score_outputs(graph, xgboost::add_link(graph, margins, link), margins);
   name_nodes(graph, first_of_link, "link");
   return graph;
 }

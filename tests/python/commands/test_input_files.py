@@ -190,15 +190,6 @@ DOUBTS = {
         "--encoding latin-1",
         "3,4",
     ),
-    "late Chinese": (
-        "named",
-        b"city,loan_amount,rate\nM\xfcnster,1,2\n"
-        + b"Bonn,1,200\n" * MANY
-        + "北京,3,4\n".encode("gbk"),
-        f"line {MANY + 3}: the file looked like Windows-1252",
-        "--encoding gb18030",
-        "3,4",
-    ),
     "no header": ("named", "1,2\n3,4\n", "has no header", "--no-header", "3,4"),
     "other names": ("named", "a,b\n1,2\n", "'loan_amount' and 'rate'", "--by-position", "1,2"),
     "numbers as header": ("pair", "0,1\n5,6\n", "may be a header", "--header-line 1", "5,6"),

@@ -126,7 +126,7 @@ def test_pandas_categories_of_every_type(tael, tmp_path):
             "job": categories(["teacher", "教师", "café", "a, b", "0"], 2),
             "loan amount": whole_numbers(10_000) / 100,
             "grade": categories(list("GFEDCBA"), 3, ordered=True),
-            "children": whole_numbers(4),
+            "children": whole_numbers(3),
             "branch": categories([700, -3, 12, 1], 4),
             "rate": categories([0.5, 2.25, 3.0], 5),
             "secured": categories([False, True], 6),

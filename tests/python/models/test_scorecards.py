@@ -115,6 +115,44 @@ def test_a_faulty_table(tael, card, old, new, complaint):
     assert complaint in tael.refusal("inspect", card(SCORECARDPY.replace(old, new)))
 
 
+def detailed(*bins):
+    rows = "".join(f'use,"{label}",{n},{rate},{points}\n' for label, n, rate, points in bins)
+    return "Variable,Bin,Count,Event rate,Points\n" + rows + "use,Missing,0,0,15\n"
+
+
+@pytest.mark.parametrize(("low", "high"), [(40, 10), (10, 40)])
+def test_auc_follows_the_event_rates(tael, card, tmp_path, low, high):
+    model = card(detailed(("(-inf, 2.50)", 90, 0.02, low), ("[2.50, inf)", 10, 0.3, high)))
+    tael("build", model, "-o", tmp_path / "card.tael")
+    for each in (model, tmp_path / "card.tael"):
+        done = tael("score", each, "-", "--label", "bad", stdin=b"use,bad\n1,0\n2,0\n3,1\n")
+        assert "AUC 1.000000" in done.stderr
+        assert ("higher is worse" in done.stderr) == (high > low)
+
+
+def test_a_lost_intercept_is_refused_until_it_is_given(tael, card):
+    table = detailed(("(-inf, 2.50)", 90, 0.02, 30), ("[2.50, inf)", 10, 0.3, 0))
+    assert "intercept_based=True" in tael.refusal("inspect", card(table))
+    assert score_table(tael, card(table + "basepoints,,,,480\n"), "use\n1\n") == 510
+
+
+def test_a_value_beside_a_rounded_cut_point_fails_its_row(tael, card):
+    table = detailed(("(-inf, 0.27)", 90, 0.02, 30), ("[0.27, inf)", 10, 0.3, 5))
+    assert score_table(tael, card(table), "use\n0.264\n0.276\n").tolist() == [[30], [5]]
+    for value in (b"0.266", b"0.27", b"0.274"):
+        message = tael.refusal("score", card(table), "-", stdin=b"use\n" + value)
+        assert "line 2: a value falls in no bin" in message and "show_digits" in message
+    exact = card(table.replace("0.27", "0.270"))
+    assert score_table(tael, exact, "use\n0.269\n0.27\n").tolist() == [[30], [5]]
+
+
+def test_points_have_the_tables_decimal_mark(tael, card):
+    table = "variable;bin;points\nuse;[-inf,1);2.500\nuse;[1,inf);{}\n"
+    assert score_table(tael, card(table.format("7,25")), "use\n0\n") == 2500
+    assert score_table(tael, card(table.format("7.25")), "use\n0\n") == 2.5
+    assert "could be 2.5 or 2500" in tael.refusal("inspect", card(table.format("7")))
+
+
 @pytest.mark.sanitized
 def test_damage_never_crashes(tael, tmp_path):
     (tmp_path / "rows.csv").write_text(OPTBINNING_ROWS)

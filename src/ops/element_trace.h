@@ -29,6 +29,10 @@ class ElementTrace {
 
   // Tags all that `last` is computed from, back to the values that have tags, and then `last`.
   const Tags& trace(ValueId last);
+  // Tags the outputs of one node, from the tags of its inputs.
+  void trace_node(const Node& node);
+  // Whether the node gives elements of its inputs as they are, in places that are known at load.
+  bool only_moves(const Node& node) const;
 
  private:
   // For the elements of a constant, or of an input that was given none.

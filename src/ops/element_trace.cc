@@ -1,4 +1,4 @@
-#include "explain/element_trace.h"
+#include "ops/element_trace.h"
 
 #include "ops/gather.h"
 #include "ops/map.h"
@@ -27,21 +27,27 @@ const ElementTrace::Tags& ElementTrace::trace(ValueId last) {
   }
 
   for (const Node& node : graph_.nodes) {
-    if (std::ranges::none_of(node.outputs, is_wanted)) continue;
-    const ValueId output = node.outputs[0];
-    if (node.op == kMap.name) {
-      set_tags(output, mapped_tags(node));
-    } else if (node.op == kReshape.name || node.op == kRejectNan.name) {
-      set_tags(output, tags_of(node.inputs[0]));
-    } else if (node.op == kConcat.name || strided_view(graph_, node)) {
-      set_tags(output, moved_tags(node, node.inputs.size()));
-    } else if (node.op == kGather.name && graph_.constant(node.inputs[1]) != nullptr) {
-      set_tags(output, moved_tags(node, 1));
-    } else {
-      for (const ValueId each : node.outputs) set_tags(each, other_tags(node, each));
-    }
+    if (std::ranges::any_of(node.outputs, is_wanted)) trace_node(node);
   }
   return tags_of(last);
+}
+
+bool ElementTrace::only_moves(const Node& node) const {
+  return node.op == kReshape.name || node.op == kConcat.name || strided_view(graph_, node) ||
+         (node.op == kGather.name && graph_.constant(node.inputs[1]) != nullptr);
+}
+
+void ElementTrace::trace_node(const Node& node) {
+  const ValueId output = node.outputs[0];
+  if (node.op == kMap.name) {
+    set_tags(output, mapped_tags(node));
+  } else if (node.op == kReshape.name || node.op == kRejectNan.name) {
+    set_tags(output, tags_of(node.inputs[0]));
+  } else if (only_moves(node)) {
+    set_tags(output, moved_tags(node, node.op == kGather.name ? 1 : node.inputs.size()));
+  } else {
+    for (const ValueId each : node.outputs) set_tags(each, other_tags(node, each));
+  }
 }
 
 // Runs the operator itself, on tags in place of its first inputs.

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "table/table_settings.h"
+
+namespace tael::python {
+
+// The keyword arguments of a job, which are its command's flags with underscores for hyphens. It
+// needs the interpreter's lock.
+class Keywords {
+ public:
+  explicit Keywords(const nanobind::dict& given) : left_(given.attr("copy")()) {}
+
+  // Each leaves the target as it is for a keyword that is absent or None.
+  template <class T>
+  void take(const char* name, T& target) {
+    if (const nanobind::object value = pop(name); !value.is_none()) read(name, value, target);
+  }
+
+  // A list takes one value too.
+  template <class T>
+  void take(const char* name, std::vector<T>& target) {
+    const nanobind::object value = pop(name);
+    if (nanobind::isinstance<nanobind::list>(value) ||
+        nanobind::isinstance<nanobind::tuple>(value)) {
+      for (const nanobind::handle item : value) read(name, item, target.emplace_back());
+    } else if (!value.is_none()) {
+      read(name, value, target.emplace_back());
+    }
+  }
+
+  void take(TableSettings& table) {
+    take("ignore", table.given.ignore);
+    take("by_position", table.given.by_position);
+    take("header_line", table.given.header_line);
+    take("encoding", table.given.encoding);
+    take("no_header", table.no_header);
+    take("delimiter", table.delimiter);
+    take("decimal", table.decimal);
+    take("empty_rows", table.empty_rows);
+  }
+
+  // Throws InvalidArgument for a keyword that nothing took.
+  void finish() const {
+    if (left_.size() == 0) return;
+    fail(ErrorCode::InvalidArgument, "there is no setting {}",
+         in_quotes(nanobind::str((*left_.begin()).first).c_str()));
+  }
+
+ private:
+  nanobind::object pop(const char* name) { return left_.attr("pop")(name, nanobind::none()); }
+
+  // A path, or a column's number, stands for its text.
+  static void read(const char* /*name*/, nanobind::handle value, std::string& target) {
+    target = nanobind::cast<std::string>(nanobind::str(value));
+  }
+
+  template <class T>
+  static void read(const char* name, nanobind::handle value, std::optional<T>& target) {
+    read(name, value, target.emplace());
+  }
+
+  template <class T>
+  static void read(const char* name, nanobind::handle value, T& target) {
+    if (nanobind::try_cast(value, target)) return;
+    fail(ErrorCode::InvalidArgument, "{} takes {}, not {}", name,
+         std::is_same_v<T, bool> ? "True or False"
+         : std::is_integral_v<T> ? "a whole number"
+                                 : "a number",
+         nanobind::repr(value).c_str());
+  }
+
+  nanobind::dict left_;
+};
+
+}  // namespace tael::python
