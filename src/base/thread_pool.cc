@@ -5,7 +5,9 @@
 #include <chrono>
 #include <exception>
 #include <fstream>
+#include <map>
 #include <mutex>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -14,6 +16,7 @@
 
 #include "base/arithmetic.h"
 #include "base/float_mode.h"
+#include "base/shared_helpers.h"
 
 namespace tael {
 namespace {
@@ -28,24 +31,16 @@ void await_change(const std::atomic<uint32_t>& word, uint32_t seen) {
   }
 }
 
+std::atomic<bool> helpers_are_shared = false;
+
 }  // namespace
 
-int available_cores() {
-  cpu_set_t allowed;
-  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream limit("/sys/fs/cgroup/cpu.max"); limit >> quota >> period && period > 0) {
-    cores = std::min(cores, ceil_div(quota, period));
-  }
-  return static_cast<int>(std::max<int64_t>(cores, 1));
-}
-
-class ThreadPool::Crew {
+// The threads that help one caller at a time with its loops.
+class HelperThreads {
  public:
   using Task = FunctionRef<void(int64_t, int)>;
 
-  explicit Crew(int threads) {
+  explicit HelperThreads(int threads) {
     try {
       for (int worker = 1; worker < threads; ++worker)
         helpers_.emplace_back([this, worker] { serve(worker); });
@@ -55,7 +50,7 @@ class ThreadPool::Crew {
     }
   }
 
-  ~Crew() { dismiss(); }
+  ~HelperThreads() { dismiss(); }
 
   void run(int64_t count, const Task& task) {
     task_ = &task;
@@ -108,6 +103,79 @@ class ThreadPool::Crew {
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   std::vector<std::jthread> helpers_;
+};
+
+// Sets of helpers, all of one size, that no loop is using. The set that was used last goes out
+// first, as its threads may not have gone to sleep yet.
+class SpareHelperThreads {
+ public:
+  explicit SpareHelperThreads(int threads) : threads_(threads) {}
+
+  void run(int64_t count, const HelperThreads::Task& task) {
+    const auto give_back = [this](HelperThreads* helpers) {
+      const std::lock_guard lock(mutex_);
+      spare_.emplace_back(helpers);
+    };
+    const std::unique_ptr<HelperThreads, decltype(give_back)> borrowed(take().release(), give_back);
+    borrowed->run(count, task);
+  }
+
+  // They are never freed, since a pool may be in use while the process ends.
+  static SpareHelperThreads& of_size(int threads) {
+    static std::mutex mutex;
+    static auto& by_size = *new std::map<int, SpareHelperThreads>;
+    const std::lock_guard lock(mutex);
+    return by_size.try_emplace(threads, threads).first->second;
+  }
+
+ private:
+  std::unique_ptr<HelperThreads> take() {
+    std::unique_lock lock(mutex_);
+    if (spare_.empty()) {
+      spare_.reserve(++made_);  // So that giving them back cannot fail.
+      lock.unlock();
+      return std::make_unique<HelperThreads>(threads_);
+    }
+    std::unique_ptr<HelperThreads> helpers = std::move(spare_.back());
+    spare_.pop_back();
+    return helpers;
+  }
+
+  const int threads_;
+  std::mutex mutex_;
+  size_t made_ = 0;
+  std::vector<std::unique_ptr<HelperThreads>> spare_;
+};
+
+int available_cores() {
+  cpu_set_t allowed;
+  int64_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream limit("/sys/fs/cgroup/cpu.max"); limit >> quota >> period && period > 0) {
+    cores = std::min(cores, ceil_div(quota, period));
+  }
+  return static_cast<int>(std::max<int64_t>(cores, 1));
+}
+
+void share_helper_threads() { helpers_are_shared = true; }
+
+class ThreadPool::Crew {
+ public:
+  explicit Crew(int threads) {
+    if (helpers_are_shared)
+      shared_ = &SpareHelperThreads::of_size(threads);
+    else
+      own_.emplace(threads);
+  }
+
+  void run(int64_t count, const HelperThreads::Task& task) {
+    own_ ? own_->run(count, task) : shared_->run(count, task);
+  }
+
+ private:
+  std::optional<HelperThreads> own_;
+  SpareHelperThreads* shared_ = nullptr;
 };
 
 ThreadPool::ThreadPool(int threads)

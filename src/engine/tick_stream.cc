@@ -1,5 +1,6 @@
 #include "engine/tick_stream.h"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
@@ -45,6 +46,14 @@ int64_t TickEngine::weight_bytes() const {
          (early_ ? early_->program().memory_use(one_row).weight_bytes : 0);
 }
 
+size_t TickEngine::find_state(std::string_view input) const {
+  const std::span<const Input> states =
+      early_ ? std::span<const Input>(early_->graph().inputs) : std::span<const Input>();
+  const auto found = std::ranges::find(states, input, &Input::name);
+  if (found == states.end()) fail(ErrorCode::InvalidArgument, "'{}' is no state", input);
+  return found - states.begin();
+}
+
 TickHistory::TickHistory(const TickEngine& engine) : last_tick_(DType::F32, engine.tick_shape()) {
   for (const Tensor& first : engine.first_history_) past_.push_back(Tensor::copy_of(first.view()));
   const Graph& late = engine.late_->graph();
@@ -58,6 +67,13 @@ void TickHistory::reset(const TickEngine& engine) {
   must_slide_ = false;
   is_prepared_ = false;
   ticks_ = 0;
+}
+
+void TickHistory::set_state(size_t place, const void* bytes) {
+  const Buffer& held = past_[place].buffer();
+  if (held.size() == 0 || std::memcmp(held.data(), bytes, held.size()) == 0) return;
+  overwrite(past_[place], bytes);
+  is_prepared_ = false;
 }
 
 int64_t TickHistory::bytes() const {

@@ -24,6 +24,9 @@ class TickEngine {
   const Device& device() const { return late_->device(); }
   int64_t weight_bytes() const;
 
+  // The place of the state that the model takes as this input. Throws if it takes none.
+  size_t find_state(std::string_view input) const;
+
  private:
   friend class TickHistory;
   friend class TickRunner;
@@ -43,6 +46,11 @@ class TickHistory {
   // As before any tick: a window of zeros, or the first state.
   explicit TickHistory(const TickEngine& engine);
   void reset(const TickEngine& engine);
+
+  // A state, by its place, as the next tick will find it.
+  const Tensor& state(size_t place) const { return past_[place]; }
+  // Takes as many bytes as the state has. If they differ, the early work is to be done again.
+  void set_state(size_t place, const void* bytes);
 
   int64_t ticks() const { return ticks_; }
   bool is_prepared() const { return is_prepared_; }

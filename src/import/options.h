@@ -26,6 +26,9 @@ struct ImportOptions {
 
   // Shared libraries with custom operators. An engine file that uses one needs it too.
   std::vector<std::string> op_libraries;
+
+  // ONNX: inputs that stay inputs, though the file has a default that would make them constants.
+  std::vector<std::string> optional_inputs;
 };
 
 }  // namespace tael

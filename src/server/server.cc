@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file_mapping.h"
+#include "base/shared_helpers.h"
 #include "base/version.h"
 #include "server/agent_check.h"
 #include "server/grpc/connection.h"
@@ -110,6 +111,7 @@ void announce(const Port& port, const Service& service) {
 void serve(ServerOptions options, const BackendFactory& backends) {
   prepare_process(options.limits.connections);
   if (!options.map_models) stop_mapping_files();  // Deployments do overwrite models in place.
+  share_helper_threads();
   // The ports come first, so that one that is taken is reported before a long load.
   Port ports[] = {{"http", options.http, "http/1.1", http::serve_everything},
                   {"grpc", options.grpc, "h2", grpc::serve},

@@ -39,7 +39,7 @@ bool InferCall::start(const Caller& caller, FunctionRef<void()> decode) {
 void InferCall::choose_model(std::string_view name, std::string_view version) {
   model_ = service_.find_model(name, version);
   inputs.resize(model_->signature().inputs.size());
-  given_.assign(inputs.size(), false);
+  omitted.assign(inputs.size(), true);
 }
 
 void InferCall::set_parameter(std::string_view name, const Parameter& value) {
@@ -64,8 +64,8 @@ TensorView& InferCall::add_input(std::string_view name, DType dtype, const Shape
          "unexpected inference input '{}' for model '{}', which takes {}", name, model_->name(),
          list_names(model_->signature().inputs));
   }
-  if (given_[index]) fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", name);
-  given_[index] = true;
+  if (!omitted[index]) fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", name);
+  omitted[index] = false;
   input_bytes_ = checked_add(input_bytes_, byte_size(dtype, shape));
   if (input_bytes_ > service_.max_tensor_bytes) {
     fail(ErrorCode::InvalidArgument, "the input '{}' of shape {} takes the request over {}", name,
@@ -75,12 +75,13 @@ TensorView& InferCall::add_input(std::string_view name, DType dtype, const Shape
 }
 
 void InferCall::check_complete() const {
-  const auto missing = std::find(given_.begin(), given_.end(), false);
-  if (missing == given_.end()) return;
-  fail(ErrorCode::InvalidArgument,
-       "expected {} inputs but got {} inputs for model '{}': '{}' is missing", given_.size(),
-       std::count(given_.begin(), given_.end(), true), model_->name(),
-       model_->signature().inputs[missing - given_.begin()].name);
+  const std::vector<serving::TensorSpec>& specs = model_->signature().inputs;
+  for (size_t i = 0; i < specs.size(); ++i) {
+    if (!omitted[i] || specs[i].optional) continue;
+    fail(ErrorCode::InvalidArgument,
+         "expected {} inputs but got {} inputs for model '{}': '{}' is missing", specs.size(),
+         std::count(omitted.begin(), omitted.end(), false), model_->name(), specs[i].name);
+  }
 }
 
 Region InferCall::region_of(const TensorParameters& parameters) const {

@@ -73,7 +73,6 @@ class InferCall : public serving::Request {
   bool reached_model_ = false;
   TraceContext trace_;
   RequestParameters parameters_;
-  std::vector<bool> given_;  // By input.
   int64_t input_bytes_ = 0;
   std::vector<Output> reply_outputs_;
 };

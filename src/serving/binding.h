@@ -13,7 +13,7 @@ namespace tael::serving {
 // Joins the tensors that callers see to those of an engine. Immutable.
 class Binding {
  public:
-  // Throws InvalidModel where the two disagree. Adds to the signature what only the model knows.
+  // Throws InvalidModel where the two disagree. Adds to the plan what only the model knows.
   // The explainer is for FIL's attributions, and is null without them.
   Binding(ModelPlan& plan, const Engine& engine, bool either_float,
           std::shared_ptr<const Explainer> explainer = nullptr);
@@ -31,12 +31,22 @@ class Binding {
   double padding(size_t engine_input) const;
 
  private:
+  // Where one of the engine's inputs comes from.
+  struct Source {
+    int input = 0;                        // In the signature.
+    std::optional<BatchInput> describes;  // Set if it is made from that input's shape.
+    bool is_flat = false;
+  };
+
+  Source match_source(ModelPlan& plan, const Input& input, bool either_float) const;
+  TensorView input_of(Request& request, int index) const;
   void match_input(TensorSpec& spec, const Input& input, bool either_float) const;
   void match_output(TensorSpec& spec, const Output& output) const;
 
   Graph graph_;
   Signature signature_;
-  std::vector<int> sources_;  // The signature's input for each of the engine's.
+  std::vector<Source> sources_;
+  bool is_ragged_ = false;
   std::optional<FilOptions> fil_;
   std::shared_ptr<const Explainer> explainer_;
 };

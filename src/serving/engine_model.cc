@@ -1,12 +1,9 @@
 #include "serving/engine_model.h"
 
 #include <algorithm>
-
-#include <pthread.h>
-#include <sys/prctl.h>
+#include <utility>
 
 #include "serving/warmup.h"
-#include "telemetry/log.h"
 #include "telemetry/nvtx.h"
 
 namespace tael::serving {
@@ -31,29 +28,20 @@ std::vector<int> tiers_of(const std::vector<WorkerPlan>& workers) {
   return tiers;
 }
 
-void pin_this_thread(const std::vector<int>& cores) {
-  if (cores.empty()) return;
-  cpu_set_t set;
-  CPU_ZERO(&set);
-  for (const int core : cores) CPU_SET(core, &set);
-  if (pthread_setaffinity_np(pthread_self(), sizeof set, &set) != 0)
-    log(LogLevel::Warning, "a reserved worker could not be pinned to its cores");
-}
-
 }  // namespace
 
 EngineModel::EngineModel(Identity identity, const ModelPlan& plan, Binding binding,
                          const std::vector<WorkerPlan>& workers, const Tenancy& tenancy,
-                         const std::string& folder)
+                         std::shared_ptr<WorkerPools> pools, const std::string& folder)
     : Model(std::move(identity), plan.signature),
       tenancy_(tenancy),
+      pools_(std::move(pools)),
       binding_(std::move(binding)),
       memory_limit_(plan.memory_limit, workers),
       scheduler_(policy_for(plan, *workers[0].engines[0], memory_limit_), tenancy,
-                 tiers_of(workers), workers[0].engines.size()),
-      wakes_(tenancy.tiers.size() + 1) {
+                 tiers_of(workers), workers[0].engines.size()) {
   for (const WorkerPlan& given : workers) {
-    Worker& worker = workers_.emplace_back(given.tier);
+    Worker& worker = workers_.emplace_back(*this, workers_.size(), given.tier);
     for (const auto& engine : given.engines)
       worker.runners.emplace_back(engine, given.threads, binding_);
   }
@@ -68,26 +56,12 @@ EngineModel::EngineModel(Identity identity, const ModelPlan& plan, Binding bindi
     at_place(fmt::format("model_warmup '{}'", warmup.name), [&] { warm_up(warmup, folder); });
   measure_costs(policy_for(plan, *workers[0].engines[0], memory_limit_));
   note_loaded();
-  try {
-    for (int i = 0; i < workers_.size(); ++i)
-      workers_[i].thread = std::thread([this, i] { work(i); });
-  } catch (...) {
-    stop();
-    throw;
-  }
+  // Twice as many, since two versions of the model work side by side during a swap.
+  for (const Worker& worker : workers_) pools_->of(worker.tier).allow_threads(2 * workers_.size());
 }
 
-EngineModel::~EngineModel() { stop(); }
-
-void EngineModel::stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-    for (std::condition_variable& wake : wakes_) wake.notify_all();
-  }
-  for (Worker& worker : workers_) {
-    if (worker.thread.joinable()) worker.thread.join();
-  }
+EngineModel::~EngineModel() {
+  for (Worker& worker : workers_) pools_->of(worker.tier).remove(worker);
 }
 
 void EngineModel::warm_up(const Warmup& warmup, const std::string& folder) {
@@ -165,7 +139,8 @@ int64_t EngineModel::queued() const {
 void EngineModel::hurry() {
   const std::lock_guard lock(mutex_);
   scheduler_.hurry();
-  for (std::condition_variable& wake : wakes_) wake.notify_all();
+  if (scheduler_.queued() == 0) return;
+  for (Worker& worker : workers_) pools_->of(worker.tier).wake(worker);
 }
 
 bool EngineModel::start(Request& request, bool may_run_here) {
@@ -177,11 +152,22 @@ bool EngineModel::start(Request& request, bool may_run_here) {
     case Scheduler::Admission::RunHere: run_here(request, lock); return true;
     case Scheduler::Admission::Queued: break;
   }
-  const int tier = tenancy_.tenants[request.terms.tenant].tier;
-  lock.unlock();  // Or the worker would wake only to wait for the lock.
-  wake_of(tier).notify_one();
-  wake_of(kAnyTier).notify_one();
+  wake_workers(tenancy_.tenants[request.terms.tenant].tier, lock);
   return false;
+}
+
+void EngineModel::wake_workers(int tier, std::unique_lock<std::mutex>& lock) {
+  const auto claim = [&](int wanted) -> Worker* {
+    for (Worker& worker : workers_) {
+      if (worker.tier == wanted && !std::exchange(worker.is_awake, true)) return &worker;
+    }
+    return nullptr;
+  };
+  Worker* const claimed[] = {tier == kAnyTier ? nullptr : claim(tier), claim(kAnyTier)};
+  lock.unlock();  // Or the worker would wake only to wait for the lock.
+  for (Worker* worker : claimed) {
+    if (worker != nullptr) pools_->of(worker->tier).wake(*worker);
+  }
 }
 
 void EngineModel::run_here(Request& request, std::unique_lock<std::mutex>& lock) {
@@ -210,37 +196,26 @@ std::optional<Duration> EngineModel::run(BatchRunner& runner, std::span<Ticket* 
   return timing->cold ? std::nullopt : std::optional(timing->times.total());
 }
 
-void EngineModel::work(int index) {
-  Worker& worker = workers_[index];
-  pthread_setname_np(pthread_self(), "tael-worker");
-  prctl(PR_SET_TIMERSLACK, 1000);  // Batching windows may be shorter than the default, 50 µs.
-  if (worker.tier != kAnyTier) pin_this_thread(tenancy_.tiers[worker.tier].cores);
-  std::condition_variable& wake = wake_of(worker.tier);
-
-  Batch batch;
+TimePoint EngineModel::work(Worker& worker) {
+  Batch& batch = worker.batch;
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
+  do {
     const TimePoint now = Clock::now();
-    scheduler_.next(index, now, batch);
-    if (batch.tickets.empty() && batch.dropped.empty()) {
-      if (batch.wake_at == kNever)
-        wake.wait(lock);
-      else
-        wake.wait_until(lock, batch.wake_at);
-      continue;
-    }
-    if (scheduler_.queued() > 0) {  // Another worker takes over the rest, and its timers.
-      wake.notify_one();
-      if (worker.tier != kAnyTier) wake_of(kAnyTier).notify_one();
-    }
-    lock.unlock();
+    scheduler_.next(worker.index, now, batch);
+    worker.is_awake = !batch.tickets.empty() || !batch.dropped.empty();
+    if (!worker.is_awake) return batch.wake_at;
+    if (scheduler_.queued() > 0)
+      wake_workers(worker.tier, lock);  // Another worker takes over the rest, and its timers.
+    else
+      lock.unlock();
     for (Ticket* ticket : batch.dropped) finish(*static_cast<Request*>(ticket));
     std::optional<Duration> cost;
     if (!batch.tickets.empty()) cost = run(worker.runners[batch.device], batch.tickets, now);
     for (Ticket* ticket : batch.tickets) finish(*static_cast<Request*>(ticket));
     lock.lock();
     if (cost) scheduler_.observe(batch.device, batch.work, *cost);
-  }
+  } while (!pools_->of(worker.tier).is_short_of_threads());
+  return Clock::now();
 }
 
 }  // namespace tael::serving

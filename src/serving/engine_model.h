@@ -1,26 +1,25 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "serving/batch_runner.h"
 #include "serving/memory_limit.h"
 #include "serving/model.h"
 #include "serving/scheduler/scheduler.h"
+#include "serving/worker_pool.h"
 
 namespace tael::serving {
 
-// A model that engines run: its scheduler, and the threads that do what the scheduler says.
+// A model that engines run: its scheduler, and the workers that do what the scheduler says.
 class EngineModel final : public Model {
  public:
   // Warms every worker up before it returns. Warm-up files are looked for under `folder`.
   EngineModel(Identity identity, const ModelPlan& plan, Binding binding,
               const std::vector<WorkerPlan>& workers, const Tenancy& tenancy,
-              const std::string& folder);
+              std::shared_ptr<WorkerPools> pools, const std::string& folder);
   ~EngineModel() override;
 
   int64_t queued() const override;
@@ -28,10 +27,17 @@ class EngineModel final : public Model {
   void hurry() override;
 
  private:
-  struct Worker {
-    int tier = kAnyTier;
+  struct Worker final : WorkerPool::Task {
+    Worker(EngineModel& its_model, int its_index, int its_tier)
+        : model(its_model), index(its_index), tier(its_tier) {}
+    TimePoint run() override { return model.work(*this); }
+
+    EngineModel& model;
+    const int index;
+    const int tier;
     std::deque<BatchRunner> runners;  // By device.
-    std::thread thread;
+    Batch batch;
+    bool is_awake = false;  // It will ask the scheduler again. The model's mutex guards this.
   };
 
   bool start(Request& request, bool may_run_here) override;
@@ -39,17 +45,19 @@ class EngineModel final : public Model {
   // Returns what the batch cost, if the next of its size should cost the same.
   std::optional<Duration> run(BatchRunner& runner, std::span<Ticket* const> requests,
                               TimePoint now);
-  void work(int index);
-  std::condition_variable& wake_of(int tier) { return wakes_[tier + 1]; }
+  TimePoint work(Worker& worker);
+  // Wakes one of the shared workers, and one of those reserved for the tier. It lets go of the
+  // lock.
+  void wake_workers(int tier, std::unique_lock<std::mutex>& lock);
 
   void warm_up(const Warmup& warmup, const std::string& folder);
   void measure_costs(const BatchPolicy& policy);
   bool make_blank(int64_t rows, Request& request) const;
   void prepare_kernels(BatchRunner& runner, int64_t most_rows) const;
   Duration measure(BatchRunner& runner, int device, int64_t rows);
-  void stop();
 
   const Tenancy& tenancy_;
+  const std::shared_ptr<WorkerPools> pools_;
   const Binding binding_;
   const MemoryLimit memory_limit_;
   std::vector<Memory> memory_;
@@ -59,8 +67,6 @@ class EngineModel final : public Model {
   mutable std::mutex mutex_;  // Guards the rest.
   Scheduler scheduler_;
   std::vector<std::unique_ptr<BatchRunner>> runners_for_callers_;  // Those not in use.
-  std::deque<std::condition_variable> wakes_;  // For the shared workers, then for each tier's.
-  bool stopping_ = false;
 };
 
 }  // namespace tael::serving

@@ -12,6 +12,7 @@ namespace tael::serving {
 struct Passing {
   TensorView tensor;
   bool has_batch = false;
+  bool is_omitted = false;  // It is an optional input of the ensemble that the request left out.
 };
 
 namespace {
@@ -80,8 +81,8 @@ class Ensemble::Run {
       : ensemble_(ensemble), request_(request), tensors_(ensemble.tensors_.size()) {
     for (size_t i = 0; i < request.inputs.size(); ++i) {
       TensorView input = request.inputs[i];
-      input.shape = ensemble.signature().inputs[i].as_inside(input.shape);
-      tensors_[i] = {input, has_batch(ensemble)};
+      if (!request.omits(i)) input.shape = ensemble.signature().inputs[i].as_inside(input.shape);
+      tensors_[i] = {input, has_batch(ensemble), request.omits(i)};
     }
     for (const Step& step : ensemble.steps_) calls_.emplace_back(*this, step);
   }
@@ -147,10 +148,18 @@ class Ensemble::Run {
     call.bytes_held_elsewhere = bytes_held_;
     for (const TensorSpec& spec : call.member->signature().inputs) {
       const auto link = std::ranges::find(call.step.inputs, spec.name, &Link::name);
-      if (link == call.step.inputs.end())
+      const bool is_mapped = link != call.step.inputs.end();
+      if (!is_mapped && !spec.optional)
         fail(ErrorCode::Internal, "its new input '{}' is not mapped", spec.name);
-      call.inputs.push_back(
-          fitted(*tensors_[link->tensor], spec, has_batch(*call.member), request_.rows));
+      const bool is_omitted = !is_mapped || tensors_[link->tensor]->is_omitted;
+      if (is_omitted && !spec.optional) {
+        fail(ErrorCode::InvalidArgument, "it needs the input '{}', which the request leaves out",
+             ensemble_.tensors_[link->tensor]);
+      }
+      call.omitted.push_back(is_omitted);
+      call.inputs.push_back(is_omitted ? TensorView()
+                                       : fitted(*tensors_[link->tensor], spec,
+                                                has_batch(*call.member), request_.rows));
     }
   }
 
@@ -175,6 +184,8 @@ class Ensemble::Run {
   void present() {
     const std::vector<TensorSpec>& specs = ensemble_.signature().outputs;
     for (size_t i = 0; i < specs.size(); ++i) {
+      if (tensors_[ensemble_.results_[i]]->is_omitted)
+        fail(ErrorCode::InvalidArgument, "the request leaves out '{}'", specs[i].name);
       TensorView output = fitted(*tensors_[ensemble_.results_[i]], inside(specs[i]),
                                  has_batch(ensemble_), request_.rows);
       output.shape = specs[i].as_outside(output.shape);
@@ -259,8 +270,11 @@ void Ensemble::check_step(const Step& step, std::vector<std::optional<TensorSpec
                 "its input '{}' is {}, but the tensor '{}' is {}", link.name,
                 describe(own.inputs[index]), tensors_[link.tensor], describe(*specs[link.tensor]));
   }
-  check_model(step.inputs.size() == own.inputs.size(), "input_map must map each of {}",
-              list_names(own.inputs));
+  for (const TensorSpec& input : own.inputs) {
+    check_model(input.optional || std::ranges::count(step.inputs, input.name, &Link::name) > 0,
+                "input_map must map each of {}, and lacks '{}'", list_names(own.inputs),
+                input.name);
+  }
   for (const Link& link : step.outputs) {
     const int index = find_tensor(own.outputs, link.name);
     check_model(index >= 0, "output_map names '{}', but its outputs are {}", link.name,

@@ -1,6 +1,7 @@
 #include "serving/model.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "engine/device_loss.h"
@@ -70,7 +71,9 @@ void Model::check_inputs(Request& request) const {
          signature_.inputs.size(), request.inputs.size(), name_);
   }
   request.rows = 1;
+  bool knows_rows = false;
   for (size_t i = 0; i < request.inputs.size(); ++i) {
+    if (request.omits(i)) continue;
     const TensorSpec& spec = signature_.inputs[i];
     const TensorView& input = request.inputs[i];
     if (input.dtype != spec.dtype && !(spec.either_float && is_float(input.dtype))) {
@@ -84,7 +87,7 @@ void Model::check_inputs(Request& request) const {
            format_shape(spec.shape), format_shape(input.shape));
     }
     if (signature_.max_rows == 0) continue;
-    if (i > 0 && input.shape[0] != request.rows) {
+    if (std::exchange(knows_rows, true) && input.shape[0] != request.rows) {
       fail(
           ErrorCode::InvalidArgument,
           "input '{}' batch size does not match other inputs for '{}': it has {} rows, and they {}",

@@ -25,11 +25,14 @@ class Request : public Ticket {
     status = {};
     cancelled.store(false, std::memory_order_relaxed);
     inputs.clear();
+    omitted.clear();
     outputs.clear();
     memory.clear();
     bytes_held_elsewhere = 0;
     times = {};
   }
+
+  bool omits(size_t input) const { return input < omitted.size() && omitted[input]; }
 
   int64_t bytes_held() const {
     return static_cast<int64_t>(memory.bytes_in_use()) + bytes_held_elsewhere;
@@ -38,7 +41,8 @@ class Request : public Ticket {
   Arena memory;
   int64_t bytes_held_elsewhere = 0;  // By its owner, for as long as it waits. Queues count them.
   std::vector<TensorView> inputs;    // In the order of the model's signature.
-  std::vector<TensorView> outputs;   // Likewise, in `memory`, if the status is Ok.
+  std::vector<bool> omitted;  // Likewise: the optional inputs that are left out. Empty for none.
+  std::vector<TensorView> outputs;  // Likewise, in `memory`, if the status is Ok.
 
   TimePoint submitted;
   TimePoint started;

@@ -1,6 +1,6 @@
 #include "serving/stream_model.h"
 
-#include <pthread.h>
+#include <utility>
 
 #include "base/strings.h"
 
@@ -22,55 +22,34 @@ int64_t most_sequences(const ModelPlan& plan, const SequencePlan& sequences,
   return sequences.most_sequences > 0 ? std::min(fitting, sequences.most_sequences) : fitting;
 }
 
-// The shape that the configuration gives to a tensor of one tick.
-Shape shape_for_a_tick(const TensorSpec& spec, const Graph& graph, ValueId value) {
-  const TensorType& type = graph.type(value);
-  const Shape own = evaluate(type.dims, {});
-  Shape shape = spec.admits(own) ? own : spec.shape;
-  for (size_t axis = 0; axis < shape.rank(); ++axis)
-    if (shape[axis] == kAnyExtent) shape[axis] = 1;
-  check_model(spec.dtype == type.dtype && byte_size(DType::U8, shape) == own.elements(),
-              "the configuration makes '{}' {} {}, but for one tick it is {}", spec.name,
-              dtype_name(spec.dtype), format_shape(spec.shape), graph.describe(type));
-  return shape;
-}
-
 }  // namespace
 
 StreamModel::StreamModel(Identity identity, const ModelPlan& plan, const SequencePlan& sequences,
-                         std::shared_ptr<const TickEngine> engine, const Tenancy& tenancy)
+                         std::shared_ptr<const TickEngine> engine, const Tenancy& tenancy,
+                         std::shared_ptr<WorkerPools> pools, const std::string& folder)
     : Model(std::move(identity), plan.signature),
       engine_(std::move(engine)),
+      pools_(std::move(pools)),
+      inputs_(*engine_, signature(), sequences, folder),
       runner_(engine_),
       sequences_(*engine_, sequences.idle_limit, most_sequences(plan, sequences, *engine_)),
       scheduler_(plan.batching, tenancy, {kAnyTier}) {
-  match_tensors();
+  match_outputs();
   note_loaded();
-  worker_ = std::thread([this] { work(); });
+  pools_->of(kAnyTier).allow_threads(1);
 }
 
-StreamModel::~StreamModel() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_one();
-  worker_.join();
-}
+StreamModel::~StreamModel() { pools_->of(kAnyTier).remove(*this); }
 
-void StreamModel::match_tensors() {
+void StreamModel::match_outputs() {
   const Graph& graph = engine_->interface();
-  const std::vector<TensorSpec>& inputs = signature().inputs;
-  check_model(inputs.size() == 1 && inputs[0].name == graph.inputs[0].name,
-              "the stream's one input is '{}', but the configuration lists {}",
-              graph.inputs[0].name, list_names(inputs));
-  shape_for_a_tick(inputs[0], graph, graph.inputs[0].value);
   for (const TensorSpec& spec : signature().outputs) {
     const auto output = std::ranges::find(graph.outputs, spec.name, &Output::name);
     check_model(output != graph.outputs.end(), "'{}' is a state, or no output of the model",
                 spec.name);
+    const TensorType& type = graph.type(output->value);
     results_.push_back({static_cast<size_t>(output - graph.outputs.begin()),
-                        shape_for_a_tick(spec, graph, output->value)});
+                        shape_for_a_tick(spec, type.dtype, evaluate(type.dims, {}))});
   }
 }
 
@@ -87,10 +66,7 @@ bool StreamModel::start(Request& request, bool /*may_run_here*/) {
   if (request.terms.sequence.id.empty()) {
     fail(ErrorCode::InvalidArgument, "a request to the model '{}' must have a sequence_id", name());
   }
-  if (request.inputs[0].shape.elements() != engine_->tick_shape().elements()) {
-    fail(ErrorCode::InvalidArgument, "a request to the model '{}' holds one tick, {}, not {}",
-         name(), format_shape(engine_->tick_shape()), format_shape(request.inputs[0].shape));
-  }
+  inputs_.check(request);
   request.terms.priority = 0;  // No tick may overtake another.
   request.extents = {};
   request.length = 1;
@@ -99,32 +75,26 @@ bool StreamModel::start(Request& request, bool /*may_run_here*/) {
     const std::lock_guard lock(mutex_);
     if (scheduler_.admit(request, request.submitted, false) == Scheduler::Admission::Refused)
       return true;
+    if (std::exchange(is_awake_, true)) return false;
   }
-  wake_.notify_one();
+  pools_->of(kAnyTier).wake(*this);
   return false;
 }
 
-void StreamModel::work() {
-  pthread_setname_np(pthread_self(), "tael-stream");
-  Batch batch;
+TimePoint StreamModel::run() {
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    scheduler_.next(0, Clock::now(), batch);
-    const bool is_idle = batch.tickets.empty() && batch.dropped.empty();
+  do {
+    scheduler_.next(0, Clock::now(), batch_);
+    const bool is_idle = batch_.tickets.empty() && batch_.dropped.empty();
     TickHistory* const unprepared = is_idle ? sequences_.next_unprepared() : nullptr;
-    if (is_idle && unprepared == nullptr) {
-      if (batch.wake_at == kNever)
-        wake_.wait(lock);
-      else
-        wake_.wait_until(lock, batch.wake_at);
-      continue;
-    }
+    is_awake_ = !is_idle || unprepared != nullptr;
+    if (!is_awake_) return batch_.wake_at;
     lock.unlock();
     // If the device fails, the sequence's next tick tries again and tells its caller.
     if (unprepared != nullptr) attempt([&] { runner_.prepare(*unprepared); });
-    for (Ticket* ticket : batch.dropped) finish(*static_cast<Request*>(ticket));
+    for (Ticket* ticket : batch_.dropped) finish(*static_cast<Request*>(ticket));
     Duration cost{};
-    for (Ticket* ticket : batch.tickets) {
+    for (Ticket* ticket : batch_.tickets) {
       Request& request = *static_cast<Request*>(ticket);
       request.started = Clock::now();
       request.status = attempt([&] { take_tick(request); });
@@ -137,8 +107,9 @@ void StreamModel::work() {
       finish(request);
     }
     lock.lock();
-    if (cost > Duration::zero()) scheduler_.observe(0, batch.work, cost);
-  }
+    if (cost > Duration::zero()) scheduler_.observe(0, batch_.work, cost);
+  } while (!pools_->of(kAnyTier).is_short_of_threads());
+  return Clock::now();
 }
 
 void StreamModel::take_tick(Request& request) {
@@ -153,8 +124,9 @@ void StreamModel::take_tick(Request& request) {
          "model was loaded. Its first request must set sequence_start",
          step.id);
   }
+  inputs_.feed(request, *history);
   const std::span<const TensorView> outputs =
-      runner_.tick(*history, request.inputs[0].values<float>());
+      runner_.tick(*history, request.inputs[inputs_.tick()].values<float>());
   request.outputs.clear();
   for (const auto& [index, shape] : results_)
     request.outputs.push_back(

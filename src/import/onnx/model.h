@@ -68,13 +68,16 @@ struct ModelDef {
   std::string producer;
   Opsets opsets;
   GraphDef graph;
+  std::map<std::string, Tensor> defaults;        // Of the optional inputs.
   std::map<std::string, FunctionDef> functions;  // By function_key.
 
   // Null unless the node calls one of the model's own functions.
   const FunctionDef* find_function(const NodeDef& node) const;
 };
 
-ModelDef parse_model(const Buffer& bytes, const std::string& path);
+// An input that has an initializer becomes a constant, unless it is among `optional_inputs`.
+ModelDef parse_model(const Buffer& bytes, const std::string& path,
+                     const std::vector<std::string>& optional_inputs);
 
 // A model that another runtime is to run, with each ZipMap giving its matrix.
 struct OpaqueModel {

@@ -55,6 +55,11 @@ bool is_onnx(const Buffer& bytes) {
          kLaterFields.find(text[2]) != std::string_view::npos;
 }
 
+std::map<std::string, Tensor> read_onnx_defaults(const Buffer& bytes, const std::string& path,
+                                                 const std::vector<std::string>& inputs) {
+  return onnx::parse_model(bytes, path, inputs).defaults;
+}
+
 Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOptions& options,
                   FunctionRef<bool(const Graph&)> rows_are_independent) {
   if (options.backend == "onnxruntime") {
@@ -62,7 +67,7 @@ Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOpti
       fail(ErrorCode::InvalidArgument, "--backend onnxruntime gives no inner tensors");
     return onnx::delegate_model(bytes, path);
   }
-  const onnx::ModelDef model = onnx::parse_model(bytes, path);
+  const onnx::ModelDef model = onnx::parse_model(bytes, path, options.optional_inputs);
   const auto build = [&](const onnx::AxisReading& reading) {
     return onnx::build(model, static_cast<int64_t>(bytes.size()), options, reading);
   };

@@ -298,9 +298,18 @@ DType to_dtype(int64_t data_type) {
   fail(ErrorCode::Unsupported, "the element type {} is not supported", other->second);
 }
 
-ModelDef parse_model(const Buffer& bytes, const std::string& path) {
-  proto::ModelProto model = parse_message(bytes);
-  return Reader(path).read(model);
+ModelDef parse_model(const Buffer& bytes, const std::string& path,
+                     const std::vector<std::string>& optional_inputs) {
+  proto::ModelProto source = parse_message(bytes);
+  ModelDef model = Reader(path).read(source);
+  for (const auto& input : source.graph().input()) {
+    if (std::ranges::count(optional_inputs, input.name()) == 0) continue;
+    if (auto initializer = model.graph.initializers.extract(input.name())) {
+      model.defaults.insert(std::move(initializer));
+      model.graph.inputs.push_back(read_port(input));
+    }
+  }
+  return model;
 }
 
 OpaqueModel parse_opaque_model(const Buffer& bytes) {

@@ -56,6 +56,8 @@ void read_rows(const JsonValues& rows, InferCall& call) {
   if (!rows[0]->is(Kind::Object)) return read_input(only_input(call), rows, true, call);
   if (!holds_tensors(*rows[0], call)) return read_named_rows(rows, call);
   for (const TensorSpec& spec : inputs_of(call)) {
+    const auto has_it = [&](const JsonValue* row) { return row->find(spec.name) != nullptr; };
+    if (spec.optional && std::ranges::none_of(rows, has_it)) continue;
     JsonValues values;
     for (const JsonValue* row : rows) values.push_back(&row->require(spec.name, "a row"));
     read_input(spec, values, true, call);
@@ -64,8 +66,10 @@ void read_rows(const JsonValues& rows, InferCall& call) {
 
 void read_columns(const JsonValue& inputs, InferCall& call) {
   if (!inputs.is(Kind::Object)) return read_input(only_input(call), {&inputs}, false, call);
-  for (const TensorSpec& spec : inputs_of(call))
+  for (const TensorSpec& spec : inputs_of(call)) {
+    if (spec.optional && inputs.find(spec.name) == nullptr) continue;
     read_input(spec, {&inputs.require(spec.name, "'inputs'")}, false, call);
+  }
 }
 
 // One row of the outputs, or without `row` all of them: a lone one bare, and several by name.

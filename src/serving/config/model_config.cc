@@ -91,28 +91,20 @@ void refuse_unsupported(const wire::ModelConfig& config) {
     if (present) fail(ErrorCode::Unsupported, "{} is not supported{}", what, remedy);
   };
   const wire::SequenceBatching& sequences = config.sequence_batching();
-  refuse_if(
-      sequences.control_input_size() > 0, "sequence_batching.control_input",
-      ": Tael itself resets the state when a sequence starts, so export the model without it");
   refuse_if(sequences.iterative_sequence(), "iterative_sequence");
   refuse_if(config.has_sequence_batching() && config.backend() == "fil",
             "sequence_batching in fil");
-  for (const auto& state : sequences.state()) {
-    for (const auto& initial : state.initial_state())
-      refuse_if(initial.has_data_file(), "initial_state.data_file", ": states start as zeros");
-  }
   refuse_if(config.model_transaction_policy().decoupled(), "model_transaction_policy.decoupled");
-  refuse_if(config.batch_input_size() > 0, "batch_input");
-  refuse_if(config.batch_output_size() > 0, "batch_output");
+  const bool is_ragged = config.batch_input_size() > 0 || config.batch_output_size() > 0;
+  refuse_if(is_ragged && (config.has_sequence_batching() || config.has_ensemble_scheduling() ||
+                          config.backend() == "fil"),
+            "batch_input or batch_output in a sequence, an ensemble or fil");
   refuse_if(config.model_operations().op_library_filename_size() > 0, "model_operations");
   refuse_if(config.model_repository_agents().agents_size() > 0, "model_repository_agents",
             ": it may check or change the files, so it is not skipped");
   for (const wire::ModelInput& input : config.input()) {
     refuse_if(input.is_shape_tensor(), "is_shape_tensor");
     refuse_if(input.is_non_linear_format_io(), "is_non_linear_format_io");
-    refuse_if(input.optional(), fmt::format("the optional input '{}'", input.name()));
-    refuse_if(input.allow_ragged_batch(), "allow_ragged_batch",
-              ": to batch different lengths, give the parameter \"pad:<input name>\"");
   }
   for (const wire::ModelOutput& output : config.output()) {
     refuse_if(output.is_shape_tensor(), "is_shape_tensor");
@@ -215,6 +207,19 @@ std::vector<int64_t> ModelConfig::choose_versions(const std::vector<int64_t>& av
     return std::find(wanted.begin(), wanted.end(), version) == wanted.end();
   });
   return chosen;
+}
+
+std::vector<std::string> ModelConfig::input_names() const {
+  std::vector<std::string> names;
+  for (const wire::ModelInput& input : message_->input()) names.push_back(input.name());
+  return names;
+}
+
+std::vector<std::string> ModelConfig::optional_inputs() const {
+  std::vector<std::string> names;
+  for (const wire::ModelInput& input : message_->input())
+    if (input.optional()) names.push_back(input.name());
+  return names;
 }
 
 std::vector<std::string> ModelConfig::output_names() const {

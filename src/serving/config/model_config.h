@@ -45,6 +45,8 @@ class ModelConfig {
   std::string model_file() const;
   // Of the ascending `available`, those that the version policy serves.
   std::vector<int64_t> choose_versions(const std::vector<int64_t>& available) const;
+  std::vector<std::string> input_names() const;
+  std::vector<std::string> optional_inputs() const;
   std::vector<std::string> output_names() const;
   // Empty leaves the choice to the server.
   std::vector<InstanceGroup> instance_groups() const;

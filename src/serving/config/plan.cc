@@ -75,9 +75,12 @@ std::vector<std::string> read_labels(const std::string& folder, const std::strin
 Signature signature_of(const wire::ModelConfig& config, const std::string& folder) {
   Signature signature{.max_rows = config.max_batch_size()};
   const bool batched = signature.max_rows > 0;
-  for (const wire::ModelInput& input : config.input())
-    add_spec(input, batched, signature.inputs).padding =
-        number_parameter(config, "pad:" + input.name());
+  for (const wire::ModelInput& input : config.input()) {
+    TensorSpec& spec = add_spec(input, batched, signature.inputs);
+    spec.padding = number_parameter(config, "pad:" + input.name());
+    spec.optional = input.optional();
+    spec.ragged = input.allow_ragged_batch();
+  }
   for (const wire::ModelOutput& output : config.output()) {
     TensorSpec& spec = add_spec(output, batched, signature.outputs);
     if (!output.label_filename().empty())
@@ -89,6 +92,52 @@ Signature signature_of(const wire::ModelConfig& config, const std::string& folde
                 list_names(signature.inputs));
   }
   return signature;
+}
+
+// For a batch_input or a batch_output.
+template <class Entry>
+int source_input_of(const Entry& entry, const Signature& signature) {
+  check_model(entry.source_input_size() == 1, "it needs one source_input");
+  const int source = find_tensor(signature.inputs, entry.source_input(0));
+  check_model(source >= 0, "the source_input '{}' is none of the inputs, which are {}",
+              entry.source_input(0), list_names(signature.inputs));
+  check_model(wire::BatchInput::Kind_IsValid(entry.kind()), "its kind is not known");
+  return source;
+}
+
+void add_batch_input(const wire::BatchInput& given, ModelPlan& plan) {
+  const int source = source_input_of(given, plan.signature);
+  const DType dtype = from_config_type(given.data_type());
+  check_model(dtype == DType::I32 || dtype == DType::F32, "it must be TYPE_INT32 or TYPE_FP32");
+  for (const std::string& name : given.target_name())
+    plan.batch_inputs.push_back({name, static_cast<BatchInput::Kind>(given.kind()), dtype, source});
+}
+
+void add_batch_output(const wire::BatchOutput& given, Signature& signature) {
+  const int source = source_input_of(given, signature);
+  for (const std::string& name : given.target_name()) {
+    const int target = find_tensor(signature.outputs, name);
+    check_model(target >= 0, "the target_name '{}' is none of the outputs, which are {}", name,
+                list_names(signature.outputs));
+    signature.outputs[target].shaped_like = source;
+  }
+}
+
+SequenceControl control_of(const wire::SequenceBatching::ControlInput& input) {
+  check_model(input.control_size() == 1, "it needs one control");
+  const wire::SequenceBatching::Control& given = input.control(0);
+  check_model(wire::SequenceBatching::Control::Kind_IsValid(given.kind()), "its kind is not known");
+  SequenceControl control{input.name(), static_cast<SequenceControl::Kind>(given.kind())};
+  if (control.kind == SequenceControl::Kind::Id) return control;
+  std::vector<double> values(given.int32_false_true().begin(), given.int32_false_true().end());
+  values.insert(values.end(), given.fp32_false_true().begin(), given.fp32_false_true().end());
+  values.insert(values.end(), given.bool_false_true().begin(), given.bool_false_true().end());
+  check_model(
+      values.size() == 2,
+      "it needs two values, in one of int32_false_true, fp32_false_true and bool_false_true");
+  control.when_false = values[0];
+  control.when_true = values[1];
+  return control;
 }
 
 // Padding is for all the inputs that vary in length, or for none.
@@ -212,8 +261,18 @@ std::optional<SequencePlan> ModelConfig::sequences() const {
     return std::nullopt;
   }
   const wire::SequenceBatching& given = config.sequence_batching();
-  for (const auto& state : given.state())
+  for (const auto& state : given.state()) {
     plan.states.push_back({state.input_name(), state.output_name()});
+    for (const auto& initial : state.initial_state()) {
+      if (!initial.has_data_file()) continue;
+      check_file_name("initial_state.data_file", initial.data_file());
+      plan.initial_files[state.input_name()] = initial.data_file();
+    }
+  }
+  for (const auto& input : given.control_input()) {
+    plan.controls.push_back(at_place(fmt::format("the control_input '{}'", input.name()),
+                                     [&] { return control_of(input); }));
+  }
   check_model(
       mode ? *mode == "window" || *mode == "carried" : plan.window > 0 || given.state_size() > 0,
       "sequence_batching needs a state, the parameter 'stream_window', or the parameter "
@@ -235,6 +294,10 @@ ModelPlan ModelConfig::plan(const std::string& folder) const {
     for (TensorSpec& spec : *specs)
       spec.may_narrow = kind() == Kind::Plan && spec.dtype == DType::I32;
   }
+  for (const wire::BatchInput& input : config.batch_input())
+    at_place("batch_input", [&] { add_batch_input(input, plan); });
+  for (const wire::BatchOutput& output : config.batch_output())
+    at_place("batch_output", [&] { add_batch_output(output, plan.signature); });
   plan.batching.pads = pads(plan.signature);
   plan.batching.any_timeout_counts =
       kind() == Kind::Plain && !config.dynamic_batching().has_default_queue_policy();

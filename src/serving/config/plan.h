@@ -48,15 +48,38 @@ struct FilOptions {
   float threshold = 0.5F;
 };
 
+// An input through which the model is told where in its sequence a tick is.
+struct SequenceControl {
+  enum class Kind { Start, Ready, End, Id };  // In the order of Triton's.
+
+  std::string name;
+  Kind kind = Kind::Start;
+  double when_false = 0;
+  double when_true = 1;
+};
+
 // How a model with sequence_batching runs its ticks.
 struct SequencePlan {
   bool carried = false;
   int64_t window = 0;
   std::optional<int> time_axis;
   std::vector<State> states;
+  std::map<std::string, std::string> initial_files;  // By state. The others start as zeros.
+  std::vector<SequenceControl> controls;
 
   Duration idle_limit{};
   int64_t most_sequences = 0;  // Zero leaves it to the memory limit.
+};
+
+// An input that the server makes, to tell the model about the extents of a ragged one.
+struct BatchInput {
+  // In the order of Triton's.
+  enum class Kind { Count, Accumulated, AccumulatedWithZero, CountAsShape, Shapes, FlatShapes };
+
+  std::string name;
+  Kind kind = Kind::Count;
+  DType dtype = DType::I32;
+  int source = 0;  // In the signature.
 };
 
 // A model's configuration, checked and in plain types.
@@ -67,6 +90,7 @@ struct ModelPlan {
   std::vector<EnsembleStep> steps;
   std::optional<FilOptions> fil;
   std::optional<int64_t> memory_limit;
+  std::vector<BatchInput> batch_inputs;
 };
 
 }  // namespace tael::serving

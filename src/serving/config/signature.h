@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/schema.h"
-#include "tael/tensor.h"
+#include "ir/tensor.h"
 
 namespace tael::serving {
 
@@ -24,6 +24,11 @@ struct TensorSpec {
   std::optional<double> padding;    // What lengthens an input, where that is allowed.
   std::vector<Column> columns;      // An input's elements, where the model names them.
   std::vector<std::string> labels;  // An output's classes.
+
+  bool optional = false;                // An input that a request may leave out.
+  std::optional<Tensor> default_value;  // What the model then takes, if it has anything.
+  bool ragged = false;                  // An input that the model may take as a flat list.
+  std::optional<int> shaped_like;       // The input whose shape a flat output is given.
 
   bool admits(const Shape& actual) const;
   // An input's shape as the model takes it. `actual` is admitted.

@@ -1,6 +1,7 @@
 #include "serving/repository/catalog.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 
@@ -69,9 +70,9 @@ std::vector<Catalog::Listing> Catalog::index(const std::vector<std::string>& on_
         index.push_back({name, std::to_string(version), "UNAVAILABLE", "unloaded"});
     }
   }
-  for (const std::string& name : on_disk) {
-    if (std::ranges::count(index, name, &Listing::name) == 0) index.push_back({name});
-  }
+  std::set<std::string> unlisted(on_disk.begin(), on_disk.end());
+  for (const Listing& listed : index) unlisted.erase(listed.name);
+  for (const std::string& name : unlisted) index.push_back({name});
   std::ranges::stable_sort(index, {}, &Listing::name);
   return index;
 }

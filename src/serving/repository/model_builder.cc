@@ -7,6 +7,7 @@
 #include "compiler/padding.h"
 #include "engine/engine_file.h"
 #include "engine/range_watch.h"
+#include "import/onnx/onnx.h"
 #include "loader/loader.h"
 #include "ops/forest.h"
 #include "serving/engine_model.h"
@@ -34,6 +35,17 @@ bool takes_either_float(const Graph& graph) {
   return graph.format != "ONNX" && std::ranges::any_of(graph.nodes, is_forest);
 }
 
+// Only an ONNX file has default values for its inputs.
+void add_defaults(const Graph& graph, const std::string& path,
+                  const std::vector<std::string>& optional_inputs, Signature& signature) {
+  if (optional_inputs.empty() || graph.format != "ONNX") return;
+  const Buffer bytes = read_file(path);
+  if (is_engine_file(bytes) || !is_onnx(bytes)) return;
+  for (const auto& [name, value] : read_onnx_defaults(bytes, path, optional_inputs))
+    signature.inputs[find_tensor(signature.inputs, name)].default_value =
+        Tensor::copy_of(value.view());
+}
+
 // An encoder that masks its padding needs no configuration to batch different lengths.
 void allow_padding(const Engine& engine, BatchPolicy& policy) {
   if (!engine.batches_rows() || !skips_padding(engine.graph())) return;
@@ -46,7 +58,8 @@ void allow_padding(const Engine& engine, BatchPolicy& policy) {
 ModelBuilder::ModelBuilder(BuildOptions options, BackendFactory backends, const Tenancy& tenancy)
     : options_(std::move(options)),
       tenancy_(tenancy),
-      placement_(std::move(backends), options_.device, options_.threads, tenancy) {}
+      placement_(std::move(backends), options_.device, options_.threads, tenancy),
+      pools_(std::make_shared<WorkerPools>(tenancy, options_.threads)) {}
 
 // The file that holds the configuration, or the model itself if none does.
 std::string ModelBuilder::config_path(const ModelSource& source) const {
@@ -86,6 +99,7 @@ Graph ModelBuilder::read_graph(const std::string& path, const ModelConfig& confi
   if (config.kind() == Kind::Plan) refuse_real_plan(path);
   ImportOptions import = options_.import;
   import.all_rounds |= config.kind() == Kind::Fil;  // FIL knows nothing of early stopping.
+  import.optional_inputs = config.optional_inputs();
   Graph graph = load_graph(path, import);
   for (const Fact& fact : graph.facts) {
     if (fact.announce)
@@ -104,14 +118,16 @@ std::unique_ptr<Model> ModelBuilder::build(const ModelSource& source, Model::Ide
     });
   }
   const std::string file = at_place(place, [&] { return config.model_file(); });
-  Graph graph = read_graph(
-      source.is_folder ? source.folder_of(identity.version) + "/" + file : source.path, config);
-  return at_place(place,
-                  [&] { return build_on_engines(source, std::move(identity), std::move(graph)); });
+  const std::string path =
+      source.is_folder ? source.folder_of(identity.version) + "/" + file : source.path;
+  Graph graph = read_graph(path, config);
+  return at_place(
+      place, [&] { return build_on_engines(source, std::move(identity), std::move(graph), path); });
 }
 
 std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
-                                                      Model::Identity identity, Graph graph) {
+                                                      Model::Identity identity, Graph graph,
+                                                      const std::string& path) {
   if (const std::optional<SequencePlan> sequences = identity.config.sequences())
     return build_stream(source, std::move(identity), std::move(graph), *sequences);
   const Kind kind = identity.config.kind();
@@ -127,31 +143,31 @@ std::unique_ptr<Model> ModelBuilder::build_on_engines(const ModelSource& source,
   plan.batching.max_queued = options_.max_queued;
   allow_padding(engine, plan.batching);
   if (!plan.memory_limit) plan.memory_limit = options_.memory_limit;
-  if (plan.batching.merging != BatchPolicy::Merging::Never && !engine.batches_rows()) {
-    log(LogLevel::Warning, "ignoring dynamic_batching, as a row's result may depend on other rows",
-        {{"model", source.name}});
-  }
+  add_defaults(graph, path, identity.config.optional_inputs(), plan.signature);
   std::shared_ptr<const Explainer> explainer;
   if (plan.fil && find_tensor(plan.signature.outputs, kFilShapOutput) >= 0)
     explainer = std::make_shared<const Explainer>(graph, placement_.backend({Device::Kind::Cpu}));
   Binding binding(plan, engine, takes_either_float(graph), std::move(explainer));
+  if (plan.batching.merging != BatchPolicy::Merging::Never && !engine.batches_rows()) {
+    log(LogLevel::Warning, "ignoring dynamic_batching, as a row's result may depend on other rows",
+        {{"model", source.name}});
+  }
   return std::make_unique<EngineModel>(std::move(identity), plan, std::move(binding), workers,
-                                       tenancy_, source.path);
+                                       tenancy_, pools_, source.path);
 }
 
 std::unique_ptr<Model> ModelBuilder::build_stream(const ModelSource& source,
                                                   Model::Identity identity, Graph graph,
-                                                  const SequencePlan& sequences) {
-  std::erase_if(graph.outputs, [](const Output& output) { return output.on_request; });
+                                                  SequencePlan sequences) {
+  const TickOptions options = prepare_for_ticks(graph, sequences, identity.config.input_names());
   auto engine = std::make_shared<const TickEngine>(
-      graph, placement_.first_backend(identity.config.instance_groups()),
-      TickOptions{sequences.carried, sequences.window, sequences.states, sequences.time_axis});
+      graph, placement_.first_backend(identity.config.instance_groups()), options);
   identity.config = identity.config.completed_from(engine->interface(), false);
   ModelPlan plan = identity.config.plan(source.path);
   plan.batching.max_queued = options_.max_queued;
   if (!plan.memory_limit) plan.memory_limit = options_.memory_limit;
   return std::make_unique<StreamModel>(std::move(identity), plan, sequences, std::move(engine),
-                                       tenancy_);
+                                       tenancy_, pools_, source.path);
 }
 
 }  // namespace tael::serving

@@ -8,6 +8,7 @@
 #include "serving/ensemble.h"
 #include "serving/placement.h"
 #include "serving/repository/model_source.h"
+#include "serving/worker_pool.h"
 
 namespace tael::serving {
 
@@ -38,13 +39,14 @@ class ModelBuilder {
   std::string config_path(const ModelSource& source) const;
   Graph read_graph(const std::string& path, const ModelConfig& config) const;
   std::unique_ptr<Model> build_on_engines(const ModelSource& source, Model::Identity identity,
-                                          Graph graph);
+                                          Graph graph, const std::string& path);
   std::unique_ptr<Model> build_stream(const ModelSource& source, Model::Identity identity,
-                                      Graph graph, const SequencePlan& sequences);
+                                      Graph graph, SequencePlan sequences);
 
   BuildOptions options_;
   const Tenancy& tenancy_;
   Placement placement_;
+  std::shared_ptr<WorkerPools> pools_;
 };
 
 }  // namespace tael::serving

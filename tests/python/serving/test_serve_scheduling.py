@@ -206,4 +206,17 @@ def test_quotas_and_reserved_workers(serve, tmp_path):
         ]
         return [re.search(r"Cpus_allowed_list:\s(.*)", t)[1] for t in threads if "tael-worker" in t]
 
-    wait_until(lambda: len(cores_of_workers()) == 2 and str(core) in cores_of_workers())
+    wait_until(lambda: len(cores_of_workers()) >= 2 and str(core) in cores_of_workers())
+
+
+@pytest.mark.parametrize("instances", ["", "instance_group [{kind: KIND_CPU count: 1}]"])
+def test_models_share_their_threads(serve, tmp_path, instances):
+    names = [f"scale-{number}" for number in range(60)]
+    for name in names:
+        add_scale(
+            tmp_path, name, instances + "dynamic_batching {max_queue_delay_microseconds: 100}"
+        )
+    server = serve(tmp_path, "--threads=4")
+    for name in names:
+        assert server.infer(name, json_request(x=np.ones((1, 3), "f4"))).output() == [2, 2, 2]
+    assert len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) < len(names) / 2

@@ -437,7 +437,7 @@ BAD_WARMUP = (
         ('name: "other"', "must equal that of the model's folder"),
         ('backend: "python"', "does not run the backend 'python'. To migrate"),
         ('platform: "tensorrt_plan"', "not a Tael engine.* tael build model.onnx -o"),
-        ("sequence_batching { control_input [{ name: 'START' }] }", "control_input is not"),
+        ("sequence_batching { control_input [{ name: 'START' }] }", "needs one control"),
         (
             fil_config(1, {"model_type": "xgboost_json", "is_classifier": "true"}, shap_output(5)),
             r"\[ 6 \]: each feature",
