@@ -84,7 +84,7 @@ def _as_onnx(model: Model) -> Path:
     return path
 
 
-def _onnxruntime(model: Model) -> Predictor:
+def load_onnxruntime(model: Model) -> Predictor:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -187,7 +187,7 @@ def _is_lightgbm(model: Model) -> bool:
 PEERS = (
     Peer("XGBoost", "xgboost", lambda model: model.format == "xgboost", _xgboost),
     Peer("LightGBM", "lightgbm", _is_lightgbm, _lightgbm),
-    Peer("ONNX Runtime", "onnxruntime", lambda model: True, _onnxruntime),
+    Peer("ONNX Runtime", "onnxruntime", lambda model: True, load_onnxruntime),
     Peer("OpenVINO", "openvino", lambda model: not model.is_forest, _openvino),
     Peer("oneDAL", "daal4py", _is_boosted, _onedal, specialist=True),
     Peer("TL2cgen", "tl2cgen", _is_boosted, _tl2cgen, True, slow_to_build=True),

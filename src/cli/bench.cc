@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/explain_flags.h"
 #include "cli/json_writer.h"
 #include "cli/model_options.h"
+#include "cli/profile_report.h"
 #include "jobs/latency.h"
 #include "jobs/sample_rows.h"
 #include "jobs/tensor_inputs.h"
@@ -16,6 +18,7 @@ struct Measurement {
   int64_t batch = 0;
   Latency latency;
   std::optional<double> table_hit_rate;  // Where the GPU holds tables in part.
+  std::vector<StepCost> steps;           // With --profile.
 
   double rows_per_second() const { return static_cast<double>(batch) * 1e6 / latency.mean_us; }
 };
@@ -37,6 +40,15 @@ std::optional<int64_t> fixed_batch(const Graph& graph) {
   if (graph.inputs.empty()) return 1;
   const Dims& dims = graph.type(graph.inputs[0].value).dims;
   return dims.size() > 1 && dims[0].is_constant() ? dims[0].constant() : 1;
+}
+
+int64_t rows_given(const Graph& graph, std::span<const Tensor> inputs) {
+  std::vector<TensorView> views;
+  views.reserve(inputs.size());
+  for (const Tensor& input : inputs) views.push_back(input.view());
+  std::vector<int64_t> symbols(graph.symbols.size());
+  bind_symbols(graph, views, symbols);
+  return symbols[kBatchSymbol];
 }
 
 class BenchCommand : public Command {
@@ -70,6 +82,7 @@ class BenchCommand : public Command {
                 .least = 0,
                 .most = 1e6},
                {"--select", &outputs_, "NAME", "Compute only this output; may be repeated"},
+               {"--profile", &profile_, "", "Give each step's time, its share and its floor"},
                {"--json", &json_, "", "Print one JSON object"},
            } +
            explain_.options("Time attributions in place of scores");
@@ -81,6 +94,8 @@ class BenchCommand : public Command {
   }
 
   Exit run() override {
+    if (profile_ && explain_.wanted)
+      fail(ErrorCode::InvalidArgument, "--profile times the steps of a score; leave out --explain");
     Graph graph = model_.load();
     std::vector<Tensor> given;
     if (!inputs_.empty()) given = read_inputs(input_paths(graph, inputs_));
@@ -93,7 +108,8 @@ class BenchCommand : public Command {
     convert_inputs(engine->graph(), given);
 
     std::vector<Measurement> measurements;
-    for (const int64_t batch : batch_sizes(engine->graph())) {
+    if (profile_) peaks_ = engine->program().measure_peaks();
+    for (const int64_t batch : batch_sizes(*engine, given)) {
       Runner runner(engine, model_.threads);
       RowPool rows(*engine, given.empty() ? made_up_rows(runner, batch) : given, batch);
       const Pace pace{seconds_, from_seconds(interval_us_ / 1e6)};
@@ -105,6 +121,7 @@ class BenchCommand : public Command {
         const Latency latency = measure_latency(runner, rows, pace);
         measurements.push_back(
             {batch, latency, hit_rate_between(before, engine->program().table_reads())});
+        if (peaks_) measurements.back().steps = measure_steps(engine, rows, *peaks_, seconds_);
       }
     }
     if (json_)
@@ -115,8 +132,11 @@ class BenchCommand : public Command {
   }
 
  private:
-  std::vector<int64_t> batch_sizes(const Graph& graph) const {
-    const std::optional<int64_t> fixed = fixed_batch(graph);
+  std::vector<int64_t> batch_sizes(const Engine& engine, std::span<const Tensor> given) const {
+    const std::optional<int64_t> fixed = fixed_batch(engine.graph());
+    // Part of such inputs, as some of a graph's nodes with all its edges, may be no call at all.
+    if (!fixed && !engine.batches_rows() && !given.empty() && batches_.empty())
+      return {rows_given(engine.graph(), given)};
     if (!fixed) return batches_.empty() ? std::vector<int64_t>{1, 64} : batches_;
     if (std::ranges::count(batches_, *fixed) != std::ssize(batches_)) {
       fail(ErrorCode::InvalidArgument,
@@ -162,6 +182,12 @@ class BenchCommand : public Command {
       fmt::print("At {} rows a call, the GPU held {:.1f}% of the table rows that were read.\n",
                  each.batch, 100 * *each.table_hit_rate);
     }
+    if (!peaks_) return;
+    for (const Measurement& each : measurements) {
+      fmt::print("\nThe steps of a call of {}, one after another\n{}", counted(each.batch, "row"),
+                 costs_as_text(engine.graph(), each.steps));
+    }
+    fmt::print("\n{}", peaks_as_text(*peaks_));
   }
 
   void print_json(const Engine& engine, std::span<const Measurement> measurements) const {
@@ -178,7 +204,8 @@ class BenchCommand : public Command {
            {"p999_us", json_number(each.latency.p999_us)},
            {"mean_us", json_number(each.latency.mean_us)},
            {"rows_per_second", json_number(each.rows_per_second())},
-           {"table_hit_rate", each.table_hit_rate ? json_number(*each.table_hit_rate) : "null"}}));
+           {"table_hit_rate", each.table_hit_rate ? json_number(*each.table_hit_rate) : "null"},
+           {"steps", peaks_ ? costs_as_json(each.steps) : "null"}}));
     }
     fmt::print("{}\n", json_object({{"model", json_string(model_.path)},
                                     {"device", json_string(engine.device_description())},
@@ -196,6 +223,8 @@ class BenchCommand : public Command {
   double seconds_ = 1;
   double interval_us_ = 0;
   bool json_ = false;
+  bool profile_ = false;
+  std::optional<Peaks> peaks_;
 };
 
 }  // namespace

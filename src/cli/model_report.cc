@@ -13,23 +13,6 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-// Indented, with each column as wide as its widest cell.
-std::string aligned(const std::vector<Cells>& rows) {
-  const auto width_of = [](const std::string& cell) { return to_utf32(cell).size(); };
-  std::vector<size_t> widths;
-  for (const Cells& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
-  }
-  std::string text;
-  for (const Cells& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
-      text.append("  ").append(row[i]).append(widths[i] - width_of(row[i]), ' ');
-    text.erase(text.find_last_not_of(' ') + 1) += '\n';
-  }
-  return text;
-}
-
 // "3 Gemm, 2 Relu", in the order of first appearance.
 std::string count_kinds(const Cells& kinds, bool show_ones) {
   std::map<std::string, int64_t> counts;
@@ -94,7 +77,7 @@ std::string steps_as_text(const ModelReport& report) {
   for (const SourceLayer& layer : report.graph.source_layers) kinds.push_back(layer.kind);
   std::vector<Cells> rows = {{"  #", "kernel", "output", "layers", "name"}};
   for (const StepInfo& step : report.steps) {
-    rows.push_back({fmt::format("{:>3}", rows.size()), step.kernel,
+    rows.push_back({fmt::format("{:>3}", rows.size()), marked_kernel(step),
                     report.graph.describe(step.output), count_kinds(step.layers, false),
                     step.name});
   }
@@ -155,6 +138,26 @@ std::string column_as_json(const Column& column) {
 
 }  // namespace
 
+std::string aligned(const std::vector<Cells>& rows) {
+  const auto width_of = [](const std::string& cell) { return to_utf32(cell).size(); };
+  std::vector<size_t> widths;
+  for (const Cells& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  std::string text;
+  for (const Cells& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      text.append("  ").append(row[i]).append(widths[i] - width_of(row[i]), ' ');
+    text.erase(text.find_last_not_of(' ') + 1) += '\n';
+  }
+  return text;
+}
+
+std::string marked_kernel(const StepInfo& step) {
+  return step.kernel + (step.is_tuned ? "" : " (no tuned kernel)");
+}
+
 std::string report_as_text(const ModelReport& report) {
   std::vector<Cells> facts = {{"format", report.graph.format}};
   for (const Fact& fact : report.graph.facts) facts.push_back({fact.name, fact.text});
@@ -191,7 +194,9 @@ std::string report_as_json(const ModelReport& report) {
   };
   const auto step = [&](const StepInfo& each) {
     return typed(each.name, each.output,
-                 {{"kernel", json_string(each.kernel)}, {"layers", json_strings(each.layers)}});
+                 {{"kernel", json_string(each.kernel)},
+                  {"tuned", json_bool(each.is_tuned)},
+                  {"layers", json_strings(each.layers)}});
   };
   const auto choice = [](const TunedChoice& each) {
     return json_object({{"hardware", json_string(each.hardware)},

@@ -19,6 +19,11 @@ struct ModelReport {
   MemoryUse memory;
 };
 
+// Indented, with each column as wide as its widest cell.
+std::string aligned(const std::vector<std::vector<std::string>>& rows);
+// The step's kernel, and a remark if it is only the operator's plain definition.
+std::string marked_kernel(const StepInfo& step);
+
 std::string report_as_text(const ModelReport& report);
 std::string report_as_json(const ModelReport& report);
 

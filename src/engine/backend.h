@@ -13,6 +13,9 @@
 
 namespace tael {
 
+class Profile;
+struct Peaks;
+
 // One call, already checked. All memory is the host's, and dense.
 struct Call {
   Symbols
@@ -21,6 +24,7 @@ struct Call {
   std::span<void* const> outputs;
   std::span<RowFault>
       faults;  // kNoFault on entry: one for each row, or with no RowLayout one in all.
+  Profile* profile = nullptr;  // See engine/profile.h. Only for a context with one thread.
 };
 
 // What one caller needs to run a program: scratch memory, threads, streams. One thread at a time.
@@ -41,6 +45,7 @@ struct StepInfo {
   std::vector<std::string> layers;  // The kinds of source layer that were fused into it.
   TensorType output;
   std::string kernel;
+  bool is_tuned = true;  // False where the operator's plain definition runs, for want of a kernel.
 };
 
 struct MemoryUse {
@@ -77,6 +82,9 @@ class Program {
   virtual std::vector<Question> questions(Symbols /*symbols*/) const { return {}; }
   // Over all calls so far.
   virtual TableReads table_reads() const { return {}; }
+
+  // Takes about a second. Throws Unsupported for a backend that cannot time its steps.
+  virtual Peaks measure_peaks() const;
 
   // Host memory that the device reads and writes fastest: pinned, for a GPU. Calls take any other
   // too.

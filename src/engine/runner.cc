@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
+#include "engine/profile.h"
 #include "ops/scalar_math.h"
 
 namespace tael {
@@ -137,14 +138,15 @@ void Runner::reserve(Symbols symbols) {
   context_->reserve(symbols);
 }
 
-Results Runner::run(std::span<const TensorView> inputs) {
+Results Runner::run(std::span<const TensorView> inputs, Profile* profile) {
   prepare(inputs);
   if (faults_.empty()) return {outputs_, faults_, 0};
   const StandardFloatMode float_mode;
 
   std::ranges::transform(inputs, input_data_.begin(), &TensorView::data);
   std::ranges::fill(faults_, kNoFault);
-  context_->run({symbols_, input_data_, output_data_, faults_});
+  if (profile != nullptr) profile->begin_call();
+  context_->run({symbols_, input_data_, output_data_, faults_, profile});
 
   const int64_t rows = std::ssize(faults_);
   const int64_t failed_rows = rows - std::ranges::count(faults_, kNoFault);

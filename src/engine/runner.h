@@ -28,8 +28,9 @@ class Runner {
   const Engine& engine() const { return *engine_; }
 
   // Takes the inputs in the order of the engine's graph. Allocates nothing once it has seen a call
-  // as large. Throws if the call as a whole is wrong; a bad row fails alone.
-  Results run(std::span<const TensorView> inputs);
+  // as large. Throws if the call as a whole is wrong; a bad row fails alone. With a `profile`, a
+  // runner of one thread adds each step's time to it, and may allocate.
+  Results run(std::span<const TensorView> inputs, Profile* profile = nullptr);
 
   // Does now what a first call with up to these symbols would.
   void reserve(Symbols symbols);

@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/codegen/mailbox.h"
+#include "backends/cuda/codegen/peak_loops.h"
 #include "backends/cuda/codegen/planner.h"
 #include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/runtime/kernel_cache.h"
@@ -83,6 +84,15 @@ TEST_F(Compiler, TakesEveryCaseForHopper) {
   for (const GraphCase& source : graph_cases()) {
     SCOPED_TRACE(source.name);
     at_place(source.name, [&] { expect_compiles(source.build(), kH100); });
+  }
+}
+
+TEST_F(Compiler, TakesTheLoopsThatMeasurePeaks) {
+  for (const Target& target : {kT4, kA100, kH100}) {
+    std::vector<PeakLoop> loops{write_reading_loop(target)};
+    for (const Arithmetic kind : kArithmetics) loops.push_back(write_arithmetic_loop(target, kind));
+    for (const PeakLoop& loop : loops)
+      EXPECT_FALSE(nvrtc_->compile(loop.launch.source, target.architecture).cubin.empty());
   }
 }
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <deque>
 
+#include "backends/cpu/simd_peaks.h"
 #include "backends/cpu/workspace.h"
 #include "base/arithmetic.h"
 
@@ -71,7 +72,7 @@ class CpuContext final : public Context {
 
 class CpuProgram final : public Program {
  public:
-  CpuProgram(Graph graph, Isa isa) : schedule_(std::move(graph), isa) {}
+  CpuProgram(Graph graph, Isa isa) : schedule_(std::move(graph), isa), isa_(isa) {}
 
   std::unique_ptr<Context> make_context(int threads) const override {
     return std::make_unique<CpuContext>(schedule_, threads);
@@ -79,12 +80,11 @@ class CpuProgram final : public Program {
 
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> steps;
-    for (const auto& [node, kernel, blamed] : schedule_.steps()) {
-      steps.push_back(
-          {node->name, node->layers, schedule_.graph().type(node->outputs[0]), kernel->name()});
-    }
+    for (const Schedule::Step& step : schedule_.steps()) steps.push_back(schedule_.describe(step));
     return steps;
   }
+
+  Peaks measure_peaks() const override { return cpu::measure_peaks(isa_); }
 
   MemoryUse memory_use(Symbols symbols) const override {
     std::vector<int64_t> tile(schedule_.graph().symbols.size());
@@ -102,6 +102,7 @@ class CpuProgram final : public Program {
 
  private:
   Schedule schedule_;
+  Isa isa_;
 };
 
 class CpuBackend final : public Backend {

@@ -26,6 +26,8 @@ class Kernel {
 
   // For `inspect`: "linear 6x64 AVX-512".
   virtual std::string name() const = 0;
+  // False only for the kernel that calls the operator's own `evaluate`.
+  virtual bool is_tuned() const { return true; }
 
   // The memory of its own copy of any weights.
   virtual int64_t packed_bytes() const { return 0; }

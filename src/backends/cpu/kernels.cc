@@ -46,6 +46,7 @@ class PlainKernel final : public Kernel {
 
   void run(const KernelCall& call) const override { op_.evaluate(node_, call); }
   std::string name() const override { return fmt::format("plain {}", op_.name); }
+  bool is_tuned() const override { return false; }
 
  private:
   const Node& node_;

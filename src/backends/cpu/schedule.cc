@@ -57,6 +57,12 @@ Schedule::Schedule(Graph graph, Isa isa)
   }
 }
 
+StepInfo Schedule::describe(const Step& step) const {
+  const Node& node = *step.node;
+  return {node.name, node.layers, graph_.type(node.outputs[0]), step.kernel->name(),
+          step.kernel->is_tuned()};
+}
+
 void Schedule::symbols_for(Symbols call, int64_t rows, std::span<int64_t> symbols) const {
   std::ranges::copy(call, symbols.begin());
   symbols[kBatchSymbol] = rows;

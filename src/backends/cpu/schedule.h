@@ -27,6 +27,7 @@ class Schedule {
   const Graph& graph() const { return graph_; }
   const std::optional<RowLayout>& layout() const { return layout_; }
   const std::vector<Step>& steps() const { return steps_; }
+  StepInfo describe(const Step& step) const;
 
   int64_t weight_bytes() const { return weight_bytes_; }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "engine/profile.h"
 #include "ops/movement.h"
 #include "ops/tokens.h"
 
@@ -98,6 +99,7 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
 
   const TensorView* inputs = inputs_.data();
   const MutableTensorView* outputs = outputs_.data();
+  if (call.profile != nullptr) marks_.assign(1, Clock::now());
   for (const Schedule::Step& step : schedule_.steps()) {
     const Node& node = *step.node;
     const auto reject = [&](int input, int64_t element) {
@@ -119,6 +121,18 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
     }
     inputs += node.inputs.size();
     outputs += node.outputs.size();
+    if (call.profile != nullptr) marks_.push_back(Clock::now());
+  }
+  if (call.profile != nullptr) add_times(*call.profile);
+}
+
+void Workspace::add_times(Profile& profile) {
+  for (size_t index = 0; index < schedule_.steps().size(); ++index) {
+    const Schedule::Step& step = schedule_.steps()[index];
+    profile.add(
+        &step, [&] { return schedule_.describe(step); },
+        to_seconds(marks_[index + 1] - marks_[index]),
+        work_of(schedule_.graph(), *step.node, symbols_));
   }
 }
 

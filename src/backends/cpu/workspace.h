@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "backends/cpu/schedule.h"
+#include "base/clock.h"
 #include "compiler/memory_plan.h"
 #include "engine/backend.h"
 
@@ -28,6 +29,7 @@ class alignas(64) Workspace {
     int64_t row_bytes;
   };
 
+  void add_times(Profile& profile);
   void plan(Symbols symbols);
   // Points the views at a tile that has `symbols_`.
   void move_to(const Call& call, int64_t first_row);
@@ -49,6 +51,8 @@ class alignas(64) Workspace {
   std::vector<TensorView> inputs_;
   std::vector<MutableTensorView> outputs_;
   std::vector<Patch> patches_;
+
+  std::vector<TimePoint> marks_;  // While profiling: the tile's start, and the end of each step.
 };
 
 }  // namespace tael::cpu

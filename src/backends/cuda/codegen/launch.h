@@ -85,6 +85,11 @@ struct Argument {
   bool operator==(const Argument&) const = default;
 };
 
+struct LaunchedStep {
+  const Node* node;
+  StepInfo info;
+};
+
 struct Launch {
   std::string name;
   std::string source;
@@ -93,6 +98,9 @@ struct Launch {
   int shared_bytes = 0;
   int cluster_size = 1;
   std::vector<Argument> arguments;
+
+  // For profiles. Empty for a kernel that only receives or answers, or that is the whole model.
+  std::vector<LaunchedStep> steps;
 };
 
 // Kernels that run one after another, from a request to its answers.

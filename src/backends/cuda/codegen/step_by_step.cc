@@ -60,6 +60,7 @@ struct Part {
   KernelWriter writer;
   StepCode code;
   bool is_product = false;
+  const Node* node = nullptr;  // The answer has none.
 };
 using Parts = std::vector<const Part*>;
 
@@ -105,6 +106,8 @@ void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
                                           "blocks.index < blocks.count) {{\n{}\nreturn;\n}}\n",
                                           launch.blocks, blocks, work);
     launch.blocks += blocks;
+    if (const Node* node = part->node)
+      launch.steps.push_back({node, describe_step(setting.schedule, *node, code.kernel)});
     launch.shared_bytes = std::max(launch.shared_bytes, static_cast<int>(code.scratch_bytes));
     resident_blocks = std::min(resident_blocks, code.resident_blocks);
   }
@@ -159,7 +162,7 @@ void add_wave(const Setting& setting, std::span<const Node* const> wave, const P
     routine.steps.push_back(describe_step(setting.schedule, *node, code.kernel));
     std::ranges::copy(writer.questions(), std::back_inserter(routine.questions));
     cycles = std::max(cycles, code.cycles);
-    parts.push_back({std::move(writer), std::move(code), is_linear(*node)});
+    parts.push_back({std::move(writer), std::move(code), is_linear(*node), node});
   }
   routine.cycles += cycles;
 

@@ -33,15 +33,19 @@ void copy_on_threads(ThreadPool& threads, const std::byte* from, int64_t bytes, 
 
 }  // namespace
 
-ChunkSlot::ChunkSlot(const GpuAssets& assets, const Planner& planner, const Plan& plan)
+ChunkSlot::ChunkSlot(const GpuAssets& assets, const Planner& planner, const Plan& plan, bool timed)
     : gpu_(assets.gpu()), planner_(planner), stream_(gpu_.make_stream()), symbols_(plan.capacity) {
   const Gpu::Pause pause(gpu_);
   if (plan.arena_bytes > 0) arena_ = gpu_.allocate(plan.arena_bytes);
   lay_out(planner.segment().graph, plan);
   const auto address = [&](const Argument& argument) { return address_of(assets, argument); };
+  if (timed) {
+    const auto launches = [](const Routine& routine) { return routine.launches.size(); };
+    marks_ = Marks(gpu_, launches(*std::ranges::max_element(plan.routines, {}, launches)));
+  }
   for (const Routine& routine : plan.routines) {
-    buckets_.push_back({LaunchGraph(assets, routine, stream_.get(), words_at(0), address),
-                        routine.tile_rows > 0, routine.reads_staging});
+    buckets_.push_back({LaunchGraph(assets, routine, stream_.get(), words_at(0), address, marks_),
+                        routine.tile_rows > 0, routine.reads_staging, &routine});
   }
 }
 
@@ -132,6 +136,7 @@ void ChunkSlot::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   in_flight_ = &buckets_[std::min<size_t>(planner_.bucket_of(chunk), buckets_.size() - 1)];
   uses_engine_ = false;
   next_tag();
+  if (!marks_.empty()) marks_.record_start(stream_.get());
 
   gpu::Word* request = words_at(0);
   request[gpu::kTagWord] = tag_;
@@ -143,7 +148,7 @@ void ChunkSlot::start(const StageCall& call, Symbols chunk, int64_t first_row) {
 
 void ChunkSlot::finish(const StageCall& call) {
   if (in_flight_ == nullptr) return;
-  in_flight_ = nullptr;
+  const Routine& routine = *std::exchange(in_flight_, nullptr)->routine;
   AnswerReader reader(stream_.get(), tag_);
   bool answered = planner_.may_reject();
   for (const Port& port : outputs_) {
@@ -157,6 +162,9 @@ void ChunkSlot::finish(const StageCall& call) {
                        faults_of(call.faults, first_row_, symbols_[kBatchSymbol]));
   // Only an answer shows that the inputs have been read.
   if (!answered) sleep_on_stream(stream_.get(), [] { return false; });
+  if (marks_.empty()) return;
+  check(driver().cuStreamSynchronize(stream_.get()), "run the model on the GPU");
+  add_launches(planner_.segment().graph, routine, symbols_, marks_, *call.profile);
 }
 
 void ChunkSlot::abandon() noexcept {

@@ -14,8 +14,9 @@ namespace tael::cuda {
 // inside a Gpu::Scope. Only making one allocates.
 class ChunkSlot {
  public:
-  // The plan must be loaded into `assets`, which like the planner must outlive the slot.
-  ChunkSlot(const GpuAssets& assets, const Planner& planner, const Plan& plan);
+  // The plan must be loaded into `assets`, and all three must outlive the slot. One that is `timed`
+  // takes only calls with a profile.
+  ChunkSlot(const GpuAssets& assets, const Planner& planner, const Plan& plan, bool timed = false);
   ~ChunkSlot();
   ChunkSlot(const ChunkSlot&) = delete;
   ChunkSlot& operator=(const ChunkSlot&) = delete;
@@ -40,6 +41,7 @@ class ChunkSlot {
     LaunchGraph graph;
     bool is_whole_model = false;
     bool reads_staging = false;
+    const Routine* routine = nullptr;
   };
 
   void lay_out(const Graph& graph, const Plan& plan);
@@ -59,6 +61,7 @@ class ChunkSlot {
   int64_t faults_offset_ = 0;
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
+  Marks marks_;
   std::vector<Bucket> buckets_;
 
   uint32_t tag_ = 0;

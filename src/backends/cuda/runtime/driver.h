@@ -4,6 +4,10 @@
 
 #include <cuda.h>
 
+// CUDA 13's header renames this to a version that drivers before 12.8 lack. All have the first.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end);
+
 // The CUDA driver, opened at run time so that the program also starts on a machine without one.
 
 namespace tael::cuda {
@@ -17,9 +21,14 @@ namespace tael::cuda {
   X(cuDeviceGetName)                    \
   X(cuDevicePrimaryCtxRetain)           \
   X(cuDriverGetVersion)                 \
+  X(cuEventCreate)                      \
+  X(cuEventDestroy)                     \
+  X(cuEventElapsedTime)                 \
+  X(cuEventRecord)                      \
   X(cuFuncSetAttribute)                 \
   X(cuGetErrorString)                   \
   X(cuGraphAddDependencies_v2)          \
+  X(cuGraphAddEventRecordNode)          \
   X(cuGraphAddKernelNode)               \
   X(cuGraphCreate)                      \
   X(cuGraphDestroy)                     \

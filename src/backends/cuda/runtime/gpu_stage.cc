@@ -40,8 +40,13 @@ class GpuContext : public StageContext {
   }
 
   void run(const StageCall& call) override {
+    if (const bool timed = call.profile != nullptr; timed != timed_) {
+      timed_ = timed;
+      slots_.clear();
+      reserved_for_.clear();
+    }
     reserve(call.symbols);
-    if (resident_ && call.symbols[kBatchSymbol] == 1 && resident_->run(call)) return;
+    if (resident_ && !timed_ && call.symbols[kBatchSymbol] == 1 && resident_->run(call)) return;
     const Gpu::Scope scope(assets_.gpu());
     try {
       run_chunks(call);
@@ -63,7 +68,7 @@ class GpuContext : public StageContext {
       assets_.load_kernels(plan_.routines);
       chunk_.assign(symbols.begin(), symbols.end());
     }
-    add_slots(slots_for(symbols, plan_));
+    add_slots(timed_ ? 1 : slots_for(symbols, plan_));
   } catch (...) {
     slots_.clear();
     plan_ = {};
@@ -75,7 +80,7 @@ class GpuContext : public StageContext {
     while (std::ssize(slots_) < wanted) {
       const Gpu::Scope scope(assets_.gpu());
       try {
-        slots_.push_back(std::make_unique<ChunkSlot>(assets_, planner_, plan_));
+        slots_.push_back(std::make_unique<ChunkSlot>(assets_, planner_, plan_, timed_));
       } catch (const Error& error) {
         if (slots_.empty() || error.code() != ErrorCode::Unavailable) throw;
         return;
@@ -109,6 +114,7 @@ class GpuContext : public StageContext {
   const Planner& planner_;
   Plan plan_;
   std::vector<std::unique_ptr<ChunkSlot>> slots_;
+  bool timed_ = false;  // The slot is one for profiles, and alone, so that chunks do not overlap.
   std::vector<int64_t> chunk_;         // The call's symbols, but for the batch.
   std::vector<int64_t> reserved_for_;  // The last symbols, for which `chunk_` is set too.
   std::shared_ptr<const void> room_for_resident_;

@@ -1,11 +1,18 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cuda/runtime/stage.h"
+#include "base/clock.h"
+#include "engine/profile.h"
 #include "ops/tokens.h"
 
 namespace tael::cuda {
 namespace {
 
 using HostKernels = std::vector<std::unique_ptr<cpu::Kernel>>;  // By node.
+
+StepInfo describe_host_step(const Graph& graph, const Node& node, const cpu::Kernel& kernel) {
+  return {node.name, node.layers, graph.type(node.outputs[0]), "on the host: " + kernel.name(),
+          kernel.is_tuned()};
+}
 
 class HostContext : public StageContext {
  public:
@@ -35,9 +42,16 @@ class HostContext : public StageContext {
       const cpu::Kernel& kernel = *kernels_[index];
       const size_t scratch_bytes = kernel.shaped_scratch_bytes(call.symbols) * call.threads.size();
       if (scratch_bytes > scratch_.size()) scratch_ = Buffer::allocate(scratch_bytes);
+      const TimePoint start = call.profile != nullptr ? Clock::now() : TimePoint();
       kernel.run({{inputs_, outputs_, call.symbols, graph.run_length, reject},
                   scratch_.data(),
                   call.threads});
+      if (call.profile != nullptr) {
+        const double seconds = to_seconds(Clock::now() - start);
+        // The GPU's peaks say nothing of this step, so it is given no work.
+        call.profile->add(&node, [&] { return describe_host_step(graph, node, kernel); }, seconds,
+                          {});
+      }
       if (node.op == kLiveTokens.name)
         call.symbols[segment_.tokens->index] = outputs_[0].values<int64_t>().back();
     }
@@ -64,10 +78,8 @@ class HostStage : public Stage {
 
   std::vector<StepInfo> steps() const override {
     std::vector<StepInfo> steps;
-    for (const Node& node : segment_.graph.nodes) {
-      steps.push_back({node.name, node.layers, segment_.graph.type(node.outputs[0]),
-                       "on the host: " + kernels_[steps.size()]->name()});
-    }
+    for (const Node& node : segment_.graph.nodes)
+      steps.push_back(describe_host_step(segment_.graph, node, *kernels_[steps.size()]));
     return steps;
   }
 

@@ -29,7 +29,8 @@ CUtensorMap map_matrix(CUdeviceptr address, const BoxedMatrix& matrix) {
 
 // Built node by node: capturing a stream would restrict what other threads may do meanwhile.
 LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream,
-                         void* request, FunctionRef<CUdeviceptr(const Argument&)> address_of)
+                         void* request, FunctionRef<CUdeviceptr(const Argument&)> address_of,
+                         const Marks& marks)
     : stream_(stream) {
   constexpr std::string_view kAction = "build a CUDA graph";
   const Gpu& gpu = assets.gpu();
@@ -39,7 +40,7 @@ LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstre
 
   // From sm_90 on, a kernel may start while the one before runs: see await_previous_kernel.
   CUgraphEdgeData edge{};
-  if (gpu.target().architecture >= 90) {
+  if (gpu.target().architecture >= 90 && marks.empty()) {
     edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
     edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
   }
@@ -71,6 +72,11 @@ LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstre
     if (previous != nullptr)
       check(driver().cuGraphAddDependencies_v2(graph, &previous, &node.handle, &edge, 1), kAction);
     previous = node.handle;
+    if (!marks.empty()) {
+      check(driver().cuGraphAddEventRecordNode(&previous, graph, &node.handle, 1,
+                                               marks.after(&launch - routine.launches.data())),
+            kAction);
+    }
     if (std::ranges::count(node.arguments, request) > 0) takes_request_ = std::move(node);
   }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cuda/runtime/gpu_assets.h"
+#include "backends/cuda/runtime/timing.h"
 #include "base/function_ref.h"
 
 namespace tael::cuda {
@@ -12,9 +13,10 @@ namespace tael::cuda {
 class LaunchGraph {
  public:
   // The routine must be loaded into `assets`. `request` is where each launch finds that argument,
-  // and `address_of` gives the others.
+  // and `address_of` gives the others. With `marks`, kernels do not overlap, and each has its
+  // event.
   LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream, void* request,
-              FunctionRef<CUdeviceptr(const Argument&)> address_of);
+              FunctionRef<CUdeviceptr(const Argument&)> address_of, const Marks& marks = {});
 
   void launch() const;
 

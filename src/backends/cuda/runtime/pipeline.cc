@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/runtime/gpu.h"
+#include "backends/cuda/runtime/timing.h"
 
 namespace tael::cuda {
 namespace {
@@ -32,8 +33,8 @@ class Pipeline::PipelineContext : public Context {
       size_held_values();
       point_at_rows(call, first);
       for (const std::unique_ptr<StageContext>& stage : stages_)
-        stage->run(
-            {symbols_, values_, faults_of(call.faults, first, symbols_[kBatchSymbol]), threads_});
+        stage->run({symbols_, values_, faults_of(call.faults, first, symbols_[kBatchSymbol]),
+                    threads_, call.profile});
     }
   }
 
@@ -169,6 +170,8 @@ TableReads Pipeline::table_reads() const {
   }
   return total;
 }
+
+Peaks Pipeline::measure_peaks() const { return cuda::measure_peaks(gpu_); }
 
 Buffer Pipeline::allocate_host(size_t bytes) const {
   return gpu_.allocate_pinned(static_cast<int64_t>(bytes)).host;

@@ -18,6 +18,7 @@ class Pipeline : public Program {
   MemoryUse memory_use(Symbols symbols) const override;
   std::vector<Question> questions(Symbols symbols) const override;
   TableReads table_reads() const override;
+  Peaks measure_peaks() const override;
   Buffer allocate_host(size_t bytes) const override;
 
  private:

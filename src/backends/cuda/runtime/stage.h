@@ -18,6 +18,7 @@ struct StageCall {
   std::span<void* const> values;  // By value id: the host memory of all that the stage touches.
   std::span<RowFault> faults;
   ThreadPool& threads;
+  Profile* profile = nullptr;
 };
 
 // The faults of these rows. Where a graph mixes its rows, they all share one.
