@@ -11,7 +11,7 @@
 namespace tael {
 namespace {
 
-constexpr int kMostStepsOnHeads = 12;
+constexpr int kMostStepsOnHeads = 16;
 constexpr int64_t kMostHeads = 1024;
 
 // An operand as four axes, and the order that makes them [rows, tokens, heads, width].
@@ -32,20 +32,50 @@ struct HeadAxes {
   }
 };
 
-std::optional<Heads> heads_in_place(Rewriter& rewriter, const HeadSplit& split,
-                                    const HeadOperand& operand) {
+// An operand in the order [rows, tokens, heads, width], whose source has `columns` for each token.
+struct TokenView {
+  View view;
+  int64_t columns = 0;
+};
+
+std::optional<TokenView> view_by_token(Rewriter& rewriter, const HeadSplit& split,
+                                       const HeadOperand& operand) {
   const HeadAxes axes(split, operand);
   const auto view = transposed(trace_view(rewriter, operand.value), axes.dims, axes.order);
-  if (!view) return std::nullopt;
-  const Dim lines = split.rows * operand.tokens;
-  const Dim width = Dim(split.heads) * operand.width;
-  const auto columns = product(rewriter.graph().type(view->source).dims).divided_by(lines);
-  if (!columns || !columns->is_constant() || !view->offset.is_constant() ||
-      !(*columns - view->offset - width).never_negative() ||
-      !view->walks({{lines, *columns}, {width, 1}}))
+  if (!view || !view->offset.is_constant()) return std::nullopt;
+  const auto columns =
+      product(rewriter.graph().type(view->source).dims).divided_by(split.rows * operand.tokens);
+  if (!columns || !columns->is_constant()) return std::nullopt;
+  return TokenView{*view, columns->constant()};
+}
+
+std::optional<Heads> heads_in_place(Rewriter& rewriter, const HeadSplit& split,
+                                    const HeadOperand& operand) {
+  const std::optional<TokenView> tokens = view_by_token(rewriter, split, operand);
+  if (!tokens) return std::nullopt;
+  const auto& [view, columns] = *tokens;
+  const int64_t width = split.heads * operand.width;
+  if (view.offset.constant() + width > columns ||
+      !view.walks({{split.rows * operand.tokens, columns}, {width, 1}}))
     return std::nullopt;
-  return Heads{rewriter.reshape(view->source, {split.rows, operand.tokens, *columns}),
-               view->offset.constant()};
+  return Heads{rewriter.reshape(view.source, {split.rows, operand.tokens, columns}),
+               view.offset.constant()};
+}
+
+// As [rows, tokens, heads, width], where each head is a part of a wider one: some models keep a
+// head's query, key and value side by side.
+std::optional<ValueId> heads_by_slicing(Rewriter& rewriter, const HeadSplit& split,
+                                        const HeadOperand& operand) {
+  const std::optional<TokenView> tokens = view_by_token(rewriter, split, operand);
+  if (!tokens || tokens->columns % split.heads != 0) return std::nullopt;
+  const int64_t whole = tokens->columns / split.heads;
+  const View& view = tokens->view;
+  if (view.offset.constant() + operand.width > whole ||
+      !view.walks({{split.rows * operand.tokens * split.heads, whole}, {operand.width, 1}}))
+    return std::nullopt;
+  return add_slice(rewriter.graph(),
+                   rewriter.reshape(view.source, {split.rows, operand.tokens, split.heads, whole}),
+                   3, view.offset, operand.width);
 }
 
 // Moves a transpose back through the steps that a model takes on each head, such as a rotary
@@ -76,6 +106,7 @@ class EarlierTranspose {
     if (node && node->op == kReshape.name) {
       // Reshapes around a transpose of keys often come back to the shape that they began with.
       if (const auto source = source_in_other_order(value, order)) return *source;
+      if (const auto source = before_reshaping_columns(*node, order, steps_left)) return *source;
     }
     const bool has_axis = node && (node->op == kSlice.name || node->op == kConcat.name);
     if (!has_axis && !(node && node->op == kMap.name))
@@ -87,6 +118,21 @@ class EarlierTranspose {
       node->set("axis",
                 int64_t{std::ranges::find(order, node->get<int64_t>("axis")) - order.begin()});
     return rewriter_.repeat(*node, node->inputs);
+  }
+
+  // For a Reshape that only regroups the axes after those that `order` moves.
+  std::optional<ValueId> before_reshaping_columns(const Node& reshape, std::vector<int64_t> order,
+                                                  int steps_left) {
+    const Dims from = graph_.type(reshape.inputs[0]).dims;
+    const Dims to = graph_.type(reshape.outputs[0]).dims;
+    Dims result(order.size());
+    std::ranges::transform(order, result.begin(), [&](int64_t axis) { return to[axis]; });
+    while (order.back() == std::ssize(order) - 1) order.pop_back();
+    if (from.size() < order.size() ||
+        !std::equal(to.begin(), to.begin() + std::ssize(order), from.begin()))
+      return std::nullopt;
+    while (order.size() < from.size()) order.push_back(std::ssize(order));
+    return rewriter_.reshape(add(reshape.inputs[0], order, steps_left - 1), result);
   }
 
   std::optional<ValueId> source_in_other_order(ValueId value, const std::vector<int64_t>& order) {
@@ -191,12 +237,16 @@ int64_t ungroup_heads(Rewriter& rewriter, const HeadSplit& split, HeadOperand& k
 Heads find_heads(Rewriter& rewriter, const HeadSplit& split, const HeadOperand& operand,
                  int64_t width) {
   Graph& graph = rewriter.graph();
+  const HeadAxes axes(split, operand);
+  const ValueId source = before_reshapes(rewriter, operand.value);
   if (operand.width == width) {
     if (const auto heads = heads_in_place(rewriter, split, operand)) return *heads;
   }
-  const HeadAxes axes(split, operand);
-  ValueId heads = EarlierTranspose(rewriter).add(
-      rewriter.reshape(before_reshapes(rewriter, operand.value), axes.dims), axes.order);
+  const std::optional<ValueId> sliced =
+      split.heads > 1 ? heads_by_slicing(rewriter, split, operand) : std::nullopt;
+  ValueId heads =
+      sliced ? *sliced
+             : EarlierTranspose(rewriter).add(rewriter.reshape(source, axes.dims), axes.order);
   if (operand.width < width) {
     const ValueId zeros =
         add_expand(graph, graph.add_constant(Tensor(DType::F32, {})),

@@ -46,7 +46,7 @@ std::set<ValueId> find_mask_values(const Graph& graph, const TokenGrid& grid) {
   }
   std::set<ValueId> masks;
   for (const Input& input : graph.inputs) {
-    const bool holds_vectors = grid.holds(input.value) && !grid.is_mask(input.value);
+    const bool holds_vectors = grid.token_axes(input.value) == 2 && !grid.is_mask(input.value);
     if (behind_masks.contains(input.value) && !holds_vectors) masks.insert(input.value);
   }
   const auto is_mask = [&](ValueId id) { return masks.contains(id); };
@@ -78,9 +78,12 @@ void zero_masked_tokens(Graph& graph) {
     }
   }
 
+  const auto holds_vectors = [&](ValueId id) {
+    return grid->token_axes(id) == 2 && graph.type(id).rank() == 3;
+  };
   for (Output& output : graph.outputs) {
     if (!bias_behind.contains(output.value) || sees_mask.contains(output.value) ||
-        !is_float(graph.type(output.value).dtype) || graph.type(output.value).rank() != 3)
+        !is_float(graph.type(output.value).dtype) || !holds_vectors(output.value))
       continue;
     output.value = add_zeroed(graph, add_unmasked(graph, bias_behind[output.value]), output.value);
     if (!output.on_request)
@@ -95,7 +98,7 @@ void zero_masked_tokens(Graph& graph) {
     const size_t side = bias_behind.contains(node.inputs[0]) ? 0 : 1;
     const ValueId factor = node.inputs[1 - side];
     if (!bias_behind.contains(node.inputs[side]) || bias_behind.contains(factor) ||
-        !grid->is_mask(factor) || graph.type(node.inputs[side]).rank() != 3)
+        !grid->is_mask(factor) || !holds_vectors(node.inputs[side]))
       return std::nullopt;
     std::vector<ValueId> inputs = node.inputs;
     inputs[side] = add_zeroed(graph, add_cast(graph, factor, DType::Bool), inputs[side]);

@@ -80,12 +80,15 @@ std::optional<Excerpt> excerpt_of_input(const Graph& graph, const Node& node, in
 
 // Operators whose attributes do not depend on their shapes, and that reject no row.
 bool can_narrow(const Graph& graph, const Node& node, const Excerpt& excerpt) {
-  constexpr std::string_view kOps[] = {"Attention", "LayerNorm", "Linear",
-                                       "Map",       "Reduce",    "Softmax"};
+  constexpr std::string_view kOps[] = {"Attention", "Concat", "LayerNorm", "Linear",
+                                       "Map",       "Reduce", "Slice",     "Softmax"};
   if (std::ranges::count(kOps, node.op) == 0) return false;
   if (excerpt.picks && node.op == kAttention.name && attention_shape(node).band.is_bounded())
     return false;
   const Dims& result = graph.type(node.outputs[0]).dims;
+  // Parts of the columns are left to the kernels, and a slice of a slice stays as it is.
+  const bool moves = node.op == kSlice.name || node.op == kConcat.name;
+  if (moves && node.get<int64_t>("axis") <= excerpt.axis) return false;
   bool narrows = false;
   for (int input = 0; input < std::ssize(node.inputs); ++input) {
     if (!excerpt_of_input(graph, node, input, excerpt)) continue;
@@ -121,7 +124,8 @@ class ExcerptMaker {
   explicit ExcerptMaker(const Graph& graph) : excerpts_(find_excerpts(graph)) {}
 
   std::optional<ValueId> rewrite(Rewriter& rewriter, const Node& node) {
-    if ((node.op != kSlice.name && node.op != kPick.name) || !is_narrowed(node.inputs[0]))
+    if ((node.op != kSlice.name && node.op != kPick.name) || !is_narrowed(node.inputs[0]) ||
+        is_narrowed(node.outputs[0]))
       return std::nullopt;
     Excerpt excerpt = *excerpts_[node.inputs[0]];
     if (excerpt.picks) {  // They may have been rewritten.

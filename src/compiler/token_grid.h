@@ -22,8 +22,10 @@ class TokenGrid {
   const Dim& rows() const { return rows_; }
   const Dim& length() const { return length_; }
 
-  // [rows, length, ...], with at least one more axis.
-  bool holds(ValueId value) const;
+  // How many leading axes count the tokens: 2 for [rows, length, ...], 1 for [rows * length, ...]
+  // and 3 for a lone head's [rows, 1, length, ...]. At least one more must follow. Otherwise 0.
+  int token_axes(ValueId value) const;
+  bool holds(ValueId value) const { return token_axes(value) > 0; }
   // [rows, length, 1].
   bool is_mask(ValueId value) const;
 

@@ -39,7 +39,8 @@ void note_once(std::vector<T>& list, const T& item) {
 
 // The position of the one token that the node slices from each row, if that is what it does.
 std::optional<Dim> sliced_position(const TokenGrid& grid, const Node& node) {
-  if (node.op != kSlice.name || !grid.holds(node.inputs[0]) || node.get<int64_t>("axis") != 1)
+  if (node.op != kSlice.name || grid.token_axes(node.inputs[0]) != 2 ||
+      node.get<int64_t>("axis") != 1)
     return std::nullopt;
   const Dims& range = node.get<Dims>("range");
   return range[1] == 1 ? std::optional(range[0]) : std::nullopt;
@@ -54,7 +55,8 @@ class PackingPlanner {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
       const ValueId result = node->outputs[0];
       const bool attends = grid_.is_masked_attention(*node);
-      if (!(attends ? grid_.holds(result) : grid_.is_token_wise(*node)) || uses_.is_output(result))
+      if (!(attends ? grid_.token_axes(result) == 2 : grid_.is_token_wise(*node)) ||
+          uses_.is_output(result))
         continue;
       plan_.packed[result] = std::ranges::all_of(uses_.readers(result), [&](int reader) {
         return reads_some_tokens(graph_.nodes[reader], result, nullptr);
@@ -94,7 +96,8 @@ class PackingPlanner {
   std::optional<ValueId> selector(const Node& node, ValueId x) const {
     const auto operation = as_single_operation(graph_, node);
     if (!operation || operation->op != ScalarOp::Select || operation->operands[1].value != x ||
-        !operation->operands[2].scalar || graph_.type(node.outputs[0]).rank() != 3)
+        !operation->operands[2].scalar || grid_.token_axes(x) != 2 ||
+        graph_.type(node.outputs[0]).rank() != 3)
       return std::nullopt;
     const auto condition = operation->operands[0].value;
     return condition && condition != x && grid_.is_mask(*condition) ? condition : std::nullopt;
@@ -103,7 +106,7 @@ class PackingPlanner {
   // Which token of each row the node takes from x, if it takes one whole token.
   std::optional<ValueId> picked_position(const Node& node, ValueId x) const {
     if (node.op != kPick.name || node.inputs[0] != x || node.get<int64_t>("axis") != 1 ||
-        graph_.type(x).rank() != 3)
+        grid_.token_axes(x) != 2 || graph_.type(x).rank() != 3)
       return std::nullopt;
     ValueId indices = node.inputs[1];
     const int producer = uses_.producer(indices);
@@ -226,7 +229,8 @@ class Packer {
 
   void pack_token_wise(Node& node) {
     const Dims result = graph_.type(node.outputs[0]).dims;
-    const size_t inner = result.size() - 2;
+    const int axes = grid_.token_axes(node.outputs[0]);
+    const size_t inner = result.size() - axes;
     const Node before = node;
     for (ValueId& input : std::span(node.inputs).first(is_linear(node) ? 1 : node.inputs.size())) {
       const Dims dims = graph_.type(input).dims;
@@ -238,7 +242,7 @@ class Packer {
         input = add_reshape(graph_, input, Dims(dims.end() - inner, dims.end()));
     }
     if (node.op == kReshape.name) node.set("dims", with_first(tokens(), result, inner));
-    if (node.find("axis") != nullptr) node.set("axis", node.get<int64_t>("axis") - 1);
+    if (node.find("axis") != nullptr) node.set("axis", node.get<int64_t>("axis") + 1 - axes);
   }
 
   Dim tokens() const { return graph_.type(index_.positions).dims[0]; }
@@ -253,7 +257,8 @@ class Packer {
   ValueId packed(ValueId value) {
     if (!packed_.contains(value)) {
       const Dims dims = graph_.type(value).dims;
-      const Dims flat = with_first(grid_.rows() * grid_.length(), dims, dims.size() - 2);
+      const Dims flat =
+          with_first(grid_.rows() * grid_.length(), dims, dims.size() - grid_.token_axes(value));
       packed_[value] = add_gather(graph_, add_reshape(graph_, value, flat), index_.positions, 0);
     }
     return packed_[value];
@@ -261,10 +266,13 @@ class Packer {
 
   ValueId unpacked(ValueId value) {
     const Dims dims = graph_.type(value).dims;
-    ValueId lines = packed(value);
-    if (dims.size() > 3)
-      lines = add_reshape(graph_, lines, {tokens(), product(std::span(dims).subspan(2))});
-    return add_unpack_tokens(graph_, lines, index_.positions, dims);
+    const Dim width = product(std::span(dims).subspan(grid_.token_axes(value)));
+    const auto reshaped = [&](ValueId x, const Dims& to) {
+      return graph_.type(x).dims == to ? x : add_reshape(graph_, x, to);
+    };
+    return reshaped(add_unpack_tokens(graph_, reshaped(packed(value), {tokens(), width}),
+                                      index_.positions, {grid_.rows(), grid_.length(), width}),
+                    dims);
   }
 
   // The line of a table of positions that belongs to each token.

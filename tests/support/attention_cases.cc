@@ -3,8 +3,13 @@
 #include <limits>
 
 #include "ops/attention.h"
+#include "ops/gather.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/normalize.h"
+#include "ops/pick.h"
+#include "ops/range.h"
 #include "ops/reduce.h"
 #include "support/graph_case.h"
 
@@ -79,6 +84,87 @@ void describe_attention(CaseBuilder& c, const AttentionRecipe& recipe) {
   c.output(add_reduce(graph, mixed, Reduction::Sum, 2));
 }
 
+// Each query's bias for each key is one of its own numbers, chosen by their distance. One row in a
+// few has a distance of its own that is out of range.
+void relative_picks(CaseBuilder& c) {
+  const Dim length = c.symbol("length", 6);
+  const ValueId by_distance = c.input(DType::F32, {3, length, 9});
+  const ValueId positions = add_range(c.graph, 0, length);
+  const ValueId distances =
+      add_map(c.graph, positions, add_reshape(c.graph, positions, {length, 1}),
+              [](Expr key, Expr query) { return key - query; });
+  c.output(add_pick(c.graph, by_distance,
+                    add_expand(c.graph, distances, {c.batch(), 3, length, length}), 3));
+  c.output(add_pick(
+      c.graph, by_distance,
+      add_expand(c.graph, c.input(DType::I64, {1, 1, 2}, 10), {c.batch(), 3, length, 2}), 3));
+}
+
+// Two causal layers as an exporter writes them, with RMS norms, a rotary embedding, one head of
+// keys for two of queries, and a gated layer on the flattened tokens.
+void decoder(CaseBuilder& c, bool picks_token) {
+  Graph& graph = c.graph;
+  const Dim length = c.symbol("length", 9);
+  const auto plus = [&](ValueId a, ValueId b) {
+    return add_map(graph, a, b, [](Expr p, Expr q) { return p + q; });
+  };
+  const auto times = [&](ValueId a, ValueId b) {
+    return add_map(graph, a, b, [](Expr p, Expr q) { return p * q; });
+  };
+  const auto normed = [&](ValueId x) {
+    const ValueId mean = add_reduce(graph, times(x, x), Reduction::Mean, 2);
+    return times(x, add_map(graph, mean, [](Expr m) { return m.like(1) / sqrt(m + 1e-6); }));
+  };
+  const auto heads = [&](ValueId x, int64_t count) {
+    return add_transpose(graph,
+                         add_reshape(graph, c.dense(x, count * 8), {c.batch(), length, count, 8}),
+                         {0, 2, 1, 3});
+  };
+  const ValueId cosines = add_slice(graph, c.weights({20, 8}, 0.5), 0, 0, length);
+  const ValueId sines = add_slice(graph, c.weights({20, 8}, 0.5), 0, 0, length);
+  const auto rotated = [&](ValueId x) {
+    const ValueId upper = add_map(graph, add_slice(graph, x, 3, 4, 4), [](Expr e) { return -e; });
+    return plus(times(x, cosines),
+                times(add_concat(graph, {upper, add_slice(graph, x, 3, 0, 4)}, 3), sines));
+  };
+
+  ValueId x = c.input(DType::F32, {length, 16});
+  const ValueId seen = c.input(padding_masks(c.random, 9), {length});
+  const ValueId keys = add_range(graph, 0, length);
+  const ValueId mask =
+      add_map(graph,
+              {add_reshape(graph, seen, {c.batch(), 1, 1, length}), keys,
+               add_reshape(graph, keys, {length, 1})},
+              [](std::span<const Expr> v) {
+                const Expr zero = cast(v[0], DType::F32).like(0);
+                return select(v[0] & (v[1] <= v[2]), zero, zero.like(kLowestFloat));
+              });
+  for (int layer = 0; layer < 2; ++layer) {
+    const ValueId y = normed(x);
+    const ValueId queries = rotated(heads(y, 2));
+    const ValueId scores =
+        add_matmul(graph, queries, add_transpose(graph, rotated(heads(y, 1)), {0, 1, 3, 2}));
+    const ValueId weights = add_softmax(graph, plus(scores, mask));
+    const ValueId mixed =
+        add_transpose(graph, add_matmul(graph, weights, heads(y, 1)), {0, 2, 1, 3});
+    x = plus(x, c.dense(add_reshape(graph, mixed, {c.batch(), length, 16}), 16));
+    const ValueId both = c.dense(
+        layer == 0 ? add_reshape(graph, normed(x), {c.batch() * length, 16}) : normed(x), 24);
+    const int columns = graph.type(both).rank() - 1;
+    const ValueId gated =
+        times(add_slice(graph, both, columns, 0, 12), add_slice(graph, both, columns, 12, 12));
+    x = plus(x, add_reshape(graph, c.dense(gated, 16), {c.batch(), length, 16}));
+  }
+  const ValueId logits = c.dense(normed(x), 3);
+  if (!picks_token) return c.output(add_slice(graph, logits, 1, length - 1, 1));
+  // The last real token, as PyTorch's tracer looks it up among those of all the rows.
+  const ValueId last =
+      add_arg_reduce(graph, times(add_cast(graph, seen, DType::I64), keys), Reduction::Max, 1);
+  const ValueId starts = times(add_range(graph, 0, c.batch()), add_range(graph, length, 1));
+  c.output(add_gather(graph, add_reshape(graph, logits, {c.batch() * length, 3}),
+                      plus(add_reshape(graph, last, {c.batch()}), starts), 0));
+}
+
 }  // namespace
 
 Tensor padding_masks(Random& random, int64_t tokens) {
@@ -139,6 +225,9 @@ void add_attention_cases(std::vector<GraphCase>& cases) {
       {"computed_bias", 10, heads(2, 8, {}, AllKeysWithoutNan), {}, {}, Shape{0, 1, 0}},
       {"computed_bias_with_nan", 10, heads(2, 8, {4, 4}), kMaskedBias, {}, Shape{0, 0, 0}},
   };
+  cases.push_back({"decoder_of_picked_token", [](CaseBuilder& c) { decoder(c, true); }});
+  cases.push_back({"decoder_of_last_token", [](CaseBuilder& c) { decoder(c, false); }});
+  cases.push_back({"relative_picks", relative_picks});
   for (const AttentionRecipe& recipe : recipes) {
     cases.push_back(
         {"attention_" + recipe.name, [=](CaseBuilder& c) { describe_attention(c, recipe); }});

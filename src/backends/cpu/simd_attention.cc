@@ -4,6 +4,7 @@
 #include "backends/cpu/simd_attention.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "backends/cpu/simd_targets.h"
@@ -28,6 +29,40 @@ HWY_INLINE float exp_of_negative(float x) {
   return math::select(x < -104, 0.0F, result);
 }
 
+// to[column][row] = from[row][column], in squares of four where they fit.
+HWY_INLINE void copy_transposed(AttentionCall::Lines from, int64_t rows, int64_t columns, float* to,
+                                int64_t to_stride) {
+  using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+  const int64_t whole_rows = rows & ~3;
+  const int64_t whole_columns = columns & ~3;
+  for (int64_t row = 0; row < whole_rows; row += 4) {
+    for (int64_t column = 0; column < whole_columns; column += 4) {
+      const auto line = [&](int i) HWY_ATTR {
+        return *reinterpret_cast<const Four*>(from[row + i] + column);
+      };
+      const auto put = [&](int i, Four x) HWY_ATTR {
+        *reinterpret_cast<Four*>(to + (column + i) * to_stride + row) = x;
+      };
+      const Four a = __builtin_shufflevector(line(0), line(1), 0, 4, 1, 5);
+      const Four b = __builtin_shufflevector(line(2), line(3), 0, 4, 1, 5);
+      const Four c = __builtin_shufflevector(line(0), line(1), 2, 6, 3, 7);
+      const Four d = __builtin_shufflevector(line(2), line(3), 2, 6, 3, 7);
+      put(0, __builtin_shufflevector(a, b, 0, 1, 4, 5));
+      put(1, __builtin_shufflevector(a, b, 2, 3, 6, 7));
+      put(2, __builtin_shufflevector(c, d, 0, 1, 4, 5));
+      put(3, __builtin_shufflevector(c, d, 2, 3, 6, 7));
+    }
+  }
+  for (int64_t row = 0; whole_columns < columns && row < whole_rows; ++row) {
+    for (int64_t column = whole_columns; column < columns; ++column)
+      to[column * to_stride + row] = from[row][column];
+  }
+  for (int64_t row = whole_rows; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column)
+      to[column * to_stride + row] = from[row][column];
+  }
+}
+
 // Every matrix here has a line of kWidth floats, one for each query, for each key or column.
 template <int kWidth>
 class BlockAttention {
@@ -45,16 +80,16 @@ class BlockAttention {
   HWY_INLINE void run() {
     const int64_t width = shape_.head_width;
     if (block_.count < kWidth) std::fill_n(queries_, width * kWidth, 0.0F);
-    for (int64_t lane = 0; lane < block_.count; ++lane) {
-      const float* query = block_.queries[lane];
-      for (int64_t part = 0; part < width; ++part) queries_[part * kWidth + lane] = query[part];
-    }
+    copy_transposed(block_.queries, block_.count, width, queries_, kWidth);
     multiply<kTileLines, false>(list_.keys, block_.first_key, block_.end_key, queries_, 0, width,
                                 weights_);
     weigh();
     multiply<kTileLines, true>(list_.values, 0, width, weights_, block_.first_key, block_.end_key,
                                results_);
     if (shape_.band.is_bounded()) finish_band();
+    if (std::countr_one(block_.wanted) >= block_.count)
+      return copy_transposed({results_, kWidth}, width, block_.count, block_.results,
+                             shape_.width());
     for (int64_t lane = 0; lane < block_.count; ++lane) {
       if ((block_.wanted >> lane & 1) == 0) continue;
       float* result = block_.results + lane * shape_.width();

@@ -117,8 +117,10 @@ Operands attention(const Layer& layer) {
 
   // A query that may see no key gives zeros.
   Operand weights = softmax(scores, -1);
-  if (mask || key_counts || layer.integer("left_window_size", -1) >= 0)
-    weights = map(weights, [](Expr x) { return select(is_nan(x), x.like(0), x); });
+  if (mask || key_counts || layer.integer("left_window_size", -1) >= 0) {
+    weights = map(map(weights, [](Expr x) { return is_nan(x); }), weights,
+                  [](Expr is_lost, Expr x) { return select(is_lost, x.like(0), x); });
+  }
   stages.push_back(weights);
 
   const int64_t mode = layer.integer("qk_matmul_output_mode", 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <numeric>
 #include <set>
 
 #include "import/onnx/tensors.h"
@@ -92,6 +93,14 @@ std::optional<Column> encoded_column(const Graph& graph, ValueId value) {
   return categories.empty() ? std::nullopt : std::optional(column);
 }
 
+// A Reshape equates whole tensors: `32 * batch * (length - 12)` comes to `length - 12`.
+Dim for_each_element(const Dim& difference) {
+  const Dim each_row = difference.divided_by(Dim::symbol(kBatchSymbol)).value_or(difference);
+  int64_t common = 0;
+  for (const Dim::Term& term : each_row.terms()) common = std::gcd(common, term.coefficient);
+  return each_row.divided_by(common).value_or(each_row);
+}
+
 }  // namespace
 
 Names add_inputs(const GraphDef& source, const AxisReading& reading, Builder& builder) {
@@ -154,7 +163,7 @@ bool learn_aliases(const Graph& graph, AxisReading& reading) {
     if (!is_required(0 - zero)) continue;
     for (int symbol = kBatchSymbol + 1; symbol < graph.symbols.size(); ++symbol) {
       if (!zero.mentions(symbol)) continue;
-      const Dim equal = Dim::symbol(symbol) - zero;
+      const Dim equal = Dim::symbol(symbol) - for_each_element(zero);
       if (equal.is_constant() && equal.constant() >= 0)
         reading.aliases.emplace(graph.symbols[symbol], equal.constant());
       for (int earlier = 0; earlier < symbol; ++earlier) {
