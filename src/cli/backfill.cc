@@ -155,9 +155,7 @@ class BackfillCommand : public Command {
   }
 
   void finish_loading(decision::HistoryLoader& loader) const {
-    std::vector<int32_t> event_types;
-    for (const Source& source : sources_) event_types.push_back(source.event_type);
-    const decision::HistoryLoader::Totals totals = loader.finish(event_types);
+    const decision::HistoryLoader::Totals totals = loader.finish();
     fmt::print(stderr, "tael: added {}; {} known already\n", counted(totals.added, "event"),
                totals.known);
   }

@@ -4,8 +4,10 @@
 #include "base/hex.h"
 #include "cli/commands.h"
 #include "cli/state_flags.h"
+#include "decision/engine/upkeep.h"
 #include "decision/features/value_text.h"
-#include "decision/log/upkeep.h"
+#include "decision/log/backup.h"
+#include "decision/log/repair.h"
 #include "decision/log/verification.h"
 
 namespace tael::cli {
@@ -74,13 +76,18 @@ class ExportLog : public Command {
   Options options() override {
     return log_.folder_options() +
            Options{{"--notes", &notes_, "",
-                    "Deployments, erasures and expiries, in place of the answers"}} +
+                    "Deployments, erasures and expiries, in place of the answers"},
+                   {"--events", &events_, "",
+                    "The events that needed no decision, in place of the answers"}} +
            log_.filter_options();
   }
 
   Exit run() override {
     decision::LogFilter filter = log_.filter();
     if (notes_) filter.kind = decision::EntryKind::Note;
+    if (events_) filter.kind = decision::EntryKind::Event;
+    if (events_ && !filter.ids.empty())
+      fail(ErrorCode::InvalidArgument, "events cannot be found by --id: use --customer");
     decision::LogReader reader = log_.open();
     reader.for_each(filter,
                     [](const decision::LogRecord& record) { print_text(record.line() + '\n'); });
@@ -91,13 +98,21 @@ class ExportLog : public Command {
  private:
   LogFlags log_;
   bool notes_ = false;
+  bool events_ = false;
 };
 
-bool report_soundness(const StateFolder& folder, const std::string& head) {
+// For checking and mending, which need no key, and must get past a damaged page.
+StateFolder open_damaged(const std::string& path, const std::string& key_file = {}) {
+  return {{.path = path, .key_file = key_file, .tolerates_damage = true}, StateFolder::Use::Sealed};
+}
+
+bool report_soundness(const StateFolder& folder, const std::string& head, bool is_quiet = false) {
   const decision::Verification result = verify_log(folder, head);
   for (const std::string& problem : result.problems)
     fmt::print(stderr, "tael: {}: {}\n", folder.path(), problem);
-  if (!result.problems.empty()) return false;
+  if (!result.problems.empty() && result.has_sound_chain)
+    fmt::print(stderr, "tael: the records are whole, and 'tael log repair' rebuilds the indexes\n");
+  if (!result.problems.empty() || is_quiet) return result.problems.empty();
   std::string summary = counted(result.decisions, "record");
   if (result.erased > 0) summary += fmt::format(" ({} erased)", result.erased);
   if (result.expired > 0)
@@ -128,8 +143,7 @@ class VerifyLog : public Command {
       if (!head || (!heads_.empty() && head->size() != sizeof(decision::Digest)))
         fail(ErrorCode::InvalidArgument,
              "--head takes the 64 digits that 'tael log verify' printed");
-      const StateFolder folder({log_.folders()[i], log_.key_file()}, StateFolder::Use::Sealed);
-      is_sound &= report_soundness(folder, to_hex(*head));
+      is_sound &= report_soundness(open_damaged(log_.folders()[i], log_.key_file()), to_hex(*head));
     }
     return is_sound ? Exit::Success : Exit::CheckFailed;
   }
@@ -139,19 +153,49 @@ class VerifyLog : public Command {
   std::vector<std::string> heads_;
 };
 
+class RepairLog : public Command {
+ public:
+  Options options() override { return {{"--state", &state_, "DIR", "The state folder", true}}; }
+
+  std::string notes() const override {
+    return "Stop the server first. Needs no key, and free space of twice the size of state.db.";
+  }
+
+  Exit run() override {
+    if (repair_indexes(open_damaged(state_)).lost_events)
+      print_text("some events were unreadable: the next start restores them from the records\n");
+    return report_soundness(open_damaged(state_), "") ? Exit::Success : Exit::CheckFailed;
+  }
+
+ private:
+  std::string state_;
+};
+
 class EraseFromLog : public Command {
  public:
   Options options() override {
     return log_.folder_options() +
-           Options{{"--customer", &customer_, "TEXT", "The value of the input that is the customer",
-                    true}} +
-           redis_options(redis_);
+           Options{{"--customer", &subject_.customer, "TEXT",
+                    "The value of the input that is the customer", true},
+                   {"--tenant", &subject_.tenant, "NAME",
+                    "Whose customer it is (default: every tenant's of that name)"}} +
+           redis_options(redis_) +
+           Options{{"--retired", &retired_, "URL",
+                    "A Redis that the folder was used with, and that no longer exists"}};
+  }
+
+  std::string notes() const override {
+    return "It also erases from every Redis that the folders shared their state in, or fails.";
   }
 
   Exit run() override {
+    if (subject_.customer.empty()) fail(ErrorCode::InvalidArgument, "--customer is empty");
     const decision::LogReader reader = log_.open();
+    for (const auto& [store, events] :
+         erase_from_shared_stores(reader.folders(), subject_, with_password(redis_), retired_))
+      print_text(fmt::format("{}: erased {}\n", store, counted(events, "event")));
     for (const StateFolder& folder : reader.folders()) {
-      const decision::Erasure erasure = erase_customer(folder, customer_);
+      const decision::Erasure erasure = erase_customer(folder, subject_);
       print_text(fmt::format("{}: erased {} and {}\n", folder.path(),
                              counted(erasure.records, "record"), counted(erasure.events, "event")));
       if (erasure.records_without_customer + erasure.events_without_customer == 0) continue;
@@ -159,18 +203,13 @@ class EraseFromLog : public Command {
                  folder.path(), counted(erasure.records_without_customer, "record"),
                  counted(erasure.events_without_customer, "event"));
     }
-    if (redis_.url.empty()) return Exit::Success;
-    decision::Redis redis(with_password(redis_));
-    decision::RedisStore shared(redis, reader.folders()[0].vault(), nullptr,
-                                [](std::string_view) {});
-    print_text(
-        fmt::format("{}: erased {}\n", redis.name(), counted(shared.erase(customer_), "event")));
     return Exit::Success;
   }
 
  private:
   LogFlags log_;
-  std::string customer_;
+  decision::Subject subject_;
+  std::vector<std::string> retired_;
   decision::RedisOptions redis_;
 };
 
@@ -184,11 +223,16 @@ class ExpireLog : public Command {
 
   Exit run() override {
     const int64_t before = parse_moment("--before", before_);
+    std::vector<StateFolder> folders;
     for (const std::string& path : log_.folders()) {
-      const StateFolder folder({path, log_.key_file()}, StateFolder::Use::Sealed);
-      expire_events(folder, decision::wall_time(), [] { return true; });
-      print_text(
-          fmt::format("{}: removed {}\n", path, counted(expire_records(folder, before), "record")));
+      check_cut_off(folders.emplace_back(decision::StateOptions{path, log_.key_file()},
+                                         StateFolder::Use::Sealed),
+                    before);
+    }
+    for (const StateFolder& folder : folders) {
+      expire_events(folder, advance_trusted_time(folder, {}, before), [] { return true; });
+      print_text(fmt::format("{}: removed {}\n", folder.path(),
+                             counted(expire_records(folder, before), "record")));
     }
     return Exit::Success;
   }
@@ -210,9 +254,10 @@ class CopyLog : public Command {
   }
 
   Exit run() override {
-    const StateFolder source({restores_ ? backup_ : state_}, StateFolder::Use::Sealed);
+    const StateFolder source = open_damaged(restores_ ? backup_ : state_);
     const std::string& destination = restores_ ? state_ : backup_;
-    if (restores_ && !report_soundness(source, "")) return Exit::CheckFailed;
+    // Copying could hide damage, as it writes every page afresh.
+    if (!report_soundness(source, "", !restores_)) return Exit::CheckFailed;
     copy_state(source, destination);
     const bool is_sound =
         report_soundness(StateFolder({destination}, StateFolder::Use::Sealed), "");
@@ -233,8 +278,9 @@ std::unique_ptr<Command> make_action() {
 constexpr CommandEntry kLogActions[] = {
     {"show", "Print the latest records, or those named, to read", make_action<ShowLog>},
     {"export", "Print a line of JSON for each record", make_action<ExportLog>},
-    {"verify", "Check that nothing was altered or removed, and print the head hash",
+    {"verify", "Check that nothing is damaged, altered or removed, and print the head hash",
      make_action<VerifyLog>},
+    {"repair", "Build damaged indexes again from the records", make_action<RepairLog>},
     {"erase", "Remove all that is held about one customer", make_action<EraseFromLog>},
     {"expire", "Remove the records that are older than a time", make_action<ExpireLog>},
     {"backup", "Copy a state folder as it is at one moment, while it is in use",

@@ -24,7 +24,7 @@ class ReplayCommand : public Command {
   Exit run() override {
     decision::LogFilter filter = log_.filter();
     filter.ids.insert(filter.ids.end(), ids_.begin(), ids_.end());
-    decision::LogReader reader = log_.open();
+    decision::LogReader reader = log_.open(true);  // An altered record is one that differs.
     decision::Replayer replayer(reader, make_backend(parse_device(device_)));
     const int64_t records = reader.for_each(filter, [&](const decision::LogRecord& record) {
       const std::string place =

@@ -31,7 +31,9 @@ class LogFlags {
 
   const std::vector<std::string>& folders() const { return folders_; }
   const std::string& key_file() const { return key_file_; }
-  decision::LogReader open() const { return {folders_, key_file_}; }
+  decision::LogReader open(bool tolerates_damage = false) const {
+    return {folders_, key_file_, tolerates_damage};
+  }
   decision::LogFilter filter() const;
 
  private:

@@ -1,5 +1,6 @@
 #include "net/socket.h"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -39,19 +40,21 @@ const sockaddr_in6& ipv6(const Address& address) {
 
 }  // namespace
 
-Address Address::resolve(const std::string& host, int port) {
+std::vector<Address> Address::resolve_all(const std::string& host, int port) {
   const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int error = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &first))
     fail(ErrorCode::InvalidArgument, "cannot find the host '{}': {}", host, gai_strerror(error));
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
-  const addrinfo* chosen = first;
-  while (chosen != nullptr && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = first;
-  Address address;
-  address.size_ = chosen->ai_addrlen;
-  std::memcpy(address.room(), chosen->ai_addr, chosen->ai_addrlen);
-  return address;
+  std::vector<Address> addresses;
+  for (const addrinfo* found = first; found != nullptr; found = found->ai_next) {
+    Address& address = addresses.emplace_back();
+    address.size_ = found->ai_addrlen;
+    std::memcpy(address.room(), found->ai_addr, found->ai_addrlen);
+  }
+  std::ranges::stable_partition(
+      addresses, [](const Address& address) { return address.data()->sa_family == AF_INET; });
+  return addresses;
 }
 
 Address Address::local_end_of(const Descriptor& socket) {

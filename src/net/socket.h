@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include <sys/socket.h>
 
@@ -12,8 +13,9 @@ namespace tael::net {
 
 class Address {
  public:
-  // Throws InvalidArgument for a host that is not known. IPv4 is preferred.
-  static Address resolve(const std::string& host, int port);
+  // Those of IPv4 come first. Throws InvalidArgument for a host that is not known.
+  static std::vector<Address> resolve_all(const std::string& host, int port);
+  static Address resolve(const std::string& host, int port) { return resolve_all(host, port)[0]; }
   static Address local_end_of(const Descriptor& socket);
   static Address remote_end_of(const Descriptor& socket);
 

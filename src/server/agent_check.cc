@@ -5,7 +5,7 @@
 
 #include <fmt/format.h>
 
-#include "service/decision_service.h"
+#include "service/service.h"
 
 namespace tael::server {
 namespace {
@@ -14,10 +14,6 @@ namespace {
 int64_t percent_of_weight(Service& service) {
   constexpr double kDepthAtHalfWeight = 2;
   if (!service.is_ready()) return 0;
-  // It refuses at once, so its queue is empty. The few requests that it gets show when it recovers.
-  if (service.decisions != nullptr &&
-      service.decisions->engine().stores().embedded()->journal().is_failing())
-    return 1;
   const double depth = service.queue_depth.mean(Clock::now());
   return std::max(std::lround(100 / (1 + depth / kDepthAtHalfWeight)), 1L);
 }

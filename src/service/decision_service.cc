@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/strings.h"
-#include "decision/log/upkeep.h"
+#include "decision/log/removal.h"
 #include "serving/repository/model_source.h"
 #include "telemetry/log.h"
 
@@ -16,7 +16,25 @@ using decision::Deployment;
 // A worker spends most of a decision that reads Redis waiting for it.
 constexpr int kWorkersForEachCoreWithRedis = 8;
 
-decision::StoreOptions with_logged_warnings(decision::StoreOptions options) {
+// With keys, the tenants that have one. Without, any caller may be any tenant, but where
+// only one is named beside the default, it remains to be seen whether both call.
+std::vector<std::string> tenants_that_may_call(const Access& access) {
+  if (access.keys.empty() && access.tenancy.tenants.size() == 2) return {};
+  std::vector<std::string> names;
+  for (int i = 0; i < std::ssize(access.tenancy.tenants); ++i) {
+    const auto scores_as_it = [&](const auto& key) {
+      return key.second.tenant == i && key.second.rights.contains(Right::Score);
+    };
+    if (access.keys.empty() || std::ranges::any_of(access.keys, scores_as_it))
+      names.push_back(access.tenancy.tenants[i].name);
+  }
+  return names;
+}
+
+decision::StoreOptions store_options_of(const DecisionOptions& given, const Access& access) {
+  decision::StoreOptions options = *given.stores;
+  options.tenants = tenants_that_may_call(access);
+  options.retention = given.retention;
   options.warn = [](const std::string& message) {
     log(LogLevel::Warning, "decisions", {{"warning", message}});
   };
@@ -52,17 +70,9 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
                                  Service& service)
     : options_(std::move(options)),
       service_(service),
-      engine_(with_logged_warnings(*options_.stores), backends(options_.device)),
+      engine_(store_options_of(options_, service.access), backends(options_.device)),
       queue_(service.access.tenancy) {
-  for (const std::string& folder : options_.folders) {
-    const decision::DecisionEngine::DeploymentPtr deployment = engine_.resume(folder);
-    if (options_.retention && *options_.retention < deployment->live->decision().service.keep_ids) {
-      fail(ErrorCode::InvalidArgument,
-           "--retention is shorter than the keep_ids of '{}', and an id lasts only as long as its "
-           "record",
-           deployment->name());
-    }
-  }
+  for (const std::string& folder : options_.folders) engine_.resume(folder);
   if (!options_.canary.empty()) stage_candidate(options_.canary, decision::Role::Canary);
   for (const std::string& folder : options_.shadows)
     stage_candidate(folder, decision::Role::Shadow);
@@ -77,7 +87,10 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
   if (options_.poll_interval)
     administration_.repeat(*options_.poll_interval, [this] { follow_folders(); });
   upkeep_.post([this] { tidy_state(); });
-  upkeep_.repeat(10min, [this] { tidy_state(); });
+  upkeep_.repeat(1s, [this] {
+    watch_clock();
+    if (Clock::now() - tidied_at_ > 10min) tidy_state();
+  });
   for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { work_until_stopped(); });
 }
 
@@ -259,15 +272,29 @@ void DecisionService::follow_folders() {
   }
 }
 
+void DecisionService::watch_clock() {
+  const int64_t step = decision::wall_clock_step() / 1'000'000;
+  if (std::abs(step - std::exchange(clock_step_, step)) > 1 && step != 0)
+    log(LogLevel::Warning, "the clock has stepped", {{"seconds", std::to_string(step)}});
+}
+
 void DecisionService::tidy_state() {
+  constexpr int64_t kHour = int64_t{3600} * 1'000'000;
+  const Duration running = Clock::now() - std::exchange(tidied_at_, Clock::now());
   const Status status = attempt([&] {
     const decision::StateFolder& folder = *engine_.stores().folder();
-    expire_events(folder, decision::wall_time(), [&] {
+    const int64_t now = advance_trusted_time(folder, std::max(running, Duration()));
+    const int64_t hours_ahead = (decision::wall_time() - now) / kHour;
+    if (!std::exchange(is_expiry_behind_, hours_ahead > 0) && is_expiry_behind_) {
+      log(LogLevel::Warning,
+          "the clock is far ahead of the state folder's last use, so expiry catches up slowly",
+          {{"hours", std::to_string(hours_ahead)}});
+    }
+    expire_events(folder, now, [&] {
       std::this_thread::sleep_for(10ms);  // Requests come first.
       return !stopping_;
     });
-    if (options_.retention && !stopping_)
-      expire_records(folder, decision::wall_time() - *options_.retention);
+    if (options_.retention && !stopping_) expire_records(folder, now - *options_.retention);
   });
   if (!status.ok())
     log(LogLevel::Error, "cannot tidy the state folder", {{"error", status.message}});

@@ -35,6 +35,9 @@ class DecisionService {
   // Logs what is now in service.
   void announce(const decision::Deployment& deployment) const;
 
+  // False while decisions cannot be recorded.
+  bool is_ready() { return !engine_.stores().log()->is_failing(); }
+
   decision::DecisionEngine& engine() { return engine_; }
   void expose(Exposition& out) { stats_.expose(engine_, out); }
 
@@ -51,6 +54,7 @@ class DecisionService {
   void report(const std::string& name, const Caller& caller, const TraceContext& context,
               const decision::Reply& reply);
   void follow_folders();
+  void watch_clock();
   void tidy_state();
 
   const DecisionOptions options_;
@@ -59,6 +63,11 @@ class DecisionService {
   decision::DecisionEngine engine_;
   std::atomic<int64_t> usual_nanoseconds_ = 0;    // That a decision keeps its thread.
   std::map<std::string, uint64_t> fingerprints_;  // Of the folders, for polling.
+
+  // For the thread of upkeep.
+  TimePoint tidied_at_ = Clock::now();
+  int64_t clock_step_ = 0;  // In seconds.
+  bool is_expiry_behind_ = false;
 
   std::mutex mutex_;
   std::condition_variable has_jobs_;

@@ -31,10 +31,10 @@ void expose_versions(const decision::Deployment& deployment, Exposition& out) {
 
 void expose_stores(decision::DecisionEngine& engine, Exposition& out) {
   decision::Stores& stores = engine.stores();
-  const decision::Journal& journal = stores.embedded()->journal();
-  out.counter("tael_log_commits_total", "Syncs of the decision log", {}, journal.commits());
-  out.gauge("tael_log_failing", "1 if the last commit failed, as on a full disk", {},
-            journal.is_failing());
+  decision::DecisionLog& log = *stores.log();
+  out.counter("tael_log_commits_total", "Syncs of the decision log", {}, log.commits());
+  out.gauge("tael_log_failing", "1 while decisions cannot be recorded, as on a full disk", {},
+            log.is_failing());
 
   const auto& lookups = stores.lookups().counts();
   constexpr const char* kLookups = "Look-ups in Redis, by whether the local cache had them";

@@ -35,7 +35,8 @@ std::shared_ptr<serving::Model> Service::find_model(std::string_view name,
 bool Service::is_live() const { return !device_loss(); }
 
 bool Service::is_ready() const {
-  return is_live() && !draining && (!strict_readiness || repository.catalog().all_ready());
+  return is_live() && !draining && (decisions == nullptr || decisions->is_ready()) &&
+         (!strict_readiness || repository.catalog().all_ready());
 }
 
 bool Service::is_ready(std::string_view model, std::string_view version) const {

@@ -7,7 +7,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
-#include "decision/log/upkeep.h"
+#include "decision/log/removal.h"
 #include "support/scratch_folder.h"
 
 namespace tael::decision {
@@ -32,7 +32,8 @@ class Backlogs : public testing::Test {
                 .body = "{}"};
     entry.stamp();
     const Posting event{.key = key_of(customer) + "week", .expires = INT64_MAX, .value = "v"};
-    transaction.append(entry, true, pack_events({&event, 1}));
+    entry.events = pack_events({}, {&event, 1});
+    transaction.append(entry, true);
     times_[entry.sequence] = entry.time;
     return entry.sequence;
   }
@@ -114,7 +115,7 @@ TEST_F(Backlogs, WhatAnotherProcessErasedIsNotFiledAfterwards) {
   });
   backlog.settle(true);
 
-  EXPECT_EQ(erase_customer(folder_, "1").events, 1);
+  EXPECT_EQ(erase_customer(folder_, {"1"}).events, 1);
   file_backlog(writer_, backlog);
   EXPECT_TRUE(times_of_events(backlog, 1).empty());
   EXPECT_TRUE(backlog.entries_with_scores(*reader_, scope_of_scores("pay", ""), key_of(1)).empty());

@@ -8,7 +8,7 @@
 #include "api/backends.h"
 #include "decision/engine/decision_engine.h"
 #include "decision/log/reader.h"
-#include "decision/log/upkeep.h"
+#include "decision/log/removal.h"
 #include "decision/log/verification.h"
 #include "support/scratch_folder.h"
 #include "unreliable_disk.h"

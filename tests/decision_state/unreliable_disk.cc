@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <utility>
 
 namespace tael::test {
 
@@ -37,6 +38,7 @@ int UnreliableDisk::open(sqlite3_vfs* /*vfs*/, const char* path, sqlite3_file* f
   added.methods.xWrite = write;
   added.methods.xTruncate = truncate;
   added.methods.xSync = sync;
+  added.methods.xUnfetch = unfetch;
   file->pMethods = &added.methods;
   return code;
 }
@@ -59,8 +61,18 @@ int UnreliableDisk::truncate(sqlite3_file* file, sqlite3_int64 size) {
 int UnreliableDisk::sync(sqlite3_file* file, int /*flags*/) {
   const std::lock_guard lock(current_->mutex_);
   Contents& contents = current_->files_[ours(file).name()];
+  if (current_->failing_sync == ours(file).name()) {
+    current_->failing_sync.clear();
+    contents.written = contents.synced;
+    return SQLITE_IOERR_FSYNC;
+  }
   if (!current_->ignores_syncs) contents.synced = contents.written;
   return SQLITE_OK;
+}
+
+int UnreliableDisk::unfetch(sqlite3_file* file, sqlite3_int64 offset, void* page) {
+  if (current_->after_reading_header) std::exchange(current_->after_reading_header, nullptr)();
+  return ours(file).system->xUnfetch(file, offset, page);
 }
 
 int UnreliableDisk::remove(sqlite3_vfs* /*vfs*/, const char* path, int sync_folder) {

@@ -3,8 +3,7 @@
 #include <filesystem>
 
 #include "base/file.h"
-#include "decision/log/upkeep.h"
-#include "decision/log/verification.h"
+#include "decision/log/version_copies.h"
 #include "engine/engine_file.h"
 
 namespace tael::decision {
@@ -31,23 +30,24 @@ void write_copy(const Decision& decision, const fs::path& root) {
 
 }  // namespace
 
-void keep_version(const Decision& decision, const StateFolder& folder, Journal& journal) {
+void keep_version(const Decision& decision, DecisionLog& log) {
+  const StateFolder& folder = log.folder();
   const std::string root = folder.version_path(decision.version);
-  const std::string setting = "version " + decision.version;
-  if (fs::exists(root) && read_setting(*folder.connect(), setting)) return;
+  const std::string setting = version_setting(decision.version);
   if (!fs::exists(root)) {
     const std::string draft = root + ".partial";
     fs::remove_all(draft);
     write_copy(decision, draft);
+    share_unchanged_files(draft);
     publish_folder(draft, root);
     sync_folder(folder.path());
   }
-  Entry note = Entry::note(fmt::format(R"({{"note":"version","version":"{}","files":"{}"}})",
-                                       decision.version, digest_of_folder(root)));
-  journal.write_now([&](LogTransaction& transaction) {
-    write_setting(transaction.database, setting, note.body);
-    transaction.append(note);
-  });
+  folder.health().watch(fs::path(root).parent_path());
+  if (log.setting(setting)) return;
+  log.keep_setting(setting,
+                   fmt::format(R"({{"note":"version","version":"{}","files":"{}"}})",
+                               decision.version, FolderDigester().digest(root)),
+                   true);
 }
 
 std::shared_ptr<const Decision> load_kept_version(std::span<const StateFolder> folders,

@@ -4,7 +4,6 @@
 #include <future>
 #include <numeric>
 #include <thread>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "decision/engine/steps.h"
@@ -29,26 +28,6 @@ Operation read_past_event(const Version& version, const PastEvent& event, std::s
   return operation;
 }
 
-// Treats an id that comes again in a history as a store would.
-class SeenIds {
- public:
-  // False if the id is another request's. A repeat is given the time of the first.
-  bool admit(Operation& operation) {
-    const Seen now{unpack(operation.request), operation.time};
-    Seen& first = by_key_.try_emplace(unpack(operation.event_key), now).first->second;
-    if (std::abs(operation.time - first.time) >= operation.keep_ids) first = now;
-    operation.time = first.time;
-    return first.request == now.request;
-  }
-
- private:
-  struct Seen {
-    int64_t request;
-    int64_t time;
-  };
-  std::unordered_map<int64_t, Seen> by_key_;
-};
-
 }  // namespace
 
 void compute_history(const std::shared_ptr<const Decision>& decision,
@@ -61,7 +40,7 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
   Frame& frame = evaluator->frame();
   const auto read = [&](size_t index) {
     try {
-      return read_past_event(version, events[index], {}, frame);
+      return read_past_event(version, events[index], events[index].tenant, frame);
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", place(index), error.what());
     }
@@ -75,16 +54,18 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
     std::ranges::stable_sort(sequence, {}, [&](size_t index) { return times[index]; });
   }
 
-  const std::unique_ptr<Store> store = make_memory_store();
-  store->mark_complete(decision->name, version.series_ids());
+  const std::unique_ptr<Store> store = make_memory_store(true);
+  store->note_history({decision->name, {}, version.series_ids(), kAlwaysComplete});
   std::vector<Graphs::Lease> graphs;
   version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
-  SeenIds ids;
   for (const size_t index : sequence) {
     Operation operation = read(index);
-    if (!ids.admit(operation))
+    // An id that comes again takes the time of the first, and so counts once.
+    if (const auto first = store->begin(operation); first->id_state() == IdState::Conflict)
       fail(ErrorCode::InvalidArgument, "{}: {}", place(index), id_conflict().message);
+    else if (first->id_state() != IdState::New)
+      operation.time = first->other_time();
     frame.time = operation.time;
     const bool is_request = events[index].event_type == 0 && events[index].is_wanted;
     std::vector<Version::WindowRead> window_reads;
@@ -114,8 +95,17 @@ HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, St
 }
 
 void HistoryLoader::add(const PastEvent& event, std::string place) {
-  operations_.push_back(
-      at_place(place, [&] { return read_past_event(version_, event, tenant_, frame_); }));
+  at_place(place, [&] {
+    Operation operation = read_past_event(version_, event, tenant_, frame_);
+    if (!operation.former_event_key.empty()) stores_.store().settle_id(operation);
+    if (stores_.log() != nullptr) {
+      attach_event_record(version_, event.event_type, frame_, RequestBody::parse(event.body).id,
+                          stores_.vault(), operation);
+    }
+    int64_t& first = first_times_.try_emplace(event.event_type, operation.time).first->second;
+    first = std::min(first, operation.time);
+    operations_.push_back(std::move(operation));
+  });
   places_.push_back(std::move(place));
   if (operations_.size() < (is_beside_server_ ? 32 : 2048)) return;
   // A server's decisions wait for each of these commits, so it gets short ones, and half the time.
@@ -141,14 +131,18 @@ void HistoryLoader::flush() {
   }
 }
 
-HistoryLoader::Totals HistoryLoader::finish(std::span<const int32_t> event_types) {
+HistoryLoader::Totals HistoryLoader::finish() {
   flush();
-  std::vector<int64_t> complete;
-  for (size_t i = 0; i < version_.series_ids().size(); ++i) {
-    if (std::ranges::count(event_types, version_.decision().features.series[i].event_type) > 0)
-      complete.push_back(version_.series_ids()[i]);
+  const Decision& decision = version_.decision();
+  for (const auto& [event_type, first] : first_times_) {
+    std::vector<int64_t> series;
+    for (size_t i = 0; i < version_.series_ids().size(); ++i) {
+      if (decision.features.series[i].event_type == event_type)
+        series.push_back(version_.series_ids()[i]);
+    }
+    stores_.store().note_history(
+        {decision.name, std::string(version_.stored_name(event_type)), series, first});
   }
-  stores_.store().mark_complete(version_.decision().name, complete);
   return totals_;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,7 +17,8 @@ struct PastEvent {
   int32_t event_type = 0;
   std::string body;
   std::optional<int64_t> time;  // For a event type that has no field for it.
-  bool is_wanted = true;        // If not, a request only adds its event.
+  std::string tenant;
+  bool is_wanted = true;  // If not, a request only adds its event.
 };
 
 enum class HistoryOrder : uint8_t {
@@ -48,8 +50,9 @@ class HistoryLoader {
   // Earlier ones may have been loaded, and loading them again does no harm.
   void add(const PastEvent& event, std::string place);
 
-  // Makes all durable, and marks the windows over these event types as complete.
-  Totals finish(std::span<const int32_t> event_types);
+  // Makes all durable, and marks the windows over each event type as complete from its first event
+  // on.
+  Totals finish();
 
  private:
   void flush();
@@ -61,6 +64,7 @@ class HistoryLoader {
   Frame frame_;
   std::vector<Operation> operations_;
   std::vector<std::string> places_;
+  std::map<int32_t, int64_t> first_times_;  // By event type.
   Totals totals_;
 };
 

@@ -27,7 +27,9 @@ class DecisionEngine::DecisionCall {
  public:
   DecisionCall(DecisionEngine& engine, const DeploymentPtr& deployment, const Request& request,
                Replied& replied, Reply& reply)
-      : stores_(engine.stores_),
+      : engine_(engine),
+        intake_(engine.intake_of(deployment->name())),
+        stores_(engine.stores_),
         shadows_(engine.shadows_.get()),
         deployment_(deployment),
         request_(request),
@@ -42,6 +44,9 @@ class DecisionEngine::DecisionCall {
   // Either hands `replied` on, and empties it, or leaves a refusal in the reply.
   void run() {
     settle_deadline();
+    engine_.admit_tenant(version_, request_.tenant);
+    operation_.deadline = reply_.deadline;
+    engine_.settle_id(*intake_, operation_);
     const Status inputs = attempt([&] { read_inputs(); });
     mark(Reply::Inputs);
     if (!inputs.ok()) return refuse_unless_answered(inputs);
@@ -93,7 +98,7 @@ class DecisionEngine::DecisionCall {
   }
 
   void read_inputs() {
-    evaluator_->read_inputs(*body_.inputs, wall_time(), [&](std::string_view name) {
+    evaluator_->read_inputs(*body_.inputs, stores_.note_arrival(), [&](std::string_view name) {
       return deployment_->knows_field(nullptr, name);
     });
     version_.check_lead(frame_.time);
@@ -103,7 +108,7 @@ class DecisionEngine::DecisionCall {
   void refuse_unless_answered(const Status& refusal) {
     const std::unique_ptr<Transaction> transaction = stores_.store().begin(operation_);
     reply_.status = refusal;
-    if (transaction->id_state() == Transaction::IdState::Answered) transaction->repeat(hand_on({}));
+    if (transaction->id_state() == IdState::Answered) transaction->repeat(hand_on({}));
   }
 
   void look_up() {
@@ -117,7 +122,7 @@ class DecisionEngine::DecisionCall {
           fetch_lookups(decision, body_, stores_.lookups(),
                         part_of_time_left(stores_.is_shared() ? 0.5 : 0.75), frame_);
       if (stores_.redis() != nullptr && stores_.lookups().counts().misses != misses)
-        stores_.note_redis(problem);
+        stores_.note_lookups(problem);
     }
     evaluator_->finish(Stage::Lookups);
   }
@@ -131,8 +136,7 @@ class DecisionEngine::DecisionCall {
   std::unique_ptr<Transaction> begin_transaction() {
     plan_windows();
     std::unique_ptr<Transaction> transaction = stores_.store().begin(operation_);
-    if (transaction->id_state() != Transaction::IdState::OtherTime || !goes_by_clock())
-      return transaction;
+    if (transaction->id_state() != IdState::OtherTime || !goes_by_clock()) return transaction;
     frame_.time = transaction->other_time();
     takes_events_time_ = true;
     transaction.reset();
@@ -145,6 +149,8 @@ class DecisionEngine::DecisionCall {
   void plan_windows() {
     operation_.time = frame_.time;
     operation_.accesses.clear();
+    operation_.latest_arrival =
+        goes_by_clock() ? std::optional(stores_.latest_arrival()) : std::nullopt;
     if (stores_.is_shared() && operation_.snapshot.empty())
       write_features(*evaluator_, operation_.snapshot);
     // Even a request that is out of time has to claim its id, or it could be answered twice.
@@ -152,16 +158,15 @@ class DecisionEngine::DecisionCall {
         failure_ ? Clock::now() + std::chrono::milliseconds(50) : part_of_time_left(0.75);
     version_.add_event(0, frame_, operation_);
     window_reads_ = version_.add_reads(frame_, operation_);
-    if (deployment_->canary || deployment_->previous || !deployment_->shadows.empty())
-      feed_other_versions();
+    feed_other_versions();
   }
 
   void feed_other_versions() {
     const auto is_fed = [&](int64_t series) {
       return std::ranges::count(version_.series_ids(), series) > 0;
     };
-    for (const Deployment::VersionPtr& other : deployment_->all()) {
-      if (std::ranges::all_of(other->series_ids(), is_fed)) continue;
+    for (const Deployment::VersionPtr& other : intake_->versions) {
+      if (other.get() == &version_ || std::ranges::all_of(other->series_ids(), is_fed)) continue;
       // What it cannot read is no event of its own, and no fault in this request.
       attempt([&] {
         Frame event;
@@ -174,15 +179,15 @@ class DecisionEngine::DecisionCall {
 
   bool is_settled(Transaction& transaction) {
     switch (transaction.id_state()) {
-      case Transaction::IdState::Conflict:
-      case Transaction::IdState::OtherTime: reply_.status = id_conflict(); return true;
-      case Transaction::IdState::Answered: transaction.repeat(hand_on({})); return true;
+      case IdState::Conflict:
+      case IdState::OtherTime: reply_.status = id_conflict(); return true;
+      case IdState::Answered: transaction.repeat(hand_on({})); return true;
       default: return false;
     }
   }
 
   void read_windows(const Transaction& transaction) {
-    if (transaction.id_state() == Transaction::IdState::Resumed) {
+    if (transaction.id_state() == IdState::Resumed) {
       restore_features(document().parse(transaction.snapshot()), *evaluator_);
       const std::vector<KeyAccess> asked = operation_.accesses;
       plan_windows();
@@ -192,7 +197,7 @@ class DecisionEngine::DecisionCall {
         return evaluator_->finish(Stage::Windows);
       }
     }
-    if (transaction.id_state() == Transaction::IdState::Unreachable) {
+    if (transaction.id_state() == IdState::Unreachable) {
       failure_ = {Cause::StoreError, "the shared store did not answer"};
     } else {
       follow_earlier_arrivals(transaction);
@@ -222,8 +227,8 @@ class DecisionEngine::DecisionCall {
   }
 
   std::optional<CachedScore> find_cached() {
-    if (stores_.embedded() == nullptr || operation_.customer.empty()) return std::nullopt;
-    const std::optional<Entry> last = stores_.embedded()->last_scores(operation_);
+    if (stores_.log() == nullptr || operation_.customer.empty()) return std::nullopt;
+    const std::optional<Entry> last = stores_.log()->last_scores(operation_);
     // Another version's scores may be on another scale.
     if (!last || last->version != version_.hash()) return std::nullopt;
     return CachedScore{&document().parse(stores_.vault().open(last->body)),
@@ -235,7 +240,7 @@ class DecisionEngine::DecisionCall {
     reply_.outcome = verdict.outcome;
     if (verdict.failure) reply_.remedy = verdict.remedy;
     std::string text;
-    if (stores_.embedded() == nullptr) {
+    if (stores_.log() == nullptr) {
       write_answer(*evaluator_, body_.id, text);
       return transaction.commit({}, false, std::move(text), hand_on({}));
     }
@@ -250,8 +255,8 @@ class DecisionEngine::DecisionCall {
 
   std::optional<Shadows::Case> case_for_shadows() const {
     if (deployment_->shadows.empty() || reply_.cause == Cause::Overload) return std::nullopt;
-    Shadows::Case decided{deployment_, &version_,         std::string(request_.body),
-                          body_.id,    operation_.tenant, frame_.time};
+    Shadows::Case decided{deployment_,       &version_,   std::string(request_.body), body_.id,
+                          operation_.tenant, frame_.time, operation_.event_key};
     for (const Window& window : version_.decision().features.windows)
       decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);
     for (const Subgraph& subgraph : version_.decision().features.subgraphs) {
@@ -263,17 +268,19 @@ class DecisionEngine::DecisionCall {
   }
 
   OnAnswer hand_on(std::optional<Shadows::Case> decided) {
-    return
-        [reply = std::move(reply_), replied = std::exchange(replied_, nullptr), shadows = shadows_,
-         decided = std::move(decided)](const Status& status, std::string answer) mutable {
-          reply.status = status;
-          reply.answer = std::move(answer);
-          reply.times[Reply::Recorded] = Clock::now();
-          replied(std::move(reply));
-          if (decided && status.ok()) shadows->offer(std::move(*decided));
-        };
+    return [reply = std::move(reply_), replied = std::exchange(replied_, nullptr),
+            shadows = shadows_, intake = intake_,
+            decided = std::move(decided)](const Status& status, std::string answer) mutable {
+      reply.status = status;
+      reply.answer = std::move(answer);
+      reply.times[Reply::Recorded] = Clock::now();
+      replied(std::move(reply));
+      if (decided && status.ok()) shadows->offer(std::move(*decided));
+    };
   }
 
+  DecisionEngine& engine_;
+  const IntakePtr intake_;
   Stores& stores_;
   Shadows* shadows_;
   const DeploymentPtr& deployment_;

@@ -5,25 +5,13 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "decision/engine/archive.h"
+#include "decision/engine/steps.h"
 
 namespace tael::decision {
-namespace {
-
-std::string setting_for(const Deployment& deployment) { return "deployment " + deployment.name(); }
-
-std::string as_note(const Deployment& deployment) {
-  std::string text;
-  JsonWriter json(text);
-  deployment.describe(json.begin_object().member("note", "deployment"));
-  json.member("folder_version", deployment.folder_version).end_object();
-  return text;
-}
-
-}  // namespace
 
 DecisionEngine::DecisionEngine(StoreOptions options, std::shared_ptr<const Backend> backend)
     : backend_(std::move(backend)), stores_(std::move(options), true) {
-  if (EmbeddedStore* log = stores_.embedded()) {
+  if (DecisionLog* log = stores_.log()) {
     shadows_ = std::make_unique<Shadows>(stores_.store(), *log, stores_.vault(), stores_.redis());
   }
 }
@@ -52,8 +40,9 @@ DecisionEngine::DeploymentPtr DecisionEngine::open(const std::string& folder) {
 DecisionEngine::DeploymentPtr DecisionEngine::resume(const std::string& folder) {
   const std::lock_guard lock(change_mutex_);
   Deployment deployment = read_folder(folder);
-  if (EmbeddedStore* log = stores_.embedded()) {
-    if (const auto saved = log->setting(setting_for(deployment))) restore(*saved, deployment);
+  if (DecisionLog* log = stores_.log()) {
+    if (const auto saved = log->setting(deployment_setting(deployment.name())))
+      restore(*saved, deployment);
   }
   return publish(std::move(deployment), true);
 }
@@ -116,35 +105,6 @@ DecisionEngine::DeploymentPtr DecisionEngine::change(std::string_view name,
   return publish(std::move(deployment), kept);
 }
 
-DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, bool kept) {
-  EmbeddedStore* log = stores_.embedded();
-  std::vector<int64_t> series;
-  std::vector<Graphs::Lease> graphs;
-  for (const Deployment::VersionPtr& version : deployment.all()) {
-    version->open_graphs(stores_.store(), graphs);
-    if (log != nullptr) keep_version(version->decision(), *stores_.folder(), log->journal());
-    series.insert(series.end(), version->series_ids().begin(), version->series_ids().end());
-  }
-  deployment.graphs = std::move(graphs);
-  if (stores_.redis() == nullptr && deployment.live->decision().reads_redis())
-    stores_.warn(fmt::format("'{}' has look-ups in Redis, which all fail without --redis URL",
-                             deployment.name()));
-  stores_.store().feed_only(deployment.name(), series);
-
-  Entry note = Entry::note(as_note(deployment));
-  if (log != nullptr && kept && log->setting(setting_for(deployment)) != note.body) {
-    log->journal().write_now([&](LogTransaction& transaction) {
-      write_setting(transaction.database, setting_for(deployment), note.body);
-      transaction.append(note);
-    });
-  }
-  DeploymentPtr published = std::make_shared<Deployment>(std::move(deployment));
-  DeploymentPtr retired;  // Freed after the lock is.
-  const std::lock_guard lock(mutex_);
-  retired = std::exchange(deployments_[published->name()], published);
-  return published;
-}
-
 DecisionEngine::DeploymentPtr DecisionEngine::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto found = deployments_.find(name);
@@ -160,27 +120,44 @@ std::vector<DecisionEngine::DeploymentPtr> DecisionEngine::deployments() const {
   return all;
 }
 
+DecisionEngine::IntakePtr DecisionEngine::intake_of(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = intakes_.find(name);
+  return found != intakes_.end() ? found->second : std::make_shared<Intake>();
+}
+
+void DecisionEngine::settle_id(const Intake& intake, Operation& operation) {
+  if (!operation.former_event_key.empty() && wall_time() < intake.former_ids_until)
+    stores_.store().settle_id(operation);
+}
+
 std::vector<Operation> DecisionEngine::operations_for_event(const std::string& name,
                                                             const Request& request,
-                                                            const RequestBody& body) const {
+                                                            const RequestBody& body,
+                                                            std::vector<IntakePtr>& intakes) {
   const std::vector<DeploymentPtr> all = deployments();
   const auto is_known = [&](std::string_view field) {
     return std::ranges::any_of(all,
                                [&](const auto& each) { return each->knows_field(&name, field); });
   };
-  const int64_t arrival = wall_time();
+  const int64_t arrival = stores_.note_arrival();
   std::vector<Operation> operations;
   Frame frame;
   for (const DeploymentPtr& deployment : all) {
     std::optional<Operation> operation;
-    for (const Deployment::VersionPtr& version : deployment->all()) {
+    const Intake& intake = *intakes.emplace_back(intake_of(deployment->name()));
+    for (const Deployment::VersionPtr& version : intake.versions) {
       const std::optional<int32_t> event_type = version->find_event_type(name);
       if (!event_type) continue;
       const auto add = [&] {
         version->read_event(*event_type, *body.inputs, arrival, is_known, frame);
         if (!operation) {
+          admit_tenant(*version, request.tenant);
           operation = version->start_operation(*event_type, body, request.tenant);
           operation->time = frame.time;
+          settle_id(intake, *operation);
+          if (stores_.log() != nullptr)
+            attach_event_record(*version, *event_type, frame, body.id, stores_.vault(), *operation);
         }
         version->add_event(*event_type, frame, *operation);
       };
@@ -200,14 +177,15 @@ std::vector<Operation> DecisionEngine::operations_for_event(const std::string& n
 void DecisionEngine::add_event(const std::string& name, const Request& request, Replied replied) {
   std::string id;
   std::vector<Operation> operations;
+  std::vector<IntakePtr> intakes;
   const Status read = attempt([&] {
     const RequestBody body = RequestBody::parse(request.body);
     id = body.id;
-    operations = operations_for_event(name, request, body);
+    operations = operations_for_event(name, request, body, intakes);
   });
   if (!read.ok()) return replied({read});
-  const auto done = [id, replied = std::move(replied)](const Status& status,
-                                                       const std::vector<Addition>& additions) {
+  const auto done = [id, intakes, replied = std::move(replied)](
+                        const Status& status, const std::vector<Addition>& additions) {
     if (!status.ok()) return replied({status});
     if (std::ranges::count(additions, Addition::Conflict) > 0) return replied({id_conflict()});
     Reply reply;

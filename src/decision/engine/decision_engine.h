@@ -11,6 +11,12 @@
 #include "decision/engine/shadows.h"
 #include "decision/engine/stores.h"
 
+// The decision engine takes a request through all the layers below it: it reads the inputs, makes
+// the look-ups, begins a transaction in the store for the id and the windows, runs the evaluator,
+// and answers once the record is in the log. decision_call.cc follows one request along that way.
+// The engine also holds the versions of each decision that are in service, and changes them without
+// losing a request or an event (publishing.cc).
+
 namespace tael::decision {
 
 // The views last until the call that takes it returns.
@@ -90,11 +96,31 @@ class DecisionEngine {
  private:
   class DecisionCall;
 
+  // What a decision's requests and events must do now, whichever deployment they began with. Each
+  // holds this until it is answered, so whoever replaces it can wait for those that are under way.
+  struct Intake {
+    std::vector<Deployment::VersionPtr> versions;  // Whose windows are fed. The live one is first.
+    int64_t former_ids_until = INT64_MIN;          // Some may be held from before they were shared.
+  };
+  using IntakePtr = std::shared_ptr<const Intake>;
+
   Deployment read_folder(const std::string& folder);
   void restore(const std::string& saved, Deployment& deployment);
   DeploymentPtr publish(Deployment deployment, bool kept);
+  void check_fitness(const Deployment& deployment);
+  void prepare(const std::string& name, std::span<const Deployment::VersionPtr> serving,
+               std::span<const Deployment::VersionPtr> coming);
+  void list_in_service(const std::string& name, std::span<const Deployment::VersionPtr> versions);
+  int64_t settle_id_sharing(const Deployment& deployment);
+  IntakePtr intake_of(const std::string& name) const;
+  void replace_intake(const std::string& name, Intake intake);
+
+  // Throws InvalidArgument for a second tenant, if the version has windows and does not say whose.
+  void admit_tenant(const Version& version, std::string_view tenant);
+  void settle_id(const Intake& intake, Operation& operation);
   std::vector<Operation> operations_for_event(const std::string& name, const Request& request,
-                                              const RequestBody& body) const;
+                                              const RequestBody& body,
+                                              std::vector<IntakePtr>& intakes);
 
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Shadows> shadows_;  // Before the stores, whose last replies may offer it a case.
@@ -103,6 +129,10 @@ class DecisionEngine {
   std::mutex change_mutex_;
   mutable std::mutex mutex_;
   std::map<std::string, DeploymentPtr, std::less<>> deployments_;
+  std::map<std::string, IntakePtr> intakes_;
+
+  std::mutex tenants_mutex_;
+  std::map<std::string, std::string> only_tenants_;  // By decision.
 };
 
 }  // namespace tael::decision

@@ -9,8 +9,15 @@
 #include "decision/folder/record.h"
 
 namespace tael::decision {
+namespace {
 
-Shadows::Shadows(Store& store, EmbeddedStore& log, const Vault& vault, Redis* redis)
+bool sees_same_events(const Shadows::Case& decided, const Version& shadow) {
+  return decided.answered_by->separates_tenants() == shadow.separates_tenants();
+}
+
+}  // namespace
+
+Shadows::Shadows(Store& store, DecisionLog& log, const Vault& vault, Redis* redis)
     : store_(store), log_(log), vault_(vault), lookups_(redis), thread_([this] {
         run_until_finished();
       }) {}
@@ -61,7 +68,8 @@ void Shadows::settle_windows(const Case& decided, const Version& shadow, Operati
   for (size_t i = 0; i < window_reads.size(); ++i) {
     const Window& window = shadow.decision().features.windows[i];
     const auto same = std::ranges::find(theirs, window.definition, &Window::definition);
-    if (same != theirs.end() && is_fixed(window) && is_fixed(*same)) {
+    if (same != theirs.end() && sees_same_events(decided, shadow) && is_fixed(window) &&
+        is_fixed(*same)) {
       std::tie(frame.values[window.slot], frame.origins[window.slot]) =
           decided.windows[same - theirs.begin()];
     } else if (window_reads[i].access) {
@@ -81,7 +89,7 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
   };
   for (const Subgraph& subgraph : shadow.decision().features.subgraphs) {
     if (const auto same = decided.samples.find(subgraph.definition);
-        same != decided.samples.end()) {
+        same != decided.samples.end() && sees_same_events(decided, shadow)) {
       frame.values[subgraph.slot] = Value::of_string(same->second.first);
       frame.origins[subgraph.slot] = same->second.second;
     } else {
@@ -98,6 +106,7 @@ void Shadows::run(const Case& decided, const Version& shadow) {
   evaluator->read_inputs(*body.inputs, decided.time, [](std::string_view) { return true; });
   Operation operation = shadow.start_operation(0, body, decided.tenant);
   operation.time = frame.time = decided.time;
+  operation.event_key = decided.event_key;
 
   fetch_lookups(shadow.decision(), body, lookups_, kNever, frame);
   evaluator->finish(Stage::Lookups);
@@ -112,16 +121,10 @@ void Shadows::run(const Case& decided, const Version& shadow) {
   const size_t answer_size = write_record(*evaluator, {body.id, decided.tenant}, record);
   Entry entry = make_entry(*evaluator, operation, record, answer_size, vault_);
   entry.kind = EntryKind::Shadow;
-  entry.stamp();
-  // The customer may have been erased while this waited.
-  auto apply = [&log = log_, operation = std::move(operation),
-                entry = std::move(entry)](LogTransaction& transaction) mutable {
-    if (log.has_record(transaction, operation)) transaction.append(entry);
-  };
   const auto count = [counts = counts_](const Status& status) {
     ++(status.ok() ? counts->recorded : counts->failed);
   };
-  log_.journal().submit(log_.journal().epoch(), {std::move(apply), count});
+  log_.record_shadow(std::move(operation), std::move(entry), count);
 }
 
 }  // namespace tael::decision

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "decision/engine/deployment.h"
-#include "decision/state/embedded_store.h"
+#include "decision/state/decision_log.h"
 #include "decision/state/redis_lookups.h"
 
 namespace tael::decision {
@@ -25,6 +25,7 @@ class Shadows {
     std::string id;
     std::string tenant;
     int64_t time = 0;
+    std::string event_key;
     std::vector<std::pair<Value, Origin>> windows;
     std::map<std::string, std::pair<std::string, Origin>> samples;  // Of subgraphs, by definition.
   };
@@ -35,7 +36,7 @@ class Shadows {
   };
 
   // All must outlive it. `redis` may be null.
-  Shadows(Store& store, EmbeddedStore& log, const Vault& vault, Redis* redis);
+  Shadows(Store& store, DecisionLog& log, const Vault& vault, Redis* redis);
   ~Shadows() { finish(); }
 
   void offer(Case decided);
@@ -53,7 +54,7 @@ class Shadows {
                         Frame& frame);
 
   Store& store_;
-  EmbeddedStore& log_;
+  DecisionLog& log_;
   const Vault& vault_;
   RedisLookups lookups_;  // With a cache of its own, which no answer reads.
   std::shared_ptr<Counts> counts_ = std::make_shared<Counts>();

@@ -1,5 +1,8 @@
 #include "decision/engine/steps.h"
 
+#include "base/error.h"
+#include "base/strings.h"
+
 namespace tael::decision {
 
 std::string fetch_lookups(const Decision& decision, const RequestBody& body, RedisLookups& redis,
@@ -12,17 +15,35 @@ std::string fetch_lookups(const Decision& decision, const RequestBody& body, Red
   return redis.fetch(decision.features.lookups, limit, deadline, frame);
 }
 
+std::string seal_record(std::string_view record, const Vault& vault) {
+  if (std::ssize(record) > kLargestRecord) {
+    fail(ErrorCode::InvalidArgument, "its record would take {}, and the limit is {}",
+         format_bytes(std::ssize(record)), format_bytes(kLargestRecord));
+  }
+  return vault.seal(record);
+}
+
+void attach_event_record(const Version& version, int32_t event_type, const Frame& event,
+                         std::string_view id, const Vault& vault, Operation& operation) {
+  std::string record;
+  JsonWriter json(record);
+  json.begin_object().member("id", id);
+  if (event_type != 0) json.member("event", version.stored_name(event_type));
+  json.member("decision", operation.decision).member("tenant", operation.tenant);
+  json.key("inputs").begin_object();
+  for (const InputField& field : version.decision().features.event_types[event_type].fields) {
+    if (!field.is_array() && event.values[field.slot].is_present())
+      write_value(event.values[field.slot], json.key(field.name));
+  }
+  json.end_object().member("time", format_timestamp(operation.time)).end_object();
+  operation.version = version.hash();
+  operation.sealed_record = seal_record(record, vault);
+}
+
 Entry make_entry(const Evaluator& evaluator, const Operation& operation, std::string_view record,
                  size_t answer_size, const Vault& vault) {
-  return {.time = operation.time,
-          .decision = operation.decision,
-          .version = evaluator.decision().version,
-          .tenant = operation.tenant,
-          .id_key = operation.id_key,
-          .answer_size = static_cast<int64_t>(answer_size),
-          .customer = operation.customer,
-          .request = operation.request,
-          .body = vault.seal(record)};
+  return operation.entry(EntryKind::Decision, evaluator.decision().version,
+                         seal_record(record, vault), static_cast<int64_t>(answer_size));
 }
 
 }  // namespace tael::decision

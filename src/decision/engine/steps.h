@@ -12,6 +12,15 @@ namespace tael::decision {
 std::string fetch_lookups(const Decision& decision, const RequestBody& body, RedisLookups& redis,
                           TimePoint deadline, Frame& frame);
 
+// The log keeps each record whole, and whoever reads it holds it in memory.
+constexpr int64_t kLargestRecord = 4 << 20;
+// Throws InvalidArgument for one that is larger. So do the next two.
+std::string seal_record(std::string_view record, const Vault& vault);
+
+// Gives an operation what the log keeps of an event that needs no decision.
+void attach_event_record(const Version& version, int32_t event_type, const Frame& event,
+                         std::string_view id, const Vault& vault, Operation& operation);
+
 // The log's entry for an evaluator's verdict.
 Entry make_entry(const Evaluator& evaluator, const Operation& operation, std::string_view record,
                  size_t answer_size, const Vault& vault);

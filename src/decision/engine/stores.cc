@@ -1,6 +1,9 @@
 #include "decision/engine/stores.h"
 
 #include "base/error.h"
+#include "decision/engine/upkeep.h"
+#include "decision/state/embedded_store.h"
+#include "decision/state/redis_store.h"
 
 namespace tael::decision {
 
@@ -15,28 +18,49 @@ Stores::Stores(StoreOptions options, bool decides)
   if (is_shared() && decides && !has_folder)
     fail(ErrorCode::InvalidArgument,
          "--store redis needs --state, as each replica keeps its own log");
-  if (has_folder) {
-    folder_.emplace(options_.state, StateFolder::Use::Create);
-    if (decides) lock_ = folder_->lock_for_deciding();
-    embedded_ = std::make_unique<EmbeddedStore>(*folder_, decides);
-  }
+  if (has_folder) open_log(decides);
   if (is_shared()) {
-    auto shared =
-        std::make_unique<RedisStore>(*redis_, vault(), embedded_.get(),
-                                     [this](std::string_view problem) { note_redis(problem); });
+    auto shared = std::make_unique<RedisStore>(
+        *redis_, vault(), log_.get(),
+        [this](std::string_view problem) { note_redis(problem, is_store_failing_); });
+    if (has_folder)  // An erasure must reach it.
+      log_->keep_setting(shared_store_setting(shared->identity()), redis_->address(), false);
     for (const std::string& risk : shared->risks())
       warn(fmt::format("Redis at {}: {}", redis_->name(), risk));
     other_ = std::move(shared);
   } else if (!has_folder) {
     other_ = make_memory_store();
   }
-  store_ = other_ != nullptr ? other_.get() : embedded_.get();
+  store_ = other_ != nullptr ? other_.get() : log_.get();
 }
 
-void Stores::note_redis(std::string_view problem) {
+void Stores::open_log(bool decides) {
+  options_.state.warn = options_.warn;
+  folder_.emplace(options_.state, StateFolder::Use::Create);
+  if (decides || folder_->needs_upgrade()) {
+    lock_ = folder_->lock_for_deciding();
+    folder_->upgrade();
+    if (!decides) lock_ = {};
+  }
+  log_ = std::make_unique<EmbeddedStore>(*folder_, decides);
+  latest_arrival_ = latest_recorded(*folder_->connect());
+  if (const int64_t ahead = latest_arrival_ - wall_time(); ahead > kClockSlack) {
+    warn(
+        fmt::format("the clock is {} s behind a record in {}", ahead / 1'000'000, folder_->path()));
+  }
+}
+
+int64_t Stores::note_arrival() {
+  const int64_t now = wall_time();
+  int64_t latest = latest_arrival_;
+  while (latest < now && !latest_arrival_.compare_exchange_weak(latest, now)) continue;
+  return now;
+}
+
+void Stores::note_redis(std::string_view problem, std::atomic<bool>& is_failing) {
   const bool fails = !problem.empty();
   if (fails) ++redis_failures_;
-  if (is_redis_failing_ == fails || is_redis_failing_.exchange(fails) == fails) return;
+  if (is_failing == fails || is_failing.exchange(fails) == fails) return;
   warn(fails ? std::string(problem) : fmt::format("Redis at {} answers again", redis_->name()));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "decision/rules/calendar.h"
 
 namespace tael::decision {
 namespace {
@@ -22,9 +23,24 @@ Version::Version(std::shared_ptr<const Decision> decision, const Vault& vault)
     : decision_(std::move(decision)),
       vault_(vault),
       evaluators_([this] { return std::make_unique<Evaluator>(decision_); }) {
-  for (const Series& series : decision_->features.series)
-    series_ids_.push_back(sha256_of_parts({decision_->name, series.definition}).number());
+  for (int32_t i = 0; i < std::ssize(decision_->features.series); ++i) {
+    const int64_t shared = shared_series_id(i);
+    series_ids_.push_back(
+        separates_tenants() ? sha256_of_parts({"separate", Packed(shared)}).number() : shared);
+  }
   borrow();  // So that the first request does not wait for one.
+}
+
+int64_t Version::shared_series_id(int32_t series) const {
+  return sha256_of_parts({decision_->name, decision_->features.series[series].definition}).number();
+}
+
+std::string_view Version::stored_name(int32_t event_type) const {
+  return event_type == 0 ? std::string_view() : decision_->features.event_types[event_type].name;
+}
+
+TenantMask Version::mask_for(const Operation& operation) const {
+  return separates_tenants() ? operation.tenant_mask : TenantMask{};
 }
 
 std::optional<int32_t> Version::find_event_type(std::string_view name) const {
@@ -48,17 +64,21 @@ std::string Version::customer_in(int32_t event_type, const JsonValue& inputs) co
 
 Operation Version::start_operation(int32_t event_type, const RequestBody& body,
                                    std::string_view tenant) const {
-  const std::string_view source =
-      event_type == 0 ? std::string_view() : decision_->features.event_types[event_type].name;
   const std::string customer = customer_in(event_type, *body.inputs);
-  const Digest event = vault_.digest({"event", decision_->name, source, tenant, body.id});
+  const auto key_for = [&](std::string_view owner) {
+    return event_key_of(vault_, decision_->name, stored_name(event_type), owner, body.id);
+  };
+  const bool shares_ids = decision_->service.tenants == Tenants::Shared;
   const std::vector<Remedy>& remedies = decision_->service.remedies_for(Cause::StoreError);
   return {.decision = decision_->name,
           .tenant = std::string(tenant),
+          .tenant_mask = mask_of_tenant(tenant),
           .id_key = id_key_of(vault_, body.id),
-          .event_key = std::string(event.view(Entry::kKeyBytes)),
+          .event_key = key_for(shares_ids ? kDefaultTenant : tenant),
           .request = body.digest(vault_),
           .customer = customer.empty() ? "" : customer_key_of(vault_, customer),
+          .shares_ids = shares_ids,
+          .former_event_key = shares_ids && tenant != kDefaultTenant ? key_for(tenant) : "",
           .is_own_type = event_type == 0,
           .keep_ids = decision_->service.keep_ids,
           .max_lateness = decision_->service.max_lateness,
@@ -81,10 +101,8 @@ void Version::read_event(int32_t event_type, const JsonValue& inputs, int64_t ar
 }
 
 size_t Version::access_for(int32_t series, std::string_view key, Operation& operation) const {
-  // The series comes last, so that all the windows of one key lie together, on one page of the
-  // disk.
   const Digest digest = vault_.digest({"key", decision_->name, key});
-  const std::string bytes = std::string(digest.view(12)).append(Packed(series_ids_[series]));
+  const std::string bytes = window_key(digest.view(), mask_for(operation), series_ids_[series]);
   const size_t index =
       std::ranges::find(operation.accesses, bytes, &KeyAccess::key) - operation.accesses.begin();
   if (index == operation.accesses.size()) {
@@ -123,9 +141,18 @@ std::vector<Version::WindowRead> Version::add_reads(Frame& request, Operation& o
     request.values[window.slot] = Value::unavailable();
     request.origins[window.slot].flaw = start ? Flaw::Unreachable : Flaw::Invalid;
     if (!start) continue;
-    window_read = {access_for(window.series, key, operation), *start};
-    std::optional<int64_t>& from = operation.accesses[*window_read.access].reads_from;
-    from = std::min(from.value_or(*start), *start);
+    window_read = {access_for(window.series, key, operation), *start, request.time};
+    // What arrived before this request counts, whatever the clock said then. Events that give no
+    // time of their own all did.
+    if (operation.latest_arrival) {
+      const int32_t event_type = decision_->features.series[window.series].event_type;
+      window_read.end = decision_->features.event_types[event_type].time_slot
+                            ? std::max(request.time, *operation.latest_arrival)
+                            : kLatestTimestamp;
+    }
+    KeyAccess& access = operation.accesses[*window_read.access];
+    access.reads_from = std::min(access.reads_from.value_or(*start), *start);
+    access.reads_until = std::max(window_read.end, request.time + kClockSlack);
   }
   add_graph_reads(request, operation);
   return window_reads;
@@ -139,8 +166,10 @@ void Version::settle_window(size_t index, const WindowRead& window_read, const O
   const Event own = operation.event(access);
   std::optional<EventList> others;
   if (access.adds && events.has(own.time, own.id)) others.emplace(events).remove(own.time, own.id);
+  const std::span<const Event> ahead = events.between(request.time, window_read.end);
   request.values[window.slot] =
-      window.compute(others ? *others : events, window_read.start, request.time, access.adds);
+      window.compute(others ? *others : events, window_read.start,
+                     ahead.empty() ? request.time : ahead.back().time, access.adds);
   request.origins[window.slot].flaw =
       window_read.start < complete_from ? Flaw::Incomplete : Flaw::None;
 }

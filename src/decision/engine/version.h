@@ -19,6 +19,7 @@ class Version {
   struct WindowRead {
     std::optional<size_t> access;  // None if the window has no key, or is not possible.
     int64_t start = 0;
+    int64_t end = 0;  // Later than the request's own time only if the clock has been set back.
   };
 
   // The vault must outlive it.
@@ -30,6 +31,11 @@ class Version {
 
   // By series.
   const std::vector<int64_t>& series_ids() const { return series_ids_; }
+  // What a series is called where tenants share it.
+  int64_t shared_series_id(int32_t series) const;
+  bool separates_tenants() const { return decision_->service.tenants == Tenants::Separate; }
+  // An event type's name in the log and the stores. That of the requests is empty.
+  std::string_view stored_name(int32_t event_type) const;
   // The index of the event type with this name. The decision's own name is that of its requests
   // too.
   std::optional<int32_t> find_event_type(std::string_view name) const;
@@ -46,7 +52,7 @@ class Version {
                   FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
   void check_lead(int64_t time) const;
 
-  // Adds a access for each series that takes the event, unless the operation has one.
+  // Adds an access for each series that takes the event, unless the operation has one.
   void add_event(int32_t event_type, const Frame& event, Operation& operation) const;
   // Adds what the windows read. It settles those that can read nothing.
   std::vector<WindowRead> add_reads(Frame& request, Operation& operation) const;
@@ -65,6 +71,7 @@ class Version {
                         Frame& request) const;
 
  private:
+  TenantMask mask_for(const Operation& operation) const;
   GraphDefinition graph_of(const Subgraph& subgraph) const;
   void add_edge(int32_t series, const Frame& event, Operation& operation) const;
   void add_graph_reads(Frame& request, Operation& operation) const;

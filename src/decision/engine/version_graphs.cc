@@ -44,7 +44,8 @@ void Version::add_edge(int32_t series, const Frame& event, Operation& operation)
   if (std::ranges::count(operation.edges, id, &SeriesEdge::series) > 0) return;
   std::optional<graph::Edge> edge = edge_of(decision_->features.series[series], event);
   if (!edge) return;
-  for (const graph::NodeKey end : edge->ends) touch_node(id, end, operation);
+  for (graph::NodeKey& end : edge->ends)
+    touch_node(id, end = masked_node(end, mask_for(operation)), operation);
   operation.edges.push_back({id, decision_->features.series[series].span, std::move(*edge)});
 }
 
@@ -56,7 +57,7 @@ void Version::add_graph_reads(Frame& request, Operation& operation) const {
       const std::optional<graph::NodeKey> node = node_named(seed.key.evaluate(request.values));
       if (!node) continue;
       for (const int32_t series : subgraph.series)
-        touch_node(series_ids_[series], *node, operation);
+        touch_node(series_ids_[series], masked_node(*node, mask_for(operation)), operation);
     }
   }
 }
@@ -69,6 +70,7 @@ void Version::settle_subgraph(const Subgraph& subgraph, const Operation& operati
   std::vector<graph::Seed> seeds;
   for (const auto& [key, roles] : subgraph.seeds) {
     graph::Seed& seed = seeds.emplace_back(graph::Seed{node_named(key.evaluate(request.values))});
+    if (seed.key) seed.key = masked_node(*seed.key, mask_for(operation));
     for (const int role : roles) {
       const auto edge = std::ranges::find(own, definition.series[role / 2], &SeriesEdge::series);
       if (edge == own.end()) continue;

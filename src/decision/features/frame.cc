@@ -1,7 +1,6 @@
 #include "decision/features/frame.h"
 
 #include <algorithm>
-#include <chrono>
 
 namespace tael::decision {
 namespace {
@@ -30,11 +29,6 @@ Value Frame::keep(const Value& value) {
   if (!value.is_present() || value.type() != Type::String) return value;
   if (texts_used_ == texts_.size()) texts_.emplace_back();
   return Value::of_string(texts_[texts_used_++].assign(value.string()));
-}
-
-int64_t wall_time() {
-  using namespace std::chrono;
-  return duration_cast<microseconds>(system_clock::now().time_since_epoch()).count();
 }
 
 }  // namespace tael::decision

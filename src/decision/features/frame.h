@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decision/features/wall_clock.h"
 #include "decision/rules/value.h"
 #include "ir/tensor.h"
 
@@ -51,8 +52,5 @@ class Frame {
   std::deque<std::string> texts_;  // A deque never moves them.
   size_t texts_used_ = 0;
 };
-
-// Microseconds since 1970 began.
-int64_t wall_time();
 
 }  // namespace tael::decision

@@ -38,7 +38,14 @@ inline std::string_view remedy_name(Remedy::Kind kind) {
   return Remedy::kNames[static_cast<size_t>(kind)];
 }
 
-// A folder's `service`. Times are in microseconds.
+// A folder's `tenants`: whether they see each other's events in the windows.
+enum class Tenants : uint8_t {
+  Unsaid,  // Which will do for one tenant, or with no windows.
+  Separate,
+  Shared,  // And so are ids, so that a payment that two of them send counts once.
+};
+
+// A folder's `service` and `tenants`. Times are in microseconds.
 struct Contract {
   static constexpr int64_t kDay = int64_t{86400} * 1'000'000;
 
@@ -48,6 +55,7 @@ struct Contract {
   std::array<std::vector<Remedy>, kCauseNames.size()> remedies;
   bool uses_cached_scores = false;
 
+  Tenants tenants = Tenants::Unsaid;
   int64_t keep_ids = 7 * kDay;
   int64_t max_lateness = kDay;  // Events are kept this long after their windows have passed.
   int64_t max_lead = kDay;      // An event further in the future is refused.
@@ -56,5 +64,8 @@ struct Contract {
     return remedies[static_cast<size_t>(cause)];
   }
 };
+
+// Reads that one setting from a decision folder, without building its models.
+int64_t keep_ids_in(const std::string& folder);
 
 }  // namespace tael::decision

@@ -136,7 +136,7 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   check_format(root);
   root.expect_keys({"format", "name", "inputs", "time", "customer", "event", "events", "lists",
                     "tables", "features", "models", "portfolio", "reasons", "outcomes", "rules",
-                    "otherwise", "outputs", "service"});
+                    "otherwise", "outputs", "service", "tenants"});
   decision->name = options.name.empty() ? read_name(root, folder) : options.name;
 
   Reading reading{root, options, *decision};

@@ -38,13 +38,25 @@ std::vector<Remedy> read_remedies(const Setting& setting, Reading& reading) {
 
 }  // namespace
 
+int64_t keep_ids_in(const std::string& folder) {
+  FolderFiles files(folder);
+  const std::string file = find_decision_file(folder).value_or("decision.yaml");
+  const Setting root = Setting::parse(files.read_text(file), files.path(file));
+  const Setting* service = root.find("service");
+  const Setting* keep_ids = service != nullptr ? service->find("keep_ids") : nullptr;
+  return keep_ids != nullptr ? keep_ids->duration() : Contract().keep_ids;
+}
+
 void read_service(Reading& reading) {
+  Contract& contract = reading.decision.service;
+  if (const Setting* tenants = reading.root.find("tenants"))
+    contract.tenants =
+        tenants->one_of({"separate", "shared"}) == 0 ? Tenants::Separate : Tenants::Shared;
   const Setting* service = reading.root.find("service");
   if (service == nullptr) return;
   service->expect_keys({"deadline", "max_age", "on_failure", "on_late_feature", "on_model_error",
                         "on_rule_error", "on_overload", "on_store_error", "keep_ids",
                         "max_lateness", "max_lead"});
-  Contract& contract = reading.decision.service;
   const auto read_time = [&](std::string_view key, auto& time) {
     if (const Setting* setting = service->find(key)) time = setting->duration();
   };

@@ -94,7 +94,7 @@ void Backlog::settle(bool is_committed) {
 
 void file_backlog(Writer& writer, Backlog& backlog) {
   constexpr size_t kPostingsInStep = 1000;
-  const int64_t last = writer.database().integer("SELECT max(seq) FROM log").value_or(0);
+  const int64_t last = last_sequence(writer.database());
   try {
     while (backlog.filed_through() < last) {
       writer.transact([&](LogTransaction& transaction) {

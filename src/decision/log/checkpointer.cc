@@ -1,5 +1,7 @@
 #include "decision/log/checkpointer.h"
 
+#include "base/status.h"
+
 namespace tael::decision {
 namespace {
 
@@ -37,7 +39,7 @@ void Checkpointer::tend() {
   if (is_copying_) return;
   if (is_overdue || (in_round >= kPagesInRound && !has_a_step)) {
     lock.unlock();
-    writer_.checkpoint();
+    copy_with(writer_);
     // A reader may keep it from starting again, so the next try comes soon.
     step_began_at_ = pages_;
     round_began_at_ = pages_ - kPagesInRound * 7 / 8;
@@ -49,16 +51,22 @@ void Checkpointer::tend() {
   }
 }
 
+void Checkpointer::retry() {
+  writer_.checkpoint();
+  is_failing_ = false;
+}
+
+void Checkpointer::copy_with(Database& database) {
+  if (!attempt([&] { database.checkpoint(); }).ok()) is_failing_ = true;
+}
+
 void Checkpointer::copy_until_stopped() {
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return stopping_ || is_copying_; });
     if (stopping_) return;
     lock.unlock();
-    copier_->checkpoint();
-    // SQLite syncs only if no commit came meanwhile, and would then write many steps' pages at
-    // once.
-    copier_->write_out();
+    copy_with(*copier_);
     lock.lock();
     is_copying_ = false;
     changed_.notify_all();

@@ -20,8 +20,15 @@ class Checkpointer {
   void tend();
   bool is_copying() const { return is_copying_; }
 
+  // Whether the last checkpoint failed, as on a full disk. That loses nothing, but the write-ahead
+  // log would now grow without end, so the writer's thread calls retry() before it commits again.
+  bool is_failing() const { return is_failing_; }
+  // Throws if it fails again.
+  void retry();
+
  private:
   void copy_until_stopped();
+  void copy_with(Database& database);
 
   Database& writer_;
   std::unique_ptr<Database> copier_;
@@ -34,6 +41,7 @@ class Checkpointer {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::atomic<bool> is_copying_ = false;
+  std::atomic<bool> is_failing_ = false;
   bool stopping_ = false;
   std::jthread thread_;
 };

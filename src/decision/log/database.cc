@@ -6,6 +6,7 @@
 #include <sqlite3.h>
 
 #include "base/error.h"
+#include "decision/log/page_checksum.h"
 
 namespace tael::decision {
 namespace {
@@ -63,18 +64,19 @@ std::string_view Rows::bytes(int column) const {
   return {data, static_cast<size_t>(sqlite3_column_bytes(statement_, column))};
 }
 
-Database::Database(const std::string& path, bool may_create, const std::string& vfs)
-    : path_(path), handle_(nullptr, sqlite3_close) {
-  // Counting its memory would put all connections behind one lock. This does nothing if the
-  // process has used SQLite already.
-  [[maybe_unused]] static const int kConfigured = sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+Database::Database(const std::string& path, std::shared_ptr<Disk> disk, OnDamage on_damage)
+    : path_(path), disk_(std::move(disk)), handle_(nullptr, sqlite3_close) {
   sqlite3* opened = nullptr;
-  const int flags =
-      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | (may_create ? SQLITE_OPEN_CREATE : 0);
   const int code =
-      sqlite3_open_v2(path.c_str(), &opened, flags, vfs.empty() ? nullptr : vfs.c_str());
+      sqlite3_open_v2(path.c_str(), &opened, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX,
+                      disk_->vfs_name().c_str());
   handle_.reset(opened);
   if (code != SQLITE_OK) raise(code);
+  if (on_damage == OnDamage::Count) {
+    sqlite3_file* file = nullptr;
+    sqlite3_file_control(opened, "main", SQLITE_FCNTL_FILE_POINTER, &file);
+    Disk::count_damage(file, &damaged_reads_);
+  }
   sqlite3_busy_handler(opened, wait_while_busy, nullptr);
   run_script("PRAGMA synchronous = FULL; PRAGMA secure_delete = ON");
 }
@@ -103,14 +105,10 @@ void Database::roll_back() noexcept {
 }
 
 void Database::checkpoint() {
-  // One that fails loses nothing: the write-ahead log stays, and a commit reports the disk's fault.
-  sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_PASSIVE, nullptr, nullptr);
-}
-
-void Database::write_out() {
-  sqlite3_file* file = nullptr;
-  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_FILE_POINTER, &file);
-  file->pMethods->xSync(file, SQLITE_SYNC_NORMAL | SQLITE_SYNC_DATAONLY);
+  const int code = sqlite3_wal_checkpoint_v2(handle_.get(), nullptr, SQLITE_CHECKPOINT_PASSIVE,
+                                             nullptr, nullptr);
+  if (code != SQLITE_OK && code != SQLITE_BUSY) raise(code);
+  disk_->health().require_running();
 }
 
 bool Database::empty_write_ahead_log() {
@@ -122,6 +120,7 @@ bool Database::empty_write_ahead_log() {
                                              nullptr, nullptr);
   sqlite3_busy_handler(handle_.get(), wait_while_busy, nullptr);
   if (code != SQLITE_OK && code != SQLITE_BUSY) raise(code);
+  disk_->health().require_running();
   return code == SQLITE_OK;
 }
 
@@ -133,10 +132,42 @@ void Database::watch_write_ahead_log(int* pages) {
   sqlite3_wal_hook(handle_.get(), note, pages);
 }
 
+bool Database::has_checksums() {
+  integer("PRAGMA user_version");  // So that it has read the header.
+  int reserved = -1;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved);
+  return reserved == kChecksumBytes;
+}
+
+void Database::ask_for_checksums() {
+  run_script(fmt::format("PRAGMA page_size = {}", kPageBytes).c_str());
+  int reserved = kChecksumBytes;
+  sqlite3_file_control(handle_.get(), "main", SQLITE_FCNTL_RESERVE_BYTES, &reserved);
+  disk_->set_writes_checksums(true);
+}
+
+void Database::overwrite_with(Database& source) {
+  sqlite3_backup* copy = sqlite3_backup_init(handle_.get(), "main", source.handle_.get(), "main");
+  if (copy == nullptr) raise(sqlite3_errcode(handle_.get()));
+  const int code = sqlite3_backup_step(copy, -1);
+  sqlite3_backup_finish(copy);
+  if (code != SQLITE_DONE) raise(code);
+}
+
+void Database::report_damage(std::string_view what) const {
+  const std::string message =
+      fmt::format("{} is damaged ({}): see 'tael log verify' and 'tael log repair'", path_, what);
+  disk_->health().stop(message);
+  throw DamageError(message);
+}
+
 void Database::raise(int code) const {
-  const bool is_damage = code == SQLITE_CORRUPT || code == SQLITE_NOTADB || code == SQLITE_ERROR;
-  fail(is_damage ? ErrorCode::InvalidModel : ErrorCode::Unavailable, "{}: {}", path_,
-       handle_ ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(code));
+  const int detail = handle_ ? sqlite3_extended_errcode(handle_.get()) : code;
+  const char* message = handle_ ? sqlite3_errmsg(handle_.get()) : sqlite3_errstr(code);
+  if (detail == SQLITE_IOERR_DATA) report_damage("a page has the wrong checksum");
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || detail == SQLITE_IOERR_READ)
+    report_damage(message);
+  fail(ErrorCode::Unavailable, "{}: {}", path_, message);
 }
 
 }  // namespace tael::decision

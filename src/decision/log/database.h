@@ -7,15 +7,23 @@
 #include <string>
 #include <string_view>
 
+#include "decision/log/disk.h"
+#include "tael/error.h"
+
 struct sqlite3;
 struct sqlite3_stmt;
 
-// SQLite, as far as the state folder needs it. A disk that fails throws Unavailable, and a damaged
-// file InvalidModel.
+// SQLite, as far as the state folder needs it. Every failure throws Unavailable, and damage stops
+// the folder too.
 
 namespace tael::decision {
 
 class Database;
+
+// What is thrown for damage, for the few callers that can go round it.
+struct DamageError : Error {
+  explicit DamageError(const std::string& message) : Error(ErrorCode::Unavailable, message) {}
+};
 
 // Binds as a BLOB, where a plain string binds as TEXT.
 struct Blob {
@@ -50,8 +58,14 @@ class Rows {
 // One connection, for one thread at a time.
 class Database {
  public:
-  // An empty `vfs` is the system's.
-  Database(const std::string& path, bool may_create, const std::string& vfs);
+  enum class OnDamage : uint8_t {
+    Fail,
+    Count,  // For checking and mending: a page with a wrong checksum is read as it is.
+  };
+
+  // The file must exist. An empty one is a new database.
+  Database(const std::string& path, std::shared_ptr<Disk> disk,
+           OnDamage on_damage = OnDamage::Fail);
 
   // `sql` is a literal, which is prepared once. The arguments must outlive the rows.
   template <class... Arguments>
@@ -82,11 +96,20 @@ class Database {
   void checkpoint();
   // Likewise, and then empties its file. False if a reader kept it from that.
   bool empty_write_ahead_log();
-  // Sends to the disk what checkpoints have copied. It reports no fault, so nothing may rest on it.
-  void write_out();
   // Leaves checkpoints to the caller, and keeps the log's length here after each commit, if not
   // null.
   void watch_write_ahead_log(int* pages);
+
+  bool has_checksums();
+  // Gives checksums to all pages, if the database is empty or the next statement is a VACUUM.
+  void ask_for_checksums();
+  // How many times this connection has read a page with a wrong checksum.
+  int64_t damaged_reads() const { return damaged_reads_; }
+  // Replaces all of this database with the other, in one transaction.
+  void overwrite_with(Database& source);
+
+  // Stops the folder, and throws. For damage that the caller has found in a row.
+  [[noreturn]] void report_damage(std::string_view what) const;
 
  private:
   friend class Rows;
@@ -96,6 +119,8 @@ class Database {
   [[noreturn]] void raise(int code) const;
 
   std::string path_;
+  std::shared_ptr<Disk> disk_;
+  int64_t damaged_reads_ = 0;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;
 };

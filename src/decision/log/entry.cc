@@ -21,18 +21,13 @@ Entry Entry::from(const Rows& rows) {
           .salt = text(12),
           .digest = text(13),
           .hash = text(14),
-          .body = text(15)};
+          .body = text(15),
+          .events = text(16)};
 }
 
 std::optional<Entry> Entry::at(Database& database, int64_t sequence) {
   Rows rows = database.query("SELECT " TAEL_ENTRY_COLUMNS " FROM log WHERE seq = ?", sequence);
   return rows.next() ? std::optional(from(rows)) : std::nullopt;
-}
-
-Entry Entry::note(std::string json) {
-  Entry entry{.kind = EntryKind::Note, .body = std::move(json)};
-  entry.stamp();
-  return entry;
 }
 
 void Entry::stamp() {
@@ -52,6 +47,12 @@ Digest Entry::compute_hash(std::string_view previous_hash) const {
 
 int64_t id_key_of(const Vault& vault, std::string_view id) {
   return vault.digest({"id", id}).number();
+}
+
+std::string event_key_of(const Vault& vault, std::string_view decision, std::string_view event_type,
+                         std::string_view tenant, std::string_view id) {
+  return std::string(
+      vault.digest({"event", decision, event_type, tenant, id}).view(Entry::kKeyBytes));
 }
 
 std::string customer_key_of(const Vault& vault, std::string_view customer) {

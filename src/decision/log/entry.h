@@ -15,12 +15,13 @@ enum class EntryKind : uint8_t {
   Decision = 0,
   Shadow = 1,  // What a version that does not answer would have said.
   Note = 2,    // A deployment, an erasure or an expiry. It names no person, and is never sealed.
+  Event = 3,   // An event that needed no decision, or a row of history.
 };
 
 // The columns that Entry::from reads.
 #define TAEL_ENTRY_COLUMNS                                                                        \
   "seq, kind, erased, recorded, time, decision, version, tenant, id_key, answer_size, customer, " \
-  "request, salt, digest, hash, body"
+  "request, salt, digest, hash, body, events"
 
 // A row of the log. docs/reference/decision-log.md gives the format.
 struct Entry {
@@ -41,19 +42,27 @@ struct Entry {
   std::string salt;
   std::string digest;
   std::string hash;
-  std::string body;  // Sealed.
+  std::string body;          // Sealed.
+  std::string events;        // What it added to the windows, as pack_events() gave it.
+  bool is_unshared = false;  // When it is appended: a shared store has yet to be given it.
 
   static Entry from(const Rows& rows);
   static std::optional<Entry> at(Database& database, int64_t sequence);
-  static Entry note(std::string json);
 
   // Takes the time and a fresh salt, and sets the digest. The writer adds the rest.
   void stamp();
   Digest compute_digest() const;
   Digest compute_hash(std::string_view previous_hash) const;
+  // Whether it is as it was written. One that is erased has nothing left to check.
+  bool is_intact() const { return is_erased || compute_digest().view() == digest; }
+  // Whether windows count it.
+  bool is_event() const { return kind == EntryKind::Decision || kind == EntryKind::Event; }
 };
 
 int64_t id_key_of(const Vault& vault, std::string_view id);
+// Stands for an id among one tenant's events of one type. The requests' own type has no name here.
+std::string event_key_of(const Vault& vault, std::string_view decision, std::string_view event_type,
+                         std::string_view tenant, std::string_view id);
 std::string customer_key_of(const Vault& vault, std::string_view customer);
 
 }  // namespace tael::decision

@@ -19,16 +19,23 @@ constexpr std::chrono::duration<double> kPassTime(10);
 // After this long with no write, the whole backlog is filed.
 constexpr auto kIdleTime = std::chrono::seconds(1);
 
+// How often a journal with no writes checks its files, and tries the disk again if that is failing.
+constexpr auto kCheckInterval = std::chrono::milliseconds(200);
+
+// It never says that nothing was decided. A commit that failed may be in the write-ahead log for
+// all that, and come back after a crash, and a shared store may have the answer.
 Status not_recorded(std::string_view why) {
   return {Status::Unavailable,
-          fmt::format("nothing was decided, as it could not be recorded: {}", why),
+          fmt::format("it could not be recorded for certain, so send it again with the same id: {}",
+                      why),
           std::chrono::seconds(1)};
 }
 
 }  // namespace
 
 Journal::Journal(const StateFolder& folder, bool files)
-    : writer_(folder),
+    : health_(folder.health()),
+      writer_(folder),
       backlog_(writer_.database()),
       files_(files),
       checkpointer_(folder, writer_.database()) {
@@ -72,15 +79,19 @@ void Journal::write_until_stopped() {
   for (bool is_idle = false;; group.clear()) {
     std::unique_lock lock(mutex_);
     const auto is_called = [&] { return stopping_ || !waiting_.empty(); };
-    if (!files_ || is_failing_ || backlog_.filed_through() >= backlog_.followed_through())
-      has_writes_.wait(lock, is_called);
-    else if (!is_idle)
-      has_writes_.wait_for(lock, kIdleTime, is_called);
+    const bool has_filing =
+        files_ && !is_failing() && backlog_.filed_through() < backlog_.followed_through();
+    if (!has_filing || !is_idle)
+      has_writes_.wait_for(lock, has_filing ? Duration(kIdleTime) : kCheckInterval, is_called);
     is_idle = waiting_.empty();
     if (is_idle && stopping_) break;
     std::swap(group, waiting_);
     const uint64_t last = submitted_;
     lock.unlock();
+    if (is_idle && !has_filing && (!is_failing() || health_.has_stopped())) {
+      health_.check_files();
+      continue;
+    }
     commit(group, last);
     checkpointer_.tend();
   }
@@ -110,7 +121,10 @@ size_t Journal::postings_to_file(size_t writes) {
 
 void Journal::commit(std::vector<Write>& group, uint64_t last) {
   Status status = attempt([&] {
+    if (checkpointer_.is_failing()) checkpointer_.retry();
     writer_.transact([&](LogTransaction& transaction) {
+      // Only a commit that writes something shows that the disk works again.
+      if (is_failing_) write_setting(transaction.database, "probe", std::to_string(epoch_));
       for (const Write& write : group) write.apply(transaction);
       backlog_.follow(transaction.database);
       if (const size_t count = postings_to_file(group.size()))
@@ -118,13 +132,18 @@ void Journal::commit(std::vector<Write>& group, uint64_t last) {
     });
   });
   backlog_.settle(status.ok());
-  is_failing_ = !status.ok();
+  if (is_failing_.exchange(!status.ok()) == status.ok() && !health_.has_stopped()) {
+    health_.warn(status.ok()
+                     ? "the log can be written again"
+                     : "decisions are refused, as the log cannot be written: " + status.message);
+  }
   if (status.ok()) {
     committed_ = last;
     ++commits_;
   } else {
     status = not_recorded(status.message);
-    writer_.database().checkpoint();  // It may let the log start again in the room that it has.
+    // It may let the write-ahead log start again in the room that it has.
+    if (!health_.has_stopped()) attempt([&] { writer_.database().checkpoint(); });
     const std::lock_guard lock(mutex_);
     ++epoch_;
     for (Write& write : waiting_) group.push_back(std::move(write));

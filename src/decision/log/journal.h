@@ -26,7 +26,8 @@ class Journal {
     std::function<void(const Status&)> done;  // On any thread. It must not throw.
   };
 
-  // The journal of the process that decides is the one that `files` the backlog.
+  // Several processes may have a journal on one folder. Only that of the process that decides
+  // `files` the backlog, which is to say that it brings the indexes on the disk up to date.
   Journal(const StateFolder& folder, bool files);
   // Commits what is left.
   ~Journal();
@@ -43,8 +44,9 @@ class Journal {
   Backlog& backlog() { return backlog_; }
 
   uint64_t commits() const { return commits_; }
-  // Whether the last commit failed.
-  bool is_failing() const { return is_failing_; }
+  // Whether writes are failing. While they are, it tries a small one several times a second, so
+  // that this clears without traffic.
+  bool is_failing() const { return is_failing_ || checkpointer_.is_failing(); }
 
  private:
   void write_until_stopped();
@@ -52,6 +54,7 @@ class Journal {
   size_t postings_to_file(size_t writes);
   void file_all();
 
+  Health& health_;
   Writer writer_;
   Backlog backlog_;
   const bool files_;

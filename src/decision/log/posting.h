@@ -31,17 +31,42 @@ struct Posting {
   bool operator<(const Posting& other) const;
 };
 
+// A window's key is a digest of this length and then its series, so that all the windows of one key
+// lie together, on one page of the disk.
+constexpr size_t kKeyDigestBytes = 12;
+// Nothing for the key of a graph's edges.
+std::optional<int64_t> series_in_key(std::string_view key);
+
+// From the columns key, time, id, expires and customer.
+Posting event_in_row(const Rows& rows);
+
 // One tenant's customer 7 is not another's. A decision's name has no slash.
 std::string scope_of_scores(std::string_view decision, std::string_view tenant);
 
-// Does nothing if the index has it already, or has later scores.
+// An event that the index has already keeps its value, and a customer keeps their later scores.
 void file_posting(Database& database, const Posting& posting);
 
-// A decision's events, as its row of the log keeps them.
-std::string pack_events(std::span<const Posting> events);
+// The id under which the windows know an entry, and when that id may be used again, in seconds.
+struct EventId {
+  std::string key;
+  int64_t expires = 0;
+};
 
-// Appends what the log's entries after `sequence` add to the indexes. Returns the last one's
-// number, or `sequence` if there is none.
-int64_t read_postings_after(Database& database, int64_t sequence, std::vector<Posting>& postings);
+// What an entry adds to the windows, as its row of the log keeps it.
+std::string pack_events(const EventId& id, std::span<const Posting> events);
+// Nothing for an entry that was written in format 1, or is erased.
+std::optional<EventId> event_id_in(const Entry& entry);
+// The rest of what pack_events() was given.
+std::vector<Posting> events_in(const Entry& entry);
+// Notes the id of an event that needed no decision, unless a later event has it.
+void file_event_id(Database& database, const Entry& entry);
+
+// A customer as the rows of events name one. Nothing for none.
+std::optional<int64_t> owner_of(std::string_view customer);
+
+// Appends what the log's entries after `sequence`, up to `last`, add to the indexes. Returns the
+// last one's number, or `sequence` if there is none.
+int64_t read_postings_after(Database& database, int64_t sequence, std::vector<Posting>& postings,
+                            int64_t last = INT64_MAX);
 
 }  // namespace tael::decision

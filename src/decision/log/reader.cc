@@ -30,13 +30,6 @@ std::vector<int64_t> entries_with_ids(Database& database, const Vault& vault,
   return found;
 }
 
-std::string open_body(const StateFolder& folder, const Entry& entry) {
-  if (entry.is_erased) return {};
-  if (entry.kind == EntryKind::Note) return entry.body;
-  return at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence),
-                  [&] { return folder.vault().open(entry.body); });
-}
-
 // With no customer, every entry in the range.
 std::vector<Entry> entries_between(Database& database, int64_t first, int64_t last,
                                    std::string_view customer) {
@@ -51,13 +44,32 @@ std::vector<Entry> entries_between(Database& database, int64_t first, int64_t la
 
 }  // namespace
 
+std::string open_body(const StateFolder& folder, const Entry& entry) {
+  if (entry.is_erased) return {};
+  if (!folder.tolerates_damage() && !entry.is_intact()) {
+    fail(ErrorCode::Unavailable, "{}: entry {} is damaged or was altered: see 'tael log verify'",
+         folder.path(), entry.sequence);
+  }
+  if (entry.kind == EntryKind::Note) return entry.body;
+  return at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence),
+                  [&] { return folder.vault().open(entry.body); });
+}
+
+std::string event_key_in(const StateFolder& folder, const Entry& entry) {
+  if (std::optional<EventId> id = event_id_in(entry)) return std::move(id->key);
+  // In format 1 only requests are in the log, and each id belongs to its tenant.
+  thread_local JsonDocument document;
+  const JsonValue& id = document.parse(open_body(folder, entry)).require("id", "the record");
+  return event_key_of(folder.vault(), entry.decision, "", entry.tenant, id.text());
+}
+
 std::optional<int64_t> scan_log(const StateFolder& folder, const LogFilter& filter,
                                 const LogScan& scan, FunctionRef<bool(const LogRecord&)> visit) {
   const std::unique_ptr<Database> database = folder.connect();
   const std::string customer =
       filter.customer.empty() ? "" : customer_key_of(folder.vault(), filter.customer);
   int64_t first = expired_through(*database) + 1;
-  int64_t last = database->integer("SELECT max(seq) FROM log").value_or(0);
+  int64_t last = last_sequence(*database);
   const std::vector<int64_t> with_ids = entries_with_ids(*database, folder.vault(), filter.ids);
   if (!filter.ids.empty()) {
     if (with_ids.empty()) return {};
@@ -90,7 +102,7 @@ EntryCursor::EntryCursor(Database& database, std::optional<std::vector<int64_t>>
       only_(std::move(only)),
       expired_(expired_through(database)),
       fetched_through_(expired_),
-      last_(database.integer("SELECT max(seq) FROM log").value_or(0)) {}
+      last_(last_sequence(database)) {}
 
 const Entry* EntryCursor::peek() {
   if (next_ == batch_.size()) fetch();
@@ -127,9 +139,12 @@ std::string LogRecord::line() const {
   return std::string(json.substr(0, json.size() - 1)) + added;
 }
 
-LogReader::LogReader(const std::vector<std::string>& folders, const std::string& key_file) {
+LogReader::LogReader(const std::vector<std::string>& folders, const std::string& key_file,
+                     bool tolerates_damage) {
   for (const std::string& path : folders) {
-    folders_.emplace_back(StateOptions{path, key_file}, StateFolder::Use::Read);
+    folders_.emplace_back(
+        StateOptions{.path = path, .key_file = key_file, .tolerates_damage = tolerates_damage},
+        StateFolder::Use::Read);
     databases_.push_back(folders_.back().connect());
   }
 }
@@ -172,6 +187,13 @@ int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogR
 bool LogReader::is_in_earlier_folder(size_t folder, const LogRecord& record) {
   const Entry& entry = record.entry;
   if (entry.kind == EntryKind::Note) return false;
+  if (entry.kind == EntryKind::Event) {
+    const std::optional<EventId> id = event_id_in(entry);
+    return id && std::any_of(databases_.begin(), databases_.begin() + folder, [&](auto& database) {
+             return database->integer("SELECT time FROM event_ids WHERE key = ?", Blob{id->key}) ==
+                    entry.time;
+           });
+  }
   const auto terms_of = [](const Entry& each) {
     return std::tie(each.kind, each.is_erased, each.decision, each.version, each.tenant, each.time);
   };

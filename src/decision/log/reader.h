@@ -26,6 +26,12 @@ struct LogFilter {
   bool operator==(const LogFilter&) const = default;
 };
 
+// An entry's JSON, which is empty if it is erased. Throws if the entry is not as it was written.
+std::string open_body(const StateFolder& folder, const Entry& entry);
+
+// The key under which the windows know an entry that is an event, and is not erased.
+std::string event_key_in(const StateFolder& folder, const Entry& entry);
+
 struct LogRecord {
   const StateFolder& folder;
   const Entry& entry;
@@ -39,7 +45,8 @@ struct LogRecord {
 // Reads the logs of one or more replicas as one, while they are written. One thread at a time.
 class LogReader {
  public:
-  LogReader(const std::vector<std::string>& folders, const std::string& key_file);
+  LogReader(const std::vector<std::string>& folders, const std::string& key_file,
+            bool tolerates_damage = false);
 
   const std::vector<StateFolder>& folders() const { return folders_; }
 
@@ -76,6 +83,8 @@ class EntryCursor {
   // Null at the end.
   const Entry* peek();
   void advance() { ++next_; }
+  // Passes over the entries up to this one. Before the first peek() only.
+  void skip_through(int64_t sequence) { fetched_through_ = std::max(fetched_through_, sequence); }
   int64_t expired() const { return expired_; }
 
  private:

@@ -1,16 +1,22 @@
 #include "decision/log/state_folder.h"
 
+#include <algorithm>
 #include <filesystem>
 #include <thread>
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hex.h"
+#include "base/status.h"
+#include "base/strings.h"
+#include "decision/features/wall_clock.h"
 
 namespace tael::decision {
 namespace {
@@ -39,12 +45,33 @@ CREATE TABLE event_ids (
   key BLOB PRIMARY KEY, time INTEGER, expires INTEGER, customer INTEGER, request BLOB) WITHOUT ROWID;
 )";
 
+// What format 2 added: the decisions that were answered while a shared store was away.
+constexpr const char* kUnsharedTable =
+    "CREATE TABLE IF NOT EXISTS unshared (seq INTEGER PRIMARY KEY)";
+
+// SQLite's write-ahead log needs memory that all its users share, and locks that they all honour.
+void require_local_disk(const std::string& path) {
+  constexpr int64_t kLustre = 0x0bd00bd0;
+  constexpr int64_t kNetworkTypes[] = {NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  CIFS_SUPER_MAGIC,
+                                       SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
+                                       AFS_FS_MAGIC,     kLustre};
+  struct statfs disk{};
+  if (statfs(path.c_str(), &disk) != 0) fail_from_errno("examine", path);
+  if (std::ranges::count(kNetworkTypes, disk.f_type) == 0) return;
+  fail(ErrorCode::Unsupported,
+       "the state folder {} is on a network file system, where records can be lost: put it on a "
+       "local disk or a block volume",
+       path);
+}
+
 }  // namespace
 
 std::string database_path(const std::string& folder) { return fs::path(folder) / "state.db"; }
 
 StateFolder::StateFolder(StateOptions options, Use use)
-    : options_(std::move(options)), vault_(options_.key_file) {
+    : options_(std::move(options)),
+      vault_(options_.key_file),
+      disk_(std::make_shared<Disk>(options_.path, options_.vfs, options_.warn)) {
   std::error_code unreadable;
   if (use == Use::Create)
     create();
@@ -62,18 +89,21 @@ void StateFolder::create() const {
   else if (errno != EEXIST)
     fail_from_errno("make the state folder", path());
 
-  const net::Descriptor turn = open_lock_file("turn");
-  flock(turn.number(), LOCK_EX);
+  require_local_disk(path());
+
+  const ExclusiveTurn turn(*this);
   // SQLite would let everyone read it, and gives its other files the same mode.
   mknod(database_path(path()).c_str(), S_IFREG | 0600, 0);
-  Database database(database_path(path()), true, options_.vfs);
-  if (database.integer("SELECT count(*) FROM sqlite_master") != 0) return;
-  database.run_script("PRAGMA journal_mode = WAL");
+  if (fs::file_size(database_path(path())) > 0 &&
+      connect()->integer("SELECT count(*) FROM sqlite_master") != 0)
+    return;
+  Database database(database_path(path()), disk_);
+  database.ask_for_checksums();
+  // The first makes the room for checksums in a file whose creation was cut off.
+  database.run_script("VACUUM; PRAGMA journal_mode = WAL");
   database.run_script("BEGIN IMMEDIATE");
-  database.run_script(kSchema);
-  database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
-                                  kApplicationId, kLogFormat)
-                          .c_str());
+  create_tables(database);
+  write_setting(database, "trusted_time", std::to_string(wall_time()));
   write_setting(database, "feature_state_format", std::to_string(kFeatureStateFormat));
   write_setting(database, "key", vault_.fingerprint());
   database.run_script("COMMIT");
@@ -104,13 +134,58 @@ void StateFolder::check(Use use) const {
                           : "is encrypted: give its key with --key-file");
 }
 
+bool StateFolder::needs_upgrade() const {
+  return connect()->integer("PRAGMA user_version") < kLogFormat;
+}
+
+void StateFolder::upgrade() const {
+  const ExclusiveTurn turn(*this);
+  if (needs_upgrade()) {
+    const std::unique_ptr<Database> database = connect();
+    database->run_script("BEGIN IMMEDIATE");
+    database->run_script(kUnsharedTable);
+    const std::optional<int64_t> last =
+        database->integer("SELECT recorded FROM log ORDER BY seq DESC LIMIT 1");
+    write_setting(*database, "trusted_time", std::to_string(last.value_or(wall_time())));
+    // Format 1 kept events that needed no decision in the windows alone, so the log lacks those.
+    if (database->integer("SELECT 1 FROM event_ids"))
+      write_setting(*database, "lacks_events_until", std::to_string(wall_time()));
+    database->run_script(fmt::format("PRAGMA user_version = {}; COMMIT", kLogFormat).c_str());
+  }
+  if (!connect()->has_checksums()) add_checksums();
+}
+
+// Every page is written again, first to a temporary file and then to the write-ahead log.
+void StateFolder::add_checksums() const {
+  const auto size = static_cast<int64_t>(fs::file_size(database_path(path())));
+  if (std::cmp_less(fs::space(path()).available, 3 * size)) {
+    return health().warn(fmt::format("the pages of {} get no checksums until its disk has {} free",
+                                     database_path(path()), format_bytes(3 * size)));
+  }
+  const std::unique_ptr<Database> database = connect();
+  // Damage that is there already must not be given a checksum.
+  if (Rows check = database->query("PRAGMA integrity_check(1)");
+      !check.next() || check.bytes(0) != "ok")
+    database->report_damage("it fails SQLite's integrity check");
+  health().warn(fmt::format("upgrading the state folder {}, of {}, to log format {}", path(),
+                            format_bytes(size), kLogFormat));
+  database->ask_for_checksums();
+  if (const Status status = attempt([&] { database->run_script("VACUUM"); }); !status.ok()) {
+    disk_->set_writes_checksums(false);
+    throw Error(ErrorCode::Unavailable, status.message);
+  }
+  database->empty_write_ahead_log();
+}
+
 std::string StateFolder::version_path(std::string_view version) const {
   check_model(!version.empty() && from_hex(version).has_value(), "'{}' is not a version", version);
   return fs::path(path()) / "versions" / version;
 }
 
 std::unique_ptr<Database> StateFolder::connect() const {
-  return std::make_unique<Database>(database_path(path()), false, options_.vfs);
+  return std::make_unique<Database>(
+      database_path(path()), disk_,
+      tolerates_damage() ? Database::OnDamage::Count : Database::OnDamage::Fail);
 }
 
 net::Descriptor StateFolder::open_lock_file(std::string_view name) const {
@@ -120,11 +195,14 @@ net::Descriptor StateFolder::open_lock_file(std::string_view name) const {
   return descriptor;
 }
 
-net::Descriptor StateFolder::lock_for_deciding() const {
-  net::Descriptor lock = open_lock_file("deciding");
+StateFolder::DecidingLock StateFolder::lock_for_deciding() const {
+  DecidingLock lock{open_lock_file("deciding"),
+                    net::Descriptor(open(path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC))};
+  if (!lock.folder) fail_from_errno("open", path());
   // The holder may be a short command, or a server that is just stopping.
   const TimePoint give_up = Clock::now() + std::chrono::seconds(5);
-  while (flock(lock.number(), LOCK_EX | LOCK_NB) != 0) {
+  while (flock(lock.folder.number(), LOCK_EX | LOCK_NB) != 0 ||
+         flock(lock.file.number(), LOCK_EX | LOCK_NB) != 0) {
     if (Clock::now() > give_up) {
       fail(ErrorCode::Unavailable,
            "another process is deciding with the state folder {}: send it the request, or give "
@@ -140,6 +218,24 @@ bool StateFolder::has_a_decider() const {
   return flock(open_lock_file("deciding").number(), LOCK_SH | LOCK_NB) != 0;
 }
 
+ExclusiveTurn::ExclusiveTurn(const StateFolder& folder) : lock_(folder.open_lock_file("turn")) {
+  while (flock(lock_.number(), LOCK_EX) != 0) {
+    if (errno != EINTR) fail_from_errno("lock", folder.path());
+  }
+}
+
+void create_tables(Database& database) {
+  database.run_script(kSchema);
+  database.run_script(kUnsharedTable);
+  database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                                  kApplicationId, kLogFormat)
+                          .c_str());
+}
+
+std::optional<int64_t> read_number_setting(Database& database, std::string_view name) {
+  return database.integer("SELECT value FROM settings WHERE name = ?", name);
+}
+
 std::optional<std::string> read_setting(Database& database, std::string_view name) {
   Rows rows = database.query("SELECT value FROM settings WHERE name = ?", name);
   return rows.next() ? std::optional(std::string(rows.bytes(0))) : std::nullopt;
@@ -150,11 +246,15 @@ void write_setting(Database& database, std::string_view name, std::string_view v
 }
 
 int64_t expired_through(Database& database) {
-  return database.integer("SELECT value FROM settings WHERE name = 'expired_through'").value_or(0);
+  return read_number_setting(database, "expired_through").value_or(0);
 }
 
 int64_t filed_through(Database& database) {
-  return database.integer("SELECT value FROM settings WHERE name = 'filed_through'").value_or(0);
+  return read_number_setting(database, "filed_through").value_or(0);
+}
+
+int64_t last_sequence(Database& database) {
+  return database.integer("SELECT max(seq) FROM log").value_or(0);
 }
 
 void sync_folder(const std::string& path) {

@@ -1,13 +1,15 @@
 #include "decision/log/verification.h"
 
-#include <filesystem>
+#include <map>
 #include <set>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/hex.h"
+#include "base/status.h"
 #include "decision/features/value_text.h"
+#include "decision/features/wall_clock.h"
 #include "decision/log/reader.h"
+#include "decision/log/version_copies.h"
 
 namespace tael::decision {
 namespace {
@@ -17,18 +19,42 @@ constexpr size_t kMostProblems = 20;
 class Verifier {
  public:
   Verifier(const StateFolder& folder, const std::string& head)
-      : folder_(folder), database_(folder.connect()), wanted_head_(head) {}
+      : folder_(folder),
+        database_(std::make_unique<Database>(database_path(folder.path()), folder.disk(),
+                                             Database::OnDamage::Count)),
+        wanted_head_(head) {}
 
-  Verification run() && {
+  Verification run(bool checks_all) && {
     // One snapshot, or an erasure that ran meanwhile would show without its note.
     database_->run("BEGIN");
+    step([&] { check_chain(); });
+    result_.has_sound_chain = result_.problems.empty();
+    if (checks_all) {
+      step([&] { check_versions(); });
+      step([&] { check_pages(); });
+      if (database_->damaged_reads() > 0) report("a page of state.db has the wrong checksum");
+      if (result_.problems.empty()) step([&] { check_indexes(); });
+    }
+    database_->roll_back();
+    return std::move(result_);
+  }
+
+ private:
+  void step(FunctionRef<void()> check) {
+    try {
+      check();
+    } catch (const DamageError&) {
+      report("a page of state.db cannot be read");
+    }
+  }
+
+  void check_chain() {
     EntryCursor cursor(*database_);
     result_.expired = sequence_ = cursor.expired();
     result_.head = start_hash_ = read_setting(*database_, "expired_hash").value_or("");
     hash_ = from_hex(start_hash_).value_or("");
     has_seen_head_ = wanted_head_.empty() || wanted_head_ == start_hash_;
     for (; const Entry* entry = cursor.peek(); cursor.advance()) check(*entry);
-    database_->roll_back();
 
     for (const int64_t sequence : unexplained_)
       report("entry {} is blank, and no erasure in the log names it", sequence);
@@ -36,10 +62,67 @@ class Verifier {
       report("the entries up to {} are gone, and no expiry in the log says so", result_.expired);
     if (!has_seen_head_)
       report("no entry has the hash {}: the log has lost its tail, or was rewritten", wanted_head_);
-    return std::move(result_);
   }
 
- private:
+  void check_versions() {
+    FolderDigester digester;
+    for (const auto& [version, files] : versions_) {
+      const std::string copy = folder_.version_path(version);
+      if (digester.digest(copy) != files) report("{} was altered or removed", copy);
+    }
+  }
+
+  // SQLite's check reads every page that is in use, and so has its checksum checked too.
+  void check_pages() {
+    for (Rows rows = database_->query("PRAGMA integrity_check(1)"); rows.next();) {
+      const std::string_view found = rows.bytes(0);
+      if (found != "ok") report("state.db is damaged: {}", found.substr(found.rfind('\n') + 1));
+    }
+  }
+
+  // The entries after `filed_through` are read from the log itself, whenever a process starts.
+  void check_indexes() {
+    constexpr int64_t kEntriesInStep = 4096;
+    Database& database = *database_;
+    swept_through_ = std::max(read_number_setting(database, "swept_through").value_or(0),
+                              wall_time() / 1'000'000);
+    const int64_t filed = filed_through(database);
+    if (filed > sequence_) report("the indexes claim entry {}, and the log ends before it", filed);
+    for (int64_t after = result_.expired; after < filed; after += kEntriesInStep) {
+      std::vector<Posting> postings;
+      read_postings_after(database, after, postings, std::min(after + kEntriesInStep, filed));
+      for (const Posting& posting : postings) check_filed(posting);
+    }
+    for (EntryCursor cursor(database); const Entry* entry = cursor.peek(); cursor.advance()) {
+      const auto id = entry->kind == EntryKind::Event ? event_id_in(*entry) : std::nullopt;
+      if (id && id->expires > swept_through_ &&
+          !database.integer("SELECT 1 FROM event_ids WHERE key = ?", Blob{id->key}))
+        report("the index of events' ids lacks entry {}", entry->sequence);
+    }
+  }
+
+  void check_filed(const Posting& posting) {
+    const Blob key{posting.key};
+    switch (posting.index) {
+      case Posting::Index::Ids:
+        if (!database_->integer("SELECT 1 FROM ids WHERE id_key = ? AND seq = ?", posting.id,
+                                posting.sequence))
+          report("the index of ids lacks entry {}", posting.sequence);
+        break;
+      case Posting::Index::Events:
+        if (posting.expires > swept_through_ &&
+            !database_->integer("SELECT 1 FROM events WHERE key = ? AND time = ? AND id = ?", key,
+                                posting.time, posting.id))
+          report("a window lacks the event of entry {}", posting.sequence);
+        break;
+      case Posting::Index::LastScores:
+        if (database_->integer("SELECT seq FROM last_scores WHERE customer = ? AND scope = ?", key,
+                               posting.value) < posting.sequence)
+          report("the index of last scores lacks entry {}", posting.sequence);
+        break;
+    }
+  }
+
   template <class... Args>
   void report(fmt::format_string<Args...> format, Args&&... args) {
     if (result_.problems.size() < kMostProblems)
@@ -53,7 +136,7 @@ class Verifier {
       report("entry {} breaks the chain", entry.sequence);
     if (entry.is_erased)
       unexplained_.insert(entry.sequence);
-    else if (entry.compute_digest().view() != entry.digest)
+    else if (!entry.is_intact())
       report("entry {} was altered", entry.sequence);
     else if (entry.kind == EntryKind::Note)
       read_note(entry);
@@ -73,9 +156,10 @@ class Verifier {
       for (const JsonValue& erased : note.require("entries", "a note"))
         unexplained_.erase(erased.as_integer("an entry"));
     } else if (about == "version") {
-      const std::string copy = folder_.version_path(note.require("version", "a note").text());
-      if (digest_of_folder(copy) != note.require("files", "a note").text())
-        report("{} was altered or removed", copy);
+      versions_[std::string(note.require("version", "a note").text())] =
+          note.require("files", "a note").text();
+    } else if (about == "version_expiry") {
+      versions_.erase(std::string(note.require("version", "a note").text()));
     } else if (about == "expiry") {
       is_start_explained_ |=
           note.require("through", "a note").as_integer("it") == result_.expired &&
@@ -95,25 +179,18 @@ class Verifier {
   bool is_start_explained_ = false;
   bool has_seen_head_ = false;
   std::set<int64_t> unexplained_;
+  std::map<std::string, std::string> versions_;  // The digests of the copies that are kept.
+  int64_t swept_through_ = 0;
 };
 
 }  // namespace
 
-std::string digest_of_folder(const std::string& path) {
-  std::set<std::string> lines;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::recursive_directory_iterator(path, absent)) {
-    if (!entry.is_regular_file()) continue;
-    lines.insert(fmt::format("{}  {}\n", to_hex(sha256(map_file(entry.path()).text()).view()),
-                             entry.path().lexically_relative(path).string()));
-  }
-  std::string listing;
-  for (const std::string& line : lines) listing += line;
-  return to_hex(sha256(listing).view());
+Verification verify_chain(const StateFolder& folder, const std::string& head) {
+  return Verifier(folder, head).run(false);
 }
 
 Verification verify_log(const StateFolder& folder, const std::string& head) {
-  return Verifier(folder, head).run();
+  return Verifier(folder, head).run(true);
 }
 
 }  // namespace tael::decision

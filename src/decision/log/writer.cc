@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "decision/features/wall_clock.h"
 
 namespace tael::decision {
 namespace {
@@ -26,26 +27,45 @@ class NextInLine {
 
 }  // namespace
 
-void LogTransaction::append(Entry& entry, bool has_scores, std::string_view events) {
+void LogTransaction::append(Entry& entry, bool has_scores) {
   if (last_sequence_ < 0) {
-    Rows last = database.query("SELECT seq, hash FROM log ORDER BY seq DESC LIMIT 1");
+    Rows last = database.query("SELECT seq, hash, recorded FROM log ORDER BY seq DESC LIMIT 1");
     last_sequence_ = last.next() ? last.integer(0) : 0;
-    if (last_sequence_ > 0) last_hash_ = last.bytes(1);
+    if (last_sequence_ > 0) {
+      last_hash_ = last.bytes(1);
+      last_recorded_ = last.integer(2);
+    }
   }
+  if (std::exchange(last_recorded_, entry.recorded) > entry.recorded + WallClock::kLargestDrift)
+    write_setting(database, "latest_recorded", std::to_string(latest_recorded(database)));
   entry.sequence = ++last_sequence_;
   last_hash_ = entry.hash = entry.compute_hash(last_hash_).view();
   database.run("INSERT INTO log (" TAEL_ENTRY_COLUMNS
-               ", has_scores, events) VALUES (?,?,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+               ", has_scores) VALUES (?,?,0,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
                entry.sequence, static_cast<int64_t>(entry.kind), entry.recorded, entry.time,
                entry.decision, entry.version, entry.tenant, entry.id_key, entry.answer_size,
                Blob{entry.customer}, Blob{entry.request}, Blob{entry.salt}, Blob{entry.digest},
-               Blob{entry.hash}, Blob{entry.body}, int64_t{has_scores}, Blob{events});
+               Blob{entry.hash}, Blob{entry.body}, Blob{entry.events}, int64_t{has_scores});
+  if (entry.is_unshared) database.run("INSERT INTO unshared VALUES (?)", entry.sequence);
+}
+
+void LogTransaction::append_note(std::string json) {
+  Entry note{.kind = EntryKind::Note, .body = std::move(json)};
+  note.stamp();
+  append(note);
+}
+
+int64_t latest_recorded(Database& database) {
+  return std::max(read_number_setting(database, "latest_recorded"),
+                  database.integer("SELECT recorded FROM log ORDER BY seq DESC LIMIT 1"))
+      .value_or(0);
 }
 
 Writer::Writer(const StateFolder& folder)
-    : database_(folder.connect()), turn_(folder.open_lock_file("turn")) {}
+    : health_(folder.health()), database_(folder.connect()), turn_(folder.open_lock_file("turn")) {}
 
 void Writer::transact(FunctionRef<void(LogTransaction&)> work) {
+  health_.require_running();
   {
     const NextInLine turn(turn_);
     database_->run("BEGIN IMMEDIATE");
@@ -58,6 +78,9 @@ void Writer::transact(FunctionRef<void(LogTransaction&)> work) {
     database_->roll_back();
     throw;
   }
+  // A commit to a file that has been removed succeeds, and is lost.
+  health_.check_files();
+  health_.require_running();
 }
 
 void Writer::flush_old_pages() {

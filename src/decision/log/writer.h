@@ -12,23 +12,30 @@ class LogTransaction {
  public:
   explicit LogTransaction(Database& its_database) : database(its_database) {}
 
-  // Gives a stamped entry the next place in the chain. The rest is for the indexes: whether its
-  // scores may be used again, and what pack_events() gave.
-  void append(Entry& entry, bool has_scores = false, std::string_view events = {});
+  // Gives a stamped entry the next place in the chain. `has_scores` says that its scores may be
+  // used again.
+  void append(Entry& entry, bool has_scores = false);
+  void append_note(std::string json);
 
   Database& database;
 
  private:
   int64_t last_sequence_ = -1;
   std::string last_hash_;
+  int64_t last_recorded_ = 0;
 };
+
+// The latest time that the clock has shown for any entry. It is not the last entry's if the clock
+// has since been set back.
+int64_t latest_recorded(Database& database);
 
 // A connection that writes. Any number, in any processes, take turns. One thread at a time.
 class Writer {
  public:
   explicit Writer(const StateFolder& folder);
 
-  // When it returns, all that `work` did is on the disk. If it throws, none of it is.
+  // When it returns, all that `work` did is on the disk. If it throws, none of it can be read, but
+  // after a failed commit and then a crash, all of it may be there.
   void transact(FunctionRef<void(LogTransaction&)> work);
 
   // Empties the write-ahead log, where old versions of pages stay until then.
@@ -37,6 +44,7 @@ class Writer {
   Database& database() { return *database_; }
 
  private:
+  Health& health_;
   std::unique_ptr<Database> database_;
   net::Descriptor turn_;
 };

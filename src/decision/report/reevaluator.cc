@@ -105,6 +105,7 @@ void Reevaluator::compute_windows(const Entry& like) {
     const JsonValue& inputs = document.parse(logged.json).require("inputs", "the record");
     try {
       events.push_back(past_request(inputs, logged.entry.time, checker));
+      events.back().tenant = logged.entry.tenant;
     } catch (const Error&) {
       return;  // This version would have refused it, and so counted it in no window.
     }

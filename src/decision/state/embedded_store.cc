@@ -3,39 +3,15 @@
 #include <algorithm>
 #include <thread>
 
-#include "decision/features/frame.h"
+#include "base/error.h"
+#include "decision/features/wall_clock.h"
+#include "decision/log/reader.h"
 #include "decision/state/stored_edges.h"
 
 namespace tael::decision {
 namespace {
 
 constexpr int64_t kMicrosInSecond = 1'000'000;
-
-std::optional<int64_t> owner_of(std::string_view customer) {
-  return customer.empty() ? std::nullopt : std::optional(unpack(customer));
-}
-
-Posting event_of(const Operation& operation, std::string_view key, int64_t span,
-                 std::string value) {
-  // By the clock, so that history which is loaded late is not deleted as it arrives.
-  const int64_t expires = std::max(operation.time, wall_time()) + span + operation.max_lateness;
-  return {.key = std::string(key),
-          .time = operation.time,
-          .id = unpack(operation.event_key),
-          .expires = expires / kMicrosInSecond + 1,
-          .customer = owner_of(operation.customer),
-          .value = std::move(value)};
-}
-
-std::vector<Posting> window_events(const Vault& vault, const Operation& operation) {
-  std::vector<Posting> events;
-  for (const KeyAccess& access : operation.accesses) {
-    if (access.adds)
-      events.push_back(
-          event_of(operation, access.key, access.span, seal_value(vault, operation, access)));
-  }
-  return events;
-}
 
 // All the edges of a series have one key, and so need no backlog to share their pages.
 void insert_edges(Database& database, const Vault& vault, const Operation& operation) {
@@ -45,35 +21,48 @@ void insert_edges(Database& database, const Vault& vault, const Operation& opera
   }
 }
 
-void begin_series(Database& database, const Operation& operation, int64_t since) {
-  for (const KeyAccess& access : operation.accesses) {
-    database.run("UPDATE series SET since = ? WHERE decision = ? AND series = ? AND since IS NULL",
-                 since, operation.decision, access.series);
-  }
+void insert_events(Database& database, const Vault& vault, const Operation& operation) {
+  for (const Posting& event : window_events(vault, operation)) file_posting(database, event);
+  insert_edges(database, vault, operation);
 }
 
-// The latest of these entries that is of the claim's decision and tenant, is not erased, and fits.
+void begin_its_series(Database& database, const Operation& operation, int64_t since) {
+  for (const KeyAccess& access : operation.accesses)
+    begin_series(database, operation.decision, access.series, since);
+}
+
+// The latest of these entries that is a record of the operation's decision, is not erased, and
+// fits.
 std::optional<Entry> latest_among(Database& database, std::span<const int64_t> sequences,
                                   const Operation& operation,
                                   FunctionRef<bool(const Entry&)> fits) {
   for (auto sequence = sequences.rbegin(); sequence != sequences.rend(); ++sequence) {
     std::optional<Entry> entry = Entry::at(database, *sequence);
+    if (entry && !entry->is_intact())
+      database.report_damage(fmt::format("entry {} is not as it was written", *sequence));
     if (entry && entry->kind == EntryKind::Decision && !entry->is_erased &&
-        entry->decision == operation.decision && entry->tenant == operation.tenant && fits(*entry))
+        entry->decision == operation.decision && fits(*entry))
       return entry;
   }
   return std::nullopt;
 }
 
+// Tenants that share ids now may each have used this one before, so a tenant's own comes first.
 std::optional<Entry> find_with_id(Database& database, const Backlog& backlog,
                                   const Operation& operation,
                                   FunctionRef<bool(const Entry&)> fits) {
-  return latest_among(
-      database, backlog.entries_with_id(database, operation.id_key), operation,
-      [&](const Entry& entry) { return entry.id_key == operation.id_key && fits(entry); });
+  const std::vector<int64_t> sequences = backlog.entries_with_id(database, operation.id_key);
+  const auto find = [&](bool is_any_tenants) {
+    return latest_among(database, sequences, operation, [&](const Entry& entry) {
+      return entry.id_key == operation.id_key &&
+             (is_any_tenants || entry.tenant == operation.tenant) && fits(entry);
+    });
+  };
+  std::optional<Entry> own = find(false);
+  return own || !operation.shares_ids ? own : find(true);
 }
 
-// The decision that holds the claim's id or, for history, that held it at the claim's time.
+// The decision that holds an operation's id or, for history, that held it at the operation's time.
 std::optional<Entry> find_decided(Database& database, const Backlog& backlog,
                                   const Operation& operation, bool is_history = false) {
   const int64_t near = std::max(operation.keep_ids, operation.max_lateness);
@@ -83,23 +72,14 @@ std::optional<Entry> find_decided(Database& database, const Backlog& backlog,
   });
 }
 
-// An event or a decision, as far as another with its id is checked against it.
-struct IdHolder {
-  int64_t time = 0;
-  std::string request;
-  std::optional<int64_t> customer;
+IdHolder holder_in(const Entry& entry) {
+  return {entry.time, entry.request, owner_of(entry.customer)};
+}
 
-  // An event may have fewer inputs than the decision that it is, so those need not be equal.
-  bool may_be(const Operation& operation) const {
-    return request == operation.request || !customer || operation.customer.empty() ||
-           customer == owner_of(operation.customer);
-  }
-};
-
-std::optional<IdHolder> find_event(Database& database, const Operation& operation) {
+std::optional<IdHolder> find_event(Database& database, std::string_view event_key) {
   Rows rows =
       database.query("SELECT time, request, customer FROM event_ids WHERE key = ? AND expires > ?",
-                     Blob{operation.event_key}, wall_time() / kMicrosInSecond);
+                     Blob{event_key}, wall_time() / kMicrosInSecond);
   if (!rows.next()) return std::nullopt;
   return IdHolder{rows.integer(0), std::string(rows.bytes(1)),
                   rows.is_null(2) ? std::nullopt : std::optional(rows.integer(2))};
@@ -111,27 +91,11 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
  public:
   EmbeddedTransaction(EmbeddedStore& store, const Operation& operation)
       : store_(store), operation_(operation) {
+    store.folder_.health().require_running();
     lock_stripes();
-    const std::vector<PendingAnswer>& pending = store.stripe_of(operation.event_key).answers;
-    const auto same = std::ranges::find(pending, operation.event_key, &PendingAnswer::event_key);
-    if (same != pending.end()) {
-      is_answer_pending_ = true;
-      take_answer(same->request, same->answer);
-      return;
-    }
     const Pool<Database>::Loan database = store.readers_.borrow();
-    store.heed_outside_changes(*database, changes_);
-    if (const auto entry = find_decided(*database, store.journal_.backlog(), operation)) {
-      take_answer(entry->request,
-                  store.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}');
-      return;
-    }
-    if (const std::optional<IdHolder> event = find_event(*database, operation)) {
-      other_time_ = event->time;
-      if (event->time != operation.time) id_state_ = IdState::OtherTime;
-      if (!event->may_be(operation)) id_state_ = IdState::Conflict;
-      if (id_state_ != IdState::New) return;
-    }
+    id_state_ = judge_request(operation.as_holder(), find_holders(*database));
+    if (id_state_ != IdState::New) return;
     for (const KeyAccess& access : operation.accesses) {
       CachedKey& cached = store.stripe_of(access.key).key(access.key);
       if (access.reads_from) store.load(*database, access, changes_, cached);
@@ -149,13 +113,19 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
     entry.stamp();
     const Vault& vault = store_.folder_.vault();
+    if (entry.events.empty())
+      entry.events = pack_events(event_id_of(operation_), window_events(vault, operation_));
     auto apply = [&vault, operation = operation_, entry = std::move(entry), has_scores,
-                  events = pack_events(window_events(vault, operation_)),
                   begins_series = begins_series_](LogTransaction& transaction) mutable {
-      transaction.append(entry, has_scores, events);
+      transaction.append(entry, has_scores);
       insert_edges(transaction.database, vault, operation);
-      if (begins_series) begin_series(transaction.database, operation, operation.time);
+      if (begins_series) begin_its_series(transaction.database, operation, operation.time);
     };
+    if (begins_series_) {  // The next request may come before this one is on the disk.
+      const std::lock_guard lock(store_.since_mutex_);
+      for (const KeyAccess& access : operation_.accesses)
+        store_.since_.try_emplace(access.series, operation_.time);
+    }
     if (!operation_.edges.empty()) {
       done = [&graphs = store_.graphs_,
               ticket = store_.graphs_.add_pending(operation_.dated_edges()),
@@ -218,9 +188,22 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     for (Stripe* stripe : stripes) stripe->catch_up(epoch_, committed);
   }
 
-  void take_answer(std::string_view request, std::string answer) {
-    id_state_ = request == operation_.request ? IdState::Answered : IdState::Conflict;
-    answer_ = std::move(answer);
+  IdHolders find_holders(Database& database) {
+    const std::vector<PendingAnswer>& pending = store_.stripe_of(operation_.event_key).answers;
+    const auto same = std::ranges::find(pending, operation_.event_key, &PendingAnswer::event_key);
+    if (same != pending.end()) {
+      is_answer_pending_ = true;
+      answer_ = same->answer;
+      return {.decision = IdHolder{.request = same->request}};
+    }
+    store_.heed_outside_changes(database, changes_);
+    if (const auto entry = find_decided(database, store_.journal_.backlog(), operation_)) {
+      answer_ = store_.folder_.vault().open(entry->body).substr(0, entry->answer_size) + '}';
+      return {.decision = holder_in(*entry)};
+    }
+    IdHolders holders{.event = find_event(database, operation_.event_key)};
+    if (holders.event) other_time_ = holders.event->time;
+    return holders;
   }
 
   EmbeddedStore& store_;
@@ -245,7 +228,16 @@ EmbeddedStore::EmbeddedStore(const StateFolder& folder, bool decides)
                              read_edges(*readers_.borrow(), folder_.vault(), series, visit);
                            },
                            [this] { return outside_changes_.read(); }}),
-      journal_(folder, decides) {}
+      journal_(folder, decides) {
+  for (const char* name : {"state.db", "state.db-wal", "state.db-shm", "turn.lock", "changes.lock"})
+    folder.health().watch(fmt::format("{}/{}", folder.path(), name));
+  if (decides) folder.health().watch(folder.path() + "/deciding.lock");
+}
+
+void EmbeddedStore::settle_id(Operation& operation) {
+  if (find_event(*readers_.borrow(), operation.former_event_key))
+    operation.event_key = operation.former_event_key;
+}
 
 std::unique_ptr<Transaction> EmbeddedStore::begin(const Operation& operation) {
   return std::make_unique<EmbeddedTransaction>(*this, operation);
@@ -257,7 +249,7 @@ void EmbeddedStore::heed_outside_changes(Database& database, uint64_t changes) {
   heeded_changes_ = changes;
 }
 
-void EmbeddedStore::read_events(Database& database, const KeyAccess& access, EventList& events) {
+void EmbeddedStore::read_key(Database& database, const KeyAccess& access, EventList& events) {
   journal_.backlog().visit_events(
       database, access.key, *access.reads_from,
       [&](int64_t time, int64_t id, std::string_view value) {
@@ -277,7 +269,7 @@ void EmbeddedStore::load(Database& database, const KeyAccess& access, uint64_t c
   }
   cached.loaded_from = CachedKey::kNothingLoaded;
   cached.events.clear();
-  read_events(database, {.key = access.key, .reads_from = from}, cached.events);
+  read_key(database, {.key = access.key, .reads_from = from}, cached.events);
   cached.loaded_from = from;
   cached.outside_changes = changes;
   for (const CachedKey::Pending& pending : cached.pending) cached.add_if_loaded(pending.event);
@@ -286,14 +278,16 @@ void EmbeddedStore::load(Database& database, const KeyAccess& access, uint64_t c
 std::optional<int64_t> EmbeddedStore::known_since(const Operation& operation,
                                                   const KeyAccess& access) {
   const std::lock_guard lock(since_mutex_);
-  if (const uint64_t changes = outside_changes_.read(); changes != since_read_at_) {
+  // Expiry moves these times on, and tells nobody.
+  if (const uint64_t changes = outside_changes_.read();
+      changes != since_read_at_ || Clock::now() > since_lapses_) {
     since_read_at_ = changes;
+    since_lapses_ = Clock::now() + std::chrono::seconds(1);
     since_.clear();
   }
   if (const auto known = since_.find(access.series); known != since_.end()) return known->second;
   const std::optional<int64_t> since =
-      readers_.borrow()->integer("SELECT since FROM series WHERE decision = ? AND series = ?",
-                                 operation.decision, access.series);
+      series_since(*readers_.borrow(), operation.decision, access.series);
   if (since) since_[access.series] = *since;
   return since;
 }
@@ -303,39 +297,34 @@ std::pair<EventList, int64_t> EmbeddedStore::peek(const Operation& operation,
   EventList events;
   const Pool<Database>::Loan database = readers_.borrow();
   heed_outside_changes(*database, outside_changes_.read());
-  read_events(*database, access, events);
+  read_key(*database, access, events);
   return {std::move(events), known_since(operation, access).value_or(operation.time)};
 }
 
-Addition EmbeddedStore::insert_once(Database& database, Operation& operation, bool is_history) {
-  const int64_t now = wall_time();
-  std::optional<int64_t> known_time;
-  if (const std::optional<IdHolder> event = find_event(database, operation)) {
-    if (event->request != operation.request) return Addition::Conflict;
-    known_time = event->time;
-  } else if (const auto entry = operation.is_own_type ? find_decided(database, journal_.backlog(),
-                                                                     operation, is_history)
-                                                      : std::nullopt) {
-    const IdHolder decided{entry->time, entry->request, owner_of(entry->customer)};
-    if (!decided.may_be(operation)) return Addition::Conflict;
-    known_time = decided.time;
+Addition EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operation,
+                                    bool is_history) {
+  Database& database = transaction.database;
+  IdHolders holders{.event = find_event(database, operation.event_key)};
+  if (!holders.event && operation.is_own_type) {
+    if (const auto entry = find_decided(database, journal_.backlog(), operation, is_history)) {
+      holders.decision = holder_in(*entry);
+      if (is_history && operation.shares_ids) operation.event_key = event_key_in(folder_, *entry);
+    }
   }
-  if (known_time) {
-    operation.time = *known_time;
-  } else {
-    database.run("INSERT OR REPLACE INTO event_ids VALUES (?, ?, ?, ?, ?)",
-                 Blob{operation.event_key}, operation.time,
-                 (now + operation.keep_ids) / kMicrosInSecond + 1, owner_of(operation.customer),
-                 Blob{operation.request});
+  const auto [addition, time] = judge_event(operation.as_holder(), holders);
+  operation.time = time;
+  if (addition == Addition::Added) {
+    Entry entry = operation.entry(EntryKind::Event, operation.version, operation.sealed_record);
+    entry.events = pack_events(event_id_of(operation), {});
+    entry.stamp();
+    transaction.append(entry);
+    file_event_id(database, entry);
+    // One late event says nothing of the others of its time.
+    if (!is_history) begin_its_series(database, operation, std::max(time, entry.recorded));
   }
-  // One late event says nothing of the others of its time.
-  if (!known_time && !is_history) begin_series(database, operation, std::max(operation.time, now));
-  if (!known_time || is_history) {
-    for (const Posting& event : window_events(folder_.vault(), operation))
-      file_posting(database, event);
-    insert_edges(database, folder_.vault(), operation);
-  }
-  return known_time ? Addition::Duplicate : Addition::Added;
+  if (addition == Addition::Added || (addition == Addition::Duplicate && is_history))
+    insert_events(database, folder_.vault(), operation);
+  return addition;
 }
 
 void EmbeddedStore::note_added(const Operation& operation) {
@@ -369,7 +358,7 @@ void EmbeddedStore::add_events(std::vector<Operation> operations, bool are_histo
   const auto apply = [this, work, are_history](LogTransaction& transaction) {
     journal_.backlog().follow(transaction.database);
     for (Operation& operation : work->operations)
-      work->additions.push_back(insert_once(transaction.database, operation, are_history));
+      work->additions.push_back(insert_once(transaction, operation, are_history));
   };
   const auto finish = [this, work, are_history, done = std::move(done)](const Status& status) {
     if (status.ok() && (are_history || !decides_)) {
@@ -386,55 +375,36 @@ void EmbeddedStore::add_events(std::vector<Operation> operations, bool are_histo
   journal_.submit(journal_.epoch(), {apply, finish});
 }
 
-// A series is paused while the decision runs without it. It has then missed every request since.
-void EmbeddedStore::mark_complete(const std::string& decision, std::span<const int64_t> series) {
+void EmbeddedStore::restore_events(std::span<const Operation> operations) {
   journal_.write_now([&](LogTransaction& transaction) {
-    for (const int64_t each : series) {
-      transaction.database.run(
-          "INSERT INTO series VALUES (?1, ?2, ?3, (SELECT coalesce(max(seq), 0) FROM log)) "
-          "ON CONFLICT DO UPDATE SET since = ?3, "
-          "paused_at = iif(paused_at IS NULL, NULL, excluded.paused_at)",
-          decision, each, kAlwaysComplete);
+    for (const Operation& operation : operations) {
+      // The customer may have been erased since the entry was read.
+      if (transaction.database.integer("SELECT erased FROM log WHERE seq = ?",
+                                       operation.sequence) != 1)
+        insert_events(transaction.database, folder_.vault(), operation);
     }
   });
-  outside_changes_.advance();
-}
-
-void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
-  journal_.write_now([&](LogTransaction& transaction) {
-    Database& database = transaction.database;
-    database.run(
-        "UPDATE series SET paused_at = (SELECT coalesce(max(seq), 0) FROM log) "
-        "WHERE decision = ? AND paused_at IS NULL",
-        decision);
-    for (const int64_t each : series) {
-      database.run(
-          "INSERT INTO series VALUES (?1, ?2, NULL, NULL) ON CONFLICT DO UPDATE SET paused_at = "
-          "NULL, "
-          "since = iif(EXISTS (SELECT 1 FROM log WHERE seq > series.paused_at AND kind = 0 AND "
-          "decision = ?1), NULL, since)",
-          decision, each);
-    }
-  });
-  const std::lock_guard lock(since_mutex_);
-  since_.clear();
 }
 
 std::optional<Entry> EmbeddedStore::last_scores(const Operation& operation) {
   const Pool<Database>::Loan database = readers_.borrow();
   const std::vector<int64_t> sequences = journal_.backlog().entries_with_scores(
       *database, scope_of_scores(operation.decision, operation.tenant), operation.customer);
-  return latest_among(*database, sequences, operation,
-                      [&](const Entry& entry) { return entry.customer == operation.customer; });
+  return latest_among(*database, sequences, operation, [&](const Entry& entry) {
+    return entry.customer == operation.customer && entry.tenant == operation.tenant;
+  });
 }
 
-bool EmbeddedStore::has_record(LogTransaction& transaction, const Operation& operation) {
-  const auto is_any = [](const Entry&) { return true; };
-  return find_with_id(transaction.database, journal_.backlog(), operation, is_any).has_value();
-}
-
-std::optional<std::string> EmbeddedStore::setting(std::string_view name) {
-  return read_setting(*readers_.borrow(), name);
+void EmbeddedStore::record_shadow(Operation operation, Entry entry,
+                                  std::function<void(const Status&)> done) {
+  entry.stamp();
+  auto apply = [this, operation = std::move(operation),
+                entry = std::move(entry)](LogTransaction& transaction) mutable {
+    if (find_with_id(transaction.database, journal_.backlog(), operation,
+                     [](const Entry&) { return true; }))
+      transaction.append(entry);
+  };
+  journal_.submit(journal_.epoch(), {std::move(apply), std::move(done)});
 }
 
 }  // namespace tael::decision

@@ -4,33 +4,45 @@
 #include <mutex>
 
 #include "decision/log/journal.h"
+#include "decision/state/decision_log.h"
 #include "decision/state/key_cache.h"
 #include "decision/state/pool.h"
-#include "decision/state/store.h"
 
 namespace tael::decision {
 
 // Keeps everything in a state folder. A decision's id, events and record commit in one transaction,
 // and the next decision on its keys sees them at once, without waiting for the disk.
-class EmbeddedStore final : public Store {
+class EmbeddedStore final : public DecisionLog {
  public:
   // The folder must outlive it. `decides` says that this process holds the folder's lock for that.
   EmbeddedStore(const StateFolder& folder, bool decides);
 
+  void settle_id(Operation& operation) override;
   std::unique_ptr<Transaction> begin(const Operation& operation) override;
   std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override;
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
-  void mark_complete(const std::string& decision, std::span<const int64_t> series) override;
+  void restore_events(std::span<const Operation> operations) override;
+  void copy_series(const SeriesCopy& copy) override;
+  void note_history(const LoadedHistory& history) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
   Graphs* graphs() override { return &graphs_; }
 
-  // The customer's last record whose scores came from its models, if it was committed with those.
-  std::optional<Entry> last_scores(const Operation& operation);
-  // Whether the decision that has the claim's id is on record, and not erased. In a write only.
-  bool has_record(LogTransaction& transaction, const Operation& operation);
-  std::optional<std::string> setting(std::string_view name);
-
-  Journal& journal() { return journal_; }
+  const StateFolder& folder() const override { return folder_; }
+  bool is_failing() override;
+  uint64_t commits() const override { return journal_.commits(); }
+  std::optional<Entry> last_scores(const Operation& operation) override;
+  void record_shadow(Operation operation, Entry entry,
+                     std::function<void(const Status&)> done) override;
+  std::optional<std::string> setting(std::string_view name) override;
+  void keep_setting(std::string_view name, const std::string& value, bool is_noted) override;
+  void read_events(std::string_view decision, int64_t after,
+                   FunctionRef<void(const Entry&)> visit) override;
+  std::optional<int64_t> paused_at(std::string_view decision, int64_t series) override;
+  void declare_event_types(std::string_view decision,
+                           std::span<const std::string> event_types) override;
+  void resume_series(std::string_view decision, std::span<const SeriesOrigin> series) override;
+  std::vector<Entry> unshared(int64_t most) override;
+  void mark_shared(int64_t through) override;
 
  private:
   class EmbeddedTransaction;
@@ -40,10 +52,11 @@ class EmbeddedStore final : public Store {
     return stripes_[static_cast<uint64_t>(unpack(digest)) % kStripes];
   }
   void heed_outside_changes(Database& database, uint64_t changes);
-  void read_events(Database& database, const KeyAccess& access, EventList& events);
+  void read_key(Database& database, const KeyAccess& access, EventList& events);
   void load(Database& database, const KeyAccess& access, uint64_t changes, CachedKey& cached);
   std::optional<int64_t> known_since(const Operation& operation, const KeyAccess& access);
-  Addition insert_once(Database& database, Operation& operation, bool is_history);
+  Addition insert_once(LogTransaction& transaction, Operation& operation, bool is_history);
+  void change_series(FunctionRef<void(Database&)> change);
   void mark_arriving(std::span<const Operation> operations, bool are_arriving);
   void note_added(const Operation& operation);
 
@@ -58,6 +71,7 @@ class EmbeddedStore final : public Store {
   std::mutex since_mutex_;
   std::map<int64_t, int64_t> since_;  // By series.
   uint64_t since_read_at_ = 0;        // Of outside_changes_.
+  TimePoint since_lapses_;
 
   Journal journal_;  // Last, as its writes use the rest until it has ended.
 };

@@ -9,6 +9,8 @@ namespace {
 
 class MemoryStore final : public Store {
  public:
+  explicit MemoryStore(bool keeps_ids) : keeps_ids_(keeps_ids) {}
+
   std::unique_ptr<Transaction> begin(const Operation& operation) override {
     return std::make_unique<MemoryTransaction>(*this, operation);
   }
@@ -18,16 +20,44 @@ class MemoryStore final : public Store {
     return {events_[access.key], complete_from(operation, access)};
   }
 
-  void add_events(std::vector<Operation> operations, bool /*are_history*/, OnAdded done) override {
+  void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override {
+    std::vector<Addition> additions;
     std::unique_lock lock(mutex_);
-    for (const Operation& operation : operations) add(operation);
+    for (Operation& operation : operations) {
+      const auto [addition, time] = judge_event(operation.as_holder(), holders_of(operation));
+      operation.time = time;
+      additions.push_back(addition);
+      if (addition == Addition::Added && keeps_ids_)
+        ids_[operation.event_key].holders.event = operation.as_holder();
+      if (addition == Addition::Added || (addition == Addition::Duplicate && are_history))
+        add(operation);
+    }
     lock.unlock();
-    done({}, std::vector(operations.size(), Addition::Added));
+    done({}, std::move(additions));
   }
 
-  void mark_complete(const std::string& /*decision*/, std::span<const int64_t> series) override {
+  void restore_events(std::span<const Operation> operations) override {
     const std::lock_guard lock(mutex_);
-    for (const int64_t each : series) since_[each] = kAlwaysComplete;
+    for (const Operation& operation : operations) add(operation);
+  }
+
+  void copy_series(const SeriesCopy& copy) override {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [key, events] : TextMap<EventList>(events_)) {
+      if (series_in_key(key) != copy.from) continue;
+      for (const Event& event : events.all()) {
+        if (copy.takes(static_cast<int64_t>(event.id)))
+          events_[window_key(key, copy.mask, copy.to)].add(event);
+      }
+    }
+  }
+
+  void note_history(const LoadedHistory& history) override {
+    const std::lock_guard lock(mutex_);
+    for (const int64_t series : history.series) {
+      int64_t& since = since_.try_emplace(series, history.from).first->second;
+      since = std::min(since, history.from);
+    }
   }
 
   void feed_only(const std::string& /*decision*/, std::span<const int64_t> /*series*/) override {}
@@ -38,10 +68,14 @@ class MemoryStore final : public Store {
    public:
     MemoryTransaction(MemoryStore& store, const Operation& operation)
         : store_(store), operation_(operation), lock_(store.mutex_, std::defer_lock) {
-      if (!operation.accesses.empty()) lock_.lock();
+      if (!operation.accesses.empty() || store.keeps_ids_) lock_.lock();
+      holders_ = store.holders_of(operation);
     }
 
-    IdState id_state() const override { return IdState::New; }
+    IdState id_state() const override { return judge_request(operation_.as_holder(), holders_); }
+    int64_t other_time() const override {
+      return (holders_.decision ? holders_.decision : holders_.event)->time;
+    }
     const EventList& events(size_t access) const override {
       return store_.events_[operation_.accesses[access].key];
     }
@@ -50,15 +84,38 @@ class MemoryStore final : public Store {
     }
     void commit(Entry /*entry*/, bool /*has_scores*/, std::string answer, OnAnswer done) override {
       store_.add(operation_);
+      if (store_.keeps_ids_) {
+        HeldId& held = store_.ids_[operation_.event_key];
+        held.holders.decision = operation_.as_holder();
+        held.answer = answer;
+      }
       done({}, std::move(answer));
     }
-    void repeat(OnAnswer done) override { done({Status::Internal, "no id is kept"}, {}); }
+    void repeat(OnAnswer done) override { done({}, store_.ids_[operation_.event_key].answer); }
 
    private:
     MemoryStore& store_;
     const Operation& operation_;
     std::unique_lock<std::mutex> lock_;
+    IdHolders holders_;
   };
+
+  struct HeldId {
+    IdHolders holders;
+    std::string answer;
+  };
+
+  // It runs through history, where the clock says nothing, so ids last by the events' own times.
+  IdHolders holders_of(const Operation& operation) const {
+    const auto held = ids_.find(operation.event_key);
+    if (held == ids_.end()) return {};
+    IdHolders holders = held->second.holders;
+    for (std::optional<IdHolder>* holder : {&holders.decision, &holders.event}) {
+      if (*holder && std::abs((*holder)->time - operation.time) >= operation.keep_ids)
+        holder->reset();
+    }
+    return holders;
+  }
 
   int64_t complete_from(const Operation& operation, const KeyAccess& access) const {
     const auto since = since_.find(access.series);
@@ -73,7 +130,9 @@ class MemoryStore final : public Store {
     }
   }
 
+  const bool keeps_ids_;
   std::mutex mutex_;
+  TextMap<HeldId> ids_;
   TextMap<EventList> events_;
   std::map<int64_t, int64_t> since_;
   Graphs graphs_;
@@ -81,6 +140,8 @@ class MemoryStore final : public Store {
 
 }  // namespace
 
-std::unique_ptr<Store> make_memory_store() { return std::make_unique<MemoryStore>(); }
+std::unique_ptr<Store> make_memory_store(bool keeps_ids) {
+  return std::make_unique<MemoryStore>(keeps_ids);
+}
 
 }  // namespace tael::decision

@@ -1,11 +1,14 @@
 #include "decision/state/redis.h"
 
+#include <algorithm>
 #include <array>
+#include <system_error>
 
 #include <hiredis/hiredis.h>
 #include <poll.h>
 
 #include "base/error.h"
+#include "base/status.h"
 #include "net/headers.h"
 #include "net/socket.h"
 #include "net/url.h"
@@ -40,6 +43,42 @@ void append_command(const RedisCommand& command, std::string& bytes) {
   redisFreeCommand(formatted);
 }
 
+// False if the deadline comes first.
+bool await_socket(const net::Descriptor& socket, short events, TimePoint deadline) {
+  const int64_t left =
+      std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
+  const timespec wait{left / 1'000'000'000, left % 1'000'000'000};
+  pollfd wanted{socket.number(), events};
+  return ppoll(&wanted, 1, &wait, nullptr) != 0;
+}
+
+// Tries the addresses in turn, each for an equal share of the time that is left.
+net::Descriptor connect_to_any(std::span<const net::Address> addresses, TimePoint deadline) {
+  Status status;
+  for (auto left = std::ssize(addresses); const net::Address& address : addresses) {
+    const TimePoint now = Clock::now();
+    const TimePoint give_up = now + (deadline - now) / left--;
+    net::Descriptor socket;
+    status = attempt([&] {
+      socket = net::connect_to(address);
+      int error = ETIMEDOUT;
+      socklen_t size = sizeof error;
+      if (await_socket(socket, POLLOUT, give_up))
+        getsockopt(socket.number(), SOL_SOCKET, SO_ERROR, &error, &size);
+      if (error != 0) throw Error(ErrorCode::Unavailable, std::generic_category().message(error));
+    });
+    if (status.ok()) return socket;
+  }
+  throw Error(ErrorCode::Unavailable, status.message);
+}
+
+// A primary that has been demoted keeps its clients, though its name has moved to the new one.
+bool is_from_standby(const RedisReply& reply) {
+  return reply.kind == RedisReply::Kind::Error &&
+         (reply.text.find("READONLY") != std::string::npos ||
+          reply.text.find("MASTERDOWN") != std::string::npos);
+}
+
 }  // namespace
 
 // hiredis reads and writes the protocol. Its own sockets have no TLS, and no deadline for a call.
@@ -48,9 +87,11 @@ class Redis::Connection {
   bool is_open() const { return transport_.has_value(); }
   void close() { transport_.reset(); }
 
-  void open(const Redis& redis, TimePoint deadline) {
-    transport_.emplace(net::connect_to(net::Address::resolve(redis.host_, redis.port_)),
-                       redis.tls_ ? &*redis.tls_ : nullptr, redis.host_);
+  void open(Redis& redis, TimePoint deadline) {
+    std::vector<net::Address> addresses = redis.lookup_->addresses(deadline);
+    std::ranges::rotate(addresses, addresses.begin() + redis.first_address_ % addresses.size());
+    transport_.emplace(connect_to_any(addresses, deadline), redis.tls_ ? &*redis.tls_ : nullptr,
+                       redis.host_);
     reader_.reset(redisReaderCreate());
     for (const RedisReply& reply : exchange(redis.greeting_, deadline)) {
       if (reply.kind == RedisReply::Kind::Error) fail(ErrorCode::Unavailable, "{}", reply.text);
@@ -84,12 +125,8 @@ class Redis::Connection {
     if (result.outcome == Result::Done) return result.bytes;
     if (result.outcome == Result::Ended) fail(ErrorCode::Unavailable, "it closed the connection");
     if (result.outcome == Result::Failed) fail(ErrorCode::Unavailable, "{}", transport_->failure());
-    const int64_t left =
-        std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
-    const timespec wait{left / 1'000'000'000, left % 1'000'000'000};
     const short events = result.outcome == Result::NeedsRead ? POLLIN : POLLOUT;
-    pollfd socket{transport_->socket().number(), events};
-    if (ppoll(&socket, 1, &wait, nullptr) == 0)
+    if (!await_socket(transport_->socket(), events, deadline))
       fail(ErrorCode::Unavailable, "it did not answer in time");
     return 0;
   }
@@ -137,6 +174,9 @@ Redis::Redis(const RedisOptions& options)
   host_ = url->host;
   if (url->port != 0) port_ = url->port;
   name_ = net::Url{.host = host_, .port = port_}.authority();
+  address_ =
+      fmt::format("{}://{}{}{}", url->scheme, user.empty() ? "" : user + "@", name_, url->path);
+  lookup_.emplace(host_, port_);
 }
 
 Redis::~Redis() = default;
@@ -145,11 +185,16 @@ std::vector<RedisReply> Redis::call(std::span<const RedisCommand> commands, Time
   if (deadline == kNever) deadline = Clock::now() + std::chrono::seconds(1);
   const Pool<Connection>::Loan connection = connections_.borrow();
   while (true) {
-    // One that lay idle may have been closed, as by a restart, so it earns a second try.
+    // One that lay idle may have been closed, as by a restart, or lead to a standby by now, so it
+    // earns a second try.
     const bool was_open = connection->is_open();
     try {
       if (!was_open) connection->open(*this, deadline);
-      return connection->exchange(commands, deadline);
+      std::vector<RedisReply> replies = connection->exchange(commands, deadline);
+      const auto refusal = std::ranges::find_if(replies, is_from_standby);
+      if (refusal == replies.end()) return replies;
+      if (!was_open) ++first_address_;
+      throw Error(ErrorCode::Unavailable, refusal->text);
     } catch (const std::exception& error) {
       connection->close();
       if (!was_open || Clock::now() >= deadline)

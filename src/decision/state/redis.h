@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "decision/state/host_lookup.h"
 #include "decision/state/pool.h"
 #include "net/transport.h"
 
@@ -40,6 +42,9 @@ class Redis {
   // "host:port", which is safe to log.
   const std::string& name() const { return name_; }
 
+  // The URL without its password, which is safe to store.
+  const std::string& address() const { return address_; }
+
   // Sends the commands together, and waits for all their replies, until the deadline or for a
   // second if there is none. Throws Unavailable. They may be sent twice, so they must be safe to
   // repeat.
@@ -53,8 +58,11 @@ class Redis {
   std::string host_;
   int port_ = 6379;
   std::string name_;
+  std::string address_;
   std::optional<net::TlsContext> tls_;
   std::vector<RedisCommand> greeting_;
+  std::optional<HostLookup> lookup_;
+  std::atomic<size_t> first_address_ = 0;  // It moves on when one turns out to be a standby.
   Pool<Connection> connections_;
 };
 

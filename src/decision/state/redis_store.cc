@@ -5,18 +5,20 @@
 
 #include "base/error.h"
 #include "base/hex.h"
-#include "decision/features/frame.h"
+#include "decision/features/wall_clock.h"
+#include "decision/state/redis_keys.h"
 #include "decision/state/redis_scripts.h"
 
 namespace tael::decision {
 namespace {
 
-// The braces keep all of a decision's keys on one node, as a script needs.
-std::string key_in(std::string_view decision, std::string_view kind, std::string_view digest = {}) {
-  return fmt::format("tael:{{{}}}:{}{}", decision, kind, to_hex(digest));
-}
-
 std::string in_milliseconds(int64_t micros) { return std::to_string(micros / 1000 + 1); }
+
+// For a call that comes before the claim, and must leave that its time.
+TimePoint part_way_to(TimePoint deadline) {
+  const TimePoint now = Clock::now();
+  return now + std::min<Duration>(deadline - now, std::chrono::seconds(1)) / 4;
+}
 
 // What a replica needs to record another's answer as its own.
 std::string pack_record(const Entry& entry) {
@@ -30,15 +32,60 @@ Entry unpack_record(std::string_view packed, const Operation& operation) {
   constexpr size_t kNumbers = 24;
   check_model(packed.size() > kNumbers, "a record in Redis is damaged");
   const std::string_view version = packed.substr(kNumbers, unpack(packed.substr(16)));
-  return {.time = unpack(packed.substr(8)),
-          .decision = operation.decision,
-          .version = std::string(version),
-          .tenant = operation.tenant,
-          .id_key = operation.id_key,
-          .answer_size = unpack(packed),
-          .customer = operation.customer,
-          .request = operation.request,
-          .body = std::string(packed.substr(kNumbers + version.size()))};
+  Entry entry =
+      operation.entry(EntryKind::Decision, std::string(version),
+                      std::string(packed.substr(kNumbers + version.size())), unpack(packed));
+  entry.time = unpack(packed.substr(8));
+  return entry;
+}
+
+// What a script returns when an id's holders are not those that it was told to expect.
+class FoundHolders {
+ public:
+  static bool are_in(const RedisReply& reply) { return reply.elements.at(0).text == "held"; }
+
+  explicit FoundHolders(const RedisReply& reply) : parts_(reply.elements) {}
+
+  // What to tell the script to expect next time.
+  const std::string& summary() const { return parts_.at(1).text; }
+  // Empty unless the id's own hash has an answer.
+  const std::string& record() const { return parts_.at(2).elements.at(3).text; }
+  IdHolders for_request() const { return {holder_at(2), !record().empty(), holder_at(3)}; }
+  IdHolders for_event() const { return {.decision = holder_at(3), .event = holder_at(2)}; }
+
+ private:
+  std::optional<IdHolder> holder_at(size_t part) const {
+    const std::vector<RedisReply>& fields = parts_.at(part).elements;
+    if (fields.at(0).kind == RedisReply::Kind::Nil) return std::nullopt;
+    return IdHolder{std::stoll(fields.at(1).text), fields[0].text, owner_of(fields.at(2).text)};
+  }
+
+  const std::vector<RedisReply>& parts_;
+};
+
+// For the local log, which keeps ids and records, and leaves the windows to Redis.
+Operation without_windows(Operation operation) {
+  operation.accesses.clear();
+  operation.snapshot.clear();
+  return operation;
+}
+
+// The operation that an unshared entry came from, as far as storing its answer needs it.
+Operation operation_in(const Entry& entry, const Vault& vault) {
+  constexpr int64_t kSecond = 1'000'000;
+  const EventId id = event_id_in(entry).value();
+  Operation operation{.decision = entry.decision,
+                      .event_key = id.key,
+                      .request = entry.request,
+                      .customer = entry.customer,
+                      .time = entry.time,
+                      .keep_ids = std::max<int64_t>(id.expires * kSecond - wall_time(), 0)};
+  for (const Posting& event : events_in(entry)) {
+    operation.accesses.push_back({series_in_key(event.key).value(), event.key,
+                                  event.expires * kSecond - std::max(entry.time, entry.recorded),
+                                  open_value(vault, event.value)});
+  }
+  return operation;
 }
 
 }  // namespace
@@ -48,36 +95,41 @@ class RedisStore::RedisTransaction final : public Transaction {
   RedisTransaction(RedisStore& store, const Operation& operation)
       : store_(store),
         operation_(operation),
-        local_operation_(without_accesses(operation)),
+        lacks_events_(store.has_unshared()),
+        local_operation_(without_windows(operation)),
         local_(store.log_->begin(local_operation_)),
         id_state_(local_->id_state()),
         other_time_(local_->other_time()) {
     if (id_state_ != IdState::New) return;
-    const std::optional<RedisReply> reply =
-        run(scripts::kClaim, name_ + store.vault_.seal(operation.snapshot, operation.event_key),
-            operation.deadline);
-    // Even with no reply, the script may have run.
-    holds_claim_ =
-        !reply || reply->elements[0].text == "new" || reply->elements[0].text == "resumed";
-    if (!reply) {
-      id_state_ = IdState::Unreachable;
-    } else if (holds_claim_) {
-      read_windows(reply->elements);
-    } else if (reply->elements[0].text == "conflict") {
-      id_state_ = IdState::Conflict;
-    } else if (reply->elements[0].text == "other time") {
-      id_state_ = IdState::OtherTime;
-      other_time_ = std::stoll(reply->elements[1].text);
-    } else {
-      take_record(reply->elements[1].text);
+    const std::string payload = name_ + store.vault_.seal(operation.snapshot, operation.event_key);
+    // It goes round again only if the id's holders have changed since it last looked.
+    for (std::string expected;;) {
+      const std::optional<RedisReply> reply =
+          run(scripts::kClaim, payload, operation.deadline, expected);
+      // Even with no reply, the script may have run.
+      holds_claim_ = !reply || !FoundHolders::are_in(*reply);
+      if (!reply) {
+        id_state_ = IdState::Unreachable;
+        return;
+      }
+      if (holds_claim_) {
+        read_windows(reply->elements);
+        return;
+      }
+      const FoundHolders found(*reply);
+      judge(found);
+      if (id_state_ != IdState::New && id_state_ != IdState::Resumed) return;
+      expected = found.summary();
     }
   }
 
   ~RedisTransaction() override {
     if (!holds_claim_) return;
     attempt([&] {
-      if (!run(scripts::kRelease, name_, patience()))
-        store_.owe(store_.command(scripts::kRelease, operation_, name_));
+      // A Redis that is full takes this and nothing else, so the observer is not told.
+      RedisCommand release = store_.command(scripts::kRelease, operation_, name_);
+      if (!attempt([&] { store_.redis_.call_one(release, patience()); }).ok())
+        store_.owe(std::move(release));
     });
   }
 
@@ -85,20 +137,32 @@ class RedisStore::RedisTransaction final : public Transaction {
   std::string_view snapshot() const override { return snapshot_; }
   int64_t other_time() const override { return other_time_; }
   const EventList& events(size_t access) const override { return events_[access]; }
-  int64_t complete_from(size_t access) const override { return since_[access]; }
+  int64_t complete_from(size_t access) const override {
+    return lacks_events_ ? operation_.time : since_[access];
+  }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
     const std::optional<RedisReply> reply = run(scripts::kAnswer, pack_record(entry), patience());
     if (!reply && operation_.needs_shared_answer) {
       return done({Status::Unavailable,
-                   "no decision was made (store_error): the shared store did not take the answer"},
+                   "no answer is given (store_error), as the shared store may not have taken it: "
+                   "send it again with the same id"},
                   {});
     }
     holds_claim_ = false;
-    if (!reply || reply->elements[0].text == "new")
+    if (!reply) {
+      entry.is_unshared = true;
+      entry.events = pack_events(event_id_of(operation_), window_events(store_.vault_, operation_));
+      done = [count = store_.unshared_count_, pass_on = std::move(done)](const Status& status,
+                                                                         std::string text) {
+        ++*count;
+        pass_on(status, std::move(text));
+      };
+    }
+    if (!reply || !FoundHolders::are_in(*reply))
       return local_->commit(std::move(entry), has_scores, std::move(answer), std::move(done));
-    if (reply->elements[0].text == "conflict") return done(id_conflict(), {});
-    take_record(reply->elements[1].text);
+    judge(FoundHolders(*reply));
+    if (id_state_ != IdState::Answered) return done(id_conflict(), {});
     repeat(std::move(done));
   }
 
@@ -110,15 +174,10 @@ class RedisStore::RedisTransaction final : public Transaction {
   }
 
  private:
-  static Operation without_accesses(Operation operation) {
-    operation.accesses.clear();
-    operation.snapshot.clear();
-    return operation;
-  }
-
-  std::optional<RedisReply> run(std::string_view script, std::string payload, TimePoint deadline) {
-    std::optional<RedisReply> reply =
-        store_.run(store_.command(script, operation_, std::move(payload)), deadline);
+  std::optional<RedisReply> run(std::string_view script, std::string payload, TimePoint deadline,
+                                std::string expected = {}) {
+    std::optional<RedisReply> reply = store_.run(
+        store_.command(script, operation_, std::move(payload), std::move(expected)), deadline);
     has_failed_ |= !reply;
     return reply;
   }
@@ -128,16 +187,15 @@ class RedisStore::RedisTransaction final : public Transaction {
     return has_failed_ ? Clock::now() + std::chrono::milliseconds(2) : kNever;
   }
 
-  void take_record(std::string_view packed) {
-    id_state_ = IdState::Answered;
-    first_record_ = unpack_record(packed, operation_);
+  void judge(const FoundHolders& found) {
+    const IdHolders holders = found.for_request();
+    id_state_ = judge_request(operation_.as_holder(), holders);
+    if (id_state_ == IdState::OtherTime) other_time_ = holders.event->time;
+    if (id_state_ == IdState::Answered) first_record_ = unpack_record(found.record(), operation_);
   }
 
   void read_windows(const std::vector<RedisReply>& reply) {
-    if (reply[0].text == "resumed") {
-      id_state_ = IdState::Resumed;
-      snapshot_ = store_.vault_.open(reply[1].text);
-    }
+    if (id_state_ == IdState::Resumed) snapshot_ = store_.vault_.open(reply[1].text);
     for (size_t i = 2; i + 1 < reply.size(); i += 2) {
       store_.read_events(reply[i].text, events_.emplace_back());
       since_.push_back(std::stoll(reply[i + 1].text));
@@ -146,6 +204,7 @@ class RedisStore::RedisTransaction final : public Transaction {
 
   RedisStore& store_;
   const Operation& operation_;
+  const bool lacks_events_;  // Redis has yet to be given some that this replica answered.
   const std::string name_ = random_bytes(16);
   const Operation local_operation_;
   const std::unique_ptr<Transaction> local_;
@@ -159,7 +218,7 @@ class RedisStore::RedisTransaction final : public Transaction {
   std::optional<Entry> first_record_;
 };
 
-RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Observer observer)
+RedisStore::RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Observer observer)
     : redis_(redis), vault_(vault), log_(log), observer_(std::move(observer)) {
   const std::string ours = fmt::format("{} {}", kFeatureStateFormat, vault.fingerprint());
   const TimePoint deadline = Clock::now() + std::chrono::seconds(10);
@@ -176,10 +235,46 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, EmbeddedStore* log, Obs
          "none",
          redis.name());
   }
+  redis.call_one({"SET", "tael:identity", to_hex(random_bytes(16)), "NX"}, deadline);
+  identity_ = redis.call_one({"GET", "tael:identity"}, deadline).text;
+  if (log == nullptr) return;
+  unshared_noted_ = log->unshared(1).size();
+  sharer_ = std::jthread([this](const std::stop_token& stop) { share_until_stopped(stop); });
+}
+
+bool RedisStore::share_some(TimePoint deadline) {
+  constexpr int64_t kMostAtOnce = 64;
+  const std::unique_lock lock(sharing_mutex_, deadline);
+  if (!lock) return false;
+  if (!has_unshared()) return true;
+  const auto share = [&] {
+    const uint64_t noted = unshared_noted_;
+    const std::vector<Entry> entries = log_->unshared(kMostAtOnce);
+    std::vector<RedisCommand> commands;
+    for (const Entry& entry : entries) {
+      if (!entry.is_erased)
+        commands.push_back(
+            command(scripts::kAnswer, operation_in(entry, vault_), pack_record(entry)));
+    }
+    call_all(commands, deadline);
+    if (!entries.empty()) log_->mark_shared(entries.back().sequence);
+    if (std::ssize(entries) < kMostAtOnce) unshared_settled_ = noted;
+  };
+  return attempt(share).ok();
+}
+
+void RedisStore::share_until_stopped(const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any sleeper;
+  while (!stop.stop_requested()) {
+    if (!has_unshared() || !share_some(Clock::now() + std::chrono::seconds(1)))
+      sleeper.wait_for(lock, stop, std::chrono::milliseconds(100), [] { return false; });
+  }
 }
 
 RedisCommand RedisStore::command(std::string_view script, const Operation& operation,
-                                 std::string payload) const {
+                                 std::string payload, std::string expected_holders) const {
   const bool is_event = script == scripts::kEvent;
   RedisCommand words{"EVAL",
                      fmt::format("local slack = {}{}{}", kClockSlack, scripts::kCommon, script),
@@ -189,9 +284,9 @@ RedisCommand RedisStore::command(std::string_view script, const Operation& opera
                      key_in(operation.decision, is_event ? "id:" : "event:", operation.event_key)};
   for (const KeyAccess& access : operation.accesses)
     words.push_back(key_in(operation.decision, "key:", access.key));
-  words.insert(words.end(),
-               {operation.request, in_milliseconds(operation.keep_ids),
-                std::to_string(operation.time), operation.customer, std::move(payload)});
+  words.insert(words.end(), {operation.request, in_milliseconds(operation.keep_ids),
+                             std::to_string(operation.time), operation.customer, std::move(payload),
+                             std::move(expected_holders)});
   const int64_t now = wall_time();
   for (const KeyAccess& access : operation.accesses) {
     std::string event;
@@ -201,7 +296,8 @@ RedisCommand RedisStore::command(std::string_view script, const Operation& opera
     }
     const int64_t life = access.span + operation.max_lateness;
     words.insert(words.end(), {std::to_string(access.series),
-                               access.reads_from ? std::to_string(*access.reads_from) : "", event,
+                               access.reads_from ? std::to_string(*access.reads_from) : "",
+                               std::to_string(access.reads_until), event,
                                std::to_string(std::min(operation.time, now) - life),
                                in_milliseconds(life + std::max<int64_t>(operation.time - now, 0))});
   }
@@ -260,7 +356,21 @@ void RedisStore::read_events(std::string_view packed, EventList& events) const {
   }
 }
 
+void RedisStore::settle_id(Operation& operation) {
+  // If Redis is away, the claim that follows finds that out too.
+  attempt([&] {
+    const std::string& former = operation.former_event_key;
+    const RedisCommand exists{"EXISTS", key_in(operation.decision, "id:", former),
+                              key_in(operation.decision, "event:", former)};
+    if (redis_.call_one(exists, part_way_to(operation.deadline)).integer > 0)
+      operation.event_key = former;
+  });
+}
+
 std::unique_ptr<Transaction> RedisStore::begin(const Operation& operation) {
+  require_working_log();
+  // So that the first request after a short outage sees whole windows.
+  if (has_unshared()) share_some(part_way_to(operation.deadline));
   return std::make_unique<RedisTransaction>(*this, operation);
 }
 
@@ -276,85 +386,61 @@ std::pair<EventList, int64_t> RedisStore::peek(const Operation& operation,
   return {std::move(events), since.text.empty() ? operation.time : std::stoll(since.text)};
 }
 
+// Redis must not count what this replica cannot record.
+void RedisStore::require_working_log() {
+  if (log_ == nullptr || !log_->is_failing()) return;
+  log_->folder().health().require_running();
+  fail(ErrorCode::Unavailable, "it could not be recorded, as the log cannot be written");
+}
+
+std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, bool are_history) {
+  const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
+  std::vector<Addition> additions(operations.size(), Addition::Added);
+  std::map<size_t, std::string> expected;  // For those that have yet to be added.
+  for (size_t i = 0; i < operations.size(); ++i) expected[i];
+  while (!expected.empty()) {
+    std::vector<RedisCommand> commands;
+    for (const auto& [i, holders] : expected) {
+      const std::string since = std::to_string(std::max(operations[i].time, wall_time()));
+      commands.push_back(
+          command(scripts::kEvent, operations[i], are_history ? "" : since, holders));
+    }
+    auto sent = expected.begin();
+    for (const RedisReply& reply : call_all(commands, deadline)) {
+      auto& [i, holders] = *sent;
+      if (FoundHolders::are_in(reply)) {
+        const FoundHolders found(reply);
+        const EventJudgement judged = judge_event(operations[i].as_holder(), found.for_event());
+        additions[i] = judged.addition;
+        operations[i].time = judged.time;
+        holders = found.summary();
+      }
+      const bool is_over = !FoundHolders::are_in(reply) || additions[i] == Addition::Conflict;
+      sent = is_over ? expected.erase(sent) : std::next(sent);
+    }
+  }
+  return additions;
+}
+
 void RedisStore::add_events(std::vector<Operation> operations, bool are_history, OnAdded done) {
   std::vector<Addition> additions;
-  const Status status = attempt([&] {
-    std::vector<RedisCommand> commands;
-    for (const Operation& operation : operations) {
-      const std::string since = std::to_string(std::max(operation.time, wall_time()));
-      commands.push_back(command(scripts::kEvent, operation, are_history ? "" : since));
-    }
-    const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
-    for (const RedisReply& reply : redis_.call(commands, deadline)) {
-      if (reply.elements.empty())
-        fail(ErrorCode::Unavailable, "Redis at {}: {}", redis_.name(), reply.text);
-      additions.push_back(reply.elements[0].text == "new"        ? Addition::Added
-                          : reply.elements[0].text == "conflict" ? Addition::Conflict
-                                                                 : Addition::Duplicate);
-    }
-  });
-  observer_(status.message);
-  done(status, std::move(additions));
-}
-
-void RedisStore::mark_complete(const std::string& decision, std::span<const int64_t> series) {
-  for (const int64_t each : series) {
-    redis_.call_one({"HSET", key_in(decision, "series"), std::to_string(each),
-                     std::to_string(kAlwaysComplete)});
+  Status status = attempt([&] { require_working_log(); });
+  if (status.ok()) {
+    status = attempt([&] { additions = add_to_redis(operations, are_history); });
+    observer_(status.message);
   }
-}
-
-// Other replicas may run other versions, so only what this one stops feeding is known to have a
-// gap.
-void RedisStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
-  std::unique_lock lock(mutex_);
-  const std::vector<int64_t> before = std::exchange(fed_[decision], {series.begin(), series.end()});
-  lock.unlock();
-  for (const int64_t each : before) {
-    if (std::ranges::count(series, each) == 0)
-      run({"HDEL", key_in(decision, "series"), std::to_string(each)}, kNever);
+  if (!status.ok() || log_ == nullptr) return done(status, std::move(additions));
+  // A duplicate too, as its first sending may have reached Redis and no log.
+  std::vector<Operation> to_record;
+  for (size_t i = 0; i < operations.size(); ++i) {
+    if (additions[i] != Addition::Conflict)
+      to_record.push_back(without_windows(std::move(operations[i])));
   }
-}
-
-std::vector<std::string> RedisStore::risks() {
-  const RedisCommand questions[] = {{"CONFIG", "GET", "appendonly"},
-                                    {"CONFIG", "GET", "appendfsync"},
-                                    {"CONFIG", "GET", "maxmemory"},
-                                    {"CONFIG", "GET", "maxmemory-policy"}};
-  std::vector<std::string> settings;
-  for (const RedisReply& reply : redis_.call(questions)) {
-    if (reply.elements.size() != 2)
-      return {"it refuses CONFIG GET, so whether it may lose or evict writes is unknown"};
-    settings.push_back(reply.elements[1].text);
-  }
-  std::vector<std::string> found;
-  if (settings[0] != "yes" || settings[1] != "always")
-    found.emplace_back(
-        "it may lose writes in a crash: set 'appendonly yes' and 'appendfsync always'");
-  if (settings[2] != "0" && settings[3] != "noeviction")
-    found.emplace_back("it may evict ids and events: set 'maxmemory-policy noeviction'");
-  return found;
-}
-
-int64_t RedisStore::erase(std::string_view customer) {
-  const std::string key = customer_key_of(vault_, customer);
-  const auto soon = [] { return Clock::now() + std::chrono::minutes(1); };
-  int64_t events = 0;
-  std::string cursor = "0";
-  do {
-    const RedisReply page =
-        redis_.call_one({"SCAN", cursor, "MATCH", "tael:{*", "COUNT", "500"}, soon());
-    cursor = page.elements.at(0).text;
-    std::vector<RedisCommand> commands;
-    for (const RedisReply& name : page.elements.at(1).elements)
-      commands.push_back({"EVAL", std::string(scripts::kErase), "1", name.text, key});
-    for (const RedisReply& reply : redis_.call(commands, soon())) {
-      if (reply.kind == RedisReply::Kind::Error)
-        fail(ErrorCode::Unavailable, "Redis at {}: {}", redis_.name(), reply.text);
-      events += reply.integer;
-    }
-  } while (cursor != "0");
-  return events;
+  log_->add_events(std::move(to_record), are_history,
+                   [additions, done = std::move(done)](const Status& recorded,
+                                                       const std::vector<Addition>& /*local*/) {
+                     done(recorded, additions);
+                   });
 }
 
 }  // namespace tael::decision

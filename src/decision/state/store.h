@@ -10,13 +10,30 @@
 #include "base/clock.h"
 #include "base/status.h"
 #include "decision/features/event_list.h"
-#include "decision/log/entry.h"
+#include "decision/log/posting.h"
+#include "decision/log/series.h"
 #include "decision/state/graphs.h"
+#include "decision/state/id_rules.h"
+
+// A store keeps what one decision must know of earlier ones: which ids are taken, and the events
+// that windows count. It only keeps and returns them; the windows are computed above it. A request
+// begins a Transaction, which tells it what holds its id and gives it its keys' events, and commits
+// its record and its own event together. There are three stores: one in memory, one in the state
+// folder, and one in Redis for replicas to share. tests/decision_state holds them to one contract.
 
 namespace tael::decision {
 
-// A transaction's events include those up to this long after its own time.
+constexpr std::string_view kDefaultTenant = "default";
+
+// Two clocks that are both right, or a request and one that overtook it, differ by less than this.
 constexpr int64_t kClockSlack = 5'000'000;
+
+// What keeps one tenant's keys and nodes apart from another's, where windows are separate: it is
+// combined with their digests by exclusive or. The default tenant's is all zeros.
+using TenantMask = std::array<char, kKeyDigestBytes>;
+TenantMask mask_of_tenant(std::string_view tenant);
+std::string window_key(std::string_view digest, const TenantMask& mask, int64_t series);
+graph::NodeKey masked_node(graph::NodeKey node, const TenantMask& mask);
 
 // What a request or an event does to one key of one series.
 struct KeyAccess {
@@ -25,12 +42,14 @@ struct KeyAccess {
   int64_t span = 0;
   std::optional<double> adds;
   std::optional<int64_t> reads_from;
+  int64_t reads_until = 0;  // A store may return later events too.
 };
 
 // A request or an event, as a store sees it: all that is personal is a digest.
 struct Operation {
   std::string decision;
   std::string tenant;
+  TenantMask tenant_mask{};
   int64_t id_key = 0;     // As the log has it.
   std::string event_key;  // Of the decision, the event type, the tenant and the id.
   std::string request;    // Of the inputs.
@@ -38,6 +57,19 @@ struct Operation {
   int64_t time = 0;
   std::vector<KeyAccess> accesses;
   std::vector<SeriesEdge> edges;  // Without their time and id.
+
+  // Where tenants share ids: the key that this one would have had before they did.
+  bool shares_ids = false;
+  std::string former_event_key;
+
+  // For an event that needs no decision: what the log keeps of it.
+  std::string version;
+  std::string sealed_record;
+  // For one that is read back from the log: its entry, and when that was recorded.
+  int64_t sequence = 0;
+  std::optional<int64_t> arrival;
+  // For a request that goes by the clock: the latest time that the clock is known to have shown.
+  std::optional<int64_t> latest_arrival;
 
   bool is_own_type = true;
   int64_t keep_ids = 0;
@@ -52,6 +84,9 @@ struct Operation {
     return {time, static_cast<uint64_t>(unpack(event_key)), access.adds.value_or(0)};
   }
   std::vector<SeriesEdge> dated_edges() const;
+  Entry entry(EntryKind kind, std::string its_version, std::string sealed_body,
+              int64_t answer_size = 0) const;
+  IdHolder as_holder() const { return {time, request, owner_of(customer)}; }
 };
 
 // Gets the answer once it is durable, on any thread.
@@ -61,19 +96,12 @@ using OnAnswer = std::function<void(const Status& status, std::string answer)>;
 // after. Ending without a commit leaves no trace.
 class Transaction {
  public:
-  enum class IdState : uint8_t {
-    New,
-    Resumed,      // Another replica began it, and snapshot() has what that one found.
-    Answered,     // The id has an answer.
-    Conflict,     // The id came with other inputs.
-    OtherTime,    // The id is that of an event, which took place at other_time().
-    Unreachable,  // The windows could not be read. An answer can still be recorded.
-  };
-
   virtual ~Transaction() = default;
 
   virtual IdState id_state() const = 0;
+  // For one that is Resumed: what the first replica found.
   virtual std::string_view snapshot() const { return {}; }
+  // For one that is OtherTime, and in memory for one that is Answered: the time of the first.
   virtual int64_t other_time() const { return 0; }
 
   // By access, for those that read: the key's events, and the time from which the series has them
@@ -88,19 +116,34 @@ class Transaction {
   virtual void repeat(OnAnswer done) = 0;
 };
 
-Status id_conflict();
-
-enum class Addition : uint8_t { Added, Duplicate, Conflict };
 using OnAdded = std::function<void(const Status& status, std::vector<Addition> additions)>;
 
-// What complete_from gives for a series that has been backfilled.
+// What complete_from gives for a series that has all the events there ever were.
 constexpr int64_t kAlwaysComplete = INT64_MIN;
+
+// The events of one series, to be given to another that differs only in its length, or in keeping
+// tenants apart.
+struct SeriesCopy {
+  std::string decision;
+  int64_t from = 0;
+  int64_t to = 0;
+  int64_t longer_by = 0;
+
+  // Whether they go to one tenant, and whether some of them are other tenants'.
+  bool is_to_tenant = false;
+  bool is_divided = false;
+  TenantMask mask{};
+  std::function<bool(int64_t event)> takes = [](int64_t) { return true; };
+};
 
 // Where ids, windows' events and records are kept. Safe to share among threads. A store that cannot
 // be read throws Unavailable.
 class Store {
  public:
   virtual ~Store() = default;
+
+  // Gives an operation its former event key, if that is the one under which its id is held.
+  virtual void settle_id(Operation& /*operation*/) {}
 
   // The operation must outlive the transaction.
   virtual std::unique_ptr<Transaction> begin(const Operation& operation) = 0;
@@ -113,8 +156,12 @@ class Store {
   // to the series that lack it.
   virtual void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) = 0;
 
-  // These series now hold all of history.
-  virtual void mark_complete(const std::string& decision, std::span<const int64_t> series) = 0;
+  // Gives events that are on record to the series that lack them, whatever holds their ids. These
+  // two return once that is durable, and the series may be read once the log has resumed them.
+  virtual void restore_events(std::span<const Operation> operations) = 0;
+  virtual void copy_series(const SeriesCopy& copy) = 0;
+
+  virtual void note_history(const LoadedHistory& history) = 0;
   // From now on the decision adds events to these series, and to no others.
   virtual void feed_only(const std::string& decision, std::span<const int64_t> series) = 0;
 
@@ -122,8 +169,14 @@ class Store {
   virtual Graphs* graphs() { return nullptr; }
 };
 
-// Keeps events for as long as it lives, and neither ids nor records.
-std::unique_ptr<Store> make_memory_store();
+// Keeps events for as long as it lives, and no records. Without ids, every request is new, and only
+// windows take memory.
+std::unique_ptr<Store> make_memory_store(bool keeps_ids = false);
+
+// An operation's event under one key, and all of them under its windows' keys, as the log has them.
+Posting event_of(const Operation& operation, std::string_view key, int64_t span, std::string value);
+std::vector<Posting> window_events(const Vault& vault, const Operation& operation);
+EventId event_id_of(const Operation& operation);
 
 // An event's value as it is stored.
 std::string seal_value(const Vault& vault, const Operation& operation, const KeyAccess& access);

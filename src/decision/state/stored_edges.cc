@@ -18,6 +18,14 @@ std::string seal_edge(const Vault& vault, const Operation& operation, const Seri
   return vault.seal(bytes, std::string(Packed(edge.series)) + operation.event_key);
 }
 
+std::string move_edge(const Vault& vault, const Posting& row, const TenantMask& mask) {
+  const std::string bytes = vault.open(row.value);
+  std::string moved;
+  for (const size_t at : {size_t{0}, sizeof(graph::NodeKey)})
+    moved += Packed(static_cast<int64_t>(masked_node(unpack(bytes.substr(at)), mask)));
+  return vault.seal(moved + bytes.substr(moved.size()), row.key + std::string(Packed(row.id)));
+}
+
 void read_edges(Database& database, const Vault& vault, int64_t series,
                 FunctionRef<void(const graph::Edge&)> visit) {
   const std::string key = key_of_edges(vault, series);

@@ -10,6 +10,9 @@ namespace tael::decision {
 std::string key_of_edges(const Vault& vault, int64_t series);
 std::string seal_edge(const Vault& vault, const Operation& operation, const SeriesEdge& edge);
 
+// The value of an edge's row once its ends belong to a tenant.
+std::string move_edge(const Vault& vault, const Posting& row, const TenantMask& mask);
+
 // In order of time.
 void read_edges(Database& database, const Vault& vault, int64_t series,
                 FunctionRef<void(const graph::Edge&)> visit);

@@ -180,11 +180,11 @@ def test_no_answer_is_lost_or_counted_twice_as_replicas_and_redis_fail(
     assert answer["outputs"]["seen"] == paid[0] + 1 and "notes" not in answer
 
 
-def test_a_replica_that_cannot_record_asks_for_next_to_nothing(serve, tmp_path):
+def test_a_replica_that_cannot_record_asks_for_nothing(serve, tmp_path):
     server = serve(
         make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "state", "--agent-port=0"
     )
     for limit, status in [(1, 503), (resource.RLIM_INFINITY, 200)]:
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
         assert post(server, "1", card="a", amount=1).status == status
-        assert (server.agent_check() == b"1%\n") == (status == 503)
+        assert (server.agent_check() == b"0%\n") == (status == 503)

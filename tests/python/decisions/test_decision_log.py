@@ -24,6 +24,7 @@ from decisions import (
     records,
     replayed,
 )
+from faulty_machine import remove_checksums
 from servers import wait_until
 
 pytestmark = pytest.mark.sanitized
@@ -111,7 +112,7 @@ def test_backup_and_restore_while_serving(tael, serve, folder, state, tmp_path):
 
 
 def test_an_id_has_one_answer_for_a_tenant_and_a_time(tael, tmp_path, state):
-    folder = make_folder(tmp_path / "pay", PAYMENTS + "    service: {keep_ids: 1h}")
+    folder = make_folder(tmp_path / "pay", PAYMENTS + "    tenants: separate")
 
     def seen(inputs, *flags):
         (answer,) = decide(
@@ -126,11 +127,14 @@ def test_an_id_has_one_answer_for_a_tenant_and_a_time(tael, tmp_path, state):
     assert "'amount' is missing" in refusal({"card": "c"})  # It uses up nothing.
     assert seen({"card": "c", "amount": 5}) == seen({"amount": 5.0, "card": "c", "time": None}) == 1
     assert "other inputs" in refusal({"card": "c", "amount": 6})
-    assert seen({"card": "c", "amount": 5}, "--tenant", "other") == 2
-    make_folder(folder, PAYMENTS.replace("card: string", "card: string, new: bool"))
+    assert seen({"card": "c", "amount": 5}, "--tenant", "other") == 1
+    make_folder(
+        folder,
+        PAYMENTS.replace("card: string", "card: string, new: bool") + "    tenants: separate",
+    )
     assert seen({"card": "c", "amount": 5}) == 1  # Though this version would refuse it.
-    make_folder(folder, PAYMENTS + "    service: {keep_ids: 1ms}")
-    assert seen({"card": "c", "amount": 6}) == 3
+    make_folder(folder, PAYMENTS + "    tenants: separate\n    service: {keep_ids: 1ms}")
+    assert seen({"card": "c", "amount": 6}) == 2
 
 
 def test_a_record_replays_without_its_folder_and_a_difference_fails(tael, state):
@@ -171,7 +175,7 @@ def test_a_record_replays_without_its_folder_and_a_difference_fails(tael, state)
             "INSERT INTO settings VALUES ('expired_through', 2)",
             "no expiry in the log says so",
         ),
-        ("PRAGMA user_version = 2", "log has format 2"),
+        ("PRAGMA user_version = 99", "log has format 99"),
         ("UPDATE settings SET value = 2 WHERE name LIKE 'feature%'", "feature state has format 2"),
     ],
 )
@@ -250,6 +254,7 @@ def test_erasure_leaves_no_byte_and_a_sound_chain(tael, serve, tmp_path, state, 
 
 
 def test_retention_leaves_a_sound_chain(tael, serve, folder, state):
+    make_folder(folder, PAYMENTS + "    service: {keep_ids: 1ms}")
     decide(tael, folder, *({"card": "old-card", "amount": 1},) * 900, flags=["--state", state])
     decide(tael, folder, *payments("a", "b"), flags=["--state", state])
     head, moment = head_of(tael, state), records(tael, state, "--id", "p0")[0]["recorded"]
@@ -260,6 +265,7 @@ def test_retention_leaves_a_sound_chain(tael, serve, folder, state):
     assert b"old-card" not in bytes_in(state) and replayed(tael, state) == ["same"] * 2
     assert "2 records" in tael("log", "verify", "--state", state, "--head", head).stdout
 
+    make_folder(folder, PAYMENTS)
     assert "keep_ids" in tael.refusal(
         "serve", folder, "--state", state, "--retention", "1ms", "--http-port", 0
     )
@@ -287,6 +293,7 @@ def test_a_shadow_that_waited_does_not_bring_an_erased_customer_back(
 
 def test_erasure_reaches_what_an_unfinished_expiry_hides(tael, folder, state):
     decide(tael, folder, *payments("4000-1234", "b"), flags=["--state", state])
+    remove_checksums(state)
     with closing(sqlite3.connect(state / "state.db")) as database, database:
         database.execute("INSERT INTO settings SELECT 'expired_through', max(seq) FROM log")
     assert records(tael, state) == [] and b"4000-1234" in bytes_in(state)

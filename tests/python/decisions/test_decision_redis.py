@@ -254,3 +254,44 @@ def test_shared_state_is_encrypted_erased_and_expires(tael, replica, redis, tmp_
     assert len(redis("KEYS", "tael:*:[ik]*:*").split()) == 3
     without_key = ["--state", tmp_path / "b", "--store", "redis", "--redis", redis.url]
     assert "another key" in tael.refusal("decide", tmp_path / "pay", "-", *without_key, stdin=b"")
+
+
+FALLS_BACK = PAYMENTS + "    service: {on_store_error: review}"
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_answers_given_in_an_outage_reach_redis_afterwards(replica, redis, restarts):
+    first, second = replica("a", yaml=FALLS_BACK), replica("b", yaml=FALLS_BACK)
+    redis.stop()
+    answers = [ask(first, str(id), card="c", amount=2) for id in range(5)]
+    if restarts:
+        first.stop()
+    redis.start()
+    if restarts:
+        first = replica("a", yaml=FALLS_BACK)
+    assert ask(first, "next", card="c", amount=1)["outputs"] == {"seen": 6, "spent": 11}
+    assert [ask(second, str(id), card="c", amount=2) for id in range(5)] == answers
+
+
+def test_a_full_redis_takes_no_answers(replica, redis):
+    server = replica("a", yaml=FALLS_BACK)
+    redis("CONFIG", "SET", "maxmemory", 1)
+    keys = redis("DBSIZE")
+    assert {ask(server, str(id), card="c", amount=1)["outcome"] for id in range(20)} == {"review"}
+    assert redis("DBSIZE") == keys and "answers again" not in server.log
+    redis("CONFIG", "SET", "maxmemory", 0)
+    assert ask(server, "last", card="c", amount=1)["outputs"]["seen"] == 21
+
+
+def test_erasure_reaches_the_redis_that_a_folder_was_used_with(tael, replica, redis, tmp_path):
+    server, state = replica("a"), tmp_path / "a"
+    ask(server, "1", card="4000-1234", amount=1)
+    erase = ["log", "erase", "--customer", "4000-1234", "--state", state]
+    redis.stop()
+    assert "nothing was erased" in tael.refusal(*erase) and b"4000-1234" in bytes_in(state)
+    redis.start()
+    tael(*erase)
+    assert redis("KEYS", "tael:*:[ik]*:*") == b"" and b"4000-1234" not in bytes_in(state)
+    redis.stop()
+    tael(*erase, "--retired", redis.url)
+    redis.start()

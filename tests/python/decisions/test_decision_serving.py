@@ -82,9 +82,8 @@ def test_tenants_metrics_and_traces(tael, serve, collector, tmp_path, state):
     (tmp_path / "tenants.yaml").write_text(json.dumps({"tenants": tenants}))
     url, spans = collector
     flags = ["--tenants", tmp_path / "tenants.yaml", "--otlp-url", url, "--trace-rate", 0]
-    server = serve(
-        make_folder(tmp_path / "pay", PAYMENTS), "--state", state, *flags, "--log-level", "debug"
-    )
+    folder = make_folder(tmp_path / "pay", PAYMENTS + "    tenants: separate")
+    server = serve(folder, "--state", state, *flags, "--log-level", "debug")
     body = {"id": "private-id", "inputs": {"card": "private-card", "amount": 2000}}
 
     def send(secret, path="/v1/decisions/pay", **headers):
@@ -93,7 +92,7 @@ def test_tenants_metrics_and_traces(tael, serve, collector, tmp_path, state):
     assert send("wrong").status == 401 and send("s", "/v1/decisions/pay/rollback").status == 403
     version = send("s", traceparent=f"00-{'a' * 32}-{'b' * 16}-01").json()["version"]
     assert send("s").json()["outputs"]["seen"] == 1
-    assert send("t").json()["outputs"]["seen"] == 2
+    assert send("t").json()["outputs"]["seen"] == 1
     wait_until(lambda: send("t").status == 429)
     metrics = server.metrics(headers={"X-API-Key": "s"})
     assert (

@@ -218,14 +218,18 @@ def test_a_young_window_is_incomplete_until_backfilled(tael, serve, tmp_path, re
     first = ask(server, "live", card="a", time="2023-03-10")
     assert first["notes"] == {"seen": "incomplete", "lost": "incomplete"}
 
-    history = b"id,card,time\nold,a,2023-03-01\nlive,a,2023-03-10\n"
-    assert "added 1 event; 1 known" in tael("backfill", folder, "-", *flags, stdin=history).stderr
+    history = b"id,card,time\nfirst,z,2023-02-01\nold,a,2023-03-01\nlive,a,2023-03-10\n"
+    assert "added 2 events; 1 known" in tael("backfill", folder, "-", *flags, stdin=history).stderr
     assert "added 0 events" in tael("backfill", folder, "-", *flags, stdin=history).stderr
     second = ask(server, "2", card="a", time="2023-03-11")
     assert (second["outputs"]["seen"], second["notes"]) == (3, {"lost": "incomplete"})
     assert "notes" not in ask(server, "its length later", card="b", time="2023-04-10")
 
+    # History makes a window complete only from its own first moment.
     events = b"card,lost,time\na,5,2023-03-02\n"
+    tael("backfill", folder, "--events", "chargebacks=-", *flags, stdin=events)
+    assert ask(server, "short", card="b", time="2023-03-11")["notes"] == {"lost": "incomplete"}
+    events = b"card,lost,time\nz,1,2023-02-01\n"
     tael("backfill", folder, "--events", "chargebacks=-", *flags, stdin=events)
     third = ask(server, "3", card="a", time="2023-03-11")
     assert third["outputs"]["lost"] == 5 and "notes" not in third
@@ -237,30 +241,6 @@ def test_history_merges_events_with_requests_by_time(tael, tmp_path):
     folder = make_folder(tmp_path, CHARGEBACKS)
     found = backfilled(tael, folder, table, "--events", f"chargebacks={tmp_path}/lost.csv")
     assert found.lost.tolist() == [0, 5, 0]
-
-
-def test_versions_share_only_the_windows_that_are_equal(tael, tmp_path):
-    def run(yaml, id):
-        row = {"id": id, "inputs": {"card": "a", "amount": 2, "time": "2023-01-01"}}
-        folder = make_folder(tmp_path / "d", yaml)
-        return decide(tael, folder, row, flags=["--state", tmp_path / "state"])[0]
-
-    run(PAYMENTS, "1")
-    tael(
-        "backfill", tmp_path / "d", "-", "--state", tmp_path / "state", stdin=b"card,amount,time\n"
-    )
-    changed = PAYMENTS.replace("30d", "29d").replace("seen", "renamed")
-    answer = run(changed, "2")
-    assert (answer["outputs"], answer["notes"]) == (
-        {"renamed": 2, "spent": 2},
-        {"spent": "incomplete"},
-    )
-    # The first sum has missed a payment meanwhile, and says so.
-    answer = run(PAYMENTS, "3")
-    assert (answer["outputs"], answer["notes"]) == (
-        {"seen": 3, "spent": 4},
-        {"spent": "incomplete"},
-    )
 
 
 def test_a_decision_with_no_time_needs_one_for_history(tael, tmp_path):
@@ -371,9 +351,9 @@ def test_a_decayed_mean_outlasts_its_weights(tael, tmp_path):
     [
         ("amount > 1 &&", "amount>1.0&&", 2),
         ("[XX, YY]", "[YY, XX, YY]", 2),
-        ("amount > 1", "amount > 0", 1),
-        ("[XX, YY]", "[XX]", 1),
-        ("[XX, 5]", "[XX, 6]", 1),
+        ("amount > 1", "amount > 2", 0),
+        ("[XX, YY]", "[YY]", 0),
+        ("[XX, 5]", "[XX, 2]", 0),
     ],
 )
 def test_a_window_follows_what_its_expressions_mean(tael, tmp_path, old, new, seen):

@@ -106,14 +106,14 @@ def kill(serve, server):
 class Redis:
     """A real redis-server on a free loopback port. It keeps its data across a restart."""
 
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, host="127.0.0.1", port=None):
         assert shutil.which("redis-server"), "install those of requirements/debian-test.txt"
-        self.port = self.free_port()
-        self.url = f"redis://127.0.0.1:{self.port}"
+        self.host, self.port = host, port or self.free_port()
+        self.url = f"redis://{host}:{self.port}"
         self.folder = folder
         self.flags = [
             "--bind",
-            "127.0.0.1",
+            host,
             "--port",
             str(self.port),
             "--save",
@@ -129,7 +129,7 @@ class Redis:
             return probe.getsockname()[1]
 
     def __call__(self, *words):
-        command = ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *map(str, words)]
+        command = ["redis-cli", "-h", self.host, "-p", str(self.port), *map(str, words)]
         return subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout.strip()
 
     def start(self):

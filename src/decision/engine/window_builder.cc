@@ -1,0 +1,163 @@
+#include "decision/engine/window_builder.h"
+
+#include <algorithm>
+#include <set>
+
+#include "decision/log/reader.h"
+
+namespace tael::decision {
+namespace {
+
+// A series' definition has its length on the second line.
+std::string without_length(std::string definition) {
+  const size_t start = definition.find("\nspan: ");
+  return definition.erase(start, definition.find('\n', start + 1) - start);
+}
+
+}  // namespace
+
+WindowBuilder::WindowBuilder(Stores& stores, const Version& version)
+    : stores_(stores), log_(*stores.log()), version_(version), decision_(version.decision()) {
+  for (int32_t i = 0; i < std::ssize(version.series_ids()); ++i) {
+    const int64_t id = version.series_ids()[i];
+    if (const std::optional<int64_t> paused_at = log_.paused_at(decision_.name, id)) {
+      const int32_t event_type = decision_.features.series[i].event_type;
+      series_.push_back({i, *paused_at, {id, std::string(version.stored_name(event_type))}});
+    }
+  }
+}
+
+void WindowBuilder::copy_related(std::span<const Deployment::VersionPtr> others) {
+  std::optional<SeriesCopy> for_heir;
+  for (Unfed& unfed : series_) {
+    copy_of_other_length(unfed, others);
+    if (unfed.origin.donor || !version_.separates_tenants() || unfed.paused_at > 0) continue;
+    if (!for_heir) for_heir = copy_for_heir();
+    for_heir->from = version_.shared_series_id(unfed.index);
+    for_heir->to = unfed.origin.series;
+    stores_.store().copy_series(*for_heir);
+    if (!for_heir->is_divided) unfed.origin.donor = for_heir->from;
+  }
+}
+
+void WindowBuilder::copy_of_other_length(Unfed& unfed,
+                                         std::span<const Deployment::VersionPtr> others) {
+  const Series& series = decision_.features.series[unfed.index];
+  const std::string kind = without_length(series.definition);
+  int64_t longest = 0;
+  for (const Deployment::VersionPtr& other : others) {
+    if (other->separates_tenants() != version_.separates_tenants()) continue;
+    for (size_t i = 0; i < other->series_ids().size(); ++i) {
+      const Series& related = other->decision().features.series[i];
+      const int64_t id = other->series_ids()[i];
+      if (related.span <= longest || without_length(related.definition) != kind ||
+          log_.paused_at(decision_.name, id))
+        continue;
+      longest = related.span;
+      unfed.origin.donor = id;
+    }
+  }
+  if (!unfed.origin.donor) return;
+  if (series.span > longest) unfed.origin.donor_reaches = wall_time() - longest;
+  stores_.store().copy_series({decision_.name, *unfed.origin.donor, unfed.origin.series,
+                               std::max<int64_t>(series.span - longest, 0)});
+}
+
+// The events of a shared window name no tenant. Those that the log has get theirs from there. The
+// rest go to the only tenant that it knows or, if it knows several, to the default one.
+SeriesCopy WindowBuilder::copy_for_heir() {
+  std::set<std::string> tenants;
+  std::vector<int64_t> logged;
+  log_.read_events(decision_.name, 0, [&](const Entry& entry) {
+    tenants.insert(entry.tenant);
+    logged.push_back(unpack(event_key_in(log_.folder(), entry)));
+  });
+  std::ranges::sort(logged);
+  if (tenants.empty()) tenants.insert(stores_.tenants().begin(), stores_.tenants().end());
+  return {.decision = decision_.name,
+          .is_to_tenant = true,
+          .is_divided = tenants.size() > 1,
+          .mask = mask_of_tenant(tenants.size() == 1 ? *tenants.begin() : ""),
+          .takes = [logged = std::move(logged)](int64_t event) {
+            return !std::ranges::binary_search(logged, event);
+          }};
+}
+
+void WindowBuilder::catch_up() {
+  // Requests wait for each of these commits, so they are short.
+  constexpr size_t kEventsInStep = 256;
+  int64_t longest = 0;
+  for (const Unfed& unfed : series_)
+    longest = std::max(longest, decision_.features.series[unfed.index].span);
+  // Not by the clock alone, or one that is ahead would leave events out for good.
+  const int64_t now =
+      std::min<int64_t>(wall_time(), std::stoll(log_.setting("trusted_time").value()));
+  const int64_t oldest = now - longest - decision_.service.max_lateness;
+
+  std::vector<Operation> operations;
+  const int64_t after = std::ranges::min(series_, {}, &Unfed::paused_at).paused_at;
+  log_.read_events(decision_.name, after, [&](const Entry& entry) {
+    if (std::optional<Operation> operation = read_entry(entry, oldest))
+      operations.push_back(std::move(*operation));
+    if (operations.size() == kEventsInStep)
+      stores_.store().restore_events(std::exchange(operations, {}));
+  });
+  if (!operations.empty()) stores_.store().restore_events(operations);
+
+  std::vector<SeriesOrigin> origins;
+  for (const Unfed& unfed : series_) origins.push_back(unfed.origin);
+  log_.resume_series(decision_.name, origins);
+}
+
+std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t oldest) {
+  // What a version recorded itself, its series were given then.
+  const auto lacks = [&](const Unfed& unfed) {
+    return unfed.paused_at == kDistrusted ||
+           (entry.sequence > unfed.paused_at && entry.version != version_.hash());
+  };
+  if (std::ranges::none_of(series_, lacks)) return std::nullopt;
+  const auto go_without = [&](std::optional<std::string_view> event_type) {
+    for (Unfed& unfed : series_) {
+      if (lacks(unfed) && event_type.value_or(unfed.origin.event_type) == unfed.origin.event_type)
+        unfed.origin.unreadable_until = std::max(unfed.origin.unreadable_until, entry.time + 1);
+    }
+    return std::nullopt;
+  };
+  if (std::max(entry.time, entry.recorded) < oldest) return go_without(std::nullopt);
+
+  const JsonValue& record = document_.parse(open_body(log_.folder(), entry));
+  const JsonValue* named = entry.kind == EntryKind::Event ? record.find("event") : nullptr;
+  const std::string_view name = named != nullptr ? named->text() : "";
+  const std::optional<int32_t> event_type = named != nullptr ? version_.find_event_type(name) : 0;
+  if (!event_type) return std::nullopt;
+
+  Operation operation{.decision = entry.decision,
+                      .tenant = entry.tenant,
+                      .tenant_mask = mask_of_tenant(entry.tenant),
+                      .event_key = event_key_in(log_.folder(), entry),
+                      .request = entry.request,
+                      .customer = entry.customer,
+                      .sequence = entry.sequence,
+                      .arrival = entry.recorded,
+                      .keep_ids = decision_.service.keep_ids,
+                      .max_lateness = decision_.service.max_lateness};
+  // An earlier version may not have had an input that this one's windows read.
+  const Status read = attempt([&] {
+    version_.read_event(
+        *event_type, record.require("inputs", "the record"), entry.time,
+        [](std::string_view) { return true; }, frame_);
+    operation.time = entry.time;
+    version_.add_event(*event_type, frame_, operation);
+  });
+  if (!read.ok()) return go_without(name);
+  const auto has_it = [&](const auto& addition) {
+    return std::ranges::none_of(series_, [&](const Unfed& unfed) {
+      return unfed.origin.series == addition.series && lacks(unfed);
+    });
+  };
+  std::erase_if(operation.accesses, has_it);
+  std::erase_if(operation.edges, has_it);
+  return operation.accesses.empty() ? std::nullopt : std::optional(std::move(operation));
+}
+
+}  // namespace tael::decision

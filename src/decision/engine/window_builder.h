@@ -1,0 +1,49 @@
+#pragma once
+
+#include <span>
+
+#include "decision/engine/deployment.h"
+#include "decision/engine/stores.h"
+
+namespace tael::decision {
+
+// Gives a version's windows the events that came before it was in service, so that a window which
+// is new, or was edited, or comes back with a roll-back, does not start at zero.
+//
+// The log has every request and event, and a window is only an index over those. It may lack the
+// oldest, though, and with a shared store it has only this replica's. So a series is first given
+// the events of one that differs from it only in length, or in keeping tenants apart.
+class WindowBuilder {
+ public:
+  // The stores have a log. Both must outlive it.
+  WindowBuilder(Stores& stores, const Version& version);
+
+  bool has_work() const { return !series_.empty(); }
+
+  // The first step, before any request feeds the version. `others` have been in service.
+  void copy_related(std::span<const Deployment::VersionPtr> others);
+  // The second, once every request does.
+  void catch_up();
+
+ private:
+  struct Unfed {
+    int32_t index = 0;
+    int64_t paused_at = 0;
+    SeriesOrigin origin;
+  };
+
+  void copy_of_other_length(Unfed& unfed, std::span<const Deployment::VersionPtr> others);
+  SeriesCopy copy_for_heir();
+  // Nothing if none of the series lacks the entry.
+  std::optional<Operation> read_entry(const Entry& entry, int64_t oldest);
+
+  Stores& stores_;
+  DecisionLog& log_;
+  const Version& version_;
+  const Decision& decision_;
+  std::vector<Unfed> series_;
+  JsonDocument document_;
+  Frame frame_;
+};
+
+}  // namespace tael::decision

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "decision/state/store.h"
+
+namespace tael::decision {
+
+// One process's record of what it decided, as the decision engine uses it. It is a store too, as it
+// knows the ids and the events of all that it holds; with a shared store, it stands behind that
+// one. Safe to share among threads.
+class DecisionLog : public Store {
+ public:
+  // Where the versions' copies are, and what the console reads.
+  virtual const StateFolder& folder() const = 0;
+
+  // Whether a decision would now be refused, as it could not be recorded.
+  virtual bool is_failing() = 0;
+  virtual uint64_t commits() const = 0;
+
+  // The customer's last record whose scores came from its models, if it was committed with those.
+  virtual std::optional<Entry> last_scores(const Operation& operation) = 0;
+  // Does nothing, and succeeds, if the decision that it follows has been erased meanwhile.
+  virtual void record_shadow(Operation operation, Entry entry,
+                             std::function<void(const Status&)> done) = 0;
+
+  virtual std::optional<std::string> setting(std::string_view name) = 0;
+  // Returns once it is durable. If it `is_noted`, the value is JSON, and a change goes in the log.
+  virtual void keep_setting(std::string_view name, const std::string& value, bool is_noted) = 0;
+
+  // Visits a decision's requests and events after an entry, in order, but for those erased.
+  virtual void read_events(std::string_view decision, int64_t after,
+                           FunctionRef<void(const Entry&)> visit) = 0;
+
+  // These three are as in log/series.h.
+  virtual std::optional<int64_t> paused_at(std::string_view decision, int64_t series) = 0;
+  virtual void declare_event_types(std::string_view decision,
+                                   std::span<const std::string> event_types) = 0;
+  virtual void resume_series(std::string_view decision, std::span<const SeriesOrigin> series) = 0;
+
+  // The oldest of the decisions that a shared store has yet to be given. One that has expired comes
+  // as erased.
+  virtual std::vector<Entry> unshared(int64_t most) = 0;
+  virtual void mark_shared(int64_t through) = 0;
+};
+
+}  // namespace tael::decision
