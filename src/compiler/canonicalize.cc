@@ -5,6 +5,7 @@
 #include "compiler/masked_tokens.h"
 #include "compiler/passes.h"
 #include "compiler/quantized_products.h"
+#include "compiler/receptive_fields.h"
 #include "compiler/simplify.h"
 #include "compiler/slice_hoisting.h"
 #include "compiler/views.h"
@@ -50,6 +51,7 @@ void canonicalize(Graph& graph) {
   hoist_slices(graph);
   Rewriter::apply(
       graph, [](Rewriter& rewriter, const Node& node) { return simplify_unfold(rewriter, node); });
+  compute_only_receptive_fields(graph);
   Rewriter::apply(graph, [](Rewriter& rewriter, const Node& node) {
     return multiply_as_integers(rewriter, node);
   });

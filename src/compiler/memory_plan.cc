@@ -53,7 +53,7 @@ void separate_outputs(Graph& graph) {
   }
 }
 
-MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment) {
+MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment, int lasting_nodes) {
   // Both by value id. A reshape's block is its input's.
   std::vector<Block> blocks(graph.values.size());
   std::vector<Block*> block_of(graph.values.size());
@@ -72,7 +72,7 @@ MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment) {
     for (const ValueId output : node.outputs) {
       Block& block = blocks[output];
       const bool is_output = block.place.region == Region::Output;
-      if (node.op == kReshape.name) {
+      if (node.op == kReshape.name || node.op == kAlias) {
         Block* source = block_of[node.inputs[0]];
         if (is_output && source->place.region == Region::Arena) source->place = block.place;
         if (!is_output) block_of[output] = source;
@@ -89,6 +89,8 @@ MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment) {
   std::vector<Block*> in_arena;
   for (Block& block : blocks) {
     if (block.place.region != Region::Arena) continue;
+    if (block.first_node < lasting_nodes && block.last_node >= lasting_nodes)
+      block.last_node = static_cast<int>(graph.nodes.size());
     in_arena.push_back(&block);
     plan.unshared_bytes = checked_add(plan.unshared_bytes, block.bytes);
   }

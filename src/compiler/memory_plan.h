@@ -19,6 +19,10 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+// A backend's own operator, with no work to do: its output is some of its input's elements, which
+// its readers find where they lie. It must not give a graph's output.
+constexpr std::string_view kAlias = "Alias";
+
 struct MemoryPlan {
   std::vector<Place> places;  // By value id.
   int64_t arena_bytes = 0;
@@ -31,7 +35,9 @@ void separate_outputs(Graph& graph);
 
 // Places the values for a call with these symbols. Values that are never alive at once share space,
 // and a node's outputs never overlap its inputs. Offsets are multiples of `alignment`. The plan
-// also serves any call in which no value is larger.
-MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment = 64);
+// also serves any call in which no value is larger. What the first `lasting_nodes` make for the
+// others is never overwritten, so that those nodes need not run in every call.
+MemoryPlan plan_memory(const Graph& graph, Symbols symbols, int64_t alignment = 64,
+                       int lasting_nodes = 0);
 
 }  // namespace tael

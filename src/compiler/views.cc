@@ -101,6 +101,11 @@ std::optional<std::vector<int64_t>> dense_order(const Axes& axes, const Dim& ele
 
 bool View::walks(std::vector<Axis> expected) const { return axes == merged({std::move(expected)}); }
 
+std::optional<std::vector<AxisGroup>> regrouped(const std::vector<AxisGroup>& groups,
+                                                const Dims& dims) {
+  return group_by(merged(groups), dims);
+}
+
 View trace_view(Rewriter& rewriter, ValueId value) {
   const auto node = rewriter.producer(value);
   return node && moves_elements(*node) ? view_after(rewriter, *node, kLongestChain)

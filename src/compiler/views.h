@@ -25,6 +25,13 @@ struct View {
   bool walks(std::vector<Axis> expected) const;
 };
 
+using AxisGroup = std::vector<View::Axis>;
+
+// The same walk, with the axes merged and split into a group for each of `dims`. Empty if those cut
+// across them.
+std::optional<std::vector<AxisGroup>> regrouped(const std::vector<AxisGroup>& groups,
+                                                const Dims& dims);
+
 View trace_view(Rewriter& rewriter, ValueId value);
 
 // The view with the axes of `dims`, its value's shape, put in this order. Empty if they cut across

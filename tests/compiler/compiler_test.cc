@@ -146,6 +146,15 @@ TEST(Passes, PutPaddingAndSlicesIntoWindows) {
             "Unfold Linear Map Unfold Linear Map Unfold Linear");
 }
 
+TEST(Passes, ComputeOnlyThePositionsThatTheLastOneDependsOn) {
+  const Graph graph = build("last_of_a_stack").graph;
+  std::vector<int64_t> positions;
+  for (const Node& node : graph.nodes) {
+    if (node.op == "Unfold") positions.push_back(graph.type(node.outputs[0]).dims[1].constant());
+  }
+  EXPECT_EQ(positions, (std::vector<int64_t>{12, 6, 3, 1}));
+}
+
 TEST(Passes, MergeWindowsWithoutChangingABit) {
   for (const char* name : {"residual_images", "int8_dilated_stack"}) {
     CaseBuilder c = build(name);

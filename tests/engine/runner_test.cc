@@ -10,6 +10,7 @@
 #include "ops/gather.h"
 #include "ops/map.h"
 #include "ops/movement.h"
+#include "ops/range.h"
 #include "support/errors.h"
 #include "support/graph_case.h"
 
@@ -35,6 +36,26 @@ Runner make_runner(const EngineOptions& options = {}) {
 
 constexpr int64_t kIds[] = {0, 1, 2, 3, -1, 0};
 constexpr float kAmounts[] = {5, 6, INFINITY};
+
+TEST(Runner, KeepsWhatDependsOnlyOnALengthUntilThatChanges) {
+  CaseBuilder c;
+  const Dim length = c.symbol("length", 1);
+  const ValueId x = c.input(DType::F32, {length});
+  const ValueId ramp = add_cast(c.graph, add_range(c.graph, length, length), DType::F32);
+  const ValueId sums = add_map(c.graph, x, ramp, [](Expr a, Expr b) { return a + b; });
+  // These joins would take the ramp's memory, if that were free once it has been read.
+  c.output(add_slice(c.graph, add_concat(c.graph, {add_concat(c.graph, {sums, x}, 1), x}, 1), 1, 0,
+                     length));
+  Runner runner(std::make_shared<Engine>(c.graph, *make_cpu_backend()));
+  const std::vector ones(64, 1.0F);
+  for (const Shape& shape :
+       {Shape{1, 5}, {1, 5}, {2, 3}, {1, 3}, {2, 5}, {12, 5}, {1, 9}, {1, 9}}) {
+    const TensorView input{DType::F32, shape, ones.data()};
+    const auto y = runner.run({&input, 1}).outputs[0].values<float>();
+    for (int64_t at = 0; at < shape.elements(); ++at)
+      ASSERT_EQ(y[at], 1 + shape[1] + at % shape[1]);
+  }
+}
 
 TEST(Runner, FailsOneRowAloneAndGivesOneNan) {
   Runner runner = make_runner();

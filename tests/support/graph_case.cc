@@ -99,6 +99,7 @@ const std::vector<GraphCase>& graph_cases() {
     add_shape_cases(cases);
     add_ordering_cases(cases);
     add_integer_cases(cases);
+    add_view_cases(cases);
     add_window_cases(cases);
     return cases;
   }();

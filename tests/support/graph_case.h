@@ -63,6 +63,7 @@ void add_integer_cases(std::vector<GraphCase>& cases);
 void add_network_cases(std::vector<GraphCase>& cases);
 void add_ordering_cases(std::vector<GraphCase>& cases);
 void add_shape_cases(std::vector<GraphCase>& cases);
+void add_view_cases(std::vector<GraphCase>& cases);
 void add_window_cases(std::vector<GraphCase>& cases);
 
 }  // namespace tael::test

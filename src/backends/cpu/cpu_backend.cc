@@ -93,7 +93,7 @@ class CpuProgram final : public Program {
     schedule_.symbols_for(
         symbols, schedule_.layout() ? std::min(rows, schedule_.tile_rows(tile)) : rows, tile);
     return {schedule_.weight_bytes(),
-            plan_memory(schedule_.graph(), tile).arena_bytes + schedule_.scratch_bytes(tile)};
+            schedule_.memory_plan(tile).arena_bytes + schedule_.scratch_bytes(tile)};
   }
 
   std::vector<Question> questions(Symbols symbols) const override {

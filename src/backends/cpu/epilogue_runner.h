@@ -2,6 +2,7 @@
 
 #include "backends/cpu/formula_runner.h"
 #include "backends/cpu/kernel.h"
+#include "backends/cpu/simd_copy.h"
 
 namespace tael::cpu {
 
@@ -26,6 +27,7 @@ class EpilogueRunner {
 
  private:
   FormulaRunner formula_;
+  CopyMatrix copy_;
   int64_t columns_;
   int first_extra_;
   int64_t operand_count_;  // The sums and the extras.

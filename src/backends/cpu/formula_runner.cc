@@ -1,13 +1,18 @@
 #include "backends/cpu/formula_runner.h"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
+#include <optional>
 
 #include "backends/cpu/simd_lines.h"
 #include "ir/dtype.h"
 
 namespace tael::cpu {
 namespace {
+
+using ChainOp = ChainStep::Op;
 
 Buffer repeat_constant(const Formula::Term& term) {
   const size_t size = element_size(term.dtype);
@@ -23,62 +28,203 @@ ScalarLoop fastest_loop(const Formula& formula, const Formula::Term& term, Isa i
   return vectorised != nullptr ? vectorised : find_scalar_loop(formula, term);
 }
 
-}  // namespace
+// A term as a step of a chain.
+struct Link {
+  ChainOp op;
+  int32_t held;  // The term that must be in the accumulator.
+  std::vector<int32_t> others;
+};
 
-FormulaRunner::FormulaRunner(const Formula& formula, Isa isa)
-    : result_size_(element_size(formula.dtype())) {
-  const auto& terms = formula.terms;
-  std::vector<size_t> last_reader(terms.size());
-  for (size_t index = 0; index < terms.size(); ++index) {
-    for (int arg = 0; arg < info(terms[index].op).arity; ++arg)
-      last_reader[terms[index].args[arg]] = index;
+std::optional<Link> binary_link(const Formula& formula, const Formula::Term& term, int32_t held) {
+  int32_t a = term.args[0];
+  int32_t b = term.args[1];
+  const bool swapped = b == held || (a != held && formula.terms[a].op == ScalarOp::Constant);
+  if (swapped) std::swap(a, b);
+  const Formula::Term& other = formula.terms[b];
+  const bool is_constant = other.op == ScalarOp::Constant;
+  const bool is_bound =
+      is_constant && std::abs(std::bit_cast<float>(static_cast<uint32_t>(other.bits))) > 0;
+  switch (term.op) {
+    case ScalarOp::Add: return Link{ChainOp::Add, a, {b}};
+    case ScalarOp::Multiply: return Link{ChainOp::Multiply, a, {b}};
+    case ScalarOp::Subtract:
+      return Link{swapped ? ChainOp::SubtractFrom : ChainOp::Subtract, a, {b}};
+    case ScalarOp::Divide: return Link{swapped ? ChainOp::DivideInto : ChainOp::Divide, a, {b}};
+    case ScalarOp::Minimum: return Link{is_bound ? ChainOp::AtMost : ChainOp::Minimum, a, {b}};
+    case ScalarOp::Maximum:
+      if (is_constant && other.bits == 0) return Link{ChainOp::Relu, a, {}};
+      return Link{is_bound ? ChainOp::AtLeast : ChainOp::Maximum, a, {b}};
+    default: return std::nullopt;
   }
-
-  std::vector<Operand> results;
-  std::vector<size_t> busy_until;  // By slot.
-  for (size_t index = 0; index < terms.size(); ++index) {
-    const Formula::Term& term = terms[index];
-    if (term.op == ScalarOp::Input || term.op == ScalarOp::Constant) {
-      if (term.op == ScalarOp::Constant) constants_.push_back(repeat_constant(term));
-      results.push_back(term.op == ScalarOp::Input
-                            ? Operand{Operand::Source::Input, term.args[0]}
-                            : Operand{Operand::Source::Constant, std::ssize(constants_) - 1});
-      continue;
-    }
-    Instruction instruction{fastest_loop(formula, term, isa), info(term.op).arity};
-    for (int arg = 0; arg < instruction.arity; ++arg)
-      instruction.args[arg] = results[term.args[arg]];
-    instruction.slot =
-        std::ranges::find_if(busy_until, [&](size_t until) { return until < index; }) -
-        busy_until.begin();
-    if (instruction.slot == std::ssize(busy_until)) busy_until.emplace_back();
-    busy_until[instruction.slot] = last_reader[index];
-    instructions_.push_back(instruction);
-    results.push_back({Operand::Source::Slot, instruction.slot});
-  }
-  slot_count_ = std::ssize(busy_until);
-  result_ = results.back();
-  if (result_.source != Operand::Source::Slot) instructions_.clear();
 }
 
-const void* FormulaRunner::address(const Operand& operand, const void* const* inputs,
-                                   std::byte* scratch) const {
-  if (operand.source == Operand::Source::Input) return inputs[operand.index];
-  if (operand.source == Operand::Source::Constant) return constants_[operand.index].data();
-  return scratch + operand.index * kSlotBytes;
+// Empty for a term that no chain can compute. It makes use of the term `held`, if it can.
+std::optional<Link> link_of(const Formula& formula, const Formula::Term& term, int32_t held) {
+  if (term.dtype != DType::F32) return std::nullopt;
+  switch (term.op) {
+    case ScalarOp::Relu: return Link{ChainOp::Relu, term.args[0], {}};
+    case ScalarOp::Negate: return Link{ChainOp::Negate, term.args[0], {}};
+    case ScalarOp::Abs: return Link{ChainOp::Abs, term.args[0], {}};
+    case ScalarOp::Round: return Link{ChainOp::Round, term.args[0], {}};
+    case ScalarOp::Sqrt: return Link{ChainOp::Sqrt, term.args[0], {}};
+    case ScalarOp::Select: {
+      const Formula::Term& test = formula.terms[term.args[0]];
+      if ((test.op != ScalarOp::Less && test.op != ScalarOp::LessEqual) ||
+          operand_type(formula, test) != DType::F32)
+        return std::nullopt;
+      return Link{test.op == ScalarOp::Less ? ChainOp::KeepIfLess : ChainOp::KeepIfAtMost,
+                  term.args[1],
+                  {test.args[0], test.args[1], term.args[2]}};
+    }
+    default: return info(term.op).arity == 2 ? binary_link(formula, term, held) : std::nullopt;
+  }
+}
+
+}  // namespace
+
+// Turns a formula into passes. A term is stored only if something reads it after it has left the
+// accumulator, and its slot is free again after the pass that reads it last.
+class FormulaRunner::Planner {
+ public:
+  Planner(FormulaRunner& runner, const Formula& formula, Isa isa)
+      : runner_(runner),
+        formula_(formula),
+        places_(formula.terms.size()),
+        reads_(formula.terms.size()) {
+    const auto last = static_cast<int32_t>(formula.terms.size()) - 1;
+    reads_[last] = 1;
+    for (int32_t index = last; index >= 0; --index) {
+      if (reads_[index] == 0) continue;
+      for (const int32_t arg : arguments(index)) ++reads_[arg];
+    }
+    for (int32_t index = 0; index <= last; ++index) {
+      if (reads_[index] > 0) add_term(index, isa);
+    }
+    end_chain();
+    runner_.result_ = *places_[last];
+  }
+
+ private:
+  static constexpr int32_t kNothing = -1;
+
+  std::optional<Link> link(int32_t index) const {
+    return runner_.run_chain_ != nullptr ? link_of(formula_, formula_.terms[index], held_)
+                                         : std::nullopt;
+  }
+
+  std::vector<int32_t> arguments(int32_t index) const {
+    const Formula::Term& term = formula_.terms[index];
+    if (term.op == ScalarOp::Input || term.op == ScalarOp::Constant) return {};
+    std::optional<Link> chained = link(index);
+    if (!chained) return {term.args.begin(), term.args.begin() + info(term.op).arity};
+    chained->others.push_back(chained->held);
+    return chained->others;
+  }
+
+  void add_term(int32_t index, Isa isa) {
+    const Formula::Term& term = formula_.terms[index];
+    if (term.op == ScalarOp::Input) {
+      places_[index] = Operand{Operand::Source::Input, term.args[0]};
+    } else if (term.op == ScalarOp::Constant) {
+      places_[index] = Operand{Operand::Source::Constant, std::ssize(runner_.constants_)};
+      runner_.constants_.push_back(repeat_constant(term));
+    } else if (const std::optional<Link> chained = link(index)) {
+      extend_chain(*chained);
+      held_ = index;
+    } else {
+      end_chain();
+      const Step step = step_reading(ChainOp::Load, arguments(index));
+      runner_.passes_.push_back({fastest_loop(formula_, term, isa), new_place(index), {step}});
+      free_slots();
+    }
+  }
+
+  void extend_chain(const Link& link) {
+    // It may need a store, a load, the step, and a last store.
+    if (chain_.size() + 4 > kLongestChain) end_chain();
+    const bool is_at_hand = link.held == held_;
+    if (is_at_hand) --reads_[held_];
+    store_if_needed();
+    if (!is_at_hand) chain_.push_back(step_reading(ChainOp::Load, {link.held}));
+    chain_.push_back(step_reading(link.op, link.others));
+  }
+
+  void store_if_needed() {
+    if (held_ != kNothing && reads_[held_] > 0)
+      chain_.push_back({ChainOp::Store, 1, {new_place(held_)}});
+  }
+
+  void end_chain() {
+    store_if_needed();
+    if (!chain_.empty()) runner_.passes_.push_back({.steps = std::move(chain_)});
+    chain_.clear();
+    held_ = kNothing;
+    free_slots();
+  }
+
+  Step step_reading(ChainOp op, const std::vector<int32_t>& args) {
+    Step step{op};
+    for (const int32_t arg : args) {
+      step.args[step.arity++] = *places_[arg];
+      --reads_[arg];
+    }
+    return step;
+  }
+
+  Operand new_place(int32_t index) {
+    if (index + 1 == std::ssize(formula_.terms)) return places_[index].emplace();
+    const int64_t slot = std::ranges::find(slots_, kNothing) - slots_.begin();
+    if (slot == std::ssize(slots_)) slots_.emplace_back();
+    slots_[slot] = index;
+    runner_.slot_count_ = std::ssize(slots_);
+    return places_[index].emplace(Operand{Operand::Source::Slot, slot});
+  }
+
+  void free_slots() {
+    for (int32_t& term : slots_) {
+      if (term != kNothing && reads_[term] == 0) term = kNothing;
+    }
+  }
+
+  FormulaRunner& runner_;
+  const Formula& formula_;
+  std::vector<std::optional<Operand>> places_;  // By term.
+  std::vector<int> reads_;                      // By term: those still to come.
+  std::vector<int32_t> slots_;                  // The term in each.
+  std::vector<Step> chain_;
+  int32_t held_ = kNothing;  // The term in the accumulator.
+};
+
+FormulaRunner::FormulaRunner(const Formula& formula, Isa isa)
+    : run_chain_(chain_runner(isa)), result_size_(element_size(formula.dtype())) {
+  const Planner planner(*this, formula, isa);
 }
 
 void FormulaRunner::run(const void* const* inputs, void* out, int64_t count,
                         std::byte* scratch) const {
-  if (instructions_.empty())
-    std::memcpy(out, address(result_, inputs, scratch), count * result_size_);
-  for (const Instruction& instruction : instructions_) {
-    std::array<const void*, 3> args{};
-    for (int arg = 0; arg < instruction.arity; ++arg)
-      args[arg] = address(instruction.args[arg], inputs, scratch);
-    instruction.loop(
-        &instruction == &instructions_.back() ? out : scratch + instruction.slot * kSlotBytes,
-        args.data(), count);
+  const auto address = [&](const Operand& operand) -> const void* {
+    if (operand.source == Operand::Source::Input) return inputs[operand.index];
+    if (operand.source == Operand::Source::Constant) return constants_[operand.index].data();
+    return operand.source == Operand::Source::Slot ? scratch + operand.index * kSlotStride : out;
+  };
+  if (passes_.empty()) std::memcpy(out, address(result_), count * result_size_);
+  for (const Pass& pass : passes_) {
+    if (pass.loop != nullptr) {
+      std::array<const void*, 3> args{};
+      for (int arg = 0; arg < pass.steps[0].arity; ++arg)
+        args[arg] = address(pass.steps[0].args[arg]);
+      pass.loop(const_cast<void*>(address(pass.result)), args.data(), count);
+      continue;
+    }
+    std::array<ChainStep, kLongestChain> chain;
+    ChainStep* next = chain.data();
+    for (const Step& step : pass.steps) {
+      next->op = step.op;
+      for (int arg = 0; arg < step.arity; ++arg)
+        next->operands[arg] = static_cast<const float*>(address(step.args[arg]));
+      ++next;
+    }
+    run_chain_({chain.data(), next}, count);
   }
 }
 

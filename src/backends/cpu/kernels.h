@@ -9,8 +9,10 @@ std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node, Isa is
 
 // Each is a KernelFactory.
 std::unique_ptr<Kernel> make_attention_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_concat_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_depthwise_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_gather_sum_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_indexed_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_integer_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_linear_kernel(const Graph& graph, const Node& node, Isa isa);

@@ -1,16 +1,13 @@
 // Kernels for the float32 operators that work along one axis.
 
-#include <algorithm>
-
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd_lines.h"
-#include "ops/reduce.h"
+#include "backends/cpu/simd_rows.h"
 
 namespace tael::cpu {
 namespace {
 
-// Calls visit(call, split, x, y) for each of the outer positions around the axis, where x and y
-// point at that position's input and output.
+// Calls visit(call, split, x, y) for ranges of the outer positions around the axis. `split.outer`
+// is the range's length, and x and y point at its input and output.
 template <class Visit>
 class LineKernel final : public Kernel {
  public:
@@ -24,8 +21,8 @@ class LineKernel final : public Kernel {
     const auto* x = static_cast<const float*>(call.inputs[0].data);
     auto* y = static_cast<float*>(call.outputs[0].data);
     share_work(call, split.outer, 16 * x_step, 0, [&](int64_t first, int64_t last, std::byte*) {
-      for (int64_t outer = first; outer < last; ++outer)
-        visit_(call, split, x + outer * x_step, y + outer * y_step);
+      visit_(call, {last - first, split.extent, split.inner}, x + first * x_step,
+             y + first * y_step);
     });
   }
 
@@ -52,39 +49,40 @@ std::unique_ptr<Kernel> line_kernel(const Graph& graph, const Node& node, std::s
 }  // namespace
 
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa) {
-  const auto softmax = line_ops(isa).softmax;
+  const auto softmax = row_ops(isa).softmax;
   return line_kernel(graph, node, "softmax", isa, last_axis(graph, node),
                      [=](const KernelCall&, const AxisSplit& split, const float* x, float* y) {
-                       softmax(x, y, split.extent);
+                       softmax({x, split.outer, split.extent}, y);
                      });
 }
 
 std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& node, Isa isa) {
-  const auto layer_norm = line_ops(isa).layer_norm;
+  const auto layer_norm = row_ops(isa).layer_norm;
   const auto epsilon = static_cast<float>(node.get<double>("epsilon"));
   return line_kernel(graph, node, "layer norm", isa, last_axis(graph, node),
                      [=](const KernelCall& call, const AxisSplit& split, const float* x, float* y) {
-                       layer_norm(x, y, split.extent,
+                       layer_norm({x, split.outer, split.extent},
                                   static_cast<const float*>(call.inputs[1].data),
-                                  static_cast<const float*>(call.inputs[2].data), epsilon);
+                                  static_cast<const float*>(call.inputs[2].data), epsilon, y);
                      });
 }
 
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa) {
-  const bool mean = reduction_of(node) == Reduction::Mean;
-  if (!mean && reduction_of(node) != Reduction::Sum) return nullptr;
+  constexpr std::string_view kNames[] = {"sum", "mean", "product", "minimum", "maximum"};
+  const Reduction reduction = reduction_of(node);
+  if (reduction == Reduction::Product) return nullptr;
   const int axis = static_cast<int>(node.get<int64_t>("axis"));
   const bool along_last = axis == last_axis(graph, node);
-  const LineOps* ops = &line_ops(isa);
-  return line_kernel(graph, node, mean ? "mean" : "sum", isa, axis,
+  const RowOps* ops = &row_ops(isa);
+  return line_kernel(graph, node, kNames[static_cast<int>(reduction)], isa, axis,
                      [=](const KernelCall&, const AxisSplit& split, const float* x, float* y) {
-                       if (along_last) {
-                         *y = ops->sum(x, split.extent);
-                       } else {
-                         ops->sum_lines(x, split.extent, split.inner, y);
+                       if (along_last)
+                         return ops->reduce_each({x, split.outer, split.extent}, reduction, y);
+                       for (int64_t outer = 0; outer < split.outer; ++outer) {
+                         ops->reduce_columns(
+                             {x + outer * split.extent * split.inner, split.extent, split.inner},
+                             reduction, y + outer * split.inner);
                        }
-                       for (int64_t i = 0; mean && i < split.inner; ++i)
-                         y[i] /= static_cast<float>(split.extent);
                      });
 }
 

@@ -1,21 +1,10 @@
 #include "backends/cpu/packed_matrix.h"
 
-#include <cstring>
 #include <utility>
 
-namespace tael::cpu {
+#include "backends/cpu/simd_copy.h"
 
-void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
-               int64_t width) {
-  for (int64_t row = 0; row < rows; ++row) {
-    if (width == 1)
-      to[row * to_stride] = from[row * from_stride];
-    else if (width == kPanelStep)
-      std::memcpy(to + row * to_stride, from + row * from_stride, kPanelStep * sizeof(float));
-    else
-      std::copy_n(from + row * from_stride, width, to + row * to_stride);
-  }
-}
+namespace tael::cpu {
 
 PackedMatrix::PackedMatrix(const Tensor& weights, Isa isa, int64_t run_length, int64_t depth_block)
     : depth_(weights.shape()[0]),
@@ -28,6 +17,7 @@ PackedMatrix::PackedMatrix(const Tensor& weights, Isa isa, int64_t run_length, i
           Buffer::allocate_unset(byte_size(DType::F32, {depth_, round_up(columns_, kPanelStep)}))) {
   if (const int64_t last = panel_count() - 1; columns_ % kPanelStep != 0)
     std::fill_n(start_of(last), depth_ * width_of(last), 0.0F);
+  const CopyMatrix copy = matrix_copier(sizeof(float), isa);
   // A few rows for every strip in turn, so that the weights are read once and in order.
   constexpr int64_t kRowsAtOnce = 8;
   for (int64_t first = 0; first < depth_; first += depth_block_) {
@@ -37,9 +27,9 @@ PackedMatrix::PackedMatrix(const Tensor& weights, Isa isa, int64_t run_length, i
         const int64_t panel = column / kPanelWidth;
         const int64_t width = std::min(strip_width_, width_of(panel));
         float* strip = start_of(panel) + first * width_of(panel) + column % kPanelWidth * block;
-        copy_rows(weights.values<float>().data() + (first + row) * columns_ + column, columns_,
-                  strip + row * width, width, std::min(kRowsAtOnce, block - row),
-                  std::min(width, columns_ - column));
+        copy({weights.values<float>().data() + (first + row) * columns_ + column, columns_, 1,
+              strip + row * width, width, std::min(kRowsAtOnce, block - row),
+              std::min(width, columns_ - column)});
       }
     }
   }

@@ -8,10 +8,6 @@
 
 namespace tael::cpu {
 
-// Copies `rows` rows of `width` floats between matrices with these strides.
-void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
-               int64_t width);
-
 // Rows of weights that all of x passes over before the next are touched.
 constexpr int64_t kDefaultDepthBlock = 256;
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/packed_matrix.h"
 #include "backends/cpu/window_reader.h"
+#include "base/arithmetic.h"
 #include "engine/tuning.h"
 #include "ops/epilogue.h"
 #include "ops/matmul.h"
@@ -49,6 +49,7 @@ PanelKernel::PanelKernel(const Graph& graph, const Node& node, Isa isa, Kind kin
       columns_(graph.type(node.outputs[0]).dims.back().constant()),
       first_extra_(first_extra(node)),
       kind_(std::move(kind)),
+      copy_(matrix_copier(sizeof(float), isa)),
       block_rows_(tuned_number(graph, question("rows in a block"), kBlockRows)),
       segments_(has_window(node) ? segment_count(window_of(node)) : 0),
       prepared_bytes_(round_up(block_rows_ * prepared_row_bytes, 64)) {
@@ -160,7 +161,7 @@ void PanelKernel::run_panel(const KernelCall& call, const Block& block, int64_t 
 
   auto* sums = reinterpret_cast<float*>(scratch);
   multiply(block, panel, {sums, width, relu_});
-  if (!epilogue_) return copy_rows(sums, width, out, columns_, block.rows, columns);
+  if (!epilogue_) return copy_({sums, width, 1, out, columns_, block.rows, columns});
   epilogue_->apply(call, {sums, width, row, block.rows, column, columns},
                    scratch + sums_bytes(block_rows_));
 }

@@ -62,6 +62,7 @@ class PanelKernel : public Kernel {
   int64_t columns_;
   int first_extra_;
   Kind kind_;
+  CopyMatrix copy_;
   int64_t block_rows_;
   int64_t segments_;  // Of a window, or 0.
   int64_t prepared_bytes_;

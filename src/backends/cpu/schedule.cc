@@ -4,10 +4,12 @@
 
 #include "backends/cpu/gather_sum.h"
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/strided_views.h"
 #include "backends/cpu/weighted_sum.h"
 #include "backends/cpu/window_reader.h"
 #include "base/arithmetic.h"
 #include "compiler/passes.h"
+#include "compiler/settled_values.h"
 #include "engine/tuning.h"
 #include "ops/movement.h"
 
@@ -30,18 +32,29 @@ Schedule::Schedule(Graph graph, Isa isa)
   tokens_ = pack_tokens(graph_);
   fuse(graph_);
   read_windows_in_place(graph_);
+  std::vector<int> changing{kBatchSymbol};
+  if (tokens_) changing.push_back(tokens_->index);
+  const std::vector<bool> settled = find_settled_values(graph_, changing);
   fuse_weighted_sums(graph_);
   fused_gathers_ = fuse_gather_sums(graph_);
+  read_views_in_place(graph_);
+  // With a row layout, no settled value can be in an output's memory.
+  const auto is_settled = [&](const Node& node) { return layout_ && settled[node.outputs[0]]; };
+  settled_nodes_ = static_cast<int>(
+      std::ranges::stable_partition(graph_.nodes, is_settled).begin() - graph_.nodes.begin());
   if (layout_) layout_->strides.resize(graph_.values.size());
 
   std::vector<bool> read_in_place(graph_.values.size());
   for (const Node& node : graph_.nodes) {
     const bool gives_output =
         std::ranges::count(graph_.outputs, node.outputs[0], &Output::value) > 0;
-    if (node.op == kReshape.name && !gives_output) continue;
+    if ((node.op == kReshape.name && !gives_output) || node.op == kAlias) {
+      read_in_place[node.inputs[0]] = true;
+      continue;
+    }
     const auto gather = fused_gathers_.find(node.outputs[0]);
     steps_.push_back({&node, make_kernel(graph_, node, isa),
-                      gather == fused_gathers_.end() ? &node : &gather->second});
+                      gather == fused_gathers_.end() ? &node : &gather->second, is_settled(node)});
     const Kernel& kernel = *steps_.back().kernel;
     packed_bytes_ += kernel.packed_bytes();
 
@@ -67,6 +80,10 @@ void Schedule::symbols_for(Symbols call, int64_t rows, std::span<int64_t> symbol
   std::ranges::copy(call, symbols.begin());
   symbols[kBatchSymbol] = rows;
   if (tokens_) symbols[tokens_->index] = tokens_->most.evaluate(symbols);
+}
+
+MemoryPlan Schedule::memory_plan(Symbols symbols) const {
+  return plan_memory(graph_, symbols, 64, settled_nodes_);
 }
 
 int64_t Schedule::scratch_bytes(Symbols symbols) const {

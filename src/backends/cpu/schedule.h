@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backends/cpu/kernel.h"
+#include "compiler/memory_plan.h"
 #include "compiler/row_layout.h"
 #include "compiler/token_packing.h"
 
@@ -18,6 +19,7 @@ class Schedule {
     const Node* node;
     std::unique_ptr<Kernel> kernel;
     const Node* blamed;  // For a row that the kernel rejects.
+    bool is_settled;     // It comes first, and its results last until a length changes.
   };
 
   Schedule(Graph graph, Isa isa);
@@ -36,6 +38,7 @@ class Schedule {
   // Fills `symbols`, of the graph's size, for `rows` of a call, as if every token were live.
   void symbols_for(Symbols call, int64_t rows, std::span<int64_t> symbols) const;
 
+  MemoryPlan memory_plan(Symbols symbols) const;
   // The most that a kernel needs for one thread.
   int64_t scratch_bytes(Symbols symbols) const;
 
@@ -57,6 +60,7 @@ class Schedule {
   std::optional<TokenSymbol> tokens_;
   std::map<ValueId, Node> fused_gathers_;
   std::vector<Step> steps_;
+  int settled_nodes_ = 0;
   int64_t weight_bytes_ = 0;
   int64_t packed_bytes_ = 0;
 

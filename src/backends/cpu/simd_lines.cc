@@ -5,7 +5,6 @@
 
 #include "backends/cpu/simd_targets.h"
 #include "ops/scalar_table.h"
-#include "ops/sums.h"
 
 // clang-format off
 #undef HWY_TARGET_INCLUDE
@@ -32,37 +31,27 @@ ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operan
   if (op == ScalarOp::Cast && result == DType::F32) {
     if (operand == DType::F64) return VectorLoop<math::cast<float, double>>::run;
     if (operand == DType::I64) return VectorLoop<math::cast<float, int64_t>>::run;
+    if (operand == DType::I32) return VectorLoop<math::cast<float, int32_t>>::run;
     if (operand == DType::Bool) return VectorLoop<math::cast<float, bool>>::run;
     if (operand == DType::I8) return VectorLoop<math::cast<float, int8_t>>::run;
     if (operand == DType::U8) return VectorLoop<math::cast<float, uint8_t>>::run;
     if (operand == DType::F16) return VectorLoop<math::cast<float, math::Float16>>::run;
     if (operand == DType::BF16) return VectorLoop<math::cast<float, math::BFloat16>>::run;
   }
+  if (op == ScalarOp::Cast && operand == DType::F32) {
+    if (result == DType::I8) return VectorLoop<math::cast<int8_t, float>>::run;
+    if (result == DType::U8) return VectorLoop<math::cast<uint8_t, float>>::run;
+    if (result == DType::I32) return VectorLoop<math::cast<int32_t, float>>::run;
+    if (result == DType::Bool) return VectorLoop<math::cast<bool, float>>::run;
+    if (result == DType::F64) return VectorLoop<math::cast<double, float>>::run;
+    if (result == DType::F16) return VectorLoop<math::cast<math::Float16, float>>::run;
+    if (result == DType::BF16) return VectorLoop<math::cast<math::BFloat16, float>>::run;
+  }
+  if (operand == DType::Bool) return select_loop<VectorLoop, bool>(op);
   if (operand == DType::F32) return select_loop<VectorLoop, float>(op);
   if (operand == DType::F64) return select_loop<VectorLoop, double>(op);
 #endif
   return nullptr;
-}
-
-// The order of interleaved_sum, for any way of combining.
-template <auto combine, class Element>
-HWY_INLINE float fold_interleaved(float start, int64_t count, Element element) {
-  float partial[kPartialSums];
-  for (float& each : partial) each = start;
-  int64_t done = 0;
-  for (; done + kPartialSums <= count; done += kPartialSums) {
-#pragma GCC unroll 1
-    for (int i = 0; i < kPartialSums; ++i) partial[i] = combine(partial[i], element(done + i));
-  }
-  for (int64_t i = 0; i < count - done; ++i) partial[i] = combine(partial[i], element(done + i));
-  for (int half = kPartialSums / 2; half > 0; half /= 2) {
-    for (int i = 0; i < half; ++i) partial[i] = combine(partial[i], partial[i + half]);
-  }
-  return partial[0];
-}
-
-float sum(const float* x, int64_t count) {
-  return fold_interleaved<math::add<float>>(0, count, [&](int64_t i) HWY_ATTR { return x[i]; });
 }
 
 // Adds line(0), line(1), ... to the totals from column `first` on, kColumns at a time in registers,
@@ -84,10 +73,6 @@ HWY_INLINE void add_columns(Line line, int64_t count, int64_t width, float* tota
     add_columns<kColumns / 4>(line, count, width, totals, from_zero, first);
 }
 
-void sum_lines(const float* x, int64_t lines, int64_t width, float* totals) {
-  add_columns<64>([&](int64_t index) { return x + index * width; }, lines, width, totals, true);
-}
-
 struct WeightedLine {
   const float* x;
   float factor;
@@ -103,24 +88,6 @@ void sum_weighted_lines(const float* x, const float* factors, int64_t lines, int
 
 void add_lines(const float* const* lines, int64_t count, int64_t width, float* totals) {
   add_columns<64>([&](int64_t index) { return lines[index]; }, count, width, totals, false);
-}
-
-void softmax(const float* x, float* y, int64_t count) {
-  const float largest = fold_interleaved<math::maximum<float>>(
-      -math::infinity<float>(), count, [&](int64_t i) HWY_ATTR { return x[i]; });
-#pragma GCC ivdep
-  for (int64_t i = 0; i < count; ++i) y[i] = math::exp(x[i] - largest);
-  const float total = sum(y, count);
-  for (int64_t i = 0; i < count; ++i) y[i] /= total;
-}
-
-void layer_norm(const float* x, float* __restrict y, int64_t count, const float* scale,
-                const float* shift, float epsilon) {
-  const float mean = sum(x, count) / static_cast<float>(count);
-  const float squares = fold_interleaved<math::add<float>>(
-      0, count, [&](int64_t i) HWY_ATTR { return (x[i] - mean) * (x[i] - mean); });
-  const float factor = 1 / math::sqrt(squares / static_cast<float>(count) + epsilon);
-  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * factor * scale[i] + shift[i];
 }
 
 // out[i] = value(i), which may read out[i]. The odd elements at the end are computed as part of a
@@ -204,8 +171,8 @@ void round_to_half(const float* x, float* __restrict y, int64_t count, DType hal
 
 }  // namespace
 
-const LineOps kLineOps{find_loop, sum,        sum_lines, sum_weighted_lines, add_lines,
-                       softmax,   layer_norm, lstm_cell, gru_cell,           round_to_half};
+const LineOps kLineOps{find_loop, sum_weighted_lines, add_lines,
+                       lstm_cell, gru_cell,           round_to_half};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -21,17 +21,11 @@ struct LineOps {
   // Null where the plain loop of find_scalar_loop has to do.
   ScalarLoop (*find_loop)(ScalarOp op, DType operand, DType result);
 
-  float (*sum)(const float* x, int64_t count);
-  // Adds up `lines` lines of `width` elements, in order.
-  void (*sum_lines)(const float* x, int64_t lines, int64_t width, float* totals);
-  // The same, with each line first multiplied by its factor.
+  // Adds up `lines` lines of `width` elements in order, each first multiplied by its factor.
   void (*sum_weighted_lines)(const float* x, const float* factors, int64_t lines, int64_t width,
                              float* totals);
   // Adds lines that lie anywhere to `totals`, in order.
   void (*add_lines)(const float* const* lines, int64_t count, int64_t width, float* totals);
-  void (*softmax)(const float* x, float* y, int64_t count);
-  void (*layer_norm)(const float* x, float* y, int64_t count, const float* scale,
-                     const float* shift, float epsilon);
 
   // One step of each row.
   void (*lstm_cell)(std::span<const CellRow> rows, int64_t width);

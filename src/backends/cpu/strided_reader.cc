@@ -1,81 +1,80 @@
 #include "backends/cpu/strided_reader.h"
 
 #include <algorithm>
-#include <cstring>
-#include <utility>
 
 namespace tael::cpu {
-namespace {
 
-// Stands for any element of its size.
-template <size_t kSize>
-struct [[gnu::may_alias]] Bytes {
-  std::conditional_t<kSize == 4, uint32_t, std::array<std::byte, kSize>> bytes;
-};
-
-}  // namespace
-
-StridedReader::StridedReader(const void* source, size_t element_size, const Shape& shape,
-                             const Shape& strides)
-    : source_(static_cast<const std::byte*>(source)), element_size_(element_size) {
-  for (size_t axis = shape.rank(); axis-- > 0;) {
-    if (shape[axis] == 1) continue;
-    if (rank_ > 0 && strides[axis] == axes_[rank_ - 1].extent * axes_[rank_ - 1].stride) {
-      axes_[rank_ - 1].extent *= shape[axis];
-    } else {
-      axes_[rank_++] = {shape[axis], strides[axis]};
-    }
+StridedReader::StridedReader(const Strided& source, CopyMatrix copy_matrix, int64_t piece,
+                             int64_t pitch)
+    : source_(source.data),
+      element_size_(source.element_size),
+      copy_matrix_(copy_matrix),
+      is_pitched_(pitch != 0) {
+  // The innermost axis is contiguous where it is written, if need be by having one element.
+  axes_[rank_++] = {1, 1, 1};
+  int64_t elements = 1;
+  int64_t out_stride = 1;
+  for (size_t index = source.shape.rank(); index-- > 0;) {
+    if (source.shape[index] == 1) continue;
+    if (elements == piece) out_stride = pitch;
+    const Axis axis{source.shape[index], source.strides[index], out_stride};
+    Axis& inner = axes_[rank_ - 1];
+    const bool follows = axis.out_stride == inner.extent * inner.out_stride;
+    if (follows && inner.extent == 1)
+      inner = axis;
+    else if (follows && axis.stride == inner.extent * inner.stride)
+      inner.extent *= axis.extent;
+    else
+      axes_[rank_++] = axis;
+    elements *= axis.extent;
+    out_stride *= axis.extent;
+    if (axis.stride != 0) period_ = elements;
   }
-  if (rank_ == 0) axes_[rank_++] = {1, 1};
-}
-
-template <class Element>
-void StridedReader::copy_elements(int64_t start, int64_t count, Element* out) const {
-  std::array<int64_t, Shape::kMaxRank> position{};
-  int64_t offset = 0;
-  for (int axis = 0; axis < rank_ && start > 0; start /= axes_[axis++].extent) {
-    position[axis] = start % axes_[axis].extent;
-    offset += position[axis] * axes_[axis].stride;
-  }
-  const Axis line = axes_[0];
-
-  while (count > 0) {
-    const Element* from = reinterpret_cast<const Element*>(source_) + offset;
-    const int64_t length = std::min(count, line.extent - position[0]);
-    if (line.stride == 1) {
-      std::memcpy(out, from, length * sizeof(Element));
-    } else if (line.stride == 0) {
-      const Element repeated = *from;
-#pragma GCC unroll 8
-      for (int64_t i = 0; i < length; ++i) out[i] = repeated;
-    } else {
-      for (int64_t i = 0; i < length; ++i) out[i] = from[i * line.stride];
-    }
-    out += length;
-    count -= length;
-
-    offset -= std::exchange(position[0], 0) * line.stride;
-    for (int axis = 1; axis < rank_; ++axis) {
-      offset += axes_[axis].stride;
-      if (++position[axis] < axes_[axis].extent) break;
-      offset -= std::exchange(position[axis], 0) * axes_[axis].stride;
-    }
-  }
+  if (rank_ == 1) axes_[rank_++] = {1, 0, 0};
 }
 
 void StridedReader::copy(int64_t start, int64_t count, void* out) const {
-  switch (element_size_) {
-    case 1: return copy_elements(start, count, static_cast<Bytes<1>*>(out));
-    case 2: return copy_elements(start, count, static_cast<Bytes<2>*>(out));
-    case 4: return copy_elements(start, count, static_cast<Bytes<4>*>(out));
-    case 8: return copy_elements(start, count, static_cast<Bytes<8>*>(out));
-    default: return copy_elements(start, count, static_cast<Bytes<sizeof(std::string_view)>*>(out));
+  std::array<int64_t, Shape::kMaxRank + 1> position{};
+  int64_t from = 0;
+  int64_t to = is_pitched_ ? 0 : -start;
+  for (int axis = 0; axis < rank_ && start > 0; start /= axes_[axis++].extent) {
+    position[axis] = start % axes_[axis].extent;
+    from += position[axis] * axes_[axis].stride;
+    to += position[axis] * axes_[axis].out_stride;
+  }
+  const auto advance = [&](int axis, int64_t steps) {
+    position[axis] += steps;
+    from += steps * axes_[axis].stride;
+    to += steps * axes_[axis].out_stride;
+  };
+  const Axis& line = axes_[0];
+  const Axis& lines = axes_[1];
+  while (count > 0) {
+    const int64_t columns = std::min(count, line.extent - position[0]);
+    int64_t rows = columns == line.extent ? lines.extent - position[1] : 1;
+    if (rows * columns > count) rows = count / columns;
+    copy_matrix_({source_ + from * element_size_, lines.stride, line.stride,
+                  static_cast<std::byte*>(out) + to * element_size_, lines.out_stride, rows,
+                  columns});
+    count -= rows * columns;
+    advance(0, -position[0]);
+    advance(1, rows);
+    for (int axis = 1; axis + 1 < rank_ && position[axis] == axes_[axis].extent; ++axis) {
+      advance(axis, -position[axis]);
+      advance(axis + 1, 1);
+    }
   }
 }
 
-const void* StridedReader::read(int64_t start, int64_t count, void* spare) const {
-  if (rank_ == 1 && axes_[0].stride == 1) return source_ + start * element_size_;
-  copy(start, count, spare);
+const void* StridedReader::read(int64_t start, int64_t count, void* spare) {
+  if (start >= period_) start %= period_;
+  if (axes_[0].stride == 1 && start + count <= axes_[0].extent)
+    return source_ + start * element_size_;
+  if (start != spare_start_ || count > spare_count_) {
+    copy(start, count, spare);
+    spare_start_ = start;
+    spare_count_ = count;
+  }
   return spare;
 }
 

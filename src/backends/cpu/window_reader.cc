@@ -112,7 +112,8 @@ void find_windows(const WindowGrid& grid, int64_t first, int64_t count, int64_t*
     int64_t offset = cursor.row_offset();
     for (size_t i = 0; i < grid.axes().size(); ++i) offset += cursor.start(i) * cursor.step(i);
     const int64_t line = std::min(count, cursor.left_in_line());
-    for (int64_t i = 0; i < line; ++i) *offsets++ = offset + i * cursor.window_step();
+    const int64_t step = cursor.window_step();
+    for (int64_t i = 0; i < line; ++i) *offsets++ = offset + i * step;
     cursor.advance(line);
     count -= line;
   }

@@ -20,11 +20,13 @@ Workspace::Workspace(const Schedule& schedule, int threads)
   }
   patches_.reserve(inputs_.size() + outputs_.size());
   bound_to_.reserve(graph.symbols.size());
+  settled_for_.reserve(graph.symbols.size());
 }
 
 void Workspace::plan(Symbols symbols) {
   bound_to_.clear();
-  MemoryPlan plan = plan_memory(schedule_.graph(), symbols);
+  settled_for_.clear();
+  MemoryPlan plan = schedule_.memory_plan(symbols);
   if (plan.arena_bytes > arena_.size()) arena_ = Buffer::allocate(plan.arena_bytes);
   const size_t scratch_bytes = schedule_.scratch_bytes(symbols) * threads_;
   if (scratch_bytes > scratch_.size()) scratch_ = Buffer::allocate(scratch_bytes);
@@ -52,9 +54,11 @@ bool Workspace::bind_view(ValueId id, Symbols symbols, Shape& shape, const void*
     data = arena_.data() + place.index;
     return shape.elements() <= evaluate(type.dims, planned_for_).elements();
   } else {
-    patches_.push_back(
-        {&data, place,
-         schedule_.layout() ? byte_size(type.dtype, shape) / symbols[kBatchSymbol] : 0});
+    const TensorType& whole =
+        graph.type(place.region == Region::Input ? graph.inputs[place.index].value
+                                                 : graph.outputs[place.index].value);
+    const int64_t bytes = byte_size(whole.dtype, evaluate(whole.dims, symbols));
+    patches_.push_back({&data, place, schedule_.layout() ? bytes / symbols[kBatchSymbol] : 0});
   }
   return true;
 }
@@ -97,6 +101,12 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
   const Symbols tile = symbols_;
   const auto faults = schedule_.layout() ? call.faults.subspan(first_row, rows) : call.faults;
 
+  const Symbols lengths = call.symbols.subspan(kBatchSymbol + 1);
+  const bool has_settled =
+      settled_for_.size() == call.symbols.size() &&
+      std::ranges::equal(lengths, Symbols(settled_for_).subspan(kBatchSymbol + 1));
+  if (!has_settled) settled_for_.clear();
+
   const TensorView* inputs = inputs_.data();
   const MutableTensorView* outputs = outputs_.data();
   if (call.profile != nullptr) marks_.assign(1, Clock::now());
@@ -106,7 +116,7 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
       record_fault(schedule_.layout(), *step.blamed, input, element, tile, faults);
     };
     const bool reshaped_in_place = node.op == kReshape.name && inputs->data == outputs->data;
-    if (!reshaped_in_place) {
+    if (!reshaped_in_place && !(step.is_settled && has_settled)) {
       step.kernel->run({{{inputs, node.inputs.size()},
                          {outputs, node.outputs.size()},
                          tile,
@@ -123,6 +133,7 @@ void Workspace::run(const Call& call, int64_t first_row, int64_t rows, ThreadPoo
     outputs += node.outputs.size();
     if (call.profile != nullptr) marks_.push_back(Clock::now());
   }
+  if (!has_settled) settled_for_.assign(call.symbols.begin(), call.symbols.end());
   if (call.profile != nullptr) add_times(*call.profile);
 }
 

@@ -45,6 +45,7 @@ class alignas(64) Workspace {
   std::vector<int64_t> planned_for_;
   std::vector<Place> places_;
   Buffer arena_;
+  std::vector<int64_t> settled_for_;  // The call for which it holds the settled steps' results.
 
   // The inputs and outputs of all steps, one step after another, as they are for `bound_to_`.
   std::vector<int64_t> bound_to_;

@@ -66,3 +66,27 @@ def test_channels_stay_last_between_layers(tael, tmp_path):
     path = save(tmp_path, text, pads=pads, variance=np.float32([9, 16, 25, 36]), **weights)
     assert_agrees(tael, path, {"x": random.normal(size=(3, 4, 9, 8)).astype(np.float32)})
     assert tael("inspect", path).stdout.count("strided copy") == 1
+
+
+@pytest.mark.parametrize("length", ["L", "21"])
+@pytest.mark.parametrize("position", [-1, 0, -2])
+def test_one_position_of_a_stack(tael, tmp_path, length, position):
+    """Only its receptive field is computed, which for a short input reaches into the padding."""
+    random = np.random.default_rng(5)
+    text = f"""g (float[N, 3, {length}] x) => (y) {{
+        a = Conv<pads = [1, 1]>(x, w, bias)
+        b = Tanh(a)
+        c = Conv<pads = [4, 0], dilations = [2]>(b, w, bias)
+        d = Add(c, b)
+        e = MaxPool<kernel_shape = [2], dilations = [4], pads = [1, 1]>(d)
+        f = Conv<pads = [8, 4], dilations = [6], group = 3>(d, own, bias)
+        h = Conv<pads = [4, 4], dilations = [4]>(f, w)
+        last = Gather<axis = 2>(h, position)
+        pooled = Gather<axis = 2>(e, position)
+        y = Add(last, pooled)
+    }}"""
+    shapes = {"w": (3, 3, 3), "own": (3, 1, 3), "bias": (3,)}
+    weights = {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    path = save(tmp_path, text, position=np.int64(position), **weights)
+    for steps in (4, 7, 12, 40) if length == "L" else (21,):
+        assert_agrees(tael, path, {"x": random.normal(size=(2, 3, steps)).astype(np.float32)})
