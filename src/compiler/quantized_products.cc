@@ -22,21 +22,51 @@ struct InputGrid {
   double scale;
 };
 
-std::optional<InputGrid> grid_behind(Rewriter& rewriter, ValueId value) {
-  const Graph& graph = rewriter.graph();
+// The node that made a value's elements, before any that only move them or choose among them.
+std::optional<Node> origin_of(Rewriter& rewriter, ValueId value) {
   std::optional<Node> node = rewriter.producer(value);
   // The zeros that an Unfold adds are on every grid.
-  while (node &&
-         (node->op == kReshape.name || node->op == kUnfold.name || strided_view(graph, *node)))
+  while (node && (node->op == kReshape.name || node->op == kUnfold.name ||
+                  (node->op == kPool.name && reduction_of(*node) == Reduction::Max) ||
+                  strided_view(rewriter.graph(), *node)))
     node = rewriter.producer(node->inputs[0]);
-  if (!node || node->op != kMap.name || node->inputs.size() != 3) return std::nullopt;
-  const DType dtype = graph.type(node->inputs[0]).dtype;
-  if (dtype != DType::I8 && dtype != DType::U8) return std::nullopt;
+  return node;
+}
 
+// Whether the node is a Map of this formula, over a value, a zero point and a scale.
+bool maps_on_grid(const Graph& graph, const std::optional<Node>& node,
+                  FunctionRef<Expr(std::span<const Expr>)> expected) {
+  if (!node || node->op != kMap.name || node->inputs.size() != 3) return false;
+  const DType dtype = graph.type(node->inputs[0]).dtype;
+  if (dtype != DType::F32 && dtype != DType::I8 && dtype != DType::U8) return false;
   Formula formula;
   const Expr inputs[] = {Expr::input(formula, 0, dtype), Expr::input(formula, 1, DType::F32),
                          Expr::input(formula, 2, DType::F32)};
-  if (node->get<Formula>("formula") != dequantize(inputs).finish()) return std::nullopt;
+  return node->get<Formula>("formula") == expected(inputs).finish();
+}
+
+// The type of a value's levels: its own, or the one to which it was quantised in F32.
+DType level_type(Rewriter& rewriter, ValueId levels) {
+  const DType own = rewriter.graph().type(levels).dtype;
+  if (own != DType::F32) return own;
+  const std::optional<Node> node = origin_of(rewriter, levels);
+  if (!node || node->inputs.empty() || rewriter.graph().type(node->inputs[0]).dtype != own)
+    return own;
+  for (const DType dtype : {DType::I8, DType::U8}) {
+    if (maps_on_grid(rewriter.graph(), node,
+                     [&](std::span<const Expr> in) { return quantize(in, dtype); }))
+      return dtype;
+  }
+  return own;
+}
+
+std::optional<InputGrid> grid_behind(Rewriter& rewriter, ValueId value) {
+  const Graph& graph = rewriter.graph();
+  const std::optional<Node> node = origin_of(rewriter, value);
+  if (!maps_on_grid(graph, node, [](std::span<const Expr> in) { return dequantize(in); }))
+    return std::nullopt;
+  const DType dtype = level_type(rewriter, node->inputs[0]);
+  if (dtype == DType::F32) return std::nullopt;
   const auto scalar = [&](int input) {
     const Tensor* tensor = graph.constant(node->inputs[input]);
     return tensor != nullptr && tensor->shape().elements() == 1 ? tensor->values<float>()[0] : NAN;

@@ -1,7 +1,10 @@
 #include <limits>
+#include <numbers>
 
+#include "import/onnx/constants.h"
 #include "import/onnx/norm_patterns.h"
 #include "import/onnx/operators.h"
+#include "ops/lookup.h"
 
 namespace tael::onnx {
 namespace {
@@ -56,6 +59,49 @@ Expr inverse_sinh(Expr x) {
   return with_sign_of(x, log1p(abs(x) + abs(x) / (inverse + sqrt(inverse * inverse + 1.0))));
 }
 
+// Beyond 1 it takes the complement. Halving the angle then leaves at most tan(pi / 8), where the
+// Taylor series gains over two bits with each term.
+Expr inverse_tangent(Expr x) {
+  const Expr is_steep = abs(x) > 1.0;
+  const Expr slope = select(is_steep, reciprocal(x), x);
+  const Expr half = slope / (sqrt(slope * slope + 1.0) + 1.0);
+  const Expr square = half * half;
+  const int terms = x.dtype() == DType::F32 ? 9 : 20;
+  Expr series = x.like(2.0 / (2 * terms + 1));
+  for (int term = terms - 1; term >= 0; --term)
+    series = x.like(2.0 / (2 * term + 1)) - square * series;
+  const Expr angle = half * series;
+  return select(is_steep, with_sign_of(x, x.like(std::numbers::pi / 2)) - angle, angle);
+}
+
+Expr inverse_sine(Expr x) { return inverse_tangent(x / sqrt((x.like(1) - x) * (x + 1.0))); }
+Expr inverse_cosine(Expr x) { return inverse_tangent(sqrt((x.like(1) - x) / (x + 1.0))) * 2.0; }
+
+Operand shift_bits(const Layer& layer) {
+  const bool left = layer.text("direction") == "LEFT";
+  return map(layer.input(0), layer.input(1), [&](Expr x, Expr bits) {
+    // Past the type's width the power wraps to 0, and both a product and a quotient are then 0.
+    const Expr factor = Expr::apply(ScalarOp::Power, x.like(2), bits);
+    if (left) return x * factor;
+    // A quotient rounds toward zero, and a shift rounds down, so a negative number is inverted.
+    return select(x < 0.0, !((!x) / factor), x / factor);
+  });
+}
+
+// Formulas take no strings, so each is found among those of the side that is constant.
+Operand equal_values(const Layer& layer) {
+  Operand x = layer.input(0);
+  Operand known = layer.input(1);
+  if (x.dtype() != DType::String) return binary<ScalarOp::Equal>(layer);
+  if (!known.constant()) std::swap(x, known);
+  refuse_if(!known.constant(), "comparing two strings of which neither is a constant");
+  const Operand keys = layer.builder().strings(distinct_strings(*known.constant()));
+  const auto position = [&](Operand strings) {
+    return layer.builder().adopt(add_lookup(layer.graph(), strings.id(), keys.id(), false));
+  };
+  return map(position(x), position(known), [](Expr a, Expr b) { return equal(a, b); });
+}
+
 Operand mean(const Layer& layer) {
   const double count = static_cast<double>(layer.inputs().size());
   return map(chain<ScalarOp::Add>(layer), [&](Expr sum) { return sum / count; });
@@ -91,10 +137,7 @@ Operand is_infinite(const Layer& layer) {
   });
 }
 
-Operand where(const Layer& layer) {
-  return map({layer.input(0), layer.input(1), layer.input(2)},
-             [](std::span<const Expr> in) { return select(in[0], in[1], in[2]); });
-}
+Operand where(const Layer& layer) { return choose(layer.input(0), layer.input(1), layer.input(2)); }
 
 Operand clip(const Layer& layer) {
   Operand x = layer.input(0);
@@ -122,11 +165,15 @@ std::span<const Operator> arithmetic_operators() {
   using enum ScalarOp;
   static const Operator kOperators[] = {
       {"Abs", unary<Abs>},
+      {"Acos", composite<inverse_cosine>},
       {"Acosh", composite<inverse_cosh>},
       {"Add", binary<Add>},
       {"And", binary<And>},
+      {"Asin", composite<inverse_sine>},
       {"Asinh", composite<inverse_sinh>},
+      {"Atan", composite<inverse_tangent>},
       {"Atanh", composite<inverse_tanh>},
+      {"BitShift", shift_bits, "direction"},
       {"BitwiseAnd", binary<And>},
       {"BitwiseNot", unary<Not>},
       {"BitwiseOr", binary<Or>},
@@ -138,7 +185,7 @@ std::span<const Operator> arithmetic_operators() {
       {"Cos", unary<Cos>},
       {"Cosh", composite<hyperbolic_cosine>},
       {"Div", binary<Divide>},
-      {"Equal", binary<Equal>, "", "Not on strings"},
+      {"Equal", equal_values, "", "Of two strings, one is a constant"},
       {"Erf", unary<Erf>},
       {"Erfc", composite<complement_of_erf>, "", "As tf2onnx writes it; computed as 1 - erf(x)"},
       {"Exp", unary<Exp>},
@@ -168,7 +215,7 @@ std::span<const Operator> arithmetic_operators() {
       {"Sub", binary<Subtract>},
       {"Sum", chain<Add>},
       {"Tan", composite<tangent>},
-      {"Where", where, "", "Not on strings"},
+      {"Where", where},
       {"Xor", binary<Xor>},
   };
   return kOperators;

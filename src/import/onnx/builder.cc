@@ -36,6 +36,17 @@ std::optional<Node> Operand::made_by(const OpDef& op) const {
   return node && node->op == op.name ? std::optional(*node) : std::nullopt;
 }
 
+const StandIn* Operand::stand_in() const {
+  const auto found = builder_->meanings().stand_ins.find(id_);
+  return found == builder_->meanings().stand_ins.end() ? nullptr : &found->second;
+}
+
+std::vector<ValueId> ids_of(const Operands& operands) {
+  std::vector<ValueId> ids;
+  for (const Operand& operand : operands) ids.push_back(operand.id());
+  return ids;
+}
+
 int normalize_axis(int64_t axis, int rank) {
   check_model(axis >= -rank && axis < rank, "a tensor of {} axes has no axis {}", rank, axis);
   return static_cast<int>(axis < 0 ? axis + rank : axis);
@@ -58,10 +69,17 @@ Operand Builder::adopt(ValueId value) {
   if (const auto ramp = node.op == kMap.name ? symbolic_.ramp(value) : std::nullopt;
       ramp && ramp->offset.is_constant() && ramp->strides == Dims(ramp->strides.size())) {
     const TensorType type = graph_.type(value);
-    return expand(cast(reshape(extents({ramp->offset}), {}), type.dtype), type.dims);
+    return expand(cast(extent(ramp->offset), type.dtype), type.dims);
   }
   const std::optional<Dims> elements = symbolic_.elements(value);
   return elements && !restating_ ? restate(value, *elements) : Operand(*this, value);
+}
+
+Operands Builder::repeat(Node node, const Operands& inputs) {
+  node.inputs = ids_of(inputs);
+  Operands results;
+  for (const ValueId output : add_node(graph_, std::move(node))) results.push_back(adopt(output));
+  return results;
 }
 
 void Builder::check_size(ValueId value) const {
@@ -129,6 +147,14 @@ Operand Builder::extents(const Dims& values) {
   const Operand result = concat(parts, 0);
   restating_ = was_restating;
   return result;
+}
+
+Operand Builder::extent(const Dim& value) { return reshape(extents({value}), {}); }
+
+Operand Builder::stand_in(StandIn meaning) {
+  const Operand empty = integers({});
+  meanings_.stand_ins.emplace(empty.id(), std::move(meaning));
+  return empty;
 }
 
 Operand Builder::range(const Dim& start, const Dim& count, int64_t step) {

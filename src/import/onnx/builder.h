@@ -2,9 +2,9 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <vector>
 
+#include "import/onnx/meanings.h"
 #include "import/onnx/symbolic.h"
 #include "ops/op.h"
 
@@ -32,6 +32,13 @@ class Operand {
   // The node that makes this value, if it is of this operator.
   std::optional<Node> made_by(const OpDef& op) const;
 
+  // Null unless this value stands in for a T, which is no tensor.
+  template <class T>
+  const T* stands_for() const {
+    return std::get_if<T>(stand_in());
+  }
+  const StandIn* stand_in() const;
+
  private:
   Builder* builder_;
   ValueId id_;
@@ -39,14 +46,10 @@ class Operand {
 
 using Operands = std::vector<Operand>;
 
+std::vector<ValueId> ids_of(const Operands& operands);
+
 // `axis` counted from the front. Throws InvalidModel unless it is one of `rank` axes.
 int normalize_axis(int64_t axis, int rank);
-
-// What layers know about their results, beyond the types.
-struct Meanings {
-  std::map<ValueId, ValueId> margins;  // From a link function's result to its argument.
-  std::vector<std::string> classes;    // Of the last classifier.
-};
 
 // A graph under construction. It folds small constants and shape arithmetic as nodes arrive, so
 // that the layers after them can read the results.
@@ -63,9 +66,13 @@ class Builder {
 
   // The batch size that the file fixes and that the batch symbol replaces, if any.
   std::optional<int64_t> freed_batch;
+  // Whether dynamic quantisation finds a scale for each row, or one for the call.
+  bool scales_each_row = true;
 
   // Takes in what one of ops/'s add_ functions just returned, and gives its simplest equal.
   Operand adopt(ValueId value);
+  // Adds a node like this one that reads other inputs.
+  Operands repeat(Node node, const Operands& inputs);
 
   Operand constant(Tensor tensor, std::string name = {});
   Operand numbers(const std::vector<double>& values, DType dtype);
@@ -74,6 +81,8 @@ class Builder {
   Operand strings(const std::vector<std::string>& values);
   // Extents as an I64 vector.
   Operand extents(const Dims& values);
+  Operand extent(const Dim& value);  // As an I64 scalar.
+  Operand stand_in(StandIn meaning);
   Operand range(const Dim& start, const Dim& count, int64_t step = 1);
 
   const Node* producer(ValueId value) const;

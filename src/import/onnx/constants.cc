@@ -1,5 +1,7 @@
 #include "import/onnx/constants.h"
 
+#include <set>
+
 #include "ops/map.h"
 
 namespace tael::onnx {
@@ -20,5 +22,11 @@ std::vector<T> convert(const Tensor& tensor) {
 
 std::vector<int64_t> to_integers(const Tensor& tensor) { return convert<int64_t>(tensor); }
 std::vector<double> to_doubles(const Tensor& tensor) { return convert<double>(tensor); }
+
+std::vector<std::string> distinct_strings(const Tensor& tensor) {
+  const auto strings = tensor.values<std::string_view>();
+  const std::set<std::string_view> distinct(strings.begin(), strings.end());
+  return {distinct.begin(), distinct.end()};
+}
 
 }  // namespace tael::onnx

@@ -1,21 +1,15 @@
+#include "import/onnx/indexing.h"
+
 #include <algorithm>
 
 #include "import/onnx/extents.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/selections.h"
 #include "ops/gather.h"
 #include "ops/pick.h"
 
 namespace tael::onnx {
 namespace {
-
-// Indices that follow from the shapes alone, and never count from the end.
-std::optional<Ramp> forward_ramp(Operand indices) {
-  std::optional<Ramp> ramp = indices.builder().symbolic().ramp(indices.id());
-  const auto is_forward = [&](const Dim& dim) { return surely_non_negative(indices.graph(), dim); };
-  if (!ramp || !is_forward(ramp->offset) || !std::ranges::all_of(ramp->strides, is_forward))
-    return std::nullopt;
-  return ramp;
-}
 
 void require_within(Operand indices, const Ramp& ramp, const Dim& extent) {
   Graph& graph = indices.graph();
@@ -58,19 +52,6 @@ std::optional<Operand> gather_as_slice(Operand table, Operand indices, int axis)
                 joined(joined(before, dims), after));
 }
 
-Operand as_indices(Operand x) {
-  check_model(is_integer(x.dtype()), "indices must be integers, but are {}", x.describe());
-  return cast(x, DType::I64);
-}
-
-// `indices` has the extents of `x`, or 1, along the other axes.
-Operand pick(Operand x, Operand indices, int axis) {
-  Dims dims = x.dims();
-  dims[axis] = indices.dim(axis);
-  const Operand full = expand(as_indices(indices), dims);
-  return x.builder().adopt(add_pick(x.graph(), x.id(), full.id(), axis));
-}
-
 Operand gather_along(const Layer& layer) {
   return gather(layer.input(0), layer.input(1), layer.integer("axis", 0));
 }
@@ -86,41 +67,6 @@ Operand gather_elements(const Layer& layer) {
   return pick(x, indices, axis);
 }
 
-// One position within the `extents`, from a coordinate for each. It is out of range if any is.
-Operand linear_index(const Operands& coordinates, const Dims& extents) {
-  if (coordinates.size() == 1) return coordinates[0];
-  Builder& builder = coordinates[0].builder();
-  const auto number = [&](const Dim& dim) { return reshape(builder.extents({dim}), {}); };
-  std::optional<Operand> index;
-  std::optional<Operand> valid;
-  for (size_t i = 0; i < coordinates.size(); ++i) {
-    Operand at = coordinates[i];
-    if (const std::optional<Ramp> ramp = forward_ramp(at)) {
-      require_within(at, *ramp, extents[i]);
-    } else {
-      const Operand extent = number(extents[i]);
-      at = map(at, extent, [](Expr v, Expr n) { return select(v < 0.0, v + n, v); });
-      const Operand inside =
-          map(at, extent, [](Expr v, Expr n) { return (v >= v.like(0)) & (v < n); });
-      valid = valid ? map(*valid, inside, [](Expr a, Expr b) { return a & b; }) : inside;
-    }
-    index = index ? *index * number(extents[i]) + at : at;
-  }
-  if (!valid) return *index;
-  return map({*valid, *index, number(product(extents))},
-             [](std::span<const Expr> in) { return select(in[0], in[1], in[2]); });
-}
-
-// Whether a coordinate is just the position along `axis`, as arange(batch) is in x[arange(batch),
-// i].
-bool follows_axis(Operand coordinate, int axis, const Dim& extent) {
-  const std::optional<Ramp> ramp = forward_ramp(coordinate);
-  if (!ramp || axis >= coordinate.rank() || coordinate.dim(axis) != extent) return false;
-  Dims strides(coordinate.rank());
-  strides[axis] = 1;
-  return ramp->offset == 0 && ramp->strides == strides;
-}
-
 Operand gather_nd(const Layer& layer) {
   const Operand x = layer.input(0);
   const Operand indices = as_indices(layer.input(1));
@@ -130,6 +76,10 @@ Operand gather_nd(const Layer& layer) {
       declared >= 0 && declared < indices.rank() && depth >= 1 && depth <= x.rank() - declared,
       "the indices {} do not fit {}", indices.describe(), x.describe());
   const int end = static_cast<int>(declared + depth);
+  if (const auto rows = declared == 0 ? as_selected_rows(x, indices) : std::nullopt) {
+    return reshape(gather(rows->table, rows->positions, 0),
+                   joined({indices.dim(0)}, part(x.dims(), end, x.rank())));
+  }
   Operands coordinates;
   for (int64_t i = 0; i < depth; ++i) coordinates.push_back(take(indices, -1, i));
 
@@ -170,6 +120,56 @@ Operand one_hot(const Layer& layer) {
 
 }  // namespace
 
+std::optional<Ramp> forward_ramp(Operand indices) {
+  std::optional<Ramp> ramp = indices.builder().symbolic().ramp(indices.id());
+  const auto is_forward = [&](const Dim& dim) { return surely_non_negative(indices.graph(), dim); };
+  if (!ramp || !is_forward(ramp->offset) || !std::ranges::all_of(ramp->strides, is_forward))
+    return std::nullopt;
+  return ramp;
+}
+
+Operand as_indices(Operand x) {
+  check_model(is_integer(x.dtype()), "indices must be integers, but are {}", x.describe());
+  return cast(x, DType::I64);
+}
+
+Operand pick(Operand x, Operand indices, int axis) {
+  Dims dims = x.dims();
+  dims[axis] = indices.dim(axis);
+  const Operand full = expand(as_indices(indices), dims);
+  return x.builder().adopt(add_pick(x.graph(), x.id(), full.id(), axis));
+}
+
+Operand linear_index(const Operands& coordinates, const Dims& extents) {
+  if (coordinates.size() == 1) return coordinates[0];
+  Builder& builder = coordinates[0].builder();
+  std::optional<Operand> index;
+  std::optional<Operand> valid;
+  for (size_t i = 0; i < coordinates.size(); ++i) {
+    Operand at = coordinates[i];
+    if (const std::optional<Ramp> ramp = forward_ramp(at)) {
+      require_within(at, *ramp, extents[i]);
+    } else {
+      const Operand extent = builder.extent(extents[i]);
+      at = map(at, extent, [](Expr v, Expr n) { return select(v < 0.0, v + n, v); });
+      const Operand inside =
+          map(at, extent, [](Expr v, Expr n) { return (v >= v.like(0)) & (v < n); });
+      valid = valid ? map(*valid, inside, [](Expr a, Expr b) { return a & b; }) : inside;
+    }
+    index = index ? *index * builder.extent(extents[i]) + at : at;
+  }
+  if (!valid) return *index;
+  return choose(*valid, *index, builder.extent(product(extents)));
+}
+
+bool follows_axis(Operand coordinate, int axis, const Dim& extent) {
+  const std::optional<Ramp> ramp = forward_ramp(coordinate);
+  if (!ramp || axis >= coordinate.rank() || coordinate.dim(axis) != extent) return false;
+  Dims strides(coordinate.rank());
+  strides[axis] = 1;
+  return ramp->offset == 0 && ramp->strides == strides;
+}
+
 Operand gather(Operand table, Operand indices, int64_t axis) {
   const int along = normalize_axis(axis, table.rank());
   if (indices.dtype() != DType::I32) indices = as_indices(indices);
@@ -180,6 +180,7 @@ Operand gather(Operand table, Operand indices, int64_t axis) {
     indices = reshape(from_front, indices.dims());
   }
   if (const std::optional<Operand> run = gather_as_slice(table, indices, along)) return *run;
+  if (const std::optional<Operand> plain = without_sorting(table, indices, along)) return *plain;
   return table.builder().adopt(add_gather(table.graph(), table.id(), indices.id(), along));
 }
 

@@ -1,6 +1,7 @@
 #include "import/onnx/layer.h"
 
 #include "import/onnx/constants.h"
+#include "import/onnx/operators.h"
 
 namespace tael::onnx {
 
@@ -15,13 +16,26 @@ Operand Layer::input(size_t index) const {
 }
 
 std::optional<Operand> Layer::optional_input(size_t index) const {
-  return index < inputs_.size() ? inputs_[index] : std::nullopt;
+  if (index >= inputs_.size() || !inputs_[index]) return std::nullopt;
+  refuse_if(inputs_[index]->stands_for<Sequence>(), "a sequence as this operator's input");
+  refuse_if(inputs_[index]->stands_for<PendingWords>(),
+            "normalised or tokenised text that goes anywhere but to a TfIdfVectorizer");
+  return inputs_[index];
+}
+
+Operand Layer::any_input(size_t index) const {
+  return index < inputs_.size() && inputs_[index] ? *inputs_[index] : input(index);
 }
 
 Operands Layer::inputs() const {
   Operands all{input(0)};
   for (size_t index = 1; index < inputs_.size(); ++index) all.push_back(input(index));
   return all;
+}
+
+Operand Layer::plus_input(Operand x, size_t index) const {
+  const std::optional<Operand> term = optional_input(index);
+  return term ? x + *term : x;
 }
 
 Tensor Layer::constant_at(size_t index) const {
@@ -106,6 +120,31 @@ Operand Layer::as_constant(std::string_view name) const {
 
 const GraphDef& Layer::subgraph(std::string_view name) const {
   return *get<std::shared_ptr<const GraphDef>>(name, std::nullopt);
+}
+
+Operands Layer::inline_graph(std::string_view name, const Operands& inputs) const {
+  return surroundings_.lower_nested(subgraph(name), inputs);
+}
+
+Operand Layer::lower_as(std::string_view type, const Operands& inputs,
+                        std::optional<std::vector<AttributeDef>> attributes) const {
+  const Operator* op = find_operator("", type);
+  refuse_if(op == nullptr, type);
+  NodeDef node{.name = node_.name,
+               .type = std::string(type),
+               .inputs = std::vector<std::string>(inputs.size(), node_.name),
+               .outputs = {node_.name},
+               .attributes = attributes.value_or(node_.attributes)};
+  std::vector<const AttributeDef*> values;
+  for (const AttributeDef& attribute : node.attributes) values.push_back(&attribute);
+  // This layer's opset may be of another domain.
+  constexpr int64_t kRecentOpset = 21;
+  return op->apply({builder_,
+                    surroundings_,
+                    node,
+                    kRecentOpset,
+                    {inputs.begin(), inputs.end()},
+                    attributes ? values : attributes_})[0];
 }
 
 std::vector<int64_t> Layer::integers(std::string_view name) const {

@@ -10,13 +10,25 @@
 
 namespace tael::onnx {
 
+// The graph or function that a node is in.
+class Surroundings {
+ public:
+  virtual std::optional<Operand> find(const std::string& name) const = 0;
+  // Lowers a graph that is nested here, and returns its outputs.
+  virtual Operands lower_nested(const GraphDef& graph, const Operands& inputs) const = 0;
+
+ protected:
+  ~Surroundings() = default;
+};
+
 // One node of the model file, as its lowering sees it. Whatever is absent without a fallback, or of
 // the wrong type, throws.
 class Layer {
  public:
-  Layer(Builder& builder, const NodeDef& node, int64_t opset,
+  Layer(Builder& builder, const Surroundings& surroundings, const NodeDef& node, int64_t opset,
         std::vector<std::optional<Operand>> inputs, std::vector<const AttributeDef*> attributes)
       : builder_(builder),
+        surroundings_(surroundings),
         node_(node),
         opset_(opset),
         inputs_(std::move(inputs)),
@@ -33,6 +45,11 @@ class Layer {
   std::optional<Operand> optional_input(size_t index) const;
   // At least one.
   Operands inputs() const;
+  // The three above refuse what is not a tensor. This also gives a stand-in.
+  Operand any_input(size_t index) const;
+
+  // `x` plus an input, if that is there.
+  Operand plus_input(Operand x, size_t index) const;
 
   // The elements of an input that must be known at import.
   Dims extents_at(size_t index) const;
@@ -51,6 +68,16 @@ class Layer {
   // An attribute of any type but a graph, as a scalar, a vector or the tensor that it is.
   Operand as_constant(std::string_view name) const;
   const GraphDef& subgraph(std::string_view name) const;
+  // Lowers that graph on these inputs, and returns its outputs.
+  Operands inline_graph(std::string_view name, const Operands& inputs) const;
+  std::optional<Operand> find_in_scope(const std::string& name) const {
+    return surroundings_.find(name);
+  }
+
+  // The first output of one of ONNX's own operators, for a layer that is defined in its terms. That
+  // operator reads the `attributes`, or this layer's own if none are given.
+  Operand lower_as(std::string_view type, const Operands& inputs,
+                   std::optional<std::vector<AttributeDef>> attributes = {}) const;
 
   // Empty if absent. `numbers` and `integers` also read a tensor.
   std::vector<int64_t> integers(std::string_view name) const;
@@ -66,6 +93,7 @@ class Layer {
   Tensor constant_at(size_t index) const;
 
   Builder& builder_;
+  const Surroundings& surroundings_;
   const NodeDef& node_;
   int64_t opset_;
   std::vector<std::optional<Operand>> inputs_;

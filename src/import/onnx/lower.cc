@@ -4,9 +4,9 @@
 #include <deque>
 #include <set>
 
-#include "base/strings.h"
 #include "import/onnx/custom.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/refusals.h"
 #include "ops/convolution.h"
 #include "ops/custom_library.h"
 #include "ops/map.h"
@@ -18,35 +18,6 @@ namespace {
 
 constexpr int kMaxNesting = 64;
 constexpr int64_t kMaxLayers = 1 << 20;
-
-std::string full_type(const NodeDef& node) {
-  return node.domain.empty() ? node.type : node.domain + "." + node.type;
-}
-
-void count_missing(const ModelDef& model, const GraphDef& graph,
-                   std::map<std::string, int>& counts) {
-  for (const NodeDef& node : graph.nodes) {
-    if (!model.find_function(node) && !find_operator(node.domain, node.type) &&
-        !find_custom_op(full_type(node)))
-      ++counts[full_type(node)];
-    for (const AttributeDef& attribute : node.attributes) {
-      if (const auto* body = std::get_if<std::shared_ptr<const GraphDef>>(&attribute.value))
-        count_missing(model, **body, counts);
-    }
-  }
-}
-
-// Empty if Tael has every operator of the model.
-std::string describe_missing(const ModelDef& model) {
-  std::map<std::string, int> counts;
-  count_missing(model, model.graph, counts);
-  for (const auto& [key, function] : model.functions) count_missing(model, function.body, counts);
-  std::vector<std::string> items;
-  items.reserve(counts.size());
-  for (const auto& [type, count] : counts)
-    items.push_back(count == 1 ? type : fmt::format("{} ({} times)", type, count));
-  return join(items);
-}
 
 bool only_arranges(const Node& node) {
   for (const OpDef* op :
@@ -118,6 +89,28 @@ class Lowering {
   }
 
  private:
+  class Place final : public Surroundings {
+   public:
+    Place(Lowering& lowering, const Scope& scope) : lowering_(lowering), scope_(scope) {}
+
+    std::optional<Operand> find(const std::string& name) const override {
+      return scope_.find(name);
+    }
+
+    Operands lower_nested(const GraphDef& graph, const Operands& inputs) const override {
+      check_model(graph.inputs.size() == inputs.size(), "its body does not fit its inputs");
+      Names names;
+      for (size_t at = 0; at < inputs.size(); ++at)
+        names.emplace(graph.inputs[at].name, inputs[at]);
+      return lowering_.lower_graph(
+          graph, {names, &scope_, scope_.opsets, scope_.arguments, scope_.depth + 1});
+    }
+
+   private:
+    Lowering& lowering_;
+    const Scope& scope_;
+  };
+
   static std::string name_of(const NodeDef& node) {
     return node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
   }
@@ -168,21 +161,20 @@ class Lowering {
   Operands apply(const NodeDef& node, const Scope& scope) {
     const Operator* op = find_operator(node.domain, node.type);
     const TaelOp* custom = op ? nullptr : find_custom_op(full_type(node));
-    refuse_if(!op && !custom, "the operator");
+    if (!op && !custom) refuse_operator(node);
+    const Place place(*this, scope);
     const Layer layer =
-        bind(op ? std::string(op->attributes) : attributes_of(*custom), node, scope);
-    if (op && op->name == "If") return choose_branch(layer, scope);
-    if (op && op->name == "Loop") return unroll(layer, scope);
-
+        bind(op ? std::string(op->attributes) : attributes_of(*custom), node, scope, place);
     const size_t first_node = builder_.graph().nodes.size();
-    Operands results =
-        op ? std::visit([&](auto lower) { return Operands{lower(layer)}; }, op->lower)
-           : lower_custom(*custom, layer);
-    credit(node, first_node);
+    const int64_t layers_before = layers_;
+    Operands results = op ? op->apply(layer) : lower_custom(*custom, layer);
+    // The layers of a graph that was inlined have been credited themselves.
+    if (layers_ == layers_before) credit(node, first_node);
     return results;
   }
 
-  Layer bind(const std::string& understood, const NodeDef& node, const Scope& scope) {
+  Layer bind(const std::string& understood, const NodeDef& node, const Scope& scope,
+             const Place& place) {
     const auto opset = scope.opsets.find(node.domain);
     check_model(opset != scope.opsets.end(), "the model does not say which opset it uses");
     std::vector<std::optional<Operand>> inputs;
@@ -197,53 +189,7 @@ class Lowering {
       }
       attributes.push_back(scope.resolve(attribute));
     }
-    return {builder_, node, opset->second, std::move(inputs), std::move(attributes)};
-  }
-
-  Operands choose_branch(const Layer& layer, const Scope& scope) {
-    refuse_if(!layer.input(0).constant(), "control flow that depends on the data or its size");
-    Names names;
-    return lower_graph(layer.subgraph(layer.number_at(0) != 0 ? "then_branch" : "else_branch"),
-                       {names, &scope, scope.opsets, scope.arguments, scope.depth + 1});
-  }
-
-  // The body takes the turn, the condition and what is carried. It gives the condition, what is
-  // carried, and then what is collected from every turn.
-  Operands unroll(const Layer& layer, const Scope& scope) {
-    constexpr int64_t kMostTurns = 1024;
-    const GraphDef& body = layer.subgraph("body");
-    const size_t count = layer.node().inputs.size();
-    check_model(count >= 2 && body.inputs.size() == count && body.outputs.size() + 1 >= count,
-                "its body does not fit its inputs");
-    const auto known = [](Operand value) {
-      const std::optional<Tensor> number = cast(value, DType::I64).constant();
-      refuse_if(!number || number->shape().elements() != 1,
-                "a loop that depends on the data or its size");
-      return number->values<int64_t>()[0];
-    };
-    const int64_t turns = layer.optional_input(0) ? known(layer.input(0)) : kMostTurns + 1;
-    const bool can_stop = layer.optional_input(1).has_value();
-    Operands state{can_stop ? layer.input(1) : builder_.scalar(1, DType::Bool)};
-    for (size_t input = 2; input < count; ++input) state.push_back(layer.input(input));
-
-    std::vector<Operands> collected(body.outputs.size() - state.size());
-    for (int64_t turn = 0; turn < turns && (!can_stop || known(state[0]) != 0); ++turn) {
-      refuse_if(turn == kMostTurns, fmt::format("a loop of over {} turns", kMostTurns));
-      Names names{{body.inputs[0].name, builder_.scalar(static_cast<double>(turn), DType::I64)}};
-      for (size_t at = 0; at < state.size(); ++at)
-        names.emplace(body.inputs[at + 1].name, state[at]);
-      const Operands results =
-          lower_graph(body, {names, &scope, scope.opsets, scope.arguments, scope.depth + 1});
-      std::copy_n(results.begin(), state.size(), state.begin());
-      for (size_t at = 0; at < collected.size(); ++at)
-        collected[at].push_back(unsqueeze(results[state.size() + at], {0}));
-    }
-    state.erase(state.begin());
-    for (const Operands& parts : collected) {
-      refuse_if(parts.empty(), "a loop of no turns");
-      state.push_back(concat(parts, 0));
-    }
-    return state;
+    return {builder_, place, node, opset->second, std::move(inputs), std::move(attributes)};
   }
 
   // Names the nodes that a layer became, and lists the layer on the one that does its work.
@@ -267,18 +213,12 @@ class Lowering {
 }  // namespace
 
 void lower_model(const ModelDef& model, Builder& builder, Names& names) {
-  // An operator in a branch that is not taken does no harm, so the list waits for a failure.
-  try {
-    Lowering(model, builder).lower_graph(model.graph, {names, nullptr, model.opsets, {}});
-  } catch (const Error& error) {
-    const std::string missing = describe_missing(model);
-    if (error.code() != ErrorCode::Unsupported) throw;
-    const std::string lacking = fmt::format(
-        "The operators that Tael lacks here are: {}. {}", missing,
-        missing.find('.') == missing.npos ? "" : "An --op-library can add your own, or ");
-    fail(ErrorCode::Unsupported,
-         "{}. {}--backend onnxruntime may run it: see docs/reference/onnx.md", error.what(),
-         missing.empty() ? "" : lacking);
+  Lowering(model, builder).lower_graph(model.graph, {names, nullptr, model.opsets, {}});
+  std::erase_if(names, [](const auto& entry) { return entry.second.stand_in() != nullptr; });
+  for (const PortDef& output : model.graph.outputs) {
+    if (!names.contains(output.name))
+      fail(ErrorCode::Unsupported, "output '{}': only tensors are supported as outputs",
+           output.name);
   }
 }
 

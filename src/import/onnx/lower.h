@@ -12,8 +12,7 @@ namespace tael::onnx {
 using Names = std::map<std::string, Operand>;
 
 // Lowers the model's nodes, with functions and decided branches inlined. `names` holds the inputs,
-// and gains every tensor of the main graph. A model with operators that Tael lacks is refused with
-// the list of them all.
+// and gains every tensor of the main graph.
 void lower_model(const ModelDef& model, Builder& builder, Names& names);
 
 }  // namespace tael::onnx

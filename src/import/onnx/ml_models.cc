@@ -1,3 +1,5 @@
+#include "import/onnx/ml_models.h"
+
 #include <algorithm>
 #include <limits>
 
@@ -10,14 +12,6 @@ namespace {
 
 constexpr int64_t kMaxTargets = 1 << 16;
 
-// A vector is one row. Only float64 is computed as such.
-Operand feature_matrix(const Layer& layer) {
-  const Operand given = layer.input(0);
-  const Operand x = given.rank() == 1 ? unsqueeze(given, {0}) : given;
-  expect_rank(x, 2, "the features");
-  return x.dtype() == DType::F64 ? x : cast(x, DType::F32);
-}
-
 Operand transformed(Operand scores, std::string_view transform) {
   if (transform == "NONE") return scores;
   if (transform == "LOGISTIC") return link(scores, map(scores, [](Expr x) { return sigmoid(x); }));
@@ -29,27 +23,10 @@ Operand transformed(Operand scores, std::string_view transform) {
   return link(scores, softmax(without_zeros, 1));
 }
 
-// The older operators give float32 whatever they take.
-Operand finish(const Layer& layer, Operand scores) {
-  return transformed(cast(scores, DType::F32), layer.text("post_transform", "NONE"));
-}
-
-// Also tells the outputs what their columns are called.
-Operand class_labels(const Layer& layer, std::string_view integer_attribute) {
-  Builder& builder = layer.builder();
-  std::vector<std::string>& classes = builder.meanings().classes;
-  classes = layer.texts("classlabels_strings");
-  if (!classes.empty()) return builder.strings(classes);
-  const std::vector<int64_t> numbers = layer.integers(integer_attribute);
-  check_model(!numbers.empty(), "it has no class labels");
-  for (const int64_t number : numbers) classes.push_back(std::to_string(number));
-  return builder.integers(numbers);
-}
-
 Operands classify(const Layer& layer, Operand labels, Operand scores) {
   unify(layer.graph(), scores.dim(1), labels.dim(0));
   const Operand best = squeeze(arg_reduce(scores, Reduction::Max, 1), {1});
-  return {gather(labels, best, 0), finish(layer, scores)};
+  return {gather(labels, best, 0), post_transformed(layer, scores)};
 }
 
 // Two classes from one score s, as ONNX Runtime defines it: [1 - s, s] if the score is a `share`
@@ -97,7 +74,7 @@ Operand linear_scores(const Layer& layer, int64_t rows) {
 }
 
 Operand linear_regressor(const Layer& layer) {
-  return finish(layer, linear_scores(layer, layer.integer("targets", 1)));
+  return post_transformed(layer, linear_scores(layer, layer.integer("targets", 1)));
 }
 
 Operands linear_classifier(const Layer& layer) {
@@ -139,7 +116,7 @@ Operand forest_scores(const Layer& layer, const TreeList& trees, int64_t targets
 }
 
 Operand tree_regressor(const Layer& layer) {
-  return finish(
+  return post_transformed(
       layer, forest_scores(layer, read_node_lists(layer, "target"), layer.integer("n_targets", 1),
                            layer.text("aggregate_function", "SUM"),
                            precise_numbers(layer, "base_values")));
@@ -183,6 +160,28 @@ Operand zip_map(const Layer& layer) {
 }
 
 }  // namespace
+
+Operand feature_matrix(const Layer& layer) {
+  const Operand given = layer.input(0);
+  const Operand x = given.rank() == 1 ? unsqueeze(given, {0}) : given;
+  expect_rank(x, 2, "the features");
+  return x.dtype() == DType::F64 ? x : cast(x, DType::F32);
+}
+
+Operand post_transformed(const Layer& layer, Operand scores) {
+  return transformed(cast(scores, DType::F32), layer.text("post_transform", "NONE"));
+}
+
+Operand class_labels(const Layer& layer, std::string_view integer_attribute) {
+  Builder& builder = layer.builder();
+  std::vector<std::string>& classes = builder.meanings().classes;
+  classes = layer.texts("classlabels_strings");
+  if (!classes.empty()) return builder.strings(classes);
+  const std::vector<int64_t> numbers = layer.integers(integer_attribute);
+  check_model(!numbers.empty(), "it has no class labels");
+  for (const int64_t number : numbers) classes.push_back(std::to_string(number));
+  return builder.integers(numbers);
+}
 
 std::span<const Operator> ml_model_operators() {
   constexpr std::string_view kNoProbit = "No `PROBIT`";

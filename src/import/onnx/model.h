@@ -14,6 +14,7 @@
 namespace tael::onnx {
 
 constexpr std::string_view kMlDomain = "ai.onnx.ml";
+constexpr std::string_view kOrtDomain = "com.microsoft";
 
 struct GraphDef;
 

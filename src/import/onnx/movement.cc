@@ -117,14 +117,7 @@ Operands split(const Layer& layer) {
   const Dims sizes = split_sizes(layer, x.dim(axis));
   check_model(sizes.size() == layer.node().outputs.size(), "it has {} sizes for {} outputs",
               sizes.size(), layer.node().outputs.size());
-  Operands pieces;
-  Dim start;
-  for (const Dim& size : sizes) {
-    pieces.push_back(slice(x, axis, start, size));
-    start = start + size;
-  }
-  unify(layer.graph(), start, x.dim(axis));
-  return pieces;
+  return cut_into(x, axis, sizes);
 }
 
 Operand repeat_axis(Operand x, int axis, const Dim& times) {
@@ -182,6 +175,51 @@ Operand pad_axes(const Layer& layer) {
   return x;
 }
 
+Operand centre_crop_or_pad(const Layer& layer) {
+  Operand x = layer.input(0);
+  const Dims sizes = layer.extents_at(1);
+  const Axes axes = layer.has("axes") ? layer.integers("axes") : axis_range(0, x.rank());
+  check_model(sizes.size() == axes.size(), "it has {} sizes for {} axes", sizes.size(),
+              axes.size());
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Dim kept = smaller(layer.graph(), x.dim(axes[i]), sizes[i]);
+    const Dim before = floor_div(sizes[i] - kept, 2);
+    x = pad(slice(x, axes[i], floor_div(x.dim(axes[i]) - kept, 2), kept), axes[i], before,
+            sizes[i] - kept - before, layer.builder().scalar(0, x.dtype()));
+  }
+  return x;
+}
+
+// Whether each channel's block lies together among the channels, as in PyTorch's pixel shuffle.
+bool has_channels_outermost(const Layer& layer) {
+  expect_rank(layer.input(0), 4, "the input");
+  check_model(layer.integer("blocksize") > 0, "'blocksize' must be positive");
+  return layer.text("mode", "DCR") == "CRD";
+}
+
+Operand depth_to_space(const Layer& layer) {
+  const bool outermost = has_channels_outermost(layer);
+  const Dims dims = layer.input(0).dims();
+  const Dim side = layer.integer("blocksize");
+  const Dim channels = floor_div(dims[1], side * side);
+  const Dims split = outermost ? Dims{channels, side, side} : Dims{side, side, channels};
+  const Operand blocks =
+      reshape(layer.input(0), joined(joined({dims[0]}, split), part(dims, 2, 4)));
+  return reshape(transpose(blocks, outermost ? Axes{0, 1, 4, 2, 5, 3} : Axes{0, 3, 4, 1, 5, 2}),
+                 {dims[0], channels, dims[2] * side, dims[3] * side});
+}
+
+Operand space_to_depth(const Layer& layer) {
+  const bool outermost = has_channels_outermost(layer);
+  const Dims dims = layer.input(0).dims();
+  const Dim side = layer.integer("blocksize");
+  const Dim height = floor_div(dims[2], side);
+  const Dim width = floor_div(dims[3], side);
+  const Operand blocks = reshape(layer.input(0), {dims[0], dims[1], height, side, width, side});
+  return reshape(transpose(blocks, outermost ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4}),
+                 {dims[0], dims[1] * side * side, height, width});
+}
+
 Operand triangle(const Layer& layer) {
   const Operand x = layer.input(0);
   const Operand diagonal = layer.optional_input(1).value_or(layer.builder().scalar(0, DType::I64));
@@ -195,10 +233,13 @@ Operand triangle(const Layer& layer) {
 
 std::span<const Operator> movement_operators() {
   static const Operator kOperators[] = {
+      {"CenterCropPad", centre_crop_or_pad, "axes"},
       {"Concat", concatenate, "axis"},
+      {"DepthToSpace", depth_to_space, "blocksize mode"},
       {"Pad", pad_axes, "mode pads value", "`reflect` and `wrap` go round at most once"},
       {"Slice", slice_axes, "starts ends axes",
        "A bound that is computed from a dynamic axis must lie within the sliced one"},
+      {"SpaceToDepth", space_to_depth, "blocksize mode"},
       {"Split", split, "axis split num_outputs"},
       {"Tile", tile},
       {"Transpose", permute, "perm"},

@@ -109,6 +109,21 @@ Operand lp_norm(const Layer& layer) {
   });
 }
 
+Operand local_response_norm(const Layer& layer) {
+  const Operand x = layer.input(0);
+  const int64_t size = layer.integer("size");
+  check_model(size >= 1 && size <= 1024, "'size' cannot be {}", size);
+  const Operand squares =
+      pad(x * x, 1, (size - 1) / 2, size / 2, layer.builder().scalar(0, x.dtype()));
+  Operand sums = slice(squares, 1, 0, x.dim(1));
+  for (int64_t at = 1; at < size; ++at) sums = sums + slice(squares, 1, at, x.dim(1));
+  return map(x, sums, [&](Expr value, Expr sum) {
+    const Expr base =
+        sum * (layer.number("alpha", 1e-4) / static_cast<double>(size)) + layer.number("bias", 1);
+    return value / Expr::apply(ScalarOp::Power, base, base.like(layer.number("beta", 0.75)));
+  });
+}
+
 Operand mean_variance_norm(const Layer& layer) {
   const Operand x = layer.input(0);
   const Axes axes = layer.has("axes") ? layer.integers("axes") : Axes{0, 2, 3};
@@ -125,10 +140,13 @@ std::span<const Operator> normalization_operators() {
        "Not in training mode"},
       {"GroupNormalization", group_norm, "epsilon num_groups stash_type"},
       {"InstanceNormalization", instance_norm, "epsilon"},
+      {"LRN", local_response_norm, "alpha beta bias size"},
       {"LayerNormalization", layer_norm, "axis epsilon stash_type"},
       {"LpNormalization", lp_norm, "axis p"},
       {"MeanVarianceNormalization", mean_variance_norm, "axes"},
       {"RMSNormalization", rms_norm, "axis epsilon stash_type"},
+      {"SimplifiedLayerNormalization", rms_norm, "axis epsilon stash_type",
+       "ONNX Runtime's name for `RMSNormalization`"},
   };
   return kOperators;
 }

@@ -1,9 +1,14 @@
 #include "import/onnx/onnx.h"
 
+#include <algorithm>
+
 #include "base/strings.h"
 #include "import/onnx/delegation.h"
 #include "import/onnx/inputs.h"
 #include "import/onnx/outputs.h"
+#include "import/onnx/quantization.h"
+#include "import/onnx/refusals.h"
+#include "import/onnx/selections.h"
 
 namespace tael {
 namespace onnx {
@@ -22,21 +27,25 @@ void add_facts(const ModelDef& model, Graph& graph) {
 }
 
 Graph build(const ModelDef& model, int64_t file_bytes, const ImportOptions& options,
-            AxisReading reading) {
+            AxisReading reading, bool scales_each_row) {
   int64_t model_bytes = file_bytes;
   for (const auto& [name, tensor] : model.graph.initializers) model_bytes += tensor.buffer().size();
 
   for (int round = 1;; ++round) {
     Builder builder(model_bytes);
     builder.freed_batch = reading.freed_batch;
+    builder.scales_each_row = scales_each_row;
     add_facts(model, builder.graph());
     try {
       Names names = add_inputs(model.graph, reading, builder);
       lower_model(model, builder, names);
       add_outputs(model.graph, options.extra_outputs, names, builder);
+      pad_selections(builder);
       list_categories(builder.graph());
-    } catch (const Error&) {
-      if (round == kMaxAliasRounds || !learn_aliases(builder.graph(), reading)) throw;
+    } catch (const Error& error) {
+      // An operator in a branch that is not taken does no harm, so the list waits for a failure.
+      if (round == kMaxAliasRounds || !learn_aliases(builder.graph(), reading))
+        refuse_model(model, error);
       continue;
     }
     if (round == kMaxAliasRounds || !learn_aliases(builder.graph(), reading))
@@ -69,7 +78,14 @@ Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOpti
   }
   const onnx::ModelDef model = onnx::parse_model(bytes, path, options.optional_inputs);
   const auto build = [&](const onnx::AxisReading& reading) {
-    return onnx::build(model, static_cast<int64_t>(bytes.size()), options, reading);
+    const auto size = static_cast<int64_t>(bytes.size());
+    Graph graph = onnx::build(model, size, options, reading, true);
+    // Where rows cannot be computed alone, as a graph's nodes cannot, the call has one scale.
+    const bool has_row_scales =
+        std::ranges::count(graph.facts, onnx::kRowScalesFact, &Fact::name) > 0;
+    if (has_row_scales && !rows_are_independent(graph))
+      return onnx::build(model, size, options, reading, false);
+    return graph;
   };
   // A reading that goes beyond what the file says stands only if it leaves the rows independent.
   const auto attempt = [&](const onnx::AxisReading& reading) -> std::optional<Graph> {
@@ -89,7 +105,14 @@ Graph import_onnx(const Buffer& bytes, const std::string& path, const ImportOpti
   Graph declared = build({});
   const std::optional<int64_t> rows = onnx::fixed_batch(model.graph);
   std::optional<Graph> freed = rows ? attempt({.freed_batch = rows}) : std::nullopt;
-  if (!freed) return declared;
+  // A scale for each row, in place of one for the call, would give an output more axes.
+  const auto ranks = [](const Graph& graph) {
+    std::vector<int> each;
+    for (const Output& output : graph.outputs)
+      if (!output.on_request) each.push_back(graph.type(output.value).rank());
+    return each;
+  };
+  if (!freed || ranks(*freed) != ranks(declared)) return declared;
   freed->facts.push_back(
       {"batch",
        fmt::format("the file fixes it at {}, but each row is computed alone, so any size runs",

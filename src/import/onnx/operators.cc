@@ -13,13 +13,6 @@ struct Family {
   std::string_view domain;
 };
 
-std::span<const Operator> control_operators() {
-  static const Operator kOperators[] = {
-      {"If", {}, "then_branch else_branch", "The condition is known at load"},
-      {"Loop", {}, "body", "Unrolled: from 1 to 1,024 turns, known at load"}};
-  return kOperators;
-}
-
 constexpr Family kFamilies[] = {
     {"Arithmetic and logic", arithmetic_operators},
     {"Activations", activation_operators},
@@ -30,12 +23,26 @@ constexpr Family kFamilies[] = {
     {"Shapes and constants", shape_operators},
     {"Movement", movement_operators},
     {"Indexing", indexing_operators},
+    {"Scattering", scatter_operators},
+    {"Ordering", ordering_operators},
+    {"Selection", selection_operators},
     {"Convolution and pooling", window_operators},
     {"Recurrent layers", recurrent_operators},
     {"Quantisation", quantization_operators},
+    {"Quantised products", integer_product_operators},
+    {"Resampling", resampling_operators},
+    {"Losses", loss_operators},
+    {"Text", text_operators},
+    {"Sequences and optionals", sequence_operators},
     {"Control flow", control_operators},
     {"ONNX-ML models", ml_model_operators, kMlDomain},
     {"ONNX-ML features", ml_feature_operators, kMlDomain},
+    {"ONNX-ML kernel machines", svm_operators, kMlDomain},
+    {"com.microsoft: fusions", ort_fusion_operators, kOrtDomain},
+    {"com.microsoft: attention", ort_attention_operators, kOrtDomain},
+    {"com.microsoft: quantised", ort_quantized_operators, kOrtDomain},
+    {"com.microsoft: text", ort_text_operators, kOrtDomain},
+    {"com.microsoft: distances", ort_distance_operators, kOrtDomain},
 };
 
 }  // namespace

@@ -13,8 +13,7 @@ namespace tael::onnx {
 struct Operator {
   std::string_view name;
 
-  // Adds what the layer computes to the graph, and returns its output or outputs. Null for If and
-  // Loop, which lower.cc inlines.
+  // Adds what the layer computes to the graph, and returns its output or outputs.
   std::variant<Operand (*)(const Layer&), Operands (*)(const Layer&)> lower;
 
   // Every attribute that it understands, between spaces. A layer with any other is refused, so a
@@ -23,6 +22,10 @@ struct Operator {
 
   // What it refuses, for the manual.
   std::string_view limits;
+
+  Operands apply(const Layer& layer) const {
+    return std::visit([&](auto function) { return Operands{function(layer)}; }, lower);
+  }
 };
 
 // Each family's file lists its own.
@@ -35,9 +38,24 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> shape_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> scatter_operators();
+std::span<const Operator> ordering_operators();
+std::span<const Operator> selection_operators();
+std::span<const Operator> sequence_operators();
+std::span<const Operator> control_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> quantization_operators();
+std::span<const Operator> integer_product_operators();
+std::span<const Operator> resampling_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> text_operators();
+std::span<const Operator> svm_operators();
+std::span<const Operator> ort_fusion_operators();
+std::span<const Operator> ort_attention_operators();
+std::span<const Operator> ort_quantized_operators();
+std::span<const Operator> ort_text_operators();
+std::span<const Operator> ort_distance_operators();
 std::span<const Operator> ml_model_operators();
 std::span<const Operator> ml_feature_operators();
 

@@ -156,7 +156,7 @@ void assign_roles(Operand scores, std::optional<size_t> output,
   const std::optional<Operand> joined = is_pair ? joined_probability(scores) : std::nullopt;
   if (is_pair &&
       (by_class || joined || is_log_softmax || without_reshapes(scores).made_by(kSoftmax))) {
-    Operand positive = slice(scores, 1, 1, 1);
+    Operand positive = slice(scores, 1, scores.builder().meanings().second_class_column, 1);
     if (is_log_softmax) positive = map(positive, [](Expr x) { return exp(x); });
     offer(positive, "score", OutputRole::Score);
     if (by_class) graph.outputs.back().labels = {classes[1]};

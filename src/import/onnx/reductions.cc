@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "import/onnx/operators.h"
+#include "import/onnx/selections.h"
 
 namespace tael::onnx {
 namespace {
@@ -20,14 +21,19 @@ Operand plain(Operand x, const Axes& axes) {
   return cast(reduce(cast(x, DType::U8), reduction, axes), DType::Bool);
 }
 
-Operand sum(Operand x, const Axes& axes) { return reduce(x, Reduction::Sum, axes); }
+Operand sum(Operand x, const Axes& axes) {
+  // torch.export counts what a mask selects in this way, and uses the count as an extent.
+  if (const auto count = std::ssize(axes) == x.rank() ? selected_count(x) : std::nullopt)
+    return reshape(x.builder().extent(*count), Dims(x.rank(), 1));
+  return reduce(x, Reduction::Sum, axes);
+}
 
 // Over several axes it divides once, since a mean of means would round each of them.
 Operand mean(Operand x, const Axes& axes) {
   if (axes.size() <= 1) return reduce(x, Reduction::Mean, axes);
   Dim count = 1;
   for (const int64_t axis : axes) count = count * x.dim(axis);
-  return sum(x, axes) / cast(reshape(x.builder().extents({count}), {}), x.dtype());
+  return sum(x, axes) / cast(x.builder().extent(count), x.dtype());
 }
 
 // A function of floats, on any number.
@@ -60,24 +66,22 @@ Operand position_of(const Layer& layer) {
   return layer.flag("keepdims", true) ? best : squeeze(best, {axis});
 }
 
-// Each result reduces the whole line, with the neutral value in place of what it must not see.
 template <Reduction reduction>
 Operand cumulative(const Layer& layer) {
-  const Operand x = layer.input(0);
+  Operand x = layer.input(0);
   const Axes axes = layer.integers_at(1);
   check_model(axes.size() == 1, "it needs one axis");
   const int axis = normalize_axis(axes[0], x.rank());
-  const Operand sources = unsqueeze(x, {axis + 1});
-  const Operand source = positions(sources, axis);
-  const Operand target = positions(unsqueeze(x, {axis}), axis + 1);
-  const bool exclusive = layer.flag("exclusive");
-  const bool reverse = layer.flag("reverse");
-  const Operand counts = map(reverse ? target : source, reverse ? source : target,
-                             [&](Expr a, Expr b) { return exclusive ? a < b : a <= b; });
-  const Operand terms = map(counts, sources, [](Expr counted, Expr value) {
-    return select(counted, value, value.like(reduction == Reduction::Sum ? 0 : 1));
-  });
-  return squeeze(reduce(terms, reduction, {axis}), {axis});
+  const Dim length = x.dim(axis);
+  const auto in_direction = [&](Operand line) {
+    return layer.flag("reverse") ? slice(line, axis, length - 1, length, -1) : line;
+  };
+  x = in_direction(x);
+  if (layer.flag("exclusive")) {
+    const Operand neutral = layer.builder().scalar(reduction == Reduction::Sum ? 0 : 1, x.dtype());
+    x = slice(pad(x, axis, 1, 0, neutral), axis, 0, length);
+  }
+  return in_direction(accumulate(x, reduction, axis));
 }
 
 template <Operand (*combine)(Operand, const Axes&)>
@@ -90,12 +94,11 @@ Operand global_pool(const Layer& layer) {
 std::span<const Operator> reduction_operators() {
   using enum Reduction;
   constexpr std::string_view kAxes = "axes keepdims noop_with_empty_axes";
-  constexpr std::string_view kQuadratic = "Its cost grows as the square of the axis";
   static const Operator kOperators[] = {
       {"ArgMax", position_of<Max>, "axis keepdims select_last_index"},
       {"ArgMin", position_of<Min>, "axis keepdims select_last_index"},
-      {"CumProd", cumulative<Product>, "exclusive reverse", kQuadratic},
-      {"CumSum", cumulative<Sum>, "exclusive reverse", kQuadratic},
+      {"CumProd", cumulative<Product>, "exclusive reverse"},
+      {"CumSum", cumulative<Sum>, "exclusive reverse"},
       {"GlobalAveragePool", global_pool<mean>},
       {"GlobalMaxPool", global_pool<plain<Max>>},
       {"ReduceL1", over_axes<l1_norm>, kAxes},

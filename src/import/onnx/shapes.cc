@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "import/onnx/constants.h"
 #include "import/onnx/extents.h"
@@ -26,7 +27,35 @@ Operand constant_of_shape(const Layer& layer) {
   return expand(reshape(value, {}), layer.extents_at(0));
 }
 
-Operand identity(const Layer& layer) { return layer.input(0); }
+Operand eye_like(const Layer& layer) {
+  const Operand x = layer.input(0);
+  expect_rank(x, 2, "the input");
+  const DType dtype = layer.has("dtype") ? to_dtype(layer.integer("dtype")) : x.dtype();
+  return widen(map(positions(x, 1) - positions(x, 0), layer.builder().extent(layer.integer("k", 0)),
+                   [&](Expr offset, Expr k) { return cast(equal(offset, k), dtype); }));
+}
+
+// a0 - a1 cos(t) + a2 cos(2 t), as t goes once round the circle.
+Operand cosine_window(const Layer& layer, double a0, double a1, double a2) {
+  Builder& builder = layer.builder();
+  const Dims size = layer.extents_at(0);
+  check_model(size.size() == 1, "its size must be one number");
+  layer.graph().require(size[0], "a window's size is negative");
+  const Operand window = map(
+      builder.range(0, size[0]), builder.extent(size[0] - (layer.flag("periodic", true) ? 0 : 1)),
+      [&](Expr at, Expr period) {
+        const Expr angle = cast(at, DType::F64) * (2 * std::numbers::pi) / cast(period, DType::F64);
+        return Expr::apply(ScalarOp::Cos, angle) * -a1 +
+               Expr::apply(ScalarOp::Cos, angle * 2) * a2 + a0;
+      });
+  return widen(cast(window, to_dtype(layer.integer("output_datatype", 1))));
+}
+
+Operand hann_window(const Layer& layer) { return cosine_window(layer, 0.5, 0.5, 0); }
+Operand hamming_window(const Layer& layer) { return cosine_window(layer, 25.0 / 46, 21.0 / 46, 0); }
+Operand blackman_window(const Layer& layer) { return cosine_window(layer, 0.42, 0.5, 0.08); }
+
+Operand identity(const Layer& layer) { return layer.any_input(0); }
 
 Operands dropout(const Layer& layer) {
   const bool training = layer.optional_input(2) && layer.number_at(2) != 0;
@@ -48,7 +77,7 @@ Operand shape_of(const Layer& layer) {
 }
 
 Operand size_of(const Layer& layer) {
-  return reshape(layer.builder().extents({product(layer.input(0).dims())}), {});
+  return layer.builder().extent(product(layer.input(0).dims()));
 }
 
 // The value of one number, if it is a whole one that is known at import. A float may be a cast of
@@ -86,6 +115,14 @@ Operand range(const Layer& layer) {
   const std::optional<Dim> delta = whole_number(layer.input(2));
   if (!start || !limit || !delta) return float_range(layer);
 
+  if (!delta->is_constant()) {  // Such as the offsets of the rows of a matrix.
+    Builder& builder = layer.builder();
+    const std::optional<Dim> count = (*limit - *start).divided_by(*delta);
+    refuse_if(!count || !surely_non_negative(layer.graph(), *count),
+              "a dynamic step that does not divide the range");
+    layer.graph().require(*delta - 1, "the model counts in steps of an axis that is empty");
+    return cast(builder.range(0, *count) * builder.extent(*delta) + builder.extent(*start), dtype);
+  }
   const int64_t step = delta->constant();
   check_model(step != 0, "its step is 0");
   const Dim size = step > 0 ? Dim(step) : 0 - Dim(step);
@@ -147,6 +184,9 @@ Operand reshape_to(const Layer& layer) {
 }
 
 Operand flatten(const Layer& layer) {
+  // The words of each text are in one line already.
+  if (layer.any_input(0).stands_for<PendingWords>() && layer.integer("axis", 1) == 1)
+    return layer.any_input(0);
   const Operand x = layer.input(0);
   const int64_t axis = layer.integer("axis", 1);
   const int split = axis == x.rank() ? x.rank() : normalize_axis(axis, x.rank());
@@ -176,13 +216,17 @@ Operand expand_to(const Layer& layer) {
 
 std::span<const Operator> shape_operators() {
   static const Operator kOperators[] = {
+      {"BlackmanWindow", blackman_window, "output_datatype periodic"},
       {"Constant", constant,
        "value value_float value_floats value_int value_ints value_string value_strings",
        "Not sparse"},
       {"ConstantOfShape", constant_of_shape, "value"},
       {"Dropout", dropout, "ratio seed", "Not in training mode"},
       {"Expand", expand_to},
+      {"EyeLike", eye_like, "dtype k"},
       {"Flatten", flatten, "axis"},
+      {"HammingWindow", hamming_window, "output_datatype periodic"},
+      {"HannWindow", hann_window, "output_datatype periodic"},
       {"Identity", identity},
       {"Range", range, "stash_type"},
       {"Reshape", reshape_to, "allowzero shape"},

@@ -184,6 +184,15 @@ std::optional<Dim> SymbolicValues::derive_pattern(const Node& node) const {
   }
   if (node.op == kMap.name) return apply_formula(graph_, node.get<Formula>("formula"), inputs);
   if (node.op == kExpand.name) return inputs[0];
+  if (node.op == kConcat.name && dims.size() == 1) {  // Each piece must go on as the first did.
+    Dim start;
+    for (size_t piece = 0; piece < inputs.size(); ++piece) {
+      const Dims& own = graph_.type(node.inputs[piece]).dims;
+      if (inputs[piece] != at(inputs[0], {start + position(own, 0)})) return std::nullopt;
+      start = start + own[0];
+    }
+    return inputs[0];
+  }
 
   const Dims& source = graph_.type(node.inputs[0]).dims;
   Dims positions = positions_of(dims);

@@ -3,23 +3,17 @@
 #include <algorithm>
 #include <numeric>
 
+#include "import/onnx/indexing.h"
 #include "import/onnx/shortcuts.h"
+#include "ops/accumulate.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
+#include "ops/reject.h"
 #include "ops/strides.h"
 
 namespace tael::onnx {
-namespace {
-
-std::vector<ValueId> ids_of(const Operands& operands) {
-  std::vector<ValueId> ids;
-  for (const Operand& operand : operands) ids.push_back(operand.id());
-  return ids;
-}
-
-}  // namespace
 
 Axes axis_range(int first, int end) {
   Axes axes(std::max(end - first, 0));
@@ -75,6 +69,23 @@ Operand operator/(Operand a, Operand b) {
   return map(a, b, [](Expr x, Expr y) { return x / y; });
 }
 
+Operand choose(Operand condition, Operand if_true, Operand if_false) {
+  if (if_true.dtype() != DType::String) {
+    return map({condition, if_true, if_false},
+               [](std::span<const Expr> in) { return select(in[0], in[1], in[2]); });
+  }
+  // Formulas take no strings, so the two lie side by side and one is picked.
+  Graph& graph = condition.graph();
+  const Dims dims =
+      broadcast(graph, condition.dims(), broadcast(graph, if_true.dims(), if_false.dims()));
+  const Operand both = stack({expand(if_false, dims), expand(if_true, dims)}, -1);
+  return squeeze(pick(both, unsqueeze(cast(condition, DType::I64), {-1}), both.rank() - 1), {-1});
+}
+
+Operand reject_nan(Operand x, std::string reason) {
+  return x.builder().adopt(add_reject_nan(x.graph(), x.id(), std::move(reason)));
+}
+
 Operand scaled(Operand x, double factor) {
   return factor == 1 ? x : map(x, [&](Expr value) { return value * factor; });
 }
@@ -83,6 +94,9 @@ Operand cast(Operand x, DType dtype) {
   if (x.dtype() == dtype) return x;
   if (x.dtype() == DType::String || dtype == DType::String)
     fail(ErrorCode::Unsupported, "casts to and from strings are not supported");
+  const auto& levels = x.builder().meanings().levels;
+  if (const auto found = levels.find(x.id()); found != levels.end() && dtype == DType::F32)
+    return {x.builder(), found->second};
   return map(x, [&](Expr value) { return cast(value, dtype); });
 }
 
@@ -179,6 +193,29 @@ Operand concat(const Operands& parts, int64_t axis) {
       add_concat(first.graph(), ids_of(kept), normalize_axis(axis, kept[0].rank())));
 }
 
+Operand unexpanded(Operand x) {
+  const std::optional<Node> node = x.made_by(kExpand);
+  if (!node) return x;
+  const Operand source(x.builder(), node->inputs[0]);
+  return unsqueeze(source, axis_range(0, x.rank() - source.rank()));
+}
+
+Operand stack(Operands parts, int64_t axis) {
+  for (Operand& piece : parts) piece = unsqueeze(piece, {axis});
+  return concat(parts, axis);
+}
+
+Operands cut_into(Operand x, int64_t axis, const Dims& sizes) {
+  Operands pieces;
+  Dim start;
+  for (const Dim& size : sizes) {
+    pieces.push_back(slice(x, axis, start, size));
+    start = start + size;
+  }
+  unify(x.graph(), start, x.dim(axis));
+  return pieces;
+}
+
 Operand pad(Operand x, int64_t axis, const Dim& before, const Dim& after, Operand value) {
   const auto margin = [&](const Dim& extent) {
     Dims dims = x.dims();
@@ -218,6 +255,11 @@ Operand reduce(Operand x, Reduction reduction, const Axes& axes) {
       x = x.builder().adopt(add_reduce(x.graph(), x.id(), reduction, static_cast<int>(*axis)));
   }
   return x;
+}
+
+Operand accumulate(Operand x, Reduction reduction, int64_t axis) {
+  return x.builder().adopt(
+      add_accumulate(x.graph(), x.id(), reduction, normalize_axis(axis, x.rank())));
 }
 
 Operand arg_reduce(Operand x, Reduction reduction, int64_t axis, bool last) {

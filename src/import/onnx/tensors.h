@@ -28,6 +28,10 @@ Operand operator+(Operand a, Operand b);
 Operand operator-(Operand a, Operand b);
 Operand operator*(Operand a, Operand b);
 Operand operator/(Operand a, Operand b);
+// `if_true` where the Bool `condition` holds, and otherwise `if_false`. They may be strings.
+Operand choose(Operand condition, Operand if_true, Operand if_false);
+// `x`, except that a NaN fails its row for this reason.
+Operand reject_nan(Operand x, std::string reason);
 Operand scaled(Operand x, double factor);
 Operand cast(Operand x, DType dtype);
 // F16 and BF16 as F32, in which they are computed. Other types stay.
@@ -44,7 +48,13 @@ Operand slice(Operand x, int64_t axis, const Dim& start, const Dim& count, int64
 // One position of an axis, without the axis.
 Operand take(Operand x, int64_t axis, const Dim& index);
 Operand expand(Operand x, const Dims& dims);
+// What was expanded to make `x`, with as many axes. Otherwise `x` itself.
+Operand unexpanded(Operand x);
 Operand concat(const Operands& parts, int64_t axis);
+// Joins along a new axis.
+Operand stack(Operands parts, int64_t axis);
+// Pieces of these sizes, which must add up to the axis.
+Operands cut_into(Operand x, int64_t axis, const Dims& sizes);
 // `value`, a scalar, added before and after along an axis.
 Operand pad(Operand x, int64_t axis, const Dim& before, const Dim& after, Operand value);
 
@@ -65,6 +75,8 @@ Operand matmul(Operand a, Operand b);
 Operand softmax(Operand x, int64_t axis);
 // The axes stay, with extent 1.
 Operand reduce(Operand x, Reduction reduction, const Axes& axes);
+// The running Sum or Product.
+Operand accumulate(Operand x, Reduction reduction, int64_t axis);
 Operand arg_reduce(Operand x, Reduction reduction, int64_t axis, bool last = false);
 
 }  // namespace tael::onnx

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import onnx
 import pytest
-from onnx_runs import assert_agrees, refusal, run, run_onnxruntime
+from onnx_runs import assert_agrees, assert_rows_stand_alone, refusal, run, run_onnxruntime
 
 torch = pytest.importorskip("torch", reason="./run test --long installs PyTorch")
 from torch_networks import (  # noqa: E402
@@ -42,12 +42,6 @@ def export(model, sample, folder, dynamo=False, dynamic=True, lengths=WITH_LENGT
 
 def arrays(sample):
     return {name: values.numpy() for name, values in sample.items()}
-
-
-def assert_rows_stand_alone(tael, path, feeds, together):
-    assert "each computed alone" in tael("inspect", path).stdout
-    alone = run(tael, path, {name: values[-1:] for name, values in feeds.items()})
-    assert alone["output"].tobytes() == together["output"][-1:].tobytes()
 
 
 # The newer exporter is slow, so it takes one network of each kind.

@@ -13,10 +13,26 @@ pytestmark = pytest.mark.sanitized
 
 def test_every_missing_operator_is_listed(tael, tmp_path):
     text = """g (float[N, 3] x) => (y) {
-        a = Atan(x) b = Atan(a) c = NonZero(b) y = com.example.Magic(c)
+        a = Det(x) b = Det(a) c = Unique(b) y = com.example.Magic(c)
     }"""
     message = tael.refusal("inspect", save(tmp_path, text))
-    assert "Atan (2 times), NonZero, com.example.Magic" in message and "model.onnx" in message
+    assert "Det (2 times), Unique, com.example.Magic" in message and "model.onnx" in message
+
+
+def test_onnxruntime_is_suggested_only_if_the_build_has_it(tael, tmp_path):
+    path = save(tmp_path, "g (float[N, 3, 3] x) => (float[N] y) { y = Det(x) }")
+    np.save(tmp_path / "x.npy", np.ones((1, 3, 3), "f"))
+    arguments = ["run", path, "--input", f"x={tmp_path / 'x.npy'}", "-o", tmp_path / "out"]
+    runs = tael.attempt(*arguments, "--backend", "onnxruntime").returncode == 0
+    assert ("--backend onnxruntime" in tael.refusal(*arguments)) == runs
+
+
+@pytest.mark.parametrize("draw", ["RandomNormalLike", "RandomUniformLike", "Bernoulli"])
+def test_random_numbers_are_refused_with_the_reason(tael, tmp_path, draw):
+    path = save(tmp_path, f"g (float[N, 3] x) => (y) {{ y = {draw}(x) }}")
+    message = tael.refusal("inspect", path)
+    assert "draws random numbers" in message and "same answer every time" in message
+    assert "onnxruntime" not in message
 
 
 BRANCHES = "then_branch = a () => (t) { t = Neg(x) }, else_branch = b () => (e) { e = Abs(x) }"

@@ -8,10 +8,12 @@ import onnx
 import onnx.parser
 import onnxruntime
 
+OTHER_OPSETS = '"ai.onnx.ml": 3, "com.microsoft": 1, "local": 1'
+
 
 def save(folder, text, opset=17, **initializers):
     """Writes a model given in ONNX's text syntax, from its graph's name on."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "ai.onnx.ml": 3, "local": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, {OTHER_OPSETS}]>'
     model = onnx.parser.parse_model(header + text)
     for name, values in initializers.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(values), name))
@@ -44,13 +46,17 @@ def refusal(tael, path, feeds, *options):
         return tael.refusal(*run_arguments(path, feeds, Path(name)), *options)
 
 
-def run_onnxruntime(path, feeds):
-    """Its outputs by name, with a ZipMap's as a matrix."""
+def session_for(model):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options)
+    return onnxruntime.InferenceSession(model, options)
+
+
+def run_onnxruntime(path, feeds):
+    """Its outputs by name, with a ZipMap's as a matrix."""
+    session = session_for(path)
     results = {}
     for output, values in zip(session.get_outputs(), session.run(None, feeds), strict=True):
         if isinstance(values, list):
@@ -79,3 +85,11 @@ def assert_agrees(tael, path, feeds, tolerance=1e-5):
     for name, values in expected.items():
         assert_close(actual[name], values, tolerance, name)
     return actual
+
+
+def assert_rows_stand_alone(tael, path, feeds, together):
+    """The last row has the same bits alone as in `together`, and Tael has proved that it must."""
+    assert "each computed alone" in tael("inspect", path).stdout
+    alone = run(tael, path, {name: values[-1:] for name, values in feeds.items()})
+    for name, values in together.items():
+        assert alone[name].tobytes() == values[-1:].tobytes(), name
