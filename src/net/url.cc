@@ -9,7 +9,9 @@
 namespace tael::net {
 
 std::optional<Url> Url::parse(std::string_view text, std::string_view usual_scheme) {
-  std::string whole = text.find("://") == text.npos ? fmt::format("{}://", usual_scheme) : "";
+  const size_t colon = text.find("://");
+  const bool has_scheme = colon != text.npos && text.find('/') == colon + 1;
+  std::string whole = has_scheme ? "" : fmt::format("{}://", usual_scheme);
   for (const char letter : text) {
     // People type a name such as "crédit" as it is, and browsers encode it for them.
     const auto byte = static_cast<uint8_t>(letter);
@@ -17,6 +19,8 @@ std::optional<Url> Url::parse(std::string_view text, std::string_view usual_sche
   }
   const auto parsed = boost::urls::parse_uri(whole);
   if (!parsed || parsed->encoded_host().empty() || parsed->has_userinfo()) return std::nullopt;
+  // Decoded, such a host could hold a line break, and it goes into a header.
+  if (parsed->encoded_host().find('%') != text.npos) return std::nullopt;
   boost::urls::url parts(*parsed);
   parts.normalize_scheme().normalize_authority();
 

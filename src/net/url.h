@@ -14,7 +14,7 @@ struct Url {
   std::string path;    // With its query, and percent-encoded. Empty, or from its first slash on.
 
   // A URL with no scheme gets `usual_scheme`. The result is empty if the text is no URL, names no
-  // host, or holds a user's name.
+  // host in ASCII, or holds a user's name.
   static std::optional<Url> parse(std::string_view text, std::string_view usual_scheme);
   // Takes http, which may be left out, and https. Throws InvalidArgument.
   static Url parse_http(std::string_view text);

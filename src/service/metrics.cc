@@ -1,7 +1,6 @@
 #include "service/metrics.h"
 
 #include "service/decision_service.h"
-#include "telemetry/exposition.h"
 #include "telemetry/host_usage.h"
 
 namespace tael::service {
@@ -122,8 +121,7 @@ void add_host(Exposition& out) {
 
 }  // namespace
 
-std::string render_metrics(Service& service) {
-  Exposition out;
+void expose_metrics(Service& service, Exposition& out) {
   for (const auto& model : service.repository.catalog().models()) add_model(*model, out);
   if (service.decisions != nullptr) service.decisions->expose(out);
   add_tenants(service, out);
@@ -137,7 +135,6 @@ std::string render_metrics(Service& service) {
               service.tracer.dropped_traces());
   out.counter("tael_trace_spans_dropped_total", "Spans that the collector did not get or take", {},
               service.tracer.dropped_spans());
-  return out.text();
 }
 
 }  // namespace tael::service

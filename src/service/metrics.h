@@ -1,12 +1,11 @@
 #pragma once
 
-#include <string>
-
 #include "service/service.h"
+#include "telemetry/exposition.h"
 
 namespace tael::service {
 
-// In Prometheus's text format. docs/guides/monitoring.md lists the series.
-std::string render_metrics(Service& service);
+// Adds every series that docs/guides/monitoring.md lists.
+void expose_metrics(Service& service, Exposition& out);
 
 }  // namespace tael::service

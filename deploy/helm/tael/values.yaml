@@ -1,7 +1,7 @@
 # docs/guides/operations.md explains these.
 image:
   repository: tael  # Where you pushed what deploy/Dockerfile builds.
-  tag: ""           # The chart's appVersion, if empty.
+  tag: ""           # The chart's appVersion, if empty. Keep the quotes.
   pullSecrets: []
 
 # What to serve: any Kubernetes volume source, mounted read-only.
@@ -17,7 +17,7 @@ decisions:
   redisSecret: ""   # A Secret with the entry `password`.
   keySecret: ""     # A Secret with the entry `key`, which encrypts what is stored.
   storage: 20Gi     # For each replica's log. The volume outlives the replica and the release.
-  storageClass: ""
+  storageClass: ""  # One of block storage. The log is not safe on a network file system.
 
 tenantsSecret: ""   # A Secret with the entry `tenants.yaml`: tiers, quotas and API keys.
 tlsSecret: ""       # A Secret of the type kubernetes.io/tls.

@@ -6,7 +6,9 @@ namespace {
 
 void scrape(Exchange& exchange) {
   exchange.reply.content_type = "text/plain; version=0.0.4; charset=utf-8";
-  exchange.reply.body = service::render_metrics(exchange.service);
+  Exposition metrics;
+  service::expose_metrics(exchange.service, metrics);
+  exchange.reply.body = metrics.text();
 }
 
 constexpr Route kMetricsRoutes[] = {

@@ -1,0 +1,1 @@
+tael_tests(net tael_net)
