@@ -57,6 +57,7 @@ class __attribute__((visibility("default"))) Model {
   void save(const std::string& path) const;
 
  private:
+  friend class ExplainSession;
   friend class Session;
   friend class Stream;
   struct Loaded;

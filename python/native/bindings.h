@@ -7,6 +7,7 @@
 namespace tael::python {
 
 void bind_model(nanobind::module_& module);
+void bind_model_jobs(nanobind::module_& module);
 void bind_stream(nanobind::module_& module);
 
 }  // namespace tael::python

@@ -17,7 +17,8 @@ namespace tael::python {
 // needs the interpreter's lock.
 class Keywords {
  public:
-  explicit Keywords(const nanobind::dict& given) : left_(given.attr("copy")()) {}
+  explicit Keywords(const nanobind::dict& given)
+      : left_(nanobind::borrow<nanobind::dict>(given.attr("copy")())) {}
 
   // Each leaves the target as it is for a keyword that is absent or None.
   template <class T>

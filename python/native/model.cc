@@ -1,4 +1,5 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -6,9 +7,10 @@
 #include "api/backends.h"
 #include "api/saving.h"
 #include "engine/engine_file.h"
+#include "engine/score.h"
 #include "loader/loader.h"
 #include "native/bindings.h"
-#include "native/scorer.h"
+#include "native/predictor.h"
 #include "table/column_map.h"
 
 namespace tael::python {
@@ -43,23 +45,24 @@ nb::list describe_facts(const Graph& graph) {
   return facts;
 }
 
-nb::list describe_fields(const Scorer& scorer) {
+nb::list describe_fields(const Predictor& predictor) {
   nb::list fields;
-  for (const Field& field : scorer.schema().fields()) {
-    const char* kind = field.categories ? "category" : field.takes_number() ? "number" : "text";
+  for (const Field& field : predictor.scorer().schema().fields()) {
+    const char* kind = field.categories       ? "category"
+                       : field.hashed         ? "hashed text"
+                       : field.takes_number() ? "number"
+                                              : "text";
     fields.append(nb::make_tuple(to_str(field.name), kind));
   }
   return fields;
 }
 
-std::optional<std::string> output_with(const Graph& graph, OutputRole role) {
-  const Output* output = find_output(graph, role);
-  return output == nullptr ? std::nullopt : std::optional(output->name);
-}
-
-std::vector<int32_t> match_columns(const Scorer& scorer, std::vector<std::string> names) {
+// The column of each field, and what the user should know of how they were matched.
+std::pair<std::vector<int32_t>, std::string> match_columns(const Predictor& predictor,
+                                                           std::vector<std::string> names) {
   const Header header{.width = static_cast<int32_t>(names.size()), .names = std::move(names)};
-  return map_columns(header, scorer.schema(), {.flag_prefix = ""}).sources;
+  ColumnMap map = map_columns(header, predictor.scorer().schema(), {.flag_prefix = ""});
+  return {std::move(map.sources), std::move(map.note)};
 }
 
 Graph parse_model(const nb::bytes& bytes, const ImportOptions& options) {
@@ -68,11 +71,9 @@ Graph parse_model(const nb::bytes& bytes, const ImportOptions& options) {
   return load_graph(Buffer::copy_of(std::as_bytes(std::span(text))), options);
 }
 
-void make_scorer(Scorer* scorer, const Graph& graph, const Backend& backend, int threads,
-                 const std::vector<std::string>& outputs, bool all_outputs) {
-  auto engine = std::make_shared<const Engine>(graph, backend, EngineOptions{.outputs = outputs});
-  check_model(!engine->graph().outputs.empty(), "the model has no output");
-  new (scorer) Scorer(std::move(engine), threads, all_outputs);
+void make_predictor(Predictor* predictor, const Graph& graph, const Backend& backend, int threads,
+                    const std::vector<std::string>& outputs, bool all_outputs) {
+  new (predictor) Predictor(graph, backend, {outputs}, threads, all_outputs);
 }
 
 std::shared_ptr<const Backend> open_backend(const std::string& device,
@@ -82,24 +83,21 @@ std::shared_ptr<const Backend> open_backend(const std::string& device,
 
 // The model's inputs as its outputs, so that any table can be read into tensors.
 Graph echo_of(Graph graph) {
-  graph.nodes.clear();
   graph.outputs.clear();
   for (const Input& input : graph.inputs) graph.outputs.push_back({input.name, input.value});
   return graph;
 }
 
 // `reference` has a dense array for each input, or none.
-Scorer* make_explaining_scorer(const Graph& graph, const Backend& backend, int threads,
-                               const std::string& output, const nb::list& reference) {
+Predictor* make_explaining_predictor(const Graph& graph, const Backend& backend, int threads,
+                                     const std::string& output, const nb::list& reference) {
   std::vector<Tensor> storage;
   const std::vector<TensorView> group =
       reference.empty() ? std::vector<TensorView>() : as_inputs(graph, reference, storage);
   const nb::gil_scoped_release unlocked;
   auto explainer = std::make_shared<const Explainer>(
       graph, backend, ExplainOptions{.reference = group, .output = output});
-  auto engine =
-      std::make_shared<const Engine>(graph, backend, EngineOptions{{explainer->output()}});
-  return new Scorer(std::move(engine), threads, false, std::move(explainer));
+  return new Predictor(graph, backend, {{explainer->output()}, {}, explainer}, threads, false);
 }
 
 }  // namespace
@@ -111,18 +109,13 @@ void bind_model(nb::module_& module) {
       .def_rw("missing", &ImportOptions::missing, nb::arg().none())
       .def_rw("category_columns", &ImportOptions::category_columns)
       .def_rw("extra_outputs", &ImportOptions::extra_outputs)
+      .def_rw("backend", &ImportOptions::backend)
       .def_rw("op_libraries", &ImportOptions::op_libraries);
 
   nb::class_<Backend>(module, "Backend")
       .def_static("open", open_backend, nb::arg(), nb::arg().none(), nb::arg(), Unlocked());
 
   nb::class_<Graph>(module, "Graph")
-      .def_static(
-          "load",
-          [](const std::string& path, const ImportOptions& options) {
-            return load_graph(path, options);
-          },
-          Unlocked())
       .def_static("parse", parse_model)
       .def(
           "save",
@@ -141,18 +134,19 @@ void bind_model(nb::module_& module) {
       .def("inputs", describe_inputs)
       .def("outputs", describe_outputs)
       .def("facts", describe_facts)
-      .def("score", [](const Graph& graph) { return output_with(graph, OutputRole::Score); })
-      .def("margin", [](const Graph& graph) { return output_with(graph, OutputRole::Margin); });
+      .def("score", choose_score)
+      .def("has_score", [](const Graph& graph) { return find_score(graph) != nullptr; });
 
-  nb::class_<Scorer>(module, "Scorer")
-      .def("__init__", make_scorer, Unlocked())
-      .def("outputs", [](const Scorer& self) { return describe_outputs(self.engine().graph()); })
-      .def_static("explaining", make_explaining_scorer)
+  nb::class_<Predictor>(module, "Predictor")
+      .def("__init__", make_predictor, Unlocked())
+      .def("outputs", [](const Predictor& self) { return describe_outputs(self.scorer().graph()); })
+      .def_static("explaining", make_explaining_predictor)
       .def("fields", describe_fields)
       .def("match", match_columns)
-      .def("run_array", &Scorer::run_array, nb::arg().none(), nb::arg())
-      .def("run_tensors", &Scorer::run_tensors)
-      .def("run_columns", &Scorer::run_columns);
+      .def("expect_record", &Predictor::expect_record)
+      .def("run_plain", &Predictor::run_plain, nb::arg().none(), nb::arg())
+      .def("run_tensors", &Predictor::run_tensors)
+      .def("run_columns", &Predictor::run_columns);
 }
 
 }  // namespace tael::python

@@ -2,8 +2,9 @@
 
 from tael._decision import Decision
 from tael._errors import Error, GateError, InputError, ModelError, NotFoundError
-from tael._jobs import backfill, build
+from tael._jobs import backfill
 from tael._model import Model, TensorInfo, load
+from tael._model_jobs import Scored, Verified, build, inspect, score, verify
 from tael._native import version as __version__
 from tael._stream import Stream
 
@@ -15,10 +16,15 @@ __all__ = [
     "Model",
     "ModelError",
     "NotFoundError",
+    "Scored",
     "Stream",
     "TensorInfo",
+    "Verified",
     "__version__",
     "backfill",
     "build",
+    "inspect",
     "load",
+    "score",
+    "verify",
 ]

@@ -116,7 +116,8 @@ def _text(value: Any, kind: str) -> str | None:
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return None
-        if kind.endswith("text"):
+        # For a whole number, the native module finds the spelling that CatBoost was trained on.
+        if kind == "text" or (kind == "hashed text" and not float(value).is_integer()):
             raise InputError(f"the model takes text, and {value} can be written in several ways")
         return repr(float(value))
     return str(value)

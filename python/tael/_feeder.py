@@ -1,5 +1,6 @@
 """Finds a model's inputs in whatever the caller passed."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -10,23 +11,23 @@ from numpy.typing import NDArray
 from tael._columns import NUMBERS, as_array, read_column
 from tael._errors import InputError
 from tael._live import comes_from
-from tael._native import Graph, Scorer
+from tael._native import Graph, Predictor
 
 
 class Feeder:
-    def __init__(self, graph: Graph, scorer: Scorer) -> None:
-        self.scorer = scorer
+    def __init__(self, graph: Graph, predictor: Predictor) -> None:
+        self.predictor = predictor
         self._inputs = {name: (dtype, shape) for name, dtype, shape in graph.inputs()}
-        self._format = graph.format
         self._last_match: tuple[list[str], list[int]] | None = None
 
     @cached_property
     def fields(self) -> Sequence[tuple[str, str]]:
         """Each column's name and kind. Raises for a model that does not take rows."""
-        text = "hashed text" if self._format == "CatBoost" else "text"
-        return [(name, text if kind == "text" else kind) for name, kind in self.scorer.fields()]
+        return self.predictor.fields()
 
     def run(self, x: Any, keep_going: bool) -> Any:
+        if (result := self.predictor.run_plain(x, keep_going)) is not None:
+            return result
         if comes_from(x, "pandas", "DataFrame"):
             series = [column for _, column in x.items()]
             return self._run_table(x.columns, series.__getitem__, keep_going)
@@ -46,16 +47,23 @@ class Feeder:
             )
         return self._run_array(as_array(x), keep_going)
 
-    def _run_table(self, labels: Any, column: Callable[[int], Any], keep_going: bool) -> Any:
-        names = [str(label) for label in labels]
+    def _match(self, names: list[str]) -> list[int]:
+        """The column that each field takes."""
         match = self._last_match
         if match is None or match[0] != names:
-            match = self._last_match = names, self.scorer.match(names)
+            sources, note = self.predictor.match(names)
+            match = self._last_match = names, sources
+            if note:
+                logging.getLogger("tael").warning("%s", note)
+        return match[1]
+
+    def _run_table(self, labels: Any, column: Callable[[int], Any], keep_going: bool) -> Any:
+        names = [str(label) for label in labels]
         columns = [
             read_column(column(source), names[source], kind)
-            for source, (_, kind) in zip(match[1], self.fields, strict=True)
+            for source, (_, kind) in zip(self._match(names), self.fields, strict=True)
         ]
-        return self.scorer.run_columns(columns, keep_going)
+        return self.predictor.run_columns(columns, keep_going)
 
     def _run_records(self, rows: Sequence[Mapping[Any, Any]], keep_going: bool) -> Any:
         names = list(dict.fromkeys(name for row in rows for name in row))
@@ -77,13 +85,14 @@ class Feeder:
                 return self.run(x[name], keep_going)
         values = list(x.values())
         if self._takes_rows() and all(np.ndim(value) <= 1 for value in values):
+            self.predictor.expect_record(list(x), self._match([str(key) for key in x]))
             return self._run_table(x, values.__getitem__, keep_going)
         if absent:
             raise InputError(f"the model needs the inputs {absent}, and was given {list(x)}")
         return self._run_tensors([as_array(x[name]) for name in self._inputs], keep_going)
 
     def _run_array(self, array: NDArray[Any], keep_going: bool) -> Any:
-        if (result := self.scorer.run_array(array, keep_going)) is not None:
+        if (result := self.predictor.run_plain(array, keep_going)) is not None:
             return result
         if names := array.dtype.names:
             return self._run_table(names, lambda index: array[names[index]], keep_going)
@@ -95,7 +104,7 @@ class Feeder:
                     f"the model takes {width} columns, but the array has the shape {array.shape}"
                 )
             columns = [read_column(table[:, i], *field) for i, field in enumerate(self.fields)]
-            return self.scorer.run_columns(columns, keep_going)
+            return self.predictor.run_columns(columns, keep_going)
         if len(self._inputs) > 1:
             raise InputError(f"pass a dictionary with the inputs {list(self._inputs)}")
         return self._run_tensors([array], keep_going)
@@ -110,7 +119,7 @@ class Feeder:
             elif array.dtype.kind in NUMBERS and dtype in ("float32", "float64"):
                 array = array.astype(dtype, copy=False)
             dense.append(np.asarray(array, order="C"))
-        return self.scorer.run_tensors(dense, keep_going)
+        return self.predictor.run_tensors(dense, keep_going)
 
     def _takes_rows(self) -> bool:
         try:

@@ -8,56 +8,13 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from tael._errors import Error, GateError, InputError, NotFoundError
 from tael._live import comes_from
-from tael._model import Model, Path, load
+from tael._model import Path
 from tael._program import PROGRAM
 
 _USAGE, _CHECK_FAILED = 2, 3
 _LABEL = "(label)"
-
-
-def build(
-    model: Any,
-    output: Path,
-    *,
-    precision: str = "fp32",
-    data: Any = None,
-    label: Any = None,
-    **flags: Any,
-) -> Model:
-    """Writes an engine file as `tael build` does, and gives it loaded.
-
-    `model` is a Model, or whatever `load` takes. `data` is a path, a data frame, an Arrow table,
-    an array or a dictionary of arrays by input. `label` names a table's column or, for data in
-    memory, is an array. Further keywords are the command's flags, such as `max_shift=0.01`. If the
-    gate fails, nothing is written and GateError says why.
-    """
-    with tempfile.TemporaryDirectory() as folder:
-        source = model
-        if not isinstance(model, str | os.PathLike):
-            source = os.path.join(folder, "model.tael")
-            (model if isinstance(model, Model) else load(model)).save(source)
-        if isinstance(data, np.ndarray):
-            data = {load(source).inputs[0].name: data}
-        if isinstance(data, Mapping):
-            data = [
-                f"{name}={_array_file(array, folder, f'input-{index}')}"
-                for index, (name, array) in enumerate(data.items())
-            ]
-        elif data is not None and not isinstance(data, str | os.PathLike):
-            data = _as_frame(data, "data")
-            if label is not None and not isinstance(label, str | os.PathLike):
-                data, label = data.assign(**{_LABEL: np.asarray(label)}), _LABEL
-            data = _table_file(data, folder, "data")
-            flags = {"header_line": 1} | flags
-        if label is not None and not isinstance(label, str | os.PathLike):
-            label = _array_file(label, folder, "label")
-        own = {"output": output, "precision": precision, "data": data, "label": label}
-        _run("build", [source], own | flags)
-    return load(output, device=flags.get("device", "cpu"))
 
 
 def backfill(
@@ -98,13 +55,6 @@ def _table_file(table: Any, folder: str, name: str) -> str:
         return os.fspath(table)
     path = os.path.join(folder, f"{name}.csv")
     _as_frame(table, name).to_csv(path, index=False)
-    return path
-
-
-def _array_file(array: Any, folder: str, name: str) -> str:
-    path = os.path.join(folder, f"{name}.npy")
-    array = np.asarray(array)
-    np.save(path, array.astype(str) if array.dtype == object else array)
     return path
 
 

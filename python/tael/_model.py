@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tael._errors import InputError
 from tael._feeder import Feeder
 from tael._live import export
-from tael._native import Backend, Graph, ImportOptions, Scorer, Ticks
+from tael._native import Backend, Graph, ImportOptions, Predictor, Ticks, load_with_files
 from tael._stream import Stream
 
 Path = str | os.PathLike[str]
@@ -50,8 +50,11 @@ class Model:
         self._backend = Backend.open(settings.device, settings.table_memory, settings.resident)
         self._last_explainer: tuple[str, list[NDArray[Any]], Feeder] | None = None
         self._feeders: dict[tuple[tuple[str, ...], bool], Feeder] = {}
-        self._scores = self._feeder([graph.score() or self.outputs[0].name], all_outputs=False)
-        self._score_array = self._scores.scorer.run_array
+        self._has_score = graph.has_score()
+        first = graph.score(False) if self._has_score else self.outputs[0].name
+        self._scores = self._feeder([first], all_outputs=False)
+        self._score_plain = self._scores.predictor.run_plain
+        self._files: list[str] = []  # That it was read from.
 
     @property
     def inputs(self) -> list[TensorInfo]:
@@ -72,17 +75,22 @@ class Model:
         """What `tael inspect` says of the model, such as its objective."""
         return {name: text for name, text, _ in self._graph.facts()}
 
-    def predict(self, x: Any, raw: bool = False, keep_going: bool = False) -> NDArray[Any]:
+    def predict(
+        self, x: Any, raw: bool = False, keep_going: bool = False, select: str = ""
+    ) -> NDArray[Any]:
         """The scores of `tael score`: one for each row, or [rows, k] where a row has several.
 
         `x` is an array, a data frame, an Arrow table, a dictionary of arrays by input or column,
-        or a list of rows. `raw` gives margins. A bad row raises InputError, or with `keep_going`
-        gets NaN and a warning.
+        or a list of rows. `raw` gives margins, and `select` another output. A bad row raises
+        InputError, or with `keep_going` gets NaN and a warning.
         """
         scores: NDArray[Any]
-        if raw:
-            scores = self._margins().run(x, keep_going)
-        elif (scores := self._score_array(x, keep_going)) is None:
+        if raw or select or not self._has_score:
+            if raw and select:
+                raise InputError("give raw or select, not both")
+            output = select or self._graph.score(raw)
+            scores = self._feeder([output], all_outputs=False).run(x, keep_going)
+        elif (scores := self._score_plain(x, keep_going)) is None:
             scores = self._scores.run(x, keep_going)
         return scores
 
@@ -91,7 +99,7 @@ class Model:
     ) -> dict[str, NDArray[Any]]:
         """The model's usual outputs, or those named, in their own shapes."""
         feeder = self._feeder([outputs] if isinstance(outputs, str) else outputs, all_outputs=True)
-        names = [name for name, _, _ in feeder.scorer.outputs()]
+        names = [name for name, _, _ in feeder.predictor.outputs()]
         return dict(zip(names, feeder.run(x, keep_going), strict=True))
 
     def explain(
@@ -106,8 +114,10 @@ class Model:
         group = [] if reference is None else self._echo.run(reference, keep_going=False)
         last = self._last_explainer
         if last is None or last[0] != output or not _are_same(last[1], group):
-            scorer = Scorer.explaining(self._graph, self._backend, self._threads, output, group)
-            last = self._last_explainer = output, group, Feeder(self._graph, scorer)
+            predictor = Predictor.explaining(
+                self._graph, self._backend, self._threads, output, group
+            )
+            last = self._last_explainer = output, group, Feeder(self._graph, predictor)
         attributions: NDArray[np.float64] = last[2].run(x, keep_going)
         return attributions
 
@@ -139,20 +149,16 @@ class Model:
     @cached_property
     def _echo(self) -> Feeder:
         """Gives the tensors that the model would be fed."""
-        scorer = Scorer(self._graph.echo(), Backend.open("cpu", None, False), 1, [], True)
-        return Feeder(self._graph, scorer)
-
-    def _margins(self) -> Feeder:
-        margin = self._graph.margin()
-        if margin is None:
-            raise InputError("the model has no margin; run() gives any of its outputs")
-        return self._feeder([margin], all_outputs=False)
+        predictor = Predictor(self._graph.echo(), Backend.open("cpu", None, False), 1, [], True)
+        return Feeder(self._graph, predictor)
 
     def _feeder(self, outputs: Sequence[str], all_outputs: bool) -> Feeder:
         key = tuple(outputs), all_outputs
         if key not in self._feeders:
-            scorer = Scorer(self._graph, self._backend, self._threads, list(outputs), all_outputs)
-            self._feeders[key] = Feeder(self._graph, scorer)
+            predictor = Predictor(
+                self._graph, self._backend, self._threads, list(outputs), all_outputs
+            )
+            self._feeders[key] = Feeder(self._graph, predictor)
         return self._feeders[key]
 
 
@@ -175,20 +181,25 @@ def load(
     category_columns: Sequence[str] = (),
     extra_outputs: Sequence[str] = (),
     op_libraries: Sequence[Path] = (),
+    backend: str = "native",
 ) -> Model:
     """Loads a model file, an engine file, the bytes of either, or a live model.
 
     A live model is one of XGBoost, LightGBM, CatBoost or ONNX, and is copied. `threads` is how
     many share one call. The other options are those of the command line.
     """
+    if backend not in ("native", "onnxruntime"):
+        raise InputError(f"backend is native or onnxruntime, not {backend!r}")
+    files: list[str] = []
     options = ImportOptions()
+    options.backend = backend
     options.all_rounds = all_rounds
     options.missing = missing
     options.category_columns = list(category_columns)
     options.extra_outputs = list(extra_outputs)
     options.op_libraries = [os.path.abspath(library) for library in op_libraries]
     if isinstance(model, str | os.PathLike):
-        graph = Graph.load(os.fspath(model), options)
+        graph, files = load_with_files(os.fspath(model), options)
     elif isinstance(model, bytes | bytearray | memoryview):
         graph = Graph.parse(bytes(model), options)
     else:
@@ -196,7 +207,9 @@ def load(
     for name, text, is_a_choice in graph.facts():
         if is_a_choice:
             logging.getLogger("tael").warning("%s: %s", name, text)
-    return Model(graph, _Settings(device, threads, options.op_libraries, table_memory, resident))
+    loaded = Model(graph, _Settings(device, threads, options.op_libraries, table_memory, resident))
+    loaded._files = files
+    return loaded
 
 
 def _unpickle(version: int, engine: bytes, *state: Any) -> Model:

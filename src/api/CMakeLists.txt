@@ -1,4 +1,4 @@
-tael_layer(api USES tael_engine PRIVATE tael_loader tael_cpu tael_cuda tael_onnxruntime tael_reference)
+tael_layer(api USES tael_engine PRIVATE tael_explain tael_loader tael_cpu tael_cuda tael_onnxruntime tael_reference)
 target_compile_features(tael_api PUBLIC cxx_std_20)  # For projects that link it.
 
 # libtael.so: the same, with all that it needs of Tael inside and hidden.

@@ -5,11 +5,11 @@
 #include "cli/commands.h"
 #include "cli/state_flags.h"
 #include "cli/table_flags.h"
-#include "cli/table_scorer.h"
 #include "decision/engine/request_file.h"
 #include "jobs/overwrite.h"
 #include "jobs/subgraph_files.h"
 #include "table/csv_writer.h"
+#include "table/table.h"
 
 namespace tael::cli {
 namespace {

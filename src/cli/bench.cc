@@ -4,12 +4,12 @@
 #include "base/strings.h"
 #include "cli/commands.h"
 #include "cli/explain_flags.h"
-#include "cli/json_writer.h"
 #include "cli/model_options.h"
 #include "cli/profile_report.h"
 #include "jobs/latency.h"
 #include "jobs/sample_rows.h"
 #include "jobs/tensor_inputs.h"
+#include "json/writer.h"
 
 namespace tael::cli {
 namespace {
@@ -193,25 +193,25 @@ class BenchCommand : public Command {
   void print_json(const Engine& engine, std::span<const Measurement> measurements) const {
     const int64_t weight_bytes =
         engine.program().memory_use(sample_symbols(engine.graph(), 1, length_)).weight_bytes;
-    std::vector<std::string> results;
-    results.reserve(measurements.size());
+    std::string text;
+    JsonWriter json(text);
+    json.begin_object().member("model", model_.path).member("device", engine.device_description());
+    json.member("threads", model_.threads).member("weight_bytes", weight_bytes);
+    json.key("results").begin_array();
     for (const Measurement& each : measurements) {
-      results.push_back(json_object(
-          {{"batch", std::to_string(each.batch)},
-           {"calls", std::to_string(each.latency.calls)},
-           {"p50_us", json_number(each.latency.p50_us)},
-           {"p99_us", json_number(each.latency.p99_us)},
-           {"p999_us", json_number(each.latency.p999_us)},
-           {"mean_us", json_number(each.latency.mean_us)},
-           {"rows_per_second", json_number(each.rows_per_second())},
-           {"table_hit_rate", each.table_hit_rate ? json_number(*each.table_hit_rate) : "null"},
-           {"steps", peaks_ ? costs_as_json(each.steps) : "null"}}));
+      json.begin_object().member("batch", each.batch).member("calls", each.latency.calls);
+      json.member("p50_us", each.latency.p50_us).member("p99_us", each.latency.p99_us);
+      json.member("p999_us", each.latency.p999_us).member("mean_us", each.latency.mean_us);
+      json.member("rows_per_second", each.rows_per_second()).key("table_hit_rate");
+      (each.table_hit_rate ? json.value(*each.table_hit_rate) : json.raw("null")).key("steps");
+      if (peaks_)
+        write_costs(each.steps, json);
+      else
+        json.raw("null");
+      json.end_object();
     }
-    fmt::print("{}\n", json_object({{"model", json_string(model_.path)},
-                                    {"device", json_string(engine.device_description())},
-                                    {"threads", std::to_string(model_.threads)},
-                                    {"weight_bytes", std::to_string(weight_bytes)},
-                                    {"results", json_array(results)}}));
+    json.end_array().end_object();
+    fmt::print("{}\n", text);
   }
 
   ModelOptions model_;

@@ -1,5 +1,5 @@
+#include "cli/build_flags.h"
 #include "cli/commands.h"
-#include "cli/engine_builder.h"
 
 namespace tael::cli {
 namespace {
@@ -13,8 +13,8 @@ class BuildCommand : public Command {
         {"--workspace", &workspace_, "MIB", "Ignored: Tael plans the memory that a model needs"},
     };
     for (Option& option : trtexec) option.group = "As trtexec spells them";
-    return builder_.options({{"MODEL", &model_, "", "A model file"},
-                             {"-o,--output", &output_, "FILE.tael", "The engine file to write"}}) +
+    return flags_.options({{"MODEL", &model_, "", "A model file"},
+                           {"-o,--output", &output_, "FILE.tael", "The engine file to write"}}) +
            trtexec;
   }
 
@@ -27,7 +27,7 @@ class BuildCommand : public Command {
   Exit run() override {
     const std::string model = one_of(model_, onnx_, "MODEL", "--onnx");
     const std::string output = one_of(output_, save_engine_, "-o FILE.tael", "--saveEngine");
-    return builder_.build(model, output, std::nullopt);
+    return flags_.build(model, output, std::nullopt);
   }
 
  private:
@@ -42,7 +42,7 @@ class BuildCommand : public Command {
 
   std::string model_;
   std::string output_;
-  EngineBuilder builder_;
+  BuildFlags flags_;
 
   std::string onnx_;
   std::string save_engine_;

@@ -6,10 +6,10 @@
 #include "cli/commands.h"
 #include "cli/state_flags.h"
 #include "cli/table_flags.h"
-#include "cli/table_scorer.h"
 #include "decision/engine/decision_engine.h"
 #include "decision/engine/request_file.h"
 #include "jobs/ordered_work.h"
+#include "table/table.h"
 
 namespace tael::cli {
 namespace {

@@ -36,9 +36,7 @@ std::shared_ptr<const Explainer> ExplainFlags::make(const Graph& graph, const Mo
   } catch (const Error& error) {
     if (error.code() == ErrorCode::InvalidArgument && !group.empty())
       fail(error.code(), "{}: {}", reference, error.what());
-    const bool needs_group = std::string_view(error.what()).ends_with("typical rows");
-    fail(error.code(), "{}: {}{}", model.path, error.what(),
-         needs_group ? ", as --reference FILE" : "");
+    fail(error.code(), "{}: {}", model.path, error.what());
   }
   fmt::print(stderr, "tael: explaining {} by the method {}{}\n", in_quotes(explainer->output()),
              method_name(explainer->method()),

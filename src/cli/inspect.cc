@@ -1,9 +1,9 @@
+#include "jobs/models/inspect.h"
+
 #include <cstdio>
 
 #include "cli/commands.h"
 #include "cli/model_options.h"
-#include "cli/model_report.h"
-#include "jobs/sample_rows.h"
 #include "loader/loader.h"
 
 namespace tael::cli {
@@ -33,14 +33,8 @@ class InspectCommand : public Command {
   std::string notes() const override { return "Example:\n  tael inspect model.onnx --device cuda"; }
 
   Exit run() override {
-    ModelReport report{.path = model_.path, .graph = load_graph(model_.path, model_.import)};
-    const std::shared_ptr<const Engine> engine = model_.compile(report.graph);
-    report.device = engine->device_description();
-    report.batches_rows = engine->batches_rows();
-    report.steps = engine->program().steps();
-    report.symbols = sample_symbols(engine->graph(), batch_, length_);
-    report.memory =
-        at_place(model_.path, [&] { return engine->program().memory_use(report.symbols); });
+    const ModelReport report = inspect_model(load_graph(model_.path, model_.import), model_.path,
+                                             *model_.backend(), batch_, length_);
     fmt::print("{}", json_ ? report_as_json(report) : report_as_text(report));
     return Exit::Success;
   }

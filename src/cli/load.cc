@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
-#include "cli/json_writer.h"
 #include "cli/table_flags.h"
+#include "json/writer.h"
 #include "loader/loader.h"
 #include "loadgen/requests.h"
 #include "loadgen/search.h"
@@ -37,24 +37,28 @@ std::string as_text(const Outcome& outcome) {
 }
 
 std::string as_json(const Outcome& outcome, double rate) {
-  std::vector<JsonMember> failures;
-  for (const auto& [reason, count] : outcome.failures)
-    failures.push_back({reason, std::to_string(count)});
-  std::vector<JsonMember> members{
-      {"rate", rate > 0 ? json_number(rate) : "null"},
-      {"requests", std::to_string(outcome.requests)},
-      {"answered", std::to_string(outcome.latencies.count())},
-      {"in_time", std::to_string(outcome.within_goal)},
-      {"failures", json_object(failures)},
-      {"seconds", json_number(to_seconds(outcome.elapsed))},
-      {"answered_per_second", json_number(outcome.answered_each_second())}};
-  const auto add_latency = [&](const std::string& name, Duration latency) {
-    const bool known = outcome.latencies.count() > 0;
-    members.push_back({name + "_ms", known ? json_number(milliseconds(latency)) : "null"});
+  std::string text;
+  JsonWriter json(text);
+  const auto add_figure = [&](const std::string& name, bool is_known, double figure) {
+    if (is_known && std::isfinite(figure))
+      json.member(name, figure);
+    else
+      json.key(name).raw("null");
   };
-  add_latency("mean", outcome.latencies.mean());
-  for (const auto& [name, share] : kQuantiles) add_latency(name, outcome.latencies.quantile(share));
-  return json_object(members);
+  json.begin_object();
+  add_figure("rate", rate > 0, rate);
+  json.member("requests", outcome.requests).member("answered", outcome.latencies.count());
+  json.member("in_time", outcome.within_goal).key("failures").begin_object();
+  for (const auto& [reason, count] : outcome.failures) json.member(reason, count);
+  json.end_object().member("seconds", to_seconds(outcome.elapsed));
+  add_figure("answered_per_second", true, outcome.answered_each_second());
+  const bool has_latencies = outcome.latencies.count() > 0;
+  add_figure("mean_ms", has_latencies, milliseconds(outcome.latencies.mean()));
+  for (const auto& [name, share] : kQuantiles)
+    add_figure(fmt::format("{}_ms", name), has_latencies,
+               milliseconds(outcome.latencies.quantile(share)));
+  json.end_object();
+  return text;
 }
 
 class LoadCommand : public Command {

@@ -30,6 +30,8 @@ Options import_options(ImportOptions& import) {
   return options;
 }
 
+void print_note(const std::string& note) { fmt::print(stderr, "tael: {}\n", note); }
+
 Graph load_and_announce(const std::string& path, const ImportOptions& import) {
   Graph graph = load_graph(path, import);
   for (const Fact& fact : graph.facts) {
@@ -55,11 +57,15 @@ Options ModelOptions::settings() {
          gpu.options() + import_options(import);
 }
 
+std::shared_ptr<const Backend> ModelOptions::backend() const {
+  return make_backend(parse_device(device), gpu.settle());
+}
+
 std::shared_ptr<const Engine> ModelOptions::compile(Graph graph,
                                                     const EngineOptions& options) const {
-  const std::shared_ptr<const Backend> backend = make_backend(parse_device(device), gpu.settle());
+  const std::shared_ptr<const Backend> chosen = backend();
   return at_place(
-      path, [&] { return std::make_shared<const Engine>(std::move(graph), *backend, options); });
+      path, [&] { return std::make_shared<const Engine>(std::move(graph), *chosen, options); });
 }
 
 }  // namespace tael::cli

@@ -13,6 +13,9 @@ namespace tael::cli {
 // The options for what a model file does not say.
 Options import_options(ImportOptions& import);
 
+// Prints what a job has to say, on standard error.
+void print_note(const std::string& note);
+
 // Loads a model, and prints on standard error the choices that its importer made.
 Graph load_and_announce(const std::string& path, const ImportOptions& import);
 
@@ -29,6 +32,7 @@ struct ModelOptions {
   Options options() { return Options{argument()} + settings(); }
 
   Graph load() const { return load_and_announce(path, import); }
+  std::shared_ptr<const Backend> backend() const;
   std::shared_ptr<const Engine> compile(Graph graph, const EngineOptions& options = {}) const;
 };
 

@@ -4,8 +4,7 @@
 #include <map>
 
 #include "base/strings.h"
-#include "cli/json_writer.h"
-#include "cli/model_report.h"
+#include "jobs/models/inspect.h"
 
 namespace tael::cli {
 namespace {
@@ -90,20 +89,15 @@ std::string costs_as_text(const Graph& graph, std::span<const StepCost> costs) {
   return aligned(rows) + "\n" + totals_as_text(costs);
 }
 
-std::string costs_as_json(std::span<const StepCost> costs) {
-  std::vector<std::string> steps;
-  steps.reserve(costs.size());
+void write_costs(std::span<const StepCost> costs, JsonWriter& json) {
+  json.begin_array();
   for (const StepCost& cost : costs) {
-    steps.push_back(json_object({{"name", json_string(cost.step.name)},
-                                 {"kernel", json_string(cost.step.kernel)},
-                                 {"tuned", json_bool(cost.step.is_tuned)},
-                                 {"us", json_number(cost.us)},
-                                 {"share", json_number(cost.share)},
-                                 {"floor_us", json_number(cost.floor_us)},
-                                 {"operations", json_number(cost.operations)},
-                                 {"bytes", json_number(cost.bytes)}}));
+    json.begin_object().member("name", cost.step.name).member("kernel", cost.step.kernel);
+    json.member("tuned", cost.step.is_tuned).member("us", cost.us).member("share", cost.share);
+    json.member("floor_us", cost.floor_us).member("operations", cost.operations);
+    json.member("bytes", cost.bytes).end_object();
   }
-  return json_array(steps);
+  json.end_array();
 }
 
 }  // namespace tael::cli

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "jobs/step_costs.h"
+#include "json/writer.h"
 
 namespace tael::cli {
 
@@ -11,6 +12,6 @@ namespace tael::cli {
 
 std::string peaks_as_text(const Peaks& peaks);
 std::string costs_as_text(const Graph& graph, std::span<const StepCost> costs);
-std::string costs_as_json(std::span<const StepCost> costs);
+void write_costs(std::span<const StepCost> costs, JsonWriter& json);
 
 }  // namespace tael::cli

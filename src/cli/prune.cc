@@ -1,5 +1,5 @@
+#include "cli/build_flags.h"
 #include "cli/commands.h"
-#include "cli/engine_builder.h"
 
 namespace tael::cli {
 namespace {
@@ -16,11 +16,10 @@ class PruneCommand : public Command {
           .least = 0,
           .most = 0.99};
     };
-    return builder_.options(
-        {{"MODEL", &model_, "", "A model file", true},
-         {"-o,--output", &output_, "FILE.tael", "The engine file to write", true},
-         share("--heads", shares_.heads, "attention heads"),
-         share("--channels", shares_.channels, "hidden channels")});
+    return flags_.options({{"MODEL", &model_, "", "A model file", true},
+                           {"-o,--output", &output_, "FILE.tael", "The engine file to write", true},
+                           share("--heads", shares_.heads, "attention heads"),
+                           share("--channels", shares_.channels, "hidden channels")});
   }
 
   std::string notes() const override {
@@ -28,13 +27,13 @@ class PruneCommand : public Command {
            "--max-shift 0.05";
   }
 
-  Exit run() override { return builder_.build(model_, output_, shares_); }
+  Exit run() override { return flags_.build(model_, output_, shares_); }
 
  private:
   std::string model_;
   std::string output_;
   compress::PruningShares shares_;
-  EngineBuilder builder_;
+  BuildFlags flags_;
 };
 
 }  // namespace

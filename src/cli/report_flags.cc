@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "cli/state_flags.h"
-#include "cli/table_scorer.h"
+#include "table/table.h"
 
 namespace tael::cli {
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/float_mode.h"
+#include "base/settings.h"
 #include "base/strings.h"
 #include "compiler/passes.h"
 #include "explain/input_rows.h"
@@ -23,7 +24,9 @@ Output choose_explained(const Graph& graph, const std::string& name) {
   for (const OutputRole role : {OutputRole::Margin, OutputRole::Score}) {
     if (const Output* output = find_output(graph, role)) return *output;
   }
-  return graph.outputs.front();
+  if (graph.outputs.size() == 1) return graph.outputs.front();
+  fail(ErrorCode::InvalidArgument, "the model has several outputs; name the one to explain with {}",
+       setting_name("--select", "output"));
 }
 
 // Whether the trees of a model with one output each read one field, and no other.
@@ -87,9 +90,11 @@ Explainer::Explainer(const Graph& graph, const Backend& backend, const ExplainOp
     attributor_ = make_sampled_attributor(
         std::make_shared<const Engine>(std::move(explained), backend), *schema_, options);
   } else {
-    fail(ErrorCode::Unsupported, "{}, so explaining it needs a reference group: some typical rows",
+    fail(ErrorCode::Unsupported,
+         "{}, so explaining it needs a reference group: some typical rows, as {}",
          model ? "this forest's file does not say how many training rows reached each leaf"
-               : fmt::format("the output {} is not a plain sum of trees", in_quotes(output_)));
+               : fmt::format("the output {} is not a plain sum of trees", in_quotes(output_)),
+         setting_name("--reference FILE", "reference"));
   }
 }
 

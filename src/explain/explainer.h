@@ -9,6 +9,11 @@
 #include "engine/backend.h"
 #include "ir/graph.h"
 
+// An attribution says how much one column moved a row's output away from that of a typical row.
+// They are Shapley values, so a row's attributions and the bias add up to its output. Where the
+// output is a sum of trees they are computed exactly, from the trees. Any other model is run on
+// mixtures of the row and a reference group, in a fixed sample of orders.
+
 namespace tael {
 
 class Attributor;

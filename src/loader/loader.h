@@ -5,6 +5,10 @@
 #include "import/options.h"
 #include "ir/graph.h"
 
+// Every way into Tael loads a model here. A file's content, never its name, picks the importer. The
+// importer gives a graph in which nothing of its format is left, and the canonical passes then put
+// that in the one form that backends and engine files take.
+
 namespace tael {
 
 // Reads a model file or an engine file, told apart by content, as a canonical graph. Every error

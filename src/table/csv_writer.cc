@@ -67,4 +67,22 @@ void append_csv_cell(const TensorView& tensor, int64_t index, std::string& csv) 
                [&]<class T>(T) { append_number(static_cast<const T*>(tensor.data)[index], csv); });
 }
 
+void append_csv_rows(const ColumnBatch& table, std::string& csv) {
+  std::vector<TensorView> cells;
+  cells.reserve(table.columns.size());
+  for (const ColumnView& column : table.columns) cells.push_back({column.dtype, {1}});
+  for (int64_t row = 0; row < table.rows; ++row) {
+    const size_t start = csv.size();
+    for (size_t i = 0; i < cells.size(); ++i) {
+      for (int64_t column = 0; column < table.columns[i].width; ++column) {
+        cells[i].data = table.columns[i].at(row, column);
+        append_csv_cell(cells[i], 0, csv);
+        csv += ',';
+      }
+    }
+    if (csv.size() == start + 1) csv.insert(start, "\"\"");  // Readers skip a blank line.
+    csv.back() = '\n';
+  }
+}
+
 }  // namespace tael

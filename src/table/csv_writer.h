@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "tael/tensor.h"
+#include "table/column_batch.h"
 
 namespace tael {
 
@@ -17,5 +17,8 @@ std::string_view without_formula_guard(std::string_view cell);
 
 // A number has the fewest digits that read back, in its own type, as exactly itself.
 void append_csv_cell(const TensorView& tensor, int64_t index, std::string& csv);
+
+// A line for each row. No column may have a dictionary.
+void append_csv_rows(const ColumnBatch& table, std::string& csv);
 
 }  // namespace tael

@@ -10,6 +10,12 @@
 
 #include "table/column_map.h"
 
+// A table is read for one model, whose inputs a RowSchema presents as a row of named fields.
+// Opening it settles the layout and which column feeds which field. One thread then cuts the file
+// into blocks of whole records, and any number of threads parse those into tensors, each with a
+// RowReader. A table that is already in memory is a ColumnBatch, and goes through a ColumnReader.
+// Both readers turn a cell into a value by the same rules, those of RowBatch.
+
 namespace tael {
 
 constexpr size_t kBlockBytes = 1 << 19;

@@ -1,4 +1,4 @@
-// Uses the library as a customer would: of Tael's headers, only the public one.
+// Uses the library as a customer would: of Tael's headers, only the public ones.
 
 #include "tael/model.h"
 
@@ -10,6 +10,7 @@
 #include "conformance/allocation_count.h"
 #include "support/errors.h"
 #include "support/scratch_folder.h"
+#include "tael/explain.h"
 
 namespace tael {
 namespace {
@@ -80,6 +81,17 @@ TEST_F(ModelTest, DescribesItselfAndScores) {
   const Prediction prediction = session.run(input_);
   EXPECT_TRUE(prediction.failed_rows.empty());
   EXPECT_DOUBLE_EQ(prediction.outputs[0].values<double>()[1], 1 / (1 + std::exp(-2.0)));
+}
+
+TEST_F(ModelTest, ExplainsARowAgainstAReferenceGroup) {
+  const TensorView typical = TensorView::of(rows_.data(), {1, 2});
+  ExplainSession first(Model::load(stump_), {.reference = {&typical, 1}});
+  ExplainSession copy = first;
+  EXPECT_EQ(copy.columns(), std::vector<std::string>({"amount", "age"}));
+  const std::span<const double> shares = copy.explain(input_, 1);
+  EXPECT_EQ(first.explain(input_, 0)[0], 0);
+  EXPECT_EQ(std::vector(shares.begin(), shares.end()), std::vector<double>({3, 0, -1}));
+  EXPECT_TRUE(test::fails_with("no row 2", [&] { copy.explain(input_, 2); }));
 }
 
 TEST_F(ModelTest, AnEngineFileKeepsEveryOutput) {

@@ -190,7 +190,7 @@ def test_progress_is_drawn_only_on_a_terminal(tael, pair):
     def score_slowly(stderr):
         command = [tael.path, "score", pair, "-", "-o", os.devnull]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=stderr) as run:
-            run.stdin.write(b"a,b\n" + b"1,2\n" * 300_000)
+            run.stdin.write(b"x_0,x_1\n" + b"1,2\n" * 300_000)
             time.sleep(0.25)  # A quick run draws nothing.
             return run.communicate(b"1,2\n")[1]
 

@@ -72,7 +72,12 @@ def test_the_library_holds_no_server_and_exports_only_the_api():
     assert "libfmt" in needed and not re.search("grpc|nghttp2|sqlite|libssl|hiredis", needed)
     assert not re.search("tael::(server|service|serving|net|decision)::", run("nm", "-C", library))
     exported = run("nm", "-DC", "--defined-only", library)
-    assert set(re.findall(r"tael::(\w+)::", exported)) == {"Model", "Session", "Stream"}
+    assert set(re.findall(r"tael::(\w+)::", exported)) == {
+        "ExplainSession",
+        "Model",
+        "Session",
+        "Stream",
+    }
     declared = re.findall(r"(tael_\w+)\(", (ROOT / "include/tael/c_api.h").read_text())
     assert set(re.findall(r"\b(tael_\w+)", exported)) == set(declared)
 

@@ -113,7 +113,7 @@ def test_building_passes_or_fails_the_gate(tmp_path):
     assert not (tmp_path / "none.tael").exists()
     with pytest.raises(FileNotFoundError, match="absent"):
         build(tmp_path / "absent.onnx", tmp_path / "none.tael")
-    with pytest.raises(InputError, match="--colour"):
+    with pytest.raises(InputError, match="no setting 'colour'"):
         build(model, tmp_path / "none.tael", colour="red")
 
 

@@ -120,8 +120,11 @@ def test_live_catboost_hashes_text_and_integers_as_it_does(frame, label):
     margins = live.predict(table, prediction_type="RawFormulaVal")
     for form in (table, pa.table(table), table.to_numpy(), table.to_numpy().tolist()):
         assert_array_equal(model.predict(form, raw=True), margins)
+    assert_array_equal(model.predict(table.astype({"branch": float}), raw=True), margins)
     with pytest.raises(InputError, match=r"'branch'.*several ways"):
-        model.predict(table.astype({"branch": float}))
+        model.predict(table.assign(branch=0.5))
+    with pytest.warns(UserWarning, match="'job'.*counts as unknown, in 2 rows"):
+        model.predict(table[:2].assign(job="pilot"))
 
 
 def test_live_catboost_hashes_a_bool_as_it_does(frame, label):
@@ -130,6 +133,26 @@ def test_live_catboost_hashes_a_bool_as_it_does(frame, label):
     margins = live.fit(table, label, cat_features=["owns"]).predict(table, "RawFormulaVal")
     for form in (table, table.astype({"owns": "category"}), pa.table(table)):
         assert_array_equal(load(live).predict(form, raw=True), margins)
+
+
+def test_records_one_after_another_score_as_their_table_does(frame, xgb, lgb):
+    records = frame.astype({"job": object, "branch": int}).assign(note="x").to_dict("records")
+    for live in (xgb, lgb):
+        model = load(live)
+        scores = np.concatenate([model.predict(record) for record in records])
+        assert_array_equal(scores, model.predict(frame), strict=True)
+        backwards = dict(reversed(records[1].items()))
+        assert model.predict(backwards) == model.predict(backwards) == scores[1]
+        assert model.predict(records[1] | {"age": np.int8(records[1]["age"])}) == scores[1]
+        with pytest.raises(InputError, match="row 0: column 'age': 'old' is not a number"):
+            model.predict(records[1] | {"age": "old"})
+    with pytest.warns(UserWarning, match="'job'.*in 1 row"):
+        model.predict(records[1] | {"job": "pilot"})
+
+
+def test_named_columns_that_go_by_position_are_logged(matrix, plain, caplog):
+    load(plain).predict(pd.DataFrame(matrix[:2], columns=list("dcba")))
+    assert "'d' as features_0, 'c' as features_1" in caplog.text
 
 
 def test_default_names_out_of_order_are_not_taken_by_position(matrix):
@@ -231,16 +254,18 @@ def test_networks_take_tensors_by_name():
         {found = Gather(table, ids) y = Mul(found, scale) twice = Add(scale, scale)}""",
     )
     x = {"ids": np.array([[0, 2], [1, 1]], np.int32), "scale": [1, 2]}
-    assert_array_equal(model.predict(x), [[10, 30], [40, 40]])
+    with pytest.raises(InputError, match=r"'y' and 'twice', with select$"):
+        model.predict(x)
+    assert_array_equal(model.predict(x, select="y"), [[10, 30], [40, 40]])
     assert_array_equal(model.run(x)["twice"], [[2], [4]])
     assert list(model.run(x, ["twice"])) == ["twice"]
     assert model.inputs[0] == ("ids", "int64", (-1, -1))
     with pytest.raises(InputError, match="row 1"):
-        model.predict(x | {"ids": [[0], [3]]})
+        model.run(x | {"ids": [[0], [3]]})
     with pytest.raises(InputError, match=r"'ids'.*0\.5"):
-        model.predict(x | {"ids": [[0.5], [1]]})
+        model.run(x | {"ids": [[0.5], [1]]})
     with pytest.raises(InputError, match=r"needs the inputs \['scale'\]"):
-        model.predict({"ids": x["ids"]})
+        model.run({"ids": x["ids"]})
 
 
 def test_attributions_are_the_librarys(frame, xgb, lgb):

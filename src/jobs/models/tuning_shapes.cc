@@ -1,15 +1,14 @@
-#include "cli/tuning_flags.h"
+#include "jobs/models/tuning_shapes.h"
 
 #include <algorithm>
 #include <charconv>
-#include <cstdio>
 
 #include "base/strings.h"
 #include "engine/runner.h"
 #include "engine/tuning.h"
 #include "jobs/sample_rows.h"
 
-namespace tael::cli {
+namespace tael {
 namespace {
 
 std::string_view take_until(std::string_view& text, char separator) {
@@ -76,57 +75,42 @@ std::vector<int64_t> symbols_of_shapes(const Graph& graph, std::string_view shap
 
 }  // namespace
 
-Options TuningFlags::options() {
-  Options options = {
-      {"--optShapes,--shapes", &typical_, "SHAPES",
-       "Time the kernels for this call, as in ids:8x128,mask:8x128, and keep the fastest"},
-      {"--minShapes", &least_, "SHAPES", "The same, for a small call"},
-      {"--maxShapes", &most_, "SHAPES", "The same, for a large one. Larger calls still run"},
-      {.names = "--tune-seconds",
-       .target = &seconds_,
-       .value = "S",
-       .help = "The most time to spend on it (default 60)",
-       .least = 0},
-  };
-  for (Option& option : options) option.group = "Tuning, which changes no result";
-  return options;
-}
-
-std::vector<std::vector<int64_t>> TuningFlags::calls(const Graph& graph) const {
+std::vector<std::vector<int64_t>> TuningShapes::calls(const Graph& graph) const {
   std::vector<std::vector<int64_t>> all;
   const auto add = [&](std::string_view flag, const std::string& shapes) {
     if (shapes.empty()) return;
-    std::vector<int64_t> symbols = at_place(flag, [&] { return symbols_of_shapes(graph, shapes); });
+    std::vector<int64_t> symbols =
+        at_place(setting_name(flag), [&] { return symbols_of_shapes(graph, shapes); });
     if (std::ranges::count(all, symbols) == 0) all.push_back(std::move(symbols));
   };
-  add("--optShapes", typical_);
-  add("--minShapes", least_);
-  add("--maxShapes", most_);
+  add("--optShapes", typical);
+  add("--minShapes", least);
+  add("--maxShapes", most);
   return all;
 }
 
-std::optional<std::vector<int64_t>> TuningFlags::typical_call(const Graph& graph) const {
+std::optional<std::vector<int64_t>> TuningShapes::typical_call(const Graph& graph) const {
   const std::vector<std::vector<int64_t>> all = calls(graph);
   return all.empty() ? std::nullopt : std::optional(all[0]);
 }
 
-void TuningFlags::apply(Graph& graph, const Backend& backend, int threads) const {
+void TuningShapes::apply(Graph& graph, const Backend& backend, int threads,
+                         const Notify& notify) const {
   std::vector<TuningCall> timed;
   for (const std::vector<int64_t>& symbols : calls(graph))
-    timed.push_back(
-        {sample_inputs(graph, symbols), timed.empty() && !typical_.empty() ? 2.0 : 1.0});
+    timed.push_back({sample_inputs(graph, symbols), timed.empty() && !typical.empty() ? 2.0 : 1.0});
   if (timed.empty()) return;
 
-  const TuningResult result = tune(graph, backend, timed, threads, seconds_);
+  const TuningResult result = tune(graph, backend, timed, threads, seconds);
   const std::string hardware = backend.hardware();
   std::erase_if(graph.tuning, [&](const TunedChoice& old) { return old.hardware == hardware; });
   graph.tuning.insert(graph.tuning.end(), result.choices.begin(), result.choices.end());
-  fmt::print(stderr, "tael: tuned for {}: changed {} of {}, for {:.2f} times the speed\n", hardware,
-             result.choices.size(), counted(result.asked, "choice"), result.speedup);
+  notify(fmt::format("tuned for {}: changed {} of {}, for {:.2f} times the speed", hardware,
+                     result.choices.size(), counted(result.asked, "choice"), result.speedup));
   if (result.unanswered > 0) {
-    fmt::print(stderr, "tael: time ran out with {} to go; --tune-seconds gives more\n",
-               result.unanswered);
+    notify(fmt::format("time ran out with {} to go; {} gives more", result.unanswered,
+                       setting_name("--tune-seconds")));
   }
 }
 
-}  // namespace tael::cli
+}  // namespace tael

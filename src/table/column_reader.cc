@@ -1,16 +1,16 @@
-#include "native/columns.h"
+#include "table/column_reader.h"
 
 #include <cmath>
 #include <cstring>
 
 #include "table/convert.h"
 
-namespace tael::python {
+namespace tael {
 namespace {
 
 // Rows of a source, and the place in a tensor that they go to.
 struct Transfer {
-  const Source& source;
+  const ColumnView& source;
   const std::byte* from;
   std::byte* to;
   int64_t to_stride;
@@ -49,8 +49,8 @@ std::string why_it_is_in_doubt(long double number, DType dtype) {
 
 }  // namespace
 
-Dictionary::Dictionary(const RowSchema& column, std::span<const std::string_view> texts)
-    : batch_(column), entries_(texts.size() + 1) {
+ColumnReader::Dictionary::Dictionary(RowSchema column, std::span<const std::string_view> texts)
+    : column_(std::move(column)), batch_(column_), entries_(texts.size() + 1) {
   for (size_t code = 0; code < entries_.size(); ++code) {
     const std::string_view text = code < texts.size() ? texts[code] : std::string_view();
     if (std::optional<BadCell> bad = batch_.add_row({&text, 1}, DecimalMark::PointOnly))
@@ -61,11 +61,22 @@ Dictionary::Dictionary(const RowSchema& column, std::span<const std::string_view
   elements_ = static_cast<const std::byte*>(batch_.tensors()[0].data);
 }
 
-ColumnBlock::ColumnBlock(const RowSchema& schema)
+ColumnReader::ColumnReader(const RowSchema& schema)
     : schema_(schema), memory_(schema.slots().size()), tensors_(schema.slots().size()) {}
 
-std::span<const TensorView> ColumnBlock::read(std::span<const Source> sources, int64_t first,
-                                              int64_t rows, Troubles& troubles) {
+void ColumnReader::start(const ColumnBatch& table) {
+  dictionaries_.clear();
+  sources_.clear();
+  int32_t field = 0;
+  for (const ColumnView& column : table.columns) {
+    sources_.push_back({column, field});
+    if (column.dictionary)
+      sources_.back().texts = &dictionaries_.emplace_back(schema_.only(field), *column.dictionary);
+    field += static_cast<int32_t>(column.width);
+  }
+}
+
+std::span<const TensorView> ColumnReader::read(int64_t first, int64_t rows, RowTroubles& troubles) {
   for (size_t input = 0; input < tensors_.size(); ++input) {
     const RowSchema::Slot& slot = schema_.slots()[input];
     if (rows > capacity_)
@@ -74,18 +85,26 @@ std::span<const TensorView> ColumnBlock::read(std::span<const Source> sources, i
     if (slot.stacks) tensors_[input].shape[0] = rows;
   }
   capacity_ = std::max(capacity_, rows);
-  for (const Source& source : sources) read_source(source, first, rows, troubles);
+  for (const Source& source : sources_) read_source(source, first, rows, troubles);
   return tensors_;
 }
 
-void ColumnBlock::read_source(const Source& source, int64_t first, int64_t rows,
-                              Troubles& troubles) {
+void ColumnReader::read_source(const Source& source, int64_t first, int64_t rows,
+                               RowTroubles& troubles) {
   const Field& field = schema_.fields()[source.field];
   const auto size = static_cast<int64_t>(element_size(field.dtype));
   const Transfer transfer{source, source.data + first * source.row_stride,
                           memory_[field.input].data() + field.element * size,
                           schema_.slots()[field.input].row_shape.elements() * size, rows};
-  if (source.dictionary == nullptr && is_float(field.dtype) && !is_half(source.dtype)) {
+  for (int32_t column = 0; column < source.width && source.texts == nullptr; ++column) {
+    const EncodedNumbers* encoded = schema_.fields()[source.field + column].encoded.get();
+    for (int64_t row = first; encoded != nullptr && row < first + rows; ++row) {
+      const long double number = number_at({source.dtype, {}, source.at(row, column)}, 0);
+      if (!encoded->contains(static_cast<double>(number)))
+        ++troubles.unknown_counts[source.field + column];
+    }
+  }
+  if (source.texts == nullptr && is_float(field.dtype) && !is_half(source.dtype)) {
     return visit_number(source.dtype, [&]<class From>(From) {
       visit_float(field.dtype, [&]<class To>(To) { copy_as_floats<From, To>(transfer); });
     });
@@ -102,7 +121,7 @@ void ColumnBlock::read_source(const Source& source, int64_t first, int64_t rows,
         troubles.failures.try_emplace(first + row,
                                       fmt::format("column {}: {}", in_quotes(name), problem));
       };
-      if (source.dictionary == nullptr) {
+      if (source.texts == nullptr) {
         const long double number = number_at({source.dtype, {}, from}, 0);
         if (!store_number(number, field.dtype, to))
           refuse(why_it_does_not_fit(number, field.dtype));
@@ -110,15 +129,14 @@ void ColumnBlock::read_source(const Source& source, int64_t first, int64_t rows,
           refuse(why_it_is_in_doubt(number, source.dtype));
         continue;
       }
-      const Dictionary::Entry& entry =
-          (*source.dictionary)[*reinterpret_cast<const int32_t*>(from)];
+      const Dictionary::Entry& entry = (*source.texts)[*reinterpret_cast<const int32_t*>(from)];
       if (entry.is_unknown) ++troubles.unknown_counts[source.field];
       if (entry.element < 0)
         refuse(entry.problem);
       else
-        std::memcpy(to, source.dictionary->elements() + entry.element * size, size);
+        std::memcpy(to, source.texts->elements() + entry.element * size, size);
     }
   }
 }
 
-}  // namespace tael::python
+}  // namespace tael

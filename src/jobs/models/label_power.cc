@@ -1,4 +1,4 @@
-#include "jobs/label_power.h"
+#include "jobs/models/label_power.h"
 
 #include <cmath>
 
@@ -61,8 +61,8 @@ void LabelPower::add(const RowInfo& row, const TensorView& scores, Part& part) c
     (found == 1 ? part.positives : part.negatives).push_back(higher_is_better_ ? -score : score);
   } else if (part.strange_label.empty()) {
     part.strange_label = fmt::format(
-        "line {} has the label {}, not 0 or 1; --positive names the label that the model predicts",
-        row.line, in_quotes(row.label));
+        "line {} has the label {}, not 0 or 1; {} names the label that the model predicts",
+        row.line, in_quotes(row.label), setting_name("--positive"));
   }
 }
 
@@ -76,14 +76,14 @@ void LabelPower::deliver(Part& part) {
   part = {};
 }
 
-std::string LabelPower::finish() {
+std::string LabelPower::finish(std::optional<Power>& power) {
   if (!obstacle_.empty()) return "no AUC or KS: " + obstacle_;
   std::string rows =
       fmt::format("{}, {} positive", counted(meter_.positives() + meter_.negatives(), "row"),
                   meter_.positives());
   if (left_out_ > 0) rows += fmt::format("; {} more with no label or no score", left_out_);
   if (higher_is_better_) rows += "; positive rows should have the fewer points";
-  const std::optional<Power> power = meter_.finish();
+  power = meter_.finish();
   if (!power) return fmt::format("no AUC or KS: they need both classes ({})", rows);
   return fmt::format("AUC {:.6f}, KS {:.6f}, Gini {:.6f} ({})", power->auc, power->ks,
                      power->gini(), rows);

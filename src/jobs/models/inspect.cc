@@ -1,14 +1,16 @@
-#include "cli/model_report.h"
+#include "jobs/models/inspect.h"
 
 #include <algorithm>
 #include <map>
 
 #include "base/strings.h"
 #include "base/utf8.h"
-#include "cli/json_writer.h"
 #include "compress/layers.h"
+#include "engine/engine.h"
+#include "jobs/sample_rows.h"
+#include "json/writer.h"
 
-namespace tael::cli {
+namespace tael {
 namespace {
 
 using Cells = std::vector<std::string>;
@@ -113,27 +115,49 @@ std::string memory_as_text(const ModelReport& report) {
                                   "for each thread, at " + join(extents)}});
 }
 
+// A list of objects, each of which has the members that `describe` writes.
 template <class Range, class Describe>
-std::string json_list(const Range& items, const Describe& describe) {
-  Cells elements;
-  elements.reserve(items.size());
-  for (const auto& item : items) elements.push_back(describe(item));
-  return json_array(elements);
+void write_objects(JsonWriter& json, std::string_view key, const Range& items,
+                   const Describe& describe) {
+  json.key(key).begin_array();
+  for (const auto& item : items) {
+    json.begin_object();
+    describe(item);
+    json.end_object();
+  }
+  json.end_array();
 }
 
 // An extent that varies is its formula, as text.
-std::string shape_as_json(const Graph& graph, const TensorType& type) {
-  return json_list(type.dims, [&](const Dim& dim) {
-    const std::string text = dim.to_string(graph.symbols);
-    return dim.is_constant() ? text : json_string(text);
-  });
+void write_tensor(JsonWriter& json, const Graph& graph, const std::string& name,
+                  const TensorType& type) {
+  json.member("name", name).member("type", dtype_name(type.dtype)).key("shape").begin_array();
+  for (const Dim& dim : type.dims) {
+    if (dim.is_constant())
+      json.value(dim.constant());
+    else
+      json.value(dim.to_string(graph.symbols));
+  }
+  json.end_array();
 }
 
-std::string column_as_json(const Column& column) {
-  if (column.categories.empty()) return json_object({{"name", json_string(column.name)}});
-  return json_object({{"name", json_string(column.name)},
-                      {"categories", json_strings(column.categories)},
-                      {"unknown", json_string(unknown_rule(column))}});
+void write_ports(JsonWriter& json, const Graph& graph) {
+  write_objects(json, "inputs", graph.inputs, [&](const Input& input) {
+    write_tensor(json, graph, input.name, graph.type(input.value));
+    write_objects(json, "columns", input.columns, [&](const Column& column) {
+      json.member("name", column.name);
+      if (!column.categories.empty())
+        json.key("categories").array(column.categories).member("unknown", unknown_rule(column));
+    });
+  });
+  write_objects(json, "outputs", graph.outputs, [&](const Output& output) {
+    write_tensor(json, graph, output.name, graph.type(output.value));
+    if (output.role == OutputRole::Other)
+      json.key("role").raw("null");
+    else
+      json.member("role", role_name(output.role));
+    json.member("on_request", output.on_request).key("classes").array(output.labels);
+  });
 }
 
 }  // namespace
@@ -158,6 +182,20 @@ std::string marked_kernel(const StepInfo& step) {
   return step.kernel + (step.is_tuned ? "" : " (no tuned kernel)");
 }
 
+ModelReport inspect_model(Graph graph, const std::string& name, const Backend& backend,
+                          int64_t batch, int64_t length) {
+  ModelReport report{.path = name, .graph = std::move(graph)};
+  at_place(name, [&] {
+    const Engine engine(report.graph, backend);
+    report.device = engine.device_description();
+    report.batches_rows = engine.batches_rows();
+    report.steps = engine.program().steps();
+    report.symbols = sample_symbols(engine.graph(), batch, length);
+    report.memory = engine.program().memory_use(report.symbols);
+  });
+  return report;
+}
+
 std::string report_as_text(const ModelReport& report) {
   std::vector<Cells> facts = {{"format", report.graph.format}};
   for (const Fact& fact : report.graph.facts) facts.push_back({fact.name, fact.text});
@@ -171,63 +209,37 @@ std::string report_as_text(const ModelReport& report) {
 
 std::string report_as_json(const ModelReport& report) {
   const Graph& graph = report.graph;
-  const auto typed = [&](const std::string& name, const TensorType& type,
-                         std::vector<JsonMember> members) {
-    members.insert(members.begin(), {{"name", json_string(name)},
-                                     {"type", json_string(dtype_name(type.dtype))},
-                                     {"shape", shape_as_json(graph, type)}});
-    return json_object(members);
-  };
-  const auto input = [&](const Input& each) {
-    return typed(each.name, graph.type(each.value),
-                 {{"columns", json_list(each.columns, column_as_json)}});
-  };
-  const auto output = [&](const Output& each) {
-    return typed(
-        each.name, graph.type(each.value),
-        {{"role", each.role == OutputRole::Other ? "null" : json_string(role_name(each.role))},
-         {"on_request", json_bool(each.on_request)},
-         {"classes", json_strings(each.labels)}});
-  };
-  const auto layer = [](const SourceLayer& each) {
-    return json_object({{"name", json_string(each.name)}, {"kind", json_string(each.kind)}});
-  };
-  const auto step = [&](const StepInfo& each) {
-    return typed(each.name, each.output,
-                 {{"kernel", json_string(each.kernel)},
-                  {"tuned", json_bool(each.is_tuned)},
-                  {"layers", json_strings(each.layers)}});
-  };
-  const auto choice = [](const TunedChoice& each) {
-    return json_object({{"hardware", json_string(each.hardware)},
-                        {"question", json_string(each.question)},
-                        {"answer", json_string(each.answer)}});
-  };
-  std::vector<JsonMember> precisions;
-  for (const compress::Layer& each : compress::find_layers(graph))
-    precisions.push_back({each.name, json_string(compress::precision_name(each.precision))});
-  std::vector<JsonMember> facts;
-  facts.reserve(graph.facts.size());
-  for (const Fact& fact : graph.facts) facts.push_back({fact.name, json_string(fact.text)});
-
-  return json_object({
-             {"model", json_string(report.path)},
-             {"format", json_string(graph.format)},
-             {"facts", json_object(facts)},
-             {"device", json_string(report.device)},
-             {"batches_rows", json_bool(report.batches_rows)},
-             {"inputs", json_list(graph.inputs, input)},
-             {"outputs", json_list(graph.outputs, output)},
-             {"layers", json_list(graph.source_layers, layer)},
-             {"precisions", json_object(precisions)},
-             {"steps", json_list(report.steps, step)},
-             {"tuning", json_list(graph.tuning, choice)},
-             {"memory",
-              json_object({{"batch", std::to_string(report.symbols[kBatchSymbol])},
-                           {"weight_bytes", std::to_string(report.memory.weight_bytes)},
-                           {"scratch_bytes", std::to_string(report.memory.scratch_bytes)}})},
-         }) +
-         "\n";
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object().member("model", report.path).member("format", graph.format);
+  json.key("facts").begin_object();
+  for (const Fact& fact : graph.facts) json.member(fact.name, fact.text);
+  json.end_object().member("device", report.device).member("batches_rows", report.batches_rows);
+  write_ports(json, graph);
+  write_objects(json, "layers", graph.source_layers, [&](const SourceLayer& layer) {
+    json.member("name", layer.name).member("kind", layer.kind);
+  });
+  json.key("precisions").begin_object();
+  for (const compress::Layer& layer : compress::find_layers(graph))
+    json.member(layer.name, compress::precision_name(layer.precision));
+  json.end_object();
+  write_objects(json, "steps", report.steps, [&](const StepInfo& step) {
+    write_tensor(json, graph, step.name, step.output);
+    json.member("kernel", step.kernel)
+        .member("tuned", step.is_tuned)
+        .key("layers")
+        .array(step.layers);
+  });
+  write_objects(json, "tuning", graph.tuning, [&](const TunedChoice& choice) {
+    json.member("hardware", choice.hardware)
+        .member("question", choice.question)
+        .member("answer", choice.answer);
+  });
+  json.key("memory").begin_object().member("batch", report.symbols[kBatchSymbol]);
+  json.member("weight_bytes", report.memory.weight_bytes)
+      .member("scratch_bytes", report.memory.scratch_bytes);
+  json.end_object().end_object();
+  return text + "\n";
 }
 
-}  // namespace tael::cli
+}  // namespace tael

@@ -1,4 +1,4 @@
-#include "jobs/comparison.h"
+#include "jobs/models/comparison.h"
 
 #include <algorithm>
 #include <cmath>

@@ -37,8 +37,8 @@ class LabelPower {
   // Empties the part.
   void deliver(Part& part);
 
-  // One sentence: the figures, or why there are none.
-  std::string finish();
+  // One sentence: the figures, or why there are none. Any figures go to `power` too.
+  std::string finish(std::optional<Power>& power);
 
  private:
   std::string positive_;
