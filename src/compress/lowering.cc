@@ -186,7 +186,8 @@ Graph Lowering::lower(std::span<const Precision> plan) {
   });
   if (std::ranges::any_of(plan, [](Precision precision) { return is_half(precision); })) {
     for (Node& node : graph.nodes) {
-      if (node.op == kAttention.name || node.op == kMatMul.name || node.op == kRecurrent.name)
+      if (node.op == kAttention.name || node.op == kLinear.name || node.op == kMatMul.name ||
+          node.op == kRecurrent.name)
         node.set(kHalfOperandsAttribute, int64_t{1});
     }
   }

@@ -4,10 +4,10 @@
 
 namespace tael {
 
-// An integer attribute that compress puts on each Attention, MatMul and Recurrent of an engine with
-// float16 or bfloat16 layers. It lets a GPU round that node's factors to the type of the layer that
-// feeds it, and leaves the CPU's bits as they are. An engine file without it keeps the bits that it
-// had.
+// An integer attribute that compress puts on each Attention, Linear, MatMul and Recurrent of an
+// engine with float16 or bfloat16 layers. It lets a GPU use more of its own arithmetic there, as
+// docs/guides/gpu.md lists, and leaves the CPU's bits as they are. An engine file without it keeps
+// the bits that it had.
 constexpr std::string_view kHalfOperandsAttribute = "half_operands";
 
 }  // namespace tael

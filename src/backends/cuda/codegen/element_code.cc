@@ -88,7 +88,7 @@ const Operator kMapCode{
 const Operator kReshapeCode{.name = "Reshape", .element = reshape_element};
 const Operator kTransposeCode{.name = "Transpose", .element = view_element};
 const Operator kSliceCode{
-    .name = "Slice", .access = always<Access::Partly>, .element = view_element};
+    .name = "Slice", .access = always<Access::Sparsely>, .element = view_element};
 const Operator kExpandCode{
     .name = "Expand", .access = always<Access::Repeatedly>, .element = view_element};
 const Operator kConcatCode{

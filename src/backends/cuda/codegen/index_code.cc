@@ -12,6 +12,18 @@ Access table_access(const Graph& /*graph*/, const Node& /*node*/, int input) {
   return input == 0 ? Access::Partly : Access::Repeatedly;
 }
 
+// A few positions of an axis, such as the last token of a text, need not have the rest computed.
+Access picked_access(const Graph& graph, const Node& node, int input) {
+  if (input != 0) return Access::Repeatedly;
+  const Dims& table = graph.type(node.inputs[0]).dims;
+  const Dims& indices = graph.type(node.inputs[1]).dims;
+  const int64_t axis = node.get<int64_t>("axis");
+  const Dim count = node.op == kPickCode.name ? indices[axis] : product(indices);
+  const bool is_few = count.is_constant() &&
+                      count.constant() <= (table[axis].is_constant() ? table[axis].constant() : 1);
+  return is_few ? Access::Sparsely : Access::Partly;
+}
+
 int64_t index_cost(const Graph& /*graph*/, const Node& /*node*/) { return 4; }
 
 // Reads the table, seen as [outer, extent, inner], at the index that the expression `at` numbers.
@@ -105,7 +117,7 @@ bool may_reject(const Graph& graph, const Node& node) {
 
 const Operator kGatherCode{.name = "Gather",
                            .is_supported = has_elements,
-                           .access = table_access,
+                           .access = picked_access,
                            .element = gather_element,
                            .element_cost = index_cost};
 const Operator kRejectNanCode{
@@ -115,7 +127,7 @@ const Operator kUnpackTokensCode{.name = "UnpackTokens",
                                  .element = unpack_element,
                                  .element_cost = lookup_cost};
 const Operator kPickCode{
-    .name = "Pick", .access = table_access, .element = pick_element, .element_cost = index_cost};
+    .name = "Pick", .access = picked_access, .element = pick_element, .element_cost = index_cost};
 const Operator kLookupCode{
     .name = "Lookup", .element = lookup_element, .element_cost = lookup_cost};
 

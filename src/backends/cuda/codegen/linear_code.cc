@@ -7,6 +7,7 @@
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/codegen/window_code.h"
 #include "ops/epilogue.h"
+#include "ops/half_operands.h"
 #include "ops/matmul.h"
 
 namespace tael::cuda {
@@ -105,10 +106,11 @@ std::string write_epilogue(KernelWriter& writer, const Node& node, const Product
         load(writer.reader(extra), is_per_column(writer.graph(), node, extra) ? "column" : "i"));
   }
   const Formula* epilogue = epilogue_of(node);
-  const std::string result =
-      epilogue != nullptr
-          ? formula_text(*epilogue, inputs, is_half(product.dtype) ? Math::Quick : Math::Exact)
-          : fmt::format("return {};", inputs[0]);
+  Math math = Math::Exact;
+  if (is_half(product.dtype))
+    math = node.find(kHalfOperandsAttribute) != nullptr ? Math::Quick : Math::QuickErf;
+  const std::string result = epilogue != nullptr ? formula_text(*epilogue, inputs, math)
+                                                 : fmt::format("return {};", inputs[0]);
   return writer.lambda("finish", "(Index i, Index column)",
                        fmt::format("{}return [=](auto sum) -> float {{\n{}\n}};", loads, result));
 }

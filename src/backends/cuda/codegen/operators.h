@@ -39,6 +39,7 @@ struct StepCode {
 enum class Access {
   Once,        // Every element, once or nearly.
   Repeatedly,  // Every element, many times.
+  Sparsely,    // Some elements, with no more reads than there are elements.
   Partly,      // Some elements, any number of times.
   Stored,      // It wants dense memory.
 };

@@ -42,9 +42,10 @@ std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
       if (whole_model && node.op == kConcat.name) access = Access::Repeatedly;
       Demand& demand = demands[node.inputs[input]];
       ++demand.readers;
-      demand.repeated |= access != Access::Once;
+      demand.repeated |= access != Access::Once && access != Access::Sparsely;
       demand.stored |= access == Access::Stored;
-      demand.hides_faults |= access == Access::Partly || (whole_model && is_linear(node));
+      demand.hides_faults |= access == Access::Partly || access == Access::Sparsely ||
+                             (whole_model && is_linear(node));
     }
   }
   for (const Output& output : graph.outputs) {

@@ -33,9 +33,11 @@ std::string term_text(const Formula::Term& term, std::span<const std::string> in
 }
 
 // Empty where the exact way is as quick.
-std::string quick_term_text(const Formula& formula, const Formula::Term& term) {
-  if (term.dtype != DType::F32) return "";
-  if (term.op == ScalarOp::Erf) return fmt::format("quick_erf(t{})", term.args[0]);
+std::string quick_term_text(const Formula& formula, const Formula::Term& term, Math math) {
+  if (math == Math::Exact || term.dtype != DType::F32) return "";
+  if (term.op == ScalarOp::Erf ||
+      (math == Math::Quick && (term.op == ScalarOp::Tanh || term.op == ScalarOp::Sigmoid)))
+    return fmt::format("quick_{}(t{})", info(term.op).name, term.args[0]);
   if (term.op != ScalarOp::Divide || formula.terms[term.args[1]].op != ScalarOp::Constant)
     return "";
   const float factor =
@@ -115,7 +117,7 @@ std::string formula_text(const Formula& formula, std::span<const std::string> in
   std::string text;
   for (size_t index = 0; index < formula.terms.size(); ++index) {
     const Formula::Term& term = formula.terms[index];
-    const std::string quick = math == Math::Quick ? quick_term_text(formula, term) : "";
+    const std::string quick = quick_term_text(formula, term, math);
     text += fmt::format("const {} t{} = {};\n", type_text(term.dtype), index,
                         quick.empty() ? term_text(term, inputs) : quick);
   }

@@ -26,9 +26,9 @@ std::string combine_text(DType dtype, Reduction reduction);
 // A `long long`, in terms of variables named symbol0, symbol1, ...
 std::string dim_text(const Dim& dim);
 
-// Quick float32 math has bits of the GPU's own: it takes erf from kernels/quick_math.cuh, and
-// divides by a constant by multiplying.
-enum class Math { Exact, Quick };
+// Quick float32 math has bits of the GPU's own. QuickErf takes erf from kernels/quick_math.cuh, and
+// divides by a constant by multiplying. Quick takes tanh and sigmoid from there too.
+enum class Math { Exact, QuickErf, Quick };
 
 // Statements that return the formula's result, given an expression for each input.
 std::string formula_text(const Formula& formula, std::span<const std::string> inputs,
