@@ -4,7 +4,7 @@
 #include <cmath>
 #include <cstring>
 
-#include "backends/reference/reference_backend.h"
+#include "backends/cpu/cpu_backend.h"
 #include "cuda/on_gpu.h"
 #include "ops/map.h"
 #include "ops/recurrent.h"
@@ -56,8 +56,9 @@ class Baseline {
     return runner.engine().program().questions(symbols);
   }
 
+  // The CPU has the reference's bits, and is far quicker.
   void expect_near_reference(double tolerance) const {
-    Runner reference(std::make_shared<Engine>(built_.graph, *make_reference_backend()));
+    Runner reference(std::make_shared<Engine>(built_.graph, *make_cpu_backend()));
     const auto expected = outputs_for(reference, built_, CaseBuilder::kRows);
     for (size_t output = 0; output < expected.size(); ++output) {
       for (size_t at = 0; at < expected[output].size(); ++at) {

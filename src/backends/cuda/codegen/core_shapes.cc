@@ -157,10 +157,10 @@ struct GroupsShape {
 
 constexpr std::array kGroupsShapes{
     GroupsShape{1, 32, true},   GroupsShape{1, 64, true},   GroupsShape{1, 96, true},
-    GroupsShape{1, 128, true},  GroupsShape{2, 64, true},   GroupsShape{2, 128, true},
-    GroupsShape{2, 192, true},  GroupsShape{1, 64, false},  GroupsShape{1, 96, false},
-    GroupsShape{1, 128, false}, GroupsShape{1, 192, false}, GroupsShape{1, 256, false},
-    GroupsShape{2, 128, false}};
+    GroupsShape{1, 128, true},  GroupsShape{2, 32, true},   GroupsShape{2, 64, true},
+    GroupsShape{2, 128, true},  GroupsShape{2, 192, true},  GroupsShape{1, 64, false},
+    GroupsShape{1, 96, false},  GroupsShape{1, 128, false}, GroupsShape{1, 192, false},
+    GroupsShape{1, 256, false}, GroupsShape{2, 128, false}};
 
 // The constants are fitted to times on an H200, for the products of BERT-base and ResNet-50.
 double kernel_cycles(const Product& product, const GroupsShape& shape, const Target& target) {
@@ -180,6 +180,11 @@ double kernel_cycles(const Product& product, const GroupsShape& shape, const Tar
     part.rows = product.rows * eighths / 8;
     const int64_t tiles =
         ceil_div(part.tiles(shape.rows(), shape.columns()), target.multiprocessors);
+    // A second block beside it multiplies while this one finishes.
+    if (shape.resident_blocks() == 2 && tiles > 1) {
+      const double groups = shape.takes_turns ? 3 : 2;
+      return finishing + real(tiles) * std::max(multiplying, (multiplying + finishing) / groups);
+    }
     if (!shape.takes_turns) return real(tiles) * (multiplying + finishing);
     return real(tiles) * multiplying + finishing +
            real((tiles - 1) / 2) * std::max(finishing - multiplying, 0.0);
@@ -215,12 +220,12 @@ LinearShape describe(const Product& product, const GroupsShape& shape, const Tar
 
 std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& target) {
   std::vector<LinearShape> shapes;
-  const auto is_too_large = [&](const auto& tile) {
+  const auto is_too_large = [&](const auto& tile, int64_t least_columns) {
     return tile.rows() >= 2 * round_up(product.rows, 8) ||
-           tile.columns() >= 2 * round_up(product.width, 16);
+           tile.columns() >= 2 * round_up(product.width, least_columns);
   };
   for (const CoresShape& tile : kCoresShapes) {
-    if (is_too_large(tile)) continue;
+    if (is_too_large(tile, 16)) continue;
     for (const int resident_blocks : {2, 1}) {
       std::optional<LinearShape> shape = describe(product, tile, resident_blocks, target);
       if (shape && std::ranges::count(shapes, shape->kernel, &LinearShape::kernel) == 0)
@@ -228,7 +233,7 @@ std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& t
     }
   }
   for (const GroupsShape& tile : kGroupsShapes) {
-    if (target.architecture == 90 && product.piece_bytes > 0 && !is_too_large(tile))
+    if (target.architecture == 90 && product.piece_bytes > 0 && !is_too_large(tile, 32))
       shapes.push_back(describe(product, tile, target));
   }
   return shapes;

@@ -1,5 +1,7 @@
 // Readers for the operators that compute or move one element at a time.
 
+#include <algorithm>
+
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "ops/movement.h"
@@ -46,19 +48,22 @@ std::string view_element(KernelWriter& writer, const Node& node) {
 
 // Finds the part that holds `at` by halving, as there may be hundreds.
 std::string choose_part(KernelWriter& writer, std::span<const ValueId> parts,
-                        std::span<const Dim> starts) {
+                        std::span<const Dim> starts, bool in_fours) {
   if (parts.size() == 1) {
     const std::string read = writer.reader(parts[0]);
     const std::string size = writer.extent(starts[1] - starts[0]);
-    return fmt::format("return {}(outer * {} + (at - {}));", read, size, writer.extent(starts[0]));
+    const std::string place = fmt::format("outer * {} + (at - {})", size, writer.extent(starts[0]));
+    return in_fours ? fmt::format("return read_four({}, {});", read, place)
+                    : fmt::format("return {}({});", read, place);
   }
   const size_t half = parts.size() / 2;
   const std::string middle = writer.extent(starts[half]);
-  const std::string low = choose_part(writer, parts.first(half), starts);
-  const std::string high = choose_part(writer, parts.subspan(half), starts.subspan(half));
+  const std::string low = choose_part(writer, parts.first(half), starts, in_fours);
+  const std::string high = choose_part(writer, parts.subspan(half), starts.subspan(half), in_fours);
   return fmt::format("if (at < {}) {{ {} }}\n{}", middle, low, high);
 }
 
+template <bool kInFours>
 std::string concat_element(KernelWriter& writer, const Node& node) {
   const int64_t axis = node.get<int64_t>("axis");
   Dims starts{0};
@@ -66,9 +71,13 @@ std::string concat_element(KernelWriter& writer, const Node& node) {
     starts.push_back(starts.back() +
                      product(std::span(writer.graph().type(part).dims).subspan(axis)));
   }
+  const auto splits_four = [](const Dim& start) {
+    return !start.is_constant() || start.constant() % 4 != 0;
+  };
+  if (kInFours && std::ranges::any_of(starts, splits_four)) return {};
   const std::string size = writer.extent(starts.back());
   return fmt::format("const Index outer = i / {0};\nconst Index at = i % {0};\n{1}", size,
-                     choose_part(writer, node.inputs, starts));
+                     choose_part(writer, node.inputs, starts, kInFours));
 }
 
 int64_t concat_cost(const Graph& /*graph*/, const Node& node) {
@@ -91,8 +100,10 @@ const Operator kSliceCode{
     .name = "Slice", .access = always<Access::Sparsely>, .element = view_element};
 const Operator kExpandCode{
     .name = "Expand", .access = always<Access::Repeatedly>, .element = view_element};
-const Operator kConcatCode{
-    .name = "Concat", .element = concat_element, .element_cost = concat_cost};
+const Operator kConcatCode{.name = "Concat",
+                           .element = concat_element<false>,
+                           .element_cost = concat_cost,
+                           .four_elements = concat_element<true>};
 const Operator kRangeCode{.name = "Range", .element = range_element};
 
 }  // namespace tael::cuda

@@ -41,11 +41,20 @@ std::string indexed_element(KernelWriter& writer, const Node& node, const Dim& c
   text += fmt::format("const Index count = {};\n", writer.extent(count));
   text += fmt::format("const Index at = {};\n", at);
   text += fmt::format("const Index index = resolve_index({}(at), extent);\n", indices);
-  if (may_reject(writer.graph(), node))
-    text +=
-        fmt::format("if (index == extent) {{ {} return {{}}; }}\n", writer.reject(node, 1, "at"));
   const char* outer = product(dims.first(axis)) == 1 ? "0" : "i / inner / count";
-  return text + fmt::format("return {}(({} * extent + index) * inner + i % inner);", table, outer);
+  const std::string element =
+      fmt::format("{}(({} * extent + index) * inner + i % inner)", table, outer);
+  if (!may_reject(writer.graph(), node)) return text + fmt::format("return {};", element);
+
+  const std::string reject = writer.reject(node, 1, "at");
+  if (writer.whole_model())
+    return text +
+           fmt::format("if (index == extent) {{ {} return {{}}; }}\nreturn {};", reject, element);
+  // Failing a row here would keep a thread's loads from overlapping, so the step does that first.
+  writer.check_each(product(writer.graph().type(node.inputs[1]).dims),
+                    fmt::format("if (resolve_index({0}(at), {1}) == {1}) {2}", indices,
+                                writer.extent(dims[axis]), reject));
+  return text + fmt::format("return index == extent ? decltype({}(0)){{}} : {};", table, element);
 }
 
 std::string gather_element(KernelWriter& writer, const Node& node) {

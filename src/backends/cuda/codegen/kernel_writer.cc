@@ -1,6 +1,7 @@
 #include "backends/cuda/codegen/kernel_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/kernels/protocol.h"
@@ -277,6 +278,11 @@ std::string KernelWriter::reject(const Node& node, int input, std::string_view e
                      node.outputs[0]);
 }
 
+void KernelWriter::check_each(const Dim& count, std::string_view statements) {
+  const std::string check = lambda("check", "(Index at)", statements);
+  checks_ += fmt::format("for_each_element(blocks, {}, {});\n", extent(count), check);
+}
+
 std::string KernelWriter::lambda(std::string_view stem, std::string_view signature,
                                  std::string_view body) {
   const std::string name = fresh_name(stem);
@@ -292,9 +298,12 @@ std::string KernelWriter::fresh_name(std::string_view stem) {
 }
 
 StepCode KernelWriter::store_elements(const Node& node) {
+  return store_elements(node, element_reader(node), setting_.schedule.element_cost(node));
+}
+
+StepCode KernelWriter::store_elements(const Node& node, std::string_view read, int64_t cost) {
   const ValueId output = node.outputs[0];
   const int64_t count = expected(product(graph().type(output).dims));
-  const std::string read = element_reader(node);
   const std::string size = elements(output);
   // Where there are threads to spare, each takes neighbours, which share their arithmetic on
   // indexes and are loaded and stored together.
@@ -305,18 +314,27 @@ StepCode KernelWriter::store_elements(const Node& node) {
                            count >= 4 * kDefaultThreads * int64_t{setting_.target.multiprocessors}
                        ? 4
                        : 1;
-  return {
-      .kernel = "elements",
-      .run = fmt::format("store_elements<{}>({}, {}, {}, {});", pack, share(), size, read,
-                         put(output)),
-      .cycles = cycles_for(static_cast<double>(count) * (8 + setting_.schedule.element_cost(node))),
-      .blocks = std::min(ceil_div(count / pack, kDefaultThreads),
-                         kMostElementBlocks * setting_.target.multiprocessors)};
+  std::string reader(read);
+  if (pack > 1) {
+    const auto write_four = find_operator(graph(), node)->four_elements;
+    const std::string body = write_four != nullptr ? write_four(*this, node) : "";
+    reader = lambda("read", "(Index i)",
+                    body.empty() ? fmt::format("return read_four({}, i);", read) : body);
+  }
+  return {.kernel = "elements",
+          .run = fmt::format("store_elements<{}>({}, {}, {}, {});", pack, share(), size, reader,
+                             put(output)),
+          .cycles = cycles_for(static_cast<double>(count) * (8 + cost)),
+          .blocks = std::min(ceil_div(count / pack, kDefaultThreads),
+                             kMostElementBlocks * setting_.target.multiprocessors)};
 }
 
 std::optional<StepCode> KernelWriter::step(const Node& node) {
   const Operator& known = *find_operator(graph(), node);
-  return known.step != nullptr ? known.step(*this, node) : store_elements(node);
+  std::optional<StepCode> code =
+      known.step != nullptr ? known.step(*this, node) : store_elements(node);
+  if (code) code->run.insert(0, std::exchange(checks_, {}));
+  return code;
 }
 
 Launch KernelWriter::finish(std::string_view statements, Launch launch, int resident_blocks) const {

@@ -85,6 +85,9 @@ class KernelWriter {
   // A statement that fails the row which holds this element of one of the node's inputs.
   std::string reject(const Node& node, int input, std::string_view element);
 
+  // Has a step that is a kernel of its own first run these statements for each `at` below `count`.
+  void check_each(const Dim& count, std::string_view statements);
+
   // Declares a lambda, and returns its name.
   std::string lambda(std::string_view stem, std::string_view signature, std::string_view body);
   std::string fresh_name(std::string_view stem);
@@ -102,6 +105,8 @@ class KernelWriter {
   std::optional<StepCode> step(const Node& node);
   // A step in which threads compute the elements of the node's output one by one.
   StepCode store_elements(const Node& node);
+  // The same with this reader, whose elements each take about so many instructions.
+  StepCode store_elements(const Node& node, std::string_view read, int64_t cost);
 
   // Takes the statements that follow the declarations, and a launch with all but its source and
   // arguments.
@@ -122,6 +127,7 @@ class KernelWriter {
   std::map<ValueId, std::string> readers_;
   std::map<ValueId, std::string> addresses_;
   std::set<int> symbols_read_;
+  std::string checks_;
   std::string header_;
   std::string faults_;
   std::vector<Question> questions_;

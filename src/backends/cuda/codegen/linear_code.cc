@@ -16,6 +16,8 @@ namespace {
 // Up to this width one tile spans the output, so each element of x is read once.
 constexpr int64_t kWidestSingleTile = 64;
 
+constexpr int64_t kMostShallowDepth = 4;
+
 constexpr double kExchangeCycles = 250;
 
 constexpr int64_t kWholeModelScratchBytes = 40 << 10;
@@ -228,6 +230,21 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
   return code;
 }
 
+// With so little depth there is nothing to share, and a thread computes whole results.
+StepCode shallow_step(KernelWriter& writer, const Node& node, const Product& product) {
+  writer.include("elements.cuh");
+  const std::string x = writer.reader(node.inputs[0]);
+  const std::string weights = writer.reader(node.inputs[1]);
+  const std::string finish = write_epilogue(writer, node, product);
+  const std::string read = writer.lambda(
+      "read", "(Index i) -> float",
+      fmt::format("return {0}(i, i % {1})(sum_of_products<float, {2}>(\n"
+                  "    [&](Index k) {{ return {3}(i / {1} * {4} + k); }},\n"
+                  "    [&](Index k) {{ return {5}(k * {1} + i % {1}); }}, {4}));",
+                  finish, product.width, product.run_length, x, product.depth, weights));
+  return writer.store_elements(node, read, 4 * product.depth);
+}
+
 std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
   const Graph& graph = writer.graph();
   const std::span<const Dim> dims = graph.type(node.outputs[0]).dims;
@@ -240,6 +257,8 @@ std::optional<StepCode> linear_step(KernelWriter& writer, const Node& node) {
   if (sizes.dtype != DType::F32) return tensor_core_step(writer, node, sizes, rows);
   if (const auto shape = writer.whole_model() ? shape_by_lanes(sizes) : std::nullopt)
     return few_outputs_step(writer, node, sizes, *shape);
+  if (!writer.whole_model() && sizes.depth <= kMostShallowDepth)
+    return shallow_step(writer, node, sizes);
   return float32_step(writer, node, sizes, rows);
 }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "backends/cuda/codegen/operators.h"
@@ -26,6 +27,7 @@ constexpr int64_t kWidestHeadOnCores = 128;
 constexpr int64_t kWidestUnmarkedHead = 80;
 constexpr std::string_view kProductTypeAttribute = "product_type";
 constexpr int64_t kHalvesInAUnit = 8;
+constexpr int64_t kLongestUnpaddedJoin = 256;
 constexpr float kLargestFloat16 = 65504;
 
 void round_rows_apart(Graph& graph, Node& product) {
@@ -76,6 +78,7 @@ class Narrower {
     if (std::ranges::count(kMovements, node.op) > 0) product_types_[node.outputs[0]] = read;
 
     if (node.op == kUnfold.name) unfolds_.emplace(node.outputs[0], node);
+    if (node.op == kConcat.name) joins_.insert(node.outputs[0]);
     if (follows_ranges_) note_range(node);
 
     if (node.op == kLinear.name && is_half(graph_.type(node.inputs[1]).dtype)) {
@@ -108,24 +111,31 @@ class Narrower {
 
   void narrow_product(Node& product, DType dtype) {
     latest_type_ = dtype;
-    const auto unfold = unfolds_.find(product.inputs[0]);
-    const Tensor weights = *graph_.constant(product.inputs[1]);
-    if (unfold == unfolds_.end() || weights.shape().elements() == 0)
-      return narrow(product.inputs[0], dtype);
-
-    const Window window = window_of(unfold->second);
-    const int64_t channels = weights.shape()[0] / window.taps();
-    const int64_t padded = round_up(channels, kHalvesInAUnit);
-    ValueId x = unfold->second.inputs[0];
-    if (padded != channels) {
-      Dims spare = graph_.type(x).dims;
-      spare.back() = padded - channels;
-      const ValueId zeros = add_expand(graph_, graph_.add_constant(Tensor(DType::F32, {1})), spare);
-      x = add_concat(graph_, {x, zeros}, static_cast<int>(spare.size()) - 1);
-      product.inputs[1] = graph_.add_constant(with_channels(weights, window.taps(), padded));
+    ValueId& x = product.inputs[0];
+    const int64_t depth = graph_.constant(product.inputs[1])->shape()[0];
+    if (const auto unfold = unfolds_.find(x); unfold != unfolds_.end() && depth > 0) {
+      const Window window = window_of(unfold->second);
+      ValueId lines = pad_to_units(unfold->second.inputs[0], window.taps(), product.inputs[1]);
+      narrow(lines, dtype);
+      x = add_unfold(graph_, lines, window);
+      return;
     }
+    // A long join is copied anyway, so padding it costs nothing.
+    if (joins_.contains(x) && depth > kLongestUnpaddedJoin)
+      x = pad_to_units(x, 1, product.inputs[1]);
     narrow(x, dtype);
-    product.inputs[0] = add_unfold(graph_, x, window);
+  }
+
+  // Pads the last axis of x with zeros, and each of the weights' taps to match.
+  ValueId pad_to_units(ValueId x, int64_t taps, ValueId& weights) {
+    const int64_t channels = graph_.constant(weights)->shape()[0] / taps;
+    const int64_t padded = round_up(channels, kHalvesInAUnit);
+    if (padded == channels) return x;
+    weights = graph_.add_constant(with_channels(*graph_.constant(weights), taps, padded));
+    Dims spare = graph_.type(x).dims;
+    spare.back() = padded - channels;
+    const ValueId zeros = add_expand(graph_, graph_.add_constant(Tensor(DType::F32, {1})), spare);
+    return add_concat(graph_, {x, zeros}, static_cast<int>(spare.size()) - 1);
   }
 
   bool is_moderate(ValueId value) const {
@@ -174,6 +184,7 @@ class Narrower {
   bool follows_ranges_;  // Only a MatMul asks, and a large table takes time to look through.
   DType latest_type_ = DType::F32;  // Of the last narrow product.
   std::map<ValueId, Node> unfolds_;
+  std::set<ValueId> joins_;
   std::map<ValueId, ValueId> reshaped_from_;
   std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };

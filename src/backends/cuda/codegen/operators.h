@@ -64,6 +64,9 @@ struct Operator {
   std::string (*element)(KernelWriter& writer, const Node& node) = nullptr;
   int64_t (*element_cost)(const Graph& graph, const Node& node) = nullptr;
 
+  // The same for the Pack of four elements from `i` on, or nothing if that is no quicker than each.
+  std::string (*four_elements)(KernelWriter& writer, const Node& node) = nullptr;
+
   // Empty if the node cannot be part of a kernel that holds the whole model.
   std::optional<StepCode> (*step)(KernelWriter& writer, const Node& node) = nullptr;
 };

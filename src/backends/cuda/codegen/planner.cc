@@ -114,14 +114,14 @@ int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
       std::max<int64_t>(std::min(most, chunk_bytes_ / transfer_bytes), 1)));
 
   // A few large rows, such as images, cannot fill the GPU. Their chunk doubles for as long as that
-  // saves more than the longer first copy costs.
+  // saves well over what the longer first copy costs: chunks that overlap lose less than estimated.
   const auto cycles_for = [&](int64_t count) {
     symbols[kBatchSymbol] = count;
     return write_step_by_step(step_by_step_, target_, empty_storage(), symbols).cycles;
   };
   for (; 2 * rows <= std::min(most, kMostGrownChunkRows); rows *= 2) {
     const double copy = static_cast<double>(rows * transfer_bytes) / kHostBytesPerCycle;
-    if (2 * cycles_for(rows) - cycles_for(2 * rows) < copy) break;
+    if (2 * cycles_for(rows) - cycles_for(2 * rows) < 2 * copy) break;
   }
   return rows;
 }

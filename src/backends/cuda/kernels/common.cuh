@@ -165,18 +165,17 @@ __forceinline__ void store(T* place, Pack<T, kCount> values) {
   *reinterpret_cast<Pack<T, kCount>*>(place) = values;
 }
 
-// Puts read(i) for each i below `count`, which kPack divides, that many at a time.
+template <class Read>
+__forceinline__ auto read_four(const Read& read, Index first) {
+  Pack<decltype(read(0)), 4> values;
+  unrolled<4>([&](int j) { values.at[j] = read(first + j); });
+  return values;
+}
+
+// Puts `count` elements, of which read(i) gives kPack from i on.
 template <int kPack, class Read, class Put>
 __forceinline__ void store_elements(Share blocks, Index count, const Read& read, const Put& put) {
-  for_each_element(blocks, count / kPack, [&](Index i) {
-    if constexpr (kPack == 1) {
-      put(i, read(i));
-    } else {
-      Pack<decltype(read(0)), kPack> values;
-      unrolled<kPack>([&](int j) { values.at[j] = read(i * kPack + j); });
-      put(i * kPack, values);
-    }
-  });
+  for_each_element(blocks, count / kPack, [&](Index i) { put(i * kPack, read(i * kPack)); });
 }
 
 // Lets the compiler join the loads of neighbouring elements.

@@ -29,13 +29,14 @@ __forceinline__ uint4 load_here(const uint4* weights) {
   return unit;
 }
 
-// Starts a copy from global to shared memory, or of zeros unless `present`.
-template <class T>
+// Starts a copy from global to shared memory, or of zeros unless `present`. kReadAgain keeps the
+// source in the multiprocessor's own cache.
+template <bool kReadAgain = false, class T>
 __forceinline__ void start_copy(T* shared, const T* global, bool present = true) {
   if constexpr (kArchitecture >= 80) {
     const auto address = shared_address(shared);
     const int bytes = present ? sizeof(T) : 0;
-    if constexpr (sizeof(T) == 16)
+    if constexpr (sizeof(T) == 16 && !kReadAgain)
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(global),
                    "r"(bytes));
     else

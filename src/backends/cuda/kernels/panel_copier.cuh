@@ -110,7 +110,8 @@ class WindowCopier {
         const bool present = is_inside(origins_[j], tap);
         const Element* const from =
             static_cast<const Element*>(x_.data) + (present ? origins_[j].offset + tap.offset : 0);
-        start_copy(Places::place(panels[panel], j), reinterpret_cast<const uint4*>(from), present);
+        start_copy<true>(Places::place(panels[panel], j), reinterpret_cast<const uint4*>(from),
+                         present);
       });
     });
   }
