@@ -164,17 +164,18 @@ constexpr std::array kGroupsShapes{
 
 // The constants are fitted to times on an H200, for the products of BERT-base and ResNet-50.
 double kernel_cycles(const Product& product, const GroupsShape& shape, const Target& target) {
-  constexpr double kPanelProductsPerCycle = 34;
-  constexpr double kFetchedBytesPerCycle = 63;
+  constexpr double kPanelProductsPerCycle = 36;
+  constexpr double kFetchedBytesPerCycle = 64;
   constexpr double kPanelLatency = 215;
   constexpr double kStartCycles = 2000;
 
-  const double copying = product.is_mapped ? 0 : 290 + 0.85 * row_cycles(product, shape.rows());
+  const double copying = product.is_mapped ? 0 : 225 + 1.1 * row_cycles(product, shape.rows());
   const double multiplying =
       real(panel_count(product)) *
       std::max({real(shape.rows() * shape.columns()) / kPanelProductsPerCycle,
                 real(shape.stage_bytes()) / kFetchedBytesPerCycle, kPanelLatency, copying});
-  const double finishing = kCyclesToFinishAnElement * real(64 * shape.row_tiles * shape.columns());
+  const double finishing =
+      (product.adds_tensor ? 0.92 : 0.58) * real(64 * shape.row_tiles * shape.columns());
   const auto cycles_at = [&](int64_t eighths) {
     Product part = product;
     part.rows = product.rows * eighths / 8;
@@ -182,7 +183,7 @@ double kernel_cycles(const Product& product, const GroupsShape& shape, const Tar
         ceil_div(part.tiles(shape.rows(), shape.columns()), target.multiprocessors);
     // A second block beside it multiplies while this one finishes.
     if (shape.resident_blocks() == 2 && tiles > 1) {
-      const double groups = shape.takes_turns ? 3 : 2;
+      const double groups = shape.takes_turns ? 3.7 : 1.22;
       return finishing + real(tiles) * std::max(multiplying, (multiplying + finishing) / groups);
     }
     if (!shape.takes_turns) return real(tiles) * (multiplying + finishing);

@@ -35,7 +35,7 @@ struct Tile {
 Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, int64_t rows) {
   const int64_t share =
       writer.whole_model() ? rows : rows / writer.setting().target.multiprocessors;
-  const int64_t row_bytes = (forest.feature_count | 1) * static_cast<int64_t>(element_size(input));
+  const int64_t row_bytes = forest.feature_count * static_cast<int64_t>(element_size(input));
   const int64_t most =
       std::max<int64_t>(1, std::min({share, kMostTileRows, kMostStagedBytes / row_bytes}));
   const auto tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
@@ -51,11 +51,12 @@ std::string traits_text(const std::string& name, const Forest& forest, const Til
       "constexpr ForestTraits {}{{.rows = {}, .trees_at_once = {}, .staged = {},\n"
       "    .features = {}, .trees = {}, .outputs = {}, .leaf_width = {},\n"
       "    .aggregate = Aggregate::{}, .category_rule = CategoryRule::{},\n"
-      "    .has_members = {}, .has_linear_leaves = {}}};\n",
+      "    .has_members = {}, .has_missing_zeros = {}, .has_linear_leaves = {}}};\n",
       name, tile.rows, tile.trees_at_once, tile.staged_bytes > 0, forest.feature_count,
       forest.trees.size(), forest.output_count(), forest.leaf_width,
       kAggregates[static_cast<int>(forest.aggregate)],
       kRules[static_cast<int>(forest.category_rule)], has_members,
+      std::ranges::any_of(forest.nodes, &TreeNode::zero_is_missing),
       std::ranges::any_of(forest.leaves, &Leaf::linear));
 }
 
@@ -101,7 +102,7 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
 }
 
 Access forest_access(const Graph& /*graph*/, const Node& node, int /*input*/) {
-  const bool staged = (forest_of(node).feature_count | 1) * sizeof(double) <= kMostStagedBytes;
+  const bool staged = forest_of(node).feature_count * sizeof(double) <= kMostStagedBytes;
   return staged ? Access::Once : Access::Partly;
 }
 

@@ -203,6 +203,9 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
          setting.target.architecture);
   }
   find_fetches(writer, node.inputs[0], product);
+  product.adds_tensor = !std::ranges::all_of(
+      std::span(node.inputs).subspan(first_extra(node)),
+      [&](ValueId extra) { return is_per_column(writer.graph(), node, extra); });
   const std::optional<TokenSymbol>& tokens = setting.schedule.segment().tokens;
   product.rows_vary = tokens && rows.mentions(tokens->index);
   const LinearShape shape =

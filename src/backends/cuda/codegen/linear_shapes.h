@@ -20,6 +20,7 @@ struct Product {
   DType dtype = DType::F32;  // Of the weights.
   int64_t piece_bytes = 0;   // Of NarrowRows in kernels/linear.cuh, or 0 if x is not in those.
   bool is_mapped = false;    // The copy engine can fetch x through a tensor map.
+  bool adds_tensor = false;  // Its epilogue reads a value of its own size, such as a residual.
   bool rows_vary = false;    // Any number above half of `rows` is as likely.
 
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const;

@@ -33,6 +33,7 @@ struct ForestTraits {
   Aggregate aggregate;
   CategoryRule category_rule;
   bool has_members;
+  bool has_missing_zeros;
   bool has_linear_leaves;
 };
 
@@ -82,7 +83,11 @@ class ForestKernel {
   static constexpr int kOutputs = kTraits.outputs;
   static constexpr int kLeafWidth = kTraits.leaf_width;
   static constexpr int kFoundDoubles = ceil_div(kTraits.trees_at_once * kRows * sizeof(Sum), 8);
-  static constexpr int kRowStride = kFeatures | 1;  // Rows then start in different banks.
+  // A thread walks several trees side by side, so that it waits for their nodes only once.
+  static constexpr int kWalks = kTraits.trees_at_once * kRows >= 4 * kThreads
+                                    ? 4
+                                    : ceil_div(kTraits.trees_at_once * kRows, kThreads);
+  static_assert(kThreads % kRows == 0);
 
   template <class Work>
   __forceinline__ void for_each_tile(Share blocks, Index rows, const Work& work) {
@@ -91,7 +96,7 @@ class ForestKernel {
       if constexpr (kTraits.staged) {
         __syncthreads();
         for_each_element(this_block(), tile_rows_ * kFeatures, [&](Index i) {
-          staged_[i / kFeatures * kRowStride + i % kFeatures] = read(i);
+          staged_[i % kFeatures * kRows + i / kFeatures] = read(i);
         });
         __syncthreads();
       }
@@ -104,8 +109,9 @@ class ForestKernel {
     return math::abs(value) <= zero_band_ ? Input{0} : value;
   }
 
+  // Staged by feature, each row has a bank of its own, whichever features the lanes read.
   __forceinline__ Input feature(int row, int index) const {
-    if constexpr (kTraits.staged) return staged_[row * kRowStride + index];
+    if constexpr (kTraits.staged) return staged_[index * kRows + row];
     return read(static_cast<Index>(row) * kFeatures + index);
   }
 
@@ -125,7 +131,8 @@ class ForestKernel {
 
   __forceinline__ bool goes_left(const PackedNode& split, Input value) const {
     const unsigned flags = split.feature_and_flags;
-    const bool missing = value != value || (value == 0 && (flags & kZeroIsMissingFlag) != 0);
+    const bool missing = value != value || (kTraits.has_missing_zeros && value == 0 &&
+                                            (flags & kZeroIsMissingFlag) != 0);
     if (kTraits.has_members && value == value && (flags & kMembersFlag) != 0)
       return is_member(split, value);
     return missing ? (flags & kMissingGoesLeftFlag) != 0 : value <= from_bits<Input>(split.payload);
@@ -141,17 +148,35 @@ class ForestKernel {
   // they then share.
   template <class Visit>
   __forceinline__ void for_each_leaf(int first, int count, const Visit& visit) const {
-    for_each_element(this_block(), static_cast<Index>(count) * kRows, [&](Index i) {
-      const int row = i % kRows;
-      const int tree = i / kRows;
-      if (row >= tile_rows_) return;
-      PackedNode at = node(__ldg(&tables_.trees[first + tree].root));
-      while ((at.feature_and_flags & kLeafFlag) == 0) {
-        const Input value = feature(row, at.feature_and_flags >> kFeatureShift);
-        at = node(at.left + (goes_left(at, value) ? 0 : 1));
+    constexpr int kTreeStep = kThreads / kRows;
+    const int row = threadIdx.x % kRows;
+    if (row >= tile_rows_) return;
+    const auto is_split = [](const PackedNode& at) {
+      return (at.feature_and_flags & kLeafFlag) == 0;
+    };
+#pragma unroll 1
+    for (int own = threadIdx.x / kRows; own < count; own += kWalks * kTreeStep) {
+      PackedNode walks[kWalks];
+      unrolled<kWalks>([&](int j) {
+        walks[j] = node(__ldg(&tables_.trees[first + min(own + j * kTreeStep, count - 1)].root));
+      });
+      while (true) {
+        bool goes_on = false;
+        unrolled<kWalks>([&](int j) { goes_on |= is_split(walks[j]); });
+        if (!goes_on) break;
+        // A leaf names feature 0, so that only the load of the next node needs a condition.
+        unrolled<kWalks>([&](int j) {
+          PackedNode& at = walks[j];
+          const int next =
+              at.left +
+              (goes_left(at, feature(row, at.feature_and_flags >> kFeatureShift)) ? 0 : 1);
+          if (is_split(at)) at = node(next);
+        });
       }
-      visit(row, tree, at);
-    });
+      unrolled<kWalks>([&](int j) {
+        if (own + j * kTreeStep < count) visit(row, own + j * kTreeStep, walks[j]);
+      });
+    }
   }
 
   // A leaf's value or, for a leaf of several, the bits of its index.
