@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/linear_shapes.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/codegen/weights.h"
 #include "backends/cuda/kernels/forest_layout.h"
@@ -13,10 +14,11 @@
 namespace tael::cuda {
 namespace {
 
-constexpr int64_t kMostTileRows = 32;
-constexpr int64_t kMostStagedBytes = 40 << 10;
+constexpr int64_t kMostTileRows = kDefaultThreads;
+constexpr int64_t kMostStagedBytes = 40 << 10;  // In a whole model, or of one row.
 constexpr int64_t kLeavesAtOnce = 2048;
-constexpr double kInstructionsPerTree = 120;
+constexpr double kInstructionsPerTree = 50;
+constexpr int64_t kUsualDepth = 8;
 
 bool supports_forest(const Graph& /*graph*/, const Node& node) {
   const Forest& forest = forest_of(node);
@@ -33,14 +35,32 @@ struct Tile {
 };
 
 Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, int64_t rows) {
+  const Target& target = writer.setting().target;
   const int64_t share =
-      writer.whole_model() ? rows : rows / writer.setting().target.multiprocessors;
+      writer.whole_model()
+          ? rows
+          : static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(rows, target.multiprocessors)));
+  const int64_t room = writer.whole_model()
+                           ? kMostStagedBytes
+                           : std::max<int64_t>(target.shared_bytes / 3, kMostStagedBytes);
   const int64_t row_bytes = forest.feature_count * static_cast<int64_t>(element_size(input));
-  const int64_t most =
-      std::max<int64_t>(1, std::min({share, kMostTileRows, kMostStagedBytes / row_bytes}));
+  const int64_t most = std::max<int64_t>(1, std::min({share, kMostTileRows, room / row_bytes}));
   const auto tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
   return {tile_rows, std::clamp<int64_t>(std::ssize(forest.trees), 1, kLeavesAtOnce / tile_rows),
           row_bytes <= kMostStagedBytes ? tile_rows * row_bytes : 0};
+}
+
+// Each tile fetches the nodes that its rows reach from the cache that all share. With few rows to a
+// tile, that takes longer than the walks themselves.
+double forest_cycles(const KernelWriter& writer, const Forest& forest, const Tile& tile,
+                     int64_t rows) {
+  const int64_t trees = std::ssize(forest.trees);
+  const int64_t reached = std::min(std::ssize(forest.nodes), tile.rows * trees * kUsualDepth);
+  const int64_t turns =
+      ceil_div(ceil_div(rows, tile.rows),
+               writer.whole_model() ? 1 : writer.setting().target.multiprocessors);
+  return writer.cycles_for(kInstructionsPerTree * real(rows * trees)) +
+         real(turns * reached) * sizeof(gpu::PackedNode) / kCacheBytesPerCycle;
 }
 
 std::string traits_text(const std::string& name, const Forest& forest, const Tile& tile) {
@@ -96,8 +116,7 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
                                         tile.trees_at_once),
                   .run = traits_text(traits, forest, tile) + run,
                   .scratch_bytes = round_up(found_bytes, 8) + tile.staged_bytes,
-                  .cycles = writer.cycles_for(kInstructionsPerTree *
-                                              static_cast<double>(rows * std::ssize(forest.trees))),
+                  .cycles = forest_cycles(writer, forest, tile, rows),
                   .blocks = ceil_div(rows, tile.rows)};
 }
 

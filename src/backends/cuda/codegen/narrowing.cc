@@ -9,6 +9,7 @@
 
 #include "backends/cuda/codegen/operators.h"
 #include "base/arithmetic.h"
+#include "compiler/uses.h"
 #include "ops/attention.h"
 #include "ops/convolution.h"
 #include "ops/half_operands.h"
@@ -70,7 +71,13 @@ class Narrower {
       : graph_(graph),
         product_types_(graph.values.size(), DType::F32),
         is_moderate_(graph.values.size()),
-        follows_ranges_(follows_ranges) {}
+        follows_ranges_(follows_ranges) {
+    const Uses uses(graph);
+    for (const Node& node : graph.nodes) {
+      if (node.op == kConcat.name && uses.only_reader(node.outputs[0]) != Uses::kNone)
+        joins_.insert(node.outputs[0]);
+    }
+  }
 
   void add(Node node) {
     const DType read = node.inputs.empty() ? DType::F32 : product_types_[node.inputs[0]];
@@ -78,7 +85,6 @@ class Narrower {
     if (std::ranges::count(kMovements, node.op) > 0) product_types_[node.outputs[0]] = read;
 
     if (node.op == kUnfold.name) unfolds_.emplace(node.outputs[0], node);
-    if (node.op == kConcat.name) joins_.insert(node.outputs[0]);
     if (follows_ranges_) note_range(node);
 
     if (node.op == kLinear.name && is_half(graph_.type(node.inputs[1]).dtype)) {
@@ -184,7 +190,7 @@ class Narrower {
   bool follows_ranges_;  // Only a MatMul asks, and a large table takes time to look through.
   DType latest_type_ = DType::F32;  // Of the last narrow product.
   std::map<ValueId, Node> unfolds_;
-  std::set<ValueId> joins_;
+  std::set<ValueId> joins_;  // That one node alone reads.
   std::map<ValueId, ValueId> reshaped_from_;
   std::map<std::pair<ValueId, DType>, ValueId> narrowed_;
 };

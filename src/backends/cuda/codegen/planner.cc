@@ -121,7 +121,7 @@ int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
   };
   for (; 2 * rows <= std::min(most, kMostGrownChunkRows); rows *= 2) {
     const double copy = static_cast<double>(rows * transfer_bytes) / kHostBytesPerCycle;
-    if (2 * cycles_for(rows) - cycles_for(2 * rows) < 2 * copy) break;
+    if (2 * cycles_for(rows) - cycles_for(2 * rows) < 3 * copy) break;
   }
   return rows;
 }
