@@ -57,11 +57,18 @@ int64_t strided_offset(const Shape& shape, const Shape& strides, int64_t positio
 void copy_strided(const void* source, const Shape& strides, const MutableTensorView& output) {
   const auto size = static_cast<int64_t>(element_size(output.dtype));
   const int64_t count = output.shape.elements();
-  for (int64_t position = 0; position < count; ++position) {
-    std::memcpy(static_cast<std::byte*>(output.data) + position * size,
-                static_cast<const std::byte*>(source) +
-                    strided_offset(output.shape, strides, position) * size,
-                size);
+  const size_t rank = output.shape.rank();
+  const int64_t line = rank == 0 ? 1 : output.shape[rank - 1];
+  const int64_t step = rank == 0 ? 0 : strides[rank - 1] * size;
+  auto* to = static_cast<std::byte*>(output.data);
+  for (int64_t position = 0; position < count; position += line) {
+    const auto* from = static_cast<const std::byte*>(source) +
+                       strided_offset(output.shape, strides, position) * size;
+    for (int64_t i = 0; i < line; ++i, to += size) {
+      // A copy of a known size is no call, and a model's weights are all transposed here.
+      size == sizeof(float) ? std::memcpy(to, from + i * step, sizeof(float))
+                            : std::memcpy(to, from + i * step, size);
+    }
   }
 }
 

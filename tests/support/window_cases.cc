@@ -1,6 +1,7 @@
 // Convolutions and pooling.
 
 #include "ops/convolution.h"
+#include "ops/integer_linear.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "support/graph_case.h"
@@ -121,6 +122,25 @@ void odd_windows(CaseBuilder& c) {
   c.output(add_unfold(c.graph, bytes, window_for(c, bytes, {{3, 2, 1}})));
 }
 
+// One grid for all the elements, as in a Q/DQ model, with a few that are not finite.
+void windows_on_a_grid(CaseBuilder& c) {
+  for (const int64_t channels : {3, 12}) {
+    const ValueId x = c.input(DType::F32, {7, 6, channels});
+    c.samples.back().mutable_values<float>()[1000] = math::infinity<float>();
+    for (const Taps taps : {Taps{3, 1, 1}, Taps{2, 2, 0, 2}}) {
+      const Window window = window_for(c, x, {taps, taps});
+      const int64_t depth = window.taps() * channels;
+      const auto repeated = [&](float value) {
+        return Tensor::of({depth}, std::vector(depth, value));
+      };
+      c.output(add_integer_linear(
+          c.graph, add_unfold(c.graph, x, window),
+          {c.random.tensor(DType::I8, {depth, 20}, 127), c.random.tensor(DType::F32, {20}),
+           c.random.tensor(DType::F32, {20}, 1e-3), repeated(150), repeated(-7), false}));
+    }
+  }
+}
+
 }  // namespace
 
 void add_window_cases(std::vector<GraphCase>& cases) {
@@ -130,6 +150,7 @@ void add_window_cases(std::vector<GraphCase>& cases) {
   cases.push_back({"last_of_a_stack", last_of_a_stack});
   cases.push_back({"separable_layers", separable_layers});
   cases.push_back({"odd_windows", odd_windows});
+  cases.push_back({"windows_on_a_grid", windows_on_a_grid});
   for (const char* name : {"residual_images", "dilated_stack"})
     cases.push_back(lowered_case(find_case(cases, name), compress::Precision::Int8));
 }

@@ -133,13 +133,16 @@ class IndexedKernel final : public Kernel {
                        int64_t first, int64_t within, std::byte* out) {
     const int64_t bytes = kBytes != 0 ? kBytes : table.bytes;
     for (int64_t at = 0; at < std::ssize(indices); ++at, out += bytes) {
-      const int64_t index = indices[at] < 0 ? indices[at] + table.extent : indices[at];
-      if (index >= 0 && index < table.extent) [[likely]] {
+      int64_t index = indices[at];
+      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(table.extent)) [[unlikely]]
+        index = index < 0 ? index + table.extent : -1;
+      if (index >= 0) [[likely]] {
         if (bytes > 0) std::memcpy(out, table.data + index * table.stride + within, bytes);
       } else {
         call.reject(1, first + at);
         std::fill_n(out, bytes, std::byte{0});
       }
+      if (table.stride == bytes) continue;
       within = within + bytes == table.stride ? 0 : within + bytes;
     }
   }

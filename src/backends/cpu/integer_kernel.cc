@@ -15,6 +15,11 @@ int64_t level_stride(int64_t depth, const IntegerOps& ops) {
   return (ceil_div(ceil_div(depth, ops.group) * 4, 64) | 1) * 64;
 }
 
+bool is_uniform(const Tensor& line) {
+  const auto values = line.values<float>();
+  return std::ranges::count(values, values[0]) == std::ssize(values);
+}
+
 // A block is prepared as the levels of all its rows, and then their steps.
 class IntegerKernel final : public PanelKernel {
  public:
@@ -28,6 +33,7 @@ class IntegerKernel final : public PanelKernel {
         padded_columns_(round_up(constants.weights.shape()[1], kPanelStep)),
         stride_(level_stride(row_length_, ops_)),
         per_row_(constants.per_row),
+        has_one_grid_(!per_row_ && is_uniform(constants.gains) && is_uniform(constants.offsets)),
         gains_(Buffer::copy_of(constants.gains.buffer().bytes())),
         offsets_(Buffer::copy_of(constants.offsets.buffer().bytes())),
         scales_(padded(constants.scales)),
@@ -80,12 +86,29 @@ class IntegerKernel final : public PanelKernel {
                      block.prepared + first * stride_, stride_, steps_of(block) + first});
   }
 
+  bool prepare_covered(const Block& block, int64_t count) const override {
+    if (!has_one_grid_ || block.windows->length % ops_.group != 0) return false;
+    // They are rounded as if they were rows, whose steps then tell whether all were finite.
+    const int64_t stride = row_length_ * sizeof(int32_t) / ops_.group;
+    const int64_t whole = count / row_length_;
+    const auto round = [&](int64_t first, int64_t rows, int64_t depth) {
+      ops_.round_rows({block.x + first * row_length_, rows, depth, gains_.as<float>(),
+                       offsets_.as<float>(), false, block.prepared + first * stride, stride,
+                       steps_of(block) + first});
+    };
+    round(0, whole, row_length_);
+    round(whole, 1, count % row_length_);
+    if (std::count(steps_of(block), steps_of(block) + whole + 1, 1.0F) <= whole) return false;
+    std::fill_n(steps_of(block), block.rows, 1.0F);
+    return true;
+  }
+
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
     const int64_t column = panel * kPanelWidth;
     ops_.multiply({block.rows, width_from(column), groups_, block.prepared, stride_,
                    steps_of(block), panel_from(column), column_sums_.as<int32_t>() + column,
                    scales_.as<float>() + column, bias_.as<float>() + column, sums.relu, sums.data,
-                   sums.stride, sums.residual, sums.residual_stride});
+                   sums.stride, sums.residual, sums.residual_stride, block.windows});
   }
 
   const IntegerOps& ops_;
@@ -94,6 +117,7 @@ class IntegerKernel final : public PanelKernel {
   int64_t padded_columns_;
   int64_t stride_;
   bool per_row_;
+  bool has_one_grid_;  // An element has the same level in every window that holds it.
   Buffer gains_;
   Buffer offsets_;
   Buffer scales_;

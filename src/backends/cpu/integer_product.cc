@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/simd_product.h"
 #include "ops/integer_linear.h"
 
 #ifdef __x86_64__
@@ -17,8 +16,7 @@
 namespace tael::cpu {
 namespace {
 
-// Inlined, and so vectorised for its caller's instruction set.
-TAEL_MATH void round_to_int16(const RowsToRound& r) {
+void round_plainly(const RowsToRound& r) {
   const int64_t depth = r.depth;
   const float* gains = r.gains;
   const float* offsets = r.offsets;
@@ -36,13 +34,36 @@ TAEL_MATH void round_to_int16(const RowsToRound& r) {
   }
 }
 
-void round_plainly(const RowsToRound& rows) { round_to_int16(rows); }
+// Where the levels of kRows rows are, if each takes kLevelBytes.
+template <int kRows, int64_t kLevelBytes>
+struct LevelRows {
+  TAEL_MATH LevelRows(const IntegerPanel& p, int64_t first)
+      : windows(p.windows),
+        segment_bytes(windows != nullptr ? windows->length * kLevelBytes : p.groups * 4) {
+    for (int r = 0; r < kRows; ++r) {
+      rows[r] = p.levels + (windows != nullptr ? windows->rows[first + r] * kLevelBytes
+                                               : (first + r) * p.level_stride);
+    }
+  }
+
+  // From the start of a row.
+  TAEL_MATH int64_t segment_start(int64_t index) const {
+    return windows != nullptr ? windows->segments[index] * kLevelBytes : 0;
+  }
+
+  const WindowRows* windows;
+  int64_t segment_bytes;
+  const std::byte* rows[kRows];
+};
 
 void multiply_plainly(const IntegerPanel& p) {
   for (int64_t row = 0; row < p.rows; ++row) {
-    const auto* x = reinterpret_cast<const int16_t*>(p.levels + row * p.level_stride);
+    const LevelRows<1, 2> levels(p, row);
     int32_t sums[kPanelWidth] = {};
-    for (int64_t group = 0; group < p.groups; ++group, x += 2) {
+    for (int64_t group = 0; group < p.groups; ++group) {
+      const auto* x = reinterpret_cast<const int16_t*>(
+          levels.rows[0] + levels.segment_start(group * 4 / levels.segment_bytes) +
+          group * 4 % levels.segment_bytes);
       const int8_t* w = p.weights + group * p.width * 2;
       for (int64_t c = 0; c < p.width; ++c) sums[c] += x[0] * w[2 * c] + x[1] * w[2 * c + 1];
     }
@@ -69,52 +90,117 @@ inline int32_t word_at(const std::byte* bytes) {
   return word;
 }
 
-TAEL_AVX2 void round_avx2(const RowsToRound& rows) { round_to_int16(rows); }
+// y for 8 columns from k on, with zeros past the end.
+TAEL_AVX2 inline __m256 eight_columns(const RowsToRound& r, const float* x, int64_t k) {
+  if (r.depth - k >= 8) [[likely]] {
+    return _mm256_fmadd_ps(_mm256_loadu_ps(x + k), _mm256_loadu_ps(r.gains + k),
+                           _mm256_loadu_ps(r.offsets + k));
+  }
+  if (k >= r.depth) return _mm256_setzero_ps();
+  const __m256i inside = _mm256_cmpgt_epi32(_mm256_set1_epi32(static_cast<int>(r.depth - k)),
+                                            _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+  return _mm256_fmadd_ps(_mm256_maskload_ps(x + k, inside), _mm256_maskload_ps(r.gains + k, inside),
+                         _mm256_maskload_ps(r.offsets + k, inside));
+}
 
-// 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate.
+TAEL_AVX2 inline __m256i with_peaks(__m256i peaks, __m256 y) {
+  return _mm256_max_epu32(peaks,
+                          _mm256_and_si256(_mm256_castps_si256(y), _mm256_set1_epi32(INT32_MAX)));
+}
+
+TAEL_AVX2 inline RowGrid grid_of_peaks(__m256i peaks, bool per_row) {
+  __m128i four = _mm_max_epu32(_mm256_castsi256_si128(peaks), _mm256_extracti128_si256(peaks, 1));
+  four = _mm_max_epu32(four, _mm_shuffle_epi32(four, 0x4e));
+  four = _mm_max_epu32(four, _mm_shuffle_epi32(four, 0xb1));
+  return row_grid(math::reinterpret<float>(_mm_cvtsi128_si32(four)), per_row);
+}
+
+// A fixed grid needs no pass of its own: its peak only tells whether the row is finite.
+TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
+  const RowsToRound r = rows;  // A copy, which the stores below cannot alias.
+  for (int64_t row = 0; row < r.rows; ++row) {
+    const float* x = r.x + row * r.depth;
+    __m256i peaks = _mm256_setzero_si256();
+    RowGrid grid{1, 1};
+    if (r.per_row) {
+      for (int64_t k = 0; k < r.depth; k += 8) peaks = with_peaks(peaks, eight_columns(r, x, k));
+      grid = grid_of_peaks(peaks, true);
+    }
+    auto* levels = reinterpret_cast<__m256i*>(r.levels + row * r.level_stride);
+    for (int64_t k = 0; k < r.depth; k += 16) {
+      __m256i whole[2];
+      TAEL_UNROLLED for (int half = 0; half < 2; ++half) {
+        const __m256 y = eight_columns(r, x, k + 8 * half);
+        peaks = with_peaks(peaks, y);
+        whole[half] = _mm256_cvtps_epi32(
+            _mm256_min_ps(_mm256_mul_ps(y, _mm256_set1_ps(grid.factor)), _mm256_set1_ps(127)));
+      }
+      const __m256i both = _mm256_permute4x64_epi64(_mm256_packs_epi32(whole[0], whole[1]), 0xd8);
+      _mm256_storeu_si256(levels++, _mm256_max_epi16(both, _mm256_set1_epi16(-128)));
+    }
+    r.steps[row] = r.per_row ? grid.step : grid_of_peaks(peaks, false).step;
+  }
+}
+
+// 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate. `ahead` is
+// fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
 template <int kRows>
-TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t column) {
-  __m256i sums[kRows][2] = {};
-  const int64_t stride = p.level_stride;
+TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t column,
+                                  const int8_t* ahead, int64_t ahead_step) {
+  __m256i sums[kRows][2];
+  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = _mm256_setzero_si256();
+  const LevelRows<kRows, 2> x(p, row);
   const int64_t step = p.width * 2;
   const int8_t* w = p.weights + column * 2;
-  const std::byte* x = p.levels + row * stride;
-  for (const std::byte* end = x + p.groups * 4; x != end; x += 4, w += step) {
-    const auto* bytes = reinterpret_cast<const __m128i*>(w);
-    const __m256i weights[] = {_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
-                               _mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1))};
-    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      const __m256i pair = _mm256_set1_epi32(word_at(x + r * stride));
-      TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
-        // GCC 12 copies the sums between registers when this is an intrinsic.
-        asm("vpaddd %1, %0, %0" : "+x"(sums[r][v]) : "x"(_mm256_madd_epi16(pair, weights[v])));
+  for (int64_t segment = 0; segment * x.segment_bytes < p.groups * 4; ++segment) {
+    int64_t at = x.segment_start(segment);
+    for (const int64_t end = at + x.segment_bytes; at != end; at += 4, w += step) {
+      if constexpr (kRows > 2) __builtin_prefetch(ahead += ahead_step, 0, 2);
+      const auto* bytes = reinterpret_cast<const __m128i*>(w);
+      const __m256i weights[] = {_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
+                                 _mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1))};
+      TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const __m256i pair = _mm256_set1_epi32(word_at(x.rows[r] + at));
+        TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
+          // GCC 12 copies the sums between registers when this is an intrinsic.
+          asm volatile("vpaddd %1, %0, %0"
+                       : "+x"(sums[r][v])
+                       : "x"(_mm256_madd_epi16(pair, weights[v])));
+        }
       }
     }
   }
+  const IntegerPanel q = p;  // A copy, which the stores below cannot alias.
   TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
     TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
       const int64_t c = column + v * 8;
-      __m256 sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_set1_ps(p.steps[row + r]));
-      sum = _mm256_fmadd_ps(sum, _mm256_loadu_ps(p.scales + c), _mm256_loadu_ps(p.bias + c));
-      if (p.residual != nullptr)
-        sum = _mm256_add_ps(sum, _mm256_loadu_ps(p.residual + (row + r) * p.residual_stride + c));
-      if (p.relu) sum = _mm256_and_ps(sum, _mm256_cmp_ps(sum, _mm256_setzero_ps(), _CMP_NLE_UQ));
-      _mm256_storeu_ps(p.out + (row + r) * p.out_stride + c, sum);
+      __m256 sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_set1_ps(q.steps[row + r]));
+      sum = _mm256_fmadd_ps(sum, _mm256_loadu_ps(q.scales + c), _mm256_loadu_ps(q.bias + c));
+      if (q.residual != nullptr)
+        sum = _mm256_add_ps(sum, _mm256_loadu_ps(q.residual + (row + r) * q.residual_stride + c));
+      if (q.relu) sum = _mm256_and_ps(sum, _mm256_cmp_ps(sum, _mm256_setzero_ps(), _CMP_NLE_UQ));
+      _mm256_storeu_ps(q.out + (row + r) * q.out_stride + c, sum);
     }
   }
 }
 
-template <int kRows = 4>
-void multiply_avx2(const IntegerPanel& p, int64_t row) {
-  for (; row + kRows <= p.rows; row += kRows) {
-    for (int64_t column = 0; column < p.width; column += kPanelStep)
-      multiply_avx2_tile<kRows>(p, row, column);
+void multiply_avx2(const IntegerPanel& p) {
+  constexpr decltype(&multiply_avx2_tile<1>) kTiles[] = {
+      multiply_avx2_tile<1>, multiply_avx2_tile<2>, multiply_avx2_tile<3>,
+      multiply_avx2_tile<4>, multiply_avx2_tile<5>, multiply_avx2_tile<6>};
+  // The next panel lies just behind this one, and the tiles share out fetching it.
+  const int64_t tiles = (p.rows + 5) / 6;
+  const int64_t step = (kPanelStep * 2 + tiles - 1) / tiles;
+  const int8_t* ahead = p.weights + p.groups * p.width * 2;
+  for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const int64_t rows = (p.rows - row) / (tiles - tile);
+    for (int64_t column = 0; column < p.width; column += kPanelStep, ahead += step * p.groups)
+      kTiles[rows - 1](p, row, column, ahead, step);
+    row += rows;
   }
-  if constexpr (kRows > 1) multiply_avx2<kRows / 2>(p, row);
 }
 
-constexpr IntegerOps kAvx2Integers{"AVX2", 2, round_avx2,
-                                   [](const IntegerPanel& panel) { multiply_avx2(panel, 0); }};
+constexpr IntegerOps kAvx2Integers{"AVX2", 2, round_avx2, multiply_avx2};
 
 // y for 16 columns from k on, with zeros past the end.
 TAEL_VNNI inline __m512 shifted_columns(const float* x, const float* gains, const float* offsets,
@@ -162,17 +248,19 @@ TAEL_VNNI void multiply_vnni_tile(const IntegerPanel& p, int64_t row, const int8
     const __m512i start = _mm512_sub_epi32(_mm512_setzero_si512(), excess);
     TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] = start;
   }
-  const int64_t stride = p.level_stride;
+  const LevelRows<kRows, 1> x(p, row);
   const int8_t* w = p.weights;
-  const std::byte* x = p.levels + row * stride;
-  for (const std::byte* end = x + p.groups * 4; x != end; x += 4, w += kVectors * 64) {
-    if constexpr (kRows > 1) __builtin_prefetch(ahead += ahead_step, 0, 2);
-    __m512i weights[kVectors];
-    TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = _mm512_loadu_si512(w + v * 64);
-    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-      const __m512i four = _mm512_set1_epi32(word_at(x + r * stride));
-      TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-        asm("vpdpbusd %2, %1, %0" : "+v"(sums[r][v]) : "v"(four), "v"(weights[v]));
+  for (int64_t segment = 0; segment * x.segment_bytes < p.groups * 4; ++segment) {
+    int64_t at = x.segment_start(segment);
+    for (const int64_t end = at + x.segment_bytes; at != end; at += 4, w += kVectors * 64) {
+      if constexpr (kRows > 1) __builtin_prefetch(ahead += ahead_step, 0, 2);
+      __m512i weights[kVectors];
+      TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = _mm512_loadu_si512(w + v * 64);
+      TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+        const __m512i four = _mm512_set1_epi32(word_at(x.rows[r] + at));
+        TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
+          asm("vpdpbusd %2, %1, %0" : "+v"(sums[r][v]) : "v"(four), "v"(weights[v]));
+        }
       }
     }
   }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "backends/cpu/isa.h"
+#include "backends/cpu/simd_product.h"
 
 // The inner loops of IntegerLinear.
 
@@ -19,7 +19,7 @@ struct RowsToRound {
   bool per_row = true;
 
   std::byte* levels = nullptr;  // A word for each group. The last may end in anything.
-  int64_t level_stride = 0;     // In bytes: a multiple of 64.
+  int64_t level_stride = 0;     // In bytes. Up to 15 levels past a row's end may be written too.
   float* steps = nullptr;
 };
 
@@ -43,6 +43,8 @@ struct IntegerPanel {
   int64_t out_stride = 0;
   const float* residual = nullptr;  // Added before the ReLU.
   int64_t residual_stride = 0;
+  // In place of level_stride. It counts levels, and its segments are of whole groups.
+  const WindowRows* windows = nullptr;
 };
 
 struct IntegerOps {

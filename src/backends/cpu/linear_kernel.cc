@@ -49,6 +49,11 @@ class LinearKernel final : public PanelKernel {
                    count * weights_.depth(), precision_);
   }
 
+  bool prepare_covered(const Block& block, int64_t count) const override {
+    round_to_half_(block.x, reinterpret_cast<float*>(block.prepared), count, precision_);
+    return true;
+  }
+
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
     const bool is_rounded = is_half(precision_);
     weights_.multiply(panel,
@@ -61,7 +66,7 @@ class LinearKernel final : public PanelKernel {
                        .relu = sums.relu,
                        .residual = sums.residual,
                        .residual_stride = sums.residual_stride,
-                       .windows = is_rounded ? nullptr : block.windows});
+                       .windows = block.windows});
   }
 
   int64_t depth_block_;

@@ -127,9 +127,15 @@ PanelKernel::Block PanelKernel::start_block(const KernelCall& call, int64_t row,
   find_windows(grid, row, rows, starts);
   const int64_t length = find_segments(grid, segments);
   block.windows = std::construct_at(windows, WindowRows{starts, segments, length});
+  if (prepared_bytes_ == 0) return block;
 
+  block.x += starts[0];
+  for (int64_t at = rows; at-- > 0;) starts[at] -= starts[0];
+  const int64_t covered = starts[rows - 1] + segments[segments_ - 1] + length;
+  if (covered + kPanelStep <= rows * depth_ && prepare_covered(block, covered)) return block;
+  block.windows = nullptr;
   auto* gathered = reinterpret_cast<float*>(segments + segments_ + 1);
-  for (int64_t at = 0; prepared_bytes_ > 0 && at < rows; ++at) {
+  for (int64_t at = 0; at < rows; ++at) {
     for (int64_t i = 0; i < segments_; ++i)
       std::copy_n(block.x + starts[at] + segments[i], length, gathered + i * length);
     prepare(block, gathered, at, 1);

@@ -33,7 +33,7 @@ class PanelKernel : public Kernel {
     const float* x;
     int64_t rows;
     std::byte* prepared;
-    const WindowRows* windows = nullptr;  // Null where x is a plain matrix.
+    const WindowRows* windows = nullptr;  // Null where the rows to multiply lie one after another.
   };
   struct Sums {
     float* data;  // Each row has room for the panel's padded width.
@@ -46,6 +46,9 @@ class PanelKernel : public Kernel {
   // Converts `count` of a block's rows from `first` on, which lie one after another at `x`. It is
   // done once for all the panels that a thread takes.
   virtual void prepare(const Block& block, const float* x, int64_t first, int64_t count) const = 0;
+  // Windows overlap, so it is less work to convert the `count` elements that a block's cover, and
+  // to read the windows in place from those. False if that cannot be done.
+  virtual bool prepare_covered(const Block& block, int64_t count) const = 0;
   // Writes the sums of one panel, with the bias.
   virtual void multiply(const Block& block, int64_t panel, const Sums& sums) const = 0;
 

@@ -25,7 +25,9 @@ HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t coun
   using V = hn::Vec<D>;
   constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(D()));
   V x[kVectors];
-  for (V& each : x) each = hn::Zero(d);
+  // Every loop over the accumulator is unrolled, or it would live in memory.
+#pragma GCC unroll 8
+  for (int i = 0; i < kVectors; ++i) x[i] = hn::Zero(d);
   for (int64_t next = 0; next < count; next += kVectors * kWidth) {
     const int64_t at = std::min(next, count - kVectors * kWidth);
     for (const ChainStep& step : steps) {

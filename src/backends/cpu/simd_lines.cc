@@ -47,6 +47,17 @@ ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operan
     if (result == DType::F16) return VectorLoop<math::cast<math::Float16, float>>::run;
     if (result == DType::BF16) return VectorLoop<math::cast<math::BFloat16, float>>::run;
   }
+  if (op == ScalarOp::Cast && operand == DType::I64) {
+    if (result == DType::Bool) return VectorLoop<math::cast<bool, int64_t>>::run;
+    if (result == DType::I32) return VectorLoop<math::cast<int32_t, int64_t>>::run;
+  }
+  if (op == ScalarOp::Cast && operand == DType::Bool) {
+    if (result == DType::I32) return VectorLoop<math::cast<int32_t, bool>>::run;
+    if (result == DType::I64) return VectorLoop<math::cast<int64_t, bool>>::run;
+  }
+  if (op == ScalarOp::Cast && operand == DType::I32 && result == DType::I64)
+    return VectorLoop<math::cast<int64_t, int32_t>>::run;
+  if (operand == DType::I64) return select_loop<VectorLoop, int64_t>(op);
   if (operand == DType::Bool) return select_loop<VectorLoop, bool>(op);
   if (operand == DType::F32) return select_loop<VectorLoop, float>(op);
   if (operand == DType::F64) return select_loop<VectorLoop, double>(op);

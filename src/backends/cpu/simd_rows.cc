@@ -3,6 +3,7 @@
 #include "backends/cpu/simd_rows.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/simd_targets.h"
 #include "ops/sums.h"
@@ -69,6 +70,18 @@ HWY_INLINE float fold_lanes(D /*d*/, hn::Vec<D> v) {
 #endif
 }
 
+// The second half into the first, until one is left.
+template <class Way, int kCount>
+HWY_INLINE Vector fold_vectors(Vector* partial) {
+  if constexpr (kCount == 1) {
+    return partial[0];
+  } else {
+    for (int i = 0; i < kCount / 2; ++i)
+      partial[i] = Way::combine(partial[i], partial[i + kCount / 2]);
+    return fold_vectors<Way, kCount / 2>(partial);
+  }
+}
+
 // results[r] is the terms of row r, term(vector, r), combined in the order of interleaved_sum.
 template <class Way, class Term>
 HWY_INLINE void fold_rows(Rows rows, float* results, Term term) {
@@ -81,24 +94,26 @@ HWY_INLINE void fold_rows(Rows rows, float* results, Term term) {
   for (int64_t row = 0; row < rows.rows; ++row) {
     const float* x = rows.x + row * rows.count;
     Vector partial[kVectors];
-    for (Vector& each : partial) each = neutral;
+    for (int i = 0; i < kVectors; ++i) partial[i] = neutral;
     for (const float* end = x + whole; x != end; x += kPartialSums) {
       for (int i = 0; i < kVectors; ++i)
         partial[i] = Way::combine(partial[i], term(hn::LoadU(kFloats, x + i * kLanes), row));
     }
-#pragma GCC unroll 4
-    for (int i = 0; i < kVectors; ++i) {
-      if (i < last_vectors) {
-        partial[i] = Way::combine(partial[i], term(hn::LoadU(kFloats, x + i * kLanes), row));
-      } else if (i == last_vectors && odd > 0) {
-        const Vector last = term(hn::MaskedLoad(is_inside, kFloats, x + i * kLanes), row);
-        partial[i] = Way::combine(partial[i], hn::IfThenElse(is_inside, last, neutral));
-      }
+    Vector last = neutral;
+    if (odd > 0) {
+      last = hn::MaskedLoad(is_inside, kFloats, x + last_vectors * kLanes);
+      last = hn::IfThenElse(is_inside, term(last, row), neutral);
     }
-    for (int half = kVectors / 2; half > 0; half /= 2) {
-      for (int i = 0; i < half; ++i) partial[i] = Way::combine(partial[i], partial[i + half]);
-    }
-    results[row] = fold_lanes<Way>(kFloats, partial[0]);
+    // Indices that are known when compiling keep the partial sums in registers.
+    [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) HWY_ATTR {
+      ((partial[kIndex] =
+            Way::combine(partial[kIndex], kIndex < last_vectors
+                                              ? term(hn::LoadU(kFloats, x + kIndex * kLanes), row)
+                                          : kIndex == last_vectors ? last
+                                                                   : neutral)),
+       ...);
+    }(std::make_integer_sequence<int, kVectors>());
+    results[row] = fold_lanes<Way>(kFloats, fold_vectors<Way, kVectors>(partial));
   }
 }
 
