@@ -1,5 +1,6 @@
 // Products, formulas, joins and look-ups whose operands are transposed, sliced or broadcast.
 
+#include "ops/dequantize.h"
 #include "ops/gather.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
@@ -113,6 +114,21 @@ void seeded_formulas(CaseBuilder& c) {
   }
 }
 
+void quantised_and_back(CaseBuilder& c) {
+  const ValueId x = c.hostile_input(DType::F32, {45}, 4);
+  for (const DType dtype : {DType::I8, DType::U8}) {
+    for (const Shape& shape : {Shape{}, Shape{45}}) {
+      const ValueId zero =
+          c.graph.add_constant(Tensor::of<float>({}, {dtype == DType::U8 ? 0.0F : 3}));
+      const ValueId scale = c.weights(shape, 0.03);
+      const ValueId levels = add_map(c.graph, {x, zero, scale},
+                                     [&](std::span<const Expr> v) { return quantize(v, dtype); });
+      c.output(add_map(c.graph, {levels, zero, scale},
+                       [](std::span<const Expr> v) { return dequantize(v); }));
+    }
+  }
+}
+
 }  // namespace
 
 void add_view_cases(std::vector<GraphCase>& cases) {
@@ -120,6 +136,7 @@ void add_view_cases(std::vector<GraphCase>& cases) {
   cases.push_back({"stacked_heads", stacked_heads});
   cases.push_back({"joins_of_views", joins_of_views});
   cases.push_back({"short_rows", short_rows});
+  cases.push_back({"quantised_and_back", quantised_and_back});
   cases.push_back({"seeded_formulas", seeded_formulas});
 }
 

@@ -80,6 +80,23 @@ std::optional<Link> link_of(const Formula& formula, const Formula::Term& term, i
   }
 }
 
+// Steps in a row that one can do, with their operands in order. The first that fits is taken.
+struct Shortcut {
+  std::array<ChainOp, 3> steps;
+  int count;
+  ChainOp op;
+  bool needs_constants = true;
+};
+constexpr Shortcut kShortcuts[] = {
+    {{ChainOp::Divide, ChainOp::Round, ChainOp::Add}, 3, ChainOp::RoundQuotient},
+    {{ChainOp::AtLeast, ChainOp::AtMost}, 2, ChainOp::Between},
+    {{ChainOp::Relu, ChainOp::AtMost}, 2, ChainOp::ReluAtMost},
+    {{ChainOp::Subtract, ChainOp::Multiply}, 2, ChainOp::ShiftAndScale},
+    {{ChainOp::Add}, 1, ChainOp::AddConstant},
+    {{ChainOp::Multiply}, 1, ChainOp::MultiplyByConstant},
+    {{ChainOp::Multiply, ChainOp::Add}, 2, ChainOp::MultiplyAdd, false},
+};
+
 }  // namespace
 
 // Turns a formula into passes. A term is stored only if something reads it after it has left the
@@ -156,10 +173,35 @@ class FormulaRunner::Planner {
 
   void end_chain() {
     store_if_needed();
-    if (!chain_.empty()) runner_.passes_.push_back({.steps = std::move(chain_)});
+    if (!chain_.empty()) runner_.passes_.push_back({.steps = shortened(chain_)});
     chain_.clear();
     held_ = kNothing;
     free_slots();
+  }
+
+  static std::optional<Step> joined(std::span<const Step> steps, const Shortcut& shortcut) {
+    if (std::ssize(steps) < shortcut.count) return std::nullopt;
+    Step one{shortcut.op};
+    for (int i = 0; i < shortcut.count; ++i) {
+      if (steps[i].op != shortcut.steps[i]) return std::nullopt;
+      if (steps[i].arity == 0) continue;
+      if (shortcut.needs_constants && steps[i].args[0].source != Operand::Source::Constant)
+        return std::nullopt;
+      one.args[one.arity++] = steps[i].args[0];
+    }
+    return one;
+  }
+
+  static std::vector<Step> shortened(std::span<const Step> steps) {
+    std::vector<Step> fewer;
+    while (!steps.empty()) {
+      const auto* shortcut = std::ranges::find_if(
+          kShortcuts, [&](const Shortcut& each) { return joined(steps, each).has_value(); });
+      const bool is_found = shortcut != std::end(kShortcuts);
+      fewer.push_back(is_found ? *joined(steps, *shortcut) : steps[0]);
+      steps = steps.subspan(is_found ? shortcut->count : 1);
+    }
+    return fewer;
   }
 
   Step step_reading(ChainOp op, const std::vector<int32_t>& args) {

@@ -21,8 +21,6 @@ class FormulaRunner {
 
   FormulaRunner(const Formula& formula, Isa isa);
 
-  // Chains and loops.
-  int64_t pass_count() const { return std::ssize(passes_); }
   int64_t scratch_bytes() const { return slot_count_ * kSlotStride; }
 
   // Each input has `count` contiguous elements, at most kChunk, and none overlaps `out`.

@@ -145,8 +145,9 @@ TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
 // 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate. `ahead` is
 // fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
 template <int kRows>
-TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t column,
-                                  const int8_t* ahead, int64_t ahead_step) {
+[[gnu::flatten]] TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row,
+                                                   int64_t column, const int8_t* ahead,
+                                                   int64_t ahead_step) {
   __m256i sums[kRows][2];
   TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = _mm256_setzero_si256();
   const LevelRows<kRows, 2> x(p, row);
@@ -170,18 +171,31 @@ TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row, int64_t co
       }
     }
   }
-  const IntegerPanel q = p;  // A copy, which the stores below cannot alias.
-  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-    TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
-      const int64_t c = column + v * 8;
-      __m256 sum = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][v]), _mm256_set1_ps(q.steps[row + r]));
-      sum = _mm256_fmadd_ps(sum, _mm256_loadu_ps(q.scales + c), _mm256_loadu_ps(q.bias + c));
-      if (q.residual != nullptr)
-        sum = _mm256_add_ps(sum, _mm256_loadu_ps(q.residual + (row + r) * q.residual_stride + c));
-      if (q.relu) sum = _mm256_and_ps(sum, _mm256_cmp_ps(sum, _mm256_setzero_ps(), _CMP_NLE_UQ));
-      _mm256_storeu_ps(q.out + (row + r) * q.out_stride + c, sum);
+  __m256 results[kRows][2];
+  const auto each = [&](auto visit) TAEL_AVX2 {
+    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
+      TAEL_UNROLLED for (int v = 0; v < 2; ++v) visit(results[r][v], r, v * 8);
     }
+  };
+  each([&](__m256& y, int r, int c) TAEL_AVX2 {
+    y = _mm256_mul_ps(_mm256_cvtepi32_ps(sums[r][c / 8]), _mm256_set1_ps(p.steps[row + r]));
+    y = _mm256_fmadd_ps(y, _mm256_loadu_ps(p.scales + column + c),
+                        _mm256_loadu_ps(p.bias + column + c));
+  });
+  if (p.residual != nullptr) {
+    const float* residual = p.residual + row * p.residual_stride + column;
+    each([&](__m256& y, int r, int c) TAEL_AVX2 {
+      y = _mm256_add_ps(y, _mm256_loadu_ps(residual + r * p.residual_stride + c));
+    });
   }
+  if (p.relu) {
+    each([](__m256& y, int, int) TAEL_AVX2 {
+      y = _mm256_and_ps(y, _mm256_cmp_ps(y, _mm256_setzero_ps(), _CMP_NLE_UQ));
+    });
+  }
+  float* out = p.out + row * p.out_stride + column;
+  const int64_t stride = p.out_stride;
+  each([=](__m256& y, int r, int c) TAEL_AVX2 { _mm256_storeu_ps(out + r * stride + c, y); });
 }
 
 void multiply_avx2(const IntegerPanel& p) {

@@ -24,6 +24,7 @@ template <int kVectors, class D>
 HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t count) {
   using V = hn::Vec<D>;
   constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(D()));
+  const auto relu = [&](V v) HWY_ATTR { return hn::IfThenZeroElse(hn::Le(v, hn::Zero(d)), v); };
   V x[kVectors];
   // Every loop over the accumulator is unrolled, or it would live in memory.
 #pragma GCC unroll 8
@@ -31,6 +32,7 @@ HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t coun
   for (int64_t next = 0; next < count; next += kVectors * kWidth) {
     const int64_t at = std::min(next, count - kVectors * kWidth);
     for (const ChainStep& step : steps) {
+      const auto constant = [&](int n) HWY_ATTR { return hn::Set(d, *step.operands[n]); };
 // In `value`, v is one vector of the accumulator, and operand(n) the same of an operand.
 #define TAEL_STEP(name, value)                                    \
   case ChainStep::Op::name:                                       \
@@ -53,15 +55,22 @@ HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t coun
         TAEL_STEP(Minimum, hn::Or(hn::Min(v, operand(0)), hn::Min(operand(0), v)));
         TAEL_STEP(Maximum, maximum(v, operand(0)));
         // x86 gives the second operand if either is NaN.
-        TAEL_STEP(AtMost, hn::Min(operand(0), v));
-        TAEL_STEP(AtLeast, hn::Max(operand(0), v));
-        TAEL_STEP(Relu, hn::IfThenZeroElse(hn::Le(v, hn::Zero(d)), v));
+        TAEL_STEP(AtMost, hn::Min(constant(0), v));
+        TAEL_STEP(AtLeast, hn::Max(constant(0), v));
+        TAEL_STEP(Relu, relu(v));
         TAEL_STEP(Negate, hn::Neg(v));
         TAEL_STEP(Abs, hn::Abs(v));
         TAEL_STEP(Round, hn::Round(v));
         TAEL_STEP(Sqrt, hn::Sqrt(v));
         TAEL_STEP(KeepIfLess, hn::IfThenElse(hn::Lt(operand(0), operand(1)), v, operand(2)));
         TAEL_STEP(KeepIfAtMost, hn::IfThenElse(hn::Le(operand(0), operand(1)), v, operand(2)));
+        TAEL_STEP(MultiplyAdd, hn::Add(hn::Mul(v, operand(0)), operand(1)));
+        TAEL_STEP(AddConstant, hn::Add(v, constant(0)));
+        TAEL_STEP(MultiplyByConstant, hn::Mul(v, constant(0)));
+        TAEL_STEP(ShiftAndScale, hn::Mul(hn::Sub(v, constant(0)), constant(1)));
+        TAEL_STEP(RoundQuotient, hn::Add(hn::Round(hn::Div(v, constant(0))), constant(1)));
+        TAEL_STEP(Between, hn::Min(constant(1), hn::Max(constant(0), v)));
+        TAEL_STEP(ReluAtMost, hn::Min(constant(0), relu(v)));
         case ChainStep::Op::Store: {
           float* to = const_cast<float*>(step.operands[0]) + at;
 #pragma GCC unroll 8

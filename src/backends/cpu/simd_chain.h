@@ -23,7 +23,7 @@ struct ChainStep {
     DivideInto,
     Minimum,
     Maximum,
-    AtMost,  // Minimum and Maximum, where a is neither a zero nor NaN.
+    AtMost,  // Minimum and Maximum, where a is a constant, and neither a zero nor NaN.
     AtLeast,
     Relu,
     Negate,
@@ -32,6 +32,16 @@ struct ChainStep {
     Sqrt,
     KeepIfLess,    // x = a < b ? x : c
     KeepIfAtMost,  // x = a <= b ? x : c
+
+    // These do the work of common runs of the steps above. But for the first, their operands must
+    // be constants, of which they read one element.
+    MultiplyAdd,  // x * a + b, rounded twice
+    AddConstant,
+    MultiplyByConstant,
+    ShiftAndScale,  // (x - a) * b
+    RoundQuotient,  // round(x / a) + b
+    Between,        // AtLeast a, then AtMost b
+    ReluAtMost,
   };
 
   Op op;
