@@ -9,11 +9,13 @@
 
 namespace tael {
 
-// The output that the importer took as the score or, failing that, the only one. Null where there
-// are several and the user must choose.
+// The output that the importer took as the score or, failing that, the only one. For a tokenizer
+// with no network it is the ids. Null where there are several and the user must choose.
 inline const Output* find_score(const Graph& graph) {
   const Output* score = find_output(graph, OutputRole::Score);
-  return score == nullptr && graph.outputs.size() == 1 ? graph.outputs.data() : score;
+  const bool only_tokenizes = graph.nodes.size() == 1 && graph.nodes[0].op == "Tokenize";
+  return score == nullptr && (graph.outputs.size() == 1 || only_tokenizes) ? graph.outputs.data()
+                                                                           : score;
 }
 
 // Whether low scores are the risky ones. So they are in a scorecard, unless its own event rates

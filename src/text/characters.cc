@@ -38,11 +38,12 @@ int combining_class(char32_t character) {
   return character < kFirstBeyondAscii ? 0 : utf8proc_get_property(character)->combining_class;
 }
 
-// Appends the canonical decomposition (NFD), in which the marks on a letter are sorted by class.
-void append_decomposed(char32_t character, std::u32string& text) {
-  std::array<utf8proc_int32_t, 8> parts{};
-  const auto count =
-      utf8proc_decompose_char(character, parts.data(), parts.size(), UTF8PROC_DECOMPOSE, nullptr);
+// Appends the decomposition (NFD or NFKD), in which the marks on a letter are sorted by class.
+void append_decomposed(char32_t character, std::u32string& text, bool compatible = false) {
+  std::array<utf8proc_int32_t, 18> parts{};
+  const auto form =
+      static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | (compatible ? UTF8PROC_COMPAT : 0));
+  const auto count = utf8proc_decompose_char(character, parts.data(), parts.size(), form, nullptr);
   for (const char32_t part : std::span(parts).first(std::clamp<size_t>(count, 0, parts.size()))) {
     const int order = combining_class(part);
     size_t place = text.size();
@@ -62,6 +63,10 @@ char32_t lower_case(char32_t character) {
 
 bool decode_utf8(std::string_view utf8, std::u32string& characters) {
   characters.clear();
+  return append_decoded(utf8, characters);
+}
+
+bool append_decoded(std::string_view utf8, std::u32string& characters) {
   const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(utf8.data());
   for (size_t at = 0; at < utf8.size();) {
     utf8proc_int32_t character = bytes[at];
@@ -73,6 +78,23 @@ bool decode_utf8(std::string_view utf8, std::u32string& characters) {
     at += length;
   }
   return true;
+}
+
+Utf8::Utf8(char32_t character) : size_(utf8proc_encode_char(character, bytes_.data())) {}
+
+void to_normal_form(std::u32string_view text, bool composed, bool compatible,
+                    std::u32string& normal) {
+  normal.clear();
+  for (const char32_t character : text) {
+    if (character < kFirstBeyondAscii || is_within(kNewerScriptRanges, character))
+      normal += character;
+    else
+      append_decomposed(character, normal, compatible);
+  }
+  if (!composed) return;
+  const auto form = static_cast<utf8proc_option_t>(UTF8PROC_COMPOSE | UTF8PROC_STABLE);
+  normal.resize(utf8proc_normalize_utf32(reinterpret_cast<utf8proc_int32_t*>(normal.data()),
+                                         std::ssize(normal), form));
 }
 
 bool is_space(char32_t character) {

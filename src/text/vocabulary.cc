@@ -44,18 +44,9 @@ void Vocabulary::validate(std::span<const int32_t> nodes) {
 }
 
 Vocabulary::Match Vocabulary::longest(EntryKind kind, std::u32string_view text) const {
-  Match match;
-  int32_t node = static_cast<int32_t>(kind);
-  for (size_t length = 1; length <= text.size(); ++length) {
-    const auto character = static_cast<int32_t>(text[length - 1]);
-    int32_t count = at(node + 1, kChildren) - at(node, kChildren);
-    if (count <= 0) break;
-    for (node = at(node, kChildren); count > 1; count -= count / 2)
-      node += at(node + count / 2, kCharacter) <= character ? count / 2 : 0;
-    if (at(node, kCharacter) != character) break;
-    if (at(node, kToken) >= 0) match = {at(node, kToken), length};
-  }
-  return match;
+  Match longest;
+  for_each_prefix(kind, text, [&](Match match) { longest = match; });
+  return longest;
 }
 
 }  // namespace tael::text

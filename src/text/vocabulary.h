@@ -12,7 +12,7 @@ namespace tael::text {
 
 // Where in a text an entry may match. Engine files store these numbers.
 enum class EntryKind : uint8_t {
-  WordStart,
+  WordStart,    // Or anywhere in a word, but for WordPiece.
   WordRest,     // What a vocabulary writes after "##".
   RawToken,     // An added token, such as "[SEP]", found before the text is normalised.
   NormalToken,  // An added token that is found after that.
@@ -41,6 +41,21 @@ class Vocabulary {
 
   // The longest entry that `text` starts with.
   Match longest(EntryKind kind, std::u32string_view text) const;
+
+  // Calls visit(Match) for every entry that it starts with, from the shortest.
+  template <class Visit>
+  void for_each_prefix(EntryKind kind, std::u32string_view text, const Visit& visit) const {
+    auto node = static_cast<int32_t>(kind);
+    for (size_t length = 1; length <= text.size(); ++length) {
+      const auto character = static_cast<int32_t>(text[length - 1]);
+      int32_t count = at(node + 1, kChildren) - at(node, kChildren);
+      if (count <= 0) break;
+      for (node = at(node, kChildren); count > 1; count -= count / 2)
+        node += at(node + count / 2, kCharacter) <= character ? count / 2 : 0;
+      if (at(node, kCharacter) != character) break;
+      if (at(node, kToken) >= 0) visit(Match{at(node, kToken), length});
+    }
+  }
 
  private:
   enum Field : uint8_t { kCharacter, kToken, kChildren, kFields };

@@ -11,8 +11,8 @@ void fuzz_tokenizer(std::string_view bytes) {
   const std::string_view text = bytes.substr(0, bytes.find('\n'));
   const std::string_view file = bytes.substr(std::min(text.size() + 1, bytes.size()));
   const Tokenizer tokenizer = file.starts_with('{')
-                                  ? read_tokenizer_json(Document::from_json(file).root())
-                                  : read_vocab_txt(file, text.size() % 2 == 0);
+                                  ? read_tokenizer_json(Document::from_json(file).root(), {})
+                                  : read_vocab_txt(file, text.size() % 2 == 0, {});
   Graph graph;
   const ValueId texts = graph.add_input("text", {DType::String, {Dim::symbol(kBatchSymbol)}});
   const auto rule = static_cast<CutRule>(text.size() % 4);

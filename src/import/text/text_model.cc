@@ -17,7 +17,7 @@ namespace tael {
 namespace {
 
 constexpr std::string_view kTextMembers =
-    "tael_text tokenizer lowercase max_tokens cut network inputs softmax labels";
+    "tael_text tokenizer lowercase padding max_tokens cut network inputs softmax labels";
 
 // What the tokenizer gives, by the names that Hugging Face's exports use.
 constexpr std::string_view kSources[] = {"input_ids", "attention_mask", "token_type_ids"};
@@ -45,15 +45,18 @@ auto read_part(const Element& name, const std::string& description_path, Read re
 
 Tokenizer read_tokenizer(const Element& description, const std::string& path) {
   const std::optional<Element> lowercase = description.find("lowercase");
+  Padding padding{.is_read = description.find("network").has_value()};
+  if (const std::optional<Element> token = description.find("padding"))
+    padding.token = token->string();
   return read_part(description["tokenizer"], path, [&](std::string_view text) {
     if (trim_space(text).starts_with('{')) {
       check_model(!lowercase, R"(this file settles "lowercase", so leave that out)");
-      return read_tokenizer_json(Document::from_json(text).root());
+      return read_tokenizer_json(Document::from_json(text).root(), padding);
     }
     check_model(lowercase.has_value(),
                 R"(a vocab.txt does not say whether the model is uncased; add "lowercase": true )"
                 "or false to the description");
-    return read_vocab_txt(text, lowercase->number<int32_t>() != 0);
+    return read_vocab_txt(text, lowercase->number<int32_t>() != 0, padding);
   });
 }
 
@@ -209,7 +212,7 @@ Graph import_text_model(const Element& description, const std::string& path,
               .source_layers = network.source_layers};
   graph.facts.push_back(
       {"long texts", fmt::format("over {} tokens, cut: {}", length, description["cut"].string())});
-  graph.source_layers.insert(graph.source_layers.begin(), {"tokenizer", "WordPiece"});
+  graph.source_layers.insert(graph.source_layers.begin(), {"tokenizer", tokenizer.method});
   const ValueId texts = graph.add_input("text", {DType::String, {Dim::symbol(kBatchSymbol)}},
                                         {Column{.name = "text"}});
   const TokenRows tokens =

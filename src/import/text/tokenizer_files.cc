@@ -1,27 +1,27 @@
 #include "import/text/tokenizer_files.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
 
 #include "import/document/scalars.h"
-#include "text/vocabulary.h"
+#include "import/text/tokenizer_steps.h"
+#include "text/encoder.h"
+#include "text/rewriting.h"
 
 namespace tael {
 namespace {
 
 using text::EntryKind;
 
-std::u32string characters_of(std::string_view utf8) {
-  std::u32string characters;
-  check_model(text::decode_utf8(utf8, characters), "{} is not valid UTF-8", excerpt(utf8));
-  return characters;
-}
-
 class EntryList {
  public:
-  explicit EntryList(std::string_view prefix) : prefix_(characters_of(prefix)) {}
+  // WordPiece has a `prefix` for the pieces that continue a word.
+  void continue_words_after(std::string_view prefix) { prefix_ = characters_of(prefix); }
 
   void add_piece(std::u32string piece, int32_t id) {
-    if (piece.starts_with(prefix_)) add(EntryKind::WordRest, piece.substr(prefix_.size()), id);
+    if (prefix_ && piece.starts_with(*prefix_))
+      add(EntryKind::WordRest, piece.substr(prefix_->size()), id);
     add(EntryKind::WordStart, std::move(piece), id);
   }
 
@@ -31,7 +31,8 @@ class EntryList {
   }
 
   std::optional<int32_t> find(std::string_view token) const {
-    for (const EntryKind kind : {EntryKind::WordStart, EntryKind::RawToken}) {
+    for (const EntryKind kind :
+         {EntryKind::WordStart, EntryKind::RawToken, EntryKind::NormalToken}) {
       const auto& entries = entries_[static_cast<int>(kind)];
       if (const auto found = entries.find(characters_of(token)); found != entries.end())
         return found->second;
@@ -45,48 +46,151 @@ class EntryList {
     return *id;
   }
 
-  int32_t usual_padding() const { return find("[PAD]").value_or(find("<pad>").value_or(0)); }
   std::vector<int32_t> build() const { return text::Vocabulary::build(entries_); }
 
  private:
-  std::u32string prefix_;
+  std::optional<std::u32string> prefix_;
   text::Entries entries_;
 };
 
-bool flag(const Element& part, std::string_view member, bool otherwise) {
-  const std::optional<Element> stated = part.find(member);
-  return stated ? stated->number<int32_t>() != 0 : otherwise;
+// The vocabulary of WordPiece and of BPE.
+void read_pieces(const Element& model, EntryList& list) {
+  for (const Element& piece : model["vocab"].members())
+    list.add_piece(characters_of(piece.key()), piece.number<int32_t>());
 }
 
-[[noreturn]] void refuse_part(const Element& part, std::string_view known) {
-  part["type"].reject(fmt::format("Tael reads WordPiece tokenizers as BERT's is, so this must be "
-                                  "{}, not {}",
-                                  known, excerpt(part["type"].string())),
-                      ErrorCode::Unsupported);
+void read_word_piece(const Element& model, EntryList& list, Tokenizer& tokenizer) {
+  list.continue_words_after(model["continuing_subword_prefix"].string());
+  read_pieces(model, list);
+  tokenizer.settings = {{"longest_word", model["max_input_chars_per_word"].number<int64_t>()}};
 }
 
-void expect_type(const Element& part, std::string_view type) {
-  if (part["type"].string() != type) refuse_part(part, type);
+// Each merge is a list of two entries or, in older files, both in one string.
+Tensor read_merges(const Element& model, const EntryList& list, size_t prefix_size) {
+  std::map<std::pair<int32_t, int32_t>, std::pair<int32_t, int32_t>> merges;
+  merges[{text::kNoToken, text::kNoToken}] = {};  // It never applies, and the table is not empty.
+  int32_t rank = 0;
+  for (const Element& merge : model.items_of("merges")) {
+    std::vector<std::string> pair;
+    if (merge.is_list()) {
+      pair = merge.texts();
+    } else if (const std::string_view line = merge.string(); line.starts_with("#version")) {
+      continue;
+    } else {
+      for (const std::string_view part : split_on(line, " ")) pair.emplace_back(part);
+    }
+    merge.check(pair.size() == 2 && pair[1].size() >= prefix_size, "expected two tokens");
+    merge.blame([&] {
+      merges[{list.id_of(pair[0]), list.id_of(pair[1])}] = {
+          rank++, list.id_of(pair[0] + pair[1].substr(prefix_size))};
+    });
+  }
+  std::vector<int32_t> numbers;
+  for (const auto& [pair, result] : merges)
+    numbers.insert(numbers.end(), {pair.first, pair.second, result.first, result.second});
+  return Tensor::of({std::ssize(merges), 4}, numbers);
 }
 
-text::Normalizer read_normalizer(const Element& part) {
-  expect_type(part, "BertNormalizer");
-  const bool lowercase = flag(part, "lowercase", true);
-  return {flag(part, "clean_text", true), flag(part, "handle_chinese_chars", true),
-          flag(part, "strip_accents", lowercase), lowercase};
+void read_byte_pairs(const Element& model, EntryList& list, Tokenizer& tokenizer) {
+  if (const auto dropout = model.find("dropout"); dropout && dropout->number<double>() != 0)
+    dropout->reject("this makes the tokens random; set it to null", ErrorCode::Unsupported);
+  const auto affix = [&](std::string_view member) {
+    const std::optional<Element> stated = model.find(member);
+    return stated ? std::string(stated->string()) : std::string();
+  };
+  const std::string prefix = affix("continuing_subword_prefix");
+  read_pieces(model, list);
+  tokenizer.table = read_merges(model, list, prefix.size());
+  tokenizer.settings = {{"prefix", prefix},
+                        {"suffix", affix("end_of_word_suffix")},
+                        {"fuses_unknown", int64_t{flag_of(model, "fuse_unk", false)}},
+                        {"prefers_whole_word", int64_t{flag_of(model, "ignore_merges", false)}},
+                        {"falls_back_on_bytes", int64_t{flag_of(model, "byte_fallback", false)}}};
 }
 
-// Taking the spaces around a token (lstrip, rstrip) changes no id, as spaces make no tokens.
-void read_added_token(const Element& token, const text::Normalizer& normalizer, EntryList& list) {
-  if (flag(token, "single_word", false))
+// As that library's JSON parser reads it: the digits as a double, over a power of ten. That can be
+// off in the last place, which settles the ties between spellings such as "a aa" and "aa a".
+double read_score(const Element& score) {
+  const auto exact = score.number<double>();
+  score.check(std::isfinite(exact), "expected a finite score");
+  std::string digits = score.text();
+  const size_t point = digits.find('.');
+  if (point == std::string::npos || digits.find_first_of("eE") != std::string::npos) return exact;
+  digits.erase(point, 1);
+  const std::optional<int64_t> whole = parse_scalar<int64_t>(digits);
+  return whole ? static_cast<double>(*whole) / std::pow(10.0, digits.size() - point) : exact;
+}
+
+void read_unigram(const Element& model, EntryList& list, Tokenizer& tokenizer) {
+  constexpr double kUnknownPenalty = 10;
+  std::vector<double> scores;
+  for (const Element& entry : model["vocab"].items()) {
+    const std::vector<Element> pair = entry.items();
+    entry.check(pair.size() == 2, "expected a token and its score");
+    list.add_piece(characters_of(pair[0].string()), static_cast<int32_t>(scores.size()));
+    scores.push_back(read_score(pair[1]));
+  }
+  model["vocab"].check(!scores.empty(), "expected at least one token");
+  if (const std::optional<Element> unknown = model.find("unk_id")) {
+    tokenizer.unknown_token = unknown->number<int32_t>();
+    unknown->check(tokenizer.unknown_token >= 0 && tokenizer.unknown_token < std::ssize(scores),
+                   "the vocabulary has no such token");
+  }
+  tokenizer.table = Tensor::of({std::ssize(scores)}, scores);
+  tokenizer.settings = {{"unknown_score", std::ranges::min(scores) - kUnknownPenalty},
+                        {"falls_back_on_bytes", int64_t{flag_of(model, "byte_fallback", false)}}};
+}
+
+void read_subwords(const Element& model, EntryList& list, Tokenizer& tokenizer) {
+  // Early files name no type, and show it by their members.
+  tokenizer.method = model.find("type")                       ? model["type"].string()
+                     : model.find("max_input_chars_per_word") ? "WordPiece"
+                     : model["vocab"].is_list()               ? "Unigram"
+                                                              : "BPE";
+  if (tokenizer.method == "WordPiece")
+    read_word_piece(model, list, tokenizer);
+  else if (tokenizer.method == "BPE")
+    read_byte_pairs(model, list, tokenizer);
+  else if (tokenizer.method == "Unigram")
+    read_unigram(model, list, tokenizer);
+  else
+    refuse_part(model, "WordPiece, BPE or Unigram");
+}
+
+std::u32string normalized_token(std::u32string content, text::Steps normalizer) {
+  const size_t most = text::most_rewritten(content.size());
+  for (std::u32string buffer; !normalizer.empty() && !content.empty();) {
+    text::Piece piece{content};
+    check_model(text::rewrite(text::take_step(normalizer), piece, buffer, most),
+                "the normalizer has no result for this token");
+    content = std::u32string(piece.text);
+  }
+  return content;
+}
+
+void read_added_token(const Element& token, text::Steps normalizer, EntryList& list,
+                      Tokenizer& tokenizer) {
+  if (flag_of(token, "single_word", false))
     token["single_word"].reject("this option is not supported", ErrorCode::Unsupported);
   const auto id = token["id"].number<int32_t>();
+  if (flag_of(token, "lstrip", false)) tokenizer.strip_before.push_back(id);
+  if (flag_of(token, "rstrip", false)) tokenizer.strip_after.push_back(id);
   const std::u32string content = characters_of(token["content"].string());
-  if (!flag(token, "normalized", !flag(token, "special", false)))
+  if (!flag_of(token, "normalized", !flag_of(token, "special", false)))
     return list.add(EntryKind::RawToken, content, id);
-  std::u32string normal;
-  normalizer.apply(content, normal);
-  list.add(EntryKind::NormalToken, std::move(normal), id);
+  token.blame([&] { list.add(EntryKind::NormalToken, normalized_token(content, normalizer), id); });
+}
+
+// A network that pools its last token finds it by this id, so a wrong one gives wrong scores.
+int32_t find_padding(const EntryList& list, const Tokenizer& tokenizer, Padding padding) {
+  if (padding.token) return list.id_of(*padding.token);
+  for (const std::string_view usual : {"[PAD]", "<pad>"}) {
+    if (const std::optional<int32_t> id = list.find(usual)) return *id;
+  }
+  check_model(tokenizer.method == "WordPiece" || !padding.is_read,
+              R"(this tokenizer has no padding token; name the one that the network was trained )"
+              R"(with in the description, such as "padding": "<|endoftext|>")");
+  return 0;
 }
 
 void read_template(const Element& part, Tokenizer& tokenizer) {
@@ -109,9 +213,17 @@ void read_template(const Element& part, Tokenizer& tokenizer) {
 
 void read_post_processor(const Element& part, Tokenizer& tokenizer) {
   const std::string_view type = part["type"].string();
+  if (type == "ByteLevel") return;  // It changes only the offsets of tokens.
+  if (type == "Sequence") {
+    for (const Element& each : part.items_of("processors")) read_post_processor(each, tokenizer);
+    return;
+  }
+  if (!tokenizer.opening.empty() || !tokenizer.closing.empty())
+    part.reject("only one processor may add tokens", ErrorCode::Unsupported);
   if (type == "TemplateProcessing") return read_template(part, tokenizer);
   if (type != "BertProcessing" && type != "RobertaProcessing")
-    refuse_part(part, "TemplateProcessing, BertProcessing or RobertaProcessing");
+    refuse_part(part,
+                "TemplateProcessing, BertProcessing, RobertaProcessing, ByteLevel or Sequence");
   const auto id_in = [](const Element& pair) {
     pair.check(pair.items().size() == 2, "expected a token and its id");
     return pair.items()[1].number<int64_t>();
@@ -122,31 +234,40 @@ void read_post_processor(const Element& part, Tokenizer& tokenizer) {
 
 }  // namespace
 
-Tokenizer read_tokenizer_json(const Element& root) {
+Tokenizer read_tokenizer_json(const Element& root, Padding padding) {
+  Tokenizer tokenizer;
+  EntryList list;
   const Element model = root["model"];
-  if (model.find("type")) expect_type(model, "WordPiece");
-  if (!model.find("max_input_chars_per_word"))  // Early files name no type.
-    model.reject("this is not a WordPiece tokenizer", ErrorCode::Unsupported);
-  expect_type(root["pre_tokenizer"], "BertPreTokenizer");
+  read_subwords(model, list, tokenizer);
 
-  Tokenizer tokenizer{.longest_word = model["max_input_chars_per_word"].number<int64_t>()};
-  if (const auto part = root.find("normalizer")) tokenizer.normalizer = read_normalizer(*part);
+  std::vector<int32_t> normalizer;
+  if (const auto part = root.find("normalizer")) read_normalizer(*part, normalizer);
+  text::validate_steps(normalizer);
+  for (const Element& token : root.items_of("added_tokens"))
+    read_added_token(token, normalizer, list, tokenizer);
+
+  std::vector<int32_t>& steps = tokenizer.steps;
+  text::append_step({text::StepKind::AddedTokens, static_cast<int32_t>(EntryKind::RawToken)},
+                    steps);
+  steps.insert(steps.end(), normalizer.begin(), normalizer.end());
+  text::append_step({text::StepKind::AddedTokens, static_cast<int32_t>(EntryKind::NormalToken)},
+                    steps);
+  if (const auto part = root.find("pre_tokenizer")) read_pre_tokenizer(*part, steps);
+  text::validate_steps(steps);
   if (const auto part = root.find("post_processor")) read_post_processor(*part, tokenizer);
 
-  EntryList list(model["continuing_subword_prefix"].string());
-  for (const Element& piece : model["vocab"].members())
-    list.add_piece(characters_of(piece.key()), piece.number<int32_t>());
-  for (const Element& token : root.items_of("added_tokens"))
-    read_added_token(token, tokenizer.normalizer, list);
-  tokenizer.unknown_token = list.id_of(model["unk_token"].string());
-  const std::optional<Element> padding = root.find("padding");
-  tokenizer.padding_token = padding ? (*padding)["pad_id"].number<int32_t>() : list.usual_padding();
+  if (tokenizer.method == "WordPiece" || model.find("unk_token"))
+    tokenizer.unknown_token = list.id_of(model["unk_token"].string());
+  const std::optional<Element> own = padding.token ? std::nullopt : root.find("padding");
+  tokenizer.padding_token =
+      own ? (*own)["pad_id"].number<int32_t>() : find_padding(list, tokenizer, padding);
   tokenizer.vocabulary = list.build();
   return tokenizer;
 }
 
-Tokenizer read_vocab_txt(std::string_view lines, bool lowercase) {
-  EntryList list("##");
+Tokenizer read_vocab_txt(std::string_view lines, bool lowercase, Padding padding) {
+  EntryList list;
+  list.continue_words_after("##");
   for (int32_t id = 0; !lines.empty(); ++id) {
     const std::string_view line = lines.substr(0, lines.find('\n'));
     lines.remove_prefix(std::min(line.size() + 1, lines.size()));
@@ -159,12 +280,15 @@ Tokenizer read_vocab_txt(std::string_view lines, bool lowercase) {
     if (const auto id = list.find(special))
       list.add(EntryKind::RawToken, characters_of(special), *id);
   }
-  return {.vocabulary = list.build(),
-          .normalizer = {true, true, lowercase, lowercase},
-          .unknown_token = list.id_of("[UNK]"),
-          .padding_token = list.usual_padding(),
-          .opening = {list.id_of("[CLS]")},
-          .closing = {list.id_of("[SEP]")}};
+  Tokenizer tokenizer{.vocabulary = list.build(),
+                      .unknown_token = list.id_of("[UNK]"),
+                      .method = "WordPiece",
+                      .settings = {{"longest_word", text::WordPiece{}.longest_word}},
+                      .opening = {list.id_of("[CLS]")},
+                      .closing = {list.id_of("[SEP]")}};
+  text::append_bert_steps({true, true, lowercase, lowercase}, tokenizer.steps);
+  tokenizer.padding_token = find_padding(list, tokenizer, padding);
+  return tokenizer;
 }
 
 }  // namespace tael

@@ -54,7 +54,8 @@ def scores(tael, model, texts, *flags):
 def expect_ids_of(library, tael, model, texts):
     length = json.loads(model.read_text())["max_tokens"]
     library.enable_truncation(length)
-    library.enable_padding(length=length, pad_id=library.token_to_id("[PAD]") or 0)
+    padding = library.token_to_id("[PAD]") or library.token_to_id("<pad>") or 0
+    library.enable_padding(length=length, pad_id=padding)
     expected = np.array([each.ids for each in library.encode_batch(texts)])
     different = np.flatnonzero((scores(tael, model, texts) != expected).any(axis=1))
     assert [ascii(texts[row]) for row in different[:10]] == []
@@ -211,13 +212,13 @@ def test_the_server_takes_raw_text(tael, serve):
         ({"max_tokens": 65}, "max_tokens"),
         ({"tokenizer": "../vocab.txt"}, "in the description's folder"),
         ({"tokenizer": "train.py"}, "lacks the token '[UNK]'"),
-        ({"tokenizer": "bpe.json", "lowercase": None}, "must be WordPiece, not 'BPE'"),
+        ({"tokenizer": "words.json", "lowercase": None}, "or Unigram, not 'WordLevel'"),
         ({"labels": ["yes", "no"]}, "has 77 classes, not 2"),
         ({"inputs": {"ids": "input_ids"}}, "no such input"),
         ({"network": "light.json"}, "cannot be a part of another"),
     ],
 )
 def test_mistakes_are_named(tael, folder, change, message):
-    Tokenizer(tokenizers.models.BPE()).save(str(folder / "bpe.json"))
+    Tokenizer(tokenizers.models.WordLevel()).save(str(folder / "words.json"))
     model = describe(folder, **json.loads((folder / "full.json").read_text()) | change)
     assert message in tael.refusal("inspect", model)

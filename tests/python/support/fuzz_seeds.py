@@ -138,7 +138,14 @@ def vocabularies():
     words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "card", "##s", "cafe", "卡", "?"]
     tokenizer = tokenizers.BertWordPieceTokenizer({word: i for i, word in enumerate(words)})
     tokenizer.add_tokens(["top up"])
-    for file in ("\n".join(words), tokenizer.to_str()):
+    letters = {piece: i for i, piece in enumerate(["?", "C", "a", "Ca", "r", "Car"])}
+    pairs = tokenizers.Tokenizer(tokenizers.models.BPE(letters, [("C", "a"), ("Ca", "r")]))
+    pairs.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
+    unigram = tokenizers.Tokenizer(tokenizers.models.Unigram([(p, -1.5) for p in letters], 0))
+    spaces = tokenizers.normalizers.Replace(tokenizers.Regex(" {2,}"), " ")
+    unigram.normalizer = tokenizers.normalizers.Sequence([tokenizers.normalizers.NFKC(), spaces])
+    unigram.pre_tokenizer = tokenizers.pre_tokenizers.Metaspace()
+    for file in ("\n".join(words), tokenizer.to_str(), pairs.to_str(), unigram.to_str()):
         yield f"Cards? Café 卡 [MASK] top up 💳\u200b cardss\n{file}".encode()
 
 
