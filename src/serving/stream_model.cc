@@ -124,9 +124,8 @@ void StreamModel::take_tick(Request& request) {
          "model was loaded. Its first request must set sequence_start",
          step.id);
   }
-  inputs_.feed(request, *history);
   const std::span<const TensorView> outputs =
-      runner_.tick(*history, request.inputs[inputs_.tick()].values<float>());
+      runner_.tick(*history, inputs_.feed(request, *history));
   request.outputs.clear();
   for (const auto& [index, shape] : results_)
     request.outputs.push_back(

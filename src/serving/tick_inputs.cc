@@ -13,6 +13,10 @@ namespace {
 
 using ControlKind = SequenceControl::Kind;
 
+// A stream needs an input of float32. A model that has none to offer gets this one, and ignores it.
+constexpr std::string_view kUnreadInput = "the unread tick";
+constexpr float kUnreadTick[] = {0};
+
 bool is_read(const Graph& graph, ValueId value) {
   return std::ranges::count(graph.outputs, value, &Output::value) > 0 ||
          std::ranges::any_of(graph.nodes, [&](const Node& node) {
@@ -66,14 +70,15 @@ TickOptions prepare_for_ticks(Graph& graph, SequencePlan& plan,
     return input;
   };
   // A stream finds a recurrent layer's state by itself only in a model that takes no other.
-  const bool has_hidden_state =
-      options.states.empty() && std::ranges::count(graph.nodes, kRecurrent.name, &Node::op) > 0;
+  const bool has_hidden_state = !plan.is_stateless && options.states.empty() &&
+                                std::ranges::count(graph.nodes, kRecurrent.name, &Node::op) > 0;
   const auto make_state = [&](const Input& input) {
     const TensorType& type = graph.type(input.value);
     if (!plan.carried || type.dtype == DType::String) {
       fail(ErrorCode::Unsupported, "'{}' is not supported: {}", input.name,
-           plan.carried ? "a model of sequences takes no strings"
-                        : "a model with a sliding window reads one input, and no control_input");
+           plan.carried
+               ? "a model of sequences takes no strings"
+               : "a model with a sliding window reads one input, of FP32, and no control_input");
     }
     if (has_hidden_state) {
       fail(ErrorCode::Unsupported,
@@ -92,14 +97,20 @@ TickOptions prepare_for_ticks(Graph& graph, SequencePlan& plan,
     return is_unread;
   });
   for (const SequenceControl& control : plan.controls) make_state(*find_input(control.name));
-  if (listed.size() < 2) return options;
+  check_model(!plan.is_stateless || !listed.empty(),
+              "with a control_input and no state, the configuration must list the inputs");
+  if (listed.empty()) return options;
+
+  // Without a state, no input may be the stream's own, or a recurrent layer would carry one.
   const auto tick = std::ranges::find_if(listed, [&](const std::string& name) {
-    return graph.type(find_input(name)->value).dtype == DType::F32;
+    return !plan.is_stateless && graph.type(find_input(name)->value).dtype == DType::F32;
   });
-  if (tick == listed.end())
-    fail(ErrorCode::Unsupported, "a model of sequences needs an input of FP32");
-  for (const std::string& name : listed)
-    if (name != *tick) make_state(*find_input(name));
+  for (auto name = listed.begin(); name != listed.end(); ++name)
+    if (name != tick) make_state(*find_input(*name));
+  if (tick == listed.end()) {
+    graph.add_input(std::string(kUnreadInput), {DType::F32, {Dim(1)}});
+    options.time_axis = 0;
+  }
   return options;
 }
 
@@ -108,9 +119,10 @@ TickInputs::TickInputs(const TickEngine& engine, const Signature& signature,
   const TickHistory blank(engine);
   const std::string& own_name = engine.interface().inputs[0].name;
   const int own = find_tensor(signature.inputs, own_name);
-  check_model(own >= 0, "the stream's input is '{}', but the configuration lists {}", own_name,
+  check_model(own >= 0 || own_name == kUnreadInput,
+              "the stream's input is '{}', but the configuration lists {}", own_name,
               list_names(signature.inputs));
-  tick_ = own;
+  if (own >= 0) tick_ = own;
   for (const TensorSpec& spec : signature.inputs) {
     Given& given = given_.emplace_back(Given{spec.name, engine.tick_shape()});
     DType dtype = DType::F32;
@@ -163,7 +175,7 @@ void TickInputs::check(const Request& request) const {
   }
 }
 
-void TickInputs::feed(const Request& request, TickHistory& history) const {
+std::span<const float> TickInputs::feed(const Request& request, TickHistory& history) const {
   const SequenceStep& step = request.terms.sequence;
   // A first tick that the model rejects does not count, so the next one starts the sequence.
   const bool is_first = history.ticks() == 0;
@@ -180,6 +192,8 @@ void TickInputs::feed(const Request& request, TickHistory& history) const {
                                  : control.when_false;
     history.set_state(control.state, value.buffer().data());
   }
+  if (!tick_) return kUnreadTick;
+  return request.inputs[*tick_].values<float>();
 }
 
 }  // namespace tael::serving

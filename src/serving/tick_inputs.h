@@ -28,13 +28,10 @@ class TickInputs {
   TickInputs(const TickEngine& engine, const Signature& signature, const SequencePlan& plan,
              const std::string& folder);
 
-  // The place in the signature of the input that is the stream's own.
-  size_t tick() const { return tick_; }
-
   // Throws InvalidArgument unless the request holds just one tick, and its id suits the model.
   void check(const Request& request) const;
-  // Takes a request that was checked.
-  void feed(const Request& request, TickHistory& history) const;
+  // Takes a request that was checked, and returns the values for the stream's own input.
+  std::span<const float> feed(const Request& request, TickHistory& history) const;
 
  private:
   struct Given {
@@ -49,8 +46,8 @@ class TickInputs {
     Tensor when_true;
   };
 
-  size_t tick_ = 0;
-  std::vector<Given> given_;  // In the order of the signature.
+  std::optional<size_t> tick_;  // The place of the stream's own input, if requests bring it.
+  std::vector<Given> given_;    // In the order of the signature.
   std::vector<Control> controls_;
   std::vector<std::pair<size_t, Tensor>> initial_states_;
 };

@@ -273,10 +273,12 @@ std::optional<SequencePlan> ModelConfig::sequences() const {
     plan.controls.push_back(at_place(fmt::format("the control_input '{}'", input.name()),
                                      [&] { return control_of(input); }));
   }
-  check_model(
-      mode ? *mode == "window" || *mode == "carried" : plan.window > 0 || given.state_size() > 0,
-      "sequence_batching needs a state, the parameter 'stream_window', or the parameter "
-      "'stream_mode' as \"window\" or \"carried\"");
+  const bool implies_mode = plan.window > 0 || given.state_size() > 0;
+  plan.is_stateless = mode == nullptr && !implies_mode && !plan.controls.empty();
+  check_model(mode ? *mode == "window" || *mode == "carried" : implies_mode || plan.is_stateless,
+              "sequence_batching needs a state, a control_input, the parameter 'stream_window', or "
+              "the parameter "
+              "'stream_mode' as \"window\" or \"carried\"");
   plan.carried = mode ? *mode == "carried" : plan.window == 0;
   constexpr uint64_t kTritonsIdleLimit = 1'000'000;
   const uint64_t idle = given.max_sequence_idle_microseconds();

@@ -61,6 +61,7 @@ struct SequenceControl {
 // How a model with sequence_batching runs its ticks.
 struct SequencePlan {
   bool carried = false;
+  bool is_stateless = false;  // It has control inputs, and nothing goes from one tick to the next.
   int64_t window = 0;
   std::optional<int> time_axis;
   std::vector<State> states;

@@ -181,6 +181,30 @@ def test_control_inputs_further_inputs_and_an_initial_state(serve, tmp_path):
     assert "one tick" in two_ticks.error(400)
 
 
+def test_a_sequence_of_integers_whose_model_resets_its_own_state(serve, tmp_path):
+    text = """g (int32[N, 1] x, int32[N, 1] sum, bool[N, 1] START)
+        => (int32[N, 1] y, int32[N, 1] sum_next) {
+        added = Add(x, sum) sum_next = Where(START, x, added) y = Identity(sum_next)}"""
+    config = tensor("input", "x", "INT32", [1]) + tensor("output", "y", "INT32", [1])
+    config += "sequence_batching {max_sequence_idle_microseconds: 60000000 " + state("sum")
+    config += control("START", "START", "bool_false_true: [false, true]") + "}"
+    server = serve(add_model(tmp_path, "counter", text, config))
+    ticks = [("a", True, 3), ("b", True, 50), ("a", False, 3), ("a", False, 3), ("b", False, 0)]
+    sums = [tick(server, id, start, x=np.int32([[x]])).output() for id, start, x in ticks]
+    assert sums == [[3], [50], [6], [9], [50]]
+
+
+def test_with_controls_and_no_state_even_a_recurrent_layer_starts_afresh(serve, tmp_path):
+    text = """g (float[1, 1, 1] x, float[1, 1] START) => (float[1, 1, 1] y) {
+        each, last = RNN<hidden_size = 1>(x, W, W) y = Add(last, START)}"""
+    config = tensor("input", "x", "FP32", [1, 1]) + tensor("output", "y", "FP32", [1, 1])
+    config += "sequence_batching {max_sequence_idle_microseconds: 60000000 "
+    config += control("START", "START", "fp32_false_true: [0, 1]") + "}"
+    server = serve(add_model(tmp_path, "counter", text, config, W=np.ones((1, 1, 1), "f4")))
+    ys = [tick(server, 1, n == 0, x=np.ones((1, 1, 1), "f4")).output()[0] for n in range(3)]
+    assert ys == pytest.approx(np.tanh(1) + np.array([1, 0, 0]), abs=1e-6)
+
+
 def test_a_control_that_the_model_never_reads_changes_nothing(serve, tmp_path):
     text = """g (float[N, T] x, float[N, 1] START) => (float[N, 1] y) {y = ReduceSum(x, time)}"""
     config = "sequence_batching {max_sequence_idle_microseconds: 60000000 "
