@@ -11,9 +11,6 @@
 namespace tael {
 namespace {
 
-// Adding a number that is this low leaves nothing of a score, so it is as good as replacing it.
-constexpr double kAbsorbingBias = -1e30;
-
 // A step as a term to add.
 struct MaskTerm {
   ScoreOperand operand;
@@ -103,8 +100,9 @@ Band common_band(std::span<const MaskTerm> terms) {
 
 }  // namespace
 
-std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, std::vector<ScoreStep> steps,
-                                                  const Dims& scores, bool drops_nan) {
+std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, ScoreSteps model,
+                                                  const Dims& scores) {
+  auto& [steps, floor, drops_nan] = model;
   Graph& graph = rewriter.graph();
   if (!lower_weak_fills(rewriter, steps)) return std::nullopt;
   std::vector<MaskTerm> terms;
@@ -114,10 +112,12 @@ std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, std::vecto
     for (MaskTerm& term : terms) term.analysis.banded.reset();
   }
 
-  const auto expanded = [&](ValueId value, const Dims& dims) {
+  const auto finished = [&](ValueId value, const Dims& dims) {
+    if (model.floor)
+      value = add_map(graph, value, [&](Expr x) { return maximum(x, x.like(*model.floor)); });
     return graph.type(value).dims == dims ? value : add_expand(graph, value, dims);
   };
-  bool only_infinity = true;
+  bool only_infinity = !floor;
   const auto add_key_bias = [&](KeyTerm BandedTerm::* side) -> std::optional<ValueId> {
     const auto total = add_total(graph, terms, [&](const MaskTerm& term) -> std::optional<ValueId> {
       if (!term.analysis.banded || is_zero_term(*term.analysis.banded.*side)) return std::nullopt;
@@ -125,7 +125,7 @@ std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, std::vecto
       only_infinity = only_infinity && masks_by_infinity_alone(part);
       return part.value;
     });
-    return total ? std::optional(expanded(*total, {scores[0], scores[3], 1})) : std::nullopt;
+    return total ? std::optional(finished(*total, {scores[0], scores[3], 1})) : std::nullopt;
   };
 
   AttentionMasks masks{.bias = add_key_bias(&BandedTerm::inside), .band = common_band(terms)};
@@ -136,7 +136,7 @@ std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, std::vecto
   if (masks.score_bias) {
     Dims dims = graph.type(*masks.score_bias).dims;
     if (dims[3] == 1) dims[3] = scores[3];
-    masks.score_bias = expanded(*masks.score_bias, dims);
+    masks.score_bias = finished(*masks.score_bias, dims);
   }
 
   const bool may_be_keyless =

@@ -7,6 +7,9 @@
 
 namespace tael {
 
+// Adding a number that is this low leaves nothing of a score, so it is as good as replacing it.
+constexpr double kAbsorbingBias = -1e30;
+
 // Adds the F32 `operand` to the scores or, with a `fill`, puts that in their place wherever the
 // Bool `operand` is `fills_where`.
 struct ScoreStep {
@@ -23,9 +26,15 @@ struct AttentionMasks {
   Keyless keyless = Keyless::Zeros;
 };
 
-// `scores` is [rows, heads, queries, keys], and `drops_nan` says that the model replaces NaN
-// weights by zeros. Empty if no Attention gives a keyless query what these steps do.
-std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, std::vector<ScoreStep> steps,
-                                                  const Dims& scores, bool drops_nan);
+struct ScoreSteps {
+  std::vector<ScoreStep> steps;
+  std::optional<double> floor;  // Then the scores are raised to this, which absorbs any of them.
+  bool drops_nan = false;       // And the weights that are NaN are replaced by zeros.
+};
+
+// `scores` is [rows, heads, queries, keys]. Empty if no Attention gives a keyless query what these
+// steps do.
+std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, ScoreSteps model,
+                                                  const Dims& scores);
 
 }  // namespace tael

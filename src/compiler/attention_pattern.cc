@@ -148,6 +148,19 @@ std::optional<Scores> trace_scores(Rewriter& rewriter, const ScoreOperand& moved
   return std::nullopt;
 }
 
+// Some models take max(scores, lowest float), since two masks may add up to -infinity.
+std::pair<ScoreOperand, std::optional<double>> before_floor(Rewriter& rewriter,
+                                                            const ScoreOperand& scores) {
+  const ScoreOperand result = behind_moves(rewriter, scores);
+  const auto step = operation_behind(rewriter, result.value);
+  if (!step || step->op != ScalarOp::Maximum || !spans(result, scores))
+    return {scores, std::nullopt};
+  const std::optional<double> floor = step->operands[1].scalar;
+  const std::optional<ValueId> input = step->operands[0].value;
+  if (!floor || !(*floor <= kAbsorbingBias) || !input) return {scores, std::nullopt};
+  return {{*input, result.axes}, floor};
+}
+
 // The weights that multiply the values.
 struct Weights {
   Node softmax;
@@ -253,12 +266,13 @@ std::optional<ValueId> recognise_attention(Rewriter& rewriter, const Node& node)
   const Dim key_count = graph.type(node.inputs[0]).dims.back();
   const ScoreOperand place =
       score_operand(weights->softmax.inputs[0], split, query_count, key_count);
-  auto scores = trace_scores(rewriter, place, kMostScoreSteps);
+  const auto [unraised, floor] = before_floor(rewriter, place);
+  auto scores = trace_scores(rewriter, unraised, kMostScoreSteps);
   const auto fills_too_little = [](const ScoreStep& step) {
     return step.fill && !(*step.fill <= kMaskedBias);
   };
   if (!scores || std::ranges::any_of(scores->steps, fills_too_little) ||
-      !settle_zeroed_weights(*weights, *scores))
+      (floor && weights->zeroed_by) || !settle_zeroed_weights(*weights, *scores))
     return std::nullopt;
   const Node& product = scores->product;
   const auto swapped = keys_come_first(graph, *scores, place, query_count, key_count);
@@ -269,9 +283,8 @@ std::optional<ValueId> recognise_attention(Rewriter& rewriter, const Node& node)
   const auto queries = head_operand(graph, product, query_factor.value, *swapped);
   auto keys = head_operand(graph, product, key_factor.value, !*swapped);
   if (!queries || !keys) return std::nullopt;
-  const auto masks =
-      add_attention_masks(rewriter, scores->steps,
-                          {split.rows, split.heads, query_count, key_count}, weights->drops_nan);
+  const auto masks = add_attention_masks(rewriter, {scores->steps, floor, weights->drops_nan},
+                                         {split.rows, split.heads, query_count, key_count});
   if (!masks) return std::nullopt;
 
   const int64_t width = std::max(queries->width, values->width);

@@ -23,11 +23,17 @@ ValueId add_zeroed(Graph& graph, ValueId keep, ValueId x) {
 // Whether the queries and the keys are projections of the same tokens.
 bool is_self_attention(const Graph& graph, const TokenGrid& grid, const Uses& uses,
                        const Node& attention) {
+  const auto before_reshape = [&](ValueId id) {
+    const int producer = uses.producer(id);
+    return producer != Uses::kNone && graph.nodes[producer].op == kReshape.name
+               ? graph.nodes[producer].inputs[0]
+               : id;
+  };
   // Steps such as a rotary embedding may lie between the projection and the attention.
   const auto origin = [&](const ValueId operand) {
     for (ValueId id = operand; uses.producer(id) != Uses::kNone;) {
       const Node& node = graph.nodes[uses.producer(id)];
-      if (is_linear(node)) return node.inputs[0];
+      if (is_linear(node)) return before_reshape(node.inputs[0]);
       if (!grid.is_token_wise(node)) break;
       id = *std::ranges::find_if(node.inputs, [&](ValueId input) { return grid.holds(input); });
     }

@@ -201,6 +201,13 @@ TEST(Attention, IsRecognisedHoweverItsMaskIsSpelled) {
                         [](Expr score, Expr most) { return score - most; });
        }},
 
+      {", key bias, causal, all keys",
+       [](S s, ValueId p) {
+         const ValueId mask = s.plus(s.as_bias(s.earlier(), kLowest), s.as_bias(s.seen, kLowest));
+         return add_map(s.graph, s.plus(p, mask),
+                        [](Expr x) { return maximum(x, x.like(kLowest)); });
+       }},
+
       // Masks that are no band around the query, or that depend on both tokens.
       {", score bias",
        [](S s, ValueId p) {

@@ -76,7 +76,7 @@ def test_lengths_share_a_batch_only_where_the_configuration_says_how_to_pad(serv
 def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tmp_path):
     write_onnx(
         tmp_path / "encoder/1/model.onnx",
-        """m (int64[N, L] ids, int64[N, L] mask) => (float[N, L, 8] y) {
+        """m (int64[N, L] ids, int64[N, L] mask) => (float[N, L, 8] y, float[N, 8] first) {
         x = Gather(table, ids) q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
         q4 = Reshape(q, heads) k4 = Reshape(k, heads) v4 = Reshape(v, heads)
         qt = Transpose<perm=[0, 2, 1, 3]>(q4) kt = Transpose<perm=[0, 2, 3, 1]>(k4)
@@ -84,20 +84,25 @@ def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tm
         seen = Cast<to=1>(mask) hidden = Sub(one, seen) low = Mul(hidden, far)
         bias = Unsqueeze(low, middle) products = MatMul(qt, kt) scores = Add(products, bias)
         shares = Softmax(scores) mixed = MatMul(shares, vt)
-        back = Transpose<perm=[0, 2, 1, 3]>(mixed) y = Reshape(back, whole) }""",
+        back = Transpose<perm=[0, 2, 1, 3]>(mixed) y = Reshape(back, whole)
+        first = Gather<axis=1>(y, zero) }""",
         table=rows(20, 8),
         **{name: rows(8, 8, seed) for seed, name in enumerate(["wq", "wk", "wv"])},
         **{"heads": [0, 0, 2, 4], "whole": [0, 0, 8], "middle": [1, 2]},
-        **{"one": np.float32(1), "far": np.float32(-10000)},
+        **{"one": np.float32(1), "far": np.float32(-10000), "zero": np.int64(0)},
     )
     write_config(tmp_path / "encoder", f"max_batch_size: 3 dynamic_batching {{ {TEN_MINUTES} }}")
     server = serve(tmp_path)
     texts = [np.arange(length)[None] % 20 for length in (2, 61, 9)]
     requests = [json_request(ids=ids, mask=np.ones_like(ids)) for ids in texts]
-    together = [reply.output() for reply in at_once(server, "encoder", requests)]
+    # A row with no key attends to all of its own tokens, but not to the batch's padding.
+    requests[2] = json_request(ids=texts[2], mask=np.zeros_like(texts[2]))
+    together = [[r.output(0), r.output(1)] for r in at_once(server, "encoder", requests)]
     assert server.batches("encoder") == {3: 1}
     alone = serve(tmp_path / "encoder/1/model.onnx")
-    assert together == [alone.infer("model", request).output() for request in requests]
+    replies = [alone.infer("model", request) for request in requests]
+    assert together == [[reply.output(0), reply.output(1)] for reply in replies]
+    assert any(together[2][1])
 
 
 def test_the_agent_check_asks_for_less_while_requests_wait(serve, tmp_path):
