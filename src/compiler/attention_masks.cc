@@ -54,6 +54,29 @@ MaskTerm as_mask_term(Rewriter& rewriter, const ScoreStep& step) {
   return {operand, step.fill.has_value(), analyse_mask(rewriter, operand)};
 }
 
+// A term where(condition, bias, lowest) as the bias and a mask, if the mask is then the better for
+// it.
+std::optional<std::array<MaskTerm, 2>> split_masked_bias(Rewriter& rewriter, const MaskTerm& term) {
+  const Graph& graph = rewriter.graph();
+  const auto node = term.analysis.banded ? std::nullopt : rewriter.producer(term.operand.value);
+  const auto choice = node ? as_single_operation(graph, *node) : std::nullopt;
+  if (!choice || choice->op != ScalarOp::Select || term.replaces) return std::nullopt;
+  const auto operand = [&](size_t index) {
+    const std::optional<ValueId> value = choice->operands[index].value;
+    return value ? broadcast_input(graph, term.operand, *value) : std::nullopt;
+  };
+  const bool fills_where = choice->operands[1].scalar.has_value();
+  const std::optional<double> fill = choice->operands[fills_where ? 1 : 2].scalar;
+  const std::optional<ScoreOperand> condition = operand(0);
+  const std::optional<ScoreOperand> kept = operand(fills_where ? 2 : 1);
+  if (!fill || !(*fill <= kAbsorbingBias) || !condition || !kept) return std::nullopt;
+  std::array parts{as_mask_term(rewriter, {*kept}),
+                   as_mask_term(rewriter, {*condition, fill, fills_where})};
+  parts[1].replaces = false;
+  if (parts[0].analysis.may_hide_keys || !parts[1].analysis.banded) return std::nullopt;
+  return parts;
+}
+
 // The terms' total, with each term as `value_of` gives it. Empty if it gives none.
 std::optional<ValueId> add_total(Graph& graph, std::span<const MaskTerm> terms,
                                  FunctionRef<std::optional<ValueId>(const MaskTerm&)> value_of) {
@@ -106,8 +129,13 @@ std::optional<AttentionMasks> add_attention_masks(Rewriter& rewriter, ScoreSteps
   Graph& graph = rewriter.graph();
   if (!lower_weak_fills(rewriter, steps)) return std::nullopt;
   std::vector<MaskTerm> terms;
-  terms.reserve(steps.size());
-  for (const ScoreStep& step : steps) terms.push_back(as_mask_term(rewriter, step));
+  for (const ScoreStep& step : steps) {
+    const MaskTerm term = as_mask_term(rewriter, step);
+    if (const auto parts = split_masked_bias(rewriter, term))
+      terms.insert(terms.end(), parts->begin(), parts->end());
+    else
+      terms.push_back(term);
+  }
   if (!separates(terms, common_band(terms))) {
     for (MaskTerm& term : terms) term.analysis.banded.reset();
   }

@@ -168,14 +168,25 @@ struct Weights {
   std::optional<ValueId> zeroed_by;  // They are where(this, 0, softmax).
 };
 
+// A model in float16 rounds its weights to that type. An Attention keeps all their digits.
+ValueId past_reshapes_and_roundings(Rewriter& rewriter, ValueId value) {
+  const auto converts_floats = [](const Formula::Term& term) {
+    return (term.op == ScalarOp::Input || term.op == ScalarOp::Cast) &&
+           (is_float(term.dtype) || is_half(term.dtype));
+  };
+  while (const auto node = rewriter.producer(value)) {
+    const bool rounds = node->op == kMap.name && node->inputs.size() == 1 &&
+                        std::ranges::all_of(node->get<Formula>("formula").terms, converts_floats);
+    if (!rounds && node->op != kReshape.name) break;
+    value = node->inputs[0];
+  }
+  return value;
+}
+
 std::optional<Weights> trace_weights(Rewriter& rewriter, ValueId value) {
   const Graph& graph = rewriter.graph();
-  const auto past_reshapes = [&](ValueId id) {
-    while (const auto reshape = rewriter.producer(id, kReshape.name)) id = reshape->inputs[0];
-    return id;
-  };
   Weights weights;
-  ValueId source = past_reshapes(value);
+  ValueId source = past_reshapes_and_roundings(rewriter, value);
   const auto guard = operation_behind(rewriter, source);
   if (guard && guard->op == ScalarOp::Select && guard->operands[0].value &&
       guard->operands[1].scalar == 0.0 && guard->operands[2].value) {
@@ -185,9 +196,11 @@ std::optional<Weights> trace_weights(Rewriter& rewriter, ValueId value) {
     if (!test || test->op != ScalarOp::IsNan || test->operands[0].value != source)
       weights.zeroed_by = guard->operands[0].value;
   }
+  source = past_reshapes_and_roundings(rewriter, source);
   auto softmax = rewriter.producer(source, kSoftmax.name);
   const Dims& dims = graph.type(source).dims;
-  if (!softmax || dims.back() != graph.type(value).dims.back() ||
+  if (!softmax || graph.type(source).dtype != DType::F32 ||
+      dims.back() != graph.type(value).dims.back() ||
       product(dims) != product(graph.type(value).dims))
     return std::nullopt;
   weights.softmax = std::move(*softmax);

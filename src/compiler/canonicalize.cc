@@ -6,6 +6,7 @@
 #include "compiler/passes.h"
 #include "compiler/quantized_products.h"
 #include "compiler/receptive_fields.h"
+#include "compiler/rows_first.h"
 #include "compiler/simplify.h"
 #include "compiler/slice_hoisting.h"
 #include "compiler/views.h"
@@ -22,7 +23,7 @@ void tidy(Graph& graph) {
 std::optional<ValueId> apply_rules(Rewriter& rewriter, const Node& node) {
   for (const auto rule :
        {transpose_for_joined_slices, map_before_expanding, multiply_before_reordering,
-        skip_round_trip, pick_within_rows, recognise_attention}) {
+        skip_round_trip, pick_within_rows, keep_rows_first, recognise_attention}) {
     if (const auto replacement = rule(rewriter, node)) return replacement;
   }
   return std::nullopt;

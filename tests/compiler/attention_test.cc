@@ -208,6 +208,11 @@ TEST(Attention, IsRecognisedHoweverItsMaskIsSpelled) {
                         [](Expr x) { return maximum(x, x.like(kLowest)); });
        }},
 
+      {", key bias, score bias, all keys",
+       [](S s, ValueId p) {
+         return s.plus(p, s.filled(s.corner(s.weights({kHeads, 9, 9})), s.seen, kLowest));
+       }},
+
       // Masks that are no band around the query, or that depend on both tokens.
       {", score bias",
        [](S s, ValueId p) {

@@ -50,7 +50,7 @@ def small_model(kind, attention):
 
 
 CASES = [(kind, "eager", length, None) for kind in MODELS for length in ("fixed", "dynamic")]
-CASES += [(kind, "sdpa", "fixed", None) for kind in ("bert", "gpt2", "modernbert", "mistral")]
+CASES += [(kind, "sdpa", "fixed", None) for kind in ("bert", "gpt2", "modernbert", "mistral", "t5")]
 CASES += [("bert", "sdpa", "fixed", 23), ("gpt2", "sdpa", "dynamic", 18)]
 
 
@@ -69,6 +69,26 @@ def test_a_text_model_is_fused(tael, tmp_path, kind, attention, length, dynamo_o
     assert set(re.findall(r"^ +\d+  ([a-z ]*attention[a-z ]*),", steps, re.MULTILINE)) == kernels
     assert not re.search(r"^ +\d+  softmax", steps, re.MULTILINE)
     assert not packed or re.search("LiveTokens|live tokens", steps)
+
+
+class LengthFirst(torch.nn.Module):
+    """Causal layers in PyTorch's default order of axes."""
+
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.TransformerEncoder(torch.nn.TransformerEncoderLayer(16, 4, 24), 2)
+
+    def forward(self, steps):
+        causal = torch.nn.Transformer.generate_square_subsequent_mask(steps.shape[1])
+        return self.layers(steps.transpose(0, 1), causal, is_causal=True)[-1]
+
+
+def test_layers_with_the_length_first_run_with_the_rows_first(tael, tmp_path):
+    torch.manual_seed(0)
+    path = export(LengthFirst().eval(), {"steps": torch.randn(3, 9, 16)}, tmp_path, lengths=())
+    assert_agrees(tael, path, arrays({"steps": torch.randn(5, 9, 16)}))
+    report = tael("inspect", path).stdout
+    assert report.count("causal attention") == 2 and "[9, batch" not in report
 
 
 class History(torch.nn.Module):
