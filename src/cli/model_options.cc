@@ -23,7 +23,7 @@ Options import_options(ImportOptions& import) {
        .target = &import.backend,
        .value = "NAME",
        .help =
-           "ONNX: native (the default), or onnxruntime for a model with operators that Tael lacks",
+           "ONNX: native (the default) or, if this build has it, onnxruntime",
        .choices = {"native", "onnxruntime"}},
   };
   for (Option& option : options) option.group = "Reading the model";

@@ -14,6 +14,7 @@ namespace {
 // Up to this width, counting what precedes each element is faster than sorting, as it has no
 // branches and is vectorised.
 constexpr int32_t kWidestCounted = 128;
+constexpr int32_t kRankedTogether = 8;
 
 // An integer that is in the element's order.
 template <class T>
@@ -28,20 +29,33 @@ auto order_key(T x) {
   }
 }
 
+// How many keys precede each of the kRankedTogether from `first`. The loops over those have a fixed
+// length, so the counts stay in vector registers.
+template <class Key>
+std::array<int32_t, kRankedTogether> rank_block(const Key* keys, int32_t width, int32_t first) {
+  const Key* own = keys + first;
+  std::array<int32_t, kRankedTogether> ranks{};
+  for (int32_t other = 0; other < first; ++other)
+    for (int32_t at = 0; at < kRankedTogether; ++at) ranks[at] += keys[other] <= own[at];
+  for (int32_t other = first; other < width; ++other)
+    for (int32_t at = 0; at < kRankedTogether; ++at) ranks[at] += keys[other] < own[at];
+  // Equals within the block are ranked by their positions.
+  for (int32_t other = 0; other < kRankedTogether; ++other)
+    for (int32_t at = 0; at < kRankedTogether; ++at)
+      ranks[at] += (own[other] == own[at]) & (other < at);
+  return ranks;
+}
+
 template <class KeyAt>
 void top_by_counting(KeyAt key_at, int32_t width, std::span<int64_t> best) {
-  using Key = decltype(key_at(0));
-  std::array<Key, kWidestCounted> keys;
-  std::array<int32_t, kWidestCounted> ranks;
+  std::array<decltype(key_at(0)), kWidestCounted + kRankedTogether> keys;
   for (int32_t at = 0; at < width; ++at) keys[at] = key_at(at);
-  std::fill_n(ranks.begin(), width, 0);
-  for (int32_t other = 0; other < width; ++other) {
-    const Key key = keys[other];
-    for (int32_t at = 0; at < width; ++at)
-      ranks[at] += (key < keys[at]) | ((key == keys[at]) & (other < at));
+  std::fill_n(keys.begin() + width, kRankedTogether, 0);
+  for (int32_t first = 0; first < width; first += kRankedTogether) {
+    const auto ranks = rank_block(keys.data(), width, first);
+    for (int32_t at = first; at < std::min(first + kRankedTogether, width); ++at)
+      if (ranks[at - first] < std::ssize(best)) best[ranks[at - first]] = at;
   }
-  for (int32_t at = 0; at < width; ++at)
-    if (ranks[at] < std::ssize(best)) best[ranks[at]] = at;
 }
 
 // Writes the positions of the elements with the smallest keys, in order.

@@ -1,6 +1,8 @@
 // Attention is written out here as products and a softmax. The compiler finds it again, by the same
 // rules as in a model that was exported that way.
 
+#include "import/onnx/attention.h"
+
 #include <cmath>
 #include <limits>
 
@@ -19,11 +21,6 @@ Operand heads_by_token(const Layer& layer, size_t index, std::string_view attrib
   const int64_t heads = layer.integer(attribute);
   check_model(heads > 0, "'{}' must be positive", attribute);
   return reshape(x, {x.dim(0), x.dim(1), heads, floor_div(x.dim(2), heads)});
-}
-
-// As [batch, heads, length, size].
-Operand split_heads(const Layer& layer, size_t index, std::string_view attribute) {
-  return transpose(heads_by_token(layer, index, attribute), {0, 2, 1, 3});
 }
 
 // Keys or values, after those of the cache.
@@ -159,6 +156,10 @@ Operand rotary_embedding(const Layer& layer) {
 }
 
 }  // namespace
+
+Operand split_heads(const Layer& layer, size_t index, std::string_view attribute) {
+  return transpose(heads_by_token(layer, index, attribute), {0, 2, 1, 3});
+}
 
 std::span<const Operator> attention_operators() {
   static const Operator kOperators[] = {

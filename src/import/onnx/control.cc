@@ -4,6 +4,7 @@
 
 #include "import/onnx/bags.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/parallel_scan.h"
 #include "import/onnx/sequences.h"
 
 namespace tael::onnx {
@@ -84,14 +85,28 @@ Operands unroll_scan(const Layer& layer) {
     return index < values.size() ? values[index] : 0;
   };
 
-  Dim length = inputs[carried].dim(setting("scan_input_axes", 0));
-  for (int64_t at = 1; at < scanned; ++at)
-    length = unify(layer.graph(), length, inputs[carried + at].dim(setting("scan_input_axes", at)));
-  refuse_if(!length.is_constant(), "a scan along a dynamic axis");
-  const int64_t turns = length.constant();
-  check_turn(turns - 1);
+  const auto directed = [&](Operand x, std::string_view name, size_t index) {
+    return setting(name, index) != 0 ? slice(x, -1, x.dim(-1) - 1, x.dim(-1), -1) : x;
+  };
 
   Operands state(inputs.begin(), inputs.begin() + carried);
+  Operands lines;
+  for (int64_t at = 0; at < scanned; ++at) {
+    const Operand line = move_axis(inputs[carried + at], setting("scan_input_axes", at), -1);
+    lines.push_back(directed(line, "scan_input_directions", at));
+    unify(layer.graph(), line.dim(-1), lines[0].dim(-1));
+  }
+  if (const std::optional<Operands> results = scan_in_parallel(layer, state, lines)) {
+    for (size_t at = 0; at < results->size(); ++at) {
+      state.push_back(move_axis(directed((*results)[at], "scan_output_directions", at), -1,
+                                setting("scan_output_axes", at)));
+    }
+    return state;
+  }
+
+  refuse_if(!lines[0].dim(-1).is_constant(), "a recurrence along a dynamic axis");
+  const int64_t turns = lines[0].dim(-1).constant();
+  check_turn(turns - 1);
   std::vector<Operands> collected(outputs - carried);
   for (int64_t turn = 0; turn < turns; ++turn) {
     Operands arguments = state;
@@ -140,7 +155,7 @@ std::span<const Operator> control_operators() {
       {"Scan", unroll_scan,
        "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
        "scan_output_directions",
-       "Unrolled, along a fixed axis of 1 to 1,024; from opset 9"},
+       "From opset 9. One that changes its state is unrolled, along a fixed axis of 1 to 1,024"},
       {"SequenceMap", map_sequences, "body"},
   };
   return kOperators;

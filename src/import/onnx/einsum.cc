@@ -59,6 +59,24 @@ Operand arrange(const Labelled& x, const std::string& labels) {
   return reshape(transpose(summed, order), extents_of(x, labels));
 }
 
+// Where a label is on two axes, keeps the elements at which they agree.
+Labelled diagonals_of(Labelled x) {
+  for (size_t second = 1; second < x.labels.size(); ++second) {
+    const char label = x.labels[second];
+    const auto first = static_cast<int64_t>(x.labels.find(label));
+    if (first == second) continue;
+    const Dim size =
+        unify(x.value.graph(), x.value.dim(first), x.value.dim(static_cast<int64_t>(second)));
+    const Operand squares =
+        move_axis(move_axis(x.value, static_cast<int64_t>(second), -1), first, -2);
+    const Operand flat = flatten_from(squares, squares.rank() - 2);
+    Builder& builder = flat.builder();
+    return diagonals_of({gather(flat, builder.range(0, size) * builder.extent(size + 1), -1),
+                         x.labels.erase(second, 1).erase(first, 1) + label});
+  }
+  return x;
+}
+
 // The product of two tensors, summed over the labels that are not `needed` later.
 Labelled contract(const Labelled& a, const Labelled& b, const std::string& needed) {
   const std::string shared = those_in(a.labels, b.labels);
@@ -99,18 +117,19 @@ Operand einsum(std::string equation, const Operands& inputs) {
 
   std::vector<Labelled> factors;
   std::string all;
+  std::string written;
   for (const Operand& input : inputs) {
     const std::string term = terms.substr(0, terms.find(','));
     terms.erase(0, term.size() + 1);
     const std::string labels = spell_ellipsis(term, input.rank() + 3 - std::ssize(term));
     expect_rank(input, static_cast<int>(labels.size()), fmt::format("the term '{}'", term));
-    refuse_if(repeats(labels), "a diagonal");
-    factors.push_back({input, labels});
-    all += labels;
+    factors.push_back(diagonals_of({input, labels}));
+    all += factors.back().labels;
+    written += labels;
   }
-  const std::string result =
-      spell_ellipsis(arrow == std::string::npos ? implied_result(all) : equation.substr(arrow + 2),
-                     std::ssize(those_in(std::string(kEllipsisLabels), all)));
+  const std::string result = spell_ellipsis(
+      arrow == std::string::npos ? implied_result(written) : equation.substr(arrow + 2),
+      std::ssize(those_in(std::string(kEllipsisLabels), all)));
   check_model(!repeats(result) && those_not_in(result, all).empty(),
               "the result of '{}' repeats a letter or has one that no term has", equation);
 

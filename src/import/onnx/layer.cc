@@ -33,6 +33,13 @@ Operands Layer::inputs() const {
   return all;
 }
 
+Layer Layer::with_inputs(const std::map<size_t, std::optional<Operand>>& changed) const {
+  std::vector<std::optional<Operand>> inputs = inputs_;
+  for (const auto& [index, input] : changed)
+    if (index < inputs.size()) inputs[index] = input;
+  return {builder_, surroundings_, node_, opset_, std::move(inputs), attributes_};
+}
+
 Operand Layer::plus_input(Operand x, size_t index) const {
   const std::optional<Operand> term = optional_input(index);
   return term ? x + *term : x;

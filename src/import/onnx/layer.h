@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,6 +49,8 @@ class Layer {
   // The three above refuse what is not a tensor. This also gives a stand-in.
   Operand any_input(size_t index) const;
 
+  // This layer, as if these inputs were others or were left out.
+  Layer with_inputs(const std::map<size_t, std::optional<Operand>>& changed) const;
   // `x` plus an input, if that is there.
   Operand plus_input(Operand x, size_t index) const;
 

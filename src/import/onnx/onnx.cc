@@ -36,8 +36,8 @@ Graph build(const ModelDef& model, int64_t file_bytes, const ImportOptions& opti
     builder.freed_batch = reading.freed_batch;
     builder.scales_each_row = scales_each_row;
     add_facts(model, builder.graph());
+    Names names = add_inputs(model.graph, reading, builder);
     try {
-      Names names = add_inputs(model.graph, reading, builder);
       lower_model(model, builder, names);
       add_outputs(model.graph, options.extra_outputs, names, builder);
       pad_selections(builder);

@@ -8,6 +8,13 @@
 #include "import/options.h"
 #include "ir/graph.h"
 
+// An ONNX file has some two hundred kinds of operator, and the graph has few. So each layer of the
+// file is *lowered*: written again in the graph's operators, by a function that its family's table
+// names (operators.h). The builder works out shapes as it goes, so that what a model computes from
+// its inputs' extents is settled at load. Control flow, sequences and masks' counts exist only
+// here: the graph that leaves this folder is a straight line of nodes whose shapes follow from its
+// inputs'.
+
 namespace tael {
 
 // Whether the bytes begin as an ONNX model does. The format has no signature, so try this last.

@@ -104,10 +104,13 @@ class Unsorter {
                                         int output, int axis) {
     const auto carry = find_op(node.op).carry_axis;
     for (int from = 0; from < source.rank(); ++from) {
-      if (source.dim(from) != result.dim(axis)) continue;
-      if (node.op == kReshape.name
-              ? product(part(source.dims(), 0, from)) == product(part(result.dims(), 0, axis))
-              : carry != nullptr && carry(source.graph(), node, input, from, output) == axis)
+      const bool is_same =
+          source.dim(from) == result.dim(axis) &&
+          product(part(source.dims(), 0, from)) == product(part(result.dims(), 0, axis));
+      // An axis of 1 is alike for every position.
+      if (node.op == kReshape.name ? is_same
+                                   : source.dim(from) != 1 && carry != nullptr &&
+                                         carry(source.graph(), node, input, from, output) == axis)
         return from;
     }
     return std::nullopt;

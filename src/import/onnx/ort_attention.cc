@@ -4,21 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "import/onnx/attention.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/quantization.h"
 
 namespace tael::onnx {
 namespace {
-
-// [batch, length, heads * size] as [batch, heads, length, size].
-Operand by_head(const Layer& layer, Operand x) {
-  if (x.rank() == 4) return x;
-  expect_rank(x, 3, "each of the queries, keys and values");
-  const int64_t heads = layer.integer("num_heads");
-  check_model(heads > 0, "'num_heads' must be positive");
-  return transpose(reshape(x, {x.dim(0), x.dim(1), heads, floor_div(x.dim(2), heads)}),
-                   {0, 2, 1, 3});
-}
 
 // Whether each key is seen, in a shape that broadcasts against the scores. The mask is the length
 // of each row, or has a number for each key, or for each query and key.
@@ -37,9 +28,12 @@ Operand attend(const Layer& layer, const Operands& qkv, std::optional<Operand> m
                std::optional<Operand> bias) {
   refuse_if(layer.flag("do_rotary"), "a rotary embedding inside attention");
   Builder& builder = layer.builder();
-  const Operand q = by_head(layer, qkv[0]);
+  const auto by_head = [&](Operand x) {
+    return split_heads(layer.with_inputs({{0, x}}), 0, "num_heads");
+  };
+  const Operand q = by_head(qkv[0]);
   const double stated = layer.number("scale", 0);
-  Operand scores = scaled(matmul(q, transpose(by_head(layer, qkv[1]), {0, 1, 3, 2})),
+  Operand scores = scaled(matmul(q, transpose(by_head(qkv[1]), {0, 1, 3, 2})),
                           stated != 0 ? stated : 1 / std::sqrt(q.dim(3).constant()));
   const auto hide = [&](Operand seen, double value) {
     scores = scores + choose(seen, builder.scalar(0, q.dtype()), builder.scalar(value, q.dtype()));
@@ -51,7 +45,7 @@ Operand attend(const Layer& layer, const Operands& qkv, std::optional<Operand> m
              [](Expr key, Expr query) { return key <= query; }),
          -std::numeric_limits<double>::infinity());
   }
-  const Operand result = matmul(softmax(scores, -1), by_head(layer, qkv[2]));
+  const Operand result = matmul(softmax(scores, -1), by_head(qkv[2]));
   return flatten_from(transpose(result, {0, 2, 1, 3}), 2);
 }
 

@@ -137,6 +137,39 @@ Operand matmul_narrow_weights(const Layer& layer) {
       layer.lower_as("MatMul", {layer.input(0), layer.builder().constant(weights)}), 5);
 }
 
+// The tables and the norm's weights are quantised, with their scales and zero points after the
+// mask.
+Operands quantized_embeddings(const Layer& layer) {
+  constexpr size_t kPlainPositions = 8;
+  std::map<size_t, std::optional<Operand>> inputs{{kPlainPositions, std::nullopt}};
+  for (size_t index = 2; index <= 6; ++index) {
+    if (const std::optional<Operand> levels = layer.optional_input(index))
+      inputs[index] = dequantized(*levels, grid_at(layer, index + 6, index + 11));
+  }
+  return find_operator(kOrtDomain, "EmbedLayerNormalization")->apply(layer.with_inputs(inputs));
+}
+
+// ONNX Runtime also rounds the input and each step's state to 8 bits, which only adds noise.
+Operands quantized_lstm(const Layer& layer) {
+  const auto weights = [&](size_t index, size_t scale) {
+    // They are [directions, inputs, gates], with a grid for each direction or for each gate of it.
+    const auto spread = [](Operand x) {
+      return x.rank() == 0 ? x : unsqueeze(x, x.rank() == 1 ? Axes{1, 2} : Axes{1});
+    };
+    const Grid grid = grid_at(layer, scale, scale + 1);
+    return transpose(dequantized(layer.input(index), {spread(grid.zero), spread(grid.scale)}),
+                     {0, 2, 1});
+  };
+  layer.graph().facts.push_back(
+      {"quantised LSTM",
+       fmt::format("'{}' runs in float32 on its quantised weights, so it lacks the noise of ONNX "
+                   "Runtime's rounding at each step",
+                   layer.node().name),
+       true});
+  return find_operator("", "LSTM")
+      ->apply(layer.with_inputs({{1, weights(1, 8)}, {2, weights(2, 10)}}));
+}
+
 template <bool quantizes>
 Operand as_in_onnx(const Layer& layer) {
   return layer.lower_as(quantizes ? "QuantizeLinear" : "DequantizeLinear", layer.inputs());
@@ -147,10 +180,14 @@ Operand as_in_onnx(const Layer& layer) {
 std::span<const Operator> ort_quantized_operators() {
   static const Operator kOperators[] = {
       {"DequantizeLinear", as_in_onnx<false>, "axis"},
+      {"DynamicQuantizeLSTM", quantized_lstm,
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+       "As `LSTM`, in float32: only the weights are quantised"},
       {"DynamicQuantizeMatMul", dynamic_matmul},
       {"MatMulIntegerToFloat", integer_to_float},
       {"MatMulNBits", matmul_narrow_weights, "K N accuracy_level bits block_size",
        "The weights are widened to float32"},
+      {"QEmbedLayerNormalization", quantized_embeddings, "epsilon"},
       {"QGemm", quantized_gemm, "alpha transA transB"},
       {"QLinearAdd", qlinear_binary},
       {"QLinearAveragePool", qlinear_pool,

@@ -34,7 +34,7 @@ Operand einstein_sum(const Layer& layer) { return einsum(layer.text("equation"),
 
 std::span<const Operator> product_operators() {
   static const Operator kOperators[] = {
-      {"Einsum", einstein_sum, "equation", "Floats; no letter twice in one operand"},
+      {"Einsum", einstein_sum, "equation", "Floats"},
       {"Gemm", gemm, "alpha beta transA transB broadcast", "Floats"},
       {"MatMul", matrix_product, "", "Floats"},
   };

@@ -46,8 +46,13 @@ class SelectionPadding {
       : builder_(builder), graph_(builder.graph()), selections_(builder.meanings().selections) {}
 
   void run() {
-    for (const Requirement& requirement : graph_.requirements)
-      if (is_selected(requirement.non_negative)) refuse_selected("'" + requirement.message + "'");
+    for (const Requirement& requirement : graph_.requirements) {
+      if (!is_selected(requirement.non_negative)) continue;
+      fail(ErrorCode::Unsupported,
+           "the model counts on how many elements NonZero or Compress selects, which depends on "
+           "the data: {}",
+           requirement.message);
+    }
     const size_t original_nodes = graph_.nodes.size();
     const std::vector<bool> live = live_values();
     std::vector<bool> stale(graph_.values.size());
@@ -160,8 +165,30 @@ class SelectionPadding {
     return unsqueeze(layout_of(x.dim(axis)).real, axis_range(1, x.rank() - axis));
   }
 
+  // The value of an extent in this call.
   Operand number_of(const Dim& extent) {
-    return reshape(reduce(cast(layout_of(extent).real, DType::I64), Reduction::Sum, {0}), {});
+    if (!is_selected(extent)) {
+      const auto known = std::ranges::find(numbers_, extent, &std::pair<Dim, Operand>::first);
+      return known != numbers_.end()
+                 ? known->second
+                 : numbers_.emplace_back(extent, builder_.extent(extent)).second;
+    }
+    Operand sum = builder_.extent(0);
+    for (const Dim::Term& term : extent.terms()) {
+      Operand value = builder_.extent(term.coefficient);
+      for (const Dim::Factor& factor : term.factors) {
+        if (factor.kind != Dim::Kind::Symbol) refuse_selected("this arithmetic on extents");
+        const Dim symbol = Dim::symbol(factor.symbol);
+        value =
+            value * (is_selected(symbol) ? count_true(layout_of(symbol).real) : number_of(symbol));
+      }
+      sum = sum + value;
+    }
+    return sum;
+  }
+
+  static Operand count_true(Operand flags) {
+    return reshape(reduce(cast(flags, DType::I64), Reduction::Sum, {0}), {});
   }
 
   void replace(const Node& node) {
@@ -302,7 +329,7 @@ class SelectionPadding {
 
     // Updates that were not selected land on one further position, which is then dropped.
     const Operand indices =
-        map({real, inputs[1], builder_.extent(x.dim(axis))}, [](std::span<const Expr> in) {
+        map({real, inputs[1], number_of(x.dim(axis))}, [](std::span<const Expr> in) {
           const Expr moved =
               select(in[1] < 0.0, in[1] - 1.0, select(in[1] < in[2], in[1], in[2] + 1.0));
           return select(in[0], moved, in[2]);
@@ -316,6 +343,8 @@ class SelectionPadding {
   const std::vector<Selection> selections_;
   std::map<ValueId, Operand> replacements_;
   std::vector<Layout> layouts_;
+  // One node for each extent, so that the compiler sees that scatters share their indices.
+  std::vector<std::pair<Dim, Operand>> numbers_;
 };
 
 }  // namespace

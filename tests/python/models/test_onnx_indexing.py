@@ -61,6 +61,7 @@ SELECT = "lead = Gather<axis = 1>(x, first) m = Greater(lead, limit) s = Compres
 COMBINED = {
     "sum": "y = ReduceSum(s, zero)",
     "mean": "y = ReduceMean(s, zero)",
+    "mean_of_all": "y = ReduceMean(s)",
     "min": "l = Gather<axis = 1>(s, first) g = Log(l) y = ReduceMin(g, zero)",
     "count": "n = Shape(s) y = Cast<to = 1>(n)",
     "softmax": "w = Softmax<axis = 0>(s) p = Mul(w, s) y = ReduceSum(p, zero)",
@@ -127,6 +128,24 @@ def test_a_scan_backwards_along_an_inner_axis(tael, tmp_path):
                 sum = Add(h, v) next = Tanh(sum) out = Identity(next) }>(start, x)"""
     path = model(tmp_path, "float[N, 6] x", body, "y, end")
     assert_rows_stand_alone(tael, path, {"x": X}, assert_agrees(tael, path, {"x": X}))
+
+
+def test_a_scan_with_independent_turns_runs_along_a_dynamic_axis(tael, tmp_path):
+    body = """start = Gather<axis = 1>(x, first)
+        same, y = Scan<num_scan_inputs = 1, scan_input_axes = [1], scan_input_directions = [1],
+            scan_output_axes = [1],
+            body = b (float[N] h, float[N] v) => (float[N] next, float[N] out) {
+                next = Identity(h) t = Tanh(v) out = Sub(t, h) }>(start, x)"""
+    path = model(tmp_path, "float[N, T] x", body)
+    assert_rows_stand_alone(tael, path, {"x": X}, assert_agrees(tael, path, {"x": X}))
+
+
+@pytest.mark.parametrize("equation", ["bii->b", "bii", "bii,bij->bj"])
+def test_diagonals(tael, tmp_path, equation):
+    body = f'y = Einsum<equation = "{equation}">({", ".join("x" * len(equation.split(",")))})'
+    x = X.reshape(6, 3, 3)
+    y = run(tael, model(tmp_path, "float[N, 3, 3] x", body), {"x": x})["y"]
+    np.testing.assert_allclose(y, np.einsum(equation, *[x] * len(equation.split(","))), atol=1e-6)
 
 
 def test_reversed_sequences(tael, tmp_path):

@@ -22,7 +22,6 @@ REFUSED = {
     "test_cast*INT[24]*": "the element type",
     "test_*quantizelinear_*e[245]m*": "the element type float",
     "test_*quantizelinear_*int[24]": "the element type",
-    "test_einsum_batch_diagonal": "a diagonal",
     "test_equal_string*": "neither is a constant",
     "test_identity_opt": "only tensors",
     "test_identity_sequence": "only tensors",

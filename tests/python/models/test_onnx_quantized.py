@@ -131,6 +131,22 @@ def test_rows_that_mix_have_one_scale(tael, tmp_path):
     assert_agrees(tael, save(tmp_path, text, **INT8), {"x": normal(7, 6)})
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantised_lstm_differs_only_by_onnxruntimes_noise(tael, tmp_path, per_channel):
+    text = """g (float[N, 6, 3] x) => (float[N, 2, 4] y) {
+        t = Transpose<perm = [1, 0, 2]>(x)
+        all, h = LSTM<hidden_size = 4, direction = "bidirectional">(t, w, r)
+        y = Transpose<perm = [1, 0, 2]>(h)
+    }"""
+    source = save(tmp_path, text, w=normal(2, 16, 3, spread=0.5), r=normal(2, 16, 4, spread=0.5))
+    path = tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(source, path, per_channel=per_channel, reduce_range=True)
+    assert "runs in float32 on its quantised weights" in tael("inspect", path).stdout
+    x = normal(10, 6, 3)
+    expected = each_row_alone(path, x)
+    assert np.abs(run(tael, path, {"x": x})["y"] - expected).max() < 0.02 * np.ptp(expected)
+
+
 def test_an_integer_product_is_exact_beyond_what_floats_hold(tael, tmp_path):
     w = RANDOM.integers(230, 256, (3001, 3)).astype(np.uint8)
     zeros = np.array([0, 7, 200], np.uint8)
@@ -149,6 +165,8 @@ CONSTANTS = {
     "pairs": normal(1, 2, 5, 5),
     "words": normal(3, 8),
     "places": normal(7, 8),
+    "words8": RANDOM.integers(0, 256, (7, 8)).astype(np.uint8),
+    "g8": RANDOM.integers(0, 256, 8).astype(np.uint8),
     "s": np.float32(0.02),
     "z": np.uint8(120),
     "blocks": RANDOM.integers(0, 256, (3, 1, 8)).astype(np.uint8),
@@ -175,6 +193,8 @@ FUSED = [
     f"{Q} y = MS.MatMulIntegerToFloat(q, qkv8, s, s, z, , b3)",
     """e, n = MS.EmbedLayerNormalization(mask, mask, words, places, words, g, b, mask)
     h = Add(e, x) y = MS.Attention<num_heads = 2>(h, qkv, b3, n)""",
+    """e, n = MS.QEmbedLayerNormalization(mask, mask, words8, words8, words8, g8, g8, mask,
+    s, s, s, s, s, z, z, z, z, z) y = Add(e, x)""",
     "y = MS.MatMulNBits<K = 8, N = 3, bits = 4, block_size = 16>(x, blocks, steps)",
     "y = MS.MatMulNBits<K = 8, N = 3, bits = 4, block_size = 16>(x, blocks, steps, middles)",
 ]

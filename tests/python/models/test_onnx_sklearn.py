@@ -62,6 +62,19 @@ def test_the_score_of_an_svm_with_no_probabilities_grows_with_the_second_class(t
     )
 
 
+@pytest.mark.parametrize(
+    ("metric", "options"),
+    [("euclidean", None), ("manhattan", None), ("euclidean", {"optim": "cdist"})],
+)
+def test_neighbours_among_thousands(tael, tmp_path, metric, options):
+    x = np.random.default_rng(4).normal(size=(3000, 5)).astype("f")
+    model = neighbors.KNeighborsRegressor(metric=metric).fit(x, x[:, 0] * x[:, 1])
+    path = convert(tmp_path, model, options=options)
+    actual = run(tael, path, {"X": ROWS})
+    np.testing.assert_allclose(actual["variable"][:, 0], model.predict(ROWS), atol=1e-5)
+    assert_rows_stand_alone(tael, path, {"X": ROWS}, actual)
+
+
 def test_a_radial_kernel_on_features_that_were_not_scaled(tael, tmp_path):
     x = X * np.array([1, 1, 3000, 1, 1], "f")
     model = svm.SVR(gamma=0.5).fit(x, TARGETS["amount"])

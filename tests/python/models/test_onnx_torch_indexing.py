@@ -81,7 +81,7 @@ def keep_the_top(layer, x):
 @pytest.mark.parametrize("function", [assign_columns, assign_elements, route_rows, keep_the_top])
 def test_assignment(tael, tmp_path, function, dynamo):
     model = Around(function, nn.Linear(6, 6))
-    check(tael, tmp_path, dynamo, model, (torch.randn(5, 6),), (torch.randn(9, 6),))
+    check(tael, tmp_path, dynamo, model, (torch.randn(20, 6),), (torch.randn(9, 6),))
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
