@@ -10,6 +10,21 @@ function(tael_layer name)
   target_link_libraries(tael_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# Makes the library libFILE.so, which users link as tael::NAME: the layer, with all that it needs of
+# Tael inside and hidden.
+function(tael_shared_library target layer name file)
+  add_library(${target} SHARED $<TARGET_OBJECTS:${layer}>)
+  add_library(tael::${name} ALIAS ${target})
+  target_link_libraries(${target} PRIVATE ${layer})
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_compile_features(${target} INTERFACE cxx_std_20)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${file} EXPORT_NAME ${name} LINKER_LANGUAGE CXX
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endfunction()
+
 # Adds every folder directly below the current one that has a CMakeLists.txt.
 function(tael_add_folders)
   file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)

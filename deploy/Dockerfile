@@ -6,7 +6,7 @@ ARG RUN_IMAGE=debian:12-slim
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-RUN ./run build tael tael_shared && cpack --config build/CPackConfig.cmake -B /packages
+RUN ./run build tael tael_shared tael_decision_shared && cpack --config build/CPackConfig.cmake -B /packages
 
 FROM ${RUN_IMAGE}
 RUN --mount=from=build,source=/packages,target=/packages \

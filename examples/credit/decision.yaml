@@ -65,8 +65,16 @@ reasons:
   blocked: We cannot offer further credit on this account
   minor: You are under the age at which we can lend
   in_arrears: Your account is three months or more in arrears
-  late_recently: {text: Late payment in the last two months, features: [PAY_0, PAY_2]}
-  late_earlier: {text: Late payment earlier in the year, features: [PAY_3, PAY_4, PAY_5, PAY_6]}
+  # A code with a `when` stands for its features only where its words are true.
+  late_recently:
+    text: Late payment in the last two months
+    features: [PAY_0, PAY_2]
+    when: PAY_0 > 0 || PAY_2 > 0
+  late_earlier:
+    text: Late payment earlier in the year
+    features: [PAY_3, PAY_4, PAY_5, PAY_6]
+    when: math.greatest(PAY_3, PAY_4, PAY_5, PAY_6) > 0
+  repayments: {text: The way that you repay your bills, features: [PAY_0, PAY_2, PAY_3, PAY_4, PAY_5, PAY_6]}
   small_payments:
     text: The size of your recent payments
     features: [PAY_AMT1, PAY_AMT2, PAY_AMT3, PAY_AMT4, PAY_AMT5, PAY_AMT6]

@@ -46,10 +46,20 @@ otherwise: approve
 reasons:
   blocked_terminal: The terminal is blocked
   new_card: The card has no payment in the last 30 days
-  many_payments: {text: Many payments on the card today, features: card_payments_1d}
-  amount: {text: An unusual amount for this card, features: [amount, card_mean_30d, amount_to_mean]}
-  card_history: {text: Fraud was reported on this card, features: card_chargebacks_7d}
-  terminal_history: {text: Fraud was reported at this terminal, features: terminal_chargebacks_7d}
+  # A code with a `when` stands for its features only where its words are true.
+  many_payments: {text: Many payments on the card today, features: card_payments_1d, when: card_payments_1d > 10}
+  activity: {text: The number of payments on the card today, features: card_payments_1d}
+  amount:
+    text: An unusual amount for this card
+    features: [amount, card_mean_30d, amount_to_mean]
+    when: amount_to_mean > 2 || amount_to_mean < 0.5
+  spending: {text: The amounts that this card pays, features: [amount, card_mean_30d, amount_to_mean]}
+  card_history: {text: Fraud was reported on this card, features: card_chargebacks_7d, when: card_chargebacks_7d > 0}
+  terminal_history:
+    text: Fraud was reported at this terminal
+    features: terminal_chargebacks_7d
+    when: terminal_chargebacks_7d > 0
+  reports: {text: The record of this card and terminal, features: [card_chargebacks_7d, terminal_chargebacks_7d]}
   pattern: {text: The pattern of payments around this card and terminal, features: network.score}
 
 service:

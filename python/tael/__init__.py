@@ -1,8 +1,8 @@
 """Scores financial models in this process: tael.load("model.json").predict(frame)."""
 
 from tael._decision import Decision
+from tael._decision_jobs import backfill, compare, report
 from tael._errors import Error, GateError, InputError, ModelError, NotFoundError
-from tael._jobs import backfill
 from tael._model import Model, TensorInfo, load
 from tael._model_jobs import Scored, Verified, build, inspect, score, verify
 from tael._native import version as __version__
@@ -23,8 +23,10 @@ __all__ = [
     "__version__",
     "backfill",
     "build",
+    "compare",
     "inspect",
     "load",
+    "report",
     "score",
     "verify",
 ]

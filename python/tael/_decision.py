@@ -2,7 +2,6 @@ import datetime
 import decimal
 import json
 import os
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,22 +26,20 @@ class Decision:
         tenant: str = "default",
         device: str = "cpu",
     ) -> None:
-        from tael._decisions import OpenDecision
+        from tael._decisions import OpenDecision, Request
 
-        if key_file and not state:
-            raise InputError("key_file needs state")
-        paths = os.fspath(folder), os.fspath(state), os.fspath(key_file)
-        self._open = OpenDecision(*paths, redis, os.environ.get("TAEL_REDIS_PASSWORD", ""), device)
-        self._tenant = tenant
+        stores = {"state": state, "key_file": key_file, "redis": redis}
+        self._open = OpenDecision(os.fspath(folder), tenant, device, stores)
+        self._request_type = Request
 
     def decide(self, inputs: Mapping[str, Any], id: str | None = None) -> dict[str, Any]:
         """The answer that the server would give. An id that was seen gets its first answer."""
-        answer: dict[str, Any] = json.loads(self._open.decide(_body(inputs, id), self._tenant))
+        answer: dict[str, Any] = json.loads(self._open.decide(self._request(inputs, id)))
         return answer
 
     def add_event(self, name: str, inputs: Mapping[str, Any], id: str | None = None) -> None:
         """Adds one of the folder's events to its windows, once for each id."""
-        self._open.add_event(name, _body(inputs, id), self._tenant)
+        self._open.add_event(name, self._request(inputs, id))
 
     def close(self) -> None:
         """Lets another process use the state folder."""
@@ -54,22 +51,24 @@ class Decision:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-
-def _body(inputs: Mapping[str, Any], id: str | None) -> str:
-    request = {"id": str(uuid.uuid4() if id is None else id), "inputs": dict(inputs)}
-    return json.dumps(request, default=_plain)
+    def _request(self, inputs: Mapping[str, Any], id: str | None) -> Any:
+        return self._request_type(dict(inputs), None if id is None else str(id), _plain)
 
 
 def _plain(value: Any) -> Any:
-    """NumPy's and pandas' values, as JSON has them."""
+    """NumPy's and pandas' values, as Python's own types have them."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date):
         return value.isoformat()
+    if isinstance(value, datetime.timedelta):
+        return f"{value // datetime.timedelta(microseconds=1)}us"
     if isinstance(value, decimal.Decimal):
         return float(value)
     if type(value).__name__ == "datetime64":
         return value.astype("datetime64[us]").item()
+    if type(value).__name__ == "timedelta64":
+        return value.astype("timedelta64[us]").item()
     if hasattr(value, "tolist"):
         return value.tolist()
     raise InputError(f"an input cannot be a {type(value).__name__}")

@@ -11,6 +11,7 @@ std::unique_ptr<Command> make_backfill_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
 std::unique_ptr<Command> make_decide_command();
+std::unique_ptr<Command> make_init_command();
 std::unique_ptr<Command> make_inspect_command();
 std::unique_ptr<Command> make_load_command();
 std::unique_ptr<Command> make_log_command();
@@ -21,6 +22,7 @@ std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_serve_command();
+std::unique_ptr<Command> make_test_command();
 std::unique_ptr<Command> make_verify_command();
 
 }  // namespace tael::cli

@@ -222,7 +222,7 @@ class ExpireLog : public Command {
   }
 
   Exit run() override {
-    const int64_t before = parse_moment("--before", before_);
+    const int64_t before = decision::parse_moment("--before", before_);
     std::vector<StateFolder> folders;
     for (const std::string& path : log_.folders()) {
       check_cut_off(folders.emplace_back(decision::StateOptions{path, log_.key_file()},

@@ -1,6 +1,11 @@
 #include "decision/engine/replay.h"
 
+#include <set>
+
+#include <fmt/format.h>
+
 #include "api/backends.h"
+#include "base/version.h"
 #include "cli/commands.h"
 #include "cli/state_flags.h"
 
@@ -42,6 +47,11 @@ class ReplayCommand : public Command {
           ", whose bits are bound to the kind that decided: scores differ by up to {:.3g}",
           largest_gap_);
     }
+    if (!other_releases_.empty()) {
+      summary += fmt::format(
+          ". Tael {} wrote records that Tael {} computes differently; its changelog says why",
+          fmt::join(other_releases_, " and "), version());
+    }
     fmt::print(stderr, "tael: {}\n", summary);
     return count_of(Result::Different) > 0 ? Exit::CheckFailed : Exit::Success;
   }
@@ -56,6 +66,8 @@ class ReplayCommand : public Command {
   void print(const decision::Entry& entry, const decision::Replay& replay) {
     ++count_of(replay.result);
     largest_gap_ = std::max(largest_gap_, replay.largest_gap);
+    if (replay.result == Result::Different && replay.recorded_by != version())
+      other_releases_.insert(replay.recorded_by);
     std::string line;
     JsonWriter json(line);
     json.begin_object().member("seq", entry.sequence);
@@ -63,6 +75,7 @@ class ReplayCommand : public Command {
     json.member("result", kResultNames[static_cast<size_t>(replay.result)]);
     if (replay.result == Result::Different || replay.result == Result::OtherDevice) {
       json.key("differences").array(replay.differences).member("largest_gap", replay.largest_gap);
+      json.member("recorded_by", replay.recorded_by).member("replayed_by", version());
       json.key("replayed").raw(replay.record);
     }
     json.end_object();
@@ -74,6 +87,7 @@ class ReplayCommand : public Command {
   std::string device_ = "cpu";
   std::array<int64_t, kResultNames.size()> counts_{};
   double largest_gap_ = 0;
+  std::set<std::string> other_releases_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "cli/state_flags.h"
-#include "table/table.h"
 
 namespace tael::cli {
 
@@ -17,13 +16,10 @@ Options LabelFlags::options() {
   return own + table_.options("");
 }
 
-std::optional<decision::Labels> LabelFlags::read() const {
-  if (path_.empty()) {
-    if (label_ == "label" && id_ == "id" && positive_.empty()) return {};
+LabelSource LabelFlags::resolve() const {
+  if (path_.empty() && (label_ != "label" || id_ != "id" || !positive_.empty()))
     fail(ErrorCode::InvalidArgument, "name the file of labels, with --labels");
-  }
-  const TableOptions options = table_.resolve(id_, label_);
-  return at_place(table_name(path_), [&] { return decision::Labels(path_, options, positive_); });
+  return {path_, table_.resolve(id_, label_), positive_};
 }
 
 void write_result(const std::string& path, std::string_view text) {

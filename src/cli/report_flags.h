@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "cli/table_flags.h"
-#include "decision/report/labels.h"
+#include "jobs/decision_reports.h"
 
 namespace tael::cli {
 
@@ -12,9 +11,7 @@ namespace tael::cli {
 class LabelFlags {
  public:
   Options options();
-  const std::string& path() const { return path_; }
-  // Empty if none is named.
-  std::optional<decision::Labels> read() const;
+  LabelSource resolve() const;
 
  private:
   std::string path_;

@@ -70,8 +70,8 @@ Options LogFlags::filter_options() {
 decision::LogFilter LogFlags::filter() const {
   decision::LogFilter filter = filter_;
   if (shadows_) filter.kind = decision::EntryKind::Shadow;
-  if (!since_.empty()) filter.since = parse_moment("--since", since_);
-  if (!until_.empty()) filter.until = parse_moment("--until", until_);
+  if (!since_.empty()) filter.since = decision::parse_moment("--since", since_);
+  if (!until_.empty()) filter.until = decision::parse_moment("--until", until_);
   return filter;
 }
 
@@ -81,17 +81,6 @@ void require_ids(decision::LogReader& reader, decision::LogFilter filter) {
     if (reader.for_each(filter, [](const decision::LogRecord&) {}) == 0)
       fail(ErrorCode::NotFound, "no record has the id '{}'", id);
   }
-}
-
-int64_t parse_moment(std::string_view flag, const std::string& text) {
-  const std::optional<int64_t> ago = decision::parse_duration(text);
-  if (ago >= 0) return decision::wall_time() - *ago;
-  // A bare number could be a year, days or Unix seconds.
-  const std::optional<int64_t> time = is_number(text) ? std::nullopt : decision::parse_time(text);
-  if (time) return *time;
-  fail(ErrorCode::InvalidArgument,
-       "{} takes a time such as 2026-03-01T09:30:00Z, a date, or a length such as 30d, not '{}'",
-       flag, text);
 }
 
 void print_text(std::string_view text) {

@@ -52,9 +52,6 @@ Options redis_options(decision::RedisOptions& redis);
 // With the password that the environment gives.
 decision::RedisOptions with_password(decision::RedisOptions redis);
 
-// A time, or a length of time such as "30d" to mean so long ago. Throws, naming the flag.
-int64_t parse_moment(std::string_view flag, const std::string& text);
-
 // To standard output. Throws if it cannot.
 void print_text(std::string_view text);
 

@@ -1,4 +1,4 @@
-tael_layer(jobs USES tael_engine tael_explain tael_features tael_stats tael_table)
+tael_layer(jobs USES tael_api tael_engine tael_explain tael_report tael_stats tael_table)
 
 # What the jobs of models share with those of decisions is compiled apart from the latter, so that
 # a program which only scores links no database.

@@ -258,14 +258,21 @@ void DecisionService::follow_folders() {
   for (const auto& current : engine_.deployments()) {
     const Status status = attempt([&] {
       const uint64_t fingerprint = fingerprint_of_folder(current->folder);
-      if (std::exchange(fingerprints_[current->name()], fingerprint) == fingerprint) return;
+      // Files that are being copied look changed at every poll, so a change waits for a quiet one.
+      FolderWatch& watch = watches_[current->name()];
+      if (std::exchange(watch.last_seen, fingerprint) != fingerprint) return;
+      if (std::exchange(watch.last_tried, fingerprint) == fingerprint) return;
       const Deployment::VersionPtr version = engine_.load(*current, current->folder);
-      if (version->hash() == current->folder_version) return;
+      if (version->hash() == current->folder_version ||
+          fingerprint_of_folder(current->folder) != fingerprint)
+        return;
       announce(*engine_.change(current->name(), [&](Deployment& deployment) {
         deployment.place(version, decision::Role::Live);
         deployment.folder_version = version->hash();
       }));
     });
+    // A file that a program still has open may be closed with no further change.
+    if (status.code == Status::Unavailable) watches_[current->name()].last_tried = 0;
     if (!status.ok())
       log(LogLevel::Error, "failed to load",
           {{"decision", current->name()}, {"error", status.message}});

@@ -61,8 +61,12 @@ class DecisionService {
   Service& service_;
   DecisionStats stats_;
   decision::DecisionEngine engine_;
-  std::atomic<int64_t> usual_nanoseconds_ = 0;    // That a decision keeps its thread.
-  std::map<std::string, uint64_t> fingerprints_;  // Of the folders, for polling.
+  std::atomic<int64_t> usual_nanoseconds_ = 0;  // That a decision keeps its thread.
+  struct FolderWatch {
+    uint64_t last_seen = 0;  // Fingerprints of a folder, for polling.
+    uint64_t last_tried = 0;
+  };
+  std::map<std::string, FolderWatch> watches_;
 
   // For the thread of upkeep.
   TimePoint tidied_at_ = Clock::now();

@@ -1,1 +1,1 @@
-tael_tests(rules tael_rules tael_reasons)
+tael_tests(rules tael_rules tael_reasons tael_features)

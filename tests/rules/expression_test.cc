@@ -23,6 +23,8 @@ class Expressions : public testing::Test {
     add("Loan Amount", Type::Number, Value::of_number(7));
     add("country", Type::String, Value::of_string("SG"));
     add("time", Type::Timestamp, Value::of_timestamp(*parse_timestamp("2024-02-29T23:30:05Z")));
+    add("months", Type::Number, Value::of_number(18));
+    add("word", Type::String, Value::of_string("true"));
     add("absent", Type::Number, Value());
     add("bureau", Type::Number, Value::unavailable());
     scope_.add_list("blocked", NamedList({"KP", "IR"}));
@@ -77,6 +79,26 @@ TEST_F(Expressions, MeanWhatCelSays) {
   }
 }
 
+TEST_F(Expressions, CompareAsOnPaper) {
+  add("share", Type::Number, Value::of_number(18 * 0.3));
+  scope_.define(*scope_.find_variable("share"), Expression("months * 0.3", scope_).root());
+  for (const char* source : {
+           "!(0.1 + 0.2 > 0.3) && 0.1 + 0.2 in [0.3] && 1e16 + 1 > 1e16 && !(1e16 + 1 in [1e16])",
+           "987654321.98 - 987654321.97 == 0.01 && amount / 3 * 3 == amount",
+           "share == 5.4 && (false ? 0 : share) >= 5.4 && absent.orValue(share) >= 5.4",
+           "math.floor(4.35 * 100) == 435 && math.round(1.005 * 100) == 101 && 0.9 % 0.3 == 0",
+           "math.pow(1.1, 2) == 1.21 && math.pow(2.5, -2) == 0.16 && math.ceil(-share * 5) == -27",
+           "tables.limit[1024.1 - 484.1]['SG'] == 5000 && share * 2500 / 54 in lists.sizes",
+           "1 / (0.1 + 0.2 - 0.3) > 1e308 * 10 && 1e-300 * 1e-300 > 0",
+           "months / 12 == 1.5 && !has(double(word))",
+       }) {
+    EXPECT_EQ(value_of(source), Value::of_bool(true)) << source;
+  }
+  const Expression product("months * 0.3", scope_);
+  EXPECT_EQ(product.evaluate(slots_), Value::of_number(5.3999999999999995));
+  EXPECT_EQ(product.evaluate_exactly(slots_), Value::of_number(5.4));
+}
+
 TEST_F(Expressions, NeverTakeWhatIsAbsentForFalse) {
   for (const char* source :
        {"absent > 1", "!(absent > 1)", "absent == absent", "absent > 1 && true",
@@ -106,6 +128,8 @@ TEST_F(Expressions, AreRefusedWithThePlaceAndTheRemedy) {
       {"country == “SG”", "straight quotes"},
       {"1 < amount < 5", "not (bool, number)"},
       {"7 / 2 > 3", "drops the remainder"},
+      {"4000000000 * 4000000000 > 0", "this has no value"},
+      {"duration('3000000d') + duration('3000000d') > duration('1s')", "this has no value"},
       {"amount == 12345678901234567890", "compare it as a string"},
       {"time - time > 15d", "duration('15d')"},
       {"time > timestamp('2024-02-30T00:00:00Z')", "expected a time such as"},

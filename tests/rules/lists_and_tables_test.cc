@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include "decision/rules/lookup_table.h"
@@ -16,8 +21,64 @@ TEST(NamedList, ReadsWhatEditorsSave) {
     EXPECT_TRUE(list.contains("T1") && list.contains("007"));
     EXPECT_FALSE(list.contains("# Blocked") || list.contains("") || list.contains("7"));
   }
-  EXPECT_TRUE(test::fails_with("line 2: this is not UTF-8",
-                               [] { NamedList::from_lines("a\nM\xFCller\n"); }));
+}
+
+TEST(NamedList, HoldsWhomItNamesHoweverItWasSaved) {
+  for (const char* line :
+       {"T1", "\"T1\"", "'T1'", "T1,,", "\"T1\";", "T1 # Stolen, twice", "=\"T1\"",
+        "T0\n\xEF\xBB\xBFT1", "\u201CT1\u201D", "T1\u200B", "\uFF341"}) {
+    EXPECT_TRUE(NamedList::from_lines(line).contains(" T1 ")) << line;
+  }
+  const NamedList list =
+      NamedList::from_lines("\"Lee, \"\"Al\"\" #2\"\n42.0\n43\nO'Neil\nMu\u0308ller");
+  for (const char* entry : {"Lee, \"Al\" #2", "42", "43.0", "O'Neil", "M\u00FCller"})
+    EXPECT_TRUE(list.contains(entry)) << entry;
+  for (const char* line : {"T1,stolen", "T1\tstolen", "Flat #4", "\"T1", "\"T1\" x"})
+    EXPECT_TRUE(test::fails_with("line 1: ", [&] { NamedList::from_lines(line); })) << line;
+  EXPECT_TRUE(NamedList::from_column("Why;Card No\nlost;T1\n", "card_no").contains("T1"));
+  EXPECT_TRUE(NamedList::from_lines("4.11111E+15").objection(Type::String));
+}
+
+TEST(LookupTable, ReadsNumbersAsTheFileWritesThem) {
+  const LookupTable table =
+      LookupTable::from_csv("income;rate\n[0, 50.000);0,149\n[50.000, inf);0,08");
+  EXPECT_EQ(table.find({{Value::of_number(49'999)}}), Value::of_number(0.149));
+  EXPECT_EQ(table.find({{Value::of_number(50'000)}}), Value::of_number(0.08));
+}
+
+// Random boxes of a small grid, against a search of every row.
+TEST(LookupTable, FindsWhatASearchOfEveryRowFinds) {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 30; ++trial) {
+    constexpr int kSide = 12;
+    std::array<std::array<int, kSide>, kSide> owner{};
+    std::vector<LookupTable::Row> rows;
+    for (int attempt = 0; attempt < 60; ++attempt) {
+      const bool is_any = random() % 8 == 0;
+      const int code = random() % kSide;
+      const int low = random() % kSide;
+      const int high = std::min<int>(kSide, low + 1 + random() % 3);
+      const auto lines = is_any ? std::span(owner).first(kSide) : std::span(owner).subspan(code, 1);
+      const bool is_free = std::ranges::all_of(lines, [&](const auto& line) {
+        return std::count(line.begin() + low, line.begin() + high, 0) == high - low;
+      });
+      rows.push_back({{is_any ? "*" : fmt::format("c{}", code), fmt::format("[{}, {})", low, high),
+                       std::to_string(attempt + 1)}});
+      if (is_free) {
+        for (auto& line : lines) std::fill(line.begin() + low, line.begin() + high, attempt + 1);
+        continue;
+      }
+      ASSERT_TRUE(test::fails_with("the same keys", [&] { LookupTable{rows}; }));
+      rows.pop_back();
+    }
+    const LookupTable table(rows);
+    for (int code = 0; code < kSide; ++code) {
+      for (int x = 0; x < kSide; ++x) {
+        ASSERT_EQ(table.find({{Value::of_string(fmt::format("c{}", code)), Value::of_number(x)}}),
+                  owner[code][x] == 0 ? Value() : Value::of_number(owner[code][x]));
+      }
+    }
+  }
 }
 
 TEST(LookupTable, KeepsEachEndOfARangeAsWritten) {
@@ -51,11 +112,12 @@ TEST(LookupTable, RefusesWhatIsAmbiguous) {
       {"a,b\n\"[5, 5)\",1", "holds no number"},
       {"a,b\n\"[0, x)\",1", "is not a range"},
       {"a,b\n\"[0,\",1", "is not a range"},
-      {"x,1\ny,2", "expected a header"},
+      {"a,b\nx,1\ny,7%", "line 3: '7%' is not a plain number"},
+      {"a;b\n[0, 50.000);1", "'50.000' could be 50 or 50000"},
       {"a,b\nx,", "the value is empty"},
-      {"a,b\nx,1\ny,\"2,000\"", "line 3: '2,000' is not a plain number"},
+      {"a,b\nx,1\ny,\"2,000\"", "'2,000' could be 2000 or 2"},
       {"a,b\nx,1\ny,#N/A", "line 3: '#N/A' is not a plain number"},
-      {"a;b\nx;0.125\ny;12.000", "line 3: the point in '12.000' could part thousands"},
+      {"a;b\nx;1\ny;12.000", "'12.000' could be 12 or 12000"},
       {"a,b\n", "no rows"},
       {"a\nx", "expected 1 to 8 keys"},
   };

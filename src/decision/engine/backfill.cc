@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/settings.h"
 #include "decision/engine/steps.h"
 
 namespace tael::decision {
@@ -17,12 +18,13 @@ constexpr auto kNoOtherFields = [](std::string_view) { return false; };
 Operation read_past_event(const Version& version, const PastEvent& event, std::string_view tenant,
                           Frame& frame) {
   constexpr int64_t kNoTime = INT64_MIN / 2;
-  const RequestBody body = RequestBody::parse(event.body);
+  const RequestBody& body = event.body;
   version.read_event(event.event_type, *body.inputs, event.time.value_or(kNoTime), kNoOtherFields,
                      frame);
   Operation operation = version.start_operation(event.event_type, body, tenant);
   if (frame.time == kNoTime && !version.series_ids().empty())
-    fail(ErrorCode::InvalidArgument, "it has no time; --time names the column that does");
+    fail(ErrorCode::InvalidArgument, "it has no time; {} names the column that does",
+         setting_name("--time"));
   operation.time = frame.time = frame.time == kNoTime ? wall_time() : frame.time;
   version.add_event(event.event_type, frame, operation);
   return operation;
@@ -33,7 +35,8 @@ Operation read_past_event(const Version& version, const PastEvent& event, std::s
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
-                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit) {
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit,
+                     const std::function<void(Evaluator& evaluator)>& set_lookups) {
   const Vault no_key;
   const Version version(decision, no_key);
   const Pool<Evaluator>::Loan evaluator = version.borrow();
@@ -71,6 +74,7 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
     std::vector<Version::WindowRead> window_reads;
     if (is_request) {
       fetch_lookups(*decision, {}, no_redis, kNever, frame);
+      if (set_lookups) set_lookups(*evaluator);
       evaluator->finish(Stage::Lookups);
       window_reads = version.add_reads(frame, operation);
     }
@@ -99,8 +103,8 @@ void HistoryLoader::add(const PastEvent& event, std::string place) {
     Operation operation = read_past_event(version_, event, tenant_, frame_);
     if (!operation.former_event_key.empty()) stores_.store().settle_id(operation);
     if (stores_.log() != nullptr) {
-      attach_event_record(version_, event.event_type, frame_, RequestBody::parse(event.body).id,
-                          stores_.vault(), operation);
+      attach_event_record(version_, event.event_type, frame_, event.body.id, stores_.vault(),
+                          operation);
     }
     int64_t& first = first_times_.try_emplace(event.event_type, operation.time).first->second;
     first = std::min(first, operation.time);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -15,7 +16,7 @@ namespace tael::decision {
 // A request or an event of the past.
 struct PastEvent {
   int32_t event_type = 0;
-  std::string body;
+  RequestBody body;
   std::optional<int64_t> time;  // For a event type that has no field for it.
   std::string tenant;
   bool is_wanted = true;  // If not, a request only adds its event.
@@ -28,11 +29,13 @@ enum class HistoryOrder : uint8_t {
 
 // Computes the features of each request, as of its time, with the code that serves them. Redis
 // knows nothing of the past, so its look-ups are unreachable. `visit` gets the index of each
-// request, in the order of computing. `place` names an event for an error.
+// request, in the order of computing. `place` names an event for an error. `set_lookups` may change
+// a request's look-ups before anything reads them.
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
-                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit);
+                     FunctionRef<void(size_t index, Evaluator& evaluator)> visit,
+                     const std::function<void(Evaluator& evaluator)>& set_lookups = {});
 
 // Loads past events into a store's windows, once for each id, while a server may be using it.
 class HistoryLoader {

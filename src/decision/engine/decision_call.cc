@@ -35,7 +35,7 @@ class DecisionEngine::DecisionCall {
         request_(request),
         replied_(replied),
         reply_(reply),
-        body_(RequestBody::parse(request.body)),
+        body_(request.read()),
         version_(deployment->answering(body_)),
         evaluator_(version_.borrow()),
         frame_(evaluator_->frame()),
@@ -255,7 +255,7 @@ class DecisionEngine::DecisionCall {
 
   std::optional<Shadows::Case> case_for_shadows() const {
     if (deployment_->shadows.empty() || reply_.cause == Cause::Overload) return std::nullopt;
-    Shadows::Case decided{deployment_,       &version_,   std::string(request_.body), body_.id,
+    Shadows::Case decided{deployment_,       &version_,   body_,
                           operation_.tenant, frame_.time, operation_.event_key};
     for (const Window& window : version_.decision().features.windows)
       decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);

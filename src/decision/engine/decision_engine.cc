@@ -179,7 +179,7 @@ void DecisionEngine::add_event(const std::string& name, const Request& request, 
   std::vector<Operation> operations;
   std::vector<IntakePtr> intakes;
   const Status read = attempt([&] {
-    const RequestBody body = RequestBody::parse(request.body);
+    const RequestBody body = request.read();
     id = body.id;
     operations = operations_for_event(name, request, body, intakes);
   });

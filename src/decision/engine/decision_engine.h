@@ -28,6 +28,9 @@ struct Request {
   std::optional<TimePoint> received;  // If it has waited since.
   TimePoint deadline = kNever;        // The caller's own, beside the folder's and the body's.
   bool is_turned_away = false;        // There is no room for it, so it takes the overload's path.
+
+  const RequestBody* typed = nullptr;  // In place of `body`, from a caller that has no JSON.
+  RequestBody read() const { return typed != nullptr ? *typed : RequestBody::parse(body); }
 };
 
 struct Reply {

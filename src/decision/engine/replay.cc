@@ -52,9 +52,13 @@ Replay Replayer::replay(const LogRecord& record) {
   const JsonValue& then = recorded_.parse(record.json);
   Replay replay{.id = std::string(then.require("id", "the record").text())};
   decide_again(then, evaluator);
+  const JsonValue* release = then.find("release");
+  replay.recorded_by = release ? release->text() : "0.1.0";
   const JsonValue* trace = then.find("trace_id");
-  write_record(evaluator, {replay.id, record.entry.tenant, trace ? trace->text() : ""},
-               replay.record);
+  write_record(
+      evaluator,
+      {replay.id, record.entry.tenant, trace ? trace->text() : "", release ? release->text() : ""},
+      replay.record);
   if (replay.record == record.json) return replay;
 
   const JsonValue& now = computed_.parse(replay.record);

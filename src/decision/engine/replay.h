@@ -20,6 +20,7 @@ struct Replay {
 
   Result result = Result::Same;
   std::string id;
+  std::string recorded_by;               // The release of Tael that wrote the record.
   std::string record;                    // As it was computed now.
   std::vector<std::string> differences;  // The members that are not as recorded.
   double largest_gap = 0;                // Between scores.

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hex.h"
 #include "base/strings.h"
+#include "base/utf8.h"
 #include "decision/log/entry.h"
 
 namespace tael::decision {
@@ -19,70 +20,57 @@ int64_t read_milliseconds(const JsonValue& member) {
   return std::llround(std::min(*number, kCentury) * 1e3);
 }
 
-std::string read_id(const JsonValue& member) {
-  const bool is_whole = member.to_number<int64_t>().has_value();
-  const std::string_view id = is_whole ? member.text() : member.as_string("'id'");
+std::string_view checked_id(std::string_view id) {
   if (id.empty() || id.size() > RequestBody::kLongestId)
     fail(ErrorCode::InvalidArgument, "'id' must have 1 to {} bytes", RequestBody::kLongestId);
-  return std::string(id);
-}
-
-void append_canonical(const JsonValue& value, std::string& text) {
-  text += static_cast<char>(value.kind());
-  if (value.is(JsonValue::Kind::Number)) {
-    text += Packed(std::bit_cast<int64_t>(*value.to_number<double>()));
-  } else if (value.is(JsonValue::Kind::Array)) {
-    text += Packed(std::ssize(value));
-    for (const JsonValue& element : value) append_canonical(element, text);
-  } else if (value.is(JsonValue::Kind::Object)) {
-    std::vector<const JsonValue*> members;
-    members.reserve(value.size());
-    for (const JsonValue& member : value) {
-      if (!member.is(JsonValue::Kind::Null)) members.push_back(&member);
-    }
-    std::ranges::sort(members, {}, &JsonValue::key);
-    text += Packed(std::ssize(members));
-    for (const JsonValue* member : members) {
-      text.append(Packed(std::ssize(member->key()))).append(member->key());
-      append_canonical(*member, text);
-    }
-  } else {
-    text.append(Packed(std::ssize(value.text()))).append(value.text());
-  }
+  if (valid_utf8_length(id) != id.size()) fail(ErrorCode::InvalidArgument, "'id' must be UTF-8");
+  return id;
 }
 
 }  // namespace
 
+RequestBody RequestBody::of(std::optional<std::string_view> id, Inputs inputs) {
+  return {id ? std::string(checked_id(*id)) : to_hex(random_bytes(16)),
+          std::make_shared<const Inputs>(std::move(inputs))};
+}
+
 RequestBody RequestBody::parse(std::string_view text) {
   thread_local JsonDocument document;
   document.shrink();
-  const JsonValue& object = document.parse(text).as_object("the request");
-  RequestBody body{.inputs = object.find("inputs")};
-  if (body.inputs == nullptr)
+  const JsonValue& request = document.parse(text).as_object("the request");
+  const JsonValue* inputs = request.find("inputs");
+  if (inputs == nullptr)
     fail(ErrorCode::InvalidArgument, R"(a request is {{"id": "...", "inputs": {{...}}}})");
-  body.inputs->as_object("'inputs'");
-  for (const JsonValue& member : object) {
-    if (&member == body.inputs || member.is(JsonValue::Kind::Null)) continue;
-    if (member.key() == "id") {
-      body.id = read_id(member);
-    } else if (member.key() == "deadline_ms") {
-      body.deadline = read_milliseconds(member);
-    } else if (member.key() == "max_age_ms") {
-      body.max_age = read_milliseconds(member);
-    } else {
-      fail(ErrorCode::InvalidArgument,
-           "a request has one each of id, inputs, deadline_ms and max_age_ms, and no {}",
-           in_quotes(member.key()));
-    }
+  const JsonValue* id = request.find("id");
+  RequestBody body =
+      of(id != nullptr ? std::optional(read_id(*id)) : std::nullopt, Inputs::of(*inputs));
+  for (const JsonValue& member : request) {
+    if (&member != inputs && &member != id) body.read_setting(member);
   }
-  if (body.id.empty()) body.id = to_hex(random_bytes(16));
   return body;
+}
+
+std::string_view RequestBody::read_id(const JsonValue& member) {
+  return checked_id(member.to_number<int64_t>() ? member.text() : member.as_string("'id'"));
+}
+
+void RequestBody::read_setting(const JsonValue& member) {
+  if (member.is(JsonValue::Kind::Null)) return;
+  if (member.key() == "deadline_ms") {
+    deadline = read_milliseconds(member);
+  } else if (member.key() == "max_age_ms") {
+    max_age = read_milliseconds(member);
+  } else {
+    fail(ErrorCode::InvalidArgument,
+         "a request has one each of id, inputs, deadline_ms and max_age_ms, and no {}",
+         in_quotes(member.key()));
+  }
 }
 
 std::string RequestBody::digest(const Vault& vault) const {
   std::string text;
   text.reserve(1024);
-  append_canonical(*inputs, text);
+  inputs->append_canonical(text);
   return std::string(vault.digest({"request", id, text}).view(Entry::kKeyBytes));
 }
 

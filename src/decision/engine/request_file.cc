@@ -1,11 +1,14 @@
 #include "decision/engine/request_file.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 #include "base/hex.h"
 #include "decision/crypto/digest.h"
+#include "decision/rules/entries.h"
 #include "table/csv_layout.h"
+#include "table/csv_writer.h"
 #include "table/formats.h"
 #include "table/json_record.h"
 
@@ -14,12 +17,61 @@ namespace {
 
 constexpr std::string_view kJsonGaps = " \t\r\n,";
 
-std::optional<int32_t> find_column(const Header& header, std::string_view name) {
-  auto found = std::ranges::find(header.names, name);
-  if (found == header.names.end())
-    found = std::ranges::find(header.names, name_key(name), name_key);
-  if (found == header.names.end()) return std::nullopt;
-  return static_cast<int32_t>(found - header.names.begin());
+// The column of this name or, failing that, one with its name_key.
+std::optional<int32_t> find_column(std::span<const std::string> names, std::string_view name) {
+  auto found = std::ranges::find(names, name);
+  if (found == names.end()) found = std::ranges::find(names, name_key(name), name_key);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<int32_t>(found - names.begin());
+}
+
+// The members of a row of JSON, found as the columns of a header are.
+class JsonRow {
+ public:
+  JsonRow(const JsonValue& object, const EventType& event_type)
+      : object_(object), event_type_(event_type) {}
+
+  // Null if there is none, but not for a member that is null.
+  const JsonValue* find(std::string_view name) {
+    for (const JsonValue& member : object_) {
+      if (member.key() == name) return &member;
+    }
+    if (!others_) {
+      others_.emplace();
+      for (const JsonValue& member : object_) {
+        if (event_type_.find(member.key()) == nullptr)
+          others_->emplace_back(name_key(member.key()), &member);
+      }
+    }
+    const std::string wanted = others_->empty() ? "" : name_key(name);
+    const JsonValue* found = nullptr;
+    for (const auto& [key, member] : *others_) {
+      if (key != wanted || key.empty()) continue;
+      if (found != nullptr) {
+        fail(ErrorCode::InvalidArgument, "the keys {} and {} could both be {}",
+             in_quotes(found->key()), in_quotes(member->key()), in_quotes(name));
+      }
+      found = member;
+    }
+    return found;
+  }
+
+  std::string_view text_of(std::string_view name) {
+    const JsonValue* member = name.empty() ? nullptr : find(name);
+    return member && !member->is(JsonValue::Kind::Null) ? GivenValue::of(*member).text
+                                                        : std::string_view();
+  }
+
+ private:
+  const JsonValue& object_;
+  const EventType& event_type_;
+  // The members that are not exactly a field, each with its name_key.
+  std::optional<std::vector<std::pair<std::string, const JsonValue*>>> others_;
+};
+
+bool is_request(const JsonValue& object) {
+  const JsonValue* inputs = object.find("inputs");
+  return inputs != nullptr && inputs->is(JsonValue::Kind::Object);
 }
 
 void copy_json(const JsonValue& value, JsonWriter& json) {
@@ -38,6 +90,57 @@ void copy_json(const JsonValue& value, JsonWriter& json) {
 
 }  // namespace
 
+// Collects a row's inputs. Where its id is made from them, it also spells them as JSON, since that
+// is the text whose digest earlier loads of the same file have stored.
+class RequestFile::RowBuilder {
+ public:
+  RowBuilder(const RequestFileOptions& options, RequestRow& row) : options_(options), row_(row) {
+    if (row.id.empty() && options.ids_are_kept) json_.emplace(spelling_).begin_object();
+  }
+
+  void add(std::string_view name, const Value& value) {
+    inputs_.add(name, value);
+    if (json_) write_value(value, json_->key(name));
+  }
+
+  void add(std::string_view name, std::span<const double> numbers) {
+    inputs_.add(name, numbers);
+    if (!json_) return;
+    json_->key(name).begin_array();
+    for (const double number : numbers) write_value(Value::of_number(number), *json_);
+    json_->end_array();
+  }
+
+  void add(std::string_view name, const JsonValue& value) {
+    inputs_.add(name, value);
+    if (json_) copy_json(value, json_->key(name));
+  }
+
+  // Gives the row its time, its id and its body.
+  void finish(std::string_view time) {
+    if (!options_.time.empty()) {
+      row_.time = parse_time(trim(time));
+      if (!row_.time) {
+        fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(options_.time),
+             describe_type(Type::Timestamp), in_quotes(time));
+      }
+    }
+    if (row_.id.empty()) row_.id = std::to_string(row_.line);
+    if (json_) {
+      json_->end_object();
+      row_.id += "-" + to_hex(sha256_of_parts({spelling_, time}).view(8));
+    }
+    row_.body = RequestBody::of(row_.id, std::move(inputs_));
+  }
+
+ private:
+  const RequestFileOptions& options_;
+  RequestRow& row_;
+  Inputs inputs_;
+  std::string spelling_;
+  std::optional<JsonWriter> json_;
+};
+
 RequestFile::RequestFile(const std::string& path, const EventType& event_type,
                          RequestFileOptions options)
     : event_type_(event_type), options_(std::move(options)) {
@@ -52,20 +155,75 @@ RequestFile::RequestFile(const std::string& path, const EventType& event_type,
     return;
   }
   is_one_array_ = head[start] == '[';
+  check_json_keys(head.substr(start + (is_one_array_ ? 1 : 0)));
   if (is_one_array_) text_->skip(start + 1);
 }
 
 RequestFile::~RequestFile() = default;
 
+bool RequestFile::may_be_absent(const InputField& field) const {
+  return std::ranges::count(options_.absent, field.name) > 0;
+}
+
+// A required input that is lacking gets its message from the reader of tables, or from its row.
+void RequestFile::refuse_lacking(std::span<const std::string> columns,
+                                 std::string_view what) const {
+  std::vector<std::string> lacking;
+  std::vector<std::string> others(columns.begin(), columns.end());
+  for (const InputField& field : event_type_.fields) {
+    const bool is_spread = field.is_array() && what == "column";
+    if (const auto column = find_column(columns, is_spread ? field.name + "_0" : field.name))
+      std::erase(others, columns[*column]);
+    else if (!field.optional && !may_be_absent(field))
+      return;
+    else if (!may_be_absent(field))
+      lacking.push_back(field.name);
+  }
+  if (lacking.empty()) return;
+  fail(ErrorCode::InvalidArgument,
+       "there is no {0} for the input{1} {2}{3}. If an input is meant to be missing in every row, "
+       "name it with {4}",
+       what, lacking.size() == 1 ? "" : "s", list_in_quotes(lacking),
+       others.empty() ? "" : fmt::format("; the other {}s are {}", what, list_in_quotes(others)),
+       options_.table.flag("absent"));
+}
+
+// The keys of a table of JSON are those of its first block of rows. Requests are no table.
+void RequestFile::check_json_keys(std::string_view head) const {
+  std::set<std::string, std::less<>> keys;
+  bool has_rows = false;
+  bool has_objects = false;
+  JsonDocument document;
+  for_each_json_record(head, [&](std::string_view text) {
+    // A row that is not JSON is refused in its turn, with its line.
+    attempt([&] {
+      const JsonValue& object = document.parse(text).as_object("a row");
+      has_objects = true;
+      has_rows |= !is_request(object);
+      for (const JsonValue& member : object) {
+        if (!keys.contains(member.key())) keys.emplace(member.key());
+      }
+    });
+  });
+  const std::vector<std::string> names(keys.begin(), keys.end());
+  if (const std::string& id = options_.table.id;
+      has_objects && !id.empty() && !find_column(names, id)) {
+    fail(ErrorCode::InvalidArgument, "{} {}: there is no such key; the rows have {}",
+         options_.table.flag("id"), in_quotes(id), list_in_quotes(names));
+  }
+  if (has_rows) refuse_lacking(names, "key");
+}
+
 void RequestFile::open_csv(const RowSchema& whole) {
   TableOptions& options = options_.table;
   const Header header = find_csv_layout(text_->head(), text_->head_is_all(), whole, options).header;
   const bool goes_by_name = !header.names.empty() && !options.by_position;
-  if (options.id.empty() && goes_by_name && find_column(header, "id")) options.id = "id";
+  if (options.id.empty() && goes_by_name && find_column(header.names, "id")) options.id = "id";
+  if (goes_by_name) refuse_lacking(header.names, "column");
   std::vector<const InputField*> fields;
   for (const InputField& field : event_type_.fields) {
-    const bool is_there = !goes_by_name || find_column(header, column_names(field)[0]);
-    if (is_there || event_type_.needs(field, options_.purpose)) fields.push_back(&field);
+    const bool is_there = goes_by_name && find_column(header.names, column_names(field)[0]);
+    if (is_there || !may_be_absent(field)) fields.push_back(&field);
   }
   if (fields.empty())
     fields.push_back(event_type_.fields.data());  // For the message that it is absent.
@@ -76,7 +234,7 @@ void RequestFile::open_csv(const RowSchema& whole) {
     columns_[fields[schema_->fields()[i].input] - event_type_.fields.data()].push_back(
         table_->columns().sources[i]);
   if (options_.time.empty()) return;
-  time_column_ = find_column(table_->header(), options_.time);
+  time_column_ = find_column(table_->header().names, options_.time);
   if (!time_column_)
     fail(ErrorCode::InvalidArgument, "there is no column of times, {}", in_quotes(options_.time));
 }
@@ -147,90 +305,75 @@ void RequestFile::read_csv_row(const Record& record, DecimalMark mark, RequestRo
     return column && *column < std::ssize(record.cells) ? record.cells[*column]
                                                         : std::string_view();
   };
-  row.id = cell_in(table_->columns().id);
-  row.label = cell_in(table_->columns().label);
+  row.id = without_formula_guard(cell_in(table_->columns().id));
   if (!record.problem.empty()) throw Error(ErrorCode::InvalidArgument, record.problem);
-  std::string inputs;
-  JsonWriter json(inputs);
-  json.begin_object();
+  const auto value_in = [&](int32_t column, Type type) {
+    const std::string_view cell = trim(cell_in(column));
+    const std::optional<Value> value = value_from_text(cell, type, mark);
+    if (!value) {
+      fail(ErrorCode::InvalidArgument, "column {} must be {}, not {}",
+           table_->header().describe(column), describe_type(type), in_quotes(cell));
+    }
+    // A time stays as it was written, as it does in a request.
+    return value->is_present() && type == Type::Timestamp ? Value::of_string(cell) : *value;
+  };
+  RowBuilder builder(options_, row);
+  std::vector<double> numbers;
   for (size_t i = 0; i < columns_.size(); ++i) {
     const InputField& field = event_type_.fields[i];
     if (columns_[i].empty()) continue;
-    json.key(field.name);
-    if (field.is_array()) json.begin_array();
-    for (const int32_t column : columns_[i]) {
-      const std::optional<Value> value = value_from_text(cell_in(column), field.type, mark);
-      if (!value) {
-        fail(ErrorCode::InvalidArgument, "column {} must be {}, not {}",
-             table_->header().describe(column), describe_type(field.type),
-             in_quotes(cell_in(column)));
-      }
-      // A time stays as it was written, as it does in a request.
-      const bool is_time = value->is_present() && field.type == Type::Timestamp;
-      write_value(is_time ? Value::of_string(trim(cell_in(column))) : *value, json);
+    if (!field.is_array()) {
+      builder.add(field.name, value_in(columns_[i][0], field.type));
+      continue;
     }
-    if (field.is_array()) json.end_array();
+    numbers.clear();
+    for (const int32_t column : columns_[i]) {
+      const Value value = value_in(column, Type::Number);
+      numbers.push_back(value.is_present() ? value.number() : NAN);
+    }
+    builder.add(field.name, numbers);
   }
-  json.end_object();
-  finish_row(inputs, cell_in(time_column_), row);
+  builder.finish(cell_in(time_column_));
 }
 
 void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
   thread_local JsonDocument document;
   const JsonValue& object = document.parse(text);
-  const auto text_of = [&](const std::string& key) {
-    const JsonValue* member = key.empty() ? nullptr : object.find(key);
-    const bool is_scalar =
-        member && !member->is(JsonValue::Kind::Array) && !member->is(JsonValue::Kind::Object);
-    return is_scalar ? member->text() : std::string_view();
-  };
-  row.id = text_of(options_.table.id.empty() ? "id" : options_.table.id);
-  row.label = text_of(options_.table.label);
-  const JsonValue* given = object.find("inputs");
-  const bool is_request = given != nullptr && given->is(JsonValue::Kind::Object);
-  if (is_request && options_.time.empty() && object.find("id") != nullptr) {
-    row.body = text;
+  JsonRow members(object, event_type_);
+  const JsonValue* id = members.find(options_.table.id.empty() ? "id" : options_.table.id);
+  if (id != nullptr && !id->is(JsonValue::Kind::Null))
+    row.id = is_request(object) ? RequestBody::read_id(*id) : GivenValue::of(*id).text;
+  RowBuilder builder(options_, row);
+  if (is_request(object)) {
+    for (const JsonValue& member : *object.find("inputs")) builder.add(member.key(), member);
+    builder.finish(members.text_of(options_.time));
+    // A request may say more than a row does, such as its deadline.
+    for (const JsonValue& member : object) {
+      const bool is_read = member.key() == "inputs" || member.key() == "id" || &member == id;
+      if (!is_read && options_.time.empty()) row.body.read_setting(member);
+    }
     return;
   }
-  std::string inputs;
-  JsonWriter json(inputs);
-  json.begin_object();
-  for (const JsonValue& member : is_request ? *given : object) {
-    const InputField* field = event_type_.find(member.key());
-    if (field == nullptr && !is_request) continue;
-    json.key(member.key());
-    const bool is_number = member.is(JsonValue::Kind::Number);
-    if (!is_request && is_number && field->type == Type::Timestamp && !parse_time(member.text())) {
-      fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(member.key()),
-           describe_type(Type::Timestamp), member.text());
-    }
-    // A table's column of identifiers is often written as numbers.
-    if (!is_request && field->type == Type::String && is_number)
-      json.value(member.text());
+  std::vector<std::pair<const JsonValue*, const InputField*>> given;
+  for (const InputField& field : event_type_.fields) {
+    if (const JsonValue* member = members.find(field.name)) given.emplace_back(member, &field);
+  }
+  std::ranges::sort(given);  // Into the order of the row.
+  for (const JsonValue& member : object) {
+    const auto is_twin = [&](const auto& each) {
+      return each.first != &member && each.first->key() == member.key();
+    };
+    if (std::ranges::any_of(given, is_twin))
+      fail(ErrorCode::InvalidArgument, "the input {} is given twice", in_quotes(member.key()));
+  }
+  for (const auto& [member, field] : given) {
+    // A table's column of identifiers is often written as numbers, and by pandas with a point.
+    if (field->type == Type::String && std::isfinite(member->to_number<double>().value_or(NAN)))
+      builder.add(field->name, Value::of_string(plain_form(member->text())));
     else
-      copy_json(member, json);
+      builder.add(field->name, *member);
   }
-  json.end_object();
-  finish_row(inputs, text_of(options_.time), row);
-  // The rest of a request, such as its deadline, goes with it.
-  if (is_request && options_.time.empty())
-    row.body = fmt::format(R"({{"id":"{}",{})", row.id, text.substr(1));
-}
-
-void RequestFile::finish_row(std::string_view inputs, std::string_view time,
-                             RequestRow& row) const {
-  if (!options_.time.empty()) {
-    row.time = parse_time(trim(time));
-    if (!row.time) {
-      fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(options_.time),
-           describe_type(Type::Timestamp), in_quotes(time));
-    }
-  }
-  if (row.id.empty()) {
-    row.id = std::to_string(row.line);
-    if (options_.ids_are_kept) row.id += "-" + to_hex(sha256_of_parts({inputs, time}).view(8));
-  }
-  JsonWriter(row.body).begin_object().member("id", row.id).key("inputs").raw(inputs).end_object();
+  builder.finish(members.text_of(options_.time));
 }
 
 }  // namespace tael::decision

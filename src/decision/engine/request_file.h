@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "decision/engine/request.h"
 #include "decision/features/event_type.h"
 #include "table/table.h"
 #include "table/text_blocks.h"
@@ -14,8 +15,10 @@ namespace tael::decision {
 
 struct RequestFileOptions {
   TableOptions table;  // With no `id`, a column called id is taken.
-  EventType::Purpose purpose = EventType::Purpose::Decision;
-  std::string time;  // The column of times, for a event type that has no field for them.
+  std::string time;    // The column of times, for an event type that has no field for them.
+  // The inputs that a table need have no column for. Any other that it lacks is more likely
+  // misspelt than missing in every row, and so is refused.
+  std::vector<std::string> absent;
   // A row with no id goes by its line. Where ids are kept, the same line of another file must not
   // pass for it, so its id gets a digest of its contents too.
   bool ids_are_kept = false;
@@ -24,9 +27,8 @@ struct RequestFileOptions {
 struct RequestRow {
   int64_t line = 0;
   std::string id;
-  std::string body;  // As a client would send it.
+  RequestBody body;
   std::optional<int64_t> time;
-  std::string label;
   std::string problem;  // Why it has no body.
 };
 
@@ -49,10 +51,14 @@ class RequestFile {
   std::vector<std::string> notes() const;
 
  private:
+  class RowBuilder;
+
   void open_csv(const RowSchema& whole);
+  void check_json_keys(std::string_view head) const;
+  bool may_be_absent(const InputField& field) const;
+  void refuse_lacking(std::span<const std::string> columns, std::string_view what) const;
   void read_csv_row(const Record& record, DecimalMark mark, RequestRow& row) const;
   void read_json_row(std::string_view text, RequestRow& row) const;
-  void finish_row(std::string_view inputs, std::string_view time, RequestRow& row) const;
 
   const EventType& event_type_;
   RequestFileOptions options_;
@@ -61,8 +67,8 @@ class RequestFile {
 
   std::optional<RowSchema> schema_;  // These are for CSV.
   std::unique_ptr<Table> table_;
-  std::vector<std::vector<int32_t>>
-      columns_;  // By field: one, none, or one for each of an array's.
+  // By field: one column, none, or one for each of an array's numbers.
+  std::vector<std::vector<int32_t>> columns_;
   std::optional<int32_t> time_column_;
 };
 

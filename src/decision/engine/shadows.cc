@@ -30,7 +30,7 @@ void Shadows::offer(Case decided) {
     counts_->dropped += decided.deployment->shadows.size();
     return;
   }
-  waiting_bytes_ += decided.body.size();
+  waiting_bytes_ += decided.body.inputs->bytes();
   waiting_.push_back(std::move(decided));
   wake_.notify_one();
 }
@@ -52,7 +52,7 @@ void Shadows::run_until_finished() {
     if (waiting_.empty()) return;
     const Case decided = std::move(waiting_.front());
     waiting_.pop_front();
-    waiting_bytes_ -= decided.body.size();
+    waiting_bytes_ -= decided.body.inputs->bytes();
     lock.unlock();
     for (const auto& shadow : decided.deployment->shadows)
       counts_->failed += attempt([&] { run(decided, *shadow); }).ok() ? 0 : 1;
@@ -99,8 +99,7 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
 }
 
 void Shadows::run(const Case& decided, const Version& shadow) {
-  RequestBody body = RequestBody::parse(decided.body);
-  body.id = decided.id;
+  const RequestBody& body = decided.body;
   const Pool<Evaluator>::Loan evaluator = shadow.borrow();
   Frame& frame = evaluator->frame();
   evaluator->read_inputs(*body.inputs, decided.time, [](std::string_view) { return true; });

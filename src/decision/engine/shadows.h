@@ -21,8 +21,7 @@ class Shadows {
   struct Case {
     std::shared_ptr<const Deployment> deployment;
     const Version* answered_by = nullptr;
-    std::string body;
-    std::string id;
+    RequestBody body;
     std::string tenant;
     int64_t time = 0;
     std::string event_key;

@@ -50,14 +50,13 @@ std::optional<int32_t> Version::find_event_type(std::string_view name) const {
   return name == decision_->name ? std::optional(0) : std::nullopt;
 }
 
-std::string Version::customer_in(int32_t event_type, const JsonValue& inputs) const {
+std::string Version::customer_in(int32_t event_type, const Inputs& inputs) const {
   const EventType& source = decision_->features.event_types[event_type];
   std::string text;
   for (const InputField& field : source.fields) {
-    const JsonValue* member =
-        !field.is_array() && field.slot == source.customer_slot ? inputs.find(field.name) : nullptr;
-    if (member != nullptr)
-      append_value(value_from_json(*member, field.type).value_or(Value()), text);
+    if (field.is_array() || field.slot != source.customer_slot) continue;
+    if (const std::optional<GivenValue> given = inputs.find(field.name))
+      append_value(value_from_given(*given, field.type).value_or(Value()), text);
   }
   return text;
 }
@@ -92,7 +91,7 @@ void Version::check_lead(int64_t time) const {
        format_timestamp(time));
 }
 
-void Version::read_event(int32_t event_type, const JsonValue& inputs, int64_t arrival,
+void Version::read_event(int32_t event_type, const Inputs& inputs, int64_t arrival,
                          FunctionRef<bool(std::string_view)> is_known, Frame& frame) const {
   decision_->features.event_types[event_type].read(inputs, EventType::Purpose::Event, arrival,
                                                    is_known, frame);

@@ -44,11 +44,11 @@ class Version {
   Operation start_operation(int32_t event_type, const RequestBody& body,
                             std::string_view tenant) const;
   // The customer as text. Empty if there is none.
-  std::string customer_in(int32_t event_type, const JsonValue& inputs) const;
+  std::string customer_in(int32_t event_type, const Inputs& inputs) const;
 
   // Reads an event that needs no decision. Throws as EventType::read does, and for one too far
   // ahead.
-  void read_event(int32_t event_type, const JsonValue& inputs, int64_t arrival,
+  void read_event(int32_t event_type, const Inputs& inputs, int64_t arrival,
                   FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
   void check_lead(int64_t time) const;
 

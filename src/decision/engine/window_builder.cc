@@ -144,7 +144,7 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   // An earlier version may not have had an input that this one's windows read.
   const Status read = attempt([&] {
     version_.read_event(
-        *event_type, record.require("inputs", "the record"), entry.time,
+        *event_type, Inputs::of(record.require("inputs", "the record")), entry.time,
         [](std::string_view) { return true; }, frame_);
     operation.time = entry.time;
     version_.add_event(*event_type, frame_, operation);

@@ -44,6 +44,7 @@ void EventList::add(const Event& event) {
   const size_t place = place_of(event.time, event.id);
   events_.insert(events_.begin() + place, event);
   total_from(place);
+  update_index(place);
 }
 
 void EventList::remove(int64_t time, uint64_t id) {
@@ -51,12 +52,63 @@ void EventList::remove(int64_t time, uint64_t id) {
   const size_t place = place_of(time, id);
   events_.erase(events_.begin() + place);
   total_from(place);
+  update_index(place);
 }
 
 void EventList::drop_before(int64_t time) {
   const size_t count = place_of(time, 0);
   events_.erase(events_.begin(), events_.begin() + count);
   totals_.erase(totals_.begin(), totals_.begin() + count);
+  dropped_from_index_ += static_cast<int64_t>(count);
+  if (2 * dropped_from_index_ <= index_.size()) return;
+  index_ = {};
+  dropped_from_index_ = 0;
+}
+
+// The newest events are left out, since others of the same moment, or a little late, often come
+// before them. An event that comes before those in the index makes it start again.
+void EventList::update_index(size_t changed) {
+  constexpr int64_t kUnsettled = 32;
+  if (static_cast<int64_t>(changed) < index_.size() - dropped_from_index_) {
+    index_ = {};
+    dropped_from_index_ = 0;
+    return;
+  }
+  if (!wants_index_.is_made) return;
+  for (int64_t next = index_.size() - dropped_from_index_;
+       next + kUnsettled < std::ssize(events_) && events_[next].time < events_.back().time; ++next)
+    index_.append(events_[next].value);
+}
+
+int64_t EventList::take_indexed(std::span<const Event>& part) const {
+  wants_index_.is_made = true;
+  const int64_t first = part.data() - events_.data() + dropped_from_index_;
+  if (first >= index_.size() || first + std::ssize(part) < index_.size()) return index_.size();
+  part = part.subspan(index_.size() - first);
+  return first;
+}
+
+int64_t EventList::distinct(std::span<const Event> part, std::optional<double> also) const {
+  const int64_t first = take_indexed(part);
+  thread_local std::vector<double> others;
+  others.clear();
+  for (const Event& event : part) others.push_back(event.value);
+  if (also) others.push_back(*also);
+  if (first < index_.size())
+    std::erase_if(others, [&](double value) { return index_.has_from(first, value); });
+  std::ranges::sort(others);
+  return index_.distinct_from(first) + (std::unique(others.begin(), others.end()) - others.begin());
+}
+
+std::optional<double> EventList::extreme(std::span<const Event> part, std::optional<double> also,
+                                         double sign) const {
+  const auto offer = [&](double value) {
+    if (!also || sign * value > sign * *also) also = value;
+  };
+  if (const std::optional<double> indexed = index_.extreme_from(take_indexed(part), sign))
+    offer(*indexed);
+  for (const Event& event : part) offer(event.value);
+  return also;
 }
 
 void EventList::total_from(size_t index) {

@@ -1,8 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
+
+#include "decision/features/suffix_index.h"
 
 namespace tael::decision {
 
@@ -38,7 +42,8 @@ struct Event {
 };
 
 // One key's events in order of time, with running totals, so that a busy key's count, sum and mean
-// cost no more than a quiet one's.
+// cost no more than a quiet one's. A long list that is asked for its distinct values or its
+// extremes keeps an index for those too, from its next event on.
 class EventList {
  public:
   // Does nothing if it has the event already.
@@ -53,13 +58,38 @@ class EventList {
   std::span<const Event> between(int64_t first, int64_t last) const;
   // Of a span that between() gave.
   ExactSum sum(std::span<const Event> part) const;
+  // Likewise, with one more value if `also` has one. `sign` is 1 for the greatest, and -1 for the
+  // least.
+  int64_t distinct(std::span<const Event> part, std::optional<double> also) const;
+  std::optional<double> extreme(std::span<const Event> part, std::optional<double> also,
+                                double sign) const;
 
  private:
+  // Readers set it, and may do so while another thread copies the list.
+  struct Wish {
+    Wish() = default;
+    Wish(const Wish& other) : is_made(other.is_made.load()) {}
+    Wish& operator=(const Wish& other) {
+      is_made = other.is_made.load();
+      return *this;
+    }
+    mutable std::atomic<bool> is_made = false;
+  };
+
+  // Takes from the start of `part` the events that the index covers, and gives the position in the
+  // index of the first. If the index is of no use, that is its end.
+  int64_t take_indexed(std::span<const Event>& part) const;
+  void update_index(size_t changed);
   size_t place_of(int64_t time, uint64_t id) const;
   void total_from(size_t index);
 
   std::vector<Event> events_;
   std::vector<ExactSum> totals_{ExactSum()};  // Before each event, and after the last.
+
+  // It covers a first part of the events, and before those some that have been dropped.
+  SuffixIndex index_;
+  int64_t dropped_from_index_ = 0;
+  Wish wants_index_;
 };
 
 }  // namespace tael::decision

@@ -5,62 +5,65 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/utf8.h"
 
 namespace tael::decision {
 namespace {
 
 [[noreturn]] void refuse_input(const InputField& field, std::string_view wanted,
-                               const JsonValue& given) {
-  const bool is_text = given.is(JsonValue::Kind::String);
-  const bool is_scalar = is_text || given.is(JsonValue::Kind::Number);
-  fail(ErrorCode::InvalidArgument, "the input '{}' must be {}, not {}", field.name, wanted,
-       !is_scalar ? std::string(given.kind_name())
-                  : (is_text ? "the string " : "the number ") + in_quotes(given.text()));
+                               const GivenValue& given) {
+  std::string shown(JsonValue(given.kind, {}).kind_name());
+  if (given.is(GivenValue::Kind::String)) shown = "the string " + in_quotes(given.text);
+  if (given.is(GivenValue::Kind::Number)) shown = fmt::format("the number '{}'", given.number);
+  fail(ErrorCode::InvalidArgument, "the input '{}' must be {}, not {}", field.name, wanted, shown);
 }
 
-Value read_scalar(const InputField& field, const JsonValue& json) {
-  const std::optional<Value> value = value_from_json(json, field.type);
-  if (!value) refuse_input(field, describe_type(field.type), json);
+Value read_scalar(const InputField& field, const GivenValue& given) {
+  const std::optional<Value> value = value_from_given(given, field.type);
+  if (!value) refuse_input(field, describe_type(field.type), given);
   if (!value->is_present()) return *value;
   if (field.type == Type::Number) {
     const double number = value->number();
-    if (std::isinf(number)) refuse_input(field, "a finite number", json);
-    if (field.whole && number != std::trunc(number)) refuse_input(field, "a whole number", json);
+    if (std::isinf(number)) refuse_input(field, "a finite number", given);
+    if (field.whole && number != std::trunc(number)) refuse_input(field, "a whole number", given);
     if (field.whole && std::abs(number) >= 0x1p53)
-      refuse_input(field, "under 2^53 (declare a longer identifier as a string)", json);
+      refuse_input(field, "under 2^53 (declare a longer identifier as a string)", given);
     if (field.least && number < *field.least)
-      refuse_input(field, fmt::format("at least {}", *field.least), json);
+      refuse_input(field, fmt::format("at least {}", *field.least), given);
     if (field.most && number > *field.most)
-      refuse_input(field, fmt::format("at most {}", *field.most), json);
+      refuse_input(field, fmt::format("at most {}", *field.most), given);
+  } else if (field.type == Type::String && valid_utf8_length(given.text) != given.text.size()) {
+    fail(ErrorCode::InvalidArgument, "the input '{}' must be UTF-8", field.name);
   } else if (!field.choices.empty() && std::ranges::count(field.choices, value->string()) == 0) {
-    refuse_input(field, "one of " + list_in_quotes(field.choices), json);
+    refuse_input(field, "one of " + list_in_quotes(field.choices), given);
   }
   return *value;
 }
 
 // Any nesting will do, so long as the numbers are all there.
-void read_elements(const InputField& field, const JsonValue& json, std::span<double> elements,
+void read_elements(const InputField& field, const GivenValue& given, std::span<double> elements,
                    size_t& count) {
-  if (json.is(JsonValue::Kind::Array)) {
-    for (const JsonValue& part : json) read_elements(field, part, elements, count);
+  if (given.is(GivenValue::Kind::Array)) {
+    given.for_each_element(
+        [&](const GivenValue& part) { read_elements(field, part, elements, count); });
     return;
   }
-  const Value value = read_scalar(field, json);
-  if (!value.is_present() && !field.optional) refuse_input(field, "all numbers", json);
+  const Value value = read_scalar(field, given);
+  if (!value.is_present() && !field.optional) refuse_input(field, "all numbers", given);
   if (count < elements.size()) elements[count] = value.is_present() ? value.number() : NAN;
   ++count;
 }
 
-Tensor read_array(const InputField& field, const JsonValue* json) {
+Tensor read_array(const InputField& field, const GivenValue* given) {
   Tensor tensor(DType::F64, field.shape);
   const std::span<double> elements = tensor.mutable_values<double>();
-  if (json == nullptr) {
+  if (given == nullptr) {
     std::ranges::fill(elements, NAN);
     return tensor;
   }
-  if (!json->is(JsonValue::Kind::Array)) refuse_input(field, "an array of numbers", *json);
+  if (!given->is(GivenValue::Kind::Array)) refuse_input(field, "an array of numbers", *given);
   size_t count = 0;
-  read_elements(field, *json, elements, count);
+  read_elements(field, *given, elements, count);
   if (count != elements.size()) {
     fail(ErrorCode::InvalidArgument, "the input '{}' must hold {} numbers, not {}", field.name,
          elements.size(), count);
@@ -102,39 +105,45 @@ const InputField* EventType::find(std::string_view field) const {
 }
 
 bool EventType::needs(const InputField& field, Purpose purpose) const {
-  return !field.optional && (purpose == Purpose::Decision || feeds_windows[&field - fields.data()]);
+  return !field.optional && (purpose != Purpose::Event || feeds_windows[&field - fields.data()]);
 }
 
-void EventType::read(const JsonValue& object, Purpose purpose, int64_t arrival,
+void EventType::read(const Inputs& inputs, Purpose purpose, int64_t arrival,
                      FunctionRef<bool(std::string_view)> is_known, Frame& frame) const {
-  thread_local std::vector<const JsonValue*> given;
-  given.assign(fields.size(), nullptr);
-  size_t next = 0;  // Members nearly always come in the order of the fields.
-  for (const JsonValue& member : object.as_object("'inputs'")) {
-    const bool is_next = next < fields.size() && fields[next].name == member.key();
-    const InputField* field = is_next ? &fields[next] : find(member.key());
+  thread_local std::vector<std::optional<GivenValue>> by_field;
+  by_field.assign(fields.size(), std::nullopt);
+  size_t next = 0;  // Inputs nearly always come in the order of the fields.
+  inputs.for_each([&](std::string_view key, const GivenValue& value) {
+    const bool is_next = next < fields.size() && fields[next].name == key;
+    const InputField* field = is_next ? &fields[next] : find(key);
     if (field == nullptr) {
-      if (is_known(member.key())) continue;
+      if (is_known(key)) return;
       std::vector<std::string> names;
       for (const InputField& each : fields) names.push_back(each.name);
-      fail(ErrorCode::InvalidArgument, "there is no input {}: the inputs are {}",
-           in_quotes(member.key()), list_in_quotes(names));
+      fail(ErrorCode::InvalidArgument, "there is no input {}: the inputs are {}", in_quotes(key),
+           list_in_quotes(names));
     }
     next = field - fields.data();
-    if (given[next] != nullptr)
+    if (by_field[next])
       fail(ErrorCode::InvalidArgument, "the input '{}' is given twice", field->name);
-    given[next++] = &member;
-  }
+    if (value.is(GivenValue::Kind::String) && std::ssize(value.text) > field->most_bytes &&
+        purpose != Purpose::Replay) {
+      fail(ErrorCode::InvalidArgument, "the input '{}' has {} bytes, and its 'max_bytes' is {}",
+           field->name, value.text.size(), field->most_bytes);
+    }
+    by_field[next++] = value;
+  });
 
   frame.reset(value_count, tensor_count);
   for (size_t i = 0; i < fields.size(); ++i) {
     const InputField& field = fields[i];
-    const JsonValue* json = given[i] && !given[i]->is(JsonValue::Kind::Null) ? given[i] : nullptr;
+    const GivenValue* given =
+        by_field[i] && !by_field[i]->is(GivenValue::Kind::Null) ? &*by_field[i] : nullptr;
     if (field.is_array())
-      frame.tensors[field.slot] = read_array(field, json);
-    else if (json != nullptr)
-      frame.values[field.slot] = frame.keep(read_scalar(field, *json));
-    const bool lacks = field.is_array() ? json == nullptr : !frame.values[field.slot].is_present();
+      frame.tensors[field.slot] = read_array(field, given);
+    else if (given != nullptr)
+      frame.values[field.slot] = frame.keep(read_scalar(field, *given));
+    const bool lacks = field.is_array() ? given == nullptr : !frame.values[field.slot].is_present();
     if (lacks && needs(field, purpose)) {
       fail(ErrorCode::InvalidArgument, "the input '{}' is missing, and is not declared optional",
            field.name);

@@ -16,6 +16,8 @@ namespace tael::decision {
 
 // An input of a decision, or a field of an event.
 struct InputField {
+  static constexpr int64_t kUsualMostBytes = 64 << 10;
+
   std::string name;
   Type type = Type::Number;
   int32_t slot = 0;  // Among a frame's values or, for an array, its tensors.
@@ -24,8 +26,9 @@ struct InputField {
   bool whole = false;
   std::optional<double> least;
   std::optional<double> most;
-  std::vector<std::string> choices;  // Empty allows any string.
-  Shape shape;                       // Of an array of numbers. It has no axes otherwise.
+  std::vector<std::string> choices;      // Empty allows any string.
+  int64_t most_bytes = kUsualMostBytes;  // Of a string.
+  Shape shape;                           // Of an array of numbers. It has no axes otherwise.
 
   bool is_array() const { return shape.rank() > 0; }
 };
@@ -59,14 +62,18 @@ struct EventType {
   std::optional<int32_t> customer_slot;
   std::vector<bool> feeds_windows;  // By field. An event without a decision needs only these.
 
-  enum class Purpose : uint8_t { Decision, Event };
+  enum class Purpose : uint8_t {
+    Decision,
+    Event,
+    Replay,  // Of a recorded decision, whose strings were accepted then, however long they are.
+  };
 
   const InputField* find(std::string_view field) const;
   bool needs(const InputField& field, Purpose purpose) const;
 
-  // Resets the frame and fills it from a JSON object. Throws InvalidArgument, naming the field, for
-  // one that is wrong or lacking, and for a member that is neither a field nor `is_known`.
-  void read(const JsonValue& object, Purpose purpose, int64_t arrival,
+  // Resets the frame and fills it from the inputs. Throws InvalidArgument, naming the field, for
+  // one that is wrong or lacking, and for an input that is neither a field nor `is_known`.
+  void read(const Inputs& inputs, Purpose purpose, int64_t arrival,
             FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
 
   // The object that read() would turn into this frame.

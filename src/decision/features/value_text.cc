@@ -3,16 +3,20 @@
 #include <charconv>
 #include <cmath>
 
+#include "base/error.h"
 #include "base/strings.h"
+#include "decision/features/frame.h"
+#include "decision/rules/calendar.h"
 
 namespace tael::decision {
 namespace {
 
-constexpr double kLastSecond = 253402300799;  // Of the year 9999.
 constexpr size_t kDateLength = 10;
 
+// A smaller number is more likely a date such as 20260301 or a spreadsheet's count of days, and a
+// larger one milliseconds or a time such as 202603010930.
 std::optional<int64_t> from_unix_seconds(double seconds) {
-  if (!(seconds >= 0 && seconds <= kLastSecond)) return std::nullopt;
+  if (!(seconds >= 1e8 && seconds < 1e11)) return std::nullopt;
   return std::llround(seconds * 1e6);
 }
 
@@ -26,23 +30,28 @@ std::optional<Value> value_of(const std::optional<T>& parsed, Make make) {
 std::optional<int64_t> parse_time(std::string_view text) {
   if (const std::optional<int64_t> exact = parse_timestamp(text)) return exact;
   if (text.size() < kDateLength || (text[4] != '-' && text[4] != '/')) {
-    // A smaller number is more likely a date such as 20260301, or a spreadsheet's count of days.
-    const std::optional<double> seconds = parse_number(text, DecimalMark::PointOnly);
-    return seconds >= 1e8 ? from_unix_seconds(*seconds) : std::nullopt;
+    return from_unix_seconds(parse_number(text, DecimalMark::PointOnly).value_or(0));
   }
-  std::string whole(text);
-  if (whole[7] == whole[4]) whole[4] = whole[7] = '-';
-  if (whole.size() == kDateLength) whole += "T00:00";
-  if (whole[kDateLength] == ' ') whole[kDateLength] = 'T';
-  const size_t clock_end =
-      std::min(whole.find_first_not_of("0123456789:.", kDateLength + 1), whole.size());
-  std::string zone(trim(std::string_view(whole).substr(clock_end)));
-  whole.resize(clock_end);
-  if (clock_end == kDateLength + 6) whole += ":00";
-  if (zone.empty() || zone == "UTC") zone = "Z";
-  if (zone.size() == 3) zone += "00";  // As PostgreSQL writes it.
-  if (zone.size() == 5) zone.insert(3, ":");
-  return parse_timestamp(whole + zone);
+  static const std::string kFormats[] = {"%Y-%m-%dT%H:%M:%E*S %Ez", "%Y-%m-%dT%H:%M:%E*S",
+                                         "%Y-%m-%d", "%Y-%m-%dT%H:%M %Ez", "%Y-%m-%dT%H:%M"};
+  std::string plain(text);
+  if (plain[7] == plain[4]) plain[4] = plain[7] = '-';
+  if (plain.ends_with("UTC")) plain.resize(plain.size() - 3);
+  for (const std::string& format : kFormats) {
+    if (const std::optional<int64_t> micros = parse_time_as(format, plain)) return micros;
+  }
+  return std::nullopt;
+}
+
+int64_t parse_moment(std::string_view setting, const std::string& text) {
+  const std::optional<int64_t> ago = parse_duration(text);
+  if (ago >= 0) return wall_time() - *ago;
+  // A bare number could be a year, days or Unix seconds.
+  const std::optional<int64_t> time = is_number(text) ? std::nullopt : parse_time(text);
+  if (time) return *time;
+  fail(ErrorCode::InvalidArgument,
+       "{} takes a time such as 2026-03-01T09:30:00Z, a date, or a length such as 30d, not '{}'",
+       setting, text);
 }
 
 std::optional<Value> value_from_text(std::string_view text, Type type, DecimalMark mark) {
@@ -60,23 +69,24 @@ std::optional<Value> value_from_text(std::string_view text, Type type, DecimalMa
   return Value::of_bool(truth == 1.0);
 }
 
-std::optional<Value> value_from_json(const JsonValue& json, Type type) {
-  switch (json.kind()) {
+std::optional<Value> value_from_given(const GivenValue& given, Type type) {
+  switch (given.kind) {
     case JsonValue::Kind::Null: return Value();
     case JsonValue::Kind::Bool:
-      if (type == Type::Bool) return Value::of_bool(json.text() == "true");
+      if (type == Type::Bool) return Value::of_bool(given.text == "true");
       break;
     case JsonValue::Kind::Number:
-      if (type == Type::Number) return Value::of_number(*json.to_number<double>());
+      // A data frame has NaN for a missing value of any type.
+      if (type == Type::Number || std::isnan(given.number)) return Value::of_number(given.number);
       if (type == Type::Timestamp)
-        return value_of(from_unix_seconds(*json.to_number<double>()), Value::of_timestamp);
+        return value_of(from_unix_seconds(given.number), Value::of_timestamp);
       break;
     case JsonValue::Kind::String:
-      if (type == Type::String) return Value::of_string(json.text());
-      if (type == Type::Timestamp) return value_of(parse_time(json.text()), Value::of_timestamp);
-      if (type == Type::Duration) return value_of(parse_duration(json.text()), Value::of_duration);
-      if (type == Type::Number && (json.text() == "Infinity" || json.text() == "-Infinity"))
-        return Value::of_number(json.text()[0] == '-' ? -INFINITY : INFINITY);
+      if (type == Type::String) return Value::of_string(given.text);
+      if (type == Type::Timestamp) return value_of(parse_time(given.text), Value::of_timestamp);
+      if (type == Type::Duration) return value_of(parse_duration(given.text), Value::of_duration);
+      if (type == Type::Number && (given.text == "Infinity" || given.text == "-Infinity"))
+        return Value::of_number(given.text[0] == '-' ? -INFINITY : INFINITY);
       break;
     default: break;
   }
@@ -134,7 +144,8 @@ std::string_view describe_type(Type type) {
     case Type::Bool: return "true or false";
     case Type::Number: return "a number";
     case Type::String: return "a string";
-    case Type::Timestamp: return "a time such as 2026-03-01T09:30:00Z, or Unix seconds";
+    case Type::Timestamp:
+      return "a time such as 2026-03-01T09:30:00Z, or Unix seconds from 1973 on";
     case Type::Duration: break;
   }
   return "a duration such as 15d";

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "decision/features/inputs.h"
 #include "decision/rules/value.h"
 #include "json/document.h"
 #include "json/writer.h"
@@ -14,11 +15,16 @@
 namespace tael::decision {
 
 // RFC 3339, also with a space for the T, without a zone (UTC) or as a date alone; or Unix seconds
-// from 100,000,000 up.
+// from 100,000,000, which is in 1973, to under 100,000,000,000.
 std::optional<int64_t> parse_time(std::string_view text);
+// A time, or a length of time such as "30d" to mean so long ago. Throws, naming the setting.
+int64_t parse_moment(std::string_view setting, const std::string& text);
 
 // Each gives nothing for what is not of the type. A string is a view of the argument.
-std::optional<Value> value_from_json(const JsonValue& json, Type type);
+std::optional<Value> value_from_given(const GivenValue& given, Type type);
+inline std::optional<Value> value_from_json(const JsonValue& json, Type type) {
+  return value_from_given(GivenValue::of(json), type);
+}
 std::optional<Value> value_from_text(std::string_view text, Type type,
                                      DecimalMark mark = DecimalMark::PointOnly);
 

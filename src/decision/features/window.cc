@@ -7,25 +7,6 @@
 #include "decision/features/value_text.h"
 
 namespace tael::decision {
-namespace {
-
-Value count_distinct(std::span<const Event> events, std::optional<double> current) {
-  thread_local std::vector<double> values;
-  values.clear();
-  for (const Event& event : events) values.push_back(event.value);
-  if (current) values.push_back(*current);
-  std::ranges::sort(values);
-  return Value::of_number(std::unique(values.begin(), values.end()) - values.begin());
-}
-
-Value find_extreme(std::span<const Event> events, std::optional<double> current, double sign) {
-  for (const Event& event : events) {
-    if (!current || sign * event.value > sign * *current) current = event.value;
-  }
-  return current ? Value::of_number(*current) : Value();
-}
-
-}  // namespace
 
 std::optional<Value> Series::value_of(const Frame& event) const {
   if (where && where->evaluate(event.values) != Value::of_bool(true)) return std::nullopt;
@@ -73,9 +54,11 @@ Value Window::compute(const EventList& earlier, int64_t start, int64_t time,
   const std::span<const Event> events = earlier.between(start, time);
   if (!includes_current) current.reset();
   switch (aggregate) {
-    case Aggregate::Min: return find_extreme(events, current, -1);
-    case Aggregate::Max: return find_extreme(events, current, 1);
-    case Aggregate::Distinct: return count_distinct(events, current);
+    case Aggregate::Min:
+      return Value::of_number(earlier.extreme(events, current, -1).value_or(NAN));
+    case Aggregate::Max: return Value::of_number(earlier.extreme(events, current, 1).value_or(NAN));
+    case Aggregate::Distinct:
+      return Value::of_number(static_cast<double>(earlier.distinct(events, current)));
     case Aggregate::TimeSinceLast:
       if (events.empty()) return {};
       return Value::of_number(static_cast<double>(time - events.back().time) / 1e6);

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/float_mode.h"
+#include "base/settings.h"
 #include "decision/folder/reading.h"
 
 namespace tael::decision {
@@ -27,56 +28,6 @@ std::string read_name(const Setting& root, const std::filesystem::path& folder) 
   if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '/'; }))
     (given != nullptr ? *given : root).reject("a decision's name cannot hold a slash");
   return name;
-}
-
-// A file in lists/ or tables/ needs no declaration.
-template <class Add>
-void read_named_files(Reading& reading, const char* section, const char* extension, Add add) {
-  FolderFiles& files = reading.decision.files;
-  const auto add_file = [&](const std::string& name, const std::string& file) {
-    const std::string text = files.read_text(file);
-    at_place(files.path(file), [&] { add(name, text); });
-  };
-  const Setting* declared = reading.root.find(section);
-  for (const std::string& stem : files.stems_in(section, extension)) {
-    const std::string file = fmt::format("{}/{}{}", section, stem, extension);
-    const auto looks_it_up = [&](const Setting& feature) {
-      const Setting* table = feature.find("table");
-      return table != nullptr && std::filesystem::path(table->text()).lexically_normal() == file;
-    };
-    if ((declared == nullptr || declared->find(stem) == nullptr) &&
-        std::ranges::none_of(reading.root.entries_of("features"), looks_it_up))
-      add_file(stem, file);
-  }
-  for (const Setting& entry : reading.root.entries_of(section)) {
-    if (!entry.is_list()) at_place(entry.where(), [&] { add_file(entry.key(), entry.text()); });
-  }
-}
-
-void read_lists_and_tables(Reading& reading) {
-  Scope& scope = reading.lists_and_tables;
-  read_named_files(reading, "lists", ".txt", [&](const std::string& name, std::string_view text) {
-    scope.add_list(name, NamedList::from_lines(text));
-  });
-  read_named_files(reading, "tables", ".csv", [&](const std::string& name, std::string_view text) {
-    scope.add_table(name, LookupTable::from_csv(text));
-  });
-  for (const Setting& list : reading.root.entries_of("lists")) {
-    if (!list.is_list()) continue;
-    std::vector<std::string> entries;
-    for (const Setting& item : list.items()) entries.push_back(item.text());
-    at_place(list.where(), [&] { scope.add_list(list.key(), NamedList(std::move(entries))); });
-  }
-  for (const Setting& table : reading.root.entries_of("tables")) {
-    if (!table.is_list()) continue;
-    std::vector<LookupTable::Row> rows;
-    for (const Setting& row : table.items()) {
-      rows.push_back({.line = row.line()});
-      for (const Setting& cell : row.items()) rows.back().cells.push_back(cell.text());
-    }
-    at_place(table.where(), [&] { scope.add_table(table.key(), LookupTable(std::move(rows))); });
-  }
-  reading.decision.scope = scope;
 }
 
 }  // namespace
@@ -119,6 +70,7 @@ bool Decision::has_its_tables() const {
 
 std::shared_ptr<const Decision> load_decision(const std::string& path, const LoadOptions& options) {
   const StandardFloatMode float_mode;
+  const ReadingSettingsFile messages_name_no_flags;
   std::filesystem::path folder = path;
   std::error_code absent;
   if (!std::filesystem::exists(folder, absent))

@@ -25,7 +25,7 @@ void Evaluator::finish(Stage stage) {
   derive(decision_->features.derived, stage, frame_);
 }
 
-void Evaluator::read_inputs(const JsonValue& inputs, int64_t arrival,
+void Evaluator::read_inputs(const Inputs& inputs, int64_t arrival,
                             FunctionRef<bool(std::string_view)> is_known,
                             EventType::Purpose purpose) {
   decision_->features.requests().read(inputs, purpose, arrival, is_known, frame_);
@@ -36,6 +36,7 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
                                  FunctionRef<std::optional<CachedScore>()> find_cached) {
   const StandardFloatMode float_mode;
   forget_models();
+  verdict_.failure.reset();
   if (!failure) failure = find_late_feature();
   if (!failure) failure = run_models();
   if (!failure) failure = allocate();
@@ -54,8 +55,6 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
       is_settled = settles(remedies[i], i + 1 == remedies.size());
     if (!is_settled) settles({Remedy::Kind::Refuse}, true);
   }
-  if (decision_->outcome_slot)
-    frame_.values[*decision_->outcome_slot] = Value::of_string(verdict_.outcome);
   return verdict_;
 }
 
@@ -69,6 +68,7 @@ std::optional<Failure> Evaluator::find_late_feature() const {
 }
 
 void Evaluator::forget_models() {
+  verdict_.unknown.clear();
   if (decision_->portfolio) decision_->portfolio->forget(frame_.values);
   for (size_t i = 0; i < runners_.size(); ++i) {
     for (const auto& variable : decision_->models[i].variables)
@@ -94,6 +94,10 @@ std::optional<Failure> Evaluator::run_models() {
         return Failure{Cause::ModelError, fmt::format("the model '{}': {}", model.name, problem)};
       }
       verdict_.models[i].file = f;
+      for (const int32_t source : runners_[i][f].unknown_sources()) {
+        const std::string& name = model.files[f].sources[source].name;
+        if (std::ranges::count(verdict_.unknown, name) == 0) verdict_.unknown.push_back(name);
+      }
     }
   }
   return std::nullopt;
@@ -133,6 +137,31 @@ std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& grou
                                deciding_[0]->name)};
   }
   verdict_.outcome = deciding_[0]->outcome;
+  return settle_outputs(false);
+}
+
+std::optional<Failure> Evaluator::settle_outputs(bool is_fixed) {
+  verdict_.outputs.assign(decision_->outputs.size(), std::nullopt);
+  if (decision_->outputs.empty() || verdict_.is_refusal()) return std::nullopt;
+  frame_.values[*decision_->outcome_slot] = Value::of_string(verdict_.outcome);
+  for (size_t i = 0; i < verdict_.outputs.size(); ++i) {
+    const DecisionOutput& output = decision_->outputs[i];
+    const Value holds = output.when ? output.when->evaluate(frame_.values) : Value::of_bool(true);
+    if (holds == Value::of_bool(false)) continue;
+    if (holds.is_present()) verdict_.outputs[i] = output.value.evaluate_exactly(frame_.values);
+    if (!output.when || verdict_.outputs[i].value_or(Value()).is_present()) continue;
+    // A fallback has little to compute with, so it must give only what goes with its own outcome.
+    const bool goes_with_outcome =
+        std::ranges::binary_search(output.when->slots(), *decision_->outcome_slot);
+    if (!goes_with_outcome && (is_fixed || (verdict_.failure && !holds.is_present()))) continue;
+    verdict_.outcome = {};
+    return Failure{
+        Cause::RuleError,
+        fmt::format(fmt::runtime(holds.is_present()
+                                     ? "the output '{}' has no value"
+                                     : "the 'when' of the output '{}' could not be evaluated"),
+                    output.name)};
+  }
   return std::nullopt;
 }
 
@@ -152,7 +181,7 @@ void Evaluator::add_reasons(const std::vector<const Rule*>& deciding) {
     for (const int32_t model : rule->reasons_from) {
       Verdict::ModelPart& part = verdict_.models[model];
       if (part.method.empty() && part.file) {
-        runners_[model][*part.file].explain(part.totals);
+        runners_[model][*part.file].explain(frame_, part.totals);
         part.method = method_name(decision_->models[model].files[*part.file].explainer->method());
       }
       if (part.method.empty()) continue;
@@ -187,7 +216,7 @@ bool Evaluator::apply(const Remedy& remedy, bool is_last,
       verdict_.outcome = remedy.outcome;
       verdict_.fired.clear();
       verdict_.reasons.clear();
-      return true;
+      return !settle_outputs(true);
   }
 }
 

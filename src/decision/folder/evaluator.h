@@ -22,6 +22,9 @@ struct Verdict {
   std::vector<int32_t> fired;  // Rules.
   std::vector<Reason> reasons;
   std::vector<ModelPart> models;
+  std::vector<std::optional<Value>> outputs;  // By output. Empty where its `when` does not hold.
+  // The inputs and features that have a category which a model was not trained on.
+  std::vector<std::string_view> unknown;
 
   std::optional<Failure> failure;
   Remedy::Kind remedy = Remedy::Kind::Refuse;  // These two go with a failure.
@@ -52,7 +55,7 @@ class Evaluator {
   const Verdict& verdict() const { return verdict_; }
 
   // Starts a new frame. Throws as EventType::read does.
-  void read_inputs(const JsonValue& inputs, int64_t arrival,
+  void read_inputs(const Inputs& inputs, int64_t arrival,
                    FunctionRef<bool(std::string_view)> is_known,
                    EventType::Purpose purpose = EventType::Purpose::Decision);
 
@@ -71,6 +74,8 @@ class Evaluator {
   // Leaves the outcome empty if no rule gives one.
   std::optional<Failure> apply_rules(const std::vector<RuleGroup>& groups, bool may_default);
   void add_reasons(const std::vector<const Rule*>& deciding);
+  // For the outcome that has been chosen. `is_fixed` if a remedy chose it without the rules.
+  std::optional<Failure> settle_outputs(bool is_fixed);
   bool apply(const Remedy& remedy, bool is_last,
              FunctionRef<std::optional<CachedScore>()> find_cached);
   void take_scores(const JsonValue& record);

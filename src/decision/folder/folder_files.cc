@@ -1,7 +1,12 @@
 #include "decision/folder/folder_files.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <csignal>
 #include <filesystem>
+
+#include <fcntl.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -23,6 +28,18 @@ std::string normal_name(std::string_view name) {
 }
 
 std::string digest_of(const Buffer& bytes) { return to_hex(sha256(bytes.text()).view()); }
+
+// The kernel grants a lease for reading only on a file that no process has open for writing. Where
+// it grants none at all, as on another user's file, nothing is known.
+bool is_being_written(const std::string& path) {
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return false;
+  // A writer that comes meanwhile raises a signal, and this one is ignored unless it is handled.
+  const bool is_refused = fcntl(descriptor, F_SETSIG, SIGURG) == 0 &&
+                          fcntl(descriptor, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+  close(descriptor);
+  return is_refused;
+}
 
 std::string as_utf8(std::string_view text, const std::string& path) {
   std::string utf8;
@@ -74,7 +91,16 @@ std::optional<std::string> FolderFiles::note_personal(const std::string& name, b
   return source;
 }
 
-void FolderFiles::read_model(const std::string& name) {
+std::string FolderFiles::read_model(const std::string& name) {
+  std::set<std::string> parts;
+  read_parts(name, parts);
+  std::string digests;
+  for (const std::string& part : parts) digests += files_.at(part).digest;
+  return digests;
+}
+
+void FolderFiles::read_parts(const std::string& name, std::set<std::string>& parts) {
+  parts.insert(normal_name(name));
   const std::string_view bytes = read(name).text();
   // Only a short description, or ONNX with its weights apart, names other files.
   constexpr size_t kLongestDescription = 64 << 10;
@@ -84,12 +110,12 @@ void FolderFiles::read_model(const std::string& name) {
   for (const auto& entry :
        fs::recursive_directory_iterator(start, fs::directory_options::skip_permission_denied)) {
     const std::string part = entry.path().lexically_relative(start);
-    if (!entry.is_regular_file() || files_.contains(folder / part)) continue;
+    if (!entry.is_regular_file() || parts.contains(folder / part)) continue;
     // As a string of JSON, or as one of protobuf after its length.
     const std::string forms[] = {'"' + part + '"', "\"./" + part + '"',
                                  static_cast<char>(part.size()) + part};
     if (std::ranges::any_of(forms, [&](auto& form) { return bytes.find(form) != bytes.npos; }))
-      read_model(folder / part);
+      read_parts(folder / part, parts);
   }
 }
 
@@ -107,6 +133,8 @@ std::vector<std::string> FolderFiles::stems_in(std::string_view folder,
 
 void FolderFiles::check_unchanged() const {
   for (const auto& [name, file] : files_) {
+    if (is_being_written(path(name)))
+      fail(ErrorCode::Unavailable, "{} is still being written; try again", path(name));
     if (read_file(path(name)).text() != file.bytes.text())
       fail(ErrorCode::Unavailable, "{} changed while it was being read; try again", path(name));
   }

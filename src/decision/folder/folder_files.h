@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,13 +37,15 @@ class FolderFiles {
   std::optional<std::string> note_personal(const std::string& name, bool is_copy,
                                            const std::string& original);
 
-  // Reads a model file and those that it names, as a hybrid does its parts.
-  void read_model(const std::string& name);
+  // Reads a model file and those that it names, as a hybrid does its parts. Returns a text that
+  // changes with any of them.
+  std::string read_model(const std::string& name);
 
   // The names, without the extension, of the files in a subfolder that have it.
   std::vector<std::string> stems_in(std::string_view folder, std::string_view extension) const;
 
-  // Throws Unavailable if a file is no longer as it was read, as during a copy.
+  // Throws Unavailable if a file is no longer as it was read, or a process has it open for writing,
+  // as during a copy.
   void check_unchanged() const;
 
   const std::map<std::string, File>& all() const { return files_; }
@@ -50,6 +53,8 @@ class FolderFiles {
   std::string version() const;
 
  private:
+  void read_parts(const std::string& name, std::set<std::string>& parts);
+
   std::string root_;
   std::map<std::string, File> files_;
 };

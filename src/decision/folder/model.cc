@@ -1,5 +1,7 @@
 #include "decision/folder/model.h"
 
+#include <algorithm>
+
 #include "decision/features/value_text.h"
 #include "engine/range_watch.h"
 #include "ops/scalar_math.h"
@@ -133,9 +135,30 @@ std::string ModelRunner::run(Frame& frame) {
   return {};
 }
 
-void ModelRunner::explain(std::vector<Reason>& reasons) {
-  reasons.clear();
-  model_.ranker->rank(explainer_->explain(inputs_), reasons);
+int32_t ModelRunner::choose_code(const FieldReasons& field, const Frame& frame) const {
+  if (field.source) {
+    const std::string_view cell = cells_[*field.source];
+    const std::optional<double> number = parse_number(cell, DecimalMark::PointOnly);
+    for (const auto& [value, code] : field.by_value) {
+      if (number == value) return code;
+    }
+    const auto& categories = model_.schema->fields()[*field.source].categories;
+    if (cell.empty() ||
+        (categories && categories->find(cell, DecimalMark::PointOnly) == Categories::kMissing))
+      return field.missing;
+    if (std::ranges::count(unknown_sources(), static_cast<int32_t>(*field.source)) > 0)
+      return field.unknown;
+  }
+  for (const auto& [when, code] : field.conditional) {
+    if (when.evaluate(frame.values) == Value::of_bool(true)) return code;
+  }
+  return field.usual;
+}
+
+void ModelRunner::explain(const Frame& frame, std::vector<Reason>& reasons) {
+  codes_.clear();
+  for (const FieldReasons& field : model_.reasons) codes_.push_back(choose_code(field, frame));
+  rank_reasons(explainer_->explain(inputs_), codes_, model_.adverse, reasons);
 }
 
 }  // namespace tael::decision

@@ -24,12 +24,32 @@ struct PointScale {
   static PointScale from(double score, double odds, double pdo);
 };
 
+// The reason codes that one of a model's fields may stand for. Which it does depends on its value,
+// so that "too much debt" is not said of an applicant whose debt is not known.
+struct FieldReasons {
+  struct Conditional {
+    Expression when;
+    int32_t code = 0;
+  };
+
+  int32_t usual = 0;
+  std::optional<size_t> source;  // Among the file's sources. A part of a tensor has none.
+
+  // These are for a field with a source, and are tried in this order.
+  std::vector<std::pair<double, int32_t>> by_value;
+  int32_t missing = 0;
+  int32_t unknown = 0;  // For a category that the model was not trained on.
+
+  std::vector<Conditional> conditional;
+};
+
 // One model file, bound to a decision's frame.
 struct ModelFile {
   // Where one of its fields comes from.
   struct Source {
     int32_t slot = 0;
     std::optional<Expression> expression;  // In place of the slot.
+    std::string name;  // Of the one variable that it reads or, failing that, of the field.
   };
   // Where one element of an output goes.
   struct Result {
@@ -52,6 +72,7 @@ struct ModelFile {
   };
 
   std::string file;
+  std::string digest;       // Of that file and of those that it names.
   std::string engine_name;  // Of its engine file, in a state folder's copy of the decision.
   std::optional<Expression> when;
   Graph graph;  // With all its outputs.
@@ -71,7 +92,7 @@ struct ModelFile {
 
   Adverse adverse = Adverse::High;
   std::shared_ptr<const Explainer> explainer;  // Null unless a rule takes reasons from it.
-  std::optional<ReasonRanker> ranker;
+  std::vector<FieldReasons> reasons;           // For each field that it explains.
 };
 
 // A name in the rules, and the files among which it chooses.
@@ -102,12 +123,18 @@ class ModelRunner {
   // or nothing.
   std::string run(Frame& frame);
 
-  // The adverse totals of the last run, largest first.
-  void explain(std::vector<Reason>& reasons);
+  // The sources whose category, in the last run, the model did not know.
+  std::span<const int32_t> unknown_sources() const {
+    return row_ ? row_->unknown_fields() : std::span<const int32_t>();
+  }
+
+  // The adverse totals of the last run, largest first. The frame is that of the run.
+  void explain(const Frame& frame, std::vector<Reason>& reasons);
 
  private:
   std::string gather(const Frame& frame);
   void scatter(std::span<const TensorView> outputs, Frame& frame) const;
+  int32_t choose_code(const FieldReasons& field, const Frame& frame) const;
 
   const ModelFile& model_;
   Runner runner_;
@@ -117,6 +144,7 @@ class ModelRunner {
   std::vector<std::string_view> cells_;
   std::vector<Tensor> converted_;
   std::vector<TensorView> inputs_;
+  std::vector<int32_t> codes_;
 };
 
 }  // namespace tael::decision

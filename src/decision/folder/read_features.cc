@@ -125,8 +125,9 @@ class FeatureReader {
     if (!feature.is_map()) {
       const Expression expression = feature.expression(scope_);
       const Stage stage = reading_.stage_of(expression);
-      set_.derived.push_back(
-          {feature.key(), declare(feature, expression.type(), stage, true), expression, stage});
+      const int32_t slot = declare(feature, expression.type(), stage, true);
+      scope_.define(slot, expression.root());
+      set_.derived.push_back({feature.key(), slot, expression, stage});
       return;
     }
     if (feature.find("redis") || feature.find("table")) return read_lookup(feature);
@@ -358,6 +359,11 @@ std::string spell_out(const Expression& expression, const FeatureSet& set) {
   }
   std::string text = expression.definition();
   for (const auto& [name, part] : parts) text += fmt::format(" [{} = {}]", name, part);
+  // Features that each read two earlier ones would double it at every step.
+  constexpr size_t kLongestDefinition = 1 << 20;
+  check_model(text.size() <= kLongestDefinition,
+              "a window reads {}, which takes over {} with its features written out",
+              in_quotes(expression.source()), format_bytes(kLongestDefinition));
   return text;
 }
 

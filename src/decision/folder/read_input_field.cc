@@ -5,6 +5,7 @@ namespace tael::decision {
 namespace {
 
 constexpr int64_t kLargestArray = 1 << 20;
+constexpr int64_t kLongestString = 1 << 20;
 
 // "number", "optional integer".
 void read_type_words(const Setting& setting, InputField& field) {
@@ -50,7 +51,7 @@ InputField read_input_field(const Setting& setting) {
   if (field.type == Type::Number)
     setting.expect_keys({"type", "optional", "min", "max", "shape"});
   else if (field.type == Type::String)
-    setting.expect_keys({"type", "optional", "one_of"});
+    setting.expect_keys({"type", "optional", "one_of", "max_bytes"});
   else
     setting.expect_keys({"type", "optional"});
   if (const Setting* optional = setting.find("optional")) field.optional = optional->boolean();
@@ -58,6 +59,11 @@ InputField read_input_field(const Setting& setting) {
   if (const Setting* most = setting.find("max")) field.most = most->number();
   if (field.least && field.most && *field.least > *field.most) setting.reject("min is above max");
   if (const Setting* shape = setting.find("shape")) read_shape(*shape, field);
+  if (const Setting* most = setting.find("max_bytes")) {
+    if (most->number() < 1 || most->number() > kLongestString)
+      most->reject("'max_bytes' is from 1 to {}", kLongestString);
+    field.most_bytes = static_cast<int64_t>(most->number());
+  }
   if (const Setting* choices = setting.find("one_of")) {
     for (const Setting& choice : choices->one_or_more()) field.choices.push_back(choice.text());
   }

@@ -4,6 +4,7 @@
 #include "decision/folder/reading.h"
 #include "engine/engine_file.h"
 #include "engine/range_watch.h"
+#include "engine/score.h"
 #include "loader/loader.h"
 
 namespace tael::decision {
@@ -11,7 +12,7 @@ namespace {
 
 constexpr std::string_view kFileKeys[] = {
     "file",      "when",       "inputs",  "points",           "reference", "higher_is",
-    "unchecked", "all_rounds", "missing", "category_columns", "choose"};
+    "unchecked", "all_rounds", "missing", "category_columns", "score",     "choose"};
 // A wider output is a tensor for other models, and has no name for each element.
 constexpr int64_t kWidestNamed = 256;
 
@@ -61,7 +62,8 @@ class ModelFileReader {
     if (const Setting* when = settings_.back()->find("when"); when && settings_.size() > 1)
       when->reject("beside 'choose', give each file its own 'when'");
     const Setting* higher = find_in(settings_, "higher_is");
-    const bool is_better = higher ? higher->one_of({"worse", "better"}) == 1 : is_scorecard();
+    const bool is_better =
+        higher ? higher->one_of({"worse", "better"}) == 1 : higher_is_better(file_.graph);
     file_.adverse = is_better ? Adverse::Low : Adverse::High;
     given_ = find_in(settings_, "inputs");
     bind_tensors();
@@ -82,8 +84,7 @@ class ModelFileReader {
 
   void declare_results() {
     const Graph& graph = file_.graph;
-    const Output* score = find_output(graph, OutputRole::Score);
-    if (score == nullptr && !graph.outputs.empty()) score = graph.outputs.data();
+    const Output* score = choose_score();
     EngineOptions options;
     for (const Output& output : graph.outputs) {
       const std::optional<Shape> shape = fixed_row_shape(graph, output);
@@ -112,13 +113,27 @@ class ModelFileReader {
  private:
   bool is_scorecard() const { return file_.graph.format == "Scorecard"; }
 
+  // Null for a model with several outputs, none of which is plainly its score. Rules then call each
+  // by its own name.
+  const Output* choose_score() const {
+    const std::vector<Output>& outputs = file_.graph.outputs;
+    const Setting* named = find_in(settings_, "score");
+    if (named == nullptr) return find_score(file_.graph);
+    const auto found = std::ranges::find(outputs, named->text(), &Output::name);
+    if (found != outputs.end()) return &*found;
+    std::vector<std::string> names;
+    for (const Output& output : outputs) names.push_back(output.name);
+    named->reject("{} has no output {}: it has {}", file_.file, in_quotes(named->text()),
+                  list_in_quotes(names));
+  }
+
   void load() {
     const Setting& name = at_.is_text() ? at_ : at_.require("file");
     file_.file = name.text();
     FolderFiles& files = reading_.decision.files;
     const ImportOptions options = read_import_options(settings_);
     file_.graph = at_place(name.where(), [&] {
-      files.read_model(file_.file);
+      file_.digest = files.read_model(file_.file);
       if (reading_.options.is_copy)
         return read_engine_file(read_file(files.path(file_.engine_name)));
       // A mapping of the file would change if a new version were copied over it.
@@ -180,6 +195,9 @@ class ModelFileReader {
         source.slot = *slot;
       else
         source.expression = given->expression(scope_);
+      const auto slots = source.expression ? source.expression->slots()
+                                           : std::span<const int32_t>(&source.slot, 1);
+      source.name = slots.size() == 1 ? scope_.variables()[slots[0]].name : fields[i].name;
       check_type(
           fields[i],
           source.expression ? source.expression->type() : scope_.variables()[source.slot].type,

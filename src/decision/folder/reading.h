@@ -38,6 +38,7 @@ struct Reading {
 };
 
 // In this order. Each is defined in the file of its name.
+void read_lists_and_tables(Reading& reading);
 void read_features(Reading& reading);
 void read_models(Reading& reading);
 void read_portfolio(Reading& reading);
@@ -63,12 +64,22 @@ class ReasonBook {
   int32_t explain_model(const Setting& name);
 
  private:
-  int32_t find_or_add(const std::string& code);
-  std::vector<int32_t> codes_of_fields(const ModelFile& model, const Setting& at);
+  // The codes that the folder lists one feature under.
+  struct Listed {
+    std::optional<int32_t> usual;
+    std::optional<int32_t> missing;
+    std::vector<std::pair<double, int32_t>> by_value;
+    std::vector<FieldReasons::Conditional> conditional;
+  };
+
+  void list_feature(const Setting& feature, const Setting& entry, int32_t code);
+  int32_t find_or_add(const std::string& code, const std::string& text);
+  void give_codes(ModelFile& model, const Setting& at);
+  void give_codes_for_gaps(ModelFile& model);
 
   Reading& reading_;
   const Setting* declared_;
-  std::map<std::string, int32_t> code_of_feature_;
+  std::map<std::string, Listed> listed_;
 };
 
 // The innermost of a model file's settings to have this key, or null.

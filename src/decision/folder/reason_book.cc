@@ -1,10 +1,14 @@
 #include <algorithm>
+#include <set>
 
 #include "decision/folder/reading.h"
+#include "ops/forest.h"
 #include "table/whole_table.h"
 
 namespace tael::decision {
 namespace {
+
+constexpr int32_t kNoCodeYet = -1;
 
 bool is_model_input(const Decision& decision, const std::string& name) {
   for (const DecisionModel& model : decision.models) {
@@ -16,17 +20,49 @@ bool is_model_input(const Decision& decision, const std::string& name) {
   return false;
 }
 
+// The value that stood for missing when the model was trained, if one did.
+std::optional<double> missing_mark(const Graph& graph) {
+  const auto fact = std::ranges::find(graph.facts, "missing value", &Fact::name);
+  if (fact == graph.facts.end()) return std::nullopt;
+  return parse_number(fact->text.substr(0, fact->text.find_first_of(", ")), DecimalMark::PointOnly);
+}
+
+// For each variable of a scorecard that has ranges, the numbers that have bins of their own, such
+// as -9 for "no record at the bureau". A scorecard is a forest with a tree for each variable.
+std::map<int32_t, std::vector<double>> special_values(const Graph& graph) {
+  std::map<int32_t, std::vector<double>> values;
+  const auto node = std::ranges::find(graph.nodes, kForest.name, &Node::op);
+  if (graph.format != "Scorecard" || node == graph.nodes.end()) return values;
+  const Forest& forest = forest_of(*node);
+  std::set<int32_t> with_ranges;
+  for (const TreeNode& split : forest.nodes) {
+    if (split.kind == NodeKind::Threshold && std::isfinite(split.threshold))
+      with_ranges.insert(split.feature);
+  }
+  for (const TreeNode& split : forest.nodes) {
+    if (split.kind != NodeKind::Members || !with_ranges.contains(split.feature)) continue;
+    std::ranges::copy(std::span(forest.members).subspan(split.first, split.count),
+                      std::back_inserter(values[split.feature]));
+  }
+  return values;
+}
+
 }  // namespace
 
 ReasonBook::ReasonBook(Reading& reading)
     : reading_(reading), declared_(reading.root.find("reasons")) {
   Decision& decision = reading.decision;
   for (const Setting& entry : reading.root.entries_of("reasons")) {
-    if (entry.is_map()) entry.expect_keys({"text", "features"});
+    if (entry.is_map()) entry.expect_keys({"text", "features", "when", "values"});
     const auto code = static_cast<int32_t>(decision.reasons.size());
     decision.reasons.push_back(
         {entry.key(), (entry.is_map() ? entry.require("text") : entry).text()});
     const Setting* features = entry.find("features");
+    if (entry.find("when") != nullptr && entry.find("values") != nullptr)
+      entry.reject("give 'when' or 'values', not both");
+    if (features == nullptr && (entry.find("when") != nullptr || entry.find("values") != nullptr))
+      entry.reject(
+          "'when' and 'values' say when the code stands for its 'features', and it has none");
     if (features == nullptr) continue;
     for (const Setting& feature : features->one_or_more()) {
       const std::string& name = feature.text();
@@ -36,16 +72,31 @@ ReasonBook::ReasonBook(Reading& reading)
         feature.reject("there is no feature '{}'{}", name,
                        similar ? fmt::format("; did you mean '{}'?", *similar) : "");
       }
-      if (!code_of_feature_.emplace(name, code).second)
-        feature.reject("'{}' has a reason code already", name);
+      list_feature(feature, entry, code);
     }
   }
 }
 
-int32_t ReasonBook::find_or_add(const std::string& code) {
+void ReasonBook::list_feature(const Setting& feature, const Setting& entry, int32_t code) {
+  Listed& listed = listed_[feature.text()];
+  if (const Setting* when = entry.find("when")) {
+    listed.conditional.push_back({when->expression(reading_.decision.scope, Type::Bool), code});
+  } else if (const Setting* values = entry.find("values")) {
+    for (const Setting& value : values->one_or_more()) {
+      if (value.text() == "missing")
+        listed.missing = listed.missing.value_or(code);
+      else
+        listed.by_value.emplace_back(value.number(), code);
+    }
+  } else if (std::exchange(listed.usual, code)) {
+    feature.reject("'{}' has a reason code already", feature.text());
+  }
+}
+
+int32_t ReasonBook::find_or_add(const std::string& code, const std::string& text) {
   std::vector<ReasonCode>& reasons = reading_.decision.reasons;
   const size_t index = std::ranges::find(reasons, code, &ReasonCode::code) - reasons.begin();
-  if (index == reasons.size()) reasons.push_back({code, code});
+  if (index == reasons.size()) reasons.push_back({code, text});
   return static_cast<int32_t>(index);
 }
 
@@ -55,36 +106,62 @@ int32_t ReasonBook::code_named(const Setting& name) {
     for (const ReasonCode& reason : reading_.decision.reasons) codes.push_back(reason.code);
     name.reject("'reasons' has no code '{}'{}", name.text(), suggest(name.text(), codes));
   }
-  return find_or_add(name.text());
+  return find_or_add(name.text(), name.text());
 }
 
-std::vector<int32_t> ReasonBook::codes_of_fields(const ModelFile& model, const Setting& at) {
+void ReasonBook::give_codes(ModelFile& model, const Setting& at) {
   const RowSchema schema = at_place(at.where(), [&] { return RowSchema(model.graph); });
-  std::vector<int32_t> codes;
   std::vector<std::string> lacking;
   for (const Field& field : schema.fields()) {
-    // It goes by the feature that feeds it, or else by the model's own name for it.
+    FieldReasons& reasons = model.reasons.emplace_back();
+    // It goes by the model's own name for it if that is listed, or else by the feature that feeds
+    // it.
     std::string name = field.name;
     if (const std::optional<int32_t> tensor = model.tensor_of_input[field.input]) {
       name = reading_.tensors[*tensor].name;
-    } else if (!code_of_feature_.contains(name)) {
-      const ModelFile::Source& source = model.sources[*model.schema->find(field.name)];
-      const auto slots =
-          source.expression ? source.expression->slots() : std::span(&source.slot, 1);
-      if (slots.size() == 1) name = reading_.decision.scope.variables()[slots[0]].name;
+    } else {
+      reasons.source = *model.schema->find(field.name);
+      if (!listed_.contains(name)) name = model.sources[*reasons.source].name;
     }
-    if (declared_ == nullptr)
-      codes.push_back(find_or_add(name));
-    else if (code_of_feature_.contains(name))
-      codes.push_back(code_of_feature_.at(name));
-    else if (std::ranges::count(lacking, name) == 0)
+    const auto found = listed_.find(name);
+    if (declared_ == nullptr) {
+      reasons = {find_or_add(name, name), reasons.source, {}, kNoCodeYet};
+    } else if (found != listed_.end() && found->second.usual) {
+      const Listed& listed = found->second;
+      reasons = {*listed.usual, reasons.source, listed.by_value,
+                 listed.missing.value_or(kNoCodeYet)};
+      reasons.conditional = listed.conditional;
+    } else if (std::ranges::count(lacking, name) == 0) {
       lacking.push_back(name);
+    }
   }
   if (!lacking.empty()) {
-    at.reject("{} reads {} with no reason code: list each under the 'features' of one in 'reasons'",
-              model.file, list_in_quotes(lacking));
+    at.reject(
+        "{} reads {} with no reason code: list each under the 'features' of one in 'reasons' "
+        "that has no 'when' or 'values'",
+        model.file, list_in_quotes(lacking));
   }
-  return codes;
+}
+
+// A value that is no measurement gets a code of its own, whether or not the folder words one.
+void ReasonBook::give_codes_for_gaps(ModelFile& model) {
+  const std::optional<double> mark = missing_mark(model.graph);
+  std::map<int32_t, std::vector<double>> special = special_values(model.graph);
+  for (FieldReasons& reasons : model.reasons) {
+    if (!reasons.source) continue;
+    const std::string& name = model.sources[*reasons.source].name;
+    const Field& field = model.schema->fields()[*reasons.source];
+    if (reasons.missing == kNoCodeYet)
+      reasons.missing = find_or_add(name + "_missing", "No information on " + name);
+    reasons.unknown = field.categories || !field.takes_number()
+                          ? find_or_add(name + "_unknown", "An unrecognised value for " + name)
+                          : reasons.usual;
+    if (mark && !field.categories) reasons.by_value.emplace_back(*mark, reasons.missing);
+    for (const double value : special[static_cast<int32_t>(field.element)]) {
+      reasons.by_value.emplace_back(
+          value, find_or_add(name + "_special", "A special code in place of a value for " + name));
+    }
+  }
 }
 
 int32_t ReasonBook::explain_model(const Setting& name) {
@@ -94,7 +171,8 @@ int32_t ReasonBook::explain_model(const Setting& name) {
   const auto index = static_cast<int32_t>(model - decision.models.begin());
   for (size_t i = 0; i < model->files.size() && !model->files[i].explainer; ++i) {
     ModelFile& file = model->files[i];
-    file.ranker.emplace(codes_of_fields(file, name), file.adverse);
+    give_codes(file, name);
+    give_codes_for_gaps(file);
 
     std::vector<Tensor> rows;
     if (const Setting* reference = find_in(reading_.model_settings[index][i], "reference")) {

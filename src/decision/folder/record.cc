@@ -46,12 +46,23 @@ void write_fallback(const Verdict& verdict, JsonWriter& json) {
   json.end_object();
 }
 
-void write_notes(const Evaluator& evaluator, JsonWriter& json) {
-  const std::vector<Origin>& origins = evaluator.frame().origins;
+void write_notes(const Evaluator& evaluator, std::span<const std::string_view> unknown,
+                 JsonWriter& json) {
+  struct Note {
+    std::string_view name;
+    std::string_view text;
+  };
+  std::vector<Note> notes;
+  for (const FeatureSet::Feature& feature : evaluator.decision().features.listed) {
+    const Flaw flaw = evaluator.frame().origins[feature.slot].flaw;
+    if (flaw != Flaw::None) notes.push_back({feature.name, flaw_name(flaw)});
+  }
+  for (const std::string_view name : unknown) {
+    if (std::ranges::count(notes, name, &Note::name) == 0) notes.push_back({name, "unknown"});
+  }
   write_if_any(
-      "notes", evaluator.decision().features.listed, json,
-      [&](const auto& feature) { return origins[feature.slot].flaw != Flaw::None; },
-      [&](const auto& feature) { json.value(flaw_name(origins[feature.slot].flaw)); });
+      "notes", notes, json, [](const Note& /*note*/) { return true; },
+      [&](const Note& note) { json.value(note.text); });
 }
 
 void write_answer_members(const Evaluator& evaluator, std::string_view id, JsonWriter& json) {
@@ -67,15 +78,16 @@ void write_answer_members(const Evaluator& evaluator, std::string_view id, JsonW
     json.begin_object().member("code", code.code).member("text", code.text).end_object();
   }
   json.end_array();
+  const auto value_of = [&](const DecisionOutput& output) -> const std::optional<Value>& {
+    return verdict.outputs[&output - decision.outputs.data()];
+  };
   write_if_any(
       "outputs", decision.outputs, json,
-      [&](const DecisionOutput& output) {
-        return !output.when || output.when->evaluate(values) == Value::of_bool(true);
-      },
-      [&](const DecisionOutput& output) { write_value(output.value.evaluate(values), json); });
+      [&](const DecisionOutput& output) { return value_of(output).has_value(); },
+      [&](const DecisionOutput& output) { write_value(*value_of(output), json); });
   json.member("version", decision.version);
   if (verdict.failure) write_fallback(verdict, json);
-  write_notes(evaluator, json);
+  write_notes(evaluator, verdict.unknown, json);
 }
 
 void write_feature_members(const Evaluator& evaluator, JsonWriter& json) {
@@ -152,19 +164,26 @@ size_t write_record(const Evaluator& evaluator, const RecordHeading& heading, st
   evaluator.decision().features.requests().write(evaluator.frame(), json.key("inputs"));
   write_feature_members(evaluator, json);
   write_workings(evaluator, json);
+  if (!heading.release.empty()) json.member("release", heading.release);
   json.end_object();
   return answer_size;
 }
 
 void write_features(const Evaluator& evaluator, std::string& text) {
   JsonWriter json(text);
-  write_notes(evaluator, json.begin_object());
+  write_notes(evaluator, {}, json.begin_object());
   write_feature_members(evaluator, json);
   json.end_object();
 }
 
 std::string answer_in(std::string_view record, size_t answer_size) {
   return std::string(record.substr(0, answer_size)) + '}';
+}
+
+void restore_inputs(const JsonValue& record, Evaluator& evaluator) {
+  evaluator.read_inputs(
+      Inputs::of(record.require("inputs", "the record")), 0, [](std::string_view) { return true; },
+      EventType::Purpose::Replay);
 }
 
 std::vector<std::string> restore_features(const JsonValue& record, Evaluator& evaluator) {
@@ -195,8 +214,7 @@ std::vector<std::string> restore_features(const JsonValue& record, Evaluator& ev
 }
 
 const Verdict& decide_again(const JsonValue& record, Evaluator& evaluator) {
-  evaluator.read_inputs(record.require("inputs", "the record"), 0,
-                        [](std::string_view) { return true; });
+  restore_inputs(record, evaluator);
   restore_features(record, evaluator);
 
   // What befell the server cannot be computed, so it is taken from the record.

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/version.h"
 #include "decision/folder/evaluator.h"
 
 // Answers and records as JSON. A record is its answer with more members after the last, and
@@ -16,6 +17,7 @@ struct RecordHeading {
   std::string_view id;
   std::string_view tenant;
   std::string_view trace_id;
+  std::string_view release = tael::version();  // Of Tael. Those of 0.1.0 name none.
 };
 
 // Each appends one object, for the evaluator's last verdict.
@@ -27,13 +29,16 @@ void write_features(const Evaluator& evaluator, std::string& text);
 
 std::string answer_in(std::string_view record, size_t answer_size);
 
+// Starts a frame with a record's inputs. It may be of another version, whose other inputs are
+// passed over. Throws InvalidArgument if they do not fit this one.
+void restore_inputs(const JsonValue& record, Evaluator& evaluator);
+
 // Takes the time, and by name the look-ups and windows, from a record, and derives the rest. The
 // evaluator has read the inputs. Returns the features that the record lacks, as one of another
 // version may: those are unavailable.
 std::vector<std::string> restore_features(const JsonValue& record, Evaluator& evaluator);
 
-// Decides a recorded request again, with no store. The record may be of another version, whose
-// other inputs are passed over. Throws InvalidArgument if its inputs do not fit this one.
+// Decides a recorded request again, with no store. Throws as restore_inputs does.
 const Verdict& decide_again(const JsonValue& record, Evaluator& evaluator);
 
 }  // namespace tael::decision

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/spelling.h"
 #include "base/strings.h"
@@ -12,6 +13,8 @@ namespace tael::decision {
 
 class SettingBuilder {
  public:
+  static constexpr size_t kMostBytes = 8 << 20;
+
   SettingBuilder(std::string_view text, const std::string& file) : text_(text), file_(file) {}
 
   SourcePlace place_of(const YAML::Mark& mark) const {
@@ -23,7 +26,14 @@ class SettingBuilder {
     setting.key_ = key;
     setting.place_ = place_of(mark);
     // An alias can hold itself, or multiply a short file beyond any memory.
-    if (depth > kDeepest || ++count_ > kMostNodes) setting.reject("the file nests too deeply");
+    if (depth > kDeepest)
+      setting.reject("the file nests too deeply: the limit is {} levels", kDeepest);
+    bytes_ += key.size() + (node.IsScalar() ? node.Scalar().size() : 0);
+    if (++count_ > kMostNodes || bytes_ > kMostBytes) {
+      setting.reject(
+          "the file is too large: with its aliases written out, the limit is {} values and {}",
+          kMostNodes, format_bytes(kMostBytes));
+    }
     if (node.IsScalar()) {
       setting.kind_ = Setting::Kind::Text;
       setting.text_ = node.Scalar();
@@ -36,7 +46,13 @@ class SettingBuilder {
         setting.children_.push_back(build(item, key, item.Mark(), depth + 1));
     } else if (node.IsMap()) {
       setting.kind_ = Setting::Kind::Map;
-      for (const auto& entry : node) add_entry(entry.first, entry.second, depth, setting);
+      std::set<std::string> names;
+      for (const auto& entry : node) {
+        Setting child = build(entry.second, entry.first.Scalar(), entry.first.Mark(), depth + 1);
+        if (child.key_.empty()) child.reject("expected a name before the colon");
+        if (!names.insert(child.key_).second) child.reject("'{}' is given twice", child.key_);
+        setting.children_.push_back(std::move(child));
+      }
     }
     if (has_tag(node))
       setting.reject("YAML reads '{}' as a tag: put the expression in quotes", node.Tag());
@@ -53,20 +69,16 @@ class SettingBuilder {
     return text_.substr(std::min<size_t>(node.Mark().pos, text_.size())).starts_with('!');
   }
 
-  void add_entry(const YAML::Node& name, const YAML::Node& value, int depth, Setting& map) {
-    Setting entry = build(value, name.Scalar(), name.Mark(), depth + 1);
-    if (entry.key_.empty()) entry.reject("expected a name before the colon");
-    if (std::ranges::count(map.children_, entry.key_, &Setting::key) > 0)
-      entry.reject("'{}' is given twice", entry.key_);
-    map.children_.push_back(std::move(entry));
-  }
-
   std::string_view text_;
   const std::string& file_;
   int count_ = 0;
+  size_t bytes_ = 0;
 };
 
 Setting Setting::parse(std::string_view yaml, const std::string& file) {
+  check_model(yaml.size() <= SettingBuilder::kMostBytes,
+              "{}: the file is too large: the limit is {}", file,
+              format_bytes(SettingBuilder::kMostBytes));
   SettingBuilder builder(yaml, file);
   std::string text(yaml);
   if (text.find('\n') == text.npos) std::ranges::replace(text, '\r', '\n');

@@ -1,42 +1,31 @@
 #include "decision/reasons/reason_ranker.h"
 
 #include <algorithm>
-#include <map>
-#include <optional>
+#include <tuple>
 
 namespace tael::decision {
 
-ReasonRanker::ReasonRanker(const std::vector<int32_t>& code_of_field, Adverse adverse)
-    : sign_(adverse == Adverse::High ? 1 : -1) {
-  std::map<int32_t, std::vector<int32_t>> fields_by_code;
-  for (int32_t field = 0; field < std::ssize(code_of_field); ++field) {
-    if (code_of_field[field] >= 0) fields_by_code[code_of_field[field]].push_back(field);
+void rank_reasons(std::span<const double> attributions, std::span<const int32_t> code_of_field,
+                  Adverse adverse, std::vector<Reason>& reasons) {
+  reasons.clear();
+  if (code_of_field.empty()) return;
+  constexpr int32_t kUnused = -1;
+  reasons.assign(std::ranges::max(code_of_field) + 1, {kUnused});
+  for (size_t field = 0; field < code_of_field.size(); ++field) {
+    Reason& total = reasons[code_of_field[field]];
+    total.code = code_of_field[field];
+    total.weight += adverse == Adverse::High ? attributions[field] : -attributions[field];
   }
-  for (auto& [code, fields] : fields_by_code) groups_.push_back({code, std::move(fields)});
-}
+  std::erase_if(reasons, [](const Reason& total) { return total.code == kUnused; });
 
-void ReasonRanker::rank(std::span<const double> attributions, std::vector<Reason>& reasons) const {
-  const size_t first = reasons.size();
-  if (first >= kMostReasons) return;
-  std::optional<Reason> least_favourable;
-  for (const Group& group : groups_) {
-    if (std::ranges::find(reasons, group.code, &Reason::code) != reasons.end()) continue;
-    Reason reason{group.code};
-    for (const int32_t field : group.fields) reason.weight += sign_ * attributions[field];
-
-    // A total of exactly 0 means that the model did not use these fields, so they come last.
-    const auto is_worse = [&](const Reason& other) {
-      return reason.weight != 0 && (other.weight == 0 || reason.weight > other.weight);
-    };
-    if (!least_favourable || is_worse(*least_favourable)) least_favourable = reason;
-    if (!(reason.weight > 0)) continue;
-    const size_t place =
-        std::find_if(reasons.begin() + first, reasons.end(), is_worse) - reasons.begin();
-    if (place == kMostReasons) continue;
-    if (reasons.size() == kMostReasons) reasons.pop_back();
-    reasons.insert(reasons.begin() + place, reason);
-  }
-  if (reasons.empty() && least_favourable) reasons.push_back(*least_favourable);
+  // A total of exactly 0 means that the model did not use these fields, so they come last.
+  std::ranges::sort(reasons, {}, [](const Reason& total) {
+    const bool is_used = total.weight < 0 || total.weight > 0;
+    return std::tuple(!is_used, is_used ? -total.weight : 0, total.code);
+  });
+  const size_t adverse_count =
+      std::ranges::count_if(reasons, [](const Reason& total) { return total.weight > 0; });
+  reasons.resize(std::clamp<size_t>(adverse_count, 1, kMostReasons));
 }
 
 }  // namespace tael::decision

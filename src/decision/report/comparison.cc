@@ -15,11 +15,20 @@ Comparison::Result::Result(const Evaluator* evaluator) : outcome("(refused)") {
   if (!verdict.is_refusal()) outcome = verdict.outcome;
   fired = verdict.fired;
   fell_back = verdict.failure.has_value();
+  const auto add = [&](const std::string& name, const Value& value) {
+    OutputValue& output = outputs[name];
+    append_value(value, output.text);
+    if (value.is_present() && value.type() == Type::Number) output.number = value.number();
+  };
+  const Decision& decision = evaluator->decision();
+  for (size_t i = 0; i < verdict.outputs.size(); ++i) {
+    if (verdict.outputs[i]) add(decision.outputs[i].name, *verdict.outputs[i]);
+  }
 }
 
 Comparison::Comparison(std::shared_ptr<const Decision> old_version,
                        std::shared_ptr<const Decision> new_version, Options options)
-    : options_(options), sides_{{{std::move(old_version)}, {std::move(new_version)}}} {
+    : options_(std::move(options)), sides_{{{std::move(old_version)}, {std::move(new_version)}}} {
   for (Side& side : sides_) {
     for (const Rule& rule : side.decision->rules) side.rules[rule.name];
   }
@@ -76,13 +85,41 @@ void Comparison::add(std::string_view id, const std::array<Result, 2>& results) 
     for (const int32_t rule : results[i].fired)
       side.rules[rules[i].emplace_back(side.decision->rules[rule].name)].add(is_bad);
   }
-  if (!options_.lists_swaps || results[0].outcome == results[1].outcome) return;
-  for (const std::string& cell : {std::string(id), results[0].outcome, results[1].outcome,
-                                  join(rules[0], "; "), join(rules[1], "; ")}) {
+  const bool is_swap = results[0].outcome != results[1].outcome;
+  const std::vector<std::string> changes = add_outputs(results);
+  with_other_outputs_ += !is_swap && !changes.empty();
+  if (!options_.lists_swaps || (!is_swap && changes.empty())) return;
+  for (const std::string& cell :
+       {std::string(id), results[0].outcome, results[1].outcome, join(rules[0], "; "),
+        join(rules[1], "; "), join(changes, "; ")}) {
     append_csv_cell(cell, swaps_csv_);
     swaps_csv_ += ',';
   }
   swaps_csv_.back() = '\n';
+}
+
+std::vector<std::string> Comparison::add_outputs(const std::array<Result, 2>& results) {
+  std::map<std::string, std::array<OutputValue, 2>> both;
+  for (size_t side = 0; side < results.size(); ++side) {
+    for (const auto& [name, value] : results[side].outputs) both[name][side] = value;
+  }
+  std::vector<std::string> changes;
+  const auto shown = [](const OutputValue& value) {
+    return value.text.empty() ? "none" : value.text;
+  };
+  for (const auto& [name, values] : both) {
+    const bool differs = values[0].text != values[1].text;
+    if (differs)
+      changes.push_back(fmt::format("{}: {} -> {}", name, shown(values[0]), shown(values[1])));
+    if (results[0].outcome != results[1].outcome) continue;
+    OutputChange& change = outputs_[name];
+    ++change.given;
+    change.changed += differs;
+    if (!std::isfinite(values[0].number) || !std::isfinite(values[1].number)) continue;
+    ++change.numbers;
+    for (size_t side = 0; side < values.size(); ++side) change.totals[side] += values[side].number;
+  }
+  return changes;
 }
 
 int64_t Comparison::swapped() const {

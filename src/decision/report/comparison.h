@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 #include <map>
 #include <memory>
 #include <string>
@@ -18,7 +19,7 @@ namespace tael::decision {
 class Comparison {
  public:
   struct Options {
-    const Labels* labels = nullptr;
+    std::shared_ptr<const Labels> labels;
     bool lists_swaps = false;
   };
 
@@ -35,15 +36,33 @@ class Comparison {
   std::string json() const;
   std::string text() const;
   std::string html() const;
-  // The requests whose outcome would change, as CSV that a spreadsheet can open safely.
+  // The requests whose outcome or outputs would change, as CSV that a spreadsheet can open safely.
   const std::string& swaps_csv() const { return swaps_csv_; }
 
  private:
+  struct OutputValue {
+    std::string text;     // Empty if it has no value.
+    double number = NAN;  // If it is one.
+  };
+
+  // How one output would change, among the requests that keep their outcome.
+  struct OutputChange {
+    int64_t given = 0;  // By either version.
+    int64_t changed = 0;
+    int64_t numbers = 0;  // Those for which both versions give a number, and their totals.
+    std::array<double, 2> totals{};
+
+    double mean(size_t side) const {
+      return numbers == 0 ? NAN : totals[side] / static_cast<double>(numbers);
+    }
+  };
+
   // What one version made of one request.
   struct Result {
     std::string outcome;
     std::vector<int32_t> fired;
     bool fell_back = false;
+    std::map<std::string, OutputValue> outputs;  // Those that it gave, by name.
 
     // Null stands for a request that was not accepted.
     explicit Result(const Evaluator* evaluator = nullptr);
@@ -57,6 +76,8 @@ class Comparison {
   };
 
   void add(std::string_view id, const std::array<Result, 2>& results);
+  // Returns the changes, as "rate: 0.08 -> 0.28".
+  std::vector<std::string> add_outputs(const std::array<Result, 2>& results);
   int64_t swapped() const;
   std::vector<std::string> names_in(Tally Side::* tally) const;
 
@@ -64,12 +85,15 @@ class Comparison {
   page::Table matrix_table() const;
   page::Table swap_table() const;
   page::Table rule_table() const;
+  page::Table output_table() const;
 
   Options options_;
   std::array<Side, 2> sides_;  // The old and the new.
   int64_t requests_ = 0;
   std::map<std::pair<std::string, std::string>, Cases> moves_;  // By both outcomes.
-  std::string swaps_csv_ = "id,old,new,old_rules,new_rules\n";
+  int64_t with_other_outputs_ = 0;                              // Of those that keep their outcome.
+  std::map<std::string, OutputChange> outputs_;
+  std::string swaps_csv_ = "id,old,new,old_rules,new_rules,outputs\n";
   std::vector<std::string> notes_;
 };
 

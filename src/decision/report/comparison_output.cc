@@ -20,6 +20,8 @@ std::string Comparison::summary() const {
       "{} of {} ({}) would get another outcome from version {:.12} than from {:.12}.", swapped(),
       counted(requests_, "request"), page::show_share(share_of(swapped(), requests_)),
       sides_[1].decision->version, sides_[0].decision->version);
+  if (!outputs_.empty())
+    text += fmt::format(" {} would keep the outcome and get other outputs.", with_other_outputs_);
   if (sides_[0].fallbacks + sides_[1].fallbacks > 0) {
     text += fmt::format(" The old takes a fallback for {}, and the new for {}.",
                         sides_[0].fallbacks, sides_[1].fallbacks);
@@ -75,9 +77,23 @@ page::Table Comparison::rule_table() const {
   return table;
 }
 
+page::Table Comparison::output_table() const {
+  page::Table table{{"Output", "Given", "Changed", "Old mean", "New mean"}};
+  for (const auto& [name, change] : outputs_) {
+    std::vector<page::Cell>& row = table.rows.emplace_back(1, page::Cell{name});
+    row.push_back({page::show_number(change.given)});
+    row.push_back({page::show_number(change.changed),
+                   change.changed > 0 ? page::Tone::Warning : page::Tone::Plain});
+    for (size_t side = 0; side < sides_.size(); ++side)
+      row.push_back({change.numbers == 0 ? "" : fmt::format("{:.6g}", change.mean(side))});
+  }
+  return table;
+}
+
 std::string Comparison::text() const {
   std::string text = summary() + "\n\n" + page::as_text(matrix_table());
   if (options_.labels != nullptr) text += "\n" + page::as_text(swap_table());
+  if (!outputs_.empty()) text += "\n" + page::as_text(output_table());
   return text + "\n" + page::as_text(rule_table());
 }
 
@@ -104,6 +120,10 @@ std::string Comparison::html() const {
     out.heading("What became of them");
     out.table(swap_table());
   }
+  if (!outputs_.empty()) {
+    out.heading("Outputs of the requests that keep their outcome");
+    out.table(output_table());
+  }
   out.heading("Rules");
   out.table(rule_table());
   return out.html();
@@ -113,7 +133,7 @@ std::string Comparison::json() const {
   std::string text;
   JsonWriter json(text);
   json.begin_object().member("format", kComparisonFormat).member("requests", requests_);
-  json.member("swapped", swapped());
+  json.member("swapped", swapped()).member("with_other_outputs", with_other_outputs_);
   for (const Side& side : sides_) {
     json.key(&side == sides_.data() ? "old" : "new").begin_object();
     json.member("version", side.decision->version).member("fallbacks", side.fallbacks);
@@ -130,7 +150,14 @@ std::string Comparison::json() const {
                 json.begin_object().member("old", move.first).member("new", move.second));
     json.end_object();
   }
-  json.end_array().key("notes").array(notes_).end_object();
+  json.end_array().key("outputs").begin_object();
+  for (const auto& [name, change] : outputs_) {
+    json.key(name).begin_object().member("given", change.given).member("changed", change.changed);
+    write_number("old_mean", change.mean(0), json);
+    write_number("new_mean", change.mean(1), json);
+    json.end_object();
+  }
+  json.end_object().key("notes").array(notes_).end_object();
   return text + '\n';
 }
 

@@ -98,19 +98,22 @@ void Drift::follow(std::string kind, std::string name, std::vector<std::string> 
                      is_listed || type == Type::Bool});
 }
 
-void Drift::add_baseline(const JsonValue& record) {
-  add(record, true);
+void Drift::add_baseline(const JsonValue& record, std::span<const std::string> other_models) {
+  add(record, other_models, true);
   if (++baseline_count_ == kMostSampled) freeze();
 }
 
-void Drift::add_recent(const JsonValue& record) {
+void Drift::add_recent(const JsonValue& record, std::span<const std::string> other_models) {
   freeze();
-  add(record, false);
+  add(record, other_models, false);
   ++recent_count_;
 }
 
-void Drift::add(const JsonValue& record, bool is_baseline) {
+void Drift::add(const JsonValue& record, std::span<const std::string> other_models,
+                bool is_baseline) {
   for (Track& track : tracks_) {
+    if (track.shift.kind == "score" && std::ranges::count(other_models, track.path[1]) > 0)
+      continue;
     const JsonValue* json = member_at(record, track.path);
     if (!json && track.shift.kind == "feature" && !has_feature(record, track.shift.name)) continue;
     const Value value = json ? value_from_json(*json, track.type).value_or(Value()) : Value();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,9 +38,10 @@ class Drift {
 
   Drift(const Decision& decision, const DriftOptions& options);
 
-  // All of the baseline comes first.
-  void add_baseline(const JsonValue& record);
-  void add_recent(const JsonValue& record);
+  // All of the baseline comes first. The record's scores are left out for `other_models`, which
+  // were not then the models that they are now.
+  void add_baseline(const JsonValue& record, std::span<const std::string> other_models);
+  void add_recent(const JsonValue& record, std::span<const std::string> other_models);
 
   int64_t baseline_count() const { return baseline_count_; }
   int64_t recent_count() const { return recent_count_; }
@@ -66,7 +68,7 @@ class Drift {
 
   void follow(std::string kind, std::string name, std::vector<std::string> path, Type type,
               bool is_listed = false);
-  void add(const JsonValue& record, bool is_baseline);
+  void add(const JsonValue& record, std::span<const std::string> other_models, bool is_baseline);
   void freeze();
 
   DriftOptions options_;

@@ -25,14 +25,17 @@ void note_what_a_file_lacks(const Decision& decision, bool has_times,
 
 }  // namespace
 
-PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluator) {
+PastEvent past_request(const Inputs& inputs, int64_t time, Evaluator& evaluator) {
   evaluator.read_inputs(inputs, time, [](std::string_view) { return true; });
-  PastEvent event{.time = time};
-  JsonWriter json(event.body);
-  evaluator.decision().features.requests().write(evaluator.frame(),
-                                                 json.begin_object().key("inputs"));
-  json.end_object();
-  return event;
+  const Frame& frame = evaluator.frame();
+  Inputs declared;
+  for (const InputField& field : evaluator.decision().features.requests().fields) {
+    if (field.is_array())
+      declared.add(field.name, frame.tensors[field.slot]->values<double>());
+    else
+      declared.add(field.name, frame.values[field.slot]);
+  }
+  return {.body = RequestBody::of(std::nullopt, std::move(declared)), .time = time};
 }
 
 void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,
@@ -51,16 +54,14 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
   size_t rows = 0;
   std::string first_refusal;
   Evaluator checker(decision);
-  JsonDocument document;
   at_place(path, [&] {
     RequestFile file(path, requests, options);
     file.for_each([&](RequestRow& row) {
       const std::string line = fmt::format("line {}", row.line);
       if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}: {}", line, row.problem);
-      const JsonValue* inputs = at_place(
-          line, [&] { return &document.parse(row.body).require("inputs", "the request"); });
-      const Status status = attempt(
-          [&] { events.push_back(past_request(*inputs, row.time.value_or(now), checker)); });
+      const Status status = attempt([&] {
+        events.push_back(past_request(*row.body.inputs, row.time.value_or(now), checker));
+      });
       if (status.ok()) return sources.push_back({rows++, row.line, std::move(row.id)});
       if (first_refusal.empty()) first_refusal = fmt::format("{}: {}", line, status.message);
       if (!refuse) throw Error(ErrorCode::InvalidArgument, first_refusal);

@@ -12,7 +12,7 @@ namespace tael::decision {
 
 // A request as this version takes it, without the inputs that it does not declare. Throws
 // InvalidArgument if the others do not fit.
-PastEvent past_request(const JsonValue& inputs, int64_t time, Evaluator& evaluator);
+PastEvent past_request(const Inputs& inputs, int64_t time, Evaluator& evaluator);
 
 // Decides each request of a file with no store: its windows see the file's earlier rows. `visit`
 // gets the row's place among them, from 0, in the order of their times. What the user should know

@@ -59,7 +59,7 @@ void ModelPower::write(JsonWriter& json) const {
     write_number(is_probability ? "predicted" : "mean_score", mean, json);
     write_number("actual", some.bad_rate(), json);
   };
-  json.begin_object().member("model", name);
+  json.begin_object().member("model", name).member("file", file).key("versions").array(versions);
   write_number("auc", power ? power->auc : NAN, json);
   write_number("ks", power ? power->ks : NAN, json);
   write_number("gini", power ? power->gini() : NAN, json);

@@ -15,7 +15,7 @@ struct LabelledScore {
   bool is_bad = false;
 };
 
-// How well one model's scores told bad cases from good.
+// How well one model file's scores told bad cases from good.
 struct ModelPower {
   // A quantile of the scores.
   struct Band {
@@ -25,6 +25,8 @@ struct ModelPower {
   };
 
   std::string name;
+  std::string file;
+  std::vector<std::string> versions;  // Of the decision, that ran this file.
   Cases cases;
   std::optional<Power> power;   // Empty with one class.
   bool is_probability = false;  // Of going bad, so that a mean score predicts a bad rate.

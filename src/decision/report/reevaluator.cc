@@ -20,8 +20,7 @@ Reevaluator::Reevaluator(std::shared_ptr<const Decision> decision, LogReader& re
 
 const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& record) {
   try {
-    evaluator_.read_inputs(record.require("inputs", "the record"), 0,
-                           [](std::string_view) { return true; });
+    restore_inputs(record, evaluator_);
   } catch (const Error& error) {
     if (!std::exchange(has_refused_, true)) {
       add_note(fmt::format("Version {:.12} refuses some recorded requests, such as {}: {}.",
@@ -102,7 +101,7 @@ void Reevaluator::compute_windows(const Entry& like) {
   if (like.kind == EntryKind::Shadow) all.version = like.version;  // Each shadow has every request.
   reader_.for_each(all, [&](const LogRecord& logged) {
     if (logged.entry.is_erased) return;
-    const JsonValue& inputs = document.parse(logged.json).require("inputs", "the record");
+    const Inputs inputs = Inputs::of(document.parse(logged.json).require("inputs", "the record"));
     try {
       events.push_back(past_request(inputs, logged.entry.time, checker));
       events.back().tenant = logged.entry.tenant;

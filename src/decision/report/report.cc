@@ -1,5 +1,6 @@
 #include "decision/report/report.h"
 
+#include <algorithm>
 #include <set>
 
 #include "decision/engine/archive.h"
@@ -14,26 +15,81 @@ constexpr int kReportFormat = 1;
 // With fewer on a side, chance alone often takes the PSI of ten bins over 0.10.
 constexpr int64_t kLeastForPsi = 300;
 
+// What tells a model file from every other, under whatever name and in whichever version.
+std::string identity_of(const ModelFile& file) {
+  return fmt::format("{} {}", file.digest, file.adverse == Adverse::High);
+}
+
+// What the report needs to know of one version's model.
+struct ModelOfVersion {
+  struct File {
+    std::string name;
+    std::string identity;
+    bool high_is_bad = true;
+    bool ranks_risk =
+        true;  // The score of several classes is that of the likeliest, which does not.
+  };
+  std::vector<File> files;
+
+  explicit ModelOfVersion(const DecisionModel& model) {
+    for (const ModelFile& file : model.files)
+      files.push_back({file.file, identity_of(file), file.adverse == Adverse::High, !file.winner});
+  }
+  bool is_same_as(const ModelOfVersion& other) const {
+    return std::ranges::equal(files, other.files, {}, &File::identity, &File::identity);
+  }
+};
+using ModelsOfVersion = std::map<std::string, ModelOfVersion, std::less<>>;
+
+// The labelled scores that one file gave under one model's name.
+struct ScoresOfFile {
+  std::string model;
+  ModelOfVersion::File file;
+  std::set<std::string> versions;
+  std::vector<LabelledScore> scores;
+};
+
+// Picks the half of some records that took place first, as they go by in the order of the log.
+class EarlierHalf {
+ public:
+  explicit EarlierHalf(std::vector<int64_t> times) {
+    const auto middle = times.begin() + std::ssize(times) / 2;
+    std::ranges::nth_element(times, middle);
+    median_ = *middle;
+    ties_ = std::count(times.begin(), middle, median_);
+  }
+  bool takes(int64_t time) { return time < median_ || (time == median_ && ties_-- > 0); }
+
+ private:
+  int64_t median_ = 0;
+  int64_t ties_ = 0;
+};
+
 class Reporter {
  public:
   Reporter(LogReader& reader, ReportOptions options)
-      : reader_(reader), options_(std::move(options)) {
-    // So that each pass sees the same records of a log that is being written.
-    options_.filter.until = std::min(options_.filter.until, wall_time() + 1);
-  }
+      : reader_(reader),
+        options_(std::move(options)),
+        since_(std::exchange(options_.filter.since, INT64_MIN)),
+        // The filter's own end makes each pass see the same records of a log that is being written.
+        until_(std::exchange(options_.filter.until, wall_time() + 1)) {}
 
   Report make() && {
-    const int64_t records = survey();
+    std::vector<int64_t> times = survey();
     Drift drift(*decision_, options_.drift);
     read_baseline(drift);
-    const int64_t earlier_half = drift.baseline_count() == 0 ? records / 2 : 0;
-    if (drift.baseline_count() == 0) report_.baseline = "the earlier half of these records";
-    for_each_record(options_.filter, [&](const JsonValue& record) {
-      if (report_.cases.count < earlier_half)
-        drift.add_baseline(record);
-      else
-        drift.add_recent(record);
-      count(record);
+    std::optional<EarlierHalf> half;
+    if (drift.baseline_count() == 0) {
+      report_.baseline = "the earlier half of these records";
+      half.emplace(std::move(times));
+      EarlierHalf first_pass = *half;
+      for_each_record(since_, until_, [&](const JsonValue& record, const Entry& entry) {
+        if (first_pass.takes(entry.time)) drift.add_baseline(record, other_models(entry));
+      });
+    }
+    for_each_record(since_, until_, [&](const JsonValue& record, const Entry& entry) {
+      if (!half || !half->takes(entry.time)) drift.add_recent(record, other_models(entry));
+      count(record, entry);
     });
 
     report_.drift_options = options_.drift;
@@ -47,31 +103,68 @@ class Reporter {
   }
 
  private:
-  void for_each_record(const LogFilter& filter, FunctionRef<void(const JsonValue&)> visit) {
-    reader_.for_each(filter, [&](const LogRecord& record) {
-      if (!record.entry.is_erased) visit(document_.parse(record.json));
+  // By the times of the requests, which are those that the report shows.
+  void for_each_record(int64_t since, int64_t until,
+                       FunctionRef<void(const JsonValue&, const Entry&)> visit) {
+    reader_.for_each(options_.filter, [&](const LogRecord& record) {
+      const Entry& entry = record.entry;
+      if (!entry.is_erased && entry.time >= since && entry.time < until)
+        visit(document_.parse(record.json), entry);
     });
   }
 
-  // Loads the newest version, and returns the number of records that can be read.
-  int64_t survey() {
+  std::shared_ptr<const Decision> load(const std::string& version) const {
+    return load_kept_version(reader_.folders(), version, {options_.backend, report_.decision});
+  }
+
+  const ModelsOfVersion& models_of(const std::string& version) {
+    const auto [known, is_new] = models_.try_emplace(version);
+    if (!is_new) return known->second;
+    const auto decision = version == decision_->version ? decision_ : load(version);
+    for (const DecisionModel& model : decision->models)
+      known->second.try_emplace(model.name, model);
+    return known->second;
+  }
+
+  // The newest version's models that were other models, or none, when this record was made.
+  std::vector<std::string> other_models(const Entry& entry) {
+    std::vector<std::string> names;
+    for (const auto& [name, model] : models_of(decision_->version)) {
+      const ModelsOfVersion& then = models_of(entry.version);
+      if (const auto same = then.find(name); same != then.end() && same->second.is_same_as(model))
+        continue;
+      names.push_back(name);
+      add_note(
+          fmt::format("Not every record was scored by the model '{}' of version {:.12}. The PSI of "
+                      "its scores covers only those that were.",
+                      name, decision_->version),
+          report_.notes);
+    }
+    return names;
+  }
+
+  // Loads the newest version, and returns the times of the records that can be read.
+  std::vector<int64_t> survey() {
     std::set<std::string> names;
     std::string newest;
-    const int64_t all = reader_.for_each(options_.filter, [&](const LogRecord& record) {
+    std::vector<int64_t> times;
+    reader_.for_each(options_.filter, [&](const LogRecord& record) {
+      if (record.entry.time < since_ || record.entry.time >= until_) return;
       names.insert(record.entry.decision);
-      newest = record.entry.version;
       report_.erased += record.entry.is_erased;
+      if (record.entry.is_erased) return;
+      newest = record.entry.version;
+      times.push_back(record.entry.time);
     });
-    if (all == report_.erased) fail(ErrorCode::NotFound, "there is no such record to report on");
+    if (times.empty()) fail(ErrorCode::NotFound, "there is no such record to report on");
     if (names.size() > 1) {
       fail(ErrorCode::InvalidArgument, "these records are of {}: choose one with --decision",
            list_in_quotes(std::vector(names.begin(), names.end())));
     }
     report_.decision = options_.filter.decision = *names.begin();
-    decision_ = load_kept_version(reader_.folders(), newest, {options_.backend, report_.decision});
+    decision_ = load(newest);
     for (const Rule& rule : decision_->rules) report_.rules[rule.name];
-    scores_.resize(decision_->models.size());
-    return all - report_.erased;
+    return times;
   }
 
   void read_baseline(Drift& drift) {
@@ -83,17 +176,17 @@ class Reporter {
                   [&](size_t /*row*/, const std::string& id, const Evaluator& evaluator) {
                     record.clear();
                     write_record(evaluator, {id}, record);
-                    drift.add_baseline(document_.parse(record));
+                    drift.add_baseline(document_.parse(record), {});
                   });
-    } else if (options_.filter.since != INT64_MIN) {
-      report_.baseline = "the records before " + format_timestamp(options_.filter.since);
-      LogFilter before = options_.filter;
-      before.until = std::exchange(before.since, INT64_MIN);
-      for_each_record(before, [&](const JsonValue& record) { drift.add_baseline(record); });
+    } else if (since_ != INT64_MIN) {
+      report_.baseline = "the records before " + format_timestamp(since_);
+      for_each_record(INT64_MIN, since_, [&](const JsonValue& record, const Entry& entry) {
+        drift.add_baseline(record, other_models(entry));
+      });
     }
   }
 
-  void count(const JsonValue& record) {
+  void count(const JsonValue& record, const Entry& entry) {
     const auto member = [&](std::string_view key) -> const JsonValue& {
       return record.require(key, "the record");
     };
@@ -117,11 +210,31 @@ class Reporter {
     report_.days[std::string(member("time").text().substr(0, 10))][member("outcome").text()].add(
         is_bad);
 
-    for (size_t i = 0; is_bad && i < scores_.size(); ++i) {
-      const JsonValue* results = member("scores").find(decision_->models[i].name);
+    if (is_bad) add_scores(record, entry.version, *is_bad);
+  }
+
+  // Two models' scores have no common scale, so each file's are kept apart.
+  void add_scores(const JsonValue& record, const std::string& version, bool is_bad) {
+    for (const auto& [name, model] : models_of(version)) {
+      const JsonValue* results = record.require("scores", "the record").find(name);
       const JsonValue* score = results != nullptr ? results->find("score") : nullptr;
-      if (const auto number = score ? score->to_number<double>() : std::nullopt)
-        scores_[i].push_back({*number, *is_bad});
+      const std::optional<double> number =
+          score != nullptr ? score->to_number<double>() : std::nullopt;
+      auto file = model.files.begin();
+      if (model.files.size() > 1) {
+        // A cached score does not say which file gave it.
+        const JsonValue* choices = record.find("chosen");
+        const JsonValue* chosen = choices != nullptr ? choices->find(name) : nullptr;
+        file = std::ranges::find(model.files, chosen != nullptr ? chosen->text() : "",
+                                 &ModelOfVersion::File::name);
+      }
+      if (!number || file == model.files.end() || !file->ranks_risk) continue;
+      auto kept = std::ranges::find_if(scores_, [&, &model_name = name](const ScoresOfFile& each) {
+        return each.model == model_name && each.file.identity == file->identity;
+      });
+      if (kept == scores_.end()) kept = scores_.insert(kept, {name, *file});
+      kept->versions.insert(version);
+      kept->scores.push_back({*number, is_bad});
     }
   }
 
@@ -131,20 +244,22 @@ class Reporter {
         "{} of the {} match a record. Those who were declined seldom get one, so AUC and KS speak "
         "only of the others.",
         report_.cases.labelled, counted(options_.labels->size(), "label")));
-    for (size_t i = 0; i < scores_.size(); ++i) {
-      const DecisionModel& model = decision_->models[i];
-      // The score of several classes is that of the likeliest, which ranks no risk.
-      if (scores_[i].empty() || model.files[0].winner) continue;
-      report_.models.emplace_back(model.name, std::move(scores_[i]),
-                                  model.files[0].adverse == Adverse::High, options_.drift.bins);
+    for (ScoresOfFile& each : scores_) {
+      ModelPower& power = report_.models.emplace_back(each.model, std::move(each.scores),
+                                                      each.file.high_is_bad, options_.drift.bins);
+      power.file = each.file.name;
+      power.versions.assign(each.versions.begin(), each.versions.end());
     }
   }
 
   LogReader& reader_;
   ReportOptions options_;
+  int64_t since_;
+  int64_t until_;
   std::shared_ptr<const Decision> decision_;
+  std::map<std::string, ModelsOfVersion> models_;  // By version.
   JsonDocument document_;
-  std::vector<std::vector<LabelledScore>> scores_;  // By model.
+  std::vector<ScoresOfFile> scores_;
   Report report_;
 };
 

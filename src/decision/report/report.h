@@ -14,7 +14,7 @@
 namespace tael::decision {
 
 struct ReportOptions {
-  LogFilter filter;
+  LogFilter filter;  // Its times are taken as those of the requests, not of their recording.
   // The development sample: a file of requests. Without one, the baseline is the records before
   // filter.since or, if there are none, the earlier half of those chosen.
   std::string baseline;

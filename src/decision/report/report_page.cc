@@ -129,6 +129,10 @@ void add_stability(const Report& report, Page& out) {
 
 void add_power(const ModelPower& model, Page& out) {
   out.heading("Power of " + model.name);
+  std::vector<std::string> versions;
+  for (const std::string& version : model.versions) versions.push_back(version.substr(0, 12));
+  out.paragraph(fmt::format("The file {}, in version{} {}.", model.file,
+                            versions.size() == 1 ? "" : "s", join(versions)));
   const std::optional<Power>& power = model.power;
   std::vector<page::Figure> figures = {{"Labelled", show_number(model.cases.count)},
                                        {"AUC", show_index(power ? power->auc : NAN)},

@@ -4,12 +4,16 @@
 #include <array>
 #include <chrono>
 
+#include <cctz/civil_time.h>
+#include <cctz/time_zone.h>
 #include <fmt/core.h>
 
 #include "decision/rules/value.h"
 
 namespace tael::decision {
 namespace {
+
+using MicroTime = cctz::time_point<std::chrono::microseconds>;
 
 // Whether `text` starts as the pattern does, in which '0' stands for any digit.
 bool starts_like(std::string_view text, std::string_view pattern) {
@@ -53,7 +57,7 @@ std::optional<int64_t> take_duration_part(std::string_view& text) {
   int64_t micros = 0;
   for (; starts_like(number, "0"); number.remove_prefix(1)) {
     micros = micros * 10 + (number[0] - '0') * unit->second;
-    if (micros > kLatestTimestamp - kEarliestTimestamp) return {};
+    if (micros > kLongestDuration) return {};
   }
   if (!number.empty()) number.remove_prefix(1);
   micros += take_fraction(number, unit->second);
@@ -63,21 +67,18 @@ std::optional<int64_t> take_duration_part(std::string_view& text) {
 }  // namespace
 
 CivilTime to_civil(int64_t micros) {
-  namespace chrono = std::chrono;
-  const chrono::sys_time<chrono::microseconds> time{chrono::microseconds(micros)};
-  const chrono::sys_days midnight = chrono::floor<chrono::days>(time);
-  const chrono::year_month_day date(midnight);
-  const int64_t of_day = (time - midnight).count();
-  const auto narrow = [](int64_t number) { return static_cast<int32_t>(number); };
-  return {.year = static_cast<int>(date.year()),
-          .month = narrow(static_cast<unsigned>(date.month())),
-          .day = narrow(static_cast<unsigned>(date.day())),
-          .weekday = narrow(chrono::weekday(midnight).c_encoding()),
-          .day_of_year = narrow((midnight - chrono::sys_days(date.year() / 1 / 1)).count()),
-          .hour = narrow(of_day / kMicrosPerHour),
-          .minute = narrow(of_day / kMicrosPerMinute % 60),
-          .second = narrow(of_day / kMicrosPerSecond % 60),
-          .micros = narrow(of_day % kMicrosPerSecond)};
+  const cctz::civil_second time =
+      cctz::civil_second() +
+      std::chrono::floor<std::chrono::seconds>(std::chrono::microseconds(micros)).count();
+  const cctz::civil_day day(time);
+  return {.year = static_cast<int32_t>(time.year()),
+          .month = time.month(),
+          .day = time.day(),
+          .weekday = (static_cast<int32_t>(cctz::get_weekday(day)) + 1) % 7,
+          .day_of_year = cctz::get_yearday(day) - 1,
+          .hour = time.hour(),
+          .minute = time.minute(),
+          .second = time.second()};
 }
 
 std::optional<int64_t> parse_utc_offset(std::string_view text) {
@@ -90,40 +91,27 @@ std::optional<int64_t> parse_utc_offset(std::string_view text) {
 }
 
 std::optional<int64_t> parse_timestamp(std::string_view text) {
-  if (text.size() < 20 || !starts_like(text, "0000-00-00") ||
-      !starts_like(text.substr(11), "00:00:00") ||
-      (text[10] != 'T' && text[10] != 't' && text[10] != ' ')) {
+  static const std::string kFormat = "%Y-%m-%dT%H:%M:%E*S%Ez";
+  return parse_time_as(kFormat, text);
+}
+
+std::optional<int64_t> parse_time_as(const std::string& format, std::string_view text) {
+  // The library takes a year of any length, and would read "03-01-26" as a day of the year 3.
+  if (!starts_like(text, "0000") || starts_like(text, "00000") || text.find('\0') != text.npos)
     return {};
-  }
-  const auto date =
-      std::chrono::year(digits_at(text, 0, 4)) / digits_at(text, 5, 2) / digits_at(text, 8, 2);
-  const int32_t hour = digits_at(text, 11, 2);
-  const int32_t minute = digits_at(text, 14, 2);
-  const int32_t second = digits_at(text, 17, 2);  // A leap second is the next minute's first.
-  if (!date.ok() || hour > 23 || minute > 59 || second > 60) return {};
-  int64_t micros = std::chrono::sys_days(date).time_since_epoch().count() * kMicrosPerDay +
-                   hour * kMicrosPerHour + minute * kMicrosPerMinute + second * kMicrosPerSecond;
-  text.remove_prefix(19);
-  if (starts_like(text, ".0")) {
-    text.remove_prefix(1);
-    micros += take_fraction(text, kMicrosPerSecond);
-  }
-  const std::optional<int64_t> offset = parse_utc_offset(text);
-  if (!offset) return {};
-  micros -= *offset;
+  thread_local std::string copy;
+  copy = text;
+  if (copy.size() > 10 && (copy[10] == ' ' || copy[10] == 't')) copy[10] = 'T';
+  MicroTime time;
+  if (!cctz::parse(format, copy, cctz::utc_time_zone(), &time)) return {};
+  const int64_t micros = time.time_since_epoch().count();
   if (micros < kEarliestTimestamp || micros > kLatestTimestamp) return {};
   return micros;
 }
 
 std::string format_timestamp(int64_t micros) {
-  const CivilTime time = to_civil(micros);
-  std::string text = fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}", time.year, time.month,
-                                 time.day, time.hour, time.minute, time.second);
-  if (time.micros != 0) {
-    text += fmt::format(".{:06}", time.micros);
-    text.erase(text.find_last_not_of('0') + 1);
-  }
-  return text + 'Z';
+  static const std::string kFormat = "%E4Y-%m-%dT%H:%M:%E*SZ";
+  return cctz::format(kFormat, MicroTime(std::chrono::microseconds(micros)), cctz::utc_time_zone());
 }
 
 std::optional<int64_t> parse_duration(std::string_view text) {
@@ -133,7 +121,7 @@ std::optional<int64_t> parse_duration(std::string_view text) {
   int64_t micros = 0;
   do {
     const std::optional<int64_t> part = take_duration_part(text);
-    if (!part || (micros += *part) > kLatestTimestamp - kEarliestTimestamp) return {};
+    if (!part || (micros += *part) > kLongestDuration) return {};
   } while (!text.empty());
   return negative ? -micros : micros;
 }

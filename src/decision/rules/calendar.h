@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 
 namespace tael::decision {
@@ -14,6 +15,7 @@ constexpr int64_t kMicrosPerDay = 24 * kMicrosPerHour;
 // The first and last microsecond of the years 1 to 9999.
 constexpr int64_t kEarliestTimestamp = -62'135'596'800 * kMicrosPerSecond;
 constexpr int64_t kLatestTimestamp = 253'402'300'800 * kMicrosPerSecond - 1;
+constexpr int64_t kLongestDuration = kLatestTimestamp - kEarliestTimestamp;
 
 struct CivilTime {
   int32_t year = 0;
@@ -24,10 +26,13 @@ struct CivilTime {
   int32_t hour = 0;
   int32_t minute = 0;
   int32_t second = 0;
-  int32_t micros = 0;
 };
 
 CivilTime to_civil(int64_t micros);
+
+// A time in the years 1 to 9999, by a format of cctz that begins with the date. A space may stand
+// for the format's T, and a time with no zone is in UTC.
+std::optional<int64_t> parse_time_as(const std::string& format, std::string_view text);
 
 // "UTC", "Z" or "+08:00", as microseconds ahead of UTC.
 std::optional<int64_t> parse_utc_offset(std::string_view text);

@@ -1,10 +1,12 @@
 #include "decision/rules/checker.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/spelling.h"
 #include "base/strings.h"
 #include "decision/rules/calendar.h"
+#include "decision/rules/exact.h"
 
 namespace tael::decision {
 namespace {
@@ -21,6 +23,12 @@ std::string shown_types(const std::vector<Type>& types) {
   return "(" + join(names) + ")";
 }
 
+void collect_variables(const Term& term, std::vector<int32_t>& slots) {
+  if (term.kind == Term::Kind::Variable && std::ranges::count(slots, term.slot) == 0)
+    slots.push_back(term.slot);
+  for (const Term& argument : term.arguments) collect_variables(argument, slots);
+}
+
 std::string_view why_undefined(const Function& function) {
   if (function.name == "timestamp") return "expected a time such as '2026-03-01T09:30:00Z'";
   if (function.name == "duration") return "expected a length of time such as '90s' or '15d'";
@@ -30,7 +38,7 @@ std::string_view why_undefined(const Function& function) {
 }  // namespace
 
 Term Checker::literal(const Token& token) {
-  Term term{.offset = token.offset, .whole = token.kind == Token::Kind::Integer};
+  Term term{.offset = token.offset, .whole = token.kind == Token::Kind::Integer, .is_fixed = true};
   if (token.kind == Token::Kind::String) {
     term.characters = std::make_shared<const std::string>(token.text);
     term.constant = Value::of_string(*term.characters);
@@ -47,10 +55,15 @@ Term Checker::variable(size_t offset, std::string_view name) const {
     source_.refuse(offset, fmt::format("a list is used as: value in {}", name));
   const std::optional<int32_t> slot = scope_.find_variable(name);
   if (!slot) refuse_name(offset, name);
-  return {.kind = Term::Kind::Variable,
-          .type = scope_.variables()[*slot].type,
-          .slot = *slot,
-          .offset = offset};
+  const Scope::Variable& declared = scope_.variables()[*slot];
+  Term term{.kind = Term::Kind::Variable, .type = declared.type, .slot = *slot, .offset = offset};
+  const Term* definition = declared.definition.get();
+  if (definition && !definition->is_exact_as_float && definition->weight <= kMostExactTerms) {
+    term.definition = declared.definition;
+    term.is_exact_as_float = false;
+    term.weight += definition->weight;
+  }
+  return term;
 }
 
 Term Checker::call(size_t offset, std::string_view name, std::vector<Term> arguments) const {
@@ -101,10 +114,24 @@ Term Checker::call_overload(size_t offset, std::string_view name,
   term.function = &*function;
   term.whole = function->whole == Function::Whole::Always ||
                (function->whole == Function::Whole::IfArgumentsAre && whole);
-  if (!std::ranges::all_of(term.arguments, is_constant)) return term;
+  if (term.arguments[0].type == Type::Number) {
+    const bool reads_floats = std::ranges::all_of(term.arguments, &Term::is_exact_as_float);
+    if (term.type == Type::Number)
+      term.is_exact_as_float = reads_floats && function->exact == Function::Exact::Negate;
+    else if (!reads_floats)
+      term.kind = Term::Kind::Compare;
+  }
+  term.is_fixed = std::ranges::all_of(term.arguments, &Term::is_fixed);
+  if (!term.is_fixed) return term;
   const Value value = term.evaluate({});
   if (!value.is_present()) source_.refuse(offset, why_undefined(*function));
-  return {.type = term.type, .constant = value, .offset = offset, .whole = term.whole};
+  // Arithmetic is not folded, since its float64 is not its value on paper.
+  if (!term.is_exact_as_float) return term;
+  return {.type = term.type,
+          .constant = value,
+          .offset = offset,
+          .whole = term.whole,
+          .is_fixed = true};
 }
 
 Term Checker::combine(size_t offset, Term::Kind kind, std::vector<Term> arguments) const {
@@ -132,11 +159,10 @@ Term Checker::in_list(size_t offset, Term value, std::string_view name) const {
   if (scope_.find_variable(name))
     source_.refuse(offset, "expected a list after 'in'; for a part of a string, use contains()");
   if (!list) refuse_name(offset, name);
-  if (value.type != Type::Number) {
-    expect(value, Type::String, "what is looked for in a list");
-  } else if (const std::string* text = list->first_non_number()) {
-    source_.refuse(value.offset, fmt::format("this is a number, but {} holds the text {}", name,
-                                             in_quotes(*text)));
+  if (value.type != Type::Number) expect(value, Type::String, "what is looked for in a list");
+  if (const std::optional<std::string> objection = list->objection(value.type)) {
+    source_.refuse(value.offset,
+                   fmt::format("this is a {}, but {} {}", type_name(value.type), name, *objection));
   }
   Term term = compound(offset, Term::Kind::InList, Type::Bool, term_list(std::move(value)));
   term.list = std::move(list);
@@ -150,6 +176,19 @@ Term Checker::look_up(size_t offset, std::string_view name, std::vector<Term> ke
     source_.refuse(offset, fmt::format("{} takes {}, each in square brackets of its own, not {}",
                                        name, counted(table->key_count(), "key"), keys.size()));
   }
+  std::vector<LookupTable::KeyName> names;
+  for (const Term& key : keys) {
+    std::vector<int32_t> slots;
+    collect_variables(key, slots);
+    names.push_back({slots.size() == 1 ? scope_.variables()[slots[0]].name : "",
+                     key.kind == Term::Kind::Variable});
+  }
+  const LookupTable::Binding binding = table->bind(names);
+  if (!binding.problem.empty())
+    source_.refuse(offset, fmt::format("{}: {}", name, binding.problem));
+  std::vector<Term> given = std::exchange(keys, std::vector<Term>(names.size()));
+  for (size_t i = 0; i < given.size(); ++i) keys[binding.columns[i]] = std::move(given[i]);
+
   for (size_t i = 0; i < keys.size(); ++i) {
     if (const std::optional<std::string> objection = table->objection(i, keys[i].type)) {
       source_.refuse(keys[i].offset, fmt::format("key {} of {} cannot be a {}: {}", i + 1, name,
@@ -158,6 +197,7 @@ Term Checker::look_up(size_t offset, std::string_view name, std::vector<Term> ke
   }
   Term term = compound(offset, Term::Kind::LookUp, table->value_type(), std::move(keys));
   term.table = std::move(table);
+  term.header_may_be_row = !binding.has_names;
   return term;
 }
 
@@ -183,11 +223,17 @@ Term Checker::compound(size_t offset, Term::Kind kind, Type type,
   const int32_t height = std::ranges::max_element(arguments, {}, &Term::height)->height + 1;
   if (height > kMostExpressionDepth)
     source_.refuse(offset, "this is nested too deeply; give a part of it a name of its own");
-  return {.kind = kind,
-          .type = type,
-          .arguments = std::move(arguments),
-          .offset = offset,
-          .height = height};
+  Term term{.kind = kind,
+            .type = type,
+            .arguments = std::move(arguments),
+            .offset = offset,
+            .height = height};
+  const bool passes_on = kind == Term::Kind::Choice || kind == Term::Kind::OrValue;
+  for (const Term& argument : term.arguments) {
+    term.weight += argument.weight;
+    term.is_exact_as_float &= !passes_on || argument.is_exact_as_float;
+  }
+  return term;
 }
 
 void Checker::refuse_call(size_t offset, std::string_view name,

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/float_mode.h"
+#include "decision/rules/exact.h"
 #include "decision/rules/parser.h"
 
 namespace tael::decision {
@@ -64,5 +65,11 @@ std::string Expression::definition() const {
 Value Expression::evaluate(std::span<const Value> slots) const {
   return compiled_->root.evaluate(slots);
 }
+
+Value Expression::evaluate_exactly(std::span<const Value> slots) const {
+  return decision::evaluate_exactly(compiled_->root, slots);
+}
+
+std::shared_ptr<const Term> Expression::root() const { return {compiled_, &compiled_->root}; }
 
 }  // namespace tael::decision

@@ -18,8 +18,13 @@ struct SourcePlace {
   int32_t column = 1;
 };
 
-// An expression in the subset of CEL that docs/reference/rules.md describes. Immutable, cheap to
-// copy, and safe to share among threads.
+// The conditions and formulas of a policy are written in the subset of CEL that
+// docs/reference/rules.md describes. When a folder loads, each is parsed and checked against a
+// Scope, which gives every name a type and a numbered slot. A request then fills those slots, and
+// evaluating is a walk over a small tree of terms. A value may be missing or unavailable, and
+// whatever depends on it is then so too, instead of passing for false or for 0.
+//
+// An expression is immutable, cheap to copy, and safe to share among threads.
 class Expression {
  public:
   // Throws InvalidModel, as "FILE:LINE:COLUMN: what is wrong", for bad syntax, an unknown name, a
@@ -37,8 +42,16 @@ class Expression {
 
   // Each of slots() holds a value of its declared type, or one that is not present. The result is
   // not present if it depends on such a value, or is undefined, as 0.0 / 0.0 is. A string points
-  // into a slot's characters or into the expression. Never throws or allocates.
+  // into a slot's characters or into the expression. Never throws.
+  //
+  // A number is computed in float64, as a model's features are. The comparisons and the keys of
+  // tables within it come out as they do on paper: see exact.h.
   Value evaluate(std::span<const Value> slots) const;
+  // Likewise, but a number is the float64 nearest to its value on paper.
+  Value evaluate_exactly(std::span<const Value> slots) const;
+
+  // For Scope::define.
+  std::shared_ptr<const Term> root() const;
 
  private:
   struct Compiled;

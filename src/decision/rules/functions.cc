@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "base/strings.h"
 #include "decision/rules/calendar.h"
 #include "ops/scalar_math.h"
 #include "table/numbers.h"
@@ -12,6 +13,7 @@ namespace tael::decision {
 namespace {
 
 using enum Type;
+using Exact = Function::Exact;
 using Whole = Function::Whole;
 using Functions = std::vector<Function>;
 
@@ -31,47 +33,50 @@ void add_comparison(Functions& all, std::string_view name) {
 }
 
 template <class Compute>
-void add_unary(Functions& all, std::string_view name, Whole whole, Compute) {
+void add_unary(Functions& all, std::string_view name, Whole whole, Exact exact, Compute) {
   all.push_back({name,
                  {Number},
                  Number,
                  [](Value a, Value) { return Value::of_number(Compute()(a.number())); },
-                 whole});
+                 whole,
+                 exact});
 }
 
 template <class Compute>
-void add_binary(Functions& all, std::string_view name, Whole whole, Compute) {
+void add_binary(Functions& all, std::string_view name, Whole whole, Exact exact, Compute) {
   const auto apply = [](Value a, Value b) {
     return Value::of_number(Compute()(a.number(), b.number()));
   };
-  all.push_back({name, {Number, Number}, Number, apply, whole});
+  all.push_back({name, {Number, Number}, Number, apply, whole, exact});
 }
 
 // Exp, log and pow are Tael's own, so that a decision replays alike on any C library.
 void add_arithmetic(Functions& all) {
   constexpr Whole kKept = Whole::IfArgumentsAre;
-  add_unary(all, "-", kKept, std::negate());
-  add_binary(all, "+", kKept, std::plus());
-  add_binary(all, "-", kKept, std::minus());
-  add_binary(all, "*", kKept, std::multiplies());
-  add_binary(all, "/", Whole::Never, std::divides());
-  add_binary(all, "%", kKept, [](double a, double b) { return std::fmod(a, b); });
-  add_binary(all, "math.least", kKept, [](double a, double b) { return std::min(a, b); });
-  add_binary(all, "math.greatest", kKept, [](double a, double b) { return std::max(a, b); });
-  add_binary(all, "math.pow", Whole::Never, [](double a, double b) { return math::power(a, b); });
-  add_unary(all, "math.abs", kKept, [](double x) { return std::abs(x); });
-  add_unary(all, "math.sign", kKept, [](double x) { return (x > 0) - (x < 0); });
-  add_unary(all, "math.floor", Whole::Never, [](double x) { return std::floor(x); });
-  add_unary(all, "math.ceil", Whole::Never, [](double x) { return std::ceil(x); });
-  add_unary(all, "math.round", Whole::Never, [](double x) { return std::round(x); });
-  add_unary(all, "math.trunc", Whole::Never, [](double x) { return std::trunc(x); });
-  add_unary(all, "math.sqrt", Whole::Never, [](double x) { return std::sqrt(x); });
-  add_unary(all, "math.exp", Whole::Never, [](double x) { return math::exp(x); });
-  add_unary(all, "math.log", Whole::Never, [](double x) { return math::log(x); });
-  add_unary(all, "double", Whole::Never, [](double x) { return x; });
+  add_unary(all, "-", kKept, Exact::Negate, std::negate());
+  add_binary(all, "+", kKept, Exact::Add, std::plus());
+  add_binary(all, "-", kKept, Exact::Subtract, std::minus());
+  add_binary(all, "*", kKept, Exact::Multiply, std::multiplies());
+  add_binary(all, "/", Whole::Never, Exact::Divide, std::divides());
+  add_binary(all, "%", kKept, Exact::Remainder, [](double a, double b) { return std::fmod(a, b); });
+  add_binary(all, "math.least", kKept, Exact::Least,
+             [](double a, double b) { return std::min(a, b); });
+  add_binary(all, "math.greatest", kKept, Exact::Greatest,
+             [](double a, double b) { return std::max(a, b); });
+  add_binary(all, "math.pow", Whole::Never, Exact::Power,
+             [](double a, double b) { return math::power(a, b); });
+  add_unary(all, "math.abs", kKept, Exact::Abs, [](double x) { return std::abs(x); });
+  add_unary(all, "math.sign", kKept, Exact::Sign, [](double x) { return (x > 0) - (x < 0); });
+  add_unary(all, "math.floor", Whole::Never, Exact::Floor, [](double x) { return std::floor(x); });
+  add_unary(all, "math.ceil", Whole::Never, Exact::Ceil, [](double x) { return std::ceil(x); });
+  add_unary(all, "math.round", Whole::Never, Exact::Round, [](double x) { return std::round(x); });
+  add_unary(all, "math.trunc", Whole::Never, Exact::Trunc, [](double x) { return std::trunc(x); });
+  add_unary(all, "math.sqrt", Whole::Never, Exact::None, [](double x) { return std::sqrt(x); });
+  add_unary(all, "math.exp", Whole::Never, Exact::None, [](double x) { return math::exp(x); });
+  add_unary(all, "math.log", Whole::Never, Exact::None, [](double x) { return math::log(x); });
+  add_unary(all, "double", Whole::Never, Exact::Same, [](double x) { return x; });
   // Adding 0 turns -0 into 0.
-  add_unary(all, "int", Whole::Always,
-            [](double x) { return std::abs(x) < 0x1p63 ? std::trunc(x) + 0.0 : NAN; });
+  add_unary(all, "int", Whole::Always, Exact::Trunc, [](double x) { return std::trunc(x) + 0.0; });
 }
 
 void add_text(Functions& all) {
@@ -91,8 +96,12 @@ void add_text(Functions& all) {
                    return Value::of_bool(text.string().find(part.string()) != std::string::npos);
                  }});
   all.push_back({"double", {String}, Number, [](Value text, Value) {
-                   const auto number = parse_number(text.string(), DecimalMark::PointOnly);
-                   return Value::of_number(number.value_or(NAN));
+                   // A table's cell may spell 1 as "true", but here that is no number.
+                   const std::string_view digits = trim(text.string());
+                   if (equal_ignoring_case(digits, "true") || equal_ignoring_case(digits, "false"))
+                     return Value();
+                   return Value::of_number(
+                       parse_number(digits, DecimalMark::PointOnly).value_or(NAN));
                  }});
 }
 
@@ -102,7 +111,8 @@ Value shift_time(Value a, Value b) {
   const bool overflows = kSign > 0 ? __builtin_add_overflow(a.micros(), b.micros(), &micros)
                                    : __builtin_sub_overflow(a.micros(), b.micros(), &micros);
   if (overflows) return {};
-  if (kResult == Duration) return Value::of_duration(micros);
+  if (kResult == Duration)
+    return std::abs(micros) > kLongestDuration ? Value() : Value::of_duration(micros);
   return micros < kEarliestTimestamp || micros > kLatestTimestamp ? Value()
                                                                   : Value::of_timestamp(micros);
 }

@@ -12,6 +12,26 @@ namespace tael::decision {
 struct Function {
   // Whether CEL's result would be an int, whose division drops the remainder.
   enum class Whole : uint8_t { Never, Always, IfArgumentsAre };
+  // What it does to exact fractions, if it keeps them so.
+  enum class Exact : uint8_t {
+    None,
+    Same,
+    Negate,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+    Power,
+    Least,
+    Greatest,
+    Abs,
+    Sign,
+    Floor,
+    Ceil,
+    Round,
+    Trunc
+  };
 
   std::string_view name;  // A method's begins with a dot, and its receiver is its first argument.
   std::vector<Type> parameters;  // One or two.
@@ -19,6 +39,7 @@ struct Function {
   // The arguments are present. With one parameter, the second is missing.
   Value (*apply)(Value, Value) = nullptr;
   Whole whole = Whole::Never;
+  Exact exact = Exact::None;
 };
 
 std::span<const Function> all_functions();

@@ -1,51 +1,53 @@
 #include "decision/rules/lookup_table.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/error.h"
 #include "base/hash.h"
-#include "base/strings.h"
-#include "decision/rules/entries.h"
-#include "table/csv_sample.h"
-#include "table/csv_splitter.h"
-#include "table/numbers.h"
 
 namespace tael::decision {
 namespace {
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+// The coordinate of a text that no row lists. Only "*" reaches it.
+constexpr int32_t kUnlisted = -1;
 
-std::optional<double> parse_range_end(std::string_view text) {
-  if (equal_ignoring_case(text, "inf") || equal_ignoring_case(text, "+inf")) return kUnbounded;
-  if (equal_ignoring_case(text, "-inf")) return -kUnbounded;
-  return entry_number(text);
+// The two ends of a cell such as "[540, 580)". Where numbers have commas of their own, a semicolon
+// or a comma with a space after it parts them.
+std::optional<std::array<std::string_view, 2>> split_range(std::string_view cell) {
+  if (!cell.starts_with('[') && !cell.starts_with('(')) return {};
+  for (const std::string_view separator : {";", ", ", ","}) {
+    const size_t at = cell.find(separator);
+    if (at == cell.npos) continue;
+    return {{trim(cell.substr(1, at - 1)), trim(cell.substr(at + 1, cell.size() - at - 2))}};
+  }
+  return {};
 }
 
-// The one that splits the header into the most cells.
-char find_table_delimiter(std::string_view text) {
-  return std::ranges::max({',', ';', '\t'}, {}, [&](char delimiter) {
-    const CsvSample sample(text, true, 1, delimiter);
-    return sample.records.empty() ? 0 : sample.records.front().width();
+std::optional<double> parse_range_end(std::string_view text, DecimalMark mark) {
+  if (equal_ignoring_case(text, "inf") || equal_ignoring_case(text, "+inf")) return kUnbounded;
+  if (equal_ignoring_case(text, "-inf")) return -kUnbounded;
+  return entry_number(text, mark);
+}
+
+// A header has only words.
+bool is_row(const EntryRow& first) {
+  return std::ranges::any_of(first.cells, [](const std::string& cell) {
+    return trim(cell) == "*" || split_range(trim(cell)) || is_number(cell);
   });
 }
 
-// A number as a spreadsheet shows it would silently make the whole column text.
-void refuse_damaged_number(std::string_view text, bool among_numbers) {
-  const bool has_digit = text.find_first_of("0123456789") != std::string_view::npos;
-  const bool is_code = text.find_first_not_of("0123456789") == std::string_view::npos;
-  const bool is_formatted = has_digit && !is_code && is_number(text);
-  check_model(!is_formatted && !(among_numbers && (means_missing(text) || text[0] == '#')),
-              "{} is not a plain number, such as 12000 or 0.15", in_quotes(text));
-}
-
-// Where semicolons part the cells, "12.000" is as likely twelve thousand as twelve.
-void refuse_grouped_digits(std::string_view cell, int64_t line) {
-  const std::optional<double> number = entry_number(cell);
-  check_model(!number || parse_number(cell, DecimalMark::Comma).value_or(*number) == *number,
-              "line {}: the point in {} could part thousands; leave it out, or use commas between "
-              "the cells",
-              line, in_quotes(cell));
+// Removes lines of one cell above what is plainly a header: words, over rows that are not all
+// words.
+void drop_titles(std::vector<EntryRow>& rows) {
+  const auto header = std::ranges::find_if(rows, [](const EntryRow& row) {
+    return std::ranges::count_if(row.cells,
+                                 [](const std::string& cell) { return !trim(cell).empty(); }) > 1;
+  });
+  if (header != rows.end() && !is_row(*header) && std::any_of(header, rows.end(), is_row))
+    rows.erase(rows.begin(), header);
 }
 
 std::string_view key_text(const Value& value) {
@@ -53,26 +55,27 @@ std::string_view key_text(const Value& value) {
   return value.boolean() ? "true" : "false";
 }
 
-template <class Index, class Key>
-std::span<const int32_t> rows_under(const Index& index, const Key& key) {
-  const auto found = index.find(key);
-  return found == index.end() ? std::span<const int32_t>() : found->second;
+// The only one of these names that is the variable's, or else the last part of it, as "points" is
+// of "risk.points".
+std::optional<size_t> find_name(std::span<const std::string> names, std::string_view variable) {
+  for (const std::string_view name : {variable, variable.substr(variable.rfind('.') + 1)}) {
+    const std::string key = name_key(name);
+    if (!key.empty() && std::ranges::count(names, key, name_key) == 1)
+      return std::ranges::find(names, key, name_key) - names.begin();
+  }
+  return {};
 }
 
 }  // namespace
 
-LookupTable::Key LookupTable::Key::parse(std::string_view cell) {
+LookupTable::Key LookupTable::Key::parse(std::string_view cell, DecimalMark mark) {
   check_model(!cell.empty(), "a key is empty; write * for any value");
   Key key{.kind = Kind::Text, .text = std::string(cell)};
   if (cell == "*") {
     key.kind = Kind::Any;
-  } else if (const std::optional<double> number = entry_number(cell)) {
-    key.kind = Kind::Number;
-    key.low = key.high = *number;
-  } else if (const size_t comma = cell.find(',');
-             comma != std::string_view::npos && (cell[0] == '[' || cell[0] == '(')) {
-    const auto low = parse_range_end(trim(cell.substr(1, comma - 1)));
-    const auto high = parse_range_end(trim(cell.substr(comma + 1, cell.size() - comma - 2)));
+  } else if (const auto ends = split_range(cell)) {
+    const auto low = parse_range_end((*ends)[0], mark);
+    const auto high = parse_range_end((*ends)[1], mark);
     check_model(low && high && (cell.back() == ']' || cell.back() == ')'),
                 "{} is not a range such as [540, 580) or (0, inf)", in_quotes(cell));
     key.kind = Kind::Range;
@@ -80,70 +83,104 @@ LookupTable::Key LookupTable::Key::parse(std::string_view cell) {
     key.high =
         cell.back() == ')' && std::isfinite(*high) ? std::nextafter(*high, -kUnbounded) : *high;
     check_model(key.low <= key.high, "the range {} holds no number", in_quotes(cell));
+  } else if (const std::optional<double> number = entry_number(cell, mark)) {
+    key.kind = Kind::Number;
+    key.low = key.high = *number;
   }
   return key;
 }
 
-bool LookupTable::Key::holds(const Value& value) const {
-  if (kind == Kind::Any) return true;
-  if (value.type() == Type::Number) return low <= value.number() && value.number() <= high;
-  return text == key_text(value);
+// An end has an odd coordinate, and what lies between two ends has the even one between theirs.
+int32_t LookupTable::Column::place_of(double number) const {
+  const auto end = std::ranges::lower_bound(ends, number);
+  return static_cast<int32_t>(2 * (end - ends.begin()) + (end != ends.end() && *end == number));
 }
 
-bool LookupTable::Key::overlaps(const Key& other) const {
-  if (kind == Kind::Any || other.kind == Kind::Any) return true;
-  if (kind == Kind::Text || other.kind == Kind::Text) return text == other.text;
-  return low <= other.high && other.low <= high;
+int32_t LookupTable::Column::place_of(std::string_view text) const {
+  const auto found = texts.find(plain_form(text));
+  return found == texts.end() ? kUnlisted : found->second;
 }
 
-LookupTable::LookupTable(std::vector<Row> rows) {
+LookupTable::LookupTable(std::vector<std::string> header, std::vector<Row> rows, Values values,
+                         DecimalMark mark)
+    : header_(std::move(header)) {
   check_model(!rows.empty(), "the table has no rows");
-  const size_t width = rows.front().cells.size();
-  const bool has_numbers = std::ranges::any_of(rows, [](const Row& row) {
-    return !row.cells.empty() && entry_number(trim(row.cells.back()));
-  });
+  const size_t width = header_.empty() ? rows.front().cells.size() : header_.size();
   for (const Row& row : rows) {
     at_place(fmt::format("line {}", row.line), [&] {
       check_model(width >= 2 && width <= kMostKeys + 1,
                   "a row has {}; expected 1 to {} keys and then the value", counted(width, "cell"),
                   kMostKeys);
-      check_model(row.cells.size() == width, "this row has {}, and the first has {}",
+      check_model(row.cells.size() == width,
+                  "this row has {}, and the first has {}; a range needs quotes, as \"[0, 5)\"",
                   counted(row.cells.size(), "cell"), width);
-      Entry entry{.text = std::string(trim(row.cells.back())), .line = row.line};
+      Entry& entry =
+          rows_.emplace_back(Entry{.text = std::string(trim(row.cells.back())), .line = row.line});
       check_model(!entry.text.empty(), "the value is empty; leave the row out if there is none");
       for (const std::string& cell : std::span(row.cells).first(width - 1))
-        entry.keys.push_back(Key::parse(trim(cell)));
-      const std::optional<double> number = entry_number(entry.text);
-      entry.number = number.value_or(0);
-      if (!number) {
-        refuse_damaged_number(entry.text, has_numbers);
-        value_type_ = Type::String;
-      }
-      add(std::move(entry));
+        entry.keys.push_back(Key::parse(trim(cell), mark));
     });
   }
+  read_values(values, mark);
+  index_rows();
 }
 
-void LookupTable::add(Entry entry) {
-  const auto refuse_overlap = [&](int32_t row) {
-    check_model(!std::ranges::equal(entry.keys, rows_[row].keys, &Key::overlaps),
-                "this row and the one on line {} can hold the same keys; narrow one of them",
-                rows_[row].line);
-  };
-  const Key& first = entry.keys.front();
-  const auto index = static_cast<int32_t>(rows_.size());
-  if (first.kind == Key::Kind::Any || first.kind == Key::Kind::Range) {
-    for (int32_t row = 0; row < index; ++row) refuse_overlap(row);
-    wide_rows_.push_back(index);
-  } else {
-    std::ranges::for_each(wide_rows_, refuse_overlap);
-    std::vector<int32_t>& alike =
-        first.kind == Key::Kind::Number ? rows_by_number_[first.low] : rows_by_text_[first.text];
-    std::ranges::for_each(alike, refuse_overlap);
-    alike.push_back(index);
-    if (first.kind == Key::Kind::Number) rows_by_text_[first.text].push_back(index);
+void LookupTable::read_values(Values values, DecimalMark mark) {
+  const Entry* with_number = nullptr;
+  const Entry* with_text = nullptr;
+  for (Entry& row : rows_) {
+    const std::optional<double> number = entry_number(row.text, mark);
+    row.number = number.value_or(0);
+    if (!number) value_type_ = Type::String;
+    // Digits alone, as "007", are a code, and make codes of the others without any doubt.
+    const bool is_code = row.text.find_first_not_of("0123456789") == std::string::npos;
+    const Entry*& first = number ? with_number : with_text;
+    if (first == nullptr && (number || !is_code)) first = &row;
   }
-  rows_.push_back(std::move(entry));
+  if (values == Values::Strings) value_type_ = Type::String;
+  if (values != Values::Infer || with_number == nullptr || with_text == nullptr) return;
+  fail(ErrorCode::InvalidModel,
+       "line {}: {} is not a plain number, such as 12000 or 0.15, as the value on line {} is. If "
+       "the values are all text, declare the table with 'type: string'",
+       with_text->line, in_quotes(with_text->text), with_number->line);
+}
+
+void LookupTable::index_rows() {
+  const size_t axes = rows_.front().keys.size();
+  columns_.resize(axes);
+  std::vector<BoxIndex::Interval> boxes(rows_.size() * axes);
+  for (size_t axis = 0; axis < axes; ++axis) {
+    Column& column = columns_[axis];
+    for (const Entry& row : rows_) {
+      const Key& key = row.keys[axis];
+      if (key.kind >= Key::Kind::Number) column.ends.insert(column.ends.end(), {key.low, key.high});
+    }
+    std::ranges::sort(column.ends);
+    column.ends.erase(std::unique(column.ends.begin(), column.ends.end()), column.ends.end());
+
+    auto last = static_cast<int32_t>(2 * column.ends.size());
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      const Key& key = rows_[i].keys[axis];
+      BoxIndex::Interval& side = boxes[i * axes + axis];
+      side = {column.place_of(key.low), column.place_of(key.high)};
+      if (key.kind != Key::Kind::Text && key.kind != Key::Kind::Number) continue;
+      const auto [named, is_new] = column.texts.emplace(plain_form(key.text), side.low);
+      if (key.kind == Key::Kind::Number) continue;
+      if (is_new) named->second = ++last;
+      side = {named->second, named->second};
+    }
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (rows_[i].keys[axis].kind == Key::Kind::Any) boxes[i * axes + axis] = {kUnlisted, last};
+    }
+  }
+  index_ = BoxIndex(std::move(boxes), axes);
+  for (int32_t row = 0; row < std::ssize(rows_); ++row) {
+    const std::optional<int32_t> other = index_.find(index_.box(row), row);
+    if (!other) continue;
+    fail(ErrorCode::InvalidModel,
+         "line {}: this row and the one on line {} can hold the same keys; narrow one of them",
+         rows_[*other].line, rows_[row].line);
+  }
 }
 
 uint64_t LookupTable::checksum() const {
@@ -156,65 +193,106 @@ uint64_t LookupTable::checksum() const {
   return sum;
 }
 
-LookupTable LookupTable::from_csv(std::string_view text) {
-  const std::string decoded = decode_entries(text);
-  const char delimiter = find_table_delimiter(decoded);
-  CsvSplitter splitter(delimiter);
-  splitter.start(decoded, 1);
-  size_t width = 0;
-  std::vector<Row> rows;
-  while (splitter.next()) {
-    std::span<const std::string_view> cells = splitter.cells();
-    if (are_blank(cells)) continue;
-    while (cells.size() > width && trim(cells.back()).empty())
-      cells = cells.first(cells.size() - 1);
-    check_model(splitter.fault() == CsvSplitter::Fault::None,
-                "line {}: the quotes of cell {} do not pair up", splitter.line(),
-                splitter.faulty_cell() + 1);
-    if (width == 0) {
-      width = cells.size();
-      check_model(!entry_number(trim(cells.back())),
-                  "line {}: expected a header that names the keys and the value", splitter.line());
-      continue;
-    }
-    check_model(cells.size() == width,
-                "line {}: there are {} under a header of {}; a range needs quotes, as \"[0, 5)\"",
-                splitter.line(), counted(cells.size(), "cell"), width);
-    for (const std::string_view cell : cells) {
-      if (delimiter == ';') refuse_grouped_digits(trim(cell), splitter.line());
-    }
-    rows.push_back({{cells.begin(), cells.end()}, splitter.line()});
+LookupTable LookupTable::from_csv(std::string_view bytes, Values values) {
+  EntryFile file(bytes);
+  drop_titles(file.rows);
+  std::vector<std::string> header;
+  if (!file.rows.empty() && !is_row(file.rows.front())) {
+    for (const std::string& name : file.rows.front().cells) header.emplace_back(trim(name));
+    file.rows.erase(file.rows.begin());
   }
-  return LookupTable(std::move(rows));
+  std::vector<EntryRow> numbers;
+  for (const Row& row : file.rows) {
+    // A range has two numbers in one column.
+    std::array<Row, 2> ends = {row, row};
+    if (values == Values::Strings) ends[0].cells.back() = ends[1].cells.back() = "";
+    for (size_t column = 0; column < row.cells.size(); ++column) {
+      if (const auto range = split_range(trim(row.cells[column]))) {
+        ends[0].cells[column] = (*range)[0];
+        ends[1].cells[column] = (*range)[1];
+      }
+    }
+    std::ranges::move(ends, std::back_inserter(numbers));
+  }
+  const DecimalMark mark = file.decimal_mark(numbers);
+  return {std::move(header), std::move(file.rows), values, mark};
 }
 
-std::optional<std::string> LookupTable::objection(size_t key, Type type) const {
+LookupTable::Binding LookupTable::bind(std::span<const KeyName> keys) const {
+  constexpr size_t kUnbound = kMostKeys;
+  Binding binding{.columns = std::vector(keys.size(), kUnbound)};
+  const auto key_names = std::span(header_).first(header_.empty() ? 0 : keys.size());
+  std::vector<std::optional<size_t>> named;
+  for (const KeyName& key : keys) named.push_back(find_name(key_names, key.name));
+
+  bool moves_a_key = false;
+  bool moves_a_formula = false;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    if (!named[i] && keys[i].is_bare && !header_.empty() &&
+        name_key(keys[i].name) == name_key(header_.back())) {
+      binding.problem =
+          fmt::format("the key {} has the name of its last column, which must be the value",
+                      in_quotes(keys[i].name));
+    }
+    if (!named[i] || std::ranges::count(named, named[i]) > 1) continue;
+    binding.columns[i] = *named[i];
+    binding.has_names = true;
+    moves_a_key |= *named[i] != i;
+    moves_a_formula |= *named[i] != i && !keys[i].is_bare;
+  }
+  const auto unnamed = std::ranges::count(binding.columns, kUnbound);
+  if ((moves_a_key && unnamed > 1) || (moves_a_formula && unnamed > 0)) {
+    binding.problem = fmt::format(
+        "its columns ({}) name only some of these keys, and in another order; give each column "
+        "the name of its key",
+        join(key_names));
+  }
+  for (size_t column = 0; column < keys.size(); ++column) {
+    if (std::ranges::count(binding.columns, column) == 0)
+      *std::ranges::find(binding.columns, kUnbound) = column;
+  }
+  return binding;
+}
+
+std::optional<std::string> LookupTable::objection(size_t column, Type type) const {
   if (type == Type::Timestamp || type == Type::Duration)
     return "a key is a number, a string or a bool";
   for (const Entry& row : rows_) {
-    const Key& cell = row.keys[key];
-    const bool fits = type == Type::Number   ? cell.kind != Key::Kind::Text
-                      : type == Type::String ? cell.kind != Key::Kind::Range
-                                             : cell.text == "true" || cell.text == "false";
+    const Key& cell = row.keys[column];
+    const bool fits = type == Type::Number ? cell.kind != Key::Kind::Text
+                      : type == Type::String
+                          ? cell.kind != Key::Kind::Range && !has_lost_digits(cell.text)
+                          : cell.text == "true" || cell.text == "false";
     if (!fits && cell.kind != Key::Kind::Any)
       return fmt::format("its row on line {} has {}", row.line, in_quotes(cell.text));
   }
   return {};
 }
 
-Value LookupTable::find(std::span<const Value> keys) const {
-  const std::span<const int32_t> alike = keys[0].type() == Type::Number
-                                             ? rows_under(rows_by_number_, keys[0].number())
-                                             : rows_under(rows_by_text_, key_text(keys[0]));
-  for (const std::span<const int32_t> candidates : {alike, std::span(wide_rows_)}) {
-    for (const int32_t index : candidates) {
-      const Entry& row = rows_[index];
-      if (!std::ranges::equal(row.keys, keys, &Key::holds)) continue;
-      return value_type_ == Type::Number ? Value::of_number(row.number)
-                                         : Value::of_string(row.text);
-    }
+Value LookupTable::find(std::span<const Value> keys, bool header_may_be_row) const {
+  std::array<BoxIndex::Interval, kMostKeys> point;
+  for (size_t i = 0; i < keys.size(); ++i) {
+    point[i].low = point[i].high = keys[i].type() == Type::Number
+                                       ? columns_[i].place_of(keys[i].number())
+                                       : columns_[i].place_of(key_text(keys[i]));
   }
-  return {};
+  // "1.1" and "1.10" have one coordinate, but as strings they are two codes.
+  const auto spells = [](const Key& key, const Value& value) {
+    return key.kind != Key::Kind::Number || value.type() == Type::Number ||
+           plain_form(key.text) == plain_form(key_text(value));
+  };
+  const std::optional<int32_t> found = index_.find(std::span(point).first(keys.size()));
+  if (found && std::ranges::equal(rows_[*found].keys, keys, spells)) {
+    const Entry& row = rows_[*found];
+    return value_type_ == Type::Number ? Value::of_number(row.number) : Value::of_string(row.text);
+  }
+  const auto is_named = [](const std::string& name, const Value& value) {
+    return value.type() != Type::Number && name == trim(key_text(value));
+  };
+  if (!header_may_be_row || header_.empty() || value_type_ != Type::String ||
+      !std::ranges::equal(std::span(header_).first(keys.size()), keys, is_named))
+    return {};
+  return Value::of_string(header_.back());
 }
 
 }  // namespace tael::decision

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/strings.h"
+#include "decision/rules/box_index.h"
+#include "decision/rules/entries.h"
 #include "decision/rules/value.h"
 
 namespace tael::decision {
@@ -18,27 +20,48 @@ class LookupTable {
  public:
   static constexpr size_t kMostKeys = 8;
 
-  struct Row {
-    // The keys, and then the value. A key is a range such as "[540, 580)" or "(0, inf)", "*" for
-    // anything, or one number or text. The values are numbers if all of them are, and else text.
-    std::vector<std::string> cells;
-    int64_t line = 0;  // For messages.
+  // Its cells are the keys, and then the value. A key is a range such as "[540, 580)" or
+  // "(0, inf)", "*" for anything, or one number or text.
+  using Row = EntryRow;
+
+  // What to make of values of which only some are numbers.
+  enum class Values : uint8_t {
+    Infer,         // They are refused, since a damaged number is the likelier cause.
+    Strings,       // All values are text, whatever they look like.
+    StringsIfAny,  // All are text if one is.
   };
 
-  // Throws InvalidModel, giving the lines, for rows that are malformed or overlap.
-  explicit LookupTable(std::vector<Row> rows);
+  // The variable that an expression for a key reads. Empty unless it reads exactly one.
+  struct KeyName {
+    std::string name;
+    bool is_bare = false;  // The key is that variable, and not a formula of it.
+  };
+  struct Binding {
+    std::vector<size_t> columns;  // For each key.
+    bool has_names = false;       // The header names at least one of them.
+    std::string problem;
+  };
 
-  // CSV with a header, whose names are ignored.
-  static LookupTable from_csv(std::string_view text);
+  // A table with no header. Throws InvalidModel, giving the lines, for rows that are malformed or
+  // overlap.
+  explicit LookupTable(std::vector<Row> rows, Values values = Values::Infer)
+      : LookupTable({}, std::move(rows), values, DecimalMark::PointOnly) {}
 
-  size_t key_count() const { return rows_.front().keys.size(); }
+  static LookupTable from_csv(std::string_view bytes, Values values = Values::Infer);
+
+  size_t key_count() const { return columns_.size(); }
   Type value_type() const { return value_type_; }
 
-  // Why this key cannot have this type, or nothing if it can.
-  std::optional<std::string> objection(size_t key, Type type) const;
+  // Gives each key the column that has its name, and the others the rest, in order.
+  Binding bind(std::span<const KeyName> keys) const;
 
-  // The keys are present, and of types without objection. A string points into the table.
-  Value find(std::span<const Value> keys) const;
+  // Why this column's key cannot have this type, or nothing if it can.
+  std::optional<std::string> objection(size_t column, Type type) const;
+
+  // The keys are in the order of the columns, present, and of types without objection. A string
+  // points into the table. A first line of words that names no key may as well be a row as a
+  // header, so with `header_may_be_row` it answers for the keys that spell it.
+  Value find(std::span<const Value> keys, bool header_may_be_row = false) const;
 
   // Of its rows, in any order.
   uint64_t checksum() const;
@@ -52,9 +75,7 @@ class LookupTable {
     double low = 0;  // Both ends belong to it.
     double high = 0;
 
-    static Key parse(std::string_view cell);
-    bool holds(const Value& value) const;
-    bool overlaps(const Key& other) const;
+    static Key parse(std::string_view cell, DecimalMark mark);
   };
 
   struct Entry {
@@ -64,13 +85,25 @@ class LookupTable {
     int64_t line = 0;
   };
 
-  void add(Entry entry);
+  // Gives each value of one column of keys a whole coordinate, so that a key is an interval. The
+  // numbers come first, in order, and then the texts.
+  struct Column {
+    std::vector<double> ends;  // Of its numbers and ranges, ascending.
+    TextMap<int32_t> texts;    // By their plain form.
 
+    int32_t place_of(double number) const;
+    int32_t place_of(std::string_view text) const;
+  };
+
+  LookupTable(std::vector<std::string> header, std::vector<Row> rows, Values values,
+              DecimalMark mark);
+  void read_values(Values values, DecimalMark mark);
+  void index_rows();
+
+  std::vector<std::string> header_;
   std::vector<Entry> rows_;
-  // Indexes into rows_ by their first key, so that a table of postcodes is not searched through.
-  std::map<std::string, std::vector<int32_t>, std::less<>> rows_by_text_;
-  std::map<double, std::vector<int32_t>> rows_by_number_;
-  std::vector<int32_t> wide_rows_;  // Those that start with a range or "*".
+  std::vector<Column> columns_;
+  BoxIndex index_;
   Type value_type_ = Type::Number;
 };
 

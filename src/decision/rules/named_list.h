@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "decision/rules/value.h"
 
 namespace tael::decision {
 
@@ -11,23 +14,32 @@ namespace tael::decision {
 // asked for a number too.
 class NamedList {
  public:
+  // What to make of a line that may hold more than its entry, such as "Smith, John".
+  enum class Doubt : uint8_t { Refuse, TakeWholeLine };
+
   explicit NamedList(std::vector<std::string> entries);
 
-  // A file with an entry on each line. Skips blank lines and those that begin with '#'.
-  static NamedList from_lines(std::string_view text);
+  // A file with an entry on each line, perhaps in quotes, perhaps with a comment after it. Throws
+  // InvalidModel, giving the line, for one that is in doubt.
+  static NamedList from_lines(std::string_view bytes, Doubt doubt = Doubt::Refuse);
+  // One column of a CSV file with a header.
+  static NamedList from_column(std::string_view bytes, const std::string& column);
 
-  // An entry that is no number, or null if there is none.
-  const std::string* first_non_number() const;
+  bool empty() const { return texts_.empty(); }
+
+  // Why a value of this type cannot be looked for in it, or nothing if it can.
+  std::optional<std::string> objection(Type type) const;
 
   bool contains(std::string_view text) const;
   bool contains(double number) const;
 
   // Of its entries, in any order.
-  uint64_t checksum() const;
+  uint64_t checksum() const { return checksum_; }
 
  private:
-  std::vector<std::string> texts_;  // Both ascend.
+  std::vector<std::string> texts_;  // In their plain form. Both ascend.
   std::vector<double> numbers_;
+  uint64_t checksum_ = 0;
 };
 
 }  // namespace tael::decision

@@ -14,6 +14,8 @@
 
 namespace tael::decision {
 
+struct Term;
+
 // The names that expressions may use. An expression sees those that were added before it was
 // compiled, and may outlive the scope.
 class Scope {
@@ -21,7 +23,8 @@ class Scope {
   struct Variable {
     std::string name;
     Type type = Type::Number;
-    std::vector<std::string> choices;  // All that a string can be. Empty allows any.
+    std::vector<std::string> choices;        // All that a string can be. Empty allows any.
+    std::shared_ptr<const Term> definition;  // Of a derived feature. Comparisons look into it.
   };
 
   // These throw InvalidModel for a name that is taken or reserved. Expressions write one that is
@@ -29,6 +32,10 @@ class Scope {
 
   // Returns the variable's slot, which counts from 0.
   int32_t add_variable(std::string name, Type type, std::vector<std::string> choices = {});
+  // Says that the variable in this slot always holds the value of this term.
+  void define(int32_t slot, std::shared_ptr<const Term> term) {
+    variables_[slot].definition = std::move(term);
+  }
   // Expressions call these "lists.NAME" and "tables.NAME".
   void add_list(std::string_view name, NamedList list);
   void add_table(std::string_view name, LookupTable table);

@@ -2,15 +2,12 @@
 
 #include <array>
 
+#include "decision/rules/exact.h"
+
 namespace tael::decision {
 namespace {
 
 using Slots = std::span<const Value>;
-
-// What could not be had outweighs what is missing, so that has() never hides an outage.
-Value absence_of(const Value& a, const Value& b) {
-  return a.is_unavailable() || b.is_unavailable() ? Value::unavailable() : Value();
-}
 
 // Most arguments are leaves, and this spares them a call.
 inline Value argument_value(const Term& term, Slots slots) {
@@ -26,32 +23,50 @@ Value evaluate_call(const Term& term, Slots slots) {
 }
 
 // As in CEL, an argument that settles the result does so on either side of one that failed.
-template <class Settles>
-Value find_settling(std::span<const Term> terms, Slots slots, bool result, Settles settles) {
+template <class Test>
+Value find_settling(std::span<const Term> terms, bool result, Test test) {
   Value otherwise = Value::of_bool(!result);
   for (const Term& term : terms) {
-    const Value value = argument_value(term, slots);
+    const Value value = test(term);
     if (!value.is_present())
       otherwise = absence_of(otherwise, value);
-    else if (settles(value))
+    else if (value.boolean() == result)
       return Value::of_bool(result);
   }
   return otherwise;
+}
+
+Value evaluate_comparison(const Term& term, Slots slots) {
+  const Value order = compare_exactly(term.arguments[0], term.arguments[1], slots);
+  return order.is_present() ? term.function->apply(order, Value::of_number(0)) : order;
+}
+
+Value evaluate_among(const Term& term, const Value& first, Slots slots) {
+  const Term& sought = term.arguments[0];
+  return find_settling(std::span(term.arguments).subspan(1), true, [&](const Term& entry) {
+    const Value value = evaluate_exactly(entry, slots);
+    if (!value.is_present()) return value;
+    const bool are_floats = sought.is_exact_as_float && entry.is_exact_as_float;
+    return Value::of_bool(value == first &&
+                          (are_floats || compare_exactly(sought, entry, slots).number() == 0));
+  });
 }
 
 Value evaluate_look_up(const Term& term, Slots slots) {
   std::array<Value, LookupTable::kMostKeys> keys;
   std::optional<Value> absent;
   for (size_t i = 0; i < term.arguments.size(); ++i) {
-    keys[i] = argument_value(term.arguments[i], slots);
+    keys[i] = evaluate_exactly(term.arguments[i], slots);
     if (!keys[i].is_present()) absent = absence_of(absent.value_or(Value()), keys[i]);
   }
-  return absent ? *absent : term.table->find(std::span(keys).first(term.arguments.size()));
+  if (absent) return *absent;
+  return term.table->find(std::span(keys).first(term.arguments.size()), term.header_may_be_row);
 }
 
 // The terms that look at their first argument before they choose what else to read.
 Value evaluate_on_first(const Term& term, Slots slots) {
-  const Value first = argument_value(term.arguments[0], slots);
+  const Value first = term.kind == Term::Kind::OrValue ? argument_value(term.arguments[0], slots)
+                                                       : evaluate_exactly(term.arguments[0], slots);
   if (first.is_unavailable()) return first;
   if (term.kind == Term::Kind::Has) return Value::of_bool(first.is_present());
   if (term.kind == Term::Kind::OrValue)
@@ -59,10 +74,7 @@ Value evaluate_on_first(const Term& term, Slots slots) {
   if (first.is_missing()) return first;
   if (term.kind == Term::Kind::Choice)
     return argument_value(term.arguments[first.boolean() ? 1 : 2], slots);
-  if (term.kind == Term::Kind::Among) {
-    return find_settling(std::span(term.arguments).subspan(1), slots, true,
-                         [&](const Value& value) { return value == first; });
-  }
+  if (term.kind == Term::Kind::Among) return evaluate_among(term, first, slots);
   return Value::of_bool(first.type() == Type::Number ? term.list->contains(first.number())
                                                      : term.list->contains(first.string()));
 }
@@ -73,11 +85,12 @@ Value Term::evaluate(std::span<const Value> slots) const {
   switch (kind) {
     case Kind::Constant: return constant;
     case Kind::Variable: return slots[slot];
-    case Kind::Call: return evaluate_call(*this, slots);
+    case Kind::Call: return within_range(evaluate_call(*this, slots));
+    case Kind::Compare: return evaluate_comparison(*this, slots);
     case Kind::All:
-      return find_settling(arguments, slots, false, [](const Value& v) { return !v.boolean(); });
     case Kind::Any:
-      return find_settling(arguments, slots, true, [](const Value& v) { return v.boolean(); });
+      return find_settling(arguments, kind == Kind::Any,
+                           [&](const Term& term) { return argument_value(term, slots); });
     case Kind::LookUp: return evaluate_look_up(*this, slots);
     default: return evaluate_on_first(*this, slots);
   }

@@ -18,6 +18,7 @@ struct Term {
     Constant,
     Variable,
     Call,
+    Compare,  // A call that compares numbers whose exact values must be worked out.
     All,      // a && b && ...
     Any,      // a || b || ...
     Choice,   // a ? b : c
@@ -38,13 +39,25 @@ struct Term {
   const Function* function = nullptr;
   std::shared_ptr<const NamedList> list;
   std::shared_ptr<const LookupTable> table;
+  bool header_may_be_row = false;          // As LookupTable::find takes it.
+  std::shared_ptr<const Term> definition;  // Of a variable that is a derived feature.
+
+  // Whether evaluate() gives the value that the term has on paper. See exact.h.
+  bool is_exact_as_float = true;
 
   // For the checker.
   size_t offset = 0;
   int32_t height = 0;
-  bool whole = false;  // As Function::Whole.
+  int64_t weight = 1;     // The terms that an exact evaluation visits.
+  bool whole = false;     // As Function::Whole.
+  bool is_fixed = false;  // It is a constant, or arithmetic on constants.
 
   Value evaluate(std::span<const Value> slots) const;
+
+  // As in CEL, a whole result that 64 bits cannot hold has no value.
+  Value within_range(const Value& result) const {
+    return whole && result.is_present() && !(std::abs(result.number()) < 0x1p63) ? Value() : result;
+  }
 };
 
 }  // namespace tael::decision

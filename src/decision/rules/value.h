@@ -69,6 +69,12 @@ class Value {
   Type type_ = Type::Bool;
 };
 
+// The result of reading two values of which one is not present. What could not be had outweighs
+// what is missing, so that has() never hides an outage.
+inline Value absence_of(const Value& a, const Value& b) {
+  return a.is_unavailable() || b.is_unavailable() ? Value::unavailable() : Value();
+}
+
 // RFC 3339, as "2026-03-01T09:30:00.25+08:00", in the years 1 to 9999. Digits beyond the
 // microsecond are dropped.
 std::optional<int64_t> parse_timestamp(std::string_view text);

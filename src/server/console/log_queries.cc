@@ -1,7 +1,9 @@
 #include "server/console/log_queries.h"
 
-#include <map>
+#include <algorithm>
+#include <filesystem>
 
+#include "base/file.h"
 #include "decision/report/drift.h"
 
 namespace tael::server::console {
@@ -20,6 +22,22 @@ bool is_sought(const JsonValue& record, const Search& search) {
   return has_reason && (!search.only_fallbacks || record.find("fallback") != nullptr) &&
          (search.outcome.empty() ||
           record.require("outcome", "the record").text() == search.outcome);
+}
+
+// The decision's models whose files a kept version did not have. Their scores then were on another
+// scale.
+std::vector<std::string> models_replaced_since(const std::filesystem::path& copy,
+                                               const decision::Decision& decision) {
+  std::vector<std::string> names;
+  for (const decision::DecisionModel& model : decision.models) {
+    const auto was_there = [&](const decision::ModelFile& file) {
+      const std::filesystem::path name = std::filesystem::path(file.file).lexically_normal();
+      return std::filesystem::exists(copy / name) &&
+             read_file(copy / name).text() == decision.files.all().at(name).bytes.text();
+    };
+    if (!std::ranges::all_of(model.files, was_there)) names.push_back(model.name);
+  }
+  return names;
 }
 
 }  // namespace
@@ -48,6 +66,7 @@ std::string measure_drift(const decision::StateFolder& folder, const decision::L
   struct Kept {
     int64_t recorded = 0;
     std::string json;
+    std::string version;
   };
   std::map<int64_t, Kept> records;  // By sequence.
   int64_t earliest = 0;
@@ -57,8 +76,8 @@ std::string measure_drift(const decision::StateFolder& folder, const decision::L
     decision::scan_log(folder, filter, {newest_first, {}, Clock::now() + kLongestScan},
                        [&](const LogRecord& record) {
                          if (record.entry.is_erased) return true;
-                         records[record.entry.sequence] = {record.entry.recorded,
-                                                           std::string(record.json)};
+                         records[record.entry.sequence] = {
+                             record.entry.recorded, std::string(record.json), record.entry.version};
                          return ++taken < count;
                        });
   }
@@ -67,14 +86,18 @@ std::string measure_drift(const decision::StateFolder& folder, const decision::L
 
   decision::Drift drift(decision, {});
   JsonDocument document;
+  std::map<std::string, std::vector<std::string>> replaced;  // By version.
   std::array<std::vector<int64_t>, 2> times;
   for (const auto& [sequence, record] : records) {
     const bool is_baseline = drift.baseline_count() < baseline;
     times[is_baseline ? 0 : 1].push_back(record.recorded);
+    const auto [models, is_new] = replaced.try_emplace(record.version);
+    if (is_new)
+      models->second = models_replaced_since(folder.version_path(record.version), decision);
     if (is_baseline)
-      drift.add_baseline(document.parse(record.json));
+      drift.add_baseline(document.parse(record.json), models->second);
     else
-      drift.add_recent(document.parse(record.json));
+      drift.add_recent(document.parse(record.json), models->second);
   }
 
   std::string text;

@@ -63,7 +63,8 @@ def test_scores_points_and_reasons_are_the_librarys(tael, tmp_path):
         assert answer["scores"]["risk"]["points"] == pytest.approx(487.122876 - 28.853901 * margin)
     assert (low["outcome"], low["reasons"], high["outcome"]) == ("approve", [], "decline")
     parts = model.predict(matrix, pred_contribs=True)[1, :-1]
-    assert codes(high) == [FRAUD_COLUMNS[i] for i in np.argsort(-parts) if parts[i] > 0]
+    names = [*FRAUD_COLUMNS[:3], "bureau_missing"]
+    assert codes(high) == [names[i] for i in np.argsort(-parts) if parts[i] > 0]
     assert codes(blocked) == ["blocked_terminal"]
     assert low["notes"]["bureau"] == "unreachable" and "fallback" not in low
 
@@ -345,10 +346,12 @@ def test_tables_of_inputs_in_any_form_give_one_answer(tael, tmp_path):
         '[\n {"id": "r1",\n  "inputs": {"name": "007", "x": 1234.5}}\n]\n',
     ]
     for form in forms:
-        answer = json.loads(tael("decide", folder, "-", stdin=form.encode()).stdout)
+        answer = json.loads(
+            tael("decide", folder, "-", "--absent", "y", stdin=form.encode()).stdout
+        )
         assert (answer["id"], answer["outputs"]) == ("r1", {"name": "007", "sum": 1234.5}), form
 
-    table = b"name,x\na,1\nb,oops\nc,3\n"
+    table = b"name,x,y\na,1,\nb,oops,\nc,3,\n"
     assert "line 3: column 2 ('x') must be a number" in tael.refusal(
         "decide", folder, "-", stdin=table
     )

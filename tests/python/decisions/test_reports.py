@@ -170,7 +170,7 @@ def test_report_gives_psi_against_each_kind_of_baseline(tael, book, tmp_path):
     )
 
     records = tael("log", "export", *book.state).stdout.splitlines()
-    found = report(tael, *book.state, "--since", json.loads(records[700])["recorded"])
+    found = report(tael, *book.state, "--since", json.loads(records[700])["time"])
     assert (found["records"], found["stability"]["baseline_records"]) == (100, 700)
 
 

@@ -12,7 +12,7 @@ from program import ROOT
 from served_models import write_onnx
 from small_networks import tower
 
-from tael import Decision, Error, GateError, InputError, backfill, build, load
+from tael import Decision, Error, GateError, InputError, backfill, build, compare, load, report
 
 CREDIT = ROOT / "examples/credit"
 REQUEST = json.loads((CREDIT / "request.json").read_text())
@@ -124,3 +124,28 @@ def test_a_frame_with_no_names_takes_an_array_of_labels(tmp_path, caplog):
     assert "loss of AUC" in caplog.text
     with pytest.raises(Error, match=r"a\.tael: this engine"):
         build(tmp_path / "a.tael", tmp_path / "b.tael", precision="int8")
+
+
+def test_missing_text_and_durations_from_pandas(tmp_path):
+    inputs = "inputs: {job: optional string, term: duration}\n"
+    (tmp_path / "decision.yaml").write_text(
+        inputs + "otherwise: ok\noutputs: {job: job, term: term}"
+    )
+    row = pd.DataFrame({"job": [float("nan")], "term": [pd.Timedelta(hours=1)]}).iloc[0]
+    with Decision(tmp_path) as decision:
+        assert decision.decide(row)["outputs"] == {"job": None, "term": "3600s"}
+
+
+def test_compare_and_report_give_what_the_commands_print(tael, tmp_path):
+    table, state = CREDIT / "applicants.csv", tmp_path / "state"
+    printed = json.loads(tael("compare", CREDIT, CREDIT, table, "--json").stdout)
+    assert compare(CREDIT, CREDIT, pd.read_csv(table)) == printed and printed["requests"] == 6
+
+    tael("decide", CREDIT, table, "--state", state)
+    labels = pd.read_csv(table)[["id"]].assign(label=[0, 1] * 3)
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    flags = ["--labels", tmp_path / "labels.csv", "--bins", 3]
+    printed = json.loads(tael("report", "--state", state, *flags).stdout)
+    assert report(state, labels=labels, bins=3) == printed and printed["labelled"] == 6
+    with pytest.raises(Error, match="no setting 'binz'"):
+        report(state, binz=3)

@@ -1,0 +1,2 @@
+tael_layer(api_decisions USES tael_jobs)
+tael_shared_library(tael_decision_shared tael_api_decisions decision tael-decision)

@@ -1,0 +1,72 @@
+#include "jobs/decision_reports.h"
+
+#include <filesystem>
+
+#include "api/backends.h"
+#include "base/settings.h"
+#include "decision/engine/archive.h"
+
+namespace tael {
+namespace {
+
+// Null if the source names no file.
+std::shared_ptr<const decision::Labels> read_label_source(const LabelSource& source) {
+  if (source.path.empty()) return nullptr;
+  return at_place(table_name(source.path), [&] {
+    return std::make_shared<const decision::Labels>(source.path, source.table, source.positive);
+  });
+}
+
+std::shared_ptr<const decision::Decision> load_version(
+    const std::string& given, decision::LogReader& reader,
+    const std::shared_ptr<const Backend>& backend) {
+  const bool is_hash = !given.empty() && given.find_first_not_of("0123456789abcdef") == given.npos;
+  if (!is_hash || reader.folders().empty() || std::filesystem::exists(given))
+    return decision::load_decision(given, {backend});
+  // A kept copy does not know its name, which its records do.
+  std::string name;
+  for (const decision::StateFolder& folder : reader.folders()) {
+    decision::scan_log(folder, {.version = given}, {}, [&](const decision::LogRecord& record) {
+      name = record.entry.decision;
+      return false;
+    });
+  }
+  return decision::load_kept_version(reader.folders(), given, {backend, name});
+}
+
+}  // namespace
+
+decision::Comparison compare_versions(const CompareJob& job) {
+  const std::string& input = job.input;
+  if (input.empty() && job.log.state.empty()) {
+    fail(ErrorCode::InvalidArgument, "name the requests: an INPUT file, or a log with {}",
+         setting_name("--state"));
+  }
+  if (!input.empty() && !std::filesystem::is_regular_file(input) &&
+      (input == "-" || std::filesystem::exists(input)))
+    fail(ErrorCode::InvalidArgument, "INPUT is read once for each version, so it must be a file");
+  if (!input.empty() && job.log.filter != decision::LogFilter())
+    fail(ErrorCode::InvalidArgument,
+         "the options that choose records are for the log, not for INPUT");
+
+  const std::shared_ptr<const decision::Labels> labels = read_label_source(job.labels);
+  decision::LogReader reader(job.log.state, job.log.key_file);
+  const std::shared_ptr<const Backend> backend = make_backend({});
+  decision::Comparison comparison(load_version(job.old_version, reader, backend),
+                                  load_version(job.new_version, reader, backend),
+                                  {labels, job.lists_swaps});
+  if (input.empty())
+    comparison.add_log(reader, job.log.filter, backend);
+  else
+    comparison.add_file(input, job.reading);
+  return comparison;
+}
+
+decision::Report report_on_log(const ReportJob& job) {
+  const std::shared_ptr<const decision::Labels> labels = read_label_source(job.labels);
+  decision::LogReader reader(job.log.state, job.log.key_file);
+  return make_report(reader, {job.log.filter, job.baseline, job.baseline_reading, job.drift,
+                              labels.get(), make_backend({})});
+}
+
+}  // namespace tael

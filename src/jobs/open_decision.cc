@@ -1,0 +1,52 @@
+#include "jobs/open_decision.h"
+
+#include <future>
+
+#include "api/backends.h"
+
+namespace tael {
+namespace {
+
+std::string answer_of(decision::Reply reply) {
+  const Status::Code code = reply.status.code;
+  if (code == Status::Ok) return std::move(reply.answer);
+  const bool is_ours = code == Status::Unavailable || code == Status::Internal;
+  throw Error(is_ours ? ErrorCode::Unavailable : ErrorCode::InvalidArgument, reply.status.message);
+}
+
+}  // namespace
+
+OpenDecision::OpenDecision(const std::string& folder, const decision::StoreOptions& stores,
+                           std::string tenant, const std::string& device)
+    : tenant_(std::move(tenant)) {
+  if (stores.state.path.empty() && !stores.state.key_file.empty())
+    fail(ErrorCode::InvalidArgument, "key_file needs state");
+  engine_ = std::make_unique<decision::DecisionEngine>(stores, make_backend(parse_device(device)));
+  deployment_ = engine_->open(folder);
+}
+
+std::string OpenDecision::decide(const decision::RequestBody& body) {
+  const std::shared_lock lock(mutex_);
+  return answer_of(engine().decide(deployment_, {.tenant = tenant_, .typed = &body}));
+}
+
+std::string OpenDecision::add_event(const std::string& name, const decision::RequestBody& body) {
+  const std::shared_lock lock(mutex_);
+  const auto promise = std::make_shared<std::promise<decision::Reply>>();
+  engine().add_event(name, {.tenant = tenant_, .typed = &body},
+                     [promise](decision::Reply reply) { promise->set_value(std::move(reply)); });
+  return answer_of(promise->get_future().get());
+}
+
+void OpenDecision::close() {
+  const std::lock_guard lock(mutex_);
+  deployment_.reset();
+  engine_.reset();
+}
+
+decision::DecisionEngine& OpenDecision::engine() const {
+  if (!engine_) fail(ErrorCode::InvalidArgument, "the decision has been closed");
+  return *engine_;
+}
+
+}  // namespace tael

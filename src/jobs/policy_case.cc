@@ -1,0 +1,255 @@
+#include "jobs/policy_case.h"
+
+#include <algorithm>
+
+#include "decision/engine/backfill.h"
+
+namespace tael {
+namespace {
+
+using decision::Setting;
+using GivenSettings = std::map<std::string, const Setting*>;
+
+decision::Value case_value(const Setting& setting, decision::Type type) {
+  if (setting.is_null()) return {};
+  const std::optional<decision::Value> value = value_from_text(setting.text(), type);
+  if (!value)
+    setting.reject("'{}' takes {}, not {}", setting.key(), describe_type(type),
+                   in_quotes(setting.text()));
+  return *value;
+}
+
+void flatten_numbers(const Setting& setting, std::vector<double>& numbers) {
+  if (!setting.is_list()) return numbers.push_back(setting.is_null() ? NAN : setting.number());
+  for (const Setting& item : setting.items()) flatten_numbers(item, numbers);
+}
+
+// Finds the item that a setting names by this text, or rejects it with the nearest name.
+template <class Items, class Name>
+size_t index_named(const Items& items, Name name_of, const std::string& name, const Setting& at,
+                   std::string_view what) {
+  std::vector<std::string> names;
+  for (const auto& item : items) names.emplace_back(std::invoke(name_of, item));
+  const size_t index = std::ranges::find(names, name) - names.begin();
+  if (index == names.size())
+    at.reject("there is no {} {}{}", what, in_quotes(name), decision::suggest(name, names));
+  return index;
+}
+
+// `time` fills the event type's own field for it, where that is not given.
+decision::PastEvent case_event(const decision::Decision& decision, size_t type,
+                               const GivenSettings& given, int64_t time) {
+  const decision::EventType& event_type = decision.features.event_types[type];
+  decision::Inputs inputs;
+  for (const auto& [name, setting] : given) {
+    const decision::InputField& field = event_type.fields[index_named(
+        event_type.fields, &decision::InputField::name, name, *setting, "input")];
+    std::vector<double> numbers;
+    if (field.is_array() && !setting->is_null()) {
+      flatten_numbers(*setting, numbers);
+      inputs.add(name, numbers);
+    } else {
+      inputs.add(name, case_value(*setting, field.type));
+    }
+  }
+  for (const decision::InputField& field : event_type.fields) {
+    if (!field.is_array() && field.slot == event_type.time_slot && !given.contains(field.name))
+      inputs.add(field.name, decision::Value::of_timestamp(time));
+  }
+  return {.event_type = static_cast<int32_t>(type),
+          .body = decision::RequestBody::of(std::nullopt, std::move(inputs)),
+          .time = time,
+          .is_wanted = false};
+}
+
+void add_earlier_events(const decision::Decision& decision, const Setting& event, int64_t now,
+                        std::vector<decision::PastEvent>& events) {
+  constexpr int kMostTimes = 10'000;
+  event.expect_keys({"event", "inputs", "ago", "times"});
+  const Setting* name = event.find("event");
+  const size_t type = name == nullptr
+                          ? 0
+                          : index_named(decision.features.event_types, &decision::EventType::name,
+                                        name->text(), *name, "event");
+  GivenSettings given;
+  for (const Setting& input : event.require("inputs").entries()) given[input.key()] = &input;
+  const Setting* ago = event.find("ago");
+  const Setting* times = event.find("times");
+  const double count = times != nullptr ? times->number() : 1;
+  if (count < 1 || count > kMostTimes || count != std::trunc(count))
+    times->reject("'times' is a whole number from 1 to {}", kMostTimes);
+  for (int i = 0; i < count; ++i)
+    events.push_back(
+        case_event(decision, type, given, now - (ago != nullptr ? ago->duration() : 1)));
+}
+
+// Gives the look-ups, or else the windows, the values that the case sets.
+void set_features(const Setting& test, decision::Stage stage, decision::Evaluator& evaluator) {
+  const decision::FeatureSet& features = evaluator.decision().features;
+  decision::Frame& frame = evaluator.frame();
+  for (const Setting& given : test.entries_of("features")) {
+    const auto& feature = features.listed[index_named(
+        features.listed, &decision::FeatureSet::Feature::name, given.key(), given, "feature")];
+    if (feature.is_derived || feature.is_subgraph)
+      given.reject("a case can set only a look-up or a window");
+    const auto lookup = std::ranges::find(features.lookups, feature.slot, &decision::Lookup::slot);
+    if ((lookup != features.lookups.end()) != (stage == decision::Stage::Lookups)) continue;
+    if (!given.is_map()) {
+      frame.values[feature.slot] = case_value(given, feature.type);
+      frame.origins[feature.slot] = {};
+      continue;
+    }
+    given.expect_keys({"is"});
+    const Setting& flaw = given.require("is");
+    flaw.one_of({"absent", "stale", "unreachable", "invalid"});
+    if (lookup == features.lookups.end()) given.reject("only a look-up can be {}", flaw.text());
+    lookup->go_without(*decision::parse_flaw(flaw.text()), frame);
+  }
+}
+
+std::optional<decision::Failure> case_failure(const Setting& test) {
+  const Setting* cause = test.find("failure");
+  if (cause == nullptr) return std::nullopt;
+  const size_t index =
+      index_named(decision::kCauseNames, std::identity(), cause->text(), *cause, "failure");
+  return decision::Failure{static_cast<decision::Cause>(index), "the case says so"};
+}
+
+// Compares what came of a case with its `expect`.
+class CaseChecker {
+ public:
+  explicit CaseChecker(const Setting& expect) : expect_(expect) {
+    expect.expect_keys({"outcome", "reasons", "rules", "outputs", "fallback", "refused"});
+    if (expect.entries().empty()) expect.reject("a case must expect something");
+  }
+
+  void check_refusal(const std::string& message) {
+    const Setting* wanted = expect_.find("refused");
+    if (wanted == nullptr)
+      failures_.push_back("the request was refused: " + message);
+    else if (message.find(wanted->text()) == std::string::npos)
+      failures_.push_back(fmt::format("refused: expected '{}', got '{}'", wanted->text(), message));
+  }
+
+  void check(const decision::Decision& decision, const decision::Verdict& verdict) {
+    if (verdict.is_refusal())
+      return check_refusal(
+          fmt::format("{}: {}", cause_name(verdict.failure->cause), verdict.failure->detail));
+    if (expect_.find("refused") != nullptr)
+      failures_.push_back(fmt::format("expected a refusal, got {}", verdict.outcome));
+    if (const Setting* outcome = expect_.find("outcome"))
+      compare("outcome", outcome->text(), verdict.outcome);
+    // A fallback may happen to give the outcome that the rules were meant to.
+    const Setting* fallback = expect_.find("fallback");
+    compare("fallback", fallback != nullptr ? fallback->text() : "none",
+            verdict.failure ? cause_name(verdict.failure->cause) : "none");
+    if (verdict.failure && fallback == nullptr)
+      failures_.back() += fmt::format(" ({})", verdict.failure->detail);
+
+    std::vector<std::string> reasons;
+    for (const decision::Reason& reason : verdict.reasons)
+      reasons.push_back(decision.reasons[reason.code].code);
+    compare_list("reasons", reasons);
+    std::vector<std::string> rules;
+    for (const int32_t rule : verdict.fired) rules.push_back(decision.rules[rule].name);
+    compare_list("rules", rules);
+    for (const Setting& wanted : expect_.entries_of("outputs")) {
+      const size_t index = index_named(decision.outputs, &decision::DecisionOutput::name,
+                                       wanted.key(), wanted, "output");
+      compare_output(wanted, decision.outputs[index].value.type(),
+                     verdict.outputs[index].value_or(decision::Value()));
+    }
+  }
+
+  std::vector<std::string> failures() && { return std::move(failures_); }
+
+ private:
+  void compare(std::string_view what, std::string_view wanted, std::string_view got) {
+    if (wanted != got)
+      failures_.push_back(fmt::format("{}: expected {}, got {}", what, wanted, got));
+  }
+
+  void compare_list(std::string_view key, const std::vector<std::string>& got) {
+    const Setting* listed = expect_.find(key);
+    if (listed == nullptr) return;
+    std::vector<std::string> wanted;
+    for (const Setting& item : listed->is_text() ? listed->one_or_more() : listed->items())
+      wanted.push_back(item.text());
+    compare(key, "[" + join(wanted) + "]", "[" + join(got) + "]");
+  }
+
+  void compare_output(const Setting& wanted, decision::Type type, const decision::Value& got) {
+    const auto shown = [](const decision::Value& value) {
+      std::string text;
+      append_value(value, text);
+      return value.is_present() ? text : "no value";
+    };
+    const std::string what = "outputs." + wanted.key();
+    if (!wanted.is_list()) return compare(what, shown(case_value(wanted, type)), shown(got));
+    if (type != decision::Type::Number || wanted.items().size() != 2)
+      wanted.reject("a list gives the least and the most that a number may be");
+    const double least = wanted.items()[0].number();
+    const double most = wanted.items()[1].number();
+    if (!got.is_present() || got.number() < least || got.number() > most)
+      compare(what, fmt::format("{} to {}", least, most), shown(got));
+  }
+
+  const Setting& expect_;
+  std::vector<std::string> failures_;
+};
+
+}  // namespace
+
+PolicyCase::PolicyCase(const Setting& setting, const Earlier& earlier) : setting_(&setting) {
+  setting.expect_keys({"name", "like", "inputs", "events", "features", "failure", "expect"});
+  if (const Setting* like = setting.find("like")) {
+    index_named(earlier, &Earlier::value_type::first, like->text(), *like, "earlier case");
+    inputs_ = earlier.at(like->text()).inputs_;
+  }
+  for (const Setting& input : setting.entries_of("inputs")) inputs_[input.key()] = &input;
+}
+
+std::vector<std::string> PolicyCase::run(const std::shared_ptr<const decision::Decision>& decision,
+                                         std::vector<bool>& has_fired) const {
+  CaseChecker checker(setting_->require("expect"));
+  decision::PastEvent request = case_event(*decision, 0, inputs_, decision::wall_time());
+  request.is_wanted = true;
+  decision::Frame frame;
+  const Status accepted = attempt([&] {
+    decision->features.requests().read(
+        *request.body.inputs, decision::EventType::Purpose::Decision, *request.time,
+        [](std::string_view) { return false; }, frame);
+  });
+  if (!accepted.ok()) {
+    checker.check_refusal(accepted.message);
+    return std::move(checker).failures();
+  }
+
+  std::vector<decision::PastEvent> events;
+  std::vector<const Setting*> places;
+  if (const Setting* earlier = setting_->find("events")) {
+    for (const Setting& event : earlier->items()) {
+      add_earlier_events(*decision, event, frame.time, events);
+      places.resize(events.size(), &event);
+    }
+  }
+  events.push_back(std::move(request));
+  places.push_back(setting_);
+  compute_history(
+      decision, events, decision::HistoryOrder::Time,
+      [&](size_t index) { return places[index]->where(); },
+      [&](size_t /*index*/, decision::Evaluator& evaluator) {
+        set_features(*setting_, decision::Stage::Windows, evaluator);
+        evaluator.finish(decision::Stage::Windows);
+        const decision::Verdict& verdict = evaluator.decide(
+            case_failure(*setting_), [] { return std::optional<decision::CachedScore>(); });
+        for (const int32_t rule : verdict.fired) has_fired[rule] = true;
+        checker.check(*decision, verdict);
+      },
+      [&](decision::Evaluator& evaluator) {
+        set_features(*setting_, decision::Stage::Lookups, evaluator);
+      });
+  return std::move(checker).failures();
+}
+
+}  // namespace tael

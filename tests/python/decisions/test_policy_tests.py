@@ -1,0 +1,150 @@
+"""`tael init` writes a folder that works, and `tael test` holds a policy to its cases."""
+
+import textwrap
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from decisions import forest, lines_of, make_folder
+from program import ROOT
+
+pytestmark = pytest.mark.sanitized
+
+POLICY = """
+    name: cards
+    event: payments
+    inputs: {card: string, amount: {type: number, min: 1}, time: timestamp}
+    events: {losses: {card: string, time: timestamp}}
+    features:
+      period: {redis: "period:{card}", type: duration, otherwise: 1h}
+      bureau: {redis: "bureau:{card}"}
+      recent: {count: payments, by: card, window: 1d, length: period}
+      lost: {count: losses, by: card, window: 7d}
+    rules:
+      - {name: lost, when: lost > 0, then: decline, reason: lost}
+      - {name: busy, when: recent > 2, then: decline, reason: busy}
+      - {name: weak, when: bureau < 500, then: review}
+    otherwise: approve
+    outputs: {fee: {value: amount / 3, when: outcome == 'approve'}}
+    service: {on_late_feature: review, on_overload: review}
+"""
+USUAL = """
+    - name: usual
+      inputs: {card: "007", amount: 10}
+      features: {bureau: 700}
+      expect: {outcome: approve, reasons: [], outputs: {fee: [3.33, 3.34]}}
+"""
+
+
+def with_cases(path, cases):
+    return make_folder(path, POLICY, {"tests/cases.yaml": textwrap.dedent(USUAL + cases)})
+
+
+def test_cases_take_events_lookups_and_failures(tael, tmp_path):
+    cases = """
+    - {name: outside the period, like: usual, features: {bureau: 700}, expect: {outcome: approve},
+       events: [&two {inputs: {card: "007"}, ago: 2h, times: 2}]}
+    - {name: within it, like: usual, features: {bureau: 700, period: 3h}, events: [*two],
+       expect: {reasons: busy, outputs: {fee: null}}}
+    - {name: reported, like: usual, features: {bureau: 700}, expect: {rules: [lost]},
+       events: [{event: losses, inputs: {card: "007"}}]}
+    - {name: set, like: usual, features: {bureau: 700, recent: 9}, expect: {rules: [busy]}}
+    - {name: stale, like: usual, features: {bureau: {is: stale}}, expect: {fallback: late_feature}}
+    - {name: full, like: usual, failure: overload, expect: {outcome: review, fallback: overload}}
+    - {name: free, like: usual, inputs: {amount: 0}, expect: {refused: at least 1}}
+    """
+    printed = tael("test", with_cases(tmp_path, cases)).stdout
+    assert printed.endswith("8 of 8 cases passed.\nNo case fires these rules:\n  weak\n")
+
+
+def test_a_failure_says_what_differs(tael, tmp_path):
+    cases = """
+    - {name: "a <b> & \\"c\\"", like: usual, features: {bureau: 1}, expect: {outputs: {fee: 3}}}
+    - {name: by a fallback, like: usual, expect: {outcome: review}}
+    - {name: refused, like: usual, inputs: {card: null}, expect: {outcome: approve}}
+    - {name: not refused, like: usual, features: {bureau: 700}, expect: {refused: card}}
+    """
+    done = tael.attempt("test", with_cases(tmp_path / "d", cases), "--junit", tmp_path / "j.xml")
+    assert done.returncode == 3 and "1 of 5 cases passed" in done.stdout
+    suite = ElementTree.parse(tmp_path / "j.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("5", "4")
+    failures = {case.get("name"): case.findtext("failure") for case in suite}
+    assert failures['a <b> & "c"'] == "outputs.fee: expected 3, got no value"
+    assert "got late_feature" in failures["by a fallback"]
+    assert "'card' is missing" in failures["refused"]
+    assert failures["not refused"] == "expected a refusal, got approve"
+
+
+@pytest.mark.parametrize(
+    ("case", "message"),
+    [
+        ("inputs: {amuont: 1}, expect: {outcome: x}", "did you mean 'amount'"),
+        ("inputs: {amount: ten}, expect: {outcome: x}", "takes a number"),
+        ("expect: {outcom: x}", "did you mean 'outcome'"),
+        ("expect: {}", "must expect something"),
+        ("expect: {outputs: {fe: 1}}", "no output 'fe'"),
+        ("failure: overlod, expect: {outcome: x}", "did you mean 'overload'"),
+    ],
+)
+def test_a_mistake_in_a_case_is_found_with_its_line(tael, tmp_path, case, message):
+    error = tael.refusal("test", with_cases(tmp_path, f"    - {{name: b, like: usual, {case}}}"))
+    assert "cases.yaml:6:" in error and message in error, error
+
+
+def test_a_folder_with_no_case_does_not_pass(tael, tmp_path):
+    assert "no case" in tael.refusal("test", make_folder(tmp_path, POLICY))
+
+
+@pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text"])
+def test_an_examples_cases_pass(tael, example):
+    assert "cases passed" in tael("test", ROOT / "examples" / example).stdout
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_init_writes_a_folder_that_works(tael, tmp_path, named):
+    columns = ["Loan Amount", "risk", "a: b"]
+    rows = pd.DataFrame(np.random.default_rng(1).uniform(0, 1000, (500, 3)), columns=columns)
+    rows.loc[::7, "risk"] = np.nan
+    rows.to_csv(tmp_path / "rows.csv", index_label="id")
+    model = forest(*columns).copy()
+    scores = model.predict(xgboost.DMatrix(rows))
+    if not named:
+        model.feature_names = None
+    model.save_model(tmp_path / "my model.json")
+    folder = tmp_path / "loans"
+    command = [
+        "init",
+        tmp_path / "my model.json",
+        tmp_path / "rows.csv",
+        "--id",
+        "id",
+        "-o",
+        folder,
+    ]
+    tael(*command, "--decline-share", 0.3)
+
+    assert "2 of 2 cases passed.\n" in tael("test", folder).stdout
+    answers = lines_of(tael("decide", folder, tmp_path / "rows.csv").stdout)
+    declined = np.array([each["outcome"] == "decline" for each in answers])
+    assert declined.tolist() == (scores > np.quantile(scores, 0.7, method="lower")).tolist()
+    assert answers[scores.argmax()]["reasons"][0]["code"] == "Loan Amount"
+    reference = pd.read_csv(folder / "reference.csv").set_axis(columns, axis=1)
+    nearest = np.sort(scores[~declined])[-100:]
+    assert forest(*columns).predict(xgboost.DMatrix(reference)).tolist() == nearest.tolist()
+    assert "is in use" in tael.refusal(*command)
+
+
+def test_init_follows_a_scorecard_and_leaves_nothing_when_it_fails(tael, tmp_path):
+    card, rows, folder = tmp_path / "card.csv", tmp_path / "rows.csv", tmp_path / "d"
+    card.write_text("variable,bin,points\nhome,own,520\nhome,rent,480\n")
+    rows.write_text("home\nown\nown\n")
+    assert "different scores" in tael.refusal("init", card, rows, "-o", folder)
+    assert sorted(tmp_path.iterdir()) == [card, rows]
+    rows.write_text("home\nown\nown\nrent\nboat\n")
+    done = tael("init", card, rows, "-o", folder)
+    assert (
+        "risk.score < 500, declines 1 of the 3" in done.stdout and "left out 1 row" in done.stderr
+    )
+    tael("test", folder)
