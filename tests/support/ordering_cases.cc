@@ -37,6 +37,16 @@ void scattered_updates(CaseBuilder& c, DType dtype) {
   c.output(add_scatter(c.graph, x, shared, x, 2, Merge::Add));
 }
 
+void scattered_lines(CaseBuilder& c) {
+  const ValueId indices = c.input(DType::I64, {11, 1}, 4);
+  for (const int64_t width : {2, 4, 8, 37}) {
+    const ValueId x = c.hostile_input(DType::F32, {5, width}, 3);
+    const ValueId updates = c.hostile_input(DType::F32, {11, width}, 3);
+    for (const Merge merge : {Merge::Add, Merge::Max})
+      c.output(add_scatter(c.graph, x, indices, updates, 1, merge));
+  }
+}
+
 void scattered_out_of_range(CaseBuilder& c) {
   const ValueId x = c.input(DType::F32, {9});
   const ValueId indices = c.input(DType::I64, {2}, 11);
@@ -72,6 +82,7 @@ void add_ordering_cases(std::vector<GraphCase>& cases) {
     cases.push_back({"scatter_" + type, [=](CaseBuilder& c) { scattered_updates(c, dtype); }});
     cases.push_back({"accumulate_" + type, [=](CaseBuilder& c) { running_totals(c, dtype); }});
   }
+  cases.push_back({"scatter_lines", scattered_lines});
   cases.push_back({"scatter_out_of_range", scattered_out_of_range});
   cases.push_back({"coupled_pairs", coupled_pairs});
   cases.push_back({"counted_terms", counted_terms});

@@ -32,6 +32,7 @@ constexpr KernelChoice kKernels[] = {
     {"Pool", make_pool_kernel},
     {"Recurrent", make_recurrent_kernel},
     {"Reduce", make_reduce_kernel},
+    {"Scatter", make_scatter_kernel},
     {"Slice", make_strided_copy_kernel},
     {"Softmax", make_softmax_kernel},
     {"Transpose", make_strided_copy_kernel},

@@ -21,6 +21,7 @@ std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node,
 std::unique_ptr<Kernel> make_pool_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_scatter_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_strided_copy_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_unfold_kernel(const Graph& graph, const Node& node, Isa isa);
