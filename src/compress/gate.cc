@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/settings.h"
 #include "stats/power.h"
 #include "stats/stability.h"
 
@@ -93,7 +94,8 @@ void Gate::settle_cutoff() {
   if (!limits_.cutoff && !picks_class_) limits_.cutoff = 0.5;
   if (limits_.cutoff && (*limits_.cutoff < 0 || *limits_.cutoff > 1))
     fail(ErrorCode::InvalidArgument,
-         "the scores lie between 0 and 1, so none would reach across --cutoff {}", *limits_.cutoff);
+         "the scores lie between 0 and 1, so none would reach across {} {}",
+         setting_name("--cutoff"), *limits_.cutoff);
 }
 
 // A verdict must not pass for want of a check that was asked for.
@@ -102,11 +104,12 @@ void Gate::require_checks() const {
   const auto require = [&](std::optional<double> limit, std::string_view flag,
                            std::string_view need) {
     if (limit && std::ranges::count(checks, flag, &Check::flag) == 0)
-      fail(ErrorCode::InvalidArgument, "{} cannot be checked: {}", flag, need);
+      fail(ErrorCode::InvalidArgument, "{} cannot be checked: {}", setting_name(flag), need);
   };
   require(limits_.shift, "--max-shift", "no output is a float");
   require(limits_.bias, "--max-bias", "no output is a float");
-  require(limits_.flips, "--max-flips", "say with --cutoff where a decision turns");
+  require(limits_.flips, "--max-flips",
+          fmt::format("say with {} where a decision turns", setting_name("--cutoff")));
   require(limits_.psi, "--max-psi", "it needs one score, or one for each class");
   require(limits_.auc_loss, "--max-auc-loss", kLabelsNeed);
   require(limits_.ks_loss, "--max-ks-loss", kLabelsNeed);

@@ -31,6 +31,7 @@ int32_t look_up(const Map& map, const Key& key) {
 
 std::vector<std::string> other_spellings(std::string_view text) {
   if (text.empty()) return {"nan", "<NA>"};
+  if (std::string_view("-0123456789tTfF").find(text[0]) == text.npos) return {};
   std::string whole(text);
   if (equal_ignoring_case(text, "true")) whole = "1";
   if (equal_ignoring_case(text, "false")) whole = "0";

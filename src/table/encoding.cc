@@ -137,8 +137,13 @@ std::string_view guess_encoding(std::string_view bytes, bool whole,
 
   const std::string sample = cells_beyond_ascii(bytes);
   if (chinese && detect_encoding(sample, 4096) == kGb18030) return kGb18030;
-  if (western && std::ranges::count(kLatinEncodings, detect_encoding(sample, 0)) > 0)
-    return kWindows1252;
+  const std::string detected = detect_encoding(sample, 0);
+  const bool is_latin = std::ranges::count(kLatinEncodings, detected) > 0;
+  // A word or two are too little for uchardet, whose answer where no language fits is WINDOWS-1252.
+  // Text that is all in the common Chinese characters is then taken for that.
+  const bool is_unplaced = detected == "WINDOWS-1252" || (!is_latin && sample.size() < 16);
+  if (chinese && is_unplaced && count_names(sample, true, "GB2312", {})) return kGb18030;
+  if (western && is_latin) return kWindows1252;
   return {};
 }
 

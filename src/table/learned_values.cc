@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <numeric>
 #include <set>
+#include <sstream>
 
 #include "ops/category.h"
 #include "ops/element_trace.h"
@@ -136,6 +138,26 @@ class EncoderTrace : public ElementTrace {
   std::vector<bool> is_read_freely_;  // Something other than an encoder reads it.
 };
 
+// LightGBM's trees test only some of a column's codes, so its importer lists them all as facts.
+std::vector<LearnedValues> listed_codes(const Graph& graph) {
+  constexpr std::string_view kTopic = "codes of column ";
+  std::vector<LearnedValues> learned;
+  if (graph.inputs.size() != 1) return learned;
+  const std::vector<int64_t> one_row(graph.symbols.size(), 1);
+  const int64_t width = product(graph.type(graph.inputs[0].value).dims).evaluate(one_row);
+  for (const Fact& fact : graph.facts) {
+    if (!fact.name.starts_with(kTopic)) continue;
+    const int64_t column = std::strtoll(fact.name.c_str() + kTopic.size(), nullptr, 10) - 1;
+    if (column < 0 || column >= width) continue;
+    learned.resize(width);
+    EncodedNumbers& known = learned[column].numbers.emplace();
+    known.has_nan = true;  // A missing value is no unknown category.
+    std::istringstream codes(fact.text);
+    for (int64_t code = 0; codes >> code;) known.numbers.insert(static_cast<double>(code));
+  }
+  return learned;
+}
+
 }  // namespace
 
 std::optional<std::string_view> HashedCategories::find(std::string_view text,
@@ -162,6 +184,7 @@ std::vector<LearnedValues> find_learned_values(const Graph& graph) {
   const auto is_encoder = [](const Node& node) {
     return node.op == kLookup.name || node.op == kHashCategory.name;
   };
+  if (graph.format == "LightGBM") return listed_codes(graph);
   if (std::ranges::none_of(graph.nodes, is_encoder)) return {};
   return EncoderTrace(graph).find();
 }

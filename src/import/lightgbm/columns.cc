@@ -205,4 +205,18 @@ std::vector<Column> read_columns(const ModelText& model, int32_t feature_count,
   return columns;
 }
 
+void describe_codes(const ModelText& model, std::span<const Column> columns,
+                    std::vector<Fact>& facts) {
+  if (!model.header.has("feature_infos")) return;
+  const std::vector<std::string_view> infos = split_on(model.header.text("feature_infos"), " ");
+  for (size_t i = 0; i < std::min(infos.size(), columns.size()); ++i) {
+    if (infos[i] == "none" || infos[i].starts_with('[') || !columns[i].categories.empty()) continue;
+    std::vector<std::string> codes;
+    for (const std::string_view code : split_on(infos[i], ":")) {
+      if (code != "-1") codes.emplace_back(code);  // The bin of all other values.
+    }
+    facts.push_back({fmt::format("codes of column {}", i + 1), join(codes, " ")});
+  }
+}
+
 }  // namespace tael::lightgbm

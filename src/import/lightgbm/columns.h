@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "import/lightgbm/model_text.h"
-#include "ir/schema.h"
+#include "ir/graph.h"
 
 namespace tael::lightgbm {
 
@@ -14,5 +14,10 @@ namespace tael::lightgbm {
 // empty they are worked out, and where more than one answer fits this throws.
 std::vector<Column> read_columns(const ModelText& model, int32_t feature_count,
                                  std::span<const std::string> category_columns);
+
+// A fact for each categorical feature that has plain integers, with the codes that training kept.
+// The readers of tables count any other as unknown.
+void describe_codes(const ModelText& model, std::span<const Column> columns,
+                    std::vector<Fact>& facts);
 
 }  // namespace tael::lightgbm

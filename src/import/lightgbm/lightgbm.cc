@@ -132,9 +132,10 @@ Graph import_lightgbm(std::string_view text, const ImportOptions& options) {
   graph.format = "LightGBM";
   graph.facts = {{"version", std::string(version)},
                  {"objective", std::string(objective_line.empty() ? "custom" : objective_line)}};
-  const ValueId features = add_features_input(
-      graph, DType::F64,
-      lightgbm::read_columns(model, forest.feature_count, options.category_columns));
+  std::vector<Column> columns =
+      lightgbm::read_columns(model, forest.feature_count, options.category_columns);
+  lightgbm::describe_codes(model, columns, graph.facts);
+  const ValueId features = add_features_input(graph, DType::F64, std::move(columns));
   const ValueId sums = add_ensemble(graph, features, std::move(forest));
 
   const size_t first_of_link = graph.nodes.size();

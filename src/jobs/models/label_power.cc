@@ -28,7 +28,7 @@ std::optional<int64_t> class_of_label(std::string_view label, std::string_view p
     return means_missing(label) ? std::nullopt : std::optional(0);
   }
   // The score of a classifier of two classes names only the positive one.
-  if (names.size() == 1 && count == 2 && !is_label(names[0], "1"))
+  if (names.size() == 1 && count == 2 && names[0] != "1")
     return class_of_label(label, names[0], {}, count);
   for (int64_t index = 0; std::ssize(names) == count && index < count; ++index) {
     if (is_label(label, names[index])) return index;

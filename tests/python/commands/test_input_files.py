@@ -106,7 +106,13 @@ def test_standard_input(tael, models, table, form):
 
 @pytest.mark.parametrize(
     "name,encoding",
-    [("Müller", "cp1252"), ("Conceição", "cp1252"), ("王小明", "gb18030"), ("Zoë 王", "utf-8")],
+    [
+        ("Müller", "cp1252"),
+        ("Conceição", "cp1252"),
+        ("王小明", "gb18030"),
+        ("陈静", "gbk"),
+        ("Zoë 王", "utf-8"),
+    ],
 )
 @pytest.mark.parametrize("rows_before", [0, MANY])
 def test_encodings_are_found_however_late(tael, models, table, name, encoding, rows_before):

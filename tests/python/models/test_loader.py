@@ -211,7 +211,7 @@ def test_an_absurd_lightgbm_model(tael, files, write, key, value, complaint):
     ("content", "complaint"),
     [
         pytest.param("[" * 100_000 + "]" * 100_000, "nested more than", id="deep JSON"),
-        pytest.param(b"{i\x01a" + b"[" * 100_000, "nested more than", id="deep UBJSON"),
+        pytest.param(b"{i\x01a" + b"[" * 100_000, "nests", id="deep UBJSON"),
         pytest.param(b"{i\x01a[$d#L" + struct.pack(">q", 2**62), "past the end", id="long list"),
         pytest.param(b"{L" + struct.pack(">q", -1), "past the end", id="negative length"),
         pytest.param('{"learner": {}}\n{"learner": {}}', "line 2, column 1", id="two documents"),

@@ -187,6 +187,14 @@ def test_an_unknown_number_is_counted_too(tael, tmp_path):
     assert "line 3 and 1 more: column 1 ('term') has a category" in said and "'48'" in said
 
 
+def test_an_unknown_code_of_lightgbm_is_counted(tael, tmp_path):
+    table = pd.DataFrame({"c": X.c, "shop": pd.qcut(X.a, 3, labels=False) * 7})
+    booster = lightgbm.train(SMALL, lightgbm.Dataset(table, BAD, categorical_feature=["shop"]), 4)
+    model, rows = saved(booster, tmp_path), table[:5].assign(shop=[14, None, 3, 0, 99])
+    assert_allclose(score_table(tael, model, rows)[:, 0], booster.predict(rows))
+    assert "line 4 and 1 more: column 2 ('shop') has a category" in remarks(tael, model, rows)
+
+
 def test_lightgbm_does_not_give_a_list_to_the_column_that_was_declared(tael, tmp_path):
     table = pd.DataFrame(
         {
