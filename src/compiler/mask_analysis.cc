@@ -196,7 +196,13 @@ class MaskTracer {
 
   MaskElement trace_anew(const ScoreOperand& operand) {
     const Graph& graph = rewriter_.graph();
-    if (graph.constant(operand.value) != nullptr) return trace_table(operand);
+    const auto lies_in_table = [](const ScoreOperand::Axis& axis) {
+      return axis.extent.is_constant() && axis.start.never_negative() &&
+             (axis.extent - axis.start).never_negative();
+    };
+    if (graph.constant(operand.value) != nullptr &&
+        std::ranges::all_of(operand.axes, lies_in_table))
+      return trace_table(operand);
     const std::optional<Node> node = rewriter_.producer(operand.value);
     if (node && node->op == kMap.name && maps_left_-- > 0) {
       if (auto element = trace_map(operand, *node)) return *element;

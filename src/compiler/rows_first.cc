@@ -31,10 +31,10 @@ std::optional<ValueId> keep_rows_first(Rewriter& rewriter, const Node& node) {
   if (!has_axis && node.op != kMap.name && node.op != kLayerNorm.name) return std::nullopt;
   const Dims dims = graph.type(node.outputs[0]).dims;
   if (dims.size() != 3 || dims[0].mentions(kBatchSymbol) || !dims[1].mentions(kBatchSymbol) ||
-      std::ranges::count(graph.nodes, kAttention.name, &Node::op) == 0 ||
       std::ranges::none_of(node.inputs,
                            [&](ValueId id) { return rows_first_source(rewriter, id).has_value(); }))
     return std::nullopt;
+  if (std::ranges::count(graph.nodes, kAttention.name, &Node::op) == 0) return std::nullopt;
 
   Node moved = node;
   for (ValueId& input : moved.inputs) {

@@ -15,6 +15,9 @@
 namespace tael {
 namespace {
 
+// Excerpts are made by recursion, so one is hoisted no further than this.
+constexpr int kMostHoistedSteps = 256;
+
 struct Excerpt {
   int axis;
   Dim start;
@@ -28,6 +31,7 @@ struct Excerpt {
 // What all the readers of a value need of it.
 struct Demand {
   bool read = false;
+  int steps = 0;                   // From the furthest Slice or Pick.
   std::optional<Excerpt> excerpt;  // Empty for the whole.
 
   void add(const std::optional<Excerpt>& wanted) {
@@ -107,11 +111,14 @@ std::vector<std::optional<Excerpt>> find_excerpts(const Graph& graph) {
   for (const Output& output : graph.outputs) demands[output.value].add(std::nullopt);
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const std::optional<Excerpt>& wanted = demands[node->outputs[0]].excerpt;
-    const bool narrowed = wanted && can_narrow(graph, *node, *wanted);
+    const int steps = demands[node->outputs[0]].steps;
+    const bool narrowed = wanted && steps < kMostHoistedSteps && can_narrow(graph, *node, *wanted);
     if (narrowed) excerpts[node->outputs[0]] = wanted;
     for (int input = 0; input < std::ssize(node->inputs); ++input) {
-      demands[node->inputs[input]].add(narrowed ? excerpt_of_input(graph, *node, input, *wanted)
-                                                : excerpt_taken(graph, uses, *node, input));
+      Demand& demand = demands[node->inputs[input]];
+      if (narrowed) demand.steps = std::max(demand.steps, steps + 1);
+      demand.add(narrowed ? excerpt_of_input(graph, *node, input, *wanted)
+                          : excerpt_taken(graph, uses, *node, input));
     }
   }
   return excerpts;
