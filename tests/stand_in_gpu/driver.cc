@@ -1,6 +1,8 @@
 // A CUDA driver with no GPU behind it, for testing what Tael does when a GPU fails. It hands out
 // memory and handles, and runs no kernel: every element of every answer is zero.
 //
+// It must have every function that runtime/driver.h lists, as Tael binds them all at the start.
+//
 // A test steers it while it runs, through files in the folder $STAND_IN_GPU. Each holds a number.
 //
 //   architecture  Such as 89, which is the default. It is read when the GPU is opened.
@@ -8,6 +10,8 @@
 //   milliseconds  How long a launch takes.
 //   fault         The CUresult of every call that needs a working GPU.
 //   resident      The CUresult of launching a resident kernel, which never runs even if that is 0.
+
+#include "backends/cuda/runtime/driver.h"
 
 #include <algorithm>
 #include <chrono>
@@ -17,8 +21,6 @@
 #include <map>
 #include <mutex>
 #include <string>
-
-#include <cuda.h>
 
 #include "backends/cuda/kernels/protocol.h"
 
@@ -268,5 +270,15 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) {
 }
 
 CUresult cuPointerGetAttributes(unsigned, CUpointer_attribute*, void**, CUdeviceptr) {
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+// Tael calls these only to profile.
+CUresult cuEventCreate(CUevent*, unsigned) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuEventDestroy(CUevent) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuEventElapsedTime(float*, CUevent, CUevent) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuEventRecord(CUevent, CUstream) { return CUDA_ERROR_NOT_SUPPORTED; }
+
+CUresult cuGraphAddEventRecordNode(CUgraphNode*, CUgraph, const CUgraphNode*, size_t, CUevent) {
   return CUDA_ERROR_NOT_SUPPORTED;
 }
