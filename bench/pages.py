@@ -7,7 +7,7 @@ table, or one of the summaries that `pages` lists.
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 from bench import chart
 from bench.records import EARLIER_PEERS, Comparison, Failure, Section
@@ -21,6 +21,8 @@ BLOCK = re.compile(r"(<!-- bench: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 NOT_MEASURED = "Not measured."
 
 Rows = Sequence[Comparison]
+Lead = Callable[[Comparison], float]
+Average = Callable[[list[float]], float]
 
 
 def _compared(section: Section | None) -> list[Comparison]:
@@ -47,11 +49,11 @@ def _over_reference(row: Comparison) -> float:
     return row.peers[REFERENCE_PEER][0] / row.p50
 
 
-def _means(rows: Rows, lead: Callable[[Comparison], float]) -> list[str]:
+def _means(rows: Rows, lead: Lead, average: Average = geometric_mean) -> list[str]:
     """At one row, and at each model's largest batch."""
     largest = [row for row in rows if row.batch == max(WORKLOADS[row.workload].targets)]
     groups = ([row for row in rows if row.batch == 1], largest)
-    return [f"{number(geometric_mean(map(lead, each)))}x" if each else "" for each in groups]
+    return [f"{number(average([lead(row) for row in each]))}x" if each else "" for each in groups]
 
 
 def _count(rows: Rows | Sequence[Failure]) -> int:
@@ -80,10 +82,10 @@ def means_by_kind(section: Section | None) -> str:
 
 
 def _line(
-    models: str, peer: str, rows: Rows, lead: Callable[[Comparison], float]
+    models: str, peer: str, rows: Rows, lead: Lead, average: Average = geometric_mean
 ) -> Iterator[dict[str, str]]:
     if rows:
-        one, many = _means(rows, lead)
+        one, many = _means(rows, lead, average)
         yield {"Models": models, "Peer": peer, "One row": one, "A batch": many}
 
 
@@ -97,6 +99,8 @@ def _headline_lines(results: dict[str, Section]) -> Iterator[dict[str, str]]:
     real = f"{_count(plain)} files of real networks, one CPU thread"
     yield from _line(real, REFERENCE_PEER, plain, _over_reference)
     yield from _line("The same files", both, plain, best)
+    # A few files on which a peer is very slow can lift a mean, but not this.
+    yield from _line("The median of those files", both, plain, best, median)
     yield from _line("Of those, text with no padding", both, _of_kind(zoo, "Text"), best)
     yield from _line("Padded text, one CPU thread", both, _of_kind(zoo, PADDED_TEXT), best)
     if gpu := _unpadded(_zoo_rows(results.get("gpu-zoo"))):

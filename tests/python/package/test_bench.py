@@ -117,6 +117,7 @@ def test_means_keep_padded_text_apart_and_count_the_failures():
     one_row = {cells[1]: cells[3] for cells in lines if len(cells) == 6}
     assert one_row["2 files of real networks, one CPU thread"] == "4.00x", done.stderr
     assert one_row["The same files"] == "2.00x"
+    assert one_row["The median of those files"] == "4.25x"
     assert one_row["Padded text, one CPU thread"] == "50.0x"
     assert "in 1 of 3 measurements; files with no time, which the means leave out: 1" in done.stdout
 
