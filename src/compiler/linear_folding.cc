@@ -11,6 +11,7 @@
 #include "ops/integer_linear.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 
 namespace tael {
 namespace {
@@ -113,6 +114,21 @@ void make_linear(Graph& graph, Node& matmul) {
 }
 
 }  // namespace
+
+std::optional<ValueId> multiply_columns_as_rows(Rewriter& rewriter, const Node& node) {
+  if (node.op != kMatMul.name) return std::nullopt;
+  Graph& graph = rewriter.graph();
+  const TensorType weights = graph.type(node.inputs[0]);
+  Dims rows = graph.type(node.inputs[1]).dims;
+  const Dims matrix(weights.dims.end() - 2, weights.dims.end());
+  if (graph.constant(node.inputs[0]) == nullptr || weights.dtype != DType::F32 ||
+      rows.back() != 1 || product(weights.dims) != product(matrix) || product(matrix) == 0)
+    return std::nullopt;
+  std::swap(rows.back(), rows[rows.size() - 2]);
+  const ValueId x = rewriter.reshape(node.inputs[1], rows);
+  const ValueId transposed = add_transpose(graph, rewriter.reshape(node.inputs[0], matrix), {1, 0});
+  return rewriter.repeat(node, {x, transposed});
+}
 
 void fold_into_linears(Graph& graph) {
   const Uses uses(graph);

@@ -2,6 +2,11 @@
 
 #include "ir/graph.h"
 
+// The compiler rewrites a graph in two stages. The first may change rounding, so it runs once, and
+// an engine file keeps its result. The second changes no bit, so a backend runs it at every load,
+// and a later release is free to do it better. Passes go by what nodes compute, not by a model's or
+// a layer's name. Each has a header of its own in this folder.
+
 namespace tael {
 
 // Runs the passes that may change rounding: constant folding, products with constant weights to

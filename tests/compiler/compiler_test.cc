@@ -132,6 +132,16 @@ TEST(Passes, GiveZerosForMaskedTokens) {
     ASSERT_EQ(tokens.values<float>()[at] != 0, visible[at / 16]);
 }
 
+TEST(Passes, PackWeightsThatMultiplyColumnsFromTheLeft) {
+  CaseBuilder c;
+  c.output(add_matmul(c.graph, c.weights({5, 70}), c.input(DType::F32, {70, 1})));
+  const Tensor before = first_output(c);
+  canonicalize(c.graph);
+  EXPECT_EQ(ops_of(c.graph), "Reshape Linear Reshape");
+  EXPECT_EQ(first_output(c).shape(), before.shape());
+  EXPECT_TRUE(first_output(c).buffer().text() == before.buffer().text());
+}
+
 TEST(Passes, LeaveOneTransposeInAResidualNetwork) {
   Graph graph = build("residual_images").graph;
   fuse(graph);

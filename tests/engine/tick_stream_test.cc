@@ -25,6 +25,15 @@ TEST(TickStream, CarriedStateHasTheBitsOfARunOverAllTicks) {
   for (uint64_t seed = 0; seed < 40; ++seed) check_on_cpu(seed, true);
 }
 
+TEST(TickStream, ConvolutionsHaveTheBitsOfAWholeRun) {
+  for (uint64_t seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    const bool carried = seed % 4 == 0;
+    test::check_against_whole_runs(SequenceModel(seed, carried, 12, true), *make_cpu_backend(),
+                                   carried);
+  }
+}
+
 TEST(TickStream, NoRecurrenceOverOlderTicksWaitsForTheTick) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     const TickSplit split = split_for_ticks(SequenceModel(seed, true).graph(), {.window = 97});

@@ -7,6 +7,7 @@
 #include "backends/reference/reference_backend.h"
 #include "compiler/passes.h"
 #include "engine/tick_stream.h"
+#include "ops/convolution.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/recurrent.h"
@@ -20,14 +21,17 @@ class SequenceModel {
   static constexpr int64_t kFeatures = 5;
 
   // With `causal`, time passes only through forward recurrent layers, and the length is open.
-  SequenceModel(uint64_t seed, bool causal, int64_t widest = 70) : widest_(widest) {
+  SequenceModel(uint64_t seed, bool causal, int64_t widest = 70, bool convolves = false)
+      : widest_(widest) {
     builder_.random = Random(seed);
     window = builder_.random.between(1, 9);
     steps_ = causal || builder_.random.chance(0.5) ? builder_.symbol("steps", window) : window;
     ValueId x = builder_.input(DType::F32, {steps_, kFeatures});
     const int64_t layers = builder_.random.between(1, 4);
-    for (int64_t layer = 0; layer < layers; ++layer)
+    for (int64_t layer = 0; layer < layers; ++layer) {
       x = causal && layer == 0 ? recurrent(x, false) : any_layer(x, causal);
+      if (convolves) x = causal || builder_.random.chance(0.3) ? across_features(x) : along_time(x);
+    }
     x = add_slice(builder_.graph, x, 1, steps_ - 1, 1);
     builder_.output(builder_.dense(add_reshape(builder_.graph, x, {batch(), width(x)}), 2));
     canonicalize(builder_.graph);
@@ -56,6 +60,20 @@ class SequenceModel {
                        [](Expr a, Expr b) { return a - b; });
       default: return recurrent(x, false);
     }
+  }
+
+  ValueId across_features(ValueId x) {
+    const int64_t features = width(x);
+    const ValueId image = add_reshape(builder_.graph, x, {batch(), steps_, features, 1});
+    const Window taps{{{.count = steps_}, {.size = 2, .before = 1, .count = features}}};
+    return add_reshape(builder_.graph, builder_.dense(add_unfold(builder_.graph, image, taps), 2),
+                       {batch(), steps_, 2 * features});
+  }
+
+  ValueId along_time(ValueId x) {
+    const int64_t dilation = builder_.random.between(1, 3);
+    const Window taps{{{.size = 3, .dilation = dilation, .before = 2 * dilation, .count = steps_}}};
+    return builder_.dense(add_unfold(builder_.graph, x, taps), builder_.random.between(1, widest_));
   }
 
   ValueId recurrent(ValueId x, bool reverse) {

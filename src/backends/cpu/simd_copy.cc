@@ -26,10 +26,19 @@ namespace {
 template <int64_t kSize>
 void copy_singly(const MatrixCopy& copy) {
   const MatrixCopy m = copy;  // A copy, which the stores cannot alias.
+  if (m.columns < 4) {        // The inner loop should be the long one.
+    for (int64_t column = 0; column < m.columns; ++column) {
+      const auto* from = static_cast<const std::byte*>(m.from) + column * m.column_stride * kSize;
+      auto* to = static_cast<std::byte*>(m.to) + column * kSize;
+      for (int64_t row = 0; row < m.rows; ++row)
+        std::memcpy(to + row * m.to_stride * kSize, from + row * m.row_stride * kSize, kSize);
+    }
+    return;
+  }
   for (int64_t row = 0; row < m.rows; ++row) {
     const auto* from = static_cast<const std::byte*>(m.from) + row * m.row_stride * kSize;
     auto* to = static_cast<std::byte*>(m.to) + row * m.to_stride * kSize;
-    if (m.column_stride == 1 && m.columns >= 4) {
+    if (m.column_stride == 1) {
       std::memcpy(to, from, m.columns * kSize);
       continue;
     }
