@@ -73,7 +73,7 @@ Operands dynamic_quantize_linear(const Layer& layer) {
 
 std::optional<int> axis_of_rows(Operand x) {
   for (int axis = 0; axis < x.rank(); ++axis)
-    if (x.dim(axis).divided_by(Dim::symbol(kBatchSymbol))) return axis;
+    if (x.dim(axis) != 0 && x.dim(axis).divided_by(Dim::symbol(kBatchSymbol))) return axis;
   return std::nullopt;
 }
 
@@ -92,7 +92,7 @@ Dim run_of_each_row(Operand x, int axis, int depth = 0) {
     std::optional<Dim> run = run_of_each_row(source, *from, depth + 1);
     if (node->op == kReshape.name)
       run = (*run * elements_past(source, *from)).divided_by(elements_past(x, axis));
-    return run && each.divided_by(*run) ? *run : each;
+    return run && *run != 0 && each.divided_by(*run) ? *run : each;
   }
   return each;
 }

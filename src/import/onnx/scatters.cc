@@ -94,12 +94,13 @@ Operand scatter_nd(const Layer& layer) {
 Operand scatter_steps(const Layer& layer) {
   const Operand cache = layer.input(0);
   const Operand update = layer.input(1);
+  expect_rank(update, cache.rank(), "the update");
   const int axis = normalize_axis(layer.integer("axis", -2), cache.rank());
   const std::string mode = layer.text("mode", "linear");
   refuse_if(mode != "linear" && mode != "circular", fmt::format("the mode '{}'", mode));
   Operand indices = unsqueeze(positions(update, axis), axis_range(0, axis));
   if (const std::optional<Operand> first = layer.optional_input(2))
-    indices = indices + unsqueeze(as_indices(*first), axis_range(1, cache.rank()));
+    indices = indices + unsqueeze(flatten_from(as_indices(*first), 0), axis_range(1, cache.rank()));
   if (mode == "circular") {
     indices = map(indices, layer.builder().extent(cache.dim(axis)),
                   [](Expr at, Expr size) { return Expr::apply(ScalarOp::FloorMod, at, size); });

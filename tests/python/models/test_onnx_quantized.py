@@ -97,6 +97,12 @@ def test_an_infinity_has_no_dynamic_scale(tael, tmp_path):
     assert np.isnan(y[0]).all() and np.isfinite(y[1]).all()
 
 
+def test_an_empty_tensor_is_quantised(tael, tmp_path):
+    path = save(tmp_path, "g (float[0, 3] x) => (y, s) { y, s, z = DynamicQuantizeLinear(x) }")
+    actual = run(tael, path, {"x": normal(0, 3)})
+    assert actual["y"].shape == (0, 3) and actual["s"] == 1
+
+
 def test_a_nan_cannot_become_an_integer(tael, tmp_path):
     path = save(tmp_path, "g (float[N] x) => (y) { y = QuantizeLinear(x, s) }", s=np.float32(2))
     assert "a NaN cannot be quantised" in refusal(tael, path, {"x": np.array([1, np.nan], "f")})

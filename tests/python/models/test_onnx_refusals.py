@@ -53,6 +53,7 @@ BRANCHES = "then_branch = a () => (t) { t = Neg(x) }, else_branch = b () => (e) 
         ("y = Add(w, huge)", "int64"),
         ("y = ConstantOfShape(huge)", "absurdly large"),
         ("y = Tile(x, huge)", "absurdly large"),
+        ("y = TensorScatter(x, n)", "the update must have 2 axes"),
         ("y = local.Again(x)", "nest without end"),
     ],
 )
