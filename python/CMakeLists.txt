@@ -27,7 +27,7 @@ function(tael_extension folder)
   nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE ${ARGN})
-  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed LINKER:--as-needed)
+  target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _${folder} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tael)
   add_dependencies(tael_python ${target})
