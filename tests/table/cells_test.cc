@@ -91,11 +91,14 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
        {},
        kWindows1252},
       {"EDUCA\xC7\xC3O,1\n", {}, kWindows1252},
-      {"\xE4\xF6\xFC,1\n", {}, kWindows1252},
-      {"\xE9\xE8\xE0\xE7,1\n", {}, ""},
+      {"Gr\xF6\xDF"
+       "e,1\n",
+       {},
+       kWindows1252},
+      {"\xE4\xF6\xFC,1\n", {}, ""},  // Three accents alone are a word of no language.
       {"\xB1\xB1\xBE\xA9,1\n", {}, kGb18030},
       {"\xC5\xAE,1\n", {"女"}, kGb18030},            // Also valid UTF-8.
-      {"T\xD0\xF4,1\n", {}, ""},                     // A T-shirt, or "TÐô".
+      {"T\xD0\xF4,1\n", {}, kGb18030},               // A T-shirt.
       {"\xCF\xF0\xE8\xE2\xE5\xF2\xE8,1\n", {}, ""},  // Cyrillic.
   };
   for (const auto& [bytes, names, encoding] : cases)
