@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx_runs import assert_agrees, save
+from onnx_runs import assert_agrees, run, save
 
 
 def drawn_layer(random, kind):
@@ -90,3 +90,22 @@ def test_one_position_of_a_stack(tael, tmp_path, length, position):
     path = save(tmp_path, text, position=np.int64(position), **weights)
     for steps in (4, 7, 12, 40) if length == "L" else (21,):
         assert_agrees(tael, path, {"x": random.normal(size=(2, 3, steps)).astype(np.float32)})
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
+def test_lower_precision_has_the_reference_bits(tael, tmp_path, precision):
+    """The first layer's windows overlap, and the second's leave gaps."""
+    random = np.random.default_rng(8)
+    text = """g (float[N, 10, 15, 14] x) => (y) {
+        a = Conv<pads = [1, 1, 1, 1]>(x, first)
+        b = Relu(a)
+        y = Conv<strides = [3, 3]>(b, second)
+    }"""
+    shapes = {"first": (24, 10, 3, 3), "second": (9, 24, 2, 2)}
+    weights = {name: random.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    engine = tmp_path / "model.tael"
+    tael("build", save(tmp_path, text, **weights), "-o", engine, "--pin", f"*={precision}")
+    assert tael("inspect", engine).stdout.count(f"{precision[-2:]} product of windows") == 2
+    feeds = {"x": random.normal(size=(3, 10, 15, 14)).astype(np.float32)}
+    expected = run(tael, engine, feeds, "--device", "reference")["y"]
+    np.testing.assert_array_equal(run(tael, engine, feeds)["y"], expected)
