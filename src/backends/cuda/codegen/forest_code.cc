@@ -16,7 +16,8 @@ namespace {
 
 constexpr int64_t kMostTileRows = kDefaultThreads;
 constexpr int64_t kMostStagedBytes = 40 << 10;  // In a whole model, or of one row.
-constexpr int64_t kLeavesAtOnce = 2048;
+constexpr int kMostForestThreads = 1024;
+constexpr int64_t kLeavesForAThread = 8;  // At once.
 constexpr double kInstructionsPerTree = 50;
 constexpr int64_t kUsualDepth = 8;
 
@@ -31,6 +32,7 @@ bool supports_forest(const Graph& /*graph*/, const Node& node) {
 struct Tile {
   int64_t rows = 0;
   int64_t trees_at_once = 0;
+  int threads = 0;
   int64_t staged_bytes = 0;  // 0 where even one row is too wide for shared memory.
 };
 
@@ -46,7 +48,15 @@ Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, 
   const int64_t row_bytes = forest.feature_count * static_cast<int64_t>(element_size(input));
   const int64_t most = std::max<int64_t>(1, std::min({share, kMostTileRows, room / row_bytes}));
   const auto tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
-  return {tile_rows, std::clamp<int64_t>(std::ssize(forest.trees), 1, kLeavesAtOnce / tile_rows),
+  // Walks mostly wait for nodes, and a multiprocessor may get only one block, so it has all the
+  // threads that it can give work to.
+  const bool is_large =
+      !writer.whole_model() && tile_rows * std::ssize(forest.trees) >= 2 * kMostForestThreads;
+  const int threads = is_large ? kMostForestThreads : kDefaultThreads;
+  const int64_t leaves =
+      std::min(kLeavesForAThread * threads,
+               target.shared_bytes / 3 / static_cast<int64_t>(element_size(forest.sum_type)));
+  return {tile_rows, std::clamp<int64_t>(std::ssize(forest.trees), 1, leaves / tile_rows), threads,
           row_bytes <= kMostStagedBytes ? tile_rows * row_bytes : 0};
 }
 
@@ -59,7 +69,8 @@ double forest_cycles(const KernelWriter& writer, const Forest& forest, const Til
   const int64_t turns =
       ceil_div(ceil_div(rows, tile.rows),
                writer.whole_model() ? 1 : writer.setting().target.multiprocessors);
-  return writer.cycles_for(kInstructionsPerTree * real(rows * trees)) +
+  return writer.cycles_for(kInstructionsPerTree * real(rows * trees) *
+                           (tile.threads == kMostForestThreads ? 1 : 2)) +
          real(turns * reached) * sizeof(gpu::PackedNode) / kCacheBytesPerCycle;
 }
 
@@ -117,7 +128,9 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
                   .run = traits_text(traits, forest, tile) + run,
                   .scratch_bytes = round_up(found_bytes, 8) + tile.staged_bytes,
                   .cycles = forest_cycles(writer, forest, tile, rows),
-                  .blocks = ceil_div(rows, tile.rows)};
+                  .blocks = ceil_div(rows, tile.rows),
+                  .threads = tile.threads,
+                  .resident_blocks = kMostForestThreads / tile.threads};
 }
 
 Access forest_access(const Graph& /*graph*/, const Node& node, int /*input*/) {
