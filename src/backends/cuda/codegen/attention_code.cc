@@ -13,6 +13,7 @@ namespace {
 
 constexpr int64_t kWidestHead = 256;
 constexpr int64_t kMostSlots = 64;
+constexpr int kLeastRoomForLongSpans = 128 << 10;
 
 bool supports_attention(const Graph& /*graph*/, const Node& node) {
   return attention_shape(node).head_width <= kWidestHead;
@@ -95,9 +96,13 @@ AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
   const Target& target = writer.setting().target;
   const AttentionShape shape = attention_shape(node);
   const int64_t chunk = shape.head_width <= 64 ? 64 : 32;
+  // A longer span spares a long row its two further passes.
+  const bool is_long = writer.expected(padded_keys(graph, node)) > kDefaultThreads &&
+                       target.shared_bytes > kLeastRoomForLongSpans;
+  const int64_t span = is_long ? 2 * kDefaultThreads : kDefaultThreads;
   const auto scratch_bytes = [&](int64_t queries) {
-    return 16 * (ceil_div(shape.head_width, 4) | 1) * (queries + chunk) +
-           4 * queries * kDefaultThreads + list_bytes(kDefaultThreads, kDefaultThreads);
+    return 16 * (ceil_div(shape.head_width, 4) | 1) * (queries + chunk) + 4 * queries * span +
+           list_bytes(span, kDefaultThreads);
   };
 
   // Several queries share each load of a key, once there is work enough for all multiprocessors.
@@ -105,13 +110,13 @@ AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
                     load.queries > kDefaultWarps * load.rows &&
                     scratch_bytes(4 * kDefaultWarps) <= target.shared_bytes;
   const int64_t warp_queries = many ? 4 : 1;
-  return {
-      .name = fmt::format("attention {}x{}", kDefaultWarps * warp_queries, chunk),
-      .file = "attention.cuh",
-      .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}>", form_text(node), graph.run_length,
-                          warp_queries, chunk, heads_start_on(4, graph, node)),
-      .queries = kDefaultWarps * warp_queries,
-      .scratch_bytes = scratch_bytes(kDefaultWarps * warp_queries)};
+  return {.name = fmt::format("attention {}x{}", kDefaultWarps * warp_queries, chunk),
+          .file = "attention.cuh",
+          .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}, {}>", form_text(node),
+                              graph.run_length, warp_queries, span, chunk,
+                              heads_start_on(4, graph, node)),
+          .queries = kDefaultWarps * warp_queries,
+          .scratch_bytes = scratch_bytes(kDefaultWarps * warp_queries)};
 }
 
 AttentionKernel tensor_core_attention(const KernelWriter& writer, const Node& node) {

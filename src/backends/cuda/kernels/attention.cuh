@@ -11,12 +11,12 @@
 
 namespace tael::gpu {
 
-// Keys and values pass through shared memory kChunk at a time. kAligned says that every head of
-// every operand starts on a quad.
-template <AttentionForm kForm, int kRun, int kWarpQueries, int kChunk, bool kAligned>
+// kSpan is a multiple of kThreads. Keys and values pass through shared memory kChunk at a time.
+// kAligned says that every head of every operand starts on a quad.
+template <AttentionForm kForm, int kRun, int kWarpQueries, int kSpan, int kChunk, bool kAligned>
 class AttentionKernel
-    : public AttentionOverTiles<AttentionKernel<kForm, kRun, kWarpQueries, kChunk, kAligned>, float,
-                                kForm> {
+    : public AttentionOverTiles<AttentionKernel<kForm, kRun, kWarpQueries, kSpan, kChunk, kAligned>,
+                                float, kForm> {
   using Base = AttentionOverTiles<AttentionKernel, float, kForm>;
   friend Base;
 
@@ -27,7 +27,6 @@ class AttentionKernel
   using Base::keys_, Base::queries_, Base::scale_, Base::values_;
 
   static constexpr int kWidth = kForm.width;
-  static constexpr int kSpan = kThreads;
   static constexpr int kWarps = kThreads / kWarpSize;
   static constexpr int kQueries = kWarps * kWarpQueries;
   static constexpr int kQuads = ceil_div(kWidth, 4);
@@ -229,7 +228,7 @@ class AttentionKernel
             await_chunk();
             if (has_queries) score_chunk(tile, at, first, count);
           }
-          one_span = is_last_span && cursor.scanned <= kThreads;
+          one_span = is_last_span && cursor.scanned <= kSpan;
           if (one_span || pass == kMix) fetch_chunk(values_, tile, 0, count);
         }
 
