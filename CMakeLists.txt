@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(tael VERSION 0.1.0 LANGUAGES C CXX)
+project(tael VERSION 0.2.0 LANGUAGES C CXX)
 
 option(TAEL_TESTS "Build the tests" ON)
 option(TAEL_CUDA "Build the CUDA backend where a toolkit is found" ON)

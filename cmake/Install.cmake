@@ -13,7 +13,7 @@ install(FILES README.md TYPE DOC)
 install(FILES LICENSE TYPE DOC RENAME copyright)
 
 install(EXPORT tael NAMESPACE tael:: FILE taelConfig.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/tael)
-write_basic_package_version_file(taelConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(taelConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/taelConfigVersion.cmake DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/tael)
 
 file(RELATIVE_PATH headers_from_libraries ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})

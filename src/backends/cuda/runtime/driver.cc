@@ -43,6 +43,12 @@ const char* reason(const Driver& loaded, CUresult result) {
   return loaded.cuGetErrorString(result, &text) == CUDA_SUCCESS ? text : "unknown error";
 }
 
+template <class... Arguments>
+void bind_if_present(void* library, const char* name, CUresult (*&function)(Arguments...)) {
+  function = reinterpret_cast<CUresult (*)(Arguments...)>(dlsym(library, name));
+  if (function == nullptr) function = [](Arguments...) { return CUDA_ERROR_NOT_SUPPORTED; };
+}
+
 Driver load_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
@@ -54,6 +60,9 @@ Driver load_driver() {
 #define TAEL_BIND(name) \
   bind_function(library, "the NVIDIA driver", TAEL_LINKED_NAME(name), loaded.name);
   TAEL_DRIVER_FUNCTIONS(TAEL_BIND)
+#undef TAEL_BIND
+#define TAEL_BIND(name) bind_if_present(library, TAEL_LINKED_NAME(name), loaded.name);
+  TAEL_OCCASIONAL_DRIVER_FUNCTIONS(TAEL_BIND)
 #undef TAEL_BIND
 
   CUresult result = loaded.cuInit(0);

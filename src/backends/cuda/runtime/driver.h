@@ -12,58 +12,63 @@ extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUeve
 
 namespace tael::cuda {
 
-#define TAEL_DRIVER_FUNCTIONS(X)        \
-  X(cuCtxPopCurrent)                    \
-  X(cuCtxPushCurrent)                   \
-  X(cuDeviceGet)                        \
-  X(cuDeviceGetAttribute)               \
-  X(cuDeviceGetCount)                   \
-  X(cuDeviceGetName)                    \
-  X(cuDevicePrimaryCtxRetain)           \
-  X(cuDriverGetVersion)                 \
-  X(cuEventCreate)                      \
-  X(cuEventDestroy)                     \
-  X(cuEventElapsedTime)                 \
-  X(cuEventRecord)                      \
-  X(cuFuncSetAttribute)                 \
-  X(cuGetErrorString)                   \
-  X(cuGraphAddDependencies_v2)          \
-  X(cuGraphAddEventRecordNode)          \
-  X(cuGraphAddKernelNode)               \
-  X(cuGraphCreate)                      \
-  X(cuGraphDestroy)                     \
-  X(cuGraphExecDestroy)                 \
-  X(cuGraphExecKernelNodeSetParams)     \
-  X(cuGraphInstantiateWithFlags)        \
-  X(cuGraphLaunch)                      \
-  X(cuGraphUpload)                      \
-  X(cuInit)                             \
-  X(cuLaunchKernel)                     \
-  X(cuMemAlloc)                         \
-  X(cuMemAllocFromPoolAsync)            \
-  X(cuMemFree)                          \
-  X(cuMemFreeAsync)                     \
-  X(cuMemFreeHost)                      \
-  X(cuMemHostAlloc)                     \
-  X(cuMemHostGetDevicePointer)          \
-  X(cuMemPoolCreate)                    \
-  X(cuMemPoolSetAttribute)              \
-  X(cuMemcpyDtoHAsync)                  \
-  X(cuMemcpyHtoDAsync)                  \
-  X(cuModuleGetFunction)                \
-  X(cuModuleLoadData)                   \
-  X(cuModuleUnload)                     \
-  X(cuOccupancyMaxPotentialClusterSize) \
-  X(cuPointerGetAttributes)             \
-  X(cuStreamCreate)                     \
-  X(cuStreamDestroy)                    \
-  X(cuStreamQuery)                      \
-  X(cuStreamSynchronize)                \
+#define TAEL_DRIVER_FUNCTIONS(X)    \
+  X(cuCtxPopCurrent)                \
+  X(cuCtxPushCurrent)               \
+  X(cuDeviceGet)                    \
+  X(cuDeviceGetAttribute)           \
+  X(cuDeviceGetCount)               \
+  X(cuDeviceGetName)                \
+  X(cuDevicePrimaryCtxRetain)       \
+  X(cuDriverGetVersion)             \
+  X(cuFuncSetAttribute)             \
+  X(cuGetErrorString)               \
+  X(cuGraphAddDependencies_v2)      \
+  X(cuGraphAddKernelNode)           \
+  X(cuGraphCreate)                  \
+  X(cuGraphDestroy)                 \
+  X(cuGraphExecDestroy)             \
+  X(cuGraphExecKernelNodeSetParams) \
+  X(cuGraphInstantiateWithFlags)    \
+  X(cuGraphLaunch)                  \
+  X(cuGraphUpload)                  \
+  X(cuInit)                         \
+  X(cuLaunchKernel)                 \
+  X(cuMemAlloc)                     \
+  X(cuMemAllocFromPoolAsync)        \
+  X(cuMemFree)                      \
+  X(cuMemFreeAsync)                 \
+  X(cuMemFreeHost)                  \
+  X(cuMemHostAlloc)                 \
+  X(cuMemHostGetDevicePointer)      \
+  X(cuMemPoolCreate)                \
+  X(cuMemPoolSetAttribute)          \
+  X(cuMemcpyDtoHAsync)              \
+  X(cuMemcpyHtoDAsync)              \
+  X(cuModuleGetFunction)            \
+  X(cuModuleLoadData)               \
+  X(cuModuleUnload)                 \
+  X(cuPointerGetAttributes)         \
+  X(cuStreamCreate)                 \
+  X(cuStreamDestroy)                \
+  X(cuStreamQuery)                  \
+  X(cuStreamSynchronize)
+
+// Only profiles and Hopper's kernels need these, so a driver that lacks one still opens. The
+// function then gives CUDA_ERROR_NOT_SUPPORTED.
+#define TAEL_OCCASIONAL_DRIVER_FUNCTIONS(X) \
+  X(cuEventCreate)                          \
+  X(cuEventDestroy)                         \
+  X(cuEventElapsedTime)                     \
+  X(cuEventRecord)                          \
+  X(cuGraphAddEventRecordNode)              \
+  X(cuOccupancyMaxPotentialClusterSize)     \
   X(cuTensorMapEncodeTiled)
 
 struct Driver {
 #define TAEL_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TAEL_DRIVER_FUNCTIONS(TAEL_DECLARE)
+  TAEL_OCCASIONAL_DRIVER_FUNCTIONS(TAEL_DECLARE)
 #undef TAEL_DECLARE
 
   int version = 0;  // 12040 for CUDA 12.4.

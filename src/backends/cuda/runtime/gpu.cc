@@ -123,8 +123,9 @@ int Gpu::ask_largest_cluster() const {
                               .blockDimZ = 1,
                               .sharedMemBytes = static_cast<unsigned>(empty.shared_bytes)};
   int largest = 0;
-  check(driver().cuOccupancyMaxPotentialClusterSize(&largest, kernel.function, &config),
-        "query the GPU");
+  const CUresult result =
+      driver().cuOccupancyMaxPotentialClusterSize(&largest, kernel.function, &config);
+  if (result != CUDA_ERROR_NOT_SUPPORTED) check(result, "query the GPU");
   return std::max(largest, 1);
 }
 
