@@ -93,6 +93,7 @@ nb::tuple run_backfill(const std::string& folder, const std::string& history,
   keywords.take("subgraphs", job.subgraphs);
   std::string order = "time";
   keywords.take("order", order);
+  keywords.take("arrived", job.reading.arrived);
   keywords.finish();
   if (order == "arrival")
     job.order = decision::HistoryOrder::Arrival;

@@ -26,6 +26,9 @@ class BackfillCommand : public Command {
                 "The column that names each row (default: id, or else its line)"},
                {"--time", &time_, "COL",
                 "The column of times, where the decision has no input for them"},
+               {"--arrived", &arrived_, "COL",
+                "The column that says when a row became known, in the files that have it; no "
+                "earlier request sees the row"},
                {.names = "--order",
                 .target = &order_,
                 .value = "time|arrival",
@@ -52,6 +55,7 @@ class BackfillCommand : public Command {
       job_.events.emplace_back(given.substr(0, equals), given.substr(equals + 1));
     }
     job_.reading = requests_.resolve(id_, time_);
+    job_.reading.arrived = arrived_;
     if (order_ == "arrival") job_.order = decision::HistoryOrder::Arrival;
     job_.stores = stores_.resolve();
     job_.computes_features = !job_.loads() || !output_.empty() || !job_.subgraphs.empty();
@@ -69,6 +73,7 @@ class BackfillCommand : public Command {
   std::string output_;
   std::string id_;
   std::string time_;
+  std::string arrived_;
   std::string order_ = "time";
   StoreFlags stores_;
   RequestFlags requests_;

@@ -24,9 +24,13 @@ class Backfiller {
     std::optional<decision::Stores> stores;
     std::optional<decision::HistoryLoader> loader;
     if (job_.loads()) loader.emplace(decision_, stores.emplace(job_.stores, false), job_.tenant);
+    bool has_arrivals = false;
     for (const Source& source : sources_) {
       read(source, [&](decision::RequestRow& row) {
         decision::PastEvent event{source.event_type, std::move(row.body), row.time};
+        event.arrived = row.arrived;
+        event.has_own_id = row.has_own_id;
+        has_arrivals |= row.arrived.has_value();
         if (loader) loader->add(event, place_of({&source, row.line}));
         if (!job_.computes_features) return;
         event.is_wanted = source.event_type == 0 && (!only || only->contains(row.id));
@@ -36,6 +40,10 @@ class Backfiller {
       });
     }
     if (loader) finish_loading(*loader);
+    if (!has_arrivals && !job_.reading.arrived.empty()) {
+      fail(ErrorCode::InvalidArgument, "{}: no file has times in a column {}",
+           setting_name("--arrived"), in_quotes(job_.reading.arrived));
+    }
     if (job_.computes_features) compute_features();
     return std::move(result_);
   }
@@ -88,8 +96,9 @@ class Backfiller {
     if (sources_.empty())
       fail(ErrorCode::InvalidArgument, "name a HISTORY file, or give {}", setting_name("--events"));
     if (job_.order == decision::HistoryOrder::Arrival && sources_.size() > 1) {
-      fail(ErrorCode::InvalidArgument, "several files have no one order of arrival: leave out {}",
-           setting_name("--order"));
+      fail(ErrorCode::InvalidArgument,
+           "several files have no one order of arrival: give {} in place of {}",
+           setting_name("--arrived"), setting_name("--order"));
     }
   }
 

@@ -89,6 +89,7 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
   upkeep_.post([this] { tidy_state(); });
   upkeep_.repeat(1s, [this] {
     watch_clock();
+    attempt([&] { engine_.watch_shared_store(); });  // Requests report a Redis that is away.
     if (Clock::now() - tidied_at_ > 10min) tidy_state();
   });
   for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { work_until_stopped(); });
@@ -120,6 +121,11 @@ void DecisionService::announce(const Deployment& deployment) const {
        {"version", deployment.live->hash()},
        {"canary", deployment.canary ? deployment.canary->hash() : "none"},
        {"shadows", shadows.empty() ? "none" : join(shadows, ",")}});
+}
+
+bool DecisionService::is_ready() {
+  engine_.stores().folder()->health().check_files();
+  return !engine_.stores().log()->is_failing();
 }
 
 bool DecisionService::enqueue(int tenant, std::function<void()> run) {
@@ -201,7 +207,7 @@ void DecisionService::add_event(const std::string& name, const Caller& caller,
   const auto done = [this, name, caller, replied = std::move(replied)](decision::Reply reply) {
     const TimePoint now = Clock::now();
     service_.accounts.record(caller.tenant, reply.status, {}, now - caller.received, now);
-    if (reply.status.ok()) stats_.add_event(name);
+    if (reply.status.ok()) stats_.add_event(name, reply);
     replied(std::move(reply));
   };
   if (const Status status = service_.accounts.admit(caller.tenant, caller.received); !status.ok())

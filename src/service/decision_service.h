@@ -36,7 +36,7 @@ class DecisionService {
   void announce(const decision::Deployment& deployment) const;
 
   // False while decisions cannot be recorded.
-  bool is_ready() { return !engine_.stores().log()->is_failing(); }
+  bool is_ready();
 
   decision::DecisionEngine& engine() { return engine_; }
   void expose(Exposition& out) { stats_.expose(engine_, out); }

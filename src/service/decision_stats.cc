@@ -65,6 +65,7 @@ void DecisionStats::add_decision(const std::string& name, const Reply& reply, Ti
     ++counts.repeats;
   } else {
     ++counts.outcomes[{reply.version, reply.outcome}];
+    for (const auto& [feature, flaw] : reply.notes) ++counts.notes[Pair(feature, flaw_name(flaw))];
     counts.late += reply.times[Reply::Recorded] > reply.deadline ? 1 : 0;
     counts.whole.add(reply.times[Reply::Recorded] - received);
     for (size_t i = 0; i < Reply::kSteps; ++i)
@@ -72,15 +73,17 @@ void DecisionStats::add_decision(const std::string& name, const Reply& reply, Ti
   }
 }
 
-void DecisionStats::add_event(const std::string& name) {
+void DecisionStats::add_event(const std::string& name, const Reply& reply) {
   const std::lock_guard lock(mutex_);
   ++events_[name];
+  for (const std::string& window : reply.too_late_for) ++late_events_[{name, window}];
 }
 
 void DecisionStats::expose(decision::DecisionEngine& engine, Exposition& out) const {
   std::unique_lock lock(mutex_);
   std::map<std::string, Counts> decisions = decisions_;
   const std::map<std::string, uint64_t> events = events_;
+  const std::map<Pair, uint64_t> late_events = late_events_;
   lock.unlock();
 
   for (const auto& deployment : engine.deployments()) {
@@ -94,6 +97,10 @@ void DecisionStats::expose(decision::DecisionEngine& engine, Exposition& out) co
     for (const auto& [key, count] : counts.fallbacks) {
       out.counter("tael_decision_fallbacks_total", "Failures, and what was done about them",
                   {{"decision", name}, {"cause", key.first}, {"used", key.second}}, count);
+    }
+    for (const auto& [key, count] : counts.notes) {
+      out.counter("tael_decision_notes_total", "Decisions with a feature that fell short",
+                  {{"decision", name}, {"feature", key.first}, {"note", key.second}}, count);
     }
     for (const auto& [status, count] : counts.refusals) {
       out.counter("tael_decision_refusals_total", "Requests that got no decision",
@@ -112,6 +119,10 @@ void DecisionStats::expose(decision::DecisionEngine& engine, Exposition& out) co
   }
   for (const auto& [name, count] : events)
     out.counter("tael_events_total", "Events accepted, repeats included", {{"event", name}}, count);
+  for (const auto& [key, count] : late_events) {
+    out.counter("tael_events_too_late_total", "Events that came after a window had passed them by",
+                {{"event", key.first}, {"window", key.second}}, count);
+  }
   expose_stores(engine, out);
 }
 

@@ -17,7 +17,7 @@ constexpr const char* kStepNames[decision::Reply::kSteps] = {
 class DecisionStats {
  public:
   void add_decision(const std::string& name, const decision::Reply& reply, TimePoint received);
-  void add_event(const std::string& name);
+  void add_event(const std::string& name, const decision::Reply& reply);
 
   void expose(decision::DecisionEngine& engine, Exposition& out) const;
 
@@ -26,6 +26,7 @@ class DecisionStats {
   struct Counts {
     std::map<Pair, uint64_t> outcomes;   // By version and outcome.
     std::map<Pair, uint64_t> fallbacks;  // By cause and remedy.
+    std::map<Pair, uint64_t> notes;      // By feature and note.
     std::map<std::string, uint64_t> refusals;
     uint64_t repeats = 0;
     uint64_t late = 0;
@@ -36,6 +37,7 @@ class DecisionStats {
   mutable std::mutex mutex_;
   std::map<std::string, Counts> decisions_;
   std::map<std::string, uint64_t> events_;
+  std::map<Pair, uint64_t> late_events_;  // By event and window.
 };
 
 }  // namespace tael::service

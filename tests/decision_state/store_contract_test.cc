@@ -108,7 +108,7 @@ class StoreContract : public testing::TestWithParam<std::string> {
 
   int64_t complete_from() {
     const Operation last = operation_of({"", "a", 0, 1000});
-    return (store().peek(last, last.accesses[0]).second - start_) / kSecond;
+    return (store().peek(last, last.accesses[0]).second.since - start_) / kSecond;
   }
 
   const int64_t start_ = wall_time() - kHour / 2;
@@ -182,8 +182,9 @@ TEST_P(StoreContract, ASeriesIsCompleteFromItsFirstRequestOrItsHistory) {
   decide({"2", "a", 1, 30});
   EXPECT_EQ(complete_from(), 20);
   for (const int64_t second : {10, 15})
-    store().note_history({"pay", "", std::span(&kSeries, 1), start_ + second * kSecond});
+    store().note_history({"pay", "", std::span(&kSeries, 1), {start_ + second * kSecond, start_}});
   EXPECT_EQ(complete_from(), 10);
+  EXPECT_EQ(store().histories("pay", "").size(), 2);
 }
 
 TEST_P(StoreContract, AnyMixOfRepeatsAndLateEventsCountsEachIdOnce) {

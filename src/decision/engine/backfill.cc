@@ -21,6 +21,7 @@ Operation read_past_event(const Version& version, const PastEvent& event, std::s
   const RequestBody& body = event.body;
   version.read_event(event.event_type, *body.inputs, event.time.value_or(kNoTime), kNoOtherFields,
                      frame);
+  version.check_lead(frame.time);
   Operation operation = version.start_operation(event.event_type, body, tenant);
   if (frame.time == kNoTime && !version.series_ids().empty())
     fail(ErrorCode::InvalidArgument, "it has no time; {} names the column that does",
@@ -53,12 +54,13 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
   std::iota(sequence.begin(), sequence.end(), 0);
   if (order == HistoryOrder::Time) {
     std::vector<int64_t> times;
-    for (const size_t index : sequence) times.push_back(read(index).time);
+    for (const size_t index : sequence)
+      times.push_back(std::max(read(index).time, events[index].arrived.value_or(INT64_MIN)));
     std::ranges::stable_sort(sequence, {}, [&](size_t index) { return times[index]; });
   }
 
   const std::unique_ptr<Store> store = make_memory_store(true);
-  store->note_history({decision->name, {}, version.series_ids(), kAlwaysComplete});
+  store->note_history({decision->name, {}, version.series_ids(), {kAlwaysComplete}});
   std::vector<Graphs::Lease> graphs;
   version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
@@ -99,18 +101,37 @@ HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, St
 }
 
 void HistoryLoader::add(const PastEvent& event, std::string place) {
-  at_place(place, [&] {
+  Operation read = at_place(place, [&] {
     Operation operation = read_past_event(version_, event, tenant_, frame_);
     if (!operation.former_event_key.empty()) stores_.store().settle_id(operation);
     if (stores_.log() != nullptr) {
       attach_event_record(version_, event.event_type, frame_, event.body.id, stores_.vault(),
                           operation);
     }
-    int64_t& first = first_times_.try_emplace(event.event_type, operation.time).first->second;
-    first = std::min(first, operation.time);
-    operations_.push_back(std::move(operation));
+    return operation;
   });
-  places_.push_back(std::move(place));
+  const auto [found, is_first] = times_.try_emplace(event.event_type);
+  auto& [loaded, earlier] = found->second;
+  const int64_t time = read.time;
+  if (is_first) {
+    loaded = {time, time};
+    earlier = stores_.store().histories(read.decision,
+                                        std::string(version_.stored_name(event.event_type)));
+  }
+  loaded = {std::min(loaded.first, time), std::max(loaded.last, time)};
+  const bool is_in_doubt = !event.has_own_id && !earlier.empty();
+  read.must_be_known = is_in_doubt && std::ranges::any_of(earlier, [&](const TimeSpan& span) {
+                         return span.first <= time && time <= span.last;
+                       });
+  if (is_in_doubt && !read.must_be_known)
+    held_back_.push_back({std::move(read), std::move(place)});
+  else
+    send({std::move(read), std::move(place)});
+}
+
+void HistoryLoader::send(Placed event) {
+  places_.emplace_back(std::move(event.place), event.operation.must_be_known);
+  operations_.push_back(std::move(event.operation));
   if (operations_.size() < (is_beside_server_ ? 32 : 2048)) return;
   // A server's decisions wait for each of these commits, so it gets short ones, and half the time.
   const TimePoint began = Clock::now();
@@ -126,26 +147,35 @@ void HistoryLoader::flush() {
                                promise->set_value({status, std::move(additions)});
                              });
   const auto [status, additions] = promise->get_future().get();
-  const std::vector<std::string> places = std::exchange(places_, {});
+  const auto places = std::exchange(places_, {});
   if (!status.ok()) throw Error(ErrorCode::Unavailable, status.message);
   for (size_t i = 0; i < additions.size(); ++i) {
+    const auto& [place, must_be_known] = places[i];
+    if (additions[i] == Addition::Conflict && must_be_known) {
+      fail(ErrorCode::InvalidArgument,
+           "{}: history of this time has been loaded before, and without ids this row could count "
+           "twice: leave out the overlap, or load every file with {}",
+           place, setting_name("--id"));
+    }
     if (additions[i] == Addition::Conflict)
-      fail(ErrorCode::InvalidArgument, "{}: {}", places[i], id_conflict().message);
+      fail(ErrorCode::InvalidArgument, "{}: {}", place, id_conflict().message);
     ++(additions[i] == Addition::Added ? totals_.added : totals_.known);
   }
 }
 
 HistoryLoader::Totals HistoryLoader::finish() {
   flush();
+  for (Placed& event : std::exchange(held_back_, {})) send(std::move(event));
+  flush();
   const Decision& decision = version_.decision();
-  for (const auto& [event_type, first] : first_times_) {
+  for (const auto& [event_type, times] : times_) {
     std::vector<int64_t> series;
     for (size_t i = 0; i < version_.series_ids().size(); ++i) {
       if (decision.features.series[i].event_type == event_type)
         series.push_back(version_.series_ids()[i]);
     }
     stores_.store().note_history(
-        {decision.name, std::string(version_.stored_name(event_type)), series, first});
+        {decision.name, std::string(version_.stored_name(event_type)), series, times.loaded});
   }
   return totals_;
 }

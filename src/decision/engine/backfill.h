@@ -19,11 +19,13 @@ struct PastEvent {
   RequestBody body;
   std::optional<int64_t> time;  // For a event type that has no field for it.
   std::string tenant;
+  std::optional<int64_t> arrived;  // When it became known, if that was after its time.
+  bool has_own_id = true;
   bool is_wanted = true;  // If not, a request only adds its event.
 };
 
 enum class HistoryOrder : uint8_t {
-  Time,     // Each row sees all that took place before it. Equal times go as they are listed.
+  Time,     // Each row sees all that was known before it. Equal times go as they are listed.
   Arrival,  // Each row sees those listed before it, as a server that got them so would have.
 };
 
@@ -51,6 +53,9 @@ class HistoryLoader {
 
   // Throws InvalidArgument, with its place, for an event that is wrong, or whose id is another's.
   // Earlier ones may have been loaded, and loading them again does no harm.
+  //
+  // An event with no id of its own cannot be told from one that an earlier history had. So if it
+  // lies within such a history, and is not the same line of the same file, no such event is loaded.
   void add(const PastEvent& event, std::string place);
 
   // Makes all durable, and marks the windows over each event type as complete from its first event
@@ -58,6 +63,16 @@ class HistoryLoader {
   Totals finish();
 
  private:
+  struct Placed {
+    Operation operation;
+    std::string place;
+  };
+  struct Times {
+    TimeSpan loaded;
+    std::vector<TimeSpan> earlier;
+  };
+
+  void send(Placed event);
   void flush();
 
   Stores& stores_;
@@ -66,8 +81,9 @@ class HistoryLoader {
   bool is_beside_server_;
   Frame frame_;
   std::vector<Operation> operations_;
-  std::vector<std::string> places_;
-  std::map<int32_t, int64_t> first_times_;  // By event type.
+  std::vector<std::pair<std::string, bool>> places_;  // And whether each must be known.
+  std::map<int32_t, Times> times_;                    // By event type.
+  std::vector<Placed> held_back_;  // Until all that overlap are known to be repeats.
   Totals totals_;
 };
 

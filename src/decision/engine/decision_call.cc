@@ -98,10 +98,12 @@ class DecisionEngine::DecisionCall {
   }
 
   void read_inputs() {
-    evaluator_->read_inputs(*body_.inputs, stores_.note_arrival(), [&](std::string_view name) {
+    operation_.arrival = stores_.note_arrival();
+    evaluator_->read_inputs(*body_.inputs, *operation_.arrival, [&](std::string_view name) {
       return deployment_->knows_field(nullptr, name);
     });
-    version_.check_lead(frame_.time);
+    // Its own arrival is never too far ahead, even if the clock has just been set back.
+    if (frame_.time > *operation_.arrival) version_.check_lead(frame_.time);
   }
 
   // Inputs that this version refuses may have been answered by an earlier one.
@@ -217,7 +219,10 @@ class DecisionEngine::DecisionCall {
                              .between(frame_.time, operation_.time + kClockSlack);
       if (!ahead.empty()) frame_.time = ahead.back().time;
     }
-    if (std::exchange(operation_.time, frame_.time) != frame_.time)
+    // The clock may even have jumped ahead in between.
+    operation_.latest_arrival = stores_.latest_arrival();
+    if (std::exchange(operation_.time, frame_.time) != frame_.time ||
+        *operation_.latest_arrival > frame_.time + kClockSlack)
       window_reads_ = version_.add_reads(frame_, operation_);
   }
 
@@ -239,6 +244,13 @@ class DecisionEngine::DecisionCall {
     reply_.version = version_.hash();
     reply_.outcome = verdict.outcome;
     if (verdict.failure) reply_.remedy = verdict.remedy;
+    for (const FeatureSet::Feature& feature : version_.decision().features.listed) {
+      if (const Flaw flaw = frame_.origins[feature.slot].flaw; flaw != Flaw::None)
+        reply_.notes.emplace_back(feature.name, flaw);
+    }
+    // One request that is dated ahead must not make every event seem late.
+    if (frame_.time > *intake_->latest_time)
+      *intake_->latest_time = std::min(frame_.time, stores_.latest_arrival());
     std::string text;
     if (stores_.log() == nullptr) {
       write_answer(*evaluator_, body_.id, text);

@@ -131,10 +131,9 @@ void DecisionEngine::settle_id(const Intake& intake, Operation& operation) {
     stores_.store().settle_id(operation);
 }
 
-std::vector<Operation> DecisionEngine::operations_for_event(const std::string& name,
-                                                            const Request& request,
-                                                            const RequestBody& body,
-                                                            std::vector<IntakePtr>& intakes) {
+std::vector<Operation> DecisionEngine::operations_for_event(
+    const std::string& name, const Request& request, const RequestBody& body,
+    std::vector<IntakePtr>& intakes, std::vector<std::string>& too_late_for) {
   const std::vector<DeploymentPtr> all = deployments();
   const auto is_known = [&](std::string_view field) {
     return std::ranges::any_of(all,
@@ -155,6 +154,7 @@ std::vector<Operation> DecisionEngine::operations_for_event(const std::string& n
           admit_tenant(*version, request.tenant);
           operation = version->start_operation(*event_type, body, request.tenant);
           operation->time = frame.time;
+          operation->arrival = arrival;
           settle_id(intake, *operation);
           if (stores_.log() != nullptr)
             attach_event_record(*version, *event_type, frame, body.id, stores_.vault(), *operation);
@@ -167,7 +167,15 @@ std::vector<Operation> DecisionEngine::operations_for_event(const std::string& n
       else
         add();
     }
-    if (operation) operations.push_back(std::move(*operation));
+    if (!operation) continue;
+    for (const Window& window : deployment->live->decision().features.windows) {
+      const auto access = std::ranges::find(
+          operation->accesses, deployment->live->series_ids()[window.series], &KeyAccess::series);
+      if (access != operation->accesses.end() &&
+          operation->time + window.span < *intake.latest_time)
+        too_late_for.push_back(window.name);
+    }
+    operations.push_back(std::move(*operation));
   }
   if (operations.empty())
     fail(ErrorCode::NotFound, "no decision has the event {}", in_quotes(name));
@@ -178,20 +186,25 @@ void DecisionEngine::add_event(const std::string& name, const Request& request, 
   std::string id;
   std::vector<Operation> operations;
   std::vector<IntakePtr> intakes;
+  std::vector<std::string> too_late_for;
   const Status read = attempt([&] {
     const RequestBody body = request.read();
     id = body.id;
-    operations = operations_for_event(name, request, body, intakes);
+    operations = operations_for_event(name, request, body, intakes, too_late_for);
   });
   if (!read.ok()) return replied({read});
-  const auto done = [id, intakes, replied = std::move(replied)](
+  const auto done = [id, intakes, too_late_for, replied = std::move(replied)](
                         const Status& status, const std::vector<Addition>& additions) {
     if (!status.ok()) return replied({status});
     if (std::ranges::count(additions, Addition::Conflict) > 0) return replied({id_conflict()});
     Reply reply;
     JsonWriter json(reply.answer);
     json.begin_object().member("id", id);
-    json.member("added", std::ranges::count(additions, Addition::Added) > 0).end_object();
+    const bool is_added = std::ranges::count(additions, Addition::Added) > 0;
+    json.member("added", is_added);
+    if (is_added && !too_late_for.empty())
+      json.key("too_late_for").array(reply.too_late_for = too_late_for);
+    json.end_object();
     replied(std::move(reply));
   };
   stores_.store().add_events(std::move(operations), false, done);

@@ -45,6 +45,9 @@ struct Reply {
   std::string outcome;
   std::optional<Remedy::Kind> remedy;
   std::optional<Cause> cause;  // A refusal may have one.
+  // The features that fell short.
+  std::vector<std::pair<std::string, Flaw>> notes;
+  std::vector<std::string> too_late_for;  // Of an event: the windows that have passed it by.
 
   std::array<TimePoint, kSteps> times;
   TimePoint deadline = kNever;
@@ -83,6 +86,10 @@ class DecisionEngine {
   DeploymentPtr change(std::string_view name, FunctionRef<void(Deployment&)> edit,
                        bool kept = true);
 
+  // Fills a shared store again from the log, if it has lost everything. A process that runs for
+  // long calls this every second or so.
+  void watch_shared_store();
+
   // Does all but the sync on this thread. It calls `replied` once, on any thread, perhaps before it
   // returns, and never throws. `replied` must not call the decision engine.
   void decide(const DeploymentPtr& deployment, const Request& request, Replied replied);
@@ -104,6 +111,9 @@ class DecisionEngine {
   struct Intake {
     std::vector<Deployment::VersionPtr> versions;  // Whose windows are fed. The live one is first.
     int64_t former_ids_until = INT64_MIN;          // Some may be held from before they were shared.
+    // Of the decision's requests, by their own times. All its intakes share it.
+    std::shared_ptr<std::atomic<int64_t>> latest_time =
+        std::make_shared<std::atomic<int64_t>>(INT64_MIN);
   };
   using IntakePtr = std::shared_ptr<const Intake>;
 
@@ -123,13 +133,15 @@ class DecisionEngine {
   void settle_id(const Intake& intake, Operation& operation);
   std::vector<Operation> operations_for_event(const std::string& name, const Request& request,
                                               const RequestBody& body,
-                                              std::vector<IntakePtr>& intakes);
+                                              std::vector<IntakePtr>& intakes,
+                                              std::vector<std::string>& too_late_for);
 
   std::shared_ptr<const Backend> backend_;
   std::unique_ptr<Shadows> shadows_;  // Before the stores, whose last replies may offer it a case.
   Stores stores_;
 
   std::mutex change_mutex_;
+  bool needs_refilling_ = false;
   mutable std::mutex mutex_;
   std::map<std::string, DeploymentPtr, std::less<>> deployments_;
   std::map<std::string, IntakePtr> intakes_;

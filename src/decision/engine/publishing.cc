@@ -47,7 +47,7 @@ DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, boo
   const std::vector<Deployment::VersionPtr> coming = deployment.all();
   const Intake before = *intake_of(name);
   check_fitness(deployment);
-  Intake intake{coming};
+  Intake intake{.versions = coming, .latest_time = before.latest_time};
   try {
     if (stores_.log() != nullptr) prepare(name, before.versions, coming);
     std::vector<Graphs::Lease> graphs;
@@ -79,6 +79,16 @@ DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, boo
   const std::lock_guard lock(mutex_);
   retired = std::exchange(deployments_[name], published);
   return published;
+}
+
+void DecisionEngine::watch_shared_store() {
+  if (!stores_.is_shared()) return;
+  const std::lock_guard lock(change_mutex_);
+  needs_refilling_ |= stores_.heed_identity();
+  if (!needs_refilling_) return;
+  for (const DeploymentPtr& deployment : deployments())
+    prepare(deployment->name(), deployment->all(), deployment->all());
+  needs_refilling_ = false;
 }
 
 void DecisionEngine::check_fitness(const Deployment& deployment) {

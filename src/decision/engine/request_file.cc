@@ -116,15 +116,16 @@ class RequestFile::RowBuilder {
     if (json_) copy_json(value, json_->key(name));
   }
 
-  // Gives the row its time, its id and its body.
-  void finish(std::string_view time) {
-    if (!options_.time.empty()) {
-      row_.time = parse_time(trim(time));
-      if (!row_.time) {
-        fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(options_.time),
-             describe_type(Type::Timestamp), in_quotes(time));
-      }
-    }
+  // Gives the row its times, its id and its body.
+  void finish(std::string_view time, std::string_view arrived) {
+    const auto time_in = [](const std::string& column, std::string_view cell) {
+      if (const std::optional<int64_t> parsed = parse_time(trim(cell))) return *parsed;
+      fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(column),
+           describe_type(Type::Timestamp), in_quotes(cell));
+    };
+    if (!options_.time.empty()) row_.time = time_in(options_.time, time);
+    if (!trim(arrived).empty()) row_.arrived = time_in(options_.arrived, arrived);
+    row_.has_own_id = !row_.id.empty();
     if (row_.id.empty()) row_.id = std::to_string(row_.line);
     if (json_) {
       json_->end_object();
@@ -233,6 +234,8 @@ void RequestFile::open_csv(const RowSchema& whole) {
   for (size_t i = 0; i < schema_->fields().size(); ++i)
     columns_[fields[schema_->fields()[i].input] - event_type_.fields.data()].push_back(
         table_->columns().sources[i]);
+  if (!options_.arrived.empty())
+    arrived_column_ = find_column(table_->header().names, options_.arrived);
   if (options_.time.empty()) return;
   time_column_ = find_column(table_->header().names, options_.time);
   if (!time_column_)
@@ -333,7 +336,7 @@ void RequestFile::read_csv_row(const Record& record, DecimalMark mark, RequestRo
     }
     builder.add(field.name, numbers);
   }
-  builder.finish(cell_in(time_column_));
+  builder.finish(cell_in(time_column_), cell_in(arrived_column_));
 }
 
 void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
@@ -346,11 +349,12 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
   RowBuilder builder(options_, row);
   if (is_request(object)) {
     for (const JsonValue& member : *object.find("inputs")) builder.add(member.key(), member);
-    builder.finish(members.text_of(options_.time));
+    builder.finish(members.text_of(options_.time), members.text_of(options_.arrived));
     // A request may say more than a row does, such as its deadline.
     for (const JsonValue& member : object) {
       const bool is_read = member.key() == "inputs" || member.key() == "id" || &member == id;
-      if (!is_read && options_.time.empty()) row.body.read_setting(member);
+      if (!is_read && options_.time.empty() && options_.arrived.empty())
+        row.body.read_setting(member);
     }
     return;
   }
@@ -373,7 +377,7 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
     else
       builder.add(field->name, *member);
   }
-  builder.finish(members.text_of(options_.time));
+  builder.finish(members.text_of(options_.time), members.text_of(options_.arrived));
 }
 
 }  // namespace tael::decision

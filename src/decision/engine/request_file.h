@@ -22,6 +22,7 @@ struct RequestFileOptions {
   // A row with no id goes by its line. Where ids are kept, the same line of another file must not
   // pass for it, so its id gets a digest of its contents too.
   bool ids_are_kept = false;
+  std::string arrived;  // The column that says when each row became known, if the file has one.
 };
 
 struct RequestRow {
@@ -29,6 +30,8 @@ struct RequestRow {
   std::string id;
   RequestBody body;
   std::optional<int64_t> time;
+  std::optional<int64_t> arrived;
+  bool has_own_id = true;
   std::string problem;  // Why it has no body.
 };
 
@@ -70,6 +73,7 @@ class RequestFile {
   // By field: one column, none, or one for each of an array's numbers.
   std::vector<std::vector<int32_t>> columns_;
   std::optional<int32_t> time_column_;
+  std::optional<int32_t> arrived_column_;
 };
 
 }  // namespace tael::decision

@@ -73,16 +73,16 @@ void Shadows::settle_windows(const Case& decided, const Version& shadow, Operati
       std::tie(frame.values[window.slot], frame.origins[window.slot]) =
           decided.windows[same - theirs.begin()];
     } else if (window_reads[i].access) {
-      const auto [events, complete_from] =
+      const auto [events, coverage] =
           store_.peek(operation, operation.accesses[*window_reads[i].access]);
-      shadow.settle_window(i, window_reads[i], operation, events, complete_from, frame);
+      shadow.settle_window(i, window_reads[i], operation, events, coverage, frame);
     }
   }
 }
 
 void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
                                const Operation& operation, Frame& frame) {
-  const auto complete_from = [&](size_t index) {
+  const auto coverage = [&](size_t index) {
     KeyAccess access = operation.accesses[index];
     access.reads_from = operation.time;
     return store_.peek(operation, access).second;
@@ -93,7 +93,7 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
       frame.values[subgraph.slot] = Value::of_string(same->second.first);
       frame.origins[subgraph.slot] = same->second.second;
     } else {
-      shadow.settle_subgraph(subgraph, operation, *store_.graphs(), complete_from, frame);
+      shadow.settle_subgraph(subgraph, operation, *store_.graphs(), coverage, frame);
     }
   }
 }

@@ -23,8 +23,6 @@ Stores::Stores(StoreOptions options, bool decides)
     auto shared = std::make_unique<RedisStore>(
         *redis_, vault(), log_.get(),
         [this](std::string_view problem) { note_redis(problem, is_store_failing_); });
-    if (has_folder)  // An erasure must reach it.
-      log_->keep_setting(shared_store_setting(shared->identity()), redis_->address(), false);
     for (const std::string& risk : shared->risks())
       warn(fmt::format("Redis at {}: {}", redis_->name(), risk));
     other_ = std::move(shared);
@@ -32,6 +30,27 @@ Stores::Stores(StoreOptions options, bool decides)
     other_ = make_memory_store();
   }
   store_ = other_ != nullptr ? other_.get() : log_.get();
+  if (has_folder && decides) heed_identity();
+  if (has_folder && !decides) note_shared_store(store_->identity());
+}
+
+// An erasure must reach it.
+void Stores::note_shared_store(const std::string& identity) {
+  if (is_shared()) log_->keep_setting(shared_store_setting(identity), redis_->address(), false);
+}
+
+bool Stores::heed_identity() {
+  const std::string identity = store_->identity();
+  note_shared_store(identity);
+  const std::string before = log_->setting("store").value_or(identity);
+  if (before != identity) {
+    warn("the windows' store has been emptied or replaced, so they are built again from this log");
+    // Other replicas' events were in the store that is no longer used.
+    if (!is_shared()) log_->keep_setting("lacks_events_until", std::to_string(wall_time()), false);
+    log_->distrust_series();
+  }
+  log_->keep_setting("store", identity, false);
+  return before != identity;
 }
 
 void Stores::open_log(bool decides) {

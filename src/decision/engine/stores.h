@@ -49,6 +49,10 @@ class Stores {
   DecisionLog* log() { return log_.get(); }
   Redis* redis() { return redis_.get(); }
 
+  // Notes which store this folder is used with. If that is not the one that it was, or has lost
+  // everything since, it marks the windows to be built again, and returns true.
+  bool heed_identity();
+
   void warn(const std::string& message) const { options_.warn(message); }
   // Warns when look-ups in Redis begin to fail, and when they stop.
   void note_lookups(std::string_view problem) { note_redis(problem, are_lookups_failing_); }
@@ -56,6 +60,7 @@ class Stores {
 
  private:
   void open_log(bool decides);
+  void note_shared_store(const std::string& identity);
   void note_redis(std::string_view problem, std::atomic<bool>& is_failing);
 
   StoreOptions options_;

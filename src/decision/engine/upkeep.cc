@@ -49,7 +49,7 @@ std::vector<SharedErasure> erase_from_shared_stores(std::span<const StateFolder>
   for (const StateFolder& folder : folders) {
     for (const auto& noted : shared_stores_of(folder)) {
       const std::string& address = noted.second;
-      const auto is_it = [&](const ReachedStore& each) {
+      const auto is_it = [&](ReachedStore& each) {
         return each.redis.address() == address ||
                shared_store_setting(each.store.identity()) == noted.first;
       };

@@ -96,7 +96,7 @@ void Version::read_event(int32_t event_type, const Inputs& inputs, int64_t arriv
   decision_->features.event_types[event_type].read(inputs, EventType::Purpose::Event, arrival,
                                                    is_known, frame);
   if (event_type == 0) derive(decision_->features.derived, Stage::Inputs, frame);
-  check_lead(frame.time);
+  if (frame.time > arrival) check_lead(frame.time);
 }
 
 size_t Version::access_for(int32_t series, std::string_view key, Operation& operation) const {
@@ -158,7 +158,7 @@ std::vector<Version::WindowRead> Version::add_reads(Frame& request, Operation& o
 }
 
 void Version::settle_window(size_t index, const WindowRead& window_read, const Operation& operation,
-                            const EventList& events, int64_t complete_from, Frame& request) const {
+                            const EventList& events, Coverage coverage, Frame& request) const {
   const Window& window = decision_->features.windows[index];
   const KeyAccess& access = operation.accesses[*window_read.access];
   // The request's own event may be there already, from history or from its live decision.
@@ -169,8 +169,11 @@ void Version::settle_window(size_t index, const WindowRead& window_read, const O
   request.values[window.slot] =
       window.compute(others ? *others : events, window_read.start,
                      ahead.empty() ? request.time : ahead.back().time, access.adds);
-  request.origins[window.slot].flaw =
-      window_read.start < complete_from ? Flaw::Incomplete : Flaw::None;
+  Flaw& flaw = request.origins[window.slot].flaw;
+  flaw = window_read.start < coverage.since ? Flaw::Incomplete : Flaw::None;
+  if (window_read.start >= coverage.lost_until) return;
+  flaw = Flaw::Lost;
+  request.values[window.slot] = Value::unavailable();
 }
 
 void Version::settle_windows(const std::vector<WindowRead>& window_reads,
@@ -179,7 +182,7 @@ void Version::settle_windows(const std::vector<WindowRead>& window_reads,
   for (size_t i = 0; i < window_reads.size(); ++i) {
     if (const std::optional<size_t> access = window_reads[i].access)
       settle_window(i, window_reads[i], operation, transaction.events(*access),
-                    transaction.complete_from(*access), request);
+                    transaction.coverage(*access), request);
   }
 }
 

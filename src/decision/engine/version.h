@@ -57,7 +57,7 @@ class Version {
   // Adds what the windows read. It settles those that can read nothing.
   std::vector<WindowRead> add_reads(Frame& request, Operation& operation) const;
   void settle_window(size_t window, const WindowRead& window_read, const Operation& operation,
-                     const EventList& events, int64_t complete_from, Frame& request) const;
+                     const EventList& events, Coverage coverage, Frame& request) const;
   void settle_windows(const std::vector<WindowRead>& window_reads, const Operation& operation,
                       const Transaction& transaction, Frame& request) const;
 
@@ -66,7 +66,7 @@ class Version {
   // Likewise, and adds a lease on each of its graphs. The next two need those.
   void open_graphs(Store& store, std::vector<Graphs::Lease>& leases) const;
   void settle_subgraph(const Subgraph& subgraph, const Operation& operation, Graphs& graphs,
-                       FunctionRef<int64_t(size_t access)> complete_from, Frame& request) const;
+                       FunctionRef<Coverage(size_t access)> coverage, Frame& request) const;
   void settle_subgraphs(const Operation& operation, const Transaction& transaction, Store& store,
                         Frame& request) const;
 

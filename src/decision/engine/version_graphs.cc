@@ -63,8 +63,7 @@ void Version::add_graph_reads(Frame& request, Operation& operation) const {
 }
 
 void Version::settle_subgraph(const Subgraph& subgraph, const Operation& operation, Graphs& graphs,
-                              FunctionRef<int64_t(size_t access)> complete_from,
-                              Frame& request) const {
+                              FunctionRef<Coverage(size_t access)> coverage, Frame& request) const {
   const GraphDefinition definition = graph_of(subgraph);
   const std::vector<SeriesEdge> own = operation.dated_edges();
   std::vector<graph::Seed> seeds;
@@ -86,7 +85,7 @@ void Version::settle_subgraph(const Subgraph& subgraph, const Operation& operati
     const size_t access = std::ranges::find(operation.accesses, series, &KeyAccess::series) -
                           operation.accesses.begin();
     if (access < operation.accesses.size())
-      is_complete &= operation.time - subgraph.shape.window >= complete_from(access);
+      is_complete &= operation.time - subgraph.shape.window >= coverage(access).since;
   }
   request.values[subgraph.slot] = request.keep(Value::of_string(subgraph.as_text(sample.bytes)));
   request.origins[subgraph.slot] = {sample.is_stale ? Flaw::Stale
@@ -96,9 +95,9 @@ void Version::settle_subgraph(const Subgraph& subgraph, const Operation& operati
 
 void Version::settle_subgraphs(const Operation& operation, const Transaction& transaction,
                                Store& store, Frame& request) const {
-  const auto complete_from = [&](size_t access) { return transaction.complete_from(access); };
+  const auto coverage = [&](size_t access) { return transaction.coverage(access); };
   for (const Subgraph& subgraph : decision_->features.subgraphs)
-    settle_subgraph(subgraph, operation, *store.graphs(), complete_from, request);
+    settle_subgraph(subgraph, operation, *store.graphs(), coverage, request);
 }
 
 }  // namespace tael::decision

@@ -19,6 +19,7 @@ struct FeatureSet {
     Type type = Type::Number;
     bool is_derived = false;   // Replay computes it again, and takes the others from the record.
     bool is_subgraph = false;  // Its text is for Tael alone to read.
+    std::optional<int32_t> complete_slot;  // Of NAME.complete, for a window or a subgraph.
   };
 
   std::vector<EventType> event_types;  // The first is the decision's own requests.

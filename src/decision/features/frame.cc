@@ -5,8 +5,8 @@
 namespace tael::decision {
 namespace {
 
-constexpr std::string_view kFlawNames[] = {"",        "absent",     "stale",  "unreachable",
-                                           "invalid", "incomplete", "skipped"};
+constexpr std::string_view kFlawNames[] = {"",        "absent",     "stale",   "unreachable",
+                                           "invalid", "incomplete", "skipped", "lost"};
 
 }  // namespace
 

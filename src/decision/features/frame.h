@@ -22,6 +22,7 @@ enum class Flaw : uint8_t {
   Invalid,      // What was found is not of the declared type, or the window is not possible.
   Incomplete,   // The window began before its events were collected.
   Skipped,      // It was not sought, as the server was overloaded.
+  Lost,         // Some of the window's events were collected, and are gone.
 };
 
 // "absent", "stale" and so on.

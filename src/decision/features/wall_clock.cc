@@ -1,6 +1,7 @@
 #include "decision/features/wall_clock.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <mutex>
@@ -10,6 +11,8 @@ namespace {
 
 std::mutex process_clock_mutex;
 WallClock process_clock;
+// While the clock has not stepped, its offset from the steady one. Most readings need no more.
+std::atomic<int64_t> usual_offset = 0;
 
 template <class AnyClock>
 int64_t micros_on() {
@@ -31,11 +34,16 @@ int64_t WallClock::read(int64_t system, int64_t steady) {
 }
 
 int64_t wall_time() {
-  const std::lock_guard lock(process_clock_mutex);
+  constexpr int64_t kUsualJitter = 10'000;
   // In this order, a thread that is paused between the two readings sees a step forward, which
   // changes nothing.
   const int64_t steady = micros_on<std::chrono::steady_clock>();
-  return process_clock.read(micros_on<std::chrono::system_clock>(), steady);
+  const int64_t system = micros_on<std::chrono::system_clock>();
+  if (std::abs(system - steady - usual_offset) < kUsualJitter) return system;
+  const std::lock_guard lock(process_clock_mutex);
+  const int64_t time = process_clock.read(system, steady);
+  usual_offset = process_clock.step() == 0 ? system - steady : 0;
+  return time;
 }
 
 int64_t wall_clock_step() {

@@ -21,6 +21,11 @@ Evaluator::Evaluator(std::shared_ptr<const Decision> decision) : decision_(std::
 void Evaluator::finish(Stage stage) {
   if (stage == Stage::Windows) {
     for (SubgraphExpander& expander : expanders_) expander.expand(frame_);
+    for (const FeatureSet::Feature& feature : decision_->features.listed) {
+      if (!feature.complete_slot) continue;
+      frame_.values[*feature.complete_slot] =
+          Value::of_bool(frame_.origins[feature.slot].flaw == Flaw::None);
+    }
   }
   derive(decision_->features.derived, stage, frame_);
 }

@@ -118,6 +118,10 @@ class FeatureReader {
   int32_t declare(const Setting& feature, Type type, Stage stage, bool is_derived) {
     const int32_t slot = reading_.add_variable(feature, feature.key(), type, stage);
     set_.listed.push_back({feature.key(), slot, type, is_derived});
+    if (stage == Stage::Windows && !is_derived) {
+      set_.listed.back().complete_slot =
+          reading_.add_variable(feature, feature.key() + ".complete", Type::Bool, stage);
+    }
     return slot;
   }
 

@@ -1,7 +1,7 @@
 #include "decision/log/series.h"
 
 #include <algorithm>
-#include <vector>
+#include <sstream>
 
 #include <fmt/core.h>
 
@@ -12,6 +12,8 @@ std::string type_setting(std::string_view about, std::string_view decision,
                          std::string_view event_type) {
   return fmt::format("{} {}/{}", about, decision, event_type);
 }
+
+std::string lost_setting(int64_t series) { return fmt::format("lost {}", series); }
 
 std::optional<int64_t> earlier_of(std::optional<int64_t> a, std::optional<int64_t> b) {
   return a && b ? std::min(a, b) : a ? a : b;
@@ -80,6 +82,10 @@ std::optional<int64_t> series_since(Database& database, std::string_view decisio
                           series);
 }
 
+int64_t series_lost_until(Database& database, int64_t series) {
+  return read_number_setting(database, lost_setting(series)).value_or(INT64_MIN);
+}
+
 void pause_other_series(Database& database, std::string_view decision,
                         std::span<const int64_t> fed) {
   std::vector<int64_t> others;
@@ -127,27 +133,44 @@ void begin_series(Database& database, std::string_view decision, int64_t series,
       since, decision, series);
 }
 
+std::vector<TimeSpan> loaded_histories(Database& database, std::string_view decision,
+                                       std::string_view event_type) {
+  std::vector<TimeSpan> spans;
+  std::istringstream listed(
+      read_setting(database, type_setting("loaded", decision, event_type)).value_or(""));
+  for (TimeSpan span; listed >> span.first >> span.last;) spans.push_back(span);
+  return spans;
+}
+
 void note_history(Database& database, const LoadedHistory& history) {
+  const std::string loaded = type_setting("loaded", history.decision, history.event_type);
+  write_setting(database, loaded,
+                fmt::format("{}{} {} ", read_setting(database, loaded).value_or(""),
+                            history.span.first, history.span.last));
   const std::string setting = type_setting("history", history.decision, history.event_type);
-  write_setting(database, setting,
-                std::to_string(*earlier_of(read_number_setting(database, setting), history.from)));
+  write_setting(
+      database, setting,
+      std::to_string(*earlier_of(read_number_setting(database, setting), history.span.first)));
   for (const int64_t series : history.series) {
+    if (history.span.first < series_lost_until(database, series))
+      write_setting(database, lost_setting(series), std::to_string(history.span.first));
     database.run(
         "INSERT INTO series VALUES (?1, ?2, ?3, ?4) "
         "ON CONFLICT DO UPDATE SET since = min(coalesce(since, ?3), ?3)",
-        history.decision, series, history.from,
+        history.decision, series, history.span.first,
         series_paused_at(database, history.decision, series));
   }
 }
 
 void note_swept(Database& database, int64_t series, int64_t time) {
-  database.run("UPDATE series SET since = ?1 + 1 WHERE series = ?2 AND since <= ?1", time, series);
+  if (time >= series_lost_until(database, series))
+    write_setting(database, lost_setting(series), std::to_string(time + 1));
 }
 
-void distrust_series(Database& database, bool lost) {
+void distrust_series(Database& database, bool gone) {
   write_setting(database, "repaired", "1");  // For the series whose rows are lost.
   database.run("UPDATE series SET since = iif(? OR paused_at NOT NULL, NULL, since), paused_at = ?",
-               int64_t{lost}, kDistrusted);
+               int64_t{gone}, kDistrusted);
 }
 
 }  // namespace tael::decision

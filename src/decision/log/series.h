@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "decision/log/state_folder.h"
 
@@ -14,6 +15,13 @@
 // it has every event, and is null until that is known.
 
 namespace tael::decision {
+
+// How far back a series can be trusted, for one key.
+struct Coverage {
+  int64_t since = 0;
+  // It once had events before this time, which are gone. That is worse than never having had them.
+  int64_t lost_until = INT64_MIN;
+};
 
 // What a series was built from, beside the log.
 struct SeriesOrigin {
@@ -34,6 +42,7 @@ constexpr int64_t kDistrusted = -1;
 std::optional<int64_t> series_paused_at(Database& database, std::string_view decision,
                                         int64_t series);
 std::optional<int64_t> series_since(Database& database, std::string_view decision, int64_t series);
+int64_t series_lost_until(Database& database, int64_t series);
 
 // The rest change the table, in the caller's transaction.
 
@@ -47,19 +56,27 @@ void resume_series(Database& database, std::string_view decision, const SeriesOr
 // Sets `since`, if it is not yet known.
 void begin_series(Database& database, std::string_view decision, int64_t series, int64_t since);
 
-// All the events of one type, from some time on, have been loaded into these series and the log.
+// Both ends count.
+struct TimeSpan {
+  int64_t first = 0;
+  int64_t last = 0;
+};
+
+// All the events of one type, over some time, have been loaded into these series and the log.
 struct LoadedHistory {
   std::string decision;
   std::string event_type;
   std::span<const int64_t> series;
-  int64_t from = 0;
+  TimeSpan span;
 };
 void note_history(Database& database, const LoadedHistory& history);
+std::vector<TimeSpan> loaded_histories(Database& database, std::string_view decision,
+                                       std::string_view event_type);
 
 // The series has lost an event of this time to age.
 void note_swept(Database& database, int64_t series, int64_t time);
-// Every series must be fed the whole log again. If events were `lost`, it is no more complete than
-// the log is.
-void distrust_series(Database& database, bool lost);
+// Every series must be fed the whole log again. If its events are `gone`, it is no more complete
+// than the log is.
+void distrust_series(Database& database, bool gone);
 
 }  // namespace tael::decision

@@ -98,6 +98,11 @@ class Reporter {
     report_.shifts = drift.shifts();
     if (std::min(drift.baseline_count(), drift.recent_count()) < kLeastForPsi)
       report_.notes.emplace_back("With so few records, chance alone can make PSI large.");
+    for (const auto& [what, count] : shortfalls_) {
+      report_.notes.push_back(fmt::format("The feature '{}' was {} in {} of the {}.", what.first,
+                                          what.second, count,
+                                          counted(report_.cases.count, "record")));
+    }
     if (options_.labels != nullptr) measure_models();
     return std::move(report_);
   }
@@ -197,6 +202,12 @@ class Reporter {
     report_.outcomes[member("outcome").text()].add(is_bad);
     if (const JsonValue* fallback = record.find("fallback"))
       report_.fallbacks[fallback->require("cause", "the fallback").text()].add(is_bad);
+    if (const JsonValue* notes = record.find("notes")) {
+      for (const JsonValue& note : *notes) {
+        if (note.text() == flaw_name(Flaw::Incomplete) || note.text() == flaw_name(Flaw::Lost))
+          ++shortfalls_[{std::string(note.key()), std::string(note.text())}];
+      }
+    }
     for (const JsonValue& rule : member("rules")) report_.rules[rule.text()].add(is_bad);
     for (const JsonValue& reason : member("reasons")) {
       const std::string_view code = reason.require("code", "a reason").text();
@@ -260,6 +271,7 @@ class Reporter {
   std::map<std::string, ModelsOfVersion> models_;  // By version.
   JsonDocument document_;
   std::vector<ScoresOfFile> scores_;
+  std::map<std::pair<std::string, std::string>, int64_t> shortfalls_;  // By window and note.
   Report report_;
 };
 

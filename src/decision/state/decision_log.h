@@ -30,11 +30,12 @@ class DecisionLog : public Store {
   virtual void read_events(std::string_view decision, int64_t after,
                            FunctionRef<void(const Entry&)> visit) = 0;
 
-  // These three are as in log/series.h.
+  // These four are as in log/series.h.
   virtual std::optional<int64_t> paused_at(std::string_view decision, int64_t series) = 0;
   virtual void declare_event_types(std::string_view decision,
                                    std::span<const std::string> event_types) = 0;
   virtual void resume_series(std::string_view decision, std::span<const SeriesOrigin> series) = 0;
+  virtual void distrust_series() = 0;  // Their events are gone.
 
   // The oldest of the decisions that a shared store has yet to be given. One that has expired comes
   // as erased.

@@ -6,10 +6,7 @@
 
 namespace tael::decision {
 
-bool EmbeddedStore::is_failing() {
-  folder_.health().check_files();
-  return folder_.health().has_stopped() || journal_.is_failing();
-}
+bool EmbeddedStore::is_failing() { return folder_.health().has_stopped() || journal_.is_failing(); }
 
 std::optional<std::string> EmbeddedStore::setting(std::string_view name) {
   return read_setting(*readers_.borrow(), name);
@@ -55,6 +52,10 @@ void EmbeddedStore::resume_series(std::string_view decision, std::span<const Ser
   outside_changes_.advance();
 }
 
+void EmbeddedStore::distrust_series() {
+  change_series([](Database& database) { decision::distrust_series(database, true); });
+}
+
 void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
   change_series([&](Database& database) { pause_other_series(database, decision, series); });
 }
@@ -62,6 +63,11 @@ void EmbeddedStore::feed_only(const std::string& decision, std::span<const int64
 void EmbeddedStore::note_history(const LoadedHistory& history) {
   change_series([&](Database& database) { decision::note_history(database, history); });
   outside_changes_.advance();
+}
+
+std::vector<TimeSpan> EmbeddedStore::histories(const std::string& decision,
+                                               const std::string& event_type) {
+  return loaded_histories(*readers_.borrow(), decision, event_type);
 }
 
 // Each step reads and writes in one transaction, so an erasure comes wholly before it or after.

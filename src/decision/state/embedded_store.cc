@@ -21,6 +21,13 @@ void insert_edges(Database& database, const Vault& vault, const Operation& opera
   }
 }
 
+// The log is where a later process learns the latest time that the clock has shown, so an entry is
+// never recorded before it arrived, even if the clock was set back in between.
+void stamp_after_arrival(Entry& entry, const Operation& operation) {
+  entry.stamp();
+  entry.recorded = std::max(entry.recorded, operation.arrival.value_or(0));
+}
+
 void insert_events(Database& database, const Vault& vault, const Operation& operation) {
   for (const Posting& event : window_events(vault, operation)) file_posting(database, event);
   insert_edges(database, vault, operation);
@@ -99,19 +106,19 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     for (const KeyAccess& access : operation.accesses) {
       CachedKey& cached = store.stripe_of(access.key).key(access.key);
       if (access.reads_from) store.load(*database, access, changes_, cached);
-      const std::optional<int64_t> since = store.known_since(operation, access);
-      begins_series_ |= !since;
-      keys_.push_back({&cached, since.value_or(operation.time)});
+      const std::optional<Coverage> known = store.known_coverage(operation, access);
+      begins_series_ |= !known;
+      keys_.push_back({&cached, known.value_or(Coverage{operation.time})});
     }
   }
 
   IdState id_state() const override { return id_state_; }
   int64_t other_time() const override { return other_time_; }
   const EventList& events(size_t access) const override { return keys_[access].cached->events; }
-  int64_t complete_from(size_t access) const override { return keys_[access].since; }
+  Coverage coverage(size_t access) const override { return keys_[access].coverage; }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
-    entry.stamp();
+    stamp_after_arrival(entry, operation_);
     const Vault& vault = store_.folder_.vault();
     if (entry.events.empty())
       entry.events = pack_events(event_id_of(operation_), window_events(vault, operation_));
@@ -124,7 +131,7 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     if (begins_series_) {  // The next request may come before this one is on the disk.
       const std::lock_guard lock(store_.since_mutex_);
       for (const KeyAccess& access : operation_.accesses)
-        store_.since_.try_emplace(access.series, operation_.time);
+        store_.since_.try_emplace(access.series, Coverage{operation_.time});
     }
     if (!operation_.edges.empty()) {
       done = [&graphs = store_.graphs_,
@@ -156,7 +163,7 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
  private:
   struct Key {
     CachedKey* cached;
-    int64_t since;
+    Coverage coverage;
   };
 
   static std::function<void(const Status&)> reply_with(std::string answer, OnAnswer done) {
@@ -275,8 +282,8 @@ void EmbeddedStore::load(Database& database, const KeyAccess& access, uint64_t c
   for (const CachedKey::Pending& pending : cached.pending) cached.add_if_loaded(pending.event);
 }
 
-std::optional<int64_t> EmbeddedStore::known_since(const Operation& operation,
-                                                  const KeyAccess& access) {
+std::optional<Coverage> EmbeddedStore::known_coverage(const Operation& operation,
+                                                      const KeyAccess& access) {
   const std::lock_guard lock(since_mutex_);
   // Expiry moves these times on, and tells nobody.
   if (const uint64_t changes = outside_changes_.read();
@@ -286,19 +293,19 @@ std::optional<int64_t> EmbeddedStore::known_since(const Operation& operation,
     since_.clear();
   }
   if (const auto known = since_.find(access.series); known != since_.end()) return known->second;
-  const std::optional<int64_t> since =
-      series_since(*readers_.borrow(), operation.decision, access.series);
-  if (since) since_[access.series] = *since;
-  return since;
+  const Pool<Database>::Loan database = readers_.borrow();
+  const std::optional<int64_t> since = series_since(*database, operation.decision, access.series);
+  if (!since) return std::nullopt;
+  return since_[access.series] = {*since, series_lost_until(*database, access.series)};
 }
 
-std::pair<EventList, int64_t> EmbeddedStore::peek(const Operation& operation,
-                                                  const KeyAccess& access) {
+std::pair<EventList, Coverage> EmbeddedStore::peek(const Operation& operation,
+                                                   const KeyAccess& access) {
   EventList events;
   const Pool<Database>::Loan database = readers_.borrow();
   heed_outside_changes(*database, outside_changes_.read());
   read_key(*database, access, events);
-  return {std::move(events), known_since(operation, access).value_or(operation.time)};
+  return {std::move(events), known_coverage(operation, access).value_or(Coverage{operation.time})};
 }
 
 Addition EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operation,
@@ -311,12 +318,12 @@ Addition EmbeddedStore::insert_once(LogTransaction& transaction, Operation& oper
       if (is_history && operation.shares_ids) operation.event_key = event_key_in(folder_, *entry);
     }
   }
-  const auto [addition, time] = judge_event(operation.as_holder(), holders);
+  const auto [addition, time] = operation.judge_as_event(holders);
   operation.time = time;
   if (addition == Addition::Added) {
     Entry entry = operation.entry(EntryKind::Event, operation.version, operation.sealed_record);
     entry.events = pack_events(event_id_of(operation), {});
-    entry.stamp();
+    stamp_after_arrival(entry, operation);
     transaction.append(entry);
     file_event_id(database, entry);
     // One late event says nothing of the others of its time.

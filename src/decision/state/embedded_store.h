@@ -19,11 +19,13 @@ class EmbeddedStore final : public DecisionLog {
 
   void settle_id(Operation& operation) override;
   std::unique_ptr<Transaction> begin(const Operation& operation) override;
-  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override;
+  std::pair<EventList, Coverage> peek(const Operation& operation, const KeyAccess& access) override;
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
   void restore_events(std::span<const Operation> operations) override;
   void copy_series(const SeriesCopy& copy) override;
   void note_history(const LoadedHistory& history) override;
+  std::vector<TimeSpan> histories(const std::string& decision,
+                                  const std::string& event_type) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
   Graphs* graphs() override { return &graphs_; }
 
@@ -41,6 +43,7 @@ class EmbeddedStore final : public DecisionLog {
   void declare_event_types(std::string_view decision,
                            std::span<const std::string> event_types) override;
   void resume_series(std::string_view decision, std::span<const SeriesOrigin> series) override;
+  void distrust_series() override;
   std::vector<Entry> unshared(int64_t most) override;
   void mark_shared(int64_t through) override;
 
@@ -54,7 +57,7 @@ class EmbeddedStore final : public DecisionLog {
   void heed_outside_changes(Database& database, uint64_t changes);
   void read_key(Database& database, const KeyAccess& access, EventList& events);
   void load(Database& database, const KeyAccess& access, uint64_t changes, CachedKey& cached);
-  std::optional<int64_t> known_since(const Operation& operation, const KeyAccess& access);
+  std::optional<Coverage> known_coverage(const Operation& operation, const KeyAccess& access);
   Addition insert_once(LogTransaction& transaction, Operation& operation, bool is_history);
   void change_series(FunctionRef<void(Database&)> change);
   void mark_arriving(std::span<const Operation> operations, bool are_arriving);
@@ -69,8 +72,8 @@ class EmbeddedStore final : public DecisionLog {
   Graphs graphs_;
 
   std::mutex since_mutex_;
-  std::map<int64_t, int64_t> since_;  // By series.
-  uint64_t since_read_at_ = 0;        // Of outside_changes_.
+  std::map<int64_t, Coverage> since_;  // By series.
+  uint64_t since_read_at_ = 0;         // Of outside_changes_.
   TimePoint since_lapses_;
 
   Journal journal_;  // Last, as its writes use the rest until it has ended.

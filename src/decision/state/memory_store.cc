@@ -15,16 +15,17 @@ class MemoryStore final : public Store {
     return std::make_unique<MemoryTransaction>(*this, operation);
   }
 
-  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override {
+  std::pair<EventList, Coverage> peek(const Operation& operation,
+                                      const KeyAccess& access) override {
     const std::lock_guard lock(mutex_);
-    return {events_[access.key], complete_from(operation, access)};
+    return {events_[access.key], coverage(operation, access)};
   }
 
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override {
     std::vector<Addition> additions;
     std::unique_lock lock(mutex_);
     for (Operation& operation : operations) {
-      const auto [addition, time] = judge_event(operation.as_holder(), holders_of(operation));
+      const auto [addition, time] = operation.judge_as_event(holders_of(operation));
       operation.time = time;
       additions.push_back(addition);
       if (addition == Addition::Added && keeps_ids_)
@@ -55,9 +56,16 @@ class MemoryStore final : public Store {
   void note_history(const LoadedHistory& history) override {
     const std::lock_guard lock(mutex_);
     for (const int64_t series : history.series) {
-      int64_t& since = since_.try_emplace(series, history.from).first->second;
-      since = std::min(since, history.from);
+      int64_t& since = since_.try_emplace(series, history.span.first).first->second;
+      since = std::min(since, history.span.first);
     }
+    histories_[history.event_type].push_back(history.span);
+  }
+
+  std::vector<TimeSpan> histories(const std::string& /*decision*/,
+                                  const std::string& event_type) override {
+    const std::lock_guard lock(mutex_);
+    return histories_[event_type];
   }
 
   void feed_only(const std::string& /*decision*/, std::span<const int64_t> /*series*/) override {}
@@ -79,8 +87,8 @@ class MemoryStore final : public Store {
     const EventList& events(size_t access) const override {
       return store_.events_[operation_.accesses[access].key];
     }
-    int64_t complete_from(size_t access) const override {
-      return store_.complete_from(operation_, operation_.accesses[access]);
+    Coverage coverage(size_t access) const override {
+      return store_.coverage(operation_, operation_.accesses[access]);
     }
     void commit(Entry /*entry*/, bool /*has_scores*/, std::string answer, OnAnswer done) override {
       store_.add(operation_);
@@ -117,9 +125,9 @@ class MemoryStore final : public Store {
     return holders;
   }
 
-  int64_t complete_from(const Operation& operation, const KeyAccess& access) const {
+  Coverage coverage(const Operation& operation, const KeyAccess& access) const {
     const auto since = since_.find(access.series);
-    return since == since_.end() ? operation.time : since->second;
+    return {since == since_.end() ? operation.time : since->second};
   }
 
   void add(const Operation& operation) {
@@ -133,6 +141,7 @@ class MemoryStore final : public Store {
   const bool keeps_ids_;
   std::mutex mutex_;
   TextMap<HeldId> ids_;
+  TextMap<std::vector<TimeSpan>> histories_;
   TextMap<EventList> events_;
   std::map<int64_t, int64_t> since_;
   Graphs graphs_;

@@ -12,15 +12,16 @@
 //       as a decision (for an event), which is called its twin, and a sorted set for each access.
 // ARGV: the request's digest, how long to keep the id, the time, the customer, a payload, the
 // holders
-//       to expect, and six for each access: its series, the times to read from and to, what to add,
-//       what to trim and for how long to keep it. An empty one means that there is none.
+//       to expect, the series that this replica feeds, and six for each access: its series, the
+//       times to read from and to, what to add, what to trim and for how long to keep it. An empty
+//       one means that there is none.
 
 namespace tael::decision::scripts {
 
 constexpr std::string_view kCommon = R"(
 local id, request, time, payload = KEYS[1], ARGV[1], ARGV[3], ARGV[5]
 local function each_access(visit)
-  for i = 4, #KEYS do visit(KEYS[i], unpack(ARGV, 6 * i - 17, 6 * i - 12)) end
+  for i = 4, #KEYS do visit(KEYS[i], unpack(ARGV, 6 * i - 16, 6 * i - 11)) end
 end
 local function member(event) return struct.pack('<d', tonumber(time)) .. event end
 local function hold(...)
@@ -46,6 +47,12 @@ local function add(key, series, from, to, event, trim, keep)
   redis.call('ZREMRANGEBYSCORE', key, '-inf', string.format('(%d', math.min(trim, now - keep * 1000)))
   redis.call('PEXPIRE', key, keep)
 end
+-- Replicas may run different versions. A series that this one does not feed is missing an event.
+local function forget_unfed()
+  for _, series in ipairs(ARGV[7] == '' and {} or redis.call('HKEYS', KEYS[2])) do
+    if not ARGV[7]:find(' ' .. series .. ' ', 1, true) then redis.call('HDEL', KEYS[2], series) end
+  end
+end
 )";
 
 // Claims the id, adds the event, and stores under the id all that the features are computed from.
@@ -55,8 +62,9 @@ if found ~= ARGV[6] or held[4] then return holders end
 time = held[2] or time
 if not held[1] then hold('evidence', payload:sub(17)) end
 redis.call('HINCRBY', id, 'turns', redis.call('HSETNX', id, payload:sub(1, 16), ''))
+forget_unfed()
 local reply = {'done', held[5] or ''}
-each_access(function(key, series, from, to)
+each_access(function(key, series, from, to, event, trim, keep)
   redis.call('HSETNX', KEYS[2], series, time)
   local events = from == '' and '' or redis.call('HGET', id, key)
   if not events then
@@ -65,6 +73,9 @@ each_access(function(key, series, from, to)
   end
   table.insert(reply, events)
   table.insert(reply, redis.call('HGET', KEYS[2], series))
+  -- For a request that comes very late: the key's newest event, as that has had older ones trimmed.
+  local is_late = from ~= '' and tonumber(from) < now - keep * 1000
+  table.insert(reply, is_late and redis.call('ZRANGE', key, -1, -1)[1] or '')
 end)
 if not held[1] then each_access(add) end
 return reply
@@ -104,6 +115,7 @@ constexpr std::string_view kEvent = R"(
 if found ~= ARGV[6] then return holders end
 if not held[1] and redis.call('HEXISTS', KEYS[3], 'record') == 0 then hold() end
 if payload ~= '' then
+  forget_unfed()
   each_access(function(key, series) redis.call('HSETNX', KEYS[2], series, payload) end)
 end
 if found == '' or payload == '' then each_access(add) end

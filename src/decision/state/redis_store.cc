@@ -20,6 +20,10 @@ TimePoint part_way_to(TimePoint deadline) {
   return now + std::min<Duration>(deadline - now, std::chrono::seconds(1)) / 4;
 }
 
+int64_t time_in_member(std::string_view member) {
+  return static_cast<int64_t>(std::bit_cast<double>(unpack(member)));
+}
+
 // What a replica needs to record another's answer as its own.
 std::string pack_record(const Entry& entry) {
   std::string packed;
@@ -137,8 +141,10 @@ class RedisStore::RedisTransaction final : public Transaction {
   std::string_view snapshot() const override { return snapshot_; }
   int64_t other_time() const override { return other_time_; }
   const EventList& events(size_t access) const override { return events_[access]; }
-  int64_t complete_from(size_t access) const override {
-    return lacks_events_ ? operation_.time : since_[access];
+  Coverage coverage(size_t access) const override {
+    Coverage known = coverage_[access];
+    if (lacks_events_) known.since = operation_.time;
+    return known;
   }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
@@ -196,9 +202,16 @@ class RedisStore::RedisTransaction final : public Transaction {
 
   void read_windows(const std::vector<RedisReply>& reply) {
     if (id_state_ == IdState::Resumed) snapshot_ = store_.vault_.open(reply[1].text);
-    for (size_t i = 2; i + 1 < reply.size(); i += 2) {
-      store_.read_events(reply[i].text, events_.emplace_back());
-      since_.push_back(std::stoll(reply[i + 1].text));
+    const int64_t now = wall_time();
+    for (size_t i = 2; const KeyAccess& access : operation_.accesses) {
+      store_.read_events(reply.at(i++).text, events_.emplace_back());
+      Coverage& known = coverage_.emplace_back(Coverage{std::stoll(reply.at(i++).text)});
+      const int64_t life = access.span + operation_.max_lateness;
+      // A key with no events may have had some, and expired.
+      if (const std::string& newest = reply.at(i++).text; !newest.empty())
+        known.lost_until = std::min(time_in_member(newest), now) - life;
+      else if (store_.first_used_ < now - life)
+        known.since = std::max(known.since, now - life);
     }
   }
 
@@ -214,32 +227,48 @@ class RedisStore::RedisTransaction final : public Transaction {
   bool has_failed_ = false;
   std::string snapshot_;
   std::vector<EventList> events_;
-  std::vector<int64_t> since_;
+  std::vector<Coverage> coverage_;
   std::optional<Entry> first_record_;
 };
 
 RedisStore::RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Observer observer)
     : redis_(redis), vault_(vault), log_(log), observer_(std::move(observer)) {
-  const std::string ours = fmt::format("{} {}", kFeatureStateFormat, vault.fingerprint());
+  check_format();
+  if (log == nullptr) return;
+  unshared_noted_ = log->unshared(1).size();
+  sharer_ = std::jthread([this](const std::stop_token& stop) { share_until_stopped(stop); });
+}
+
+void RedisStore::check_format() {
+  const std::string ours = fmt::format("{} {}", kFeatureStateFormat, vault_.fingerprint());
   const TimePoint deadline = Clock::now() + std::chrono::seconds(10);
-  redis.call_one({"SET", "tael:format", ours, "NX"}, deadline);
-  const std::string theirs = redis.call_one({"GET", "tael:format"}, deadline).text;
+  redis_.call_one({"SET", "tael:format", ours, "NX"}, deadline);
+  const std::string theirs = redis_.call_one({"GET", "tael:format"}, deadline).text;
   if (std::atoi(theirs.c_str()) > kFeatureStateFormat) {
     fail(ErrorCode::Unsupported,
-         "Redis at {} holds state of format {}, and this Tael reads up to {}", redis.name(),
+         "Redis at {} holds state of format {}, and this Tael reads up to {}", redis_.name(),
          std::atoi(theirs.c_str()), kFeatureStateFormat);
   }
   if (theirs != ours) {
     fail(ErrorCode::InvalidArgument,
          "Redis at {} holds state under another key: give every replica the same --key-file, or "
          "none",
-         redis.name());
+         redis_.name());
   }
-  redis.call_one({"SET", "tael:identity", to_hex(random_bytes(16)), "NX"}, deadline);
-  identity_ = redis.call_one({"GET", "tael:identity"}, deadline).text;
-  if (log == nullptr) return;
-  unshared_noted_ = log->unshared(1).size();
-  sharer_ = std::jthread([this](const std::stop_token& stop) { share_until_stopped(stop); });
+}
+
+// It is the time at which Tael first used the database, and some random digits.
+std::string RedisStore::identity() {
+  const RedisCommand get{"GET", "tael:identity"};
+  std::string identity = redis_.call_one(get).text;
+  if (identity.empty()) {
+    check_format();
+    redis_.call_one(
+        {"SET", get[1], fmt::format("{}-{}", wall_time(), to_hex(random_bytes(8))), "NX"});
+    identity = redis_.call_one(get).text;
+  }
+  first_used_ = std::atoll(identity.c_str());
+  return identity;
 }
 
 bool RedisStore::share_some(TimePoint deadline) {
@@ -247,9 +276,9 @@ bool RedisStore::share_some(TimePoint deadline) {
   const std::unique_lock lock(sharing_mutex_, deadline);
   if (!lock) return false;
   if (!has_unshared()) return true;
-  const auto share = [&] {
+  const auto share = [&](int64_t most) {
     const uint64_t noted = unshared_noted_;
-    const std::vector<Entry> entries = log_->unshared(kMostAtOnce);
+    const std::vector<Entry> entries = log_->unshared(most);
     std::vector<RedisCommand> commands;
     for (const Entry& entry : entries) {
       if (!entry.is_erased)
@@ -258,9 +287,13 @@ bool RedisStore::share_some(TimePoint deadline) {
     }
     call_all(commands, deadline);
     if (!entries.empty()) log_->mark_shared(entries.back().sequence);
-    if (std::ssize(entries) < kMostAtOnce) unshared_settled_ = noted;
+    if (std::ssize(entries) < most) unshared_settled_ = noted;
   };
-  return attempt(share).ok();
+  // One goes first, as it costs little to learn that way that Redis is still away.
+  return attempt([&] {
+           for (const int64_t most : {int64_t{1}, kMostAtOnce}) share(most);
+         })
+      .ok();
 }
 
 void RedisStore::share_until_stopped(const std::stop_token& stop) {
@@ -286,7 +319,7 @@ RedisCommand RedisStore::command(std::string_view script, const Operation& opera
     words.push_back(key_in(operation.decision, "key:", access.key));
   words.insert(words.end(), {operation.request, in_milliseconds(operation.keep_ids),
                              std::to_string(operation.time), operation.customer, std::move(payload),
-                             std::move(expected_holders)});
+                             std::move(expected_holders), fed_by(operation.decision)});
   const int64_t now = wall_time();
   for (const KeyAccess& access : operation.accesses) {
     std::string event;
@@ -350,8 +383,7 @@ void RedisStore::read_events(std::string_view packed, EventList& events) const {
   constexpr size_t kHead = 24;
   const size_t size = kHead + vault_.sealed_size(sizeof(double));
   for (; packed.size() >= size; packed.remove_prefix(size)) {
-    events.add({static_cast<int64_t>(std::bit_cast<double>(unpack(packed))),
-                static_cast<uint64_t>(unpack(packed.substr(8))),
+    events.add({time_in_member(packed), static_cast<uint64_t>(unpack(packed.substr(8))),
                 open_value(vault_, packed.substr(kHead, size - kHead))});
   }
 }
@@ -374,8 +406,8 @@ std::unique_ptr<Transaction> RedisStore::begin(const Operation& operation) {
   return std::make_unique<RedisTransaction>(*this, operation);
 }
 
-std::pair<EventList, int64_t> RedisStore::peek(const Operation& operation,
-                                               const KeyAccess& access) {
+std::pair<EventList, Coverage> RedisStore::peek(const Operation& operation,
+                                                const KeyAccess& access) {
   const RedisReply members =
       redis_.call_one({"ZRANGEBYSCORE", key_in(operation.decision, "key:", access.key),
                        std::to_string(*access.reads_from), std::to_string(operation.time)});
@@ -383,7 +415,7 @@ std::pair<EventList, int64_t> RedisStore::peek(const Operation& operation,
   for (const RedisReply& member : members.elements) read_events(member.text, events);
   const RedisReply since = redis_.call_one(
       {"HGET", key_in(operation.decision, "series"), std::to_string(access.series)});
-  return {std::move(events), since.text.empty() ? operation.time : std::stoll(since.text)};
+  return {std::move(events), {since.text.empty() ? operation.time : std::stoll(since.text)}};
 }
 
 // Redis must not count what this replica cannot record.
@@ -397,7 +429,8 @@ std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, 
   const TimePoint deadline = are_history ? Clock::now() + std::chrono::minutes(1) : kNever;
   std::vector<Addition> additions(operations.size(), Addition::Added);
   std::map<size_t, std::string> expected;  // For those that have yet to be added.
-  for (size_t i = 0; i < operations.size(); ++i) expected[i];
+  for (size_t i = 0; i < operations.size(); ++i)
+    expected[i] = operations[i].must_be_known ? "whatever it has" : "";
   while (!expected.empty()) {
     std::vector<RedisCommand> commands;
     for (const auto& [i, holders] : expected) {
@@ -410,7 +443,7 @@ std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, 
       auto& [i, holders] = *sent;
       if (FoundHolders::are_in(reply)) {
         const FoundHolders found(reply);
-        const EventJudgement judged = judge_event(operations[i].as_holder(), found.for_event());
+        const EventJudgement judged = operations[i].judge_as_event(found.for_event());
         additions[i] = judged.addition;
         operations[i].time = judged.time;
         holders = found.summary();
@@ -434,7 +467,7 @@ void RedisStore::add_events(std::vector<Operation> operations, bool are_history,
   std::vector<Operation> to_record;
   for (size_t i = 0; i < operations.size(); ++i) {
     if (additions[i] != Addition::Conflict)
-      to_record.push_back(without_windows(std::move(operations[i])));
+      to_record.emplace_back(without_windows(std::move(operations[i]))).must_be_known = false;
   }
   log_->add_events(std::move(to_record), are_history,
                    [additions, done = std::move(done)](const Status& recorded,

@@ -25,15 +25,16 @@ class RedisStore final : public Store {
 
   void settle_id(Operation& operation) override;
   std::unique_ptr<Transaction> begin(const Operation& operation) override;
-  std::pair<EventList, int64_t> peek(const Operation& operation, const KeyAccess& access) override;
+  std::pair<EventList, Coverage> peek(const Operation& operation, const KeyAccess& access) override;
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
   void restore_events(std::span<const Operation> operations) override;
   void copy_series(const SeriesCopy& copy) override;
   void note_history(const LoadedHistory& history) override;
+  std::vector<TimeSpan> histories(const std::string& decision,
+                                  const std::string& event_type) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
+  std::string identity() override;
 
-  // Tells this Redis database from others, under whatever address it is reached.
-  const std::string& identity() const { return identity_; }
   // The ways in which this Redis is set to lose what it has acknowledged.
   std::vector<std::string> risks();
 
@@ -43,6 +44,8 @@ class RedisStore final : public Store {
  private:
   class RedisTransaction;
 
+  void check_format();
+  std::string fed_by(const std::string& decision) const;
   RedisCommand command(std::string_view script, const Operation& operation, std::string payload,
                        std::string expected_holders = {}) const;
   // Nothing if Redis fails. Some of the releases that are owed go first.
@@ -69,10 +72,10 @@ class RedisStore final : public Store {
   const Vault& vault_;
   DecisionLog* log_;
   Observer observer_;
-  std::string identity_;
-  std::mutex mutex_;
-  std::map<std::string, std::vector<int64_t>> fed_;  // By decision.
-  std::deque<RedisCommand> owed_;  // The releases that Redis did not take, oldest first.
+  std::atomic<int64_t> first_used_ = 0;
+  mutable std::mutex mutex_;
+  std::map<std::string, std::string> fed_;  // By decision: its series, between spaces.
+  std::deque<RedisCommand> owed_;           // The releases that Redis did not take, oldest first.
 
   // The first counts the unshared answers that have been recorded, and the second is what it was
   // when the log last had none. The log's thread may count one after this has gone.

@@ -52,8 +52,9 @@ void RedisStore::restore_events(std::span<const Operation> operations) {
 // tenant only if there was just the one, and only by the first replica to ask.
 void RedisStore::copy_series(const SeriesCopy& copy) {
   if (copy.is_divided) return;
-  const RedisCommand is_known{"HEXISTS", key_in(copy.decision, "series"), std::to_string(copy.to)};
-  if (copy.is_to_tenant && redis_.call_one(is_known).integer != 0) return;
+  const std::string handed_over = key_in(copy.decision, "handed over");
+  const std::string series = std::to_string(copy.to);
+  if (copy.is_to_tenant && redis_.call_one({"SISMEMBER", handed_over, series}).integer != 0) return;
   const std::string prefix = key_in(copy.decision, "key:");
   const auto copy_key = [&](const std::string& name) -> RedisCommand {
     const std::string key = from_hex(name.substr(prefix.size())).value_or("");
@@ -67,28 +68,42 @@ void RedisStore::copy_series(const SeriesCopy& copy) {
   for_each_key(as_literal_pattern(prefix) + std::string(2 * kKeyDigestBytes, '?') +
                    to_hex(Packed(copy.from)),
                copy_key, [](const RedisReply&) {});
+  if (copy.is_to_tenant) redis_.call_one({"SADD", handed_over, series});
 }
 
 void RedisStore::note_history(const LoadedHistory& history) {
   for (const int64_t series : history.series) {
     redis_.call_one({"EVAL", std::string(scripts::kCompleteFrom), "1",
                      key_in(history.decision, "series"), std::to_string(series),
-                     std::to_string(history.from)});
+                     std::to_string(history.span.first)});
   }
+  redis_.call_one({"SADD", key_in(history.decision, "histories:", history.event_type),
+                   std::string(Packed(history.span.first)).append(Packed(history.span.last))});
   if (log_ != nullptr) log_->note_history(history);
 }
 
-// Other replicas may run other versions, so only what this one stops feeding is known to have a
-// gap.
+std::vector<TimeSpan> RedisStore::histories(const std::string& decision,
+                                            const std::string& event_type) {
+  std::vector<TimeSpan> spans;
+  const RedisReply listed =
+      redis_.call_one({"SMEMBERS", key_in(decision, "histories:", event_type)});
+  for (const RedisReply& span : listed.elements)
+    spans.push_back({unpack(span.text), unpack(span.text.substr(sizeof(int64_t)))});
+  return spans;
+}
+
 void RedisStore::feed_only(const std::string& decision, std::span<const int64_t> series) {
   log_->feed_only(decision, series);
-  std::unique_lock lock(mutex_);
-  const std::vector<int64_t> before = std::exchange(fed_[decision], {series.begin(), series.end()});
-  lock.unlock();
-  for (const int64_t each : before) {
-    if (std::ranges::count(series, each) == 0)
-      run({"HDEL", key_in(decision, "series"), std::to_string(each)}, kNever);
-  }
+  std::string listed = " ";
+  for (const int64_t each : series) listed += std::to_string(each) + ' ';
+  const std::lock_guard lock(mutex_);
+  fed_[decision] = std::move(listed);
+}
+
+std::string RedisStore::fed_by(const std::string& decision) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = fed_.find(decision);
+  return found == fed_.end() ? "" : found->second;
 }
 
 std::vector<std::string> RedisStore::risks() {

@@ -38,6 +38,12 @@ std::vector<SeriesEdge> Operation::dated_edges() const {
   return dated;
 }
 
+EventJudgement Operation::judge_as_event(const IdHolders& holders) const {
+  EventJudgement judged = judge_event(as_holder(), holders);
+  if (must_be_known && judged.addition == Addition::Added) judged.addition = Addition::Conflict;
+  return judged;
+}
+
 Entry Operation::entry(EntryKind kind, std::string its_version, std::string sealed_body,
                        int64_t answer_size) const {
   return {.kind = kind,

@@ -65,9 +65,9 @@ struct Operation {
   // For an event that needs no decision: what the log keeps of it.
   std::string version;
   std::string sealed_record;
-  // For one that is read back from the log: its entry, and when that was recorded.
-  int64_t sequence = 0;
-  std::optional<int64_t> arrival;
+  bool must_be_known = false;      // If it is new, that is a conflict.
+  int64_t sequence = 0;            // Of its entry, for one that is read back from the log.
+  std::optional<int64_t> arrival;  // By the clock. Without it, that is now.
   // For a request that goes by the clock: the latest time that the clock is known to have shown.
   std::optional<int64_t> latest_arrival;
 
@@ -87,6 +87,7 @@ struct Operation {
   Entry entry(EntryKind kind, std::string its_version, std::string sealed_body,
               int64_t answer_size = 0) const;
   IdHolder as_holder() const { return {time, request, owner_of(customer)}; }
+  EventJudgement judge_as_event(const IdHolders& holders) const;
 };
 
 // Gets the answer once it is durable, on any thread.
@@ -104,10 +105,9 @@ class Transaction {
   // For one that is OtherTime, and in memory for one that is Answered: the time of the first.
   virtual int64_t other_time() const { return 0; }
 
-  // By access, for those that read: the key's events, and the time from which the series has them
-  // all.
+  // By access, for those that read: the key's events, and how far back those are all.
   virtual const EventList& events(size_t access) const = 0;
-  virtual int64_t complete_from(size_t access) const = 0;
+  virtual Coverage coverage(size_t access) const = 0;
 
   // Records the decision and adds its events, as the operation then has them. `answer` is what the
   // caller gets, unless another replica was first.
@@ -118,7 +118,7 @@ class Transaction {
 
 using OnAdded = std::function<void(const Status& status, std::vector<Addition> additions)>;
 
-// What complete_from gives for a series that has all the events there ever were.
+// From when a series is complete if it has all the events there ever were.
 constexpr int64_t kAlwaysComplete = INT64_MIN;
 
 // The events of one series, to be given to another that differs only in its length, or in keeping
@@ -149,8 +149,8 @@ class Store {
   virtual std::unique_ptr<Transaction> begin(const Operation& operation) = 0;
 
   // Reads as begin() would, for a shadow, and holds and changes nothing.
-  virtual std::pair<EventList, int64_t> peek(const Operation& operation,
-                                             const KeyAccess& access) = 0;
+  virtual std::pair<EventList, Coverage> peek(const Operation& operation,
+                                              const KeyAccess& access) = 0;
 
   // Adds events that need no decision, once for each id. History also gives an event that is known
   // to the series that lack it.
@@ -162,8 +162,14 @@ class Store {
   virtual void copy_series(const SeriesCopy& copy) = 0;
 
   virtual void note_history(const LoadedHistory& history) = 0;
+  // The times that those covered.
+  virtual std::vector<TimeSpan> histories(const std::string& decision,
+                                          const std::string& event_type) = 0;
   // From now on the decision adds events to these series, and to no others.
   virtual void feed_only(const std::string& decision, std::span<const int64_t> series) = 0;
+
+  // Changes if the store loses everything, or another takes its place.
+  virtual std::string identity() { return "embedded"; }
 
   // Null for a store that keeps no edges.
   virtual Graphs* graphs() { return nullptr; }

@@ -287,7 +287,7 @@ def test_a_shadows_list_feeds_its_own_window_alone(tael, serve, tmp_path, state)
 
 
 def test_a_cached_score_belongs_to_its_tenant(tael, tmp_path, state):
-    yaml = SCORED.replace("REMEDY", "[{cached_score: 1h}, refer]")
+    yaml = SCORED.replace("REMEDY", "[{cached_score: 1h}, refer]") + "    tenants: separate"
     folder = make_folder(tmp_path / "pay", yaml, {"risk.json": forest("a")})
 
     def outcome(tenant, a, **limits):

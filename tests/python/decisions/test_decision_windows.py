@@ -228,7 +228,7 @@ def test_a_young_window_is_incomplete_until_backfilled(tael, serve, tmp_path, re
     # History makes a window complete only from its own first moment.
     events = b"card,lost,time\na,5,2023-03-02\n"
     tael("backfill", folder, "--events", "chargebacks=-", *flags, stdin=events)
-    assert ask(server, "short", card="b", time="2023-03-11")["notes"] == {"lost": "incomplete"}
+    assert ask(server, "short", card="c", time="2023-03-11")["notes"] == {"lost": "incomplete"}
     events = b"card,lost,time\nz,1,2023-02-01\n"
     tael("backfill", folder, "--events", "chargebacks=-", *flags, stdin=events)
     third = ask(server, "3", card="a", time="2023-03-11")

@@ -229,7 +229,7 @@ def test_a_clock_that_jumps_ahead_deletes_nothing(
 def test_expiry_refuses_to_lose_ids(tael, tmp_path, state, machine):
     folder = make_folder(tmp_path / "pay", PAYMENTS + "    service: {keep_ids: 20d}")
     machine.set("clock", -10 * DAY)
-    row = json.dumps({"card": "a", "amount": 1}).encode()
+    row = json.dumps({"inputs": {"card": "a", "amount": 1}}).encode()
     tael("decide", folder, "-", "--state", state, stdin=row, env=machine.env)
     for before, message in [("84m", "keep_ids"), ("9d", "keep_ids"), ("2555-01-01", "future")]:
         assert message in tael.refusal("log", "expire", "--before", before, "--state", state)

@@ -46,7 +46,7 @@ def test_several_tenants_need_the_folder_to_say(tael, tmp_path):
     flags = ["--tenants", tmp_path / "tenants.yaml", "--http-port", 0]
     assert "'tenants: separate'" in tael.refusal("serve", folder, *state, *flags)
 
-    row = json.dumps({"card": "c", "amount": 1}).encode()
+    row = json.dumps({"inputs": {"card": "c", "amount": 1}}).encode()
     tael("decide", folder, "-", *state, "--tenant", "a", stdin=row)
     assert "'a' and 'b'" in tael.refusal("decide", folder, "-", *state, "--tenant", "b", stdin=row)
 

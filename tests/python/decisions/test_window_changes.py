@@ -3,7 +3,8 @@
 import time
 
 import pytest
-from decisions import PAYMENTS, Traffic, ask, decide, make_folder, records
+from decisions import PAYMENTS, Traffic, ask, decide, make_folder, post, records, replayed
+from servers import wait_until
 
 pytestmark = pytest.mark.sanitized
 
@@ -86,11 +87,110 @@ def test_a_window_is_complete_only_as_far_back_as_the_records_can_fill_it(tael, 
 
 
 def test_a_request_too_late_for_its_events_says_so(tael, tmp_path):
-    service = "    service: {max_lateness: 1ms, keep_ids: 1ms}"
+    service = "    service: {max_lateness: 1ms, keep_ids: 1ms, on_late_feature: review}"
     folder = make_folder(tmp_path / "pay", PAYMENTS.replace("1h", "1s") + service)
     state = ["--state", tmp_path / "state"]
     rows = [{"card": "a", "amount": 1, "time": f"2023-01-01T00:00:{at}Z"} for at in ("00", "10")]
     assert "seen" not in decide(tael, folder, *rows, flags=state)[1]["notes"]
     time.sleep(2.1)
     tael("log", "expire", "--before", "2ms", *state)
-    assert decide(tael, folder, rows[1], flags=state)[0]["notes"]["seen"] == "incomplete"
+    (answer,) = decide(tael, folder, rows[1], flags=state)
+    assert (answer["outcome"], answer["notes"]["seen"]) == ("review", "lost")
+
+
+def test_a_request_whose_events_redis_has_trimmed_is_refused(serve, tmp_path, redis):
+    shared = ["--store", "redis", "--redis", redis.url]
+    server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "state", *shared)
+    for day in ("01", "05"):
+        ask(server, day, card="a", amount=1, time=f"2023-01-{day}")
+    assert "'seen' is lost" in post(server, "late", card="a", amount=1, time="2023-01-01").error(
+        503
+    )
+
+
+def test_rules_and_metrics_know_of_an_incomplete_window(tael, serve, tmp_path):
+    rule = "    rules:\n      - {when: '!seen.complete', then: review}"
+    state = tmp_path / "state"
+    server = serve(
+        make_folder(tmp_path / "pay", PAYMENTS.replace("    rules:", rule)), "--state", state
+    )
+    times = ["2023-01-01 10:00", "2023-01-01 10:59", "2023-01-01 11:00"]
+    outcomes = [ask(server, at, card="a", amount=1, time=at)["outcome"] for at in times]
+    assert outcomes == ["review", "review", "approve"] and replayed(tael, state) == ["same"] * 3
+    series = 'tael_decision_notes_total{decision="pay",feature="seen",note="incomplete"}'
+    assert server.metrics()[series] == 2
+    report = tael("report", "--state", state, "-o", "-").stdout
+    assert "'seen' was incomplete in 2 of" in report
+
+
+def test_an_event_that_comes_too_late_for_a_window_says_so(serve, tmp_path):
+    server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "state")
+    ask(server, "1", card="a", amount=1)
+    event = {"id": "2", "inputs": {"card": "a", "amount": 1, "time": time.time() - 7200}}
+    reply = server.post("/v1/events/payments", event).json()
+    assert reply == {"id": "2", "added": True, "too_late_for": ["seen"]}
+    assert server.metrics()['tael_events_too_late_total{event="payments",window="seen"}'] == 1
+
+
+def test_a_window_that_one_replica_does_not_feed_is_incomplete(tael, serve, tmp_path, redis):
+    shared = ["--store", "redis", "--redis", redis.url]
+    folders = [
+        make_folder(tmp_path / name, PAYMENTS.replace("30d", length))
+        for name, length in [("a", "30d"), ("b", "9d")]
+    ]
+    first, second = (serve(folder, "--state", folder / "state", *shared) for folder in folders)
+    tael("backfill", folders[0], "-", *shared, stdin=b"id,card,amount,time\nold,a,1,2020-01-01")
+    assert "notes" not in ask(first, "1", card="a", amount=1)
+    ask(second, "2", card="a", amount=1)
+    assert ask(first, "3", card="a", amount=1)["notes"] == {"spent": "incomplete"}
+
+
+def test_an_emptied_redis_is_filled_again_from_the_logs(tael, serve, tmp_path, redis):
+    folder, shared = (
+        make_folder(tmp_path / "pay", PAYMENTS),
+        ["--store", "redis", "--redis", redis.url],
+    )
+    first, second = (serve(folder, "--state", tmp_path / name, *shared) for name in "ab")
+    ask(first, "1", card="a", amount=10)
+    ask(second, "2", card="a", amount=200)
+    second.stop()
+    redis("FLUSHALL")
+    wait_until(lambda: len(redis("KEYS", "*:key:*").split()) == 2)
+    second = serve(folder, "--state", tmp_path / "b", *shared)
+    assert ask(second, "3", card="a", amount=1)["outputs"] == {"seen": 3, "spent": 211}
+
+    second.stop()  # By itself, it has its own events, and knows that they are not all.
+    (answer,) = decide(tael, folder, {"card": "a", "amount": 0}, flags=["--state", tmp_path / "b"])
+    assert (answer["outputs"]["spent"], answer["notes"]["spent"]) == (201, "incomplete")
+
+
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+def test_exports_that_overlap_need_ids(tael, tmp_path, redis, store):
+    folder = make_folder(tmp_path / "pay", PAYMENTS)
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+
+    def export(*days):
+        return ("card,amount,time\n" + "".join(f"a,100,2023-01-0{day}\n" for day in days)).encode()
+
+    for days in [(1, 2), (5, 6), (3, 4), (1, 2)]:
+        tael("backfill", folder, "-", *flags, stdin=export(*days))
+    refusal = tael.refusal("backfill", folder, "-", *flags, stdin=export(8, 7, 6))
+    assert "line 4" in refusal and "--id" in refusal
+    (answer,) = decide(tael, folder, {"card": "a", "amount": 0, "time": "2023-01-09"}, flags=flags)
+    assert answer["outputs"]["spent"] == 600
+
+
+def test_history_shows_each_row_what_had_arrived_by_then(tael, tmp_path):
+    yaml = """
+        event: payments
+        inputs: {card: string, time: timestamp}
+        events: {chargebacks: {card: string, time: timestamp}}
+        features: {lost: {count: chargebacks, by: card, window: 90d}}
+        otherwise: approve
+    """
+    (tmp_path / "lost.csv").write_text("card,time,known\na,2023-01-01,2023-02-01\n")
+    command = ["backfill", make_folder(tmp_path / "d", yaml), "-"]
+    command += ["--events", f"chargebacks={tmp_path / 'lost.csv'}"]
+    payments = b"id,card,time\np,a,2023-01-02\nq,a,2023-02-02\n"
+    assert tael(*command, "--arrived", "known", stdin=payments).stdout.split()[1:] == ["p,0", "q,1"]
+    assert "no file has" in tael.refusal(*command, "--arrived", "knwon", stdin=payments)

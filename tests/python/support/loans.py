@@ -35,7 +35,7 @@ rules:
   - {{name: "=low {markup}", when: card.points < {cutoff}, then: decline, reasons_from: card}}
   - {{name: eager, when: recent > 2, then: review}}
   - {{name: indebted, when: debt > 80, then: review}}
-tenants: shared
+tenants: separate
 otherwise: approve
 reasons:
   income: {{text: "Income {markup}", features: income}}
