@@ -6,6 +6,15 @@
 
 #include "tael/error.h"
 
+// This folder has what every layer needs: errors, strings, files, buffers, hashes and threads. It
+// knows nothing of models.
+//
+// Code reports a problem by calling fail(), which throws the one type tael::Error with a code and a
+// message for the user. On its way up, at_place() puts the file, the node or the input in front of
+// the message. Each edge of the program catches it once, and turns it into an exit status, a reply
+// or a Python exception. What a server refuses routinely is not thrown, but returned as a Status
+// (status.h).
+
 namespace tael {
 
 [[noreturn]] void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args args);

@@ -10,7 +10,11 @@
 #include "compress/pruning.h"
 #include "engine/race.h"
 
-// From a model to the narrowest engine that stays within the user's limits.
+// A network runs faster with fewer bits or fewer channels, but its scores move. This folder finds
+// how far one can go within the user's limits. It runs the model on a sample of the user's rows to
+// learn the range of each value, rewrites layers in narrower precisions or prunes them, and has a
+// Gate (gate.h) compare the new scores with the original's. The result is an ordinary graph, which
+// backends run as they would any other.
 
 namespace tael::compress {
 

@@ -7,6 +7,12 @@
 #include "engine/backend.h"
 #include "ir/graph.h"
 
+// This folder stands between a graph and the hardware. An Engine is a graph that a Backend
+// (backend.h) has compiled for one device. It holds the weights and never changes, so any number of
+// threads share it. Each of them makes a Runner (runner.h), which checks a call's tensors and owns
+// the scratch memory. The engine file (engine_file.h) stores the graph, and not the compiled
+// program, which is why one file runs on any device.
+
 namespace tael {
 
 struct EngineOptions {

@@ -12,6 +12,15 @@
 #include "ir/schema.h"
 #include "ir/tensor.h"
 
+// The graph is the one form that every model takes inside Tael, whichever library trained it. An
+// importer makes one, passes rewrite it, an engine file stores it and a backend compiles it. Its
+// values are tensors, each of them an input, a constant or the result of a node, and are named by
+// their index. A node names its operator, whose meaning is in src/ops.
+//
+// Every value's type and shape are known when the model loads. An extent that only a call settles,
+// such as the number of rows, is a symbol, and a shape may do arithmetic on symbols (dim.h). So
+// shapes are checked once, and a call has only to give each symbol its number.
+
 namespace tael {
 
 struct Forest;

@@ -8,6 +8,12 @@
 #include "loadgen/latencies.h"
 #include "loadgen/target.h"
 
+// This folder is `tael load`, which measures a server's latency at a given rate. A client that
+// waits for each answer before it sends the next slows down with the server, and so misses just the
+// requests that would have suffered. A trial therefore fixes beforehand when each request is due,
+// and counts its latency from then. The requests are made from a table or a recording (requests.h),
+// and a search repeats trials to find the highest rate that meets a goal (search.h).
+
 namespace tael::loadgen {
 
 struct Load {

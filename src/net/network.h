@@ -9,6 +9,14 @@
 #include "net/connection.h"
 #include "net/socket.h"
 
+// This folder moves bytes, and knows nothing of models. A few threads each run an EventLoop, which
+// waits for any of its sockets to be ready and never blocks on one. A Connection belongs to one
+// loop for life, so it needs no lock. It buffers what comes and goes through a Transport, which
+// hides whether there is TLS, and a protocol derives from it to make sense of the bytes. Another
+// thread that has an answer for a connection posts a task to its loop.
+//
+// The Network below accepts connections and deals them out to the loops.
+
 namespace tael::net {
 
 // A server's listening sockets, and the threads that share out its connections.

@@ -9,6 +9,11 @@
 #include "page/charts.h"
 #include "page/markup.h"
 
+// Reports are sent by mail and filed for auditors, so each is one HTML file that runs no script and
+// fetches nothing. A caller adds headings, figures, tables and charts to a Page as plain values,
+// and never writes markup itself. Charts are drawn as SVG (charts.h), and all text is escaped on
+// its way in (markup.h), so that a customer's name cannot become part of the page.
+
 namespace tael::page {
 
 enum class Tone : uint8_t { Plain, Good, Warning, Bad };

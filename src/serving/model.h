@@ -8,6 +8,13 @@
 #include "serving/config/model_config.h"
 #include "serving/request.h"
 
+// This folder runs models for many callers at once. A protocol fills a Request with tensors and
+// submits it to a Model, which checks it against its Signature and finishes it, then or later.
+// There are three kinds. An EngineModel queues requests in a Scheduler, and its workers merge them
+// into batches. A StreamModel takes each request as one tick of a sequence. An Ensemble passes
+// tensors from one model to the next. The workers of all of them run on the threads of a
+// WorkerPool.
+
 namespace tael {
 class RowSchema;
 }

@@ -6,6 +6,12 @@
 
 #include "stats/sorted_spool.h"
 
+// This folder has the two figures by which a risk team watches a model. Its power, here, is how
+// well its scores tell the cases that went bad from the others. Its stability, in stability.h, is
+// how far today's values have drifted from those that it was built on. Power needs the scores in
+// order, and there may be more than fit in memory, so they are sorted through a file
+// (sorted_spool.h) rather than estimated.
+
 namespace tael {
 
 // How well scores separate two classes.

@@ -7,6 +7,11 @@
 
 #include "telemetry/histogram.h"
 
+// This folder is how a server tells its operators about itself: by metrics, by its log (log.h) and
+// by traces (tracer.h). None of them may hold a request's data. Each part of the server keeps its
+// own counts in plain numbers and histograms (model_stats.h, histogram.h), with no registry of
+// metrics. Only when Prometheus asks are they copied into an Exposition, which writes the text.
+
 namespace tael {
 
 // Collects samples in any order, and gives them in Prometheus's text format.

@@ -7,6 +7,11 @@
 
 #include "serving/config/plan.h"
 
+// Triton describes each model in a config.pbtxt, and Tael reads the same file. A ModelConfig holds
+// it as the protobuf message that clients can ask for, refuses what Tael cannot honour, and
+// completes what it leaves out from the model itself. The rest of the server never reads that
+// message. It works from a ModelPlan (plan.h), which says the same in plain, checked types.
+
 namespace tael {
 class Engine;
 struct Graph;

@@ -11,6 +11,12 @@
 #include "serving/repository/model_builder.h"
 #include "serving/repository/task_thread.h"
 
+// A repository is the folders that a server was given, and the models that it has made of them. A
+// ModelSource is one model's files. The ModelBuilder turns a source into a Model that is warm and
+// ready, and the Catalog maps names and versions to those. A request takes a shared pointer from
+// the catalog, so a new version can be swapped in while the old one finishes the requests that hold
+// it.
+
 namespace tael::serving {
 
 // Triton's --model-control-mode.

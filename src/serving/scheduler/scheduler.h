@@ -8,6 +8,13 @@
 #include "serving/scheduler/length_buckets.h"
 #include "serving/scheduler/policy.h"
 
+// Each request that waits for a model is a Ticket. The scheduler answers two questions about them.
+// When one arrives, it predicts how long the wait would be, and refuses at once what would miss its
+// deadline. When a worker is free, it chooses the next batch: a FairQueue says whose turn it is,
+// and the costs that were measured say how large a batch pays and whether to wait for more. It only
+// decides and never acts, so tests/serving can drive it with simulated traffic and a simulated
+// clock.
+
 namespace tael::serving {
 
 // What a worker is to do next.
