@@ -10,6 +10,7 @@ namespace tael::cli {
 std::unique_ptr<Command> make_backfill_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
+std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_decide_command();
 std::unique_ptr<Command> make_init_command();
 std::unique_ptr<Command> make_inspect_command();

@@ -22,6 +22,7 @@ constexpr CommandEntry kCommands[] = {
     {"serve", "Serve models and decisions over HTTP and gRPC", make_serve_command},
     {"load", "Put a server under load, and measure its latency", make_load_command},
     {"init", "Make a first decision folder from a model and a table", make_init_command},
+    {"check", "Find rules that can never fire, and gaps in tables", make_check_command},
     {"test", "Run the cases in a decision folder's tests", make_test_command},
     {"decide", "Make decisions with a decision folder", make_decide_command},
     {"backfill", "Compute a decision's features for history, or load it into the windows",

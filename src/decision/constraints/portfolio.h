@@ -9,6 +9,10 @@
 #include "decision/rules/expression.h"
 #include "json/writer.h"
 
+// A model may propose any portfolio, but a client may be given only one that keeps the firm's
+// limits. Each limit bounds a weighted sum of the assets, and may depend on the request. The answer
+// is the allowed portfolio that lies nearest to the proposal, with the limits that bound it.
+
 namespace tael::decision {
 
 // A folder's `portfolio`: the weights that a model proposes, and hard limits on them.

@@ -12,6 +12,11 @@
 #include "decision/folder/model.h"
 #include "decision/rules/rule_set.h"
 
+// A decision is a folder that an analyst can review: decision.yaml, and the models, lists and
+// tables that it names. Loading reads it once, checks every name and type, and compiles it into a
+// Decision, so that a mistake is found with its line before any request is. A hash of the files
+// that were read is its version. An Evaluator then takes each request through it.
+
 namespace tael::decision {
 
 // The newest `format` of decision.yaml that this release reads.

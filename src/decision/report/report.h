@@ -11,6 +11,10 @@
 #include "decision/report/labels.h"
 #include "decision/report/model_power.h"
 
+// Reports and comparisons are made from records, and change nothing. A report counts a decision's
+// outcomes, rules and reasons, measures how far its values have drifted from a baseline and, given
+// labels, how well each model ranks risk. A comparison decides the same requests by two versions.
+
 namespace tael::decision {
 
 struct ReportOptions {

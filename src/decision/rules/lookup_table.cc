@@ -183,6 +183,21 @@ void LookupTable::index_rows() {
   }
 }
 
+void LookupTable::add_keys(size_t column, std::set<double>& numbers,
+                           std::set<std::string>& texts) const {
+  for (const Entry& row : rows_) {
+    const Key& key = row.keys[column];
+    if (key.kind == Key::Kind::Text || key.kind == Key::Kind::Number) texts.insert(key.text);
+    if (key.kind < Key::Kind::Number) continue;
+    // An end that its range leaves out was moved inwards by one step, and is wanted as it was
+    // written.
+    if (std::isfinite(key.low))
+      numbers.insert(key.text.starts_with('(') ? std::nextafter(key.low, -kUnbounded) : key.low);
+    if (std::isfinite(key.high))
+      numbers.insert(key.text.ends_with(')') ? std::nextafter(key.high, kUnbounded) : key.high);
+  }
+}
+
 uint64_t LookupTable::checksum() const {
   uint64_t sum = 0;
   for (const Entry& row : rows_) {

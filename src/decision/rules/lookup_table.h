@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -62,6 +63,9 @@ class LookupTable {
   // points into the table. A first line of words that names no key may as well be a row as a
   // header, so with `header_may_be_row` it answers for the keys that spell it.
   Value find(std::span<const Value> keys, bool header_may_be_row = false) const;
+
+  // Adds the numbers, the finite ends of ranges and the texts that this column of keys has.
+  void add_keys(size_t column, std::set<double>& numbers, std::set<std::string>& texts) const;
 
   // Of its rows, in any order.
   uint64_t checksum() const;

@@ -26,6 +26,7 @@ class NamedList {
   static NamedList from_column(std::string_view bytes, const std::string& column);
 
   bool empty() const { return texts_.empty(); }
+  const std::string& first() const { return texts_.front(); }
 
   // Why a value of this type cannot be looked for in it, or nothing if it can.
   std::optional<std::string> objection(Type type) const;

@@ -1,5 +1,7 @@
 #include "decision/rules/scope.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/spelling.h"
 #include "base/strings.h"
@@ -54,6 +56,11 @@ std::shared_ptr<const NamedList> Scope::find_list(std::string_view name) const {
 
 std::shared_ptr<const LookupTable> Scope::find_table(std::string_view name) const {
   return find_named(tables_, name);
+}
+
+std::string Scope::name_of(const LookupTable& table) const {
+  return std::ranges::find(tables_, &table, [](const auto& named) { return named.second.get(); })
+      ->first;
 }
 
 std::optional<std::string> Scope::similar_name(std::string_view name) const {

@@ -48,6 +48,9 @@ class Scope {
   std::shared_ptr<const NamedList> find_list(std::string_view name) const;
   std::shared_ptr<const LookupTable> find_table(std::string_view name) const;
 
+  // "tables.NAME", for one that is in the scope.
+  std::string name_of(const LookupTable& table) const;
+
   // A name in the scope that this one may be a misspelling of.
   std::optional<std::string> similar_name(std::string_view name) const;
 

@@ -155,6 +155,12 @@ def test_a_record_replays_without_its_folder_and_a_difference_fails(tael, state)
     done = tael.attempt("replay", "--state", state)
     last = lines_of(done.stdout)[-1]
     assert (done.returncode, last["result"]) == (3, "different") and "scores" in last["differences"]
+    assert last["recorded_by"] == last["replayed_by"] == logged[-1]["release"]
+
+    tamper(state, """UPDATE log SET body = replace(body, '"release":"', '"release":"older-')""")
+    done = tael.attempt("replay", "--state", state)
+    assert [each["result"] for each in lines_of(done.stdout)].count("different") == 1
+    assert f"Tael older-{last['replayed_by']} wrote records that Tael" in done.stderr
 
 
 @pytest.mark.parametrize(

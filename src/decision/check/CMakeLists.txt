@@ -1,0 +1,1 @@
+tael_layer(decision_check USES tael_folder)
