@@ -13,8 +13,10 @@
 #include "backends/cuda/codegen/tables.h"
 #include "backends/cuda/runtime/kernel_cache.h"
 #include "backends/cuda/runtime/nvrtc.h"
+#include "backends/cuda/runtime/stage.h"
 #include "compiler/memory_plan.h"
 #include "ops/gather.h"
+#include "ops/movement.h"
 #include "support/graph_case.h"
 #include "support/scratch_folder.h"
 #include "support/sequence_model.h"
@@ -164,7 +166,7 @@ TEST(Plan, MakesASmallNetworkOneKernel) {
     for (const Target& target : {kT4, kH100}) {
       const std::vector<Plan> plans = plans_for(build_case(name), target, 64);
       for (const Routine& routine : plans.at(0).routines)
-        EXPECT_EQ(routine.launches.size(), 1) << name;
+        EXPECT_EQ(routine.launches.size(), 1) << name << " on sm_" << target.architecture << ", bucket " << &routine - plans[0].routines.data();
     }
   }
 }
@@ -209,6 +211,26 @@ TEST(Segments, LeaveOnlyStringsAndWhatFollowsThemToTheHost) {
             "gpu: Gather Concat Linear Linear Softmax ArgReduce\n"
             "host: Gather Lookup\n"
             "gpu: Map Linear\n");
+}
+
+TEST(Segments, OnTheHostSliceAndTransposeAsTheirOperatorsDo) {
+  Segment segment;
+  Graph& graph = segment.graph;
+  const ValueId x = graph.add_input("x", {DType::I32, {2, 3}});
+  const ValueId sliced = add_slice(graph, x, 1, 1, 2);
+  const ValueId turned = add_transpose(graph, sliced, {1, 0});
+
+  std::array<int32_t, 6> input{1, 2, 3, 4, 5, 6};
+  std::array<int32_t, 4> between{};
+  std::array<int32_t, 4> result{};
+  std::vector<void*> values(graph.values.size());
+  values[x] = input.data();
+  values[sliced] = between.data();
+  values[turned] = result.data();
+  std::array<int64_t, 1> symbols{1};
+  ThreadPool threads(1);
+  make_host_stage(std::move(segment))->make_context()->run({symbols, values, {}, threads});
+  EXPECT_EQ(result, (std::array{2, 5, 3, 6}));
 }
 
 TEST(KernelCache, CompilesOnceAndMendsWhatIsDamaged) {

@@ -13,7 +13,7 @@ CopyMatrix copier_of_output(const Graph& graph, const Node& node, Isa isa) {
   return matrix_copier(element_size(graph.type(node.outputs[0]).dtype), isa);
 }
 
-// A Transpose, a Slice or an Expand, to which read_views_in_place has given its view.
+// A Transpose, a Slice or an Expand, to which strided_views.h has given its view.
 class StridedCopyKernel final : public Kernel {
  public:
   StridedCopyKernel(const Node& node, CopyMatrix copy) : view_(node, 0), copy_(copy) {}
@@ -156,6 +156,7 @@ class IndexedKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_strided_copy_kernel(const Graph& graph, const Node& node, Isa isa) {
+  if (OperandView(node, 0).is_dense()) return nullptr;
   return std::make_unique<StridedCopyKernel>(node, copier_of_output(graph, node, isa));
 }
 

@@ -141,6 +141,14 @@ bool read_in_place(const Graph& graph, const std::vector<Reading>& readings,
 
 }  // namespace
 
+void give_copies_their_views(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!strided_view(graph, node)) continue;
+    if (const auto view = view_after(graph, node, dense_view(graph, node.inputs[0])))
+      node.set(view_attribute(0), described(*view));
+  }
+}
+
 void read_views_in_place(Graph& graph) {
   const std::vector<std::optional<GroupedView>> views = find_views(graph);
   std::vector<std::vector<Reading>> readings(graph.values.size());

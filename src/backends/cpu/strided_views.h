@@ -13,6 +13,10 @@ namespace tael::cpu {
 // place, the node becomes an alias of the chain's source. It must be the last pass.
 void read_views_in_place(Graph& graph);
 
+// For a graph whose values are all stored: gives each such node the view of its own input that its
+// kernel copies. Without one, a node runs its operator's plain definition.
+void give_copies_their_views(Graph& graph);
+
 // An operand in the numbers of one call. Its axes give its elements in order, but may be finer than
 // its value's.
 struct Strided {

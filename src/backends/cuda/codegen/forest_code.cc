@@ -17,6 +17,7 @@ namespace {
 constexpr int64_t kMostTileRows = kDefaultThreads;
 constexpr int64_t kMostStagedBytes = 40 << 10;  // In a whole model, or of one row.
 constexpr int kMostForestThreads = 1024;
+constexpr int64_t kLeastRowsForMostThreads = 8;
 constexpr int64_t kLeavesForAThread = 8;  // At once.
 constexpr double kInstructionsPerTree = 50;
 constexpr int64_t kUsualDepth = 8;
@@ -51,7 +52,7 @@ Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, 
   // Walks mostly wait for nodes, and a multiprocessor may get only one block, so it has all the
   // threads that it can give work to.
   const bool is_large =
-      !writer.whole_model() && tile_rows * std::ssize(forest.trees) >= 2 * kMostForestThreads;
+      !writer.whole_model() && tile_rows >= kLeastRowsForMostThreads && tile_rows * std::ssize(forest.trees) >= 2 * kMostForestThreads;
   const int threads = is_large ? kMostForestThreads : kDefaultThreads;
   const int64_t leaves =
       std::min(kLeavesForAThread * threads,

@@ -1,4 +1,5 @@
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/strided_views.h"
 #include "backends/cuda/runtime/stage.h"
 #include "base/clock.h"
 #include "engine/profile.h"
@@ -68,6 +69,7 @@ class HostContext : public StageContext {
 class HostStage : public Stage {
  public:
   explicit HostStage(Segment segment) : segment_(std::move(segment)) {
+    cpu::give_copies_their_views(segment_.graph);
     for (const Node& node : segment_.graph.nodes)
       kernels_.push_back(cpu::make_kernel(segment_.graph, node, cpu::default_isa()));
   }
