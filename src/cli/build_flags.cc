@@ -117,6 +117,7 @@ Exit BuildFlags::build(const std::string& model, const std::string& output,
   const std::shared_ptr<const Backend> backend = target_.backend();
   const FilesRead read;
   Graph graph = load_and_announce(model, target_.import);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the list grows as data is read.
   const std::vector<std::string> model_files = read.paths();
   const BuildResult result =
       build_engine(std::move(graph), model, model_files, *backend, settings_, print_note);

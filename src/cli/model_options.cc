@@ -22,8 +22,7 @@ Options import_options(ImportOptions& import) {
       {.names = "--backend",
        .target = &import.backend,
        .value = "NAME",
-       .help =
-           "ONNX: native (the default) or, if this build has it, onnxruntime",
+       .help = "ONNX: native (the default) or, if this build has it, onnxruntime",
        .choices = {"native", "onnxruntime"}},
   };
   for (Option& option : options) option.group = "Reading the model";

@@ -434,7 +434,7 @@ MaskAnalysis analyse_mask(Rewriter& rewriter, const ScoreOperand& term) {
 
   const auto own = std::ranges::find_if(
       others, [](const MaskInterval& interval) { return interval.offsets.high >= 0; });
-  const MaskInterval inside = *own;
+  const MaskInterval inside = std::move(*own);
   others.erase(own);
   for (const MaskInterval& other : others) {
     if (!hides_every_key(other.element) || !other.has_formula_of(others[0].element))

@@ -166,7 +166,8 @@ TEST(Plan, MakesASmallNetworkOneKernel) {
     for (const Target& target : {kT4, kH100}) {
       const std::vector<Plan> plans = plans_for(build_case(name), target, 64);
       for (const Routine& routine : plans.at(0).routines)
-        EXPECT_EQ(routine.launches.size(), 1) << name << " on sm_" << target.architecture << ", bucket " << &routine - plans[0].routines.data();
+        EXPECT_EQ(routine.launches.size(), 1) << name << " on sm_" << target.architecture
+                                              << ", bucket " << &routine - plans[0].routines.data();
     }
   }
 }

@@ -47,12 +47,12 @@ GivenValue take_value(std::string_view& packed) {
   if (value.is(Kind::Number)) {
     value.number = std::bit_cast<double>(word);
   } else if (value.is(Kind::Array) || value.is(Kind::Object)) {
-    const char* start = packed.data();
+    const std::string_view before = packed;
     for (int64_t i = 0; i < word; ++i) {
       if (value.is(Kind::Object)) take_name(packed);
       take_value(packed);
     }
-    value.text = {start, packed.data()};
+    value.text = before.substr(0, before.size() - packed.size());
   } else {
     value.text = take_bytes(word, packed);
   }
@@ -151,9 +151,10 @@ void Inputs::append_canonical(std::string& text) const {
   std::vector<Member> members;
   members.reserve(32);
   for (std::string_view rest = packed_; !rest.empty();) {
-    const char* start = rest.data();
+    const std::string_view before = rest;
     const std::string_view name = take_name(rest);
-    if (!take_value(rest).is(Kind::Null)) members.push_back({name, {start, rest.data()}});
+    if (!take_value(rest).is(Kind::Null))
+      members.push_back({name, before.substr(0, before.size() - rest.size())});
   }
   std::ranges::sort(members, {}, &Member::name);
   pack_head(Kind::Object, std::ssize(members), text);

@@ -81,7 +81,7 @@ ExactNumber exact_number(const Term& term, std::span<const Value> slots) {
   if (term.kind == Term::Kind::Variable) return exact_number(*term.definition, slots);
   if (term.kind == Term::Kind::Call) return exact_call(term, slots);
   if (term.kind == Term::Kind::OrValue) {
-    const ExactNumber first = exact_number(term.arguments[0], slots);
+    ExactNumber first = exact_number(term.arguments[0], slots);
     if (first.is_present() || first.otherwise.is_unavailable()) return first;
     return exact_number(term.arguments[1], slots);
   }

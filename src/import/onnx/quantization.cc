@@ -82,7 +82,7 @@ Dim elements_past(Operand x, int axis) { return product(part(x.dims(), axis + 1,
 // How many positions in turn belong to one row, along an axis into which a reshape merged the
 // batch. A wrong answer does no harm: the rows are then not proved independent.
 Dim run_of_each_row(Operand x, int axis, int depth = 0) {
-  const Dim each = *x.dim(axis).divided_by(Dim::symbol(kBatchSymbol));
+  Dim each = *x.dim(axis).divided_by(Dim::symbol(kBatchSymbol));
   const Node* node = x.builder().producer(x.id());
   if (each == 1 || node == nullptr || depth == kDeepestTrace) return each;
   for (const ValueId input : node->inputs) {

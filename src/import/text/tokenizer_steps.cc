@@ -78,7 +78,7 @@ std::vector<uint8_t> read_base64(const Element& element) {
   element.check(text.size() % 4 == 0, "expected base64");
   std::vector<uint8_t> bytes;
   try {
-    bytes.assign(Bytes(text.data()), Bytes(text.data() + text.size()));
+    bytes.assign(Bytes(text.begin()), Bytes(text.end()));
   } catch (const iterators::dataflow_exception&) {
     element.reject("expected base64");
   }

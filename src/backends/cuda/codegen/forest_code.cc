@@ -51,8 +51,8 @@ Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, 
   const auto tile_rows = static_cast<int64_t>(std::bit_floor<uint64_t>(most));
   // Walks mostly wait for nodes, and a multiprocessor may get only one block, so it has all the
   // threads that it can give work to.
-  const bool is_large =
-      !writer.whole_model() && tile_rows >= kLeastRowsForMostThreads && tile_rows * std::ssize(forest.trees) >= 2 * kMostForestThreads;
+  const bool is_large = !writer.whole_model() && tile_rows >= kLeastRowsForMostThreads &&
+                        tile_rows * std::ssize(forest.trees) >= 2 * kMostForestThreads;
   const int threads = is_large ? kMostForestThreads : kDefaultThreads;
   const int64_t leaves =
       std::min(kLeavesForAThread * threads,
@@ -67,10 +67,10 @@ double forest_cycles(const KernelWriter& writer, const Forest& forest, const Til
                      int64_t rows) {
   const int64_t trees = std::ssize(forest.trees);
   const int64_t reached = std::min(std::ssize(forest.nodes), tile.rows * trees * kUsualDepth);
-  const int64_t turns =
-      ceil_div(ceil_div(rows, tile.rows),
-               writer.whole_model() ? 1 : writer.setting().target.multiprocessors);
-  return writer.cycles_for(kInstructionsPerTree * real(rows * trees) *
+  const int multiprocessors = writer.whole_model() ? 1 : writer.setting().target.multiprocessors;
+  const int64_t turns = ceil_div(ceil_div(rows, tile.rows), multiprocessors);
+  const double walks = real(turns * multiprocessors * tile.rows * trees);
+  return writer.cycles_for(kInstructionsPerTree * walks *
                            (tile.threads == kMostForestThreads ? 1 : 2)) +
          real(turns * reached) * sizeof(gpu::PackedNode) / kCacheBytesPerCycle;
 }
