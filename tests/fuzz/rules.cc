@@ -1,4 +1,4 @@
-// An expression; then, after a line of "---", a table for it, which is read as a list too.
+// An expression; then, after a line of "---", the list or the table that it names.
 
 #include "decision/rules/expression.h"
 #include "fuzz/targets.h"
@@ -16,10 +16,13 @@ void fuzz_rules(std::string_view bytes) {
   scope.add_variable("age", Type::Duration);
   scope.add_variable("known", Type::Bool);
   const size_t end = bytes.find("\n---\n");
-  if (end != std::string_view::npos) {
+  const auto names = [&](std::string_view name) {
+    return end != std::string_view::npos && bytes.find(name) < end;
+  };
+  if (names("blocked"))
     scope.add_list("blocked", decision::NamedList::from_lines(bytes.substr(end + 5)));
+  if (names("limit"))
     scope.add_table("limit", decision::LookupTable::from_csv(bytes.substr(end + 5)));
-  }
   const decision::Expression expression(bytes.substr(0, end), scope);
 
   std::vector slots = {Value::of_number(-1e300),        Value::of_number(561.5),

@@ -26,7 +26,9 @@ def run(*command, **options):
 
 
 def first_block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)[1]
+    return re.search(
+        f"```{language}\n(.*?)```", (ROOT / "docs/reference" / page).read_text(), re.DOTALL
+    )[1]
 
 
 @pytest.fixture

@@ -61,8 +61,8 @@ Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, 
           row_bytes <= kMostStagedBytes ? tile_rows * row_bytes : 0};
 }
 
-// Each tile fetches the nodes that its rows reach from the cache that all share. With few rows to a
-// tile, that takes longer than the walks themselves.
+// Each tile fetches the nodes that its rows reach from the cache that all share. The walks hide
+// about half of that time.
 double forest_cycles(const KernelWriter& writer, const Forest& forest, const Tile& tile,
                      int64_t rows) {
   const int64_t trees = std::ssize(forest.trees);
@@ -72,7 +72,7 @@ double forest_cycles(const KernelWriter& writer, const Forest& forest, const Til
   const double walks = real(turns * multiprocessors * tile.rows * trees);
   return writer.cycles_for(kInstructionsPerTree * walks *
                            (tile.threads == kMostForestThreads ? 1 : 2)) +
-         real(turns * reached) * sizeof(gpu::PackedNode) / kCacheBytesPerCycle;
+         real(turns * reached) * sizeof(gpu::PackedNode) / (2 * kCacheBytesPerCycle);
 }
 
 std::string traits_text(const std::string& name, const Forest& forest, const Tile& tile) {
