@@ -53,7 +53,8 @@ RULES = [
     r"country.startsWith('\u65b0') || size(r'\n') == math.least(3, int(amount), math.round(2.5))",
     "time - duration('1h30m') + age < timestamp('2024-02-29T23:30:05.25+08:00')",
     "time.getHours('+08:00') > time.getDayOfWeek() // A comment.\n && `amount` != 1e3",
-    "country in lists.blocked || tables.limit[risk.points][country] > 9\n---\n"
+    'country in lists.blocked\n---\nSG\n"M,Y" # A comment.\n',
+    "tables.limit[risk.points][country] > 9\n---\n"
     'points,country,limit\n"[540, 580)",SG,5000\n"[580, inf)",*,9000\n',
 ]
 
