@@ -21,6 +21,11 @@ class InitCommand : public Command {
                 .help = "The share of those applicants that the cut-off declines (default 0.2)",
                 .least = 0,
                 .most = 1},
+               {.names = "--higher-is",
+                .target = &job_.higher_is,
+                .value = "WHAT",
+                .help = "Whether a higher score is worse or better for the applicant",
+                .choices = {"worse", "better"}},
                {"--id", &id_, "COL", "A column of ids, which the model does not read"},
                {"--label", &label_, "COL", "A column of labels, likewise"},
            } +

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <deque>
+#include <filesystem>
 
 #include "api/backends.h"
 #include "decision/engine/decision_engine.h"
@@ -99,6 +100,7 @@ DecideTotals decide_table(const DecideJob& job, FunctionRef<void(const DecidedRo
   const std::string name = table_name(job.input);
   decision::RequestFileOptions reading = job.reading;
   reading.ids_are_kept = keeps_state;
+  if (job.input != "-") reading.id_scope = std::filesystem::path(job.input).filename();
   const auto file = at_place(name, [&] {
     return std::make_unique<decision::RequestFile>(job.input, features.requests(), reading);
   });

@@ -47,7 +47,7 @@ class FolderDrafter {
     const RowSchema schema = at_place(job_.model, [&] { return RowSchema(graph); });
     at_place(table_name(job_.data), [&] { read_rows(schema); });
     write("decision.yaml", inputs_and_model() + "otherwise: approve\n");
-    score_rows(higher_is_better(graph));
+    score_rows(is_higher_better(graph));
     write_reference(schema);
     write("decision.yaml", inputs_and_model() + rules_and_reasons());
     write_tests();
@@ -88,6 +88,21 @@ class FolderDrafter {
       write(name, read_file(part).text());
     }
     return graph;
+  }
+
+  // The class 1 is by custom the bad outcome, but a word could be either.
+  bool is_higher_better(const Graph& graph) const {
+    if (!job_.higher_is.empty()) return job_.higher_is == "better";
+    const Output* score = find_score(graph);
+    if (score != nullptr && score->labels.size() == 1) {
+      const std::string& label = score->labels[0];
+      check_model(
+          parse_number(label, DecimalMark::PointOnly) == 1 || equal_ignoring_case(label, "true"),
+          "the score of {} is the probability of the class {}: say with {} whether a higher score "
+          "is worse or better",
+          job_.model, in_quotes(label), job_.table.flag("higher-is"));
+    }
+    return higher_is_better(graph);
   }
 
   void read_rows(const RowSchema& schema) {
@@ -154,6 +169,7 @@ class FolderDrafter {
     }
     yaml += fmt::format("\nmodels:\n  {}:\n    file: {}\n", model_key_, yaml_text(model_name_));
     if (goes_by_position_) yaml += fmt::format("    inputs: [{}]\n", join(names));
+    if (!job_.higher_is.empty()) yaml += fmt::format("    higher_is: {}\n", job_.higher_is);
     if (job_.import.all_rounds) yaml += "    all_rounds: true\n";
     if (job_.import.missing) yaml += fmt::format("    missing: {}\n", *job_.import.missing);
     names.clear();

@@ -15,6 +15,7 @@ struct NewFolderJob {
   std::string folder;  // It must not exist, or be empty.
   ImportOptions import;
   TableOptions table;
+  std::string higher_is;       // "worse" or "better". Empty for what the model's file shows.
   double decline_share = 0.2;  // Of those applicants: it sets the first cut-off.
 };
 

@@ -147,6 +147,18 @@ std::string_view guess_encoding(std::string_view bytes, bool whole,
   return {};
 }
 
+bool has_likelier_reading(std::string_view bytes) {
+  if (!evident_encoding(bytes.substr(0, 4096)).empty() ||
+      guess_encoding(bytes, true, {}) != kWindows1252)
+    return false;
+  const std::string sample = cells_beyond_ascii(bytes);
+  std::string ours;
+  std::string likelier;
+  Transcoder(kWindows1252).append(sample, ours);
+  Transcoder(detect_encoding(sample, 0)).append(sample, likelier);
+  return ours != likelier;
+}
+
 std::string decode_text(std::string_view bytes) {
   std::string_view encoding = evident_encoding(bytes.substr(0, 4096));
   if (encoding.empty()) encoding = guess_encoding(bytes, true, {});

@@ -44,4 +44,8 @@ std::string_view guess_encoding(std::string_view bytes, bool whole,
 // encoding is unclear.
 std::string decode_text(std::string_view bytes);
 
+// Whether decode_text takes the bytes for Windows-1252, although uchardet finds likelier an
+// encoding in which they spell other letters.
+bool has_likelier_reading(std::string_view bytes);
+
 }  // namespace tael

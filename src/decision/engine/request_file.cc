@@ -129,6 +129,7 @@ class RequestFile::RowBuilder {
     if (row_.id.empty()) row_.id = std::to_string(row_.line);
     if (json_) {
       json_->end_object();
+      spelling_ += options_.id_scope;
       row_.id += "-" + to_hex(sha256_of_parts({spelling_, time}).view(8));
     }
     row_.body = RequestBody::of(row_.id, std::move(inputs_));

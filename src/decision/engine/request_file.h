@@ -22,6 +22,9 @@ struct RequestFileOptions {
   // A row with no id goes by its line. Where ids are kept, the same line of another file must not
   // pass for it, so its id gets a digest of its contents too.
   bool ids_are_kept = false;
+  // It joins that digest. Two files of requests may well begin alike, and only one that is read
+  // again under its name is a retry.
+  std::string id_scope;
   std::string arrived;  // The column that says when each row became known, if the file has one.
 };
 

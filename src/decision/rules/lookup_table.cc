@@ -279,7 +279,8 @@ std::optional<std::string> LookupTable::objection(size_t column, Type type) cons
                           ? cell.kind != Key::Kind::Range && !has_lost_digits(cell.text)
                           : cell.text == "true" || cell.text == "false";
     if (!fits && cell.kind != Key::Kind::Any)
-      return fmt::format("its row on line {} has {}", row.line, in_quotes(cell.text));
+      return fmt::format("its row on line {} has {}{}", row.line, in_quotes(cell.text),
+                         type == Type::Bool ? "; write true or false" : "");
   }
   return {};
 }

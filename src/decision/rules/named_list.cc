@@ -17,7 +17,7 @@ constexpr std::string_view kCellGaps = ",;\t|";
 // Joining files and pasting from a page leave these in, and no editor shows them.
 std::string without_invisible_marks(std::string_view line) {
   std::string text(line);
-  for (const std::string_view mark : {"\uFEFF", "\u200B", "\u200E", "\u200F", "\u2060"}) {
+  for (const std::string_view mark : {"\uFEFF", "\u200B", "\u200E", "\u200F", "\u2060", "\x1A"}) {
     for (size_t at = text.find(mark); at != text.npos; at = text.find(mark, at))
       text.erase(at, mark.size());
   }
@@ -47,12 +47,22 @@ std::optional<std::string> entry_on(std::string_view line) {
           bare.ends_with(close))
         bare = bare.substr(open.size(), bare.size() - open.size() - close.size());
     }
+    // A spreadsheet's mark for text, the items of YAML and JSON, and other languages' comments.
+    if (bare.starts_with('\'') || bare.starts_with("- ") || bare.starts_with('[') ||
+        bare.find(" //") != bare.npos || bare.find("# ") != bare.npos)
+      return {};
     entry = bare;
   }
   const std::string_view rest =
       line.substr(std::min(line.find_first_not_of(",;\t| ", end), line.size()));
   if (rest.empty() || rest == "#" || rest.starts_with("# ")) return entry;
   return {};
+}
+
+// An entry that was read with the wrong letters would match nobody, and nothing would show it.
+void check_letters(std::string_view bytes) {
+  check_model(!has_likelier_reading(bytes),
+              "the list's encoding is unclear; save the file as UTF-8");
 }
 
 }  // namespace
@@ -70,6 +80,7 @@ NamedList::NamedList(std::vector<std::string> entries) {
 }
 
 NamedList NamedList::from_lines(std::string_view bytes, Doubt doubt) {
+  if (doubt != Doubt::TakeWholeLine) check_letters(bytes);
   const std::string text = decode_text(bytes);
   std::vector<std::string> entries;
   int64_t number = 1;
@@ -82,7 +93,7 @@ NamedList NamedList::from_lines(std::string_view bytes, Doubt doubt) {
     if (line.empty() || line[0] == '#') continue;
     const std::optional<std::string> entry = entry_on(line);
     check_model(entry || doubt == Doubt::TakeWholeLine,
-                "line {}: {} may be more than one entry. Put an entry in double quotes, begin a "
+                "line {}: {} may be more than a bare entry. Put an entry in double quotes, begin a "
                 "comment with '# ', or declare the list with the 'column' that holds its entries",
                 number, in_quotes(line));
     if (!entry || !trim(*entry).empty()) entries.push_back(entry.value_or(std::string(line)));
@@ -91,6 +102,7 @@ NamedList NamedList::from_lines(std::string_view bytes, Doubt doubt) {
 }
 
 NamedList NamedList::from_column(std::string_view bytes, const std::string& column) {
+  check_letters(bytes);
   const EntryFile file(bytes);
   check_model(!file.rows.empty(), "the file has no header");
   const std::vector<std::string>& names = file.rows.front().cells;

@@ -152,6 +152,37 @@ def test_a_list_blocks_whom_it_names_or_is_refused(tael, tmp_path):
     assert decide(tael, folder, {"card": "k-1"})[0]["outcome"] == "approve"
 
 
+@pytest.mark.parametrize(
+    ("saved", "remedy"),
+    [
+        ("Łukasz Wałęsa\nDvořák\nMałgorzata Żółć\n".encode("cp1250"), "UTF-8"),
+        (b"'008\n", "double quotes"),
+        (b"- k-1\n", "double quotes"),
+        (b'["k-1"]\n', "double quotes"),
+        (b"k-1 // lost\n", "double quotes"),
+    ],
+)
+def test_a_list_that_would_match_nobody_is_refused(tael, tmp_path, saved, remedy):
+    folder = make_folder(tmp_path, BLOCKING, {"lists/stolen.txt": ""})
+    (folder / "lists/stolen.txt").write_bytes(saved)
+    assert remedy in tael.refusal("decide", folder, "-", stdin=b"")
+
+
+def test_a_western_list_needs_no_declared_encoding(tael, tmp_path):
+    folder = make_folder(tmp_path, BLOCKING, {"lists/stolen.txt": ""})
+    (folder / "lists/stolen.txt").write_bytes("Müller\r\nJosé\r\n\x1a".encode("cp1252"))
+    assert decide(tael, folder, {"card": "José"})[0]["outcome"] == "decline"
+
+
+def test_like_rows_of_two_files_are_two_decisions_and_a_rerun_is_none(tael, tmp_path):
+    folder = make_folder(tmp_path / "d", BLOCKING, {"lists/stolen.txt": "k-9\n"})
+    state = tmp_path / "state"
+    for name in ("monday.csv", "tuesday.csv", "tuesday.csv"):
+        (tmp_path / name).write_text("card\nk-1\n")
+        tael("decide", folder, tmp_path / name, "--state", state)
+    assert len(records(tael, state)) == 2
+
+
 def test_a_half_written_list_never_goes_live(serve, tmp_path):
     folder = make_folder(tmp_path / "d", BLOCKING, {"lists/stolen.txt": "k-1\nk-2\n"})
     polling = ["--model-control-mode", "poll", "--repository-poll-secs", "1"]

@@ -148,3 +148,20 @@ def test_init_follows_a_scorecard_and_leaves_nothing_when_it_fails(tael, tmp_pat
         "risk.score < 500, declines 1 of the 3" in done.stdout and "left out 1 row" in done.stderr
     )
     tael("test", folder)
+
+
+def test_init_asks_which_way_a_named_class_points(tael, tmp_path):
+    import catboost
+
+    debts = [[n / 40] for n in range(40)]
+    fitted = catboost.CatBoostClassifier(iterations=20, verbose=0, allow_writing_files=False)
+    fitted.fit(debts, ["good" if debt < 0.5 else "bad" for (debt,) in debts])
+    model, rows, folder = tmp_path / "model.json", tmp_path / "rows.csv", tmp_path / "credit"
+    fitted.save_model(str(model), format="json")
+    rows.write_text("debt\n" + "".join(f"{debt}\n" for (debt,) in debts))
+
+    assert "'good'" in tael.refusal("init", model, rows, "-o", folder)
+    tael("init", model, rows, "-o", folder, "--higher-is", "better", "--decline-share", "0.5")
+    rows.write_text("debt\n0.02\n0.98\n")
+    answers = tael("decide", folder, rows).stdout.splitlines()
+    assert ['"approve"' in answer for answer in map(str, answers)] == [True, False]

@@ -165,11 +165,17 @@ def test_damage_never_crashes(tael, tmp_path):
 def test_tables_of_the_real_libraries(tael, tmp_path, subtests):
     pins = "optbinning==1.0.0 scorecardpy==0.1.9.7 pandas==2.3.3 setuptools==80.9.0"
     libraries.run_script([libraries.install(pins.split())], "scorecard_cases.py", tmp_path)
-    assert len(list(tmp_path.iterdir())) == 8
+    assert len(list(tmp_path.iterdir())) == 11
+    causes = {
+        "refused-special": "special bin",
+        "refused-intercept": "intercept",
+        "refused-on-a-cut": "no certain bin",
+    }
     for folder in sorted(tmp_path.iterdir()):
         with subtests.test(folder.name):
-            if folder.name == "refused-special":
-                assert "special bin" in tael.refusal("inspect", folder / "card.csv")
+            if folder.name in causes:
+                refusal = tael.refusal("score", folder / "card.csv", folder / "rows.csv")
+                assert causes[folder.name] in refusal
                 continue
             rows, scores = (folder / "rows.csv").read_text(), np.load(folder / "scores.npy")
             assert len(np.unique(scores)) > 30

@@ -39,7 +39,7 @@ def write(folder, table, rows, scores, index=False):
     np.save(folder / "scores.npy", np.asarray(scores, float))
 
 
-def fit_optbinning(frame, bad, special_codes=None, **options):
+def fit_optbinning(frame, bad, special_codes=None, digits=8, **options):
     process = optbinning.BinningProcess(
         list(frame), categorical_variables=["job", "branch", "product"], special_codes=special_codes
     )
@@ -51,7 +51,9 @@ def fit_optbinning(frame, bad, special_codes=None, **options):
         scaling_method_params=scaling,
         **options,
     )
-    return card.fit(frame, bad, metric_special="empirical", metric_missing="empirical")
+    return card.fit(
+        frame, bad, metric_special="empirical", metric_missing="empirical", show_digits=digits
+    )
 
 
 def write_optbinning(folder):
@@ -64,8 +66,17 @@ def write_optbinning(folder):
     table["Bin"] = [b if isinstance(b, str) else list(b) for b in table["Bin"]]
     write(folder / "optbinning-lists", table, rows, card.score(rows))
 
+    # With the default two digits, only a row that lies off the cuts has a certain bin.
+    card = fit_optbinning(frame, bad, digits=2)
+    between = rows.assign(age=rows.age + 0.1)
+    write(folder / "optbinning-rounded", card.table(), between, card.score(between))
+    write(folder / "refused-on-a-cut", card.table(), rows, card.score(rows))
+
     card = fit_optbinning(frame, bad, [-9, -8], rounding=True, intercept_based=True)
-    write(folder / "refused-special", card.table("detailed"), rows, card.score(rows))
+    write(folder / "refused-intercept", card.table(), rows, card.score(rows))
+    table = card.table("detailed").reset_index(drop=True)
+    table.loc[len(table), ["Variable", "Points"]] = ["basepoints", np.ravel(card.intercept_)[0]]
+    write(folder / "refused-special", table, rows, card.score(rows))
     table = card.table().reset_index(drop=True)
     table.loc[(table.Variable == "arrears") & (table.Bin.astype(str) == "Special"), "Bin"] = (
         "[-9, -8]"
