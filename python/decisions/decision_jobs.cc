@@ -45,7 +45,7 @@ LogSource take_log(Keywords& keywords) {
   }
   bool shadows = false;
   keywords.take("shadows", shadows);
-  if (shadows) filter.kind = decision::EntryKind::Shadow;
+  if (shadows) filter.kinds = {decision::EntryKind::Shadow};
   return log;
 }
 

@@ -6,7 +6,7 @@
 
 namespace tael::cli {
 
-// Each is defined in the file of its name, and listed in main.cc.
+// Each is defined in the file of its name or its topic, and listed in main.cc.
 std::unique_ptr<Command> make_backfill_command();
 std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
@@ -20,6 +20,8 @@ std::unique_ptr<Command> make_replay_command();
 std::unique_ptr<Command> make_prune_command();
 std::unique_ptr<Command> make_compare_command();
 std::unique_ptr<Command> make_report_command();
+std::unique_ptr<Command> make_review_command();
+std::unique_ptr<Command> make_outcomes_command();
 std::unique_ptr<Command> make_run_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_serve_command();

@@ -13,6 +13,7 @@
 namespace tael::cli {
 namespace {
 
+using decision::EntryKind;
 using decision::StateFolder;
 
 // Each member of an object on a line of its own.
@@ -53,12 +54,18 @@ class ShowLog : public Command {
     filter.ids.insert(filter.ids.end(), ids_.begin(), ids_.end());
     const auto most = static_cast<size_t>(last_.value_or(filter.ids.empty() ? 10 : INT64_MAX));
     decision::LogReader reader = log_.open();
-    std::deque<std::string> latest;
+    std::deque<std::pair<decision::Entry, std::string>> latest;
     const int64_t records = reader.for_each(filter, [&](const decision::LogRecord& record) {
-      latest.push_back(record.line());
+      latest.emplace_back(record.entry, record.line());
       if (latest.size() > most) latest.pop_front();
     });
-    for (const std::string& line : latest) print_text(spread_out(line));
+    for (const auto& [entry, line] : latest) {
+      print_text(spread_out(line));
+      if (entry.kind != EntryKind::Decision) continue;
+      reader.for_each_of_case(
+          entry, {EntryKind::Review, EntryKind::Outcome},
+          [](const decision::LogRecord& follow_up) { print_text(spread_out(follow_up.line())); });
+    }
     require_ids(reader, filter);
     if (records == 0 || records > std::ssize(latest))
       fmt::print(stderr, "tael: showing {} of {}\n", latest.size(), counted(records, "record"));
@@ -78,14 +85,21 @@ class ExportLog : public Command {
            Options{{"--notes", &notes_, "",
                     "Deployments, erasures and expiries, in place of the answers"},
                    {"--events", &events_, "",
-                    "The events that needed no decision, in place of the answers"}} +
+                    "The events that needed no decision, in place of the answers"},
+                   {"--reviews", &reviews_, "", "The reviews, in place of the answers"},
+                   {"--outcomes", &outcomes_, "",
+                    "How the cases turned out, in place of the answers"}} +
            log_.filter_options();
   }
 
   Exit run() override {
     decision::LogFilter filter = log_.filter();
-    if (notes_) filter.kind = decision::EntryKind::Note;
-    if (events_) filter.kind = decision::EntryKind::Event;
+    std::set<EntryKind> kinds;
+    if (notes_) kinds.insert(EntryKind::Note);
+    if (events_) kinds.insert(EntryKind::Event);
+    if (reviews_) kinds.insert(EntryKind::Review);
+    if (outcomes_) kinds.insert(EntryKind::Outcome);
+    if (!kinds.empty()) filter.kinds = kinds;
     if (events_ && !filter.ids.empty())
       fail(ErrorCode::InvalidArgument, "events cannot be found by --id: use --customer");
     decision::LogReader reader = log_.open();
@@ -99,6 +113,8 @@ class ExportLog : public Command {
   LogFlags log_;
   bool notes_ = false;
   bool events_ = false;
+  bool reviews_ = false;
+  bool outcomes_ = false;
 };
 
 // For checking and mending, which need no key, and must get past a damaged page.
@@ -190,11 +206,13 @@ class EraseFromLog : public Command {
 
   Exit run() override {
     if (subject_.customer.empty()) fail(ErrorCode::InvalidArgument, "--customer is empty");
-    const decision::LogReader reader = log_.open();
+    std::vector<StateFolder> folders;
+    for (const std::string& path : log_.folders())
+      folders.emplace_back(decision::StateOptions{path, log_.key_file()}, StateFolder::Use::Read);
     for (const auto& [store, events] :
-         erase_from_shared_stores(reader.folders(), subject_, with_password(redis_), retired_))
+         erase_from_shared_stores(folders, subject_, with_password(redis_), retired_))
       print_text(fmt::format("{}: erased {}\n", store, counted(events, "event")));
-    for (const StateFolder& folder : reader.folders()) {
+    for (const StateFolder& folder : folders) {
       const decision::Erasure erasure = erase_customer(folder, subject_);
       print_text(fmt::format("{}: erased {} and {}\n", folder.path(),
                              counted(erasure.records, "record"), counted(erasure.events, "event")));
@@ -276,7 +294,8 @@ std::unique_ptr<Command> make_action() {
 }
 
 constexpr CommandEntry kLogActions[] = {
-    {"show", "Print the latest records, or those named, to read", make_action<ShowLog>},
+    {"show", "Print the latest records, or those named, with their reviews and outcomes",
+     make_action<ShowLog>},
     {"export", "Print a line of JSON for each record", make_action<ExportLog>},
     {"verify", "Check that nothing is damaged, altered or removed, and print the head hash",
      make_action<VerifyLog>},

@@ -27,6 +27,8 @@ constexpr CommandEntry kCommands[] = {
     {"decide", "Make decisions with a decision folder", make_decide_command},
     {"backfill", "Compute a decision's features for history, or load it into the windows",
      make_backfill_command},
+    {"review", "Settle a referral, or override a decision", make_review_command},
+    {"outcomes", "Record how cases turned out, from a table", make_outcomes_command},
     {"log", "Read, check and look after the record of decisions", make_log_command},
     {"replay", "Compute recorded decisions again, and check that they are the same",
      make_replay_command},

@@ -33,7 +33,7 @@ class ReplayCommand : public Command {
     decision::Replayer replayer(reader, make_backend(parse_device(device_)));
     const int64_t records = reader.for_each(filter, [&](const decision::LogRecord& record) {
       const std::string place =
-          fmt::format("{}: entry {}", record.folder.path(), record.entry.sequence);
+          fmt::format("{}: entry {}", record.source.name(), record.entry.sequence);
       print(record.entry, at_place(place, [&] { return replayer.replay(record); }));
     });
     require_ids(reader, filter);

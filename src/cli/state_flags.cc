@@ -69,7 +69,7 @@ Options LogFlags::filter_options() {
 
 decision::LogFilter LogFlags::filter() const {
   decision::LogFilter filter = filter_;
-  if (shadows_) filter.kind = decision::EntryKind::Shadow;
+  if (shadows_) filter.kinds = {decision::EntryKind::Shadow};
   if (!since_.empty()) filter.since = decision::parse_moment("--since", since_);
   if (!until_.empty()) filter.until = decision::parse_moment("--until", until_);
   return filter;

@@ -21,17 +21,17 @@ std::shared_ptr<const decision::Decision> load_version(
     const std::string& given, decision::LogReader& reader,
     const std::shared_ptr<const Backend>& backend) {
   const bool is_hash = !given.empty() && given.find_first_not_of("0123456789abcdef") == given.npos;
-  if (!is_hash || reader.folders().empty() || std::filesystem::exists(given))
+  if (!is_hash || reader.source_count() == 0 || std::filesystem::exists(given))
     return decision::load_decision(given, {backend});
   // A kept copy does not know its name, which its records do.
   std::string name;
-  for (const decision::StateFolder& folder : reader.folders()) {
-    decision::scan_log(folder, {.version = given}, {}, [&](const decision::LogRecord& record) {
-      name = record.entry.decision;
-      return false;
-    });
-  }
-  return decision::load_kept_version(reader.folders(), given, {backend, name});
+  reader.scan(
+      {.kinds = {decision::EntryKind::Decision, decision::EntryKind::Shadow}, .version = given},
+      {.opens_records = false}, [&](const decision::LogRecord& record) {
+        name = record.entry.decision;
+        return false;
+      });
+  return decision::load_version_copy(reader.version_copy(given), {backend, name});
 }
 
 }  // namespace

@@ -18,8 +18,8 @@ std::string sha256_of(std::string_view key) {
 }
 
 const char* name_of(Right right) {
-  if (right == Right::Audit) return "audit";
-  return right == Right::Score ? "score" : right == Right::Read ? "read" : "admin";
+  constexpr std::array kNames = {"", "score", "read", "admin", "audit", "review", "outcome"};
+  return kNames.at(static_cast<size_t>(right));
 }
 
 }  // namespace
@@ -43,6 +43,10 @@ Status Access::authorize(const Credentials& caller, Right right, int& tenant) co
   if (right == Right::Audit && !(caller.is_local && caller.names_localhost)) {
     return {Status::Forbidden,
             "without API keys, the decision log is shown only directly and at localhost"};
+  }
+  if (right == Right::Review && !(caller.is_local && caller.names_localhost)) {
+    return {Status::Forbidden,
+            "without API keys, cases are reviewed only directly and at localhost"};
   }
   const std::string_view named = tenancy.tenants.size() > 1 ? caller.tenant : "";
   if (named.empty()) return {};

@@ -15,7 +15,9 @@ enum class Right {
   Score,
   Read,
   Admin,
-  Audit,  // To read the decision log.
+  Audit,    // To read the decision log.
+  Review,   // To settle a referral, or override a decision.
+  Outcome,  // To say how a case turned out.
 };
 
 struct ApiKey {

@@ -219,6 +219,27 @@ void DecisionService::add_event(const std::string& name, const Caller& caller,
   if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
+void DecisionService::follow_up(const std::string& name, const Caller& caller,
+                                decision::FollowUpMessage message, Replied replied) {
+  const auto done = [this, caller, replied = std::move(replied)](const Status& status,
+                                                                 std::string answer = {}) {
+    const TimePoint now = Clock::now();
+    service_.accounts.record(caller.tenant, status, {}, now - caller.received, now);
+    replied({status, std::move(answer)});
+  };
+  if (const Status status = service_.accounts.admit(caller.tenant, caller.received); !status.ok())
+    return done(status);
+  if (message.tenant.empty()) message.tenant = service_.access.tenancy.tenants[caller.tenant].name;
+  const auto run = [this, name, message = std::move(message), done] {
+    const Status refusal = attempt([&] {
+      decision::FollowUpRecorder(engine_.stores())
+          .record(engine_.find(name)->live->decision(), message, done);
+    });
+    if (!refusal.ok()) done(refusal);
+  };
+  if (!enqueue(caller.tenant, run)) done({Status::Unavailable, "the queue is full", 100ms});
+}
+
 void DecisionService::report(const std::string& name, const Caller& caller,
                              const TraceContext& context, const decision::Reply& reply) {
   using decision::Reply;

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "decision/engine/follow_ups.h"
 #include "service/decision_stats.h"
 #include "service/infer_call.h"
 #include "serving/scheduler/fair_queue.h"
@@ -26,6 +27,9 @@ class DecisionService {
   void decide(const std::string& name, const Caller& caller, std::string_view body,
               Replied replied);
   void add_event(const std::string& name, const Caller& caller, std::string_view body,
+                 Replied replied);
+  // Records a review or an outcome, as the tenant's unless the message names another.
+  void follow_up(const std::string& name, const Caller& caller, decision::FollowUpMessage message,
                  Replied replied);
 
   // Runs a change of versions on a thread that no request waits for.

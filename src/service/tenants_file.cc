@@ -83,10 +83,9 @@ Tier read_tier(const YAML::Node& node) {
 }
 
 void read_key(const YAML::Node& node, int tenant, Access& access) {
-  static const std::map<std::string, Right> kRights{{"score", Right::Score},
-                                                    {"read", Right::Read},
-                                                    {"admin", Right::Admin},
-                                                    {"audit", Right::Audit}};
+  static const std::map<std::string, Right> kRights{
+      {"score", Right::Score}, {"read", Right::Read},     {"admin", Right::Admin},
+      {"audit", Right::Audit}, {"review", Right::Review}, {"outcome", Right::Outcome}};
   expect_settings(node, {"sha256", "rights"});
   std::string digest = text_in(node, "sha256");
   for (char& digit : digest) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
@@ -94,7 +93,8 @@ void read_key(const YAML::Node& node, int tenant, Access& access) {
     reject(node, "'sha256' must be the key's 64-digit hash: printf %s \"$KEY\" | sha256sum");
   ApiKey key{tenant};
   for (const YAML::Node& right : list_in(node, "rights")) {
-    if (!kRights.contains(right.Scalar())) reject(right, "a right is score, read, audit or admin");
+    if (!kRights.contains(right.Scalar()))
+      reject(right, "a right is score, read, audit, review, outcome or admin");
     key.rights.insert(kRights.at(right.Scalar()));
   }
   if (key.rights.empty()) key.rights = {Right::Score, Right::Read};

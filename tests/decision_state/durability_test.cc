@@ -79,7 +79,8 @@ class Durability : public testing::Test {
   // The ids in a sound log whose counts run from 1 with no gap.
   std::set<int> recorded_in(const std::string& state) {
     LogReader reader({scratch_.path(state)}, "");
-    EXPECT_EQ(verify_log(reader.folders()[0]).problems, std::vector<std::string>());
+    const StateFolder folder({scratch_.path(state)}, StateFolder::Use::Read);
+    EXPECT_EQ(verify_log(folder).problems, std::vector<std::string>());
     std::set<int> ids;
     reader.for_each({}, [&](const LogRecord& record) {
       ids.insert(

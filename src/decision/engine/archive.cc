@@ -50,25 +50,19 @@ void keep_version(const Decision& decision, DecisionLog& log) {
                    true);
 }
 
-std::shared_ptr<const Decision> load_kept_version(std::span<const StateFolder> folders,
-                                                  std::string_view version, LoadOptions options) {
+std::shared_ptr<const Decision> load_version_copy(const std::string& copy, LoadOptions options) {
   options.is_copy = true;
-  for (const StateFolder& folder : folders) {
-    std::vector<fs::path> found;
-    std::error_code absent;
-    for (const auto& copy : fs::directory_iterator(fs::path(folder.path()) / "versions", absent)) {
-      if (copy.path().filename().string().starts_with(version) && !copy.path().has_extension())
-        found.push_back(copy);
-    }
-    if (found.empty()) continue;
-    if (found.size() > 1)
-      fail(ErrorCode::InvalidArgument, "several versions begin with '{}': give more digits",
-           version);
-    std::shared_ptr<const Decision> decision = load_decision(found[0], options);
-    check_model(decision->version == found[0].filename(), "{} was altered", found[0].string());
-    return decision;
-  }
-  fail(ErrorCode::NotFound, "no state folder given has a copy of the version '{}'", version);
+  std::shared_ptr<const Decision> decision = load_decision(copy, options);
+  check_model(decision->version == fs::path(copy).filename(), "{} was altered", copy);
+  return decision;
+}
+
+std::shared_ptr<const Decision> load_kept_version(const StateFolder* folder,
+                                                  std::string_view version, LoadOptions options) {
+  const auto copy = folder != nullptr ? find_version_copy(*folder, version) : std::nullopt;
+  if (!copy)
+    fail(ErrorCode::NotFound, "no state folder given has a copy of the version '{}'", version);
+  return load_version_copy(*copy, std::move(options));
 }
 
 }  // namespace tael::decision

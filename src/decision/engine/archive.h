@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 
 #include "decision/folder/decision.h"
@@ -17,9 +16,11 @@ inline std::string deployment_setting(const std::string& name) { return "deploym
 // Returns once the copy is durable, and its digest is in the log.
 void keep_version(const Decision& decision, DecisionLog& log);
 
-// From the first folder that has it. `version` may be its first digits, and `options` need say only
-// the backend, the name and the original. Throws NotFound, or InvalidModel if it was altered.
-std::shared_ptr<const Decision> load_kept_version(std::span<const StateFolder> folders,
+// `options` need say only the backend, the name and the original. Throws InvalidModel if the copy
+// was altered.
+std::shared_ptr<const Decision> load_version_copy(const std::string& copy, LoadOptions options);
+// Likewise, by the version's first digits. Throws NotFound, as it does if the folder is null.
+std::shared_ptr<const Decision> load_kept_version(const StateFolder* folder,
                                                   std::string_view version, LoadOptions options);
 
 }  // namespace tael::decision

@@ -91,9 +91,9 @@ Deployment::VersionPtr DecisionEngine::load(const Deployment& deployment,
 Deployment::VersionPtr DecisionEngine::load_kept(const Deployment& deployment,
                                                  std::string_view version) {
   if (Deployment::VersionPtr same = deployment.find(version)) return same;
-  const std::span<const StateFolder> folders(stores_.folder(), stores_.folder() != nullptr ? 1 : 0);
   const LoadOptions options{backend_, deployment.name(), true, deployment.folder};
-  return std::make_shared<Version>(load_kept_version(folders, version, options), stores_.vault());
+  return std::make_shared<Version>(load_kept_version(stores_.folder(), version, options),
+                                   stores_.vault());
 }
 
 DecisionEngine::DeploymentPtr DecisionEngine::change(std::string_view name,

@@ -42,7 +42,8 @@ Evaluator& Replayer::evaluator_for(const Entry& entry) {
   const std::pair key(entry.decision, entry.version);
   if (const auto known = evaluators_.find(key); known != evaluators_.end()) return known->second;
   if (evaluators_.size() == kMostLoaded) evaluators_.clear();
-  auto decision = load_kept_version(reader_.folders(), entry.version, {backend_, entry.decision});
+  auto decision =
+      load_version_copy(reader_.version_copy(entry.version), {backend_, entry.decision});
   return evaluators_.try_emplace(key, std::move(decision)).first->second;
 }
 

@@ -31,7 +31,7 @@ struct Replay {
 class Replayer {
  public:
   // The reader must outlive it.
-  Replayer(const LogReader& reader, std::shared_ptr<const Backend> backend)
+  Replayer(LogReader& reader, std::shared_ptr<const Backend> backend)
       : reader_(reader), backend_(std::move(backend)) {}
 
   Replay replay(const LogRecord& record);
@@ -39,7 +39,7 @@ class Replayer {
  private:
   Evaluator& evaluator_for(const Entry& entry);
 
-  const LogReader& reader_;
+  LogReader& reader_;
   std::shared_ptr<const Backend> backend_;
   std::map<std::pair<std::string, std::string>, Evaluator> evaluators_;
   JsonDocument recorded_;

@@ -70,6 +70,7 @@ struct Decision {
   std::vector<RuleGroup> groups_without_models;
   Rule otherwise;
 
+  std::vector<std::string> outcomes;  // Those that the folder declares, if it does.
   std::optional<int32_t> outcome_slot;
   std::vector<DecisionOutput> outputs;
   Contract service;

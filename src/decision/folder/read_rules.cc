@@ -28,6 +28,7 @@ class RuleReader {
       : reading_(reading), decision_(reading.decision), reasons_(reading) {}
 
   void read() {
+    decision_.outcomes = declared_outcomes(reading_);
     if (const Setting* rules = reading_.root.find("rules")) {
       for (const Setting& item : rules->items()) read_item(item);
     }

@@ -16,6 +16,8 @@ enum class EntryKind : uint8_t {
   Shadow = 1,  // What a version that does not answer would have said.
   Note = 2,    // A deployment, an erasure or an expiry. It names no person, and is never sealed.
   Event = 3,   // An event that needed no decision, or a row of history.
+  Review = 4,  // These two follow a decision up: see follow_up.h.
+  Outcome = 5,
 };
 
 // The columns that Entry::from reads.
@@ -57,6 +59,7 @@ struct Entry {
   bool is_intact() const { return is_erased || compute_digest().view() == digest; }
   // Whether windows count it.
   bool is_event() const { return kind == EntryKind::Decision || kind == EntryKind::Event; }
+  bool is_follow_up() const { return kind == EntryKind::Review || kind == EntryKind::Outcome; }
 };
 
 int64_t id_key_of(const Vault& vault, std::string_view id);

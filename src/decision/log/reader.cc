@@ -4,55 +4,38 @@
 
 #include "base/error.h"
 #include "decision/features/value_text.h"
+#include "decision/log/follow_up.h"
 
 namespace tael::decision {
 namespace {
 
-bool passes(const Entry& entry, const LogFilter& filter, std::string_view customer) {
+// A source has chosen by kind and by customer already.
+bool passes(const Entry& entry, const LogFilter& filter) {
   const auto allows = [](std::string_view wanted, std::string_view found) {
     return wanted.empty() || wanted == found;
   };
-  return entry.kind == filter.kind && allows(filter.decision, entry.decision) &&
-         allows(filter.tenant, entry.tenant) && allows(customer, entry.customer) &&
+  return allows(filter.decision, entry.decision) && allows(filter.tenant, entry.tenant) &&
          entry.version.starts_with(filter.version) && entry.recorded >= filter.since &&
-         entry.recorded < filter.until;
+         entry.recorded < filter.until && entry.time >= filter.requested_since &&
+         entry.time < filter.requested_until;
 }
 
-std::vector<int64_t> entries_with_ids(Database& database, const Vault& vault,
-                                      const std::vector<std::string>& ids) {
-  std::vector<int64_t> found;
-  if (ids.empty()) return found;
-  const Backlog backlog(database);
-  for (const std::string& id : ids)
-    std::ranges::copy(backlog.entries_with_id(database, id_key_of(vault, id)),
-                      back_inserter(found));
-  std::ranges::sort(found);
-  return found;
-}
-
-// With no customer, every entry in the range.
-std::vector<Entry> entries_between(Database& database, int64_t first, int64_t last,
-                                   std::string_view customer) {
-  std::vector<Entry> entries;
-  Rows rows =
-      database.query("SELECT " TAEL_ENTRY_COLUMNS
-                     " FROM log WHERE seq BETWEEN ? AND ? AND (? OR customer = ?) ORDER BY seq",
-                     first, last, int64_t{customer.empty()}, Blob{customer});
-  while (rows.next()) entries.push_back(Entry::from(rows));
-  return entries;
+std::string open_entry(const std::string& log, const Vault& vault, const Entry& entry,
+                       bool tolerates_damage) {
+  if (entry.is_erased) return {};
+  if (!tolerates_damage && !entry.is_intact()) {
+    fail(ErrorCode::Unavailable, "{}: entry {} is damaged or was altered: see 'tael log verify'",
+         log, entry.sequence);
+  }
+  if (entry.kind == EntryKind::Note || !vault.has_key()) return entry.body;
+  return at_place(fmt::format("{}: entry {}", log, entry.sequence),
+                  [&] { return vault.open(entry.body); });
 }
 
 }  // namespace
 
 std::string open_body(const StateFolder& folder, const Entry& entry) {
-  if (entry.is_erased) return {};
-  if (!folder.tolerates_damage() && !entry.is_intact()) {
-    fail(ErrorCode::Unavailable, "{}: entry {} is damaged or was altered: see 'tael log verify'",
-         folder.path(), entry.sequence);
-  }
-  if (entry.kind == EntryKind::Note) return entry.body;
-  return at_place(fmt::format("{}: entry {}", folder.path(), entry.sequence),
-                  [&] { return folder.vault().open(entry.body); });
+  return open_entry(folder.path(), folder.vault(), entry, folder.tolerates_damage());
 }
 
 std::string event_key_in(const StateFolder& folder, const Entry& entry) {
@@ -61,40 +44,6 @@ std::string event_key_in(const StateFolder& folder, const Entry& entry) {
   thread_local JsonDocument document;
   const JsonValue& id = document.parse(open_body(folder, entry)).require("id", "the record");
   return event_key_of(folder.vault(), entry.decision, "", entry.tenant, id.text());
-}
-
-std::optional<int64_t> scan_log(const StateFolder& folder, const LogFilter& filter,
-                                const LogScan& scan, FunctionRef<bool(const LogRecord&)> visit) {
-  const std::unique_ptr<Database> database = folder.connect();
-  const std::string customer =
-      filter.customer.empty() ? "" : customer_key_of(folder.vault(), filter.customer);
-  int64_t first = expired_through(*database) + 1;
-  int64_t last = last_sequence(*database);
-  const std::vector<int64_t> with_ids = entries_with_ids(*database, folder.vault(), filter.ids);
-  if (!filter.ids.empty()) {
-    if (with_ids.empty()) return {};
-    first = std::max(first, with_ids.front());
-    last = with_ids.back();
-  }
-  int64_t& next = scan.newest_first ? last : first;
-  const int64_t step = scan.newest_first ? -1 : 1;
-  if (scan.from && step * (*scan.from - next) > 0) next = *scan.from;
-
-  while (first <= last && Clock::now() < scan.stop_by) {
-    const int64_t end = std::clamp(next + 255 * step, first, last);
-    std::vector<Entry> entries =
-        entries_between(*database, std::min(next, end), std::max(next, end), customer);
-    if (scan.newest_first) std::ranges::reverse(entries);
-    for (const Entry& entry : entries) {
-      const bool has_id = with_ids.empty() || std::ranges::binary_search(with_ids, entry.sequence);
-      if (!has_id || !passes(entry, filter, customer)) continue;
-      if (visit({folder, entry, open_body(folder, entry)})) continue;
-      next = entry.sequence + step;
-      return first <= last ? std::optional(next) : std::nullopt;
-    }
-    next = end + step;
-  }
-  return first <= last ? std::optional(next) : std::nullopt;
 }
 
 EntryCursor::EntryCursor(Database& database, std::optional<std::vector<int64_t>> only)
@@ -139,72 +88,184 @@ std::string LogRecord::line() const {
   return std::string(json.substr(0, json.size() - 1)) + added;
 }
 
+// Goes through one source from either end, a batch at a time.
+class LogReader::Cursor {
+ public:
+  Cursor(RecordSource& source, size_t index, const LogFilter& filter, const LogScan& how)
+      : source_(source), index_(index), filter_(filter), how_(how), unfetched_(source.extent()) {
+    if (how.within) {
+      unfetched_.first = std::max(unfetched_.first, how.within->at(index).first);
+      unfetched_.last = std::min(unfetched_.last, how.within->at(index).last);
+    }
+    if (!filter.customer.empty()) customer_ = customer_key_of(source.vault(), filter.customer);
+    for (const std::string& id : filter.ids) {
+      const std::vector<int64_t> found = source.entries_with_id(id_key_of(source.vault(), id));
+      with_ids_.insert(found.begin(), found.end());
+    }
+  }
+
+  // Null if it must fetch first, or has come to its end.
+  const Entry* head() const { return batch_.empty() ? nullptr : &batch_.back(); }
+  Entry take() {
+    Entry entry = std::move(batch_.back());
+    batch_.pop_back();
+    return entry;
+  }
+
+  bool must_fetch() const { return batch_.empty() && !unfetched_.empty(); }
+  void fetch() {
+    const SequenceRange range = filter_.ids.empty() ? next_batch() : next_with_id();
+    if (range.empty())
+      unfetched_ = {};
+    else if (how_.newest_first)
+      unfetched_.last = range.first - 1;
+    else
+      unfetched_.first = range.last + 1;
+    if (range.empty() || (how_.may_hold && !how_.may_hold(index_, range))) return;
+    batch_ = source_.entries(range, filter_.kinds, customer_);
+    std::erase_if(batch_, [&](const Entry& entry) { return !passes(entry, filter_); });
+    if (!how_.newest_first) std::ranges::reverse(batch_);
+  }
+
+  SequenceRange unread() const {
+    SequenceRange range = unfetched_;
+    if (head() != nullptr) (how_.newest_first ? range.last : range.first) = head()->sequence;
+    return range;
+  }
+
+ private:
+  SequenceRange next_batch() const {
+    const int64_t next = how_.newest_first ? unfetched_.last : unfetched_.first;
+    const int64_t start = next - next % LogScan::kBatch;
+    return {std::max(start, unfetched_.first),
+            std::min(start + LogScan::kBatch - 1, unfetched_.last)};
+  }
+
+  SequenceRange next_with_id() const {
+    const auto first = with_ids_.lower_bound(unfetched_.first);
+    const auto end = with_ids_.upper_bound(unfetched_.last);
+    if (first == end) return {};
+    const int64_t sequence = how_.newest_first ? *std::prev(end) : *first;
+    return {sequence, sequence};
+  }
+
+  RecordSource& source_;
+  size_t index_;
+  const LogFilter& filter_;
+  const LogScan& how_;
+  SequenceRange unfetched_;
+  std::string customer_;
+  std::set<int64_t> with_ids_;
+  std::vector<Entry> batch_;  // The next to be visited is last.
+};
+
+LogReader::LogReader(std::vector<std::unique_ptr<RecordSource>> sources, bool tolerates_damage)
+    : sources_(std::move(sources)), tolerates_damage_(tolerates_damage) {}
+
 LogReader::LogReader(const std::vector<std::string>& folders, const std::string& key_file,
-                     bool tolerates_damage) {
+                     bool tolerates_damage)
+    : tolerates_damage_(tolerates_damage) {
   for (const std::string& path : folders) {
-    folders_.emplace_back(
-        StateOptions{.path = path, .key_file = key_file, .tolerates_damage = tolerates_damage},
-        StateFolder::Use::Read);
-    databases_.push_back(folders_.back().connect());
+    sources_.push_back(make_folder_source(
+        {{.path = path, .key_file = key_file, .tolerates_damage = tolerates_damage},
+         StateFolder::Use::Read}));
+  }
+}
+
+LogRanges LogReader::extents() {
+  LogRanges ranges;
+  for (const auto& source : sources_) ranges.push_back(source->extent());
+  return ranges;
+}
+
+std::string LogReader::version_copy(std::string_view version) {
+  for (const auto& source : sources_) {
+    if (std::optional<std::string> copy = source->version_copy(version)) return std::move(*copy);
+  }
+  fail(ErrorCode::NotFound, "no state folder given has a copy of the version '{}'", version);
+}
+
+std::string LogReader::open(size_t source, const Entry& entry) const {
+  return open_entry(sources_[source]->name(), sources_[source]->vault(), entry, tolerates_damage_);
+}
+
+std::optional<LogRanges> LogReader::scan(const LogFilter& filter, const LogScan& how,
+                                         FunctionRef<bool(const LogRecord&)> visit) {
+  std::vector<Cursor> cursors;
+  for (size_t i = 0; i < sources_.size(); ++i) cursors.emplace_back(*sources_[i], i, filter, how);
+  const auto unread = [&]() -> std::optional<LogRanges> {
+    LogRanges ranges;
+    for (const Cursor& cursor : cursors) ranges.push_back(cursor.unread());
+    if (std::ranges::all_of(ranges, &SequenceRange::empty)) return std::nullopt;
+    return ranges;
+  };
+  const auto precedes = [&](const Entry& a, const Entry& b) {
+    return how.newest_first ? a.recorded > b.recorded : a.recorded < b.recorded;
+  };
+  // However little time there is, each source gets a batch, so that the next scan begins further
+  // on.
+  for (size_t fetches = 0;;) {
+    std::optional<size_t> next;
+    for (size_t i = 0; i < cursors.size(); ++i) {
+      for (; cursors[i].must_fetch(); cursors[i].fetch()) {
+        if (++fetches > cursors.size() && Clock::now() > how.stop_by) return unread();
+      }
+      const Entry* head = cursors[i].head();
+      if (head != nullptr && (!next || precedes(*head, *cursors[*next].head()))) next = i;
+    }
+    if (!next) return std::nullopt;
+    const Entry entry = cursors[*next].take();
+    if (is_in_earlier_source(*next, entry)) continue;
+    const std::string json = how.opens_records ? open(*next, entry) : "";
+    if (!visit({*sources_[*next], entry, json})) return unread();
   }
 }
 
 int64_t LogReader::for_each(const LogFilter& filter, FunctionRef<void(const LogRecord&)> visit) {
-  if (folders_.empty()) return 0;
-  const Vault& vault = folders_[0].vault();
-  const std::string customer =
-      filter.customer.empty() ? "" : customer_key_of(vault, filter.customer);
-  std::vector<EntryCursor> cursors;
-  for (const auto& database : databases_) {
-    cursors.emplace_back(*database, filter.ids.empty() ? std::nullopt
-                                                       : std::optional(entries_with_ids(
-                                                             *database, vault, filter.ids)));
-  }
-  backlogs_.clear();
-  for (size_t i = 0; i + 1 < databases_.size(); ++i)
-    backlogs_.push_back(std::make_unique<Backlog>(*databases_[i]));
-  for (int64_t visited = 0;;) {
-    std::optional<size_t> earliest;
-    for (size_t i = 0; i < cursors.size(); ++i) {
-      const Entry* head = cursors[i].peek();
-      if (head && (!earliest || head->recorded < cursors[*earliest].peek()->recorded)) earliest = i;
-    }
-    if (!earliest) return visited;
-    const Entry& entry = *cursors[*earliest].peek();
-    const StateFolder& folder = folders_[*earliest];
-    if (passes(entry, filter, customer)) {
-      const std::string json = open_body(folder, entry);
-      const LogRecord record{folder, entry, json};
-      if (!is_in_earlier_folder(*earliest, record)) {
-        visit(record);
-        ++visited;
-      }
-    }
-    cursors[*earliest].advance();
-  }
+  int64_t visited = 0;
+  scan(filter, {}, [&](const LogRecord& record) {
+    visit(record);
+    ++visited;
+    return true;
+  });
+  return visited;
 }
 
-bool LogReader::is_in_earlier_folder(size_t folder, const LogRecord& record) {
-  const Entry& entry = record.entry;
-  if (entry.kind == EntryKind::Note) return false;
-  if (entry.kind == EntryKind::Event) {
-    const std::optional<EventId> id = event_id_in(entry);
-    return id && std::any_of(databases_.begin(), databases_.begin() + folder, [&](auto& database) {
-             return database->integer("SELECT time FROM event_ids WHERE key = ?", Blob{id->key}) ==
-                    entry.time;
-           });
+std::vector<Entry> LogReader::entries_of_case(size_t source, const Entry& entry,
+                                              const std::set<EntryKind>& kinds) {
+  std::vector<Entry> found;
+  for (const int64_t sequence : sources_[source]->entries_with_id(entry.id_key)) {
+    for (Entry& other : sources_[source]->entries({sequence, sequence}, kinds, "")) {
+      if (are_of_one_case(other, entry)) found.push_back(std::move(other));
+    }
   }
-  const auto terms_of = [](const Entry& each) {
-    return std::tie(each.kind, each.is_erased, each.decision, each.version, each.tenant, each.time);
-  };
-  for (size_t i = 0; i < folder; ++i) {
-    Database& database = *databases_[i];
-    for (const int64_t sequence : backlogs_[i]->entries_with_id(database, entry.id_key)) {
-      const std::optional<Entry> other = Entry::at(database, sequence);
-      if (!other || terms_of(*other) != terms_of(entry) || sequence <= expired_through(database))
-        continue;
-      const std::string_view answer = record.json.substr(0, entry.answer_size);
-      if (open_body(folders_[i], *other).starts_with(answer)) return true;
+  return found;
+}
+
+void LogReader::for_each_of_case(const Entry& entry, const std::set<EntryKind>& kinds,
+                                 FunctionRef<void(const LogRecord&)> visit) {
+  std::vector<std::pair<size_t, Entry>> found;
+  for (size_t source = 0; source < sources_.size(); ++source) {
+    for (Entry& other : entries_of_case(source, entry, kinds)) {
+      if (!other.is_erased && !is_in_earlier_source(source, other))
+        found.emplace_back(source, std::move(other));
+    }
+  }
+  if (sources_.size() > 1)
+    std::ranges::stable_sort(found, {}, [](const auto& each) { return each.second.recorded; });
+  for (const auto& [source, other] : found) visit({*sources_[source], other, open(source, other)});
+}
+
+bool LogReader::is_in_earlier_source(size_t source, const Entry& entry) {
+  for (size_t earlier = 0; earlier < source && entry.kind != EntryKind::Note; ++earlier) {
+    if (entry.kind == EntryKind::Event) {
+      if (sources_[earlier]->has_event(entry)) return true;
+      continue;
+    }
+    for (const Entry& other : entries_of_case(earlier, entry, {entry.kind})) {
+      if (other.is_erased == entry.is_erased && other.version == entry.version &&
+          open(earlier, other).starts_with(open(source, entry).substr(0, entry.answer_size)))
+        return true;
     }
   }
   return false;

@@ -8,6 +8,7 @@
 #include "decision/features/value_text.h"
 #include "decision/features/wall_clock.h"
 #include "decision/log/backlog.h"
+#include "decision/log/follow_up.h"
 #include "decision/log/reader.h"
 #include "decision/log/series.h"
 #include "decision/log/version_copies.h"
@@ -90,8 +91,8 @@ class SubjectSearch {
   }
 
   const std::string& key() const { return key_; }
-  // What has come since is a new visit by the customer, which stays. Shadows are the exception, as
-  // they are recorded late.
+  // What has come since is a new visit by the customer, which stays. Shadows and follow-ups are the
+  // exception, as they are recorded late.
   void search_on() { search(false); }
 
   std::vector<int64_t> sequences;
@@ -113,6 +114,8 @@ class SubjectSearch {
         erasure.records += is_record ? 1 : 0;
       } else if (entry->is_event()) {
         events_that_stay.insert(unpack(event_key_in(folder_, *entry)));
+      } else if (entry->is_follow_up()) {
+        events_that_stay.insert(unpack(claim_key_of(folder_.vault(), *entry, entry->kind)));
       }
     }
   }

@@ -47,6 +47,14 @@ bool is_in_service(Database& database, std::string_view version) {
 
 std::string version_setting(std::string_view version) { return fmt::format("version {}", version); }
 
+std::optional<std::string> find_version_copy(const StateFolder& folder, std::string_view version) {
+  std::vector<std::string> found = versions_in(fs::path(folder.path()) / "versions");
+  std::erase_if(found, [&](const std::string& hash) { return !hash.starts_with(version); });
+  if (found.size() > 1)
+    fail(ErrorCode::InvalidArgument, "several versions begin with '{}': give more digits", version);
+  return found.empty() ? std::nullopt : std::optional(folder.version_path(found[0]));
+}
+
 std::string FolderDigester::digest(const std::string& path) {
   std::set<std::string> lines;
   for (const fs::path& name : files_below(path)) {

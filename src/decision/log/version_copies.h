@@ -16,6 +16,9 @@ namespace tael::decision {
 
 std::string version_setting(std::string_view version);
 
+// The copy of the version that begins so, if there is one. Throws InvalidArgument for several.
+std::optional<std::string> find_version_copy(const StateFolder& folder, std::string_view version);
+
 // Digests the names and contents of all the files in and below a folder. It reads a file that
 // several folders share once.
 class FolderDigester {

@@ -1,49 +1,69 @@
 #include "decision/report/labels.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "table/row_reader.h"
 
 namespace tael::decision {
-namespace {
 
-bool means_bad(std::string_view label, std::string_view bad) {
+void read_keyed_table(const std::string& path, const TableOptions& options,
+                      std::span<const std::string> texts, std::span<const std::string> numbers,
+                      FunctionRef<void(const KeyedRow& row, std::string_view place)> visit) {
+  // The table reader fills a model's columns, so these pose as those.
+  Graph graph;
+  const auto add_input = [&](const char* name, DType type, std::span<const std::string> names) {
+    std::vector<Column> columns;
+    for (const std::string& each : names) columns.push_back({.name = each});
+    if (!names.empty())
+      graph.add_input(name, {type, {Dim::symbol(kBatchSymbol), std::ssize(names)}}, columns);
+  };
+  add_input("texts", DType::String, texts);
+  add_input("numbers", DType::F64, numbers);
+  const RowSchema schema(graph);
+  const std::unique_ptr<Table> table = open_table(path, schema, options);
+  RowReader reader(*table, schema);
+  for (Block block; table->read(block);) {
+    for (reader.start(block); reader.read(1);) {
+      if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
+      const std::span<const TensorView> values = reader.batch().tensors();
+      KeyedRow row{trim(reader.rows()[0].id)};
+      if (!texts.empty()) row.texts = values.front().values<std::string_view>();
+      if (!numbers.empty()) row.numbers = values.back().values<double>();
+      const std::string place = fmt::format("{} {}", table->unit(), reader.rows()[0].line);
+      at_place(place, [&] { visit(row, place); });
+    }
+  }
+}
+
+std::optional<bool> read_label(std::string_view label, std::string_view bad) {
+  label = trim(label);
+  if (label.empty() || (label != bad && means_missing(label))) return std::nullopt;
   const auto number_in = [](std::string_view text) {
     const std::optional<double> number = parse_number(text, DecimalMark::PointOnly);
     return number ? number : parse_number(text, DecimalMark::Comma);
   };
   const std::optional<double> number = number_in(label);
-  if (!bad.empty()) return label == bad || (number && number == number_in(bad));
+  if (!bad.empty()) {
+    const auto fold = [](unsigned char letter) { return std::tolower(letter); };
+    return std::ranges::equal(label, bad, {}, fold, fold) || (number && number == number_in(bad));
+  }
   if (number == 0 || number == 1) return number == 1;
-  fail(ErrorCode::InvalidArgument, "the label {} is not 0 or 1; --positive names the bad one",
-       in_quotes(label));
+  fail(ErrorCode::InvalidArgument, "the label {} is not 0 or 1; {} names the bad one",
+       in_quotes(label), setting_name("--positive"));
 }
 
-}  // namespace
-
 Labels::Labels(const std::string& path, TableOptions options, std::string_view bad) {
-  // The table reader fills a model's columns, so the label poses as the only one.
-  Graph graph;
-  graph.add_input("label", {DType::String, {Dim::symbol(kBatchSymbol), 1}},
-                  {{.name = std::exchange(options.label, {})}});
-  const RowSchema schema(graph);
-  const std::unique_ptr<Table> table = open_table(path, schema, options);
-  RowReader reader(*table, schema);
+  const std::string column = std::exchange(options.label, {});
   bool any_is_bad = false;
-  for (Block block; table->read(block);) {
-    for (reader.start(block); reader.read(1);) {
-      if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
-      const RowInfo& row = reader.rows()[0];
-      const std::string_view label =
-          trim(reader.batch().tensors()[0].values<std::string_view>()[0]);
-      if (label.empty() || (label != bad && means_missing(label))) continue;
-      at_place(fmt::format("line {}", row.line), [&] {
-        if (row.id.empty()) fail(ErrorCode::InvalidArgument, "this label has no id");
-        const bool is_bad = means_bad(label, bad);
-        any_is_bad |= is_bad;
-        if (is_bad_.emplace(row.id, is_bad).first->second == is_bad) return;
-        fail(ErrorCode::InvalidArgument, "the id {} has another label above", in_quotes(row.id));
-      });
-    }
-  }
+  read_keyed_table(path, options, {&column, 1}, {}, [&](const KeyedRow& row, std::string_view) {
+    const std::optional<bool> is_bad = read_label(row.texts[0], bad);
+    if (!is_bad) return;
+    if (row.id.empty()) fail(ErrorCode::InvalidArgument, "this label has no id");
+    any_is_bad |= *is_bad;
+    if (is_bad_.emplace(row.id, *is_bad).first->second != *is_bad)
+      fail(ErrorCode::InvalidArgument, "the id {} has another label above", in_quotes(row.id));
+  });
   if (!bad.empty() && !any_is_bad)
     fail(ErrorCode::InvalidArgument, "no row has the label {}", in_quotes(bad));
 }

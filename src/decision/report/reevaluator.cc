@@ -45,7 +45,7 @@ const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& r
   }
   evaluator_.finish(Stage::Lookups);
   for (const size_t index : changed_windows(logged.entry)) {
-    const auto computed = windows_.find({&logged.folder, logged.entry.sequence});
+    const auto computed = windows_.find({&logged.source, logged.entry.sequence});
     const int32_t slot = decision_->features.windows[index].slot;
     frame.values[slot] =
         computed == windows_.end() ? Value::unavailable() : computed->second[index];
@@ -71,7 +71,7 @@ const std::vector<size_t>& Reevaluator::changed_windows(const Entry& entry) {
   const FeatureSet& features = decision_->features;
   if (!is_new || features.windows.empty()) return known->second;
   const auto recorder =
-      load_kept_version(reader_.folders(), entry.version, {backend_, entry.decision});
+      load_version_copy(reader_.version_copy(entry.version), {backend_, entry.decision});
   for (size_t index = 0; index < features.windows.size(); ++index) {
     const Window& window = features.windows[index];
     const auto is_same = [&](const Window& other) {
@@ -97,7 +97,7 @@ void Reevaluator::compute_windows(const Entry& like) {
   JsonDocument document;
   std::vector<PastEvent> events;
   std::vector<Place> places;
-  LogFilter all{.kind = like.kind, .decision = like.decision};
+  LogFilter all{.kinds = {like.kind}, .decision = like.decision};
   if (like.kind == EntryKind::Shadow) all.version = like.version;  // Each shadow has every request.
   reader_.for_each(all, [&](const LogRecord& logged) {
     if (logged.entry.is_erased) return;
@@ -108,7 +108,7 @@ void Reevaluator::compute_windows(const Entry& like) {
     } catch (const Error&) {
       return;  // This version would have refused it, and so counted it in no window.
     }
-    places.emplace_back(&logged.folder, logged.entry.sequence);
+    places.emplace_back(&logged.source, logged.entry.sequence);
   });
   compute_history(
       decision_, events, HistoryOrder::Arrival,

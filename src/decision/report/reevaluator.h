@@ -23,7 +23,7 @@ class Reevaluator {
   const Evaluator* decide(const LogRecord& logged, const JsonValue& record);
 
  private:
-  using Place = std::pair<const StateFolder*, int64_t>;
+  using Place = std::pair<const RecordSource*, int64_t>;
 
   const std::vector<size_t>& changed_windows(const Entry& entry);
   void compute_windows(const Entry& like);

@@ -119,7 +119,7 @@ class Reporter {
   }
 
   std::shared_ptr<const Decision> load(const std::string& version) const {
-    return load_kept_version(reader_.folders(), version, {options_.backend, report_.decision});
+    return load_version_copy(reader_.version_copy(version), {options_.backend, report_.decision});
   }
 
   const ModelsOfVersion& models_of(const std::string& version) {

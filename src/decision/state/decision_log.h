@@ -1,5 +1,6 @@
 #pragma once
 
+#include "decision/log/follow_up.h"
 #include "decision/state/store.h"
 
 namespace tael::decision {
@@ -21,6 +22,13 @@ class DecisionLog : public Store {
   // Does nothing, and succeeds, if the decision that it follows has been erased meanwhile.
   virtual void record_shadow(Operation operation, Entry entry,
                              std::function<void(const Status&)> done) = 0;
+
+  // The decisions, shadows and follow-ups with this id, in order, but for those erased or expired.
+  virtual std::vector<Entry> entries_with_id(int64_t id_key) = 0;
+  // Records those that are not in conflict already, unless their case has one of their kind, and
+  // hands all of them back with their results.
+  using OnFollowedUp = std::function<void(const Status& status, std::vector<FollowUp> follow_ups)>;
+  virtual void record_follow_ups(std::vector<FollowUp> follow_ups, OnFollowedUp done) = 0;
 
   virtual std::optional<std::string> setting(std::string_view name) = 0;
   // Returns once it is durable. If it `is_noted`, the value is JSON, and a change goes in the log.

@@ -35,6 +35,8 @@ class EmbeddedStore final : public DecisionLog {
   std::optional<Entry> last_scores(const Operation& operation) override;
   void record_shadow(Operation operation, Entry entry,
                      std::function<void(const Status&)> done) override;
+  std::vector<Entry> entries_with_id(int64_t id_key) override;
+  void record_follow_ups(std::vector<FollowUp> follow_ups, OnFollowedUp done) override;
   std::optional<std::string> setting(std::string_view name) override;
   void keep_setting(std::string_view name, const std::string& value, bool is_noted) override;
   void read_events(std::string_view decision, int64_t after,

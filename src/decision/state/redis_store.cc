@@ -455,6 +455,24 @@ std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, 
   return additions;
 }
 
+std::vector<Addition> RedisStore::claim(std::span<Operation> operations) {
+  require_working_log();
+  return add_to_redis(operations, false);
+}
+
+SharedId RedisStore::find_shared(const Operation& operation) {
+  const RedisCommand questions[] = {
+      {"HMGET", key_in(operation.decision, "id:", operation.event_key), "record", "customer"},
+      {"EXISTS", key_in(operation.decision, "event:", operation.event_key)}};
+  const std::vector<RedisReply> replies = call_all(questions, kNever);
+  SharedId found{.is_claimed = replies[1].integer > 0};
+  if (const std::vector<RedisReply>& held = replies[0].elements; !held.at(0).text.empty()) {
+    found.decided = unpack_record(held[0].text, operation);
+    found.decided->customer = held.at(1).text;
+  }
+  return found;
+}
+
 void RedisStore::add_events(std::vector<Operation> operations, bool are_history, OnAdded done) {
   std::vector<Addition> additions;
   Status status = attempt([&] { require_working_log(); });

@@ -33,6 +33,8 @@ class RedisStore final : public Store {
   std::vector<TimeSpan> histories(const std::string& decision,
                                   const std::string& event_type) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
+  std::vector<Addition> claim(std::span<Operation> operations) override;
+  SharedId find_shared(const Operation& operation) override;
   std::string identity() override;
 
   // The ways in which this Redis is set to lose what it has acknowledged.

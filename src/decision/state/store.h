@@ -118,6 +118,12 @@ class Transaction {
 
 using OnAdded = std::function<void(const Status& status, std::vector<Addition> additions)>;
 
+// What other replicas have left under an id.
+struct SharedId {
+  std::optional<Entry> decided;  // It has no place in a chain.
+  bool is_claimed = false;       // By an event, or by claim().
+};
+
 // From when a series is complete if it has all the events there ever were.
 constexpr int64_t kAlwaysComplete = INT64_MIN;
 
@@ -167,6 +173,13 @@ class Store {
                                           const std::string& event_type) = 0;
   // From now on the decision adds events to these series, and to no others.
   virtual void feed_only(const std::string& decision, std::span<const int64_t> series) = 0;
+
+  // These two are for reviews and outcomes, and a store that is not shared has no part in them.
+  // Takes each id by the rules for an event's, and records nothing.
+  virtual std::vector<Addition> claim(std::span<Operation> operations) {
+    return std::vector(operations.size(), Addition::Added);
+  }
+  virtual SharedId find_shared(const Operation& /*operation*/) { return {}; }
 
   // Changes if the store loses everything, or another takes its place.
   virtual std::string identity() { return "embedded"; }

@@ -42,26 +42,29 @@ std::vector<std::string> models_replaced_since(const std::filesystem::path& copy
 
 }  // namespace
 
-std::string search_log(const decision::StateFolder& folder, const Search& search) {
+std::string search_log(decision::LogReader& reader, const Search& search) {
   std::string text;
   JsonWriter json(text);
   JsonDocument document;
   int64_t found = 0;
   json.begin_object().key("records").begin_array();
-  const std::optional<int64_t> next = decision::scan_log(
-      folder, search.filter, {true, search.from, Clock::now() + kLongestScan},
-      [&](const LogRecord& record) {
-        if (record.entry.is_erased || !is_sought(document.parse(record.json), search)) return true;
-        json.raw(record.line());
-        return ++found < kRecordsInPage;
-      });
+  const auto next =
+      reader.scan(search.filter,
+                  {true, decision::LogRanges{{1, search.from.value_or(INT64_MAX)}},
+                   Clock::now() + kLongestScan},
+                  [&](const LogRecord& record) {
+                    if (record.entry.is_erased || !is_sought(document.parse(record.json), search))
+                      return true;
+                    json.raw(record.line());
+                    return ++found < kRecordsInPage;
+                  });
   json.end_array();
-  if (next) json.member("next", *next);
+  if (next) json.member("next", next->front().last);
   json.end_object();
   return text;
 }
 
-std::string measure_drift(const decision::StateFolder& folder, const decision::LogFilter& filter,
+std::string measure_drift(decision::LogReader& reader, const decision::LogFilter& filter,
                           const decision::Decision& decision, int64_t count) {
   struct Kept {
     int64_t recorded = 0;
@@ -73,13 +76,13 @@ std::string measure_drift(const decision::StateFolder& folder, const decision::L
   for (const bool newest_first : {false, true}) {
     earliest = std::ssize(records);
     int64_t taken = 0;
-    decision::scan_log(folder, filter, {newest_first, {}, Clock::now() + kLongestScan},
-                       [&](const LogRecord& record) {
-                         if (record.entry.is_erased) return true;
-                         records[record.entry.sequence] = {
-                             record.entry.recorded, std::string(record.json), record.entry.version};
-                         return ++taken < count;
-                       });
+    reader.scan(filter, {newest_first, {}, Clock::now() + kLongestScan},
+                [&](const LogRecord& record) {
+                  if (record.entry.is_erased) return true;
+                  records[record.entry.sequence] = {record.entry.recorded, std::string(record.json),
+                                                    record.entry.version};
+                  return ++taken < count;
+                });
   }
   // Unless the two scans met, what lies between them parts the baseline from the rest.
   const int64_t baseline = std::min<int64_t>(earliest, records.size() / 2);
@@ -93,7 +96,7 @@ std::string measure_drift(const decision::StateFolder& folder, const decision::L
     times[is_baseline ? 0 : 1].push_back(record.recorded);
     const auto [models, is_new] = replaced.try_emplace(record.version);
     if (is_new)
-      models->second = models_replaced_since(folder.version_path(record.version), decision);
+      models->second = models_replaced_since(reader.version_copy(record.version), decision);
     if (is_baseline)
       drift.add_baseline(document.parse(record.json), models->second);
     else

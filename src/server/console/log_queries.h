@@ -19,10 +19,10 @@ struct Search {
 };
 
 // {"records": [...], "next": N}, newest first. There is a "next" unless the whole log was searched.
-std::string search_log(const decision::StateFolder& folder, const Search& search);
+std::string search_log(decision::LogReader& reader, const Search& search);
 
 // The PSI of the latest `count` records against the earliest, or of the halves of a shorter log.
-std::string measure_drift(const decision::StateFolder& folder, const decision::LogFilter& filter,
+std::string measure_drift(decision::LogReader& reader, const decision::LogFilter& filter,
                           const decision::Decision& decision, int64_t count);
 
 }  // namespace tael::server::console

@@ -45,18 +45,11 @@ std::optional<int64_t> query_count(const Exchange& exchange, std::string_view na
 
 // A key sees its own tenant's records, unless it may also administer.
 decision::LogFilter visible_records(const Exchange& exchange) {
-  const Access& access = exchange.service.access;
-  int tenant = 0;
-  const bool sees_all =
-      access.keys.empty() ||
-      exchange.frontend.authorize(exchange.request.headers, exchange.peer, Right::Admin, tenant)
-          .ok();
-  return {.decision = exchange.path.name,
-          .tenant = sees_all ? "" : access.tenancy.tenants[exchange.caller.tenant].name};
+  const std::string& own = exchange.service.access.tenancy.tenants[exchange.caller.tenant].name;
+  return {.decision = exchange.path.name, .tenant = exchange.acts_for_all_tenants() ? "" : own};
 }
 
-using LogQuery =
-    std::function<std::string(const decision::StateFolder&, const decision::Decision&)>;
+using LogQuery = std::function<std::string(decision::LogReader&, const decision::Decision&)>;
 
 // The connection leaves the reply alone until it is woken, so any thread may write it.
 void query_log_later(Exchange& exchange, LogQuery query) {
@@ -68,8 +61,10 @@ void query_log_later(Exchange& exchange, LogQuery query) {
   decisions->query_log([&exchange, decisions, deployment, query = std::move(query),
                         wake = exchange.wait_for_status()] {
     wake(attempt([&] {
-      exchange.reply.body =
-          query(*decisions->engine().stores().folder(), deployment->live->decision());
+      std::vector<std::unique_ptr<decision::RecordSource>> sources;
+      sources.push_back(make_folder_source(*decisions->engine().stores().folder()));
+      decision::LogReader reader(std::move(sources));
+      exchange.reply.body = query(reader, deployment->live->decision());
     }));
   });
 }
@@ -83,19 +78,17 @@ void search_records(Exchange& exchange) {
   search.filter.customer = query_text(exchange, "customer");
   search.filter.version = query_text(exchange, "version");
   if (std::string id = query_text(exchange, "id"); !id.empty()) search.filter.ids = {std::move(id)};
-  query_log_later(exchange,
-                  [search](const decision::StateFolder& folder, const decision::Decision&) {
-                    return console::search_log(folder, search);
-                  });
+  query_log_later(exchange, [search](decision::LogReader& reader, const decision::Decision&) {
+    return console::search_log(reader, search);
+  });
 }
 
 void show_drift(Exchange& exchange) {
-  query_log_later(exchange,
-                  [filter = visible_records(exchange),
-                   count = query_count(exchange, "records", 10'000).value_or(1000)](
-                      const decision::StateFolder& folder, const decision::Decision& live) {
-                    return console::measure_drift(folder, filter, live, count);
-                  });
+  query_log_later(exchange, [filter = visible_records(exchange),
+                             count = query_count(exchange, "records", 10'000).value_or(1000)](
+                                decision::LogReader& reader, const decision::Decision& live) {
+    return console::measure_drift(reader, filter, live, count);
+  });
 }
 
 constexpr Route kConsoleRoutes[] = {

@@ -34,6 +34,20 @@ void add_event(Exchange& exchange) {
                       reply_later(exchange));
 }
 
+// A key follows up its own tenant's cases, unless it may also administer.
+template <decision::EntryKind kKind>
+void follow_up(Exchange& exchange) {
+  DecisionService& decisions = decisions_of(exchange);
+  decision::FollowUpMessage message =
+      decision::FollowUpMessage::parse(kKind, exchange.parse_json(exchange.request.body));
+  const std::string& own = exchange.service.access.tenancy.tenants[exchange.caller.tenant].name;
+  if (!message.tenant.empty() && message.tenant != own && !exchange.acts_for_all_tenants())
+    return exchange.fail(
+        {Status::Forbidden, "only a key with the right 'admin' may name another tenant"});
+  decisions.follow_up(exchange.path.name, exchange.caller, std::move(message),
+                      reply_later(exchange));
+}
+
 void write_deployment(const Deployment& deployment, JsonWriter& json) {
   deployment.describe(json.begin_object());
   json.key("inputs").begin_object();
@@ -149,6 +163,10 @@ constexpr Route kDecisionRoutes[] = {
      "DecisionRequest", "Decision"},
     {"POST", "/v1/events/{name}", Right::Score, add_event,
      "Add an event that needs no decision to the windows", "DecisionRequest", "Object"},
+    {"POST", "/v1/reviews/{name}", Right::Review, follow_up<decision::EntryKind::Review>,
+     "Settle a referral, or override a decision", "Review", "Object"},
+    {"POST", "/v1/outcomes/{name}", Right::Outcome, follow_up<decision::EntryKind::Outcome>,
+     "Record how a case turned out", "Outcome", "Object"},
     {"GET", "/v1/decisions/{name}", Right::Read, describe_decision,
      "A decision's versions and inputs", "", "Object"},
     {"GET", "/v1/decisions", Right::Read, list_decisions, "Every decision's versions and inputs",

@@ -34,6 +34,12 @@ const JsonValue& Exchange::parse_json(std::string_view text) {
   return this_threads_document().parse(text);
 }
 
+bool Exchange::acts_for_all_tenants() const {
+  int tenant = 0;
+  return service.access.keys.empty() ||
+         frontend.authorize(request.headers, peer, Right::Admin, tenant).ok();
+}
+
 void Exchange::fail(const Status& status) {
   if (status.ok()) return;
   constexpr size_t kLongestMessage = 4096;  // It may quote a name of any length.

@@ -46,6 +46,9 @@ class Exchange {
   const JsonValue& parse_json(std::string_view text);
   JsonWriter json_reply() { return JsonWriter(reply.body); }
 
+  // Whether the caller may reach every tenant's records, and not only its own.
+  bool acts_for_all_tenants() const;
+
   // Replaces the reply with an error, unless the status is Ok.
   void fail(const Status& status);
 

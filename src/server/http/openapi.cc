@@ -59,6 +59,14 @@ constexpr std::string_view kComponents = R"({
         "code": {"type": "string"}, "text": {"type": "string"}}}},
       "outputs": {"type": "object"}, "version": {"type": "string"},
       "fallback": {"type": "object"}, "notes": {"type": "object"}}},
+  "Review": {"type": "object", "required": ["id", "outcome", "by", "reason"], "properties": {
+    "id": {"type": "string"}, "outcome": {"type": "string"}, "by": {"type": "string"},
+    "reason": {"type": "string"}, "tenant": {"type": "string"}}},
+  "Outcome": {"type": "object", "required": ["id", "label"], "properties": {
+    "id": {"type": "string"},
+    "label": {"type": "integer", "enum": [0, 1], "description": "1 if the case went bad."},
+    "kind": {"type": "string"}, "time": {"type": "string", "format": "date-time"},
+    "amount": {"type": "number"}, "replace": {"type": "boolean"}, "tenant": {"type": "string"}}},
   "Change": {"type": "object", "properties": {
     "version": {"type": "string"}, "share": {"type": "number"},
     "as": {"type": "string", "enum": ["live", "canary", "shadow"]}}},

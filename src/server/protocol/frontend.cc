@@ -16,9 +16,11 @@ std::string_view presented_key(const net::Headers& headers) {
   return net::take_item(authorization, '\n');
 }
 
-// A proxy or a browser on this machine connects over loopback too, on behalf of anyone.
-bool speaks_for_another(const net::Headers& headers) {
-  return !headers["origin"].empty() || !headers["forwarded"].empty() ||
+// A proxy or a browser on this machine connects over loopback too, on behalf of anyone. The console
+// posts reviews, so for those the server's own pages may speak.
+bool speaks_for_another(const net::Headers& headers, Right right) {
+  const bool is_console = right == Right::Review && headers["sec-fetch-site"] == "same-origin";
+  return (!headers["origin"].empty() && !is_console) || !headers["forwarded"].empty() ||
          !headers["x-forwarded-for"].empty() || !headers["x-real-ip"].empty();
 }
 
@@ -38,8 +40,8 @@ Frontend::Frontend(Service& its_service, const Limits& its_limits, Sites its_sit
 Status Frontend::authorize(const net::Headers& headers, const Peer& peer, Right right,
                            int& tenant) const {
   service::Credentials credentials{.key = presented_key(headers), .tenant = headers["tael-tenant"]};
-  if (right == Right::Admin || right == Right::Audit) {
-    credentials.is_local = peer.is_on_this_machine && !speaks_for_another(headers);
+  if (right == Right::Admin || right == Right::Audit || right == Right::Review) {
+    credentials.is_local = peer.is_on_this_machine && !speaks_for_another(headers, right);
     credentials.names_localhost = names_localhost(headers["host"]);
   }
   Status status = service.access.authorize(credentials, right, tenant);

@@ -11,6 +11,10 @@
 
 namespace tael::server {
 
+namespace console {
+class LogViews;
+}
+
 using service::Access;
 using service::append_extent;
 using service::at_input;
@@ -43,6 +47,8 @@ struct Frontend {
   const Limits limits;
   const Sites sites;
   UploadBudget uploads;
+  // Only the thread that reads the log uses it, and makes it when the console first asks.
+  std::shared_ptr<console::LogViews> log_views;
 };
 
 // The caller, with the deadline and the trace that its headers ask for. Throws InvalidArgument.
