@@ -37,6 +37,7 @@ function(tael_extension folder)
 endfunction()
 
 add_custom_target(tael_python)
+add_dependencies(tael_python tael_modules)
 tael_extension(native tael_model_jobs Python::NumPy)
 tael_extension(decisions tael_jobs)
 target_compile_options(nanobind-static PRIVATE -w)

@@ -1,0 +1,1 @@
+tael_add_folders()
