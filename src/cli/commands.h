@@ -12,6 +12,7 @@ std::unique_ptr<Command> make_bench_command();
 std::unique_ptr<Command> make_build_command();
 std::unique_ptr<Command> make_check_command();
 std::unique_ptr<Command> make_decide_command();
+std::unique_ptr<Command> make_deploy_command();
 std::unique_ptr<Command> make_init_command();
 std::unique_ptr<Command> make_inspect_command();
 std::unique_ptr<Command> make_load_command();

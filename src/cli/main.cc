@@ -25,6 +25,7 @@ constexpr CommandEntry kCommands[] = {
     {"check", "Find rules that can never fire, and gaps in tables", make_check_command},
     {"test", "Run the cases in a decision folder's tests", make_test_command},
     {"decide", "Make decisions with a decision folder", make_decide_command},
+    {"deploy", "Send a version of a decision to a server or a fleet", make_deploy_command},
     {"backfill", "Compute a decision's features for history, or load it into the windows",
      make_backfill_command},
     {"review", "Settle a referral, or override a decision", make_review_command},

@@ -259,7 +259,6 @@ serving::RepositoryOptions ServeOptions::repository() const {
                                      .exit_on_error = exit_on_error_.is_on(),
                                      .build = build_};
   options.paths.insert(options.paths.end(), repositories_.begin(), repositories_.end());
-  require(!options.paths.empty(), "name a model file or a folder of models: tael serve PATH");
   require(!namespacing_.is_on(),
           "--model-namespacing is not supported: give each model its own name");
   if (control_mode_ == "explicit") options.mode = ControlMode::Explicit;
@@ -276,15 +275,20 @@ serving::RepositoryOptions ServeOptions::repository() const {
 service::DecisionOptions ServeOptions::decisions(serving::RepositoryOptions& repository) const {
   service::DecisionOptions options = decisions_;
   options.folders = service::take_decision_folders(repository.paths);
-  repository.may_be_empty = !options.folders.empty();
-  require(repository.may_be_empty || (options.canary.empty() && options.shadows.empty()),
+  decision::StoreOptions stores = stores_.resolve();
+  // With a state folder alone, it serves the decisions that are deployed to it.
+  repository.may_be_empty =
+      !options.folders.empty() || (repository.paths.empty() && !stores.state.path.empty());
+  require(repository.may_be_empty || !repository.paths.empty(),
+          "name a model file or a folder of models: tael serve PATH");
+  require(!options.folders.empty() || (options.canary.empty() && options.shadows.empty()),
           "--shadow and --canary need a decision folder to stand beside");
   require(options.canary.empty() == (options.canary_share == 0),
           "--canary and --canary-share go together");
 
-  decision::StoreOptions stores = stores_.resolve();
   if (stores.state.path.empty()) stores.state.path = "tael-state";
-  options.stores = std::make_shared<decision::StoreOptions>(std::move(stores));
+  if (repository.may_be_empty)
+    options.stores = std::make_shared<decision::StoreOptions>(std::move(stores));
   options.device = repository.build.device.value_or(Device());
   options.threads = repository.build.threads;
   options.max_queued = repository.build.max_queued;

@@ -1,6 +1,8 @@
 #include "net/url.h"
 
+#include <boost/url/encode.hpp>
 #include <boost/url/parse.hpp>
+#include <boost/url/rfc/unreserved_chars.hpp>
 #include <boost/url/url.hpp>
 
 #include "base/error.h"
@@ -45,6 +47,10 @@ Url Url::parse_http(std::string_view text) {
 std::string Url::authority() const {
   const bool is_ipv6 = host.find(':') != host.npos;
   return fmt::format("{}:{}", is_ipv6 ? "[" + host + "]" : host, port);
+}
+
+std::string percent_encode(std::string_view text) {
+  return boost::urls::encode(text, boost::urls::unreserved_chars);
 }
 
 }  // namespace tael::net

@@ -26,4 +26,7 @@ struct Url {
   bool operator==(const Url&) const = default;
 };
 
+// Any text as one segment of a path, or one value in a query.
+std::string percent_encode(std::string_view text);
+
 }  // namespace tael::net

@@ -24,16 +24,21 @@ const char* name_of(Right right) {
 
 }  // namespace
 
+const ApiKey* Access::find_key(std::string_view key) const {
+  const auto found = keys.find(sha256_of(key));
+  return found != keys.end() ? &found->second : nullptr;
+}
+
 Status Access::authorize(const Credentials& caller, Right right, int& tenant) const {
   tenant = 0;
   if (right == Right::Open) return {};
   if (!keys.empty()) {
     if (caller.key.empty()) return {Status::Unauthenticated, "an API key is needed"};
-    const auto key = keys.find(sha256_of(caller.key));
-    if (key == keys.end()) return {Status::Unauthenticated, "the API key is not known"};
-    if (!key->second.rights.contains(right))
+    const ApiKey* key = find_key(caller.key);
+    if (key == nullptr) return {Status::Unauthenticated, "the API key is not known"};
+    if (!key->rights.contains(right))
       return {Status::Forbidden, fmt::format("the API key lacks the right '{}'", name_of(right))};
-    tenant = key->second.tenant;
+    tenant = key->tenant;
     return {};
   }
   if (right == Right::Admin && !caller.is_local) {

@@ -23,6 +23,8 @@ enum class Right {
 struct ApiKey {
   int tenant = 0;
   std::set<Right> rights;
+  std::string name;    // For the log: its own, or else its tenant's.
+  std::string digest;  // As below.
 };
 
 // What a request shows of who sent it.
@@ -40,6 +42,8 @@ struct Access {
 
   // Finds the caller's tenant, if the caller has the right.
   Status authorize(const Credentials& caller, Right right, int& tenant) const;
+  // Null for one that is not known.
+  const ApiKey* find_key(std::string_view key) const;
 };
 
 // Reads the YAML that docs/guides/serving.md describes. Every error names the file and the line.

@@ -15,7 +15,8 @@ struct StoreOptions;
 namespace tael::service {
 
 struct DecisionOptions {
-  std::vector<std::string> folders;  // With none, the server has no decisions and no state folder.
+  std::vector<std::string> folders;
+  // Without these, the server has no decisions and no state folder.
   std::shared_ptr<const decision::StoreOptions> stores;
   Device device;
   int threads = 1;

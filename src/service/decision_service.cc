@@ -15,6 +15,8 @@ using decision::Deployment;
 
 // A worker spends most of a decision that reads Redis waiting for it.
 constexpr int kWorkersForEachCoreWithRedis = 8;
+// How often a replica looks for the fleet's changes.
+constexpr auto kFollowInterval = 200ms;
 
 // With keys, the tenants that have one. Without, any caller may be any tenant, but where
 // only one is named beside the default, it remains to be seen whether both call.
@@ -71,12 +73,18 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
     : options_(std::move(options)),
       service_(service),
       engine_(store_options_of(options_, service.access), backends(options_.device)),
+      deployer_(engine_),
       queue_(service.access.tenancy) {
-  for (const std::string& folder : options_.folders) engine_.resume(folder);
-  if (!options_.canary.empty()) stage_candidate(options_.canary, decision::Role::Canary);
-  for (const std::string& folder : options_.shadows)
-    stage_candidate(folder, decision::Role::Shadow);
-  for (const auto& deployment : engine_.deployments()) announce(*deployment);
+  // Requests report a Redis that is away.
+  reporting_.repeat(kFollowInterval, [this] { attempt([&] { deployer_.report(); }); });
+  for (const std::string& folder : options_.folders) {
+    const Deployment::VersionPtr version =
+        deployer_.resume(folder, options_.poll_interval.has_value());
+    watches_[version->decision().name].version = version->hash();
+  }
+  deployer_.resume_uploaded();
+  stage_candidates();
+  announce();
   log(LogLevel::Info, "recording",
       {{"state", options_.stores->state.path},
        {"store", engine_.stores().is_shared() ? "redis" : "embedded"},
@@ -86,6 +94,10 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
       options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1);
   if (options_.poll_interval)
     administration_.repeat(*options_.poll_interval, [this] { follow_folders(); });
+  following_.repeat(kFollowInterval, [this] {
+    attempt([&] { deployer_.follow(); });
+    announce();
+  });
   upkeep_.post([this] { tidy_state(); });
   upkeep_.repeat(1s, [this] {
     watch_clock();
@@ -96,36 +108,41 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
 }
 
 DecisionService::~DecisionService() {
+  if (deployer_.fleet() != nullptr) deployer_.fleet()->stop();
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   has_jobs_.notify_all();
 }
 
-void DecisionService::stage_candidate(const std::string& folder, decision::Role role) {
-  const std::vector<decision::DecisionEngine::DeploymentPtr> all = engine_.deployments();
-  const std::string name = all.size() == 1 ? all[0]->name() : engine_.name_in(folder);
-  const auto place = [&](Deployment& deployment) {
-    const Deployment::VersionPtr version = engine_.load(deployment, folder);
-    // It may have been promoted since the flag was written.
-    if (version->hash() != deployment.live->hash())
-      deployment.place(version, role, options_.canary_share);
-  };
-  at_place(folder, [&] { engine_.change(name, place, false); });
+void DecisionService::stage_candidates() {
+  std::vector<decision::Deployer::Flag> flags;
+  if (!options_.canary.empty())
+    flags.push_back({options_.canary, decision::Role::Canary, options_.canary_share});
+  for (const std::string& folder : options_.shadows)
+    flags.push_back({folder, decision::Role::Shadow});
+  deployer_.stage(flags);
 }
 
-void DecisionService::announce(const Deployment& deployment) const {
-  std::vector<std::string> shadows;
-  for (const auto& shadow : deployment.shadows) shadows.push_back(shadow->hash());
-  log(LogLevel::Info, "deciding",
-      {{"decision", deployment.name()},
-       {"version", deployment.live->hash()},
-       {"canary", deployment.canary ? deployment.canary->hash() : "none"},
-       {"shadows", shadows.empty() ? "none" : join(shadows, ",")}});
+void DecisionService::announce() {
+  const std::lock_guard lock(announcements_mutex_);
+  for (const auto& deployment : engine_.deployments()) {
+    const std::string state = fmt::format("{} {}", deployment->revision, deployment->live->hash());
+    if (std::exchange(announced_[deployment->name()], state) == state) continue;
+    std::vector<std::string> shadows;
+    for (const auto& shadow : deployment->shadows) shadows.push_back(shadow->hash());
+    log(LogLevel::Info, "deciding",
+        {{"decision", deployment->name()},
+         {"version", deployment->live->hash()},
+         {"canary", deployment->canary ? deployment->canary->hash() : "none"},
+         {"shadows", shadows.empty() ? "none" : join(shadows, ",")},
+         {"by", deployment->changed_by.text()}});
+  }
 }
 
 bool DecisionService::is_ready() {
   engine_.stores().folder()->health().check_files();
-  return !engine_.stores().log()->is_failing();
+  const decision::Fleet* fleet = deployer_.fleet();
+  return !engine_.stores().log()->is_failing() && (fleet == nullptr || !fleet->is_behind());
 }
 
 bool DecisionService::enqueue(int tenant, std::function<void()> run) {
@@ -283,20 +300,24 @@ void DecisionService::report(const std::string& name, const Caller& caller,
 
 void DecisionService::follow_folders() {
   for (const auto& current : engine_.deployments()) {
+    if (current->folder.empty()) continue;
     const Status status = attempt([&] {
       const uint64_t fingerprint = fingerprint_of_folder(current->folder);
       // Files that are being copied look changed at every poll, so a change waits for a quiet one.
       FolderWatch& watch = watches_[current->name()];
       if (std::exchange(watch.last_seen, fingerprint) != fingerprint) return;
       if (std::exchange(watch.last_tried, fingerprint) == fingerprint) return;
-      const Deployment::VersionPtr version = engine_.load(*current, current->folder);
-      if (version->hash() == current->folder_version ||
-          fingerprint_of_folder(current->folder) != fingerprint)
+      const Deployment::VersionPtr version =
+          deployer_.loader().from_folder(current->folder, current->name());
+      if (version->hash() == watch.version || fingerprint_of_folder(current->folder) != fingerprint)
         return;
-      announce(*engine_.change(current->name(), [&](Deployment& deployment) {
-        deployment.place(version, decision::Role::Live);
-        deployment.folder_version = version->hash();
-      }));
+      deployer_.change(current->name(), {"the folder"}, [&](Deployment& deployment) {
+        // It may have been staged from here, or put live by a replica that saw it first.
+        if (std::exchange(deployment.folder_version, version->hash()) != version->hash())
+          deployment.place(version, decision::Role::Live);
+      });
+      watch.version = version->hash();
+      announce();
     });
     // A file that a program still has open may be closed with no further change.
     if (status.code == Status::Unavailable) watches_[current->name()].last_tried = 0;

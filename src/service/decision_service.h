@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "decision/engine/deployer.h"
 #include "decision/engine/follow_ups.h"
 #include "service/decision_stats.h"
 #include "service/infer_call.h"
@@ -36,13 +37,17 @@ class DecisionService {
   void administer(std::function<void()> task) { administration_.post(std::move(task)); }
   // Runs a reading of the log on a thread that no decision and no change waits for.
   void query_log(std::function<void()> task) { log_queries_.post(std::move(task)); }
-  // Logs what is now in service.
-  void announce(const decision::Deployment& deployment) const;
+  // Runs a short task that may wait for the disk or a shared store, such as the edit of a list. No
+  // change of versions holds it up.
+  void keep_in_step(std::function<void()> task) { reporting_.post(std::move(task)); }
+  // Logs the deployments that have changed since it last did.
+  void announce();
 
-  // False while decisions cannot be recorded.
+  // False while decisions cannot be recorded, or the fleet's versions cannot be loaded.
   bool is_ready();
 
   decision::DecisionEngine& engine() { return engine_; }
+  decision::Deployer& deployer() { return deployer_; }
   void expose(Exposition& out) { stats_.expose(engine_, out); }
 
  private:
@@ -50,7 +55,7 @@ class DecisionService {
     std::function<void()> run;
   };
 
-  void stage_candidate(const std::string& folder, decision::Role role);
+  void stage_candidates();
   // False if the tenant's queue is full.
   bool enqueue(int tenant, std::function<void()> run);
   void work_until_stopped();
@@ -65,12 +70,17 @@ class DecisionService {
   Service& service_;
   DecisionStats stats_;
   decision::DecisionEngine engine_;
+  decision::Deployer deployer_;
   std::atomic<int64_t> usual_nanoseconds_ = 0;  // That a decision keeps its thread.
   struct FolderWatch {
+    std::string version;     // That this server last found in it.
     uint64_t last_seen = 0;  // Fingerprints of a folder, for polling.
     uint64_t last_tried = 0;
   };
-  std::map<std::string, FolderWatch> watches_;
+  std::map<std::string, FolderWatch> watches_;  // By decision.
+
+  std::mutex announcements_mutex_;
+  std::map<std::string, std::string> announced_;  // By decision.
 
   // For the thread of upkeep.
   TimePoint tidied_at_ = Clock::now();
@@ -84,6 +94,9 @@ class DecisionService {
   std::atomic<int64_t> queued_ = 0;
   std::atomic<bool> stopping_ = false;
   std::vector<std::jthread> workers_;
+  // A change waits for this replica's own reports, so their thread must be the last to end.
+  serving::TaskThread reporting_;
+  serving::TaskThread following_;
   serving::TaskThread administration_;
   serving::TaskThread upkeep_;
   serving::TaskThread log_queries_;

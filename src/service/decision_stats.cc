@@ -1,9 +1,17 @@
 #include "service/decision_stats.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace tael::service {
 namespace {
 
 using decision::Reply;
+
+// A score is nearly always a probability, or a scorecard's points.
+constexpr double kScoreBounds[] = {0,   0.001, 0.003, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4,
+                                   0.5, 0.6,   0.7,   0.8,  0.9,  1,    10,  100, 300, 400,
+                                   450, 500,   550,   600,  650,  700,  750, 800, 900, 1000};
 
 void expose_versions(const decision::Deployment& deployment, Exposition& out) {
   const auto expose = [&](const decision::Deployment::VersionPtr& version, const char* role,
@@ -24,6 +32,8 @@ void expose_versions(const decision::Deployment& deployment, Exposition& out) {
           *count);
     }
   };
+  out.gauge("tael_deployment_revision", "Counts the changes of versions; equal on all replicas",
+            {{"decision", deployment.name()}}, deployment.revision);
   expose(deployment.live, "live", 1 - deployment.share);
   expose(deployment.canary, "canary", deployment.share);
   for (const auto& shadow : deployment.shadows) expose(shadow, "shadow", 0);
@@ -52,6 +62,42 @@ void expose_stores(decision::DecisionEngine& engine, Exposition& out) {
 
 }  // namespace
 
+DecisionStats::Workings::Workings(const decision::Decision& decision) {
+  for (const decision::Rule& rule : decision.rules) rules.emplace_back(rule.name, 0);
+  for (const decision::DecisionModel& model : decision.models) {
+    models.push_back({model.name});
+    for (const double bound : kScoreBounds) models.back().ranges.push_back({bound});
+  }
+}
+
+void DecisionStats::Workings::add(const Reply& reply) {
+  for (const int32_t rule : reply.fired) ++rules[rule].second;
+  for (size_t i = 0; i < models.size(); ++i) {
+    const double score = reply.scores[i];
+    if (!std::isfinite(score)) continue;
+    Scores& scores = models[i];
+    const auto range =
+        std::ranges::lower_bound(scores.ranges, score, {}, &Exposition::Range::bound);
+    if (range != scores.ranges.end()) ++range->count;
+    ++scores.count;
+    scores.sum += score;
+  }
+}
+
+void DecisionStats::Workings::expose(const std::string& decision, const std::string& version,
+                                     Exposition& out) const {
+  for (const auto& [rule, hits] : rules) {
+    out.counter("tael_rule_hits_total", "Decisions in which a rule fired",
+                {{"decision", decision}, {"version", version}, {"rule", rule}}, hits);
+  }
+  for (const Scores& scores : models) {
+    if (scores.count == 0) continue;
+    out.histogram("tael_decision_score", "The scores that each model of a decision gave",
+                  {{"decision", decision}, {"version", version}, {"model", scores.model}},
+                  scores.ranges, scores.count, scores.sum);
+  }
+}
+
 void DecisionStats::add_decision(const std::string& name, const Reply& reply, TimePoint received) {
   const std::lock_guard lock(mutex_);
   Counts& counts = decisions_[name];
@@ -64,6 +110,7 @@ void DecisionStats::add_decision(const std::string& name, const Reply& reply, Ti
   } else if (reply.outcome.empty()) {
     ++counts.repeats;
   } else {
+    counts.versions.try_emplace(reply.version, *reply.decision).first->second.add(reply);
     ++counts.outcomes[{reply.version, reply.outcome}];
     for (const auto& [feature, flaw] : reply.notes) ++counts.notes[Pair(feature, flaw_name(flaw))];
     counts.late += reply.times[Reply::Recorded] > reply.deadline ? 1 : 0;
@@ -90,6 +137,9 @@ void DecisionStats::expose(decision::DecisionEngine& engine, Exposition& out) co
     const std::string& name = deployment->name();
     const Counts& counts = decisions[name];
     expose_versions(*deployment, out);
+    for (const auto& [version, workings] : counts.versions) {
+      if (deployment->find(version) != nullptr) workings.expose(name, version, out);
+    }
     for (const auto& [key, count] : counts.outcomes) {
       out.counter("tael_decisions_total", "Decisions made and recorded",
                   {{"decision", name}, {"version", key.first}, {"outcome", key.second}}, count);

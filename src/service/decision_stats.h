@@ -23,7 +23,23 @@ class DecisionStats {
 
  private:
   using Pair = std::pair<std::string, std::string>;
+  // Of one version.
+  struct Workings {
+    struct Scores {
+      std::string model;
+      std::vector<Exposition::Range> ranges;
+      uint64_t count = 0;
+      double sum = 0;
+    };
+    std::vector<std::pair<std::string, uint64_t>> rules;  // Their names, and how often each fired.
+    std::vector<Scores> models;
+
+    explicit Workings(const decision::Decision& decision);
+    void add(const decision::Reply& reply);
+    void expose(const std::string& decision, const std::string& version, Exposition& out) const;
+  };
   struct Counts {
+    std::map<std::string, Workings> versions;
     std::map<Pair, uint64_t> outcomes;   // By version and outcome.
     std::map<Pair, uint64_t> fallbacks;  // By cause and remedy.
     std::map<Pair, uint64_t> notes;      // By feature and note.

@@ -18,7 +18,7 @@ Service::Service(ServiceOptions options, const BackendFactory& backends)
   on_device_loss([](const std::string& reason) {
     log(LogLevel::Error, "failing the liveness check", {{"error", reason}});
   });
-  if (!options.decisions.folders.empty())
+  if (options.decisions.stores != nullptr)
     decisions = std::make_unique<DecisionService>(std::move(options.decisions), backends, *this);
 }
 

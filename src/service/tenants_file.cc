@@ -86,12 +86,14 @@ void read_key(const YAML::Node& node, int tenant, Access& access) {
   static const std::map<std::string, Right> kRights{
       {"score", Right::Score}, {"read", Right::Read},     {"admin", Right::Admin},
       {"audit", Right::Audit}, {"review", Right::Review}, {"outcome", Right::Outcome}};
-  expect_settings(node, {"sha256", "rights"});
+  expect_settings(node, {"sha256", "name", "rights"});
   std::string digest = text_in(node, "sha256");
   for (char& digit : digest) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
   if (digest.size() != 64 || !is_lower_hex(digest))
     reject(node, "'sha256' must be the key's 64-digit hash: printf %s \"$KEY\" | sha256sum");
-  ApiKey key{tenant};
+  ApiKey key{.tenant = tenant,
+             .name = node["name"] ? text_in(node, "name") : access.tenancy.tenants[tenant].name,
+             .digest = digest};
   for (const YAML::Node& right : list_in(node, "rights")) {
     if (!kRights.contains(right.Scalar()))
       reject(right, "a right is score, read, audit, review, outcome or admin");

@@ -21,6 +21,13 @@ Status refusal_for(const Failure& failure) {
   return {Status::Unavailable, message, is_overload ? std::chrono::milliseconds(100) : Duration()};
 }
 
+double score_in(const Frame& frame, const DecisionModel& model) {
+  const auto score = std::ranges::find(model.variables, "score", &DecisionModel::Variable::name);
+  const bool has_one = score != model.variables.end() && score->type == Type::Number &&
+                       frame.values[score->slot].is_present();
+  return has_one ? frame.values[score->slot].number() : NAN;
+}
+
 }  // namespace
 
 class DecisionEngine::DecisionCall {
@@ -35,6 +42,7 @@ class DecisionEngine::DecisionCall {
         request_(request),
         replied_(replied),
         reply_(reply),
+        list_moment_(deployment->lists->now()),
         body_(request.read()),
         version_(deployment->answering(body_)),
         evaluator_(version_.borrow()),
@@ -43,6 +51,7 @@ class DecisionEngine::DecisionCall {
 
   // Either hands `replied` on, and empties it, or leaves a refusal in the reply.
   void run() {
+    const ListsAsOf lists(deployment_->lists->edits(), list_moment_);
     settle_deadline();
     engine_.admit_tenant(version_, request_.tenant);
     operation_.deadline = reply_.deadline;
@@ -248,6 +257,10 @@ class DecisionEngine::DecisionCall {
       if (const Flaw flaw = frame_.origins[feature.slot].flaw; flaw != Flaw::None)
         reply_.notes.emplace_back(feature.name, flaw);
     }
+    reply_.decision = version_.shared_decision();
+    reply_.fired = verdict.fired;
+    for (const DecisionModel& model : reply_.decision->models)
+      reply_.scores.push_back(score_in(frame_, model));
     // One request that is dated ahead must not make every event seem late.
     if (frame_.time > *intake_->latest_time)
       *intake_->latest_time = std::min(frame_.time, stores_.latest_arrival());
@@ -257,8 +270,8 @@ class DecisionEngine::DecisionCall {
       return transaction.commit({}, false, std::move(text), hand_on({}));
     }
     text.reserve(2048);
-    const size_t answer_size =
-        write_record(*evaluator_, {body_.id, request_.tenant, request_.trace_id}, text);
+    const size_t answer_size = write_record(
+        *evaluator_, {body_.id, request_.tenant, request_.trace_id, list_moment_}, text);
     Entry entry = make_entry(*evaluator_, operation_, text, answer_size, stores_.vault());
     const bool has_scores = version_.decision().service.uses_cached_scores && !verdict.failure;
     transaction.commit(std::move(entry), has_scores, answer_in(text, answer_size),
@@ -269,6 +282,7 @@ class DecisionEngine::DecisionCall {
     if (deployment_->shadows.empty() || reply_.cause == Cause::Overload) return std::nullopt;
     Shadows::Case decided{deployment_,       &version_,   body_,
                           operation_.tenant, frame_.time, operation_.event_key};
+    decided.list_moment = list_moment_;
     for (const Window& window : version_.decision().features.windows)
       decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);
     for (const Subgraph& subgraph : version_.decision().features.subgraphs) {
@@ -300,6 +314,7 @@ class DecisionEngine::DecisionCall {
   Replied& replied_;
   Reply& reply_;
 
+  const ListMoment list_moment_;
   const RequestBody body_;
   const Version& version_;
   const Pool<Evaluator>::Loan evaluator_;

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "decision/engine/archive.h"
 #include "decision/engine/steps.h"
 
 namespace tael::decision {
@@ -20,89 +19,19 @@ DecisionEngine::~DecisionEngine() {
   if (shadows_ != nullptr) shadows_->finish();
 }
 
-Deployment DecisionEngine::read_folder(const std::string& folder) {
-  const auto version =
-      std::make_shared<Version>(load_decision(folder, {backend_}), stores_.vault());
-  const Decision& decision = version->decision();
+void DecisionEngine::require_unused_name(const std::string& name, const std::string& folder) const {
   const std::lock_guard lock(mutex_);
-  if (const auto rival = deployments_.find(decision.name); rival != deployments_.end()) {
+  if (const auto rival = deployments_.find(name); rival != deployments_.end()) {
     fail(ErrorCode::InvalidArgument, "{} and {} are both named '{}'", rival->second->folder, folder,
-         decision.name);
+         name);
   }
-  return {.folder = decision.files.root(), .folder_version = decision.version, .live = version};
 }
 
 DecisionEngine::DeploymentPtr DecisionEngine::open(const std::string& folder) {
-  const std::lock_guard lock(change_mutex_);
-  return publish(read_folder(folder), false);
-}
-
-DecisionEngine::DeploymentPtr DecisionEngine::resume(const std::string& folder) {
-  const std::lock_guard lock(change_mutex_);
-  Deployment deployment = read_folder(folder);
-  if (DecisionLog* log = stores_.log()) {
-    if (const auto saved = log->setting(deployment_setting(deployment.name())))
-      restore(*saved, deployment);
-  }
-  return publish(std::move(deployment), true);
-}
-
-void DecisionEngine::restore(const std::string& saved, Deployment& deployment) {
-  JsonDocument document;
-  const JsonValue& note = document.parse(saved);
-  const Deployment on_disk = deployment;
-  const auto version_at = [&](const JsonValue& hash) { return load_kept(on_disk, hash.text()); };
-  // The decision can go on without any version but its live one.
-  const auto if_possible = [&](const auto& step) {
-    const Status status = attempt(step);
-    if (!status.ok()) stores_.warn("a version is no longer in service: " + status.message);
-  };
-  const JsonValue& live = note.require("live", "a deployment");
-  if (note.require("folder_version", "a deployment").text() != deployment.folder_version) {
-    if (live.text() != deployment.folder_version)
-      if_possible([&] { deployment.previous = version_at(live); });
-    return;
-  }
-  deployment.place(version_at(live), Role::Live);
-  deployment.previous = nullptr;
-  if (const JsonValue* previous = note.find("previous"))
-    if_possible([&] { deployment.previous = version_at(*previous); });
-  if (const JsonValue* canary = note.find("canary")) {
-    const double share = note.require("share", "a deployment").to_number<double>().value_or(0);
-    if_possible([&] { deployment.place(version_at(*canary), Role::Canary, share); });
-  }
-  for (const JsonValue& shadow : note.require("shadows", "a deployment"))
-    if_possible([&] { deployment.place(version_at(shadow), Role::Shadow); });
-  if (deployment.live->hash() != deployment.folder_version) {
-    stores_.warn(fmt::format(
-        "'{}' answers with the version {}, as it did before, and not with the {} in {}",
-        deployment.name(), deployment.live->hash(), deployment.folder_version, deployment.folder));
-  }
-}
-
-Deployment::VersionPtr DecisionEngine::load(const Deployment& deployment,
-                                            const std::string& folder) {
-  std::shared_ptr<const Decision> decision = load_decision(folder, {backend_, deployment.name()});
-  Deployment::VersionPtr same = deployment.find(decision->version);
-  if (same != nullptr && same->decision().has_its_tables()) return same;
-  return std::make_shared<Version>(std::move(decision), stores_.vault());
-}
-
-Deployment::VersionPtr DecisionEngine::load_kept(const Deployment& deployment,
-                                                 std::string_view version) {
-  if (Deployment::VersionPtr same = deployment.find(version)) return same;
-  const LoadOptions options{backend_, deployment.name(), true, deployment.folder};
-  return std::make_shared<Version>(load_kept_version(stores_.folder(), version, options),
-                                   stores_.vault());
-}
-
-DecisionEngine::DeploymentPtr DecisionEngine::change(std::string_view name,
-                                                     FunctionRef<void(Deployment&)> edit,
-                                                     bool kept) {
-  const std::lock_guard lock(change_mutex_);
-  Deployment deployment = *find(name);
-  edit(deployment);
-  return publish(std::move(deployment), kept);
+  const auto version =
+      std::make_shared<Version>(load_decision(folder, {backend_}), stores_.vault());
+  require_unused_name(version->decision().name, folder);
+  return put({.folder = version->decision().files.root(), .live = version}, false);
 }
 
 DecisionEngine::DeploymentPtr DecisionEngine::find(std::string_view name) const {
@@ -143,6 +72,7 @@ std::vector<Operation> DecisionEngine::operations_for_event(
   std::vector<Operation> operations;
   Frame frame;
   for (const DeploymentPtr& deployment : all) {
+    const ListsAsOf lists(deployment->lists->edits(), deployment->lists->now());
     std::optional<Operation> operation;
     const Intake& intake = *intakes.emplace_back(intake_of(deployment->name()));
     for (const Deployment::VersionPtr& version : intake.versions) {

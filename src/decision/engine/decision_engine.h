@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "decision/engine/deployment.h"
+#include "decision/engine/live_lists.h"
 #include "decision/engine/shadows.h"
 #include "decision/engine/stores.h"
 
@@ -47,6 +48,9 @@ struct Reply {
   std::optional<Cause> cause;  // A refusal may have one.
   // The features that fell short.
   std::vector<std::pair<std::string, Flaw>> notes;
+  std::shared_ptr<const Decision> decision;
+  std::vector<int32_t> fired;             // Its rules.
+  std::vector<double> scores;             // By its models. NaN for one that gave none.
   std::vector<std::string> too_late_for;  // Of an event: the windows that have passed it by.
 
   std::array<TimePoint, kSteps> times;
@@ -66,25 +70,18 @@ class DecisionEngine {
 
   // Puts what the folder holds into service.
   DeploymentPtr open(const std::string& folder);
-  // As open(), but if the folder is as it was when the state folder last saw it, the versions that
-  // were then in service come back, so that a restart undoes no roll-back. Changes are kept.
-  DeploymentPtr resume(const std::string& folder);
+  // Puts these versions into service, in place of those that their decision had. Unless it is
+  // `kept`, the state folder does not remember it. If it throws, nothing has changed. A server does
+  // this through a Deployer.
+  DeploymentPtr put(Deployment deployment, bool kept);
+  // Throws InvalidArgument if put() would refuse these versions, as this process is set up.
+  void check_fitness(const Deployment& deployment);
+  // Likewise, if a folder's decision would have the name of one that is in service.
+  void require_unused_name(const std::string& name, const std::string& folder) const;
 
   // Throws NotFound.
   DeploymentPtr find(std::string_view name) const;
   std::vector<DeploymentPtr> deployments() const;
-
-  // What the decision in a folder calls itself.
-  std::string name_in(const std::string& folder) const {
-    return load_decision(folder, {backend_})->name;
-  }
-  // Each loads a version for a change: from a folder, or from the state folder by its hash.
-  Deployment::VersionPtr load(const Deployment& deployment, const std::string& folder);
-  Deployment::VersionPtr load_kept(const Deployment& deployment, std::string_view version);
-  // Applies `edit` to a copy, and puts that into service. One that is not `kept` is forgotten at a
-  // restart. If it throws, nothing has changed.
-  DeploymentPtr change(std::string_view name, FunctionRef<void(Deployment&)> edit,
-                       bool kept = true);
 
   // Fills a shared store again from the log, if it has lost everything. A process that runs for
   // long calls this every second or so.
@@ -100,6 +97,7 @@ class DecisionEngine {
   void add_event(const std::string& name, const Request& request, Replied replied);
 
   Stores& stores() { return stores_; }
+  const std::shared_ptr<const Backend>& backend() const { return backend_; }
   // Null with no state folder.
   const Shadows* shadows() const { return shadows_.get(); }
 
@@ -117,10 +115,6 @@ class DecisionEngine {
   };
   using IntakePtr = std::shared_ptr<const Intake>;
 
-  Deployment read_folder(const std::string& folder);
-  void restore(const std::string& saved, Deployment& deployment);
-  DeploymentPtr publish(Deployment deployment, bool kept);
-  void check_fitness(const Deployment& deployment);
   void prepare(const std::string& name, std::span<const Deployment::VersionPtr> serving,
                std::span<const Deployment::VersionPtr> coming);
   void list_in_service(const std::string& name, std::span<const Deployment::VersionPtr> versions);

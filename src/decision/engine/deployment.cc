@@ -1,6 +1,7 @@
 #include "decision/engine/deployment.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 
@@ -8,9 +9,14 @@ namespace tael::decision {
 namespace {
 
 constexpr size_t kMostShadows = 8;
+constexpr size_t kMostSeen = 200;
+constexpr size_t kSeenDigits = 16;
+constexpr std::array<std::string_view, 3> kRoleNames = {"live", "canary", "shadow"};
 
 void remove_candidate(Deployment& deployment, const std::string& hash) {
   std::erase_if(deployment.shadows, [&](const auto& shadow) { return shadow->hash() == hash; });
+  if (deployment.proposal && deployment.proposal->version->hash() == hash)
+    deployment.proposal.reset();
   if (deployment.canary == nullptr || deployment.canary->hash() != hash) return;
   deployment.canary = nullptr;
   deployment.share = 0;
@@ -24,12 +30,53 @@ Deployment::VersionPtr find_candidate(const Deployment& deployment, std::string_
   return found;
 }
 
+void write_author(std::string_view key, const Author& author, JsonWriter& json) {
+  if (author.name.empty()) return;
+  json.key(key).begin_object().member("name", author.name);
+  if (!author.key.empty()) json.member("key", author.key);
+  json.end_object();
+}
+
+// The version that answers more customers than it did. Going back to the previous one is no such
+// change: it was approved once, and a roll-back must not wait for anybody.
+std::optional<Deployment::Proposal> rise_between(const Deployment& before,
+                                                 const Deployment& after) {
+  if (after.live != before.live && after.live != before.previous)
+    return Deployment::Proposal{after.live, Role::Live};
+  if (after.canary != nullptr && (after.canary != before.canary || after.share > before.share))
+    return Deployment::Proposal{after.canary, Role::Canary, after.share};
+  return std::nullopt;
+}
+
 }  // namespace
 
+std::string_view role_name(Role role) { return kRoleNames[static_cast<size_t>(role)]; }
+
+Role parse_role(std::string_view name) {
+  const auto found = std::ranges::find(kRoleNames, name);
+  if (found == kRoleNames.end()) fail(ErrorCode::InvalidArgument, "'as' is live, canary or shadow");
+  return static_cast<Role>(found - kRoleNames.begin());
+}
+
+void require_tables(const Version& version, const std::string& folder) {
+  if (version.decision().has_its_tables()) return;
+  fail(ErrorCode::InvalidArgument,
+       "the version {} reads a table of customers, which a state folder does not keep: put that "
+       "version's table back in {}",
+       version.hash(), folder.empty() ? "a folder, and deploy that" : folder);
+}
+
 std::vector<Deployment::VersionPtr> Deployment::all() const {
+  std::vector<VersionPtr> versions = placed();
+  if (coming != nullptr) versions.push_back(coming);
+  return versions;
+}
+
+std::vector<Deployment::VersionPtr> Deployment::placed() const {
   std::vector<VersionPtr> versions{live, canary};
   versions.insert(versions.end(), shadows.begin(), shadows.end());
   versions.push_back(previous);
+  if (proposal) versions.push_back(proposal->version);
   std::erase(versions, nullptr);
   return versions;
 }
@@ -71,12 +118,8 @@ void Deployment::place(const VersionPtr& version, Role role, double canary_share
     fail(ErrorCode::InvalidArgument, "a canary needs a share, above 0 and at most 1");
   if (role == Role::Shadow && shadows.size() == kMostShadows)
     fail(ErrorCode::InvalidArgument, "a decision has at most {} shadows", kMostShadows);
-  if (!version->decision().has_its_tables()) {
-    fail(ErrorCode::InvalidArgument,
-         "the version {} reads a table of customers, which a state folder does not keep: put that "
-         "version's table back in {}",
-         version->hash(), folder);
-  }
+  require_tables(*version, folder);
+  note_seen(version->hash());
   remove_candidate(*this, version->hash());
   if (role == Role::Shadow) {
     shadows.push_back(version);
@@ -108,10 +151,58 @@ void Deployment::roll_back() {
 }
 
 void Deployment::withdraw(std::string_view version) {
+  if (proposal && proposal->version->hash().starts_with(version)) {
+    const VersionPtr proposed = std::exchange(proposal, std::nullopt)->version;
+    if (!version.empty()) return remove_candidate(*this, proposed->hash());
+  }
   if (!version.empty()) return remove_candidate(*this, find_candidate(*this, version)->hash());
   shadows.clear();
   canary = nullptr;
   share = 0;
+}
+
+void Deployment::hold_for_approval(const Deployment& before, const Author& author) {
+  std::optional<Proposal> rise = rise_between(before, *this);
+  const auto needs_key = [](const VersionPtr& each) {
+    return each->decision().service.needs_second_key;
+  };
+  if (!rise || !(needs_key(rise->version) || needs_key(before.live))) return;
+  live = before.live;
+  previous = before.previous;
+  canary = before.canary;
+  share = before.share;
+  shadows = before.shadows;
+  proposal = std::move(rise);
+  proposal->by = author;
+}
+
+void Deployment::approve(std::string_view version, Role role, double canary_share,
+                         const Author& author) {
+  if (!proposal) fail(ErrorCode::InvalidArgument, "nothing waits for approval");
+  const Proposal proposed = *proposal;
+  if (version.empty() || !proposed.version->hash().starts_with(version) || role != proposed.role ||
+      canary_share != proposed.share) {
+    fail(ErrorCode::InvalidArgument,
+         R"(say what you approve: the proposal is {{"version": "{}", "as": "{}"{}}})",
+         proposed.version->hash(), role_name(proposed.role),
+         proposed.share > 0 ? fmt::format(R"(, "share": {})", proposed.share) : "");
+  }
+  if (author.key.empty())
+    fail(ErrorCode::InvalidArgument, "approval needs an API key, and this server has none");
+  if (author.key == proposed.by.key)
+    fail(ErrorCode::InvalidArgument, "this key made the proposal, so another must approve it");
+  place(proposed.version, proposed.role, proposed.share);
+  proposed_by = proposed.by;
+}
+
+void Deployment::note_seen(const std::string& hash) {
+  if (has_seen(hash)) return;
+  if (seen.size() >= kMostSeen) seen.erase(seen.begin());
+  seen.push_back(hash.substr(0, kSeenDigits));
+}
+
+bool Deployment::has_seen(const std::string& hash) const {
+  return std::ranges::count(seen, hash.substr(0, kSeenDigits)) > 0;
 }
 
 void Deployment::describe(JsonWriter& json) const {
@@ -121,6 +212,16 @@ void Deployment::describe(JsonWriter& json) const {
   for (const VersionPtr& shadow : shadows) json.value(shadow->hash());
   json.end_array();
   if (previous != nullptr) json.member("previous", previous->hash());
+  if (proposal) {
+    json.key("proposal").begin_object().member("version", proposal->version->hash());
+    json.member("as", role_name(proposal->role));
+    if (proposal->role == Role::Canary) json.member("share", proposal->share);
+    write_author("by", proposal->by, json);
+    json.end_object();
+  }
+  json.member("revision", revision);
+  write_author("by", changed_by, json);
+  write_author("proposed_by", proposed_by, json);
 }
 
 }  // namespace tael::decision

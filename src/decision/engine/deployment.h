@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,26 +9,63 @@
 
 namespace tael::decision {
 
+class LiveLists;
+
 enum class Role : uint8_t { Live, Canary, Shadow };
+
+// "live", "canary" or "shadow". The second throws InvalidArgument for any other.
+std::string_view role_name(Role role);
+Role parse_role(std::string_view name);
+
+// Who made a change.
+struct Author {
+  std::string name;
+  std::string key;  // The first digits of an API key's digest. Empty if there was no key.
+
+  std::string text() const { return key.empty() ? name : name + " (key " + key + ")"; }
+};
 
 // The versions of one decision that are in service. A request keeps the one that it began with, so
 // a change, which is made to a copy, loses none.
 struct Deployment {
   using VersionPtr = std::shared_ptr<const Version>;
 
-  std::string folder;
-  std::string folder_version;  // What the folder held when it was last read.
+  // A version that is to answer once a second key has approved. It is loaded, and answers nothing.
+  struct Proposal {
+    VersionPtr version;
+    Role role = Role::Live;
+    double share = 0;
+    Author by;
+  };
+
+  std::string folder;          // Empty for a decision that came by an upload.
+  std::string folder_version;  // What a folder held when a version was last taken from it.
 
   VersionPtr live;
   VersionPtr canary;
   double share = 0;  // Of the customers, for the canary.
   std::vector<VersionPtr> shadows;
-  VersionPtr previous;                // Its windows are kept up, so that it can come back whole.
+  VersionPtr previous;  // Its windows are kept up, so that it can come back whole.
+  std::optional<Proposal> proposal;
+
+  int64_t revision = 0;  // It counts the changes.
+  Author changed_by;
+  Author proposed_by;      // If the last change was an approval.
+  bool is_shared = false;  // It is a fleet's.
+  // The first digits of the latest versions that have been in service, and the flags that have
+  // staged one. A restart acts on neither again.
+  std::vector<std::string> seen;
+  std::vector<std::string> flags;
+
+  // The rest is this process's own.
+  VersionPtr coming;                  // One that a fleet is getting ready, before it has a role.
   std::vector<Graphs::Lease> graphs;  // Of all these versions.
+  std::shared_ptr<LiveLists> lists;
 
   const std::string& name() const { return live->decision().name; }
-  // The live one first.
+  // The live one first. The second leaves out the one that is coming.
   std::vector<VersionPtr> all() const;
+  std::vector<VersionPtr> placed() const;
   // By the first digits of its hash. Null if there is none.
   VersionPtr find(std::string_view version) const;
 
@@ -42,11 +80,23 @@ struct Deployment {
   void promote(std::string_view version);
   // Withdraws the canary if there is one, and otherwise restores the previous version.
   void roll_back();
-  // Without a version: the canary and all shadows.
+  // Without a version: the canary, all shadows and the proposal.
   void withdraw(std::string_view version);
+
+  // If the changes since `before` let a version answer more customers, and either it or the live
+  // one needs a second key, this undoes them and keeps them as the proposal.
+  void hold_for_approval(const Deployment& before, const Author& author);
+  // The approver says what they approve, so that the proposal cannot be swapped under them.
+  void approve(std::string_view version, Role role, double canary_share, const Author& author);
+
+  void note_seen(const std::string& hash);
+  bool has_seen(const std::string& hash) const;
 
   // Its members, in an open object.
   void describe(JsonWriter& json) const;
 };
+
+// Throws InvalidArgument for a state folder's copy whose tables of customers are not in `folder`.
+void require_tables(const Version& version, const std::string& folder);
 
 }  // namespace tael::decision

@@ -7,18 +7,11 @@
 #include "base/strings.h"
 #include "decision/engine/archive.h"
 #include "decision/engine/decision_engine.h"
+#include "decision/engine/deployment_note.h"
 #include "decision/engine/window_builder.h"
 
 namespace tael::decision {
 namespace {
-
-std::string as_note(const Deployment& deployment) {
-  std::string text;
-  JsonWriter json(text);
-  deployment.describe(json.begin_object().member("note", "deployment"));
-  json.member("folder_version", deployment.folder_version).end_object();
-  return text;
-}
 
 std::string only_tenant_setting(const std::string& name) { return "only tenant " + name; }
 
@@ -42,8 +35,11 @@ std::vector<int64_t> series_of(std::span<const Deployment::VersionPtr> versions)
 
 }  // namespace
 
-DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, bool kept) {
+DecisionEngine::DeploymentPtr DecisionEngine::put(Deployment deployment, bool kept) {
+  const std::lock_guard one_at_a_time(change_mutex_);
   const std::string name = deployment.name();
+  if (deployment.lists == nullptr) deployment.lists = std::make_shared<LiveLists>(name, stores_);
+  const ListsAsOf lists(deployment.lists->edits(), deployment.lists->now());
   const std::vector<Deployment::VersionPtr> coming = deployment.all();
   const Intake before = *intake_of(name);
   check_fitness(deployment);
@@ -56,7 +52,7 @@ DecisionEngine::DeploymentPtr DecisionEngine::publish(Deployment deployment, boo
     deployment.graphs = std::move(graphs);
     intake.former_ids_until = settle_id_sharing(deployment);
     if (stores_.log() != nullptr && kept)
-      stores_.log()->keep_setting(deployment_setting(name), as_note(deployment), true);
+      stores_.log()->keep_setting(deployment_setting(name), note_of(deployment), true);
   } catch (...) {
     // A series that cannot be marked as paused must go on being fed.
     if (attempt([&] { stores_.store().feed_only(name, series_of(before.versions)); }).ok())
@@ -86,8 +82,10 @@ void DecisionEngine::watch_shared_store() {
   const std::lock_guard lock(change_mutex_);
   needs_refilling_ |= stores_.heed_identity();
   if (!needs_refilling_) return;
-  for (const DeploymentPtr& deployment : deployments())
+  for (const DeploymentPtr& deployment : deployments()) {
+    const ListsAsOf lists(deployment->lists->edits(), deployment->lists->now());
     prepare(deployment->name(), deployment->all(), deployment->all());
+  }
   needs_refilling_ = false;
 }
 

@@ -52,14 +52,15 @@ Replay Replayer::replay(const LogRecord& record) {
   Evaluator& evaluator = evaluator_for(record.entry);
   const JsonValue& then = recorded_.parse(record.json);
   Replay replay{.id = std::string(then.require("id", "the record").text())};
+  const ListsAsOf lists = lists_.as_seen_by(record, then);
   decide_again(then, evaluator);
   const JsonValue* release = then.find("release");
   replay.recorded_by = release ? release->text() : "0.1.0";
   const JsonValue* trace = then.find("trace_id");
-  write_record(
-      evaluator,
-      {replay.id, record.entry.tenant, trace ? trace->text() : "", release ? release->text() : ""},
-      replay.record);
+  write_record(evaluator,
+               {replay.id, record.entry.tenant, trace ? trace->text() : "", list_moment_in(then),
+                release ? release->text() : ""},
+               replay.record);
   if (replay.record == record.json) return replay;
 
   const JsonValue& now = computed_.parse(replay.record);

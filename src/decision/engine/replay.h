@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "decision/engine/live_lists.h"
 #include "decision/folder/evaluator.h"
 #include "decision/log/reader.h"
 
@@ -42,6 +43,7 @@ class Replayer {
   LogReader& reader_;
   std::shared_ptr<const Backend> backend_;
   std::map<std::pair<std::string, std::string>, Evaluator> evaluators_;
+  RecordedLists lists_;
   JsonDocument recorded_;
   JsonDocument computed_;
 };

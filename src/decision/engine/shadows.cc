@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "decision/engine/live_lists.h"
 #include "decision/engine/steps.h"
 #include "decision/folder/record.h"
 
@@ -100,6 +101,7 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
 
 void Shadows::run(const Case& decided, const Version& shadow) {
   const RequestBody& body = decided.body;
+  const ListsAsOf lists(decided.deployment->lists->edits(), decided.list_moment);
   const Pool<Evaluator>::Loan evaluator = shadow.borrow();
   Frame& frame = evaluator->frame();
   evaluator->read_inputs(*body.inputs, decided.time, [](std::string_view) { return true; });
@@ -117,7 +119,8 @@ void Shadows::run(const Case& decided, const Version& shadow) {
     return;
   }
   std::string record;
-  const size_t answer_size = write_record(*evaluator, {body.id, decided.tenant}, record);
+  const size_t answer_size = write_record(
+      *evaluator, {.id = body.id, .tenant = decided.tenant, .lists = decided.list_moment}, record);
   Entry entry = make_entry(*evaluator, operation, record, answer_size, vault_);
   entry.kind = EntryKind::Shadow;
   const auto count = [counts = counts_](const Status& status) {

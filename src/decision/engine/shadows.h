@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "decision/engine/deployment.h"
+#include "decision/rules/list_edits.h"
 #include "decision/state/decision_log.h"
 #include "decision/state/redis_lookups.h"
 
@@ -27,6 +28,7 @@ class Shadows {
     std::string event_key;
     std::vector<std::pair<Value, Origin>> windows;
     std::map<std::string, std::pair<std::string, Origin>> samples;  // Of subgraphs, by definition.
+    ListMoment list_moment;
   };
   struct Counts {
     std::atomic<uint64_t> recorded = 0;

@@ -26,6 +26,7 @@ class Version {
   Version(std::shared_ptr<const Decision> decision, const Vault& vault);
 
   const Decision& decision() const { return *decision_; }
+  const std::shared_ptr<const Decision>& shared_decision() const { return decision_; }
   const std::string& hash() const { return decision_->version; }
   Pool<Evaluator>::Loan borrow() const { return evaluators_.borrow(); }
 

@@ -1,3 +1,2 @@
-find_package(OpenSSL REQUIRED)
 tael_layer(features USES tael_decision_graph tael_rules tael_json tael_table
-           PRIVATE tael_crypto OpenSSL::Crypto)
+           PRIVATE tael_crypto)

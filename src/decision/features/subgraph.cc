@@ -3,32 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include <openssl/evp.h>
-
 #include "base/error.h"
 #include "base/hash.h"
+#include "decision/crypto/base64.h"
 #include "decision/crypto/digest.h"
 #include "decision/features/value_text.h"
 #include "decision/graph/sample_format.h"
 
 namespace tael::decision {
-namespace {
-
-unsigned char* bytes_of(std::string& text) { return reinterpret_cast<unsigned char*>(text.data()); }
-
-const unsigned char* bytes_of(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
-
-}  // namespace
 
 // A hash of the definition, a colon, and the sample in base64.
 std::string Subgraph::as_text(std::string_view sample) const {
-  std::string text = fmt::format("{:08x}:", static_cast<uint32_t>(checksum(definition)));
-  const size_t start = text.size();
-  text.resize(start + (sample.size() + 2) / 3 * 4);
-  EVP_EncodeBlock(bytes_of(text) + start, bytes_of(sample), static_cast<int>(sample.size()));
-  return text;
+  return fmt::format("{:08x}:{}", static_cast<uint32_t>(checksum(definition)), to_base64(sample));
 }
 
 std::optional<graph::NodeKey> node_named(const Value& name) {
@@ -63,13 +49,9 @@ SubgraphExpander::SubgraphExpander(const Subgraph& subgraph)
 
 bool SubgraphExpander::expand(std::string_view text) {
   if (!text.starts_with(prefix_)) return false;
-  text.remove_prefix(prefix_.size());
-  sample_.resize(text.size());
-  const int decoded =
-      EVP_DecodeBlock(bytes_of(sample_), bytes_of(text), static_cast<int>(text.size()));
-  graph::SampleReader::expect(decoded >= 3);
-  sample_.resize(decoded - std::ranges::count(text.substr(text.size() - 2), '='));
-  tensors_.expand(sample_, nodes_.mutable_values<float>(), mask_.mutable_values<float>());
+  const std::optional<std::string> sample = from_base64(text.substr(prefix_.size()));
+  graph::SampleReader::expect(sample && !sample->empty());
+  tensors_.expand(*sample, nodes_.mutable_values<float>(), mask_.mutable_values<float>());
   return true;
 }
 

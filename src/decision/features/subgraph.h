@@ -57,7 +57,6 @@ class SubgraphExpander {
   const Subgraph& subgraph_;
   graph::SubgraphTensors tensors_;
   std::string prefix_;
-  std::string sample_;
   Tensor nodes_;
   Tensor mask_;
 };

@@ -55,6 +55,8 @@ struct Contract {
   std::array<std::vector<Remedy>, kCauseNames.size()> remedies;
   bool uses_cached_scores = false;
 
+  bool needs_second_key = false;  // Before a version answers, a second API key must approve.
+
   Tenants tenants = Tenants::Unsaid;
   int64_t keep_ids = 7 * kDay;
   int64_t max_lateness = kDay;  // Events are kept this long after their windows have passed.

@@ -20,10 +20,11 @@ void check_format(const Setting& root) {
   if (format->number() != kFolderFormat) format->reject("'format' is {}", kFolderFormat);
 }
 
-std::string read_name(const Setting& root, const std::filesystem::path& folder) {
+std::string read_name(const Setting& root, const std::filesystem::path& folder, std::string name) {
   const Setting* given = root.find("name");
-  std::string name =
-      given != nullptr ? given->text() : std::filesystem::canonical(folder).filename().string();
+  if (name.empty())
+    name =
+        given != nullptr ? given->text() : std::filesystem::canonical(folder).filename().string();
   // It is a segment of a URL, and a part of keys in Redis.
   if (std::ranges::any_of(name, [](unsigned char c) { return c < ' ' || c == '/'; }))
     (given != nullptr ? *given : root).reject("a decision's name cannot hold a slash");
@@ -89,7 +90,7 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   root.expect_keys({"format", "name", "inputs", "time", "customer", "event", "events", "lists",
                     "tables", "features", "models", "portfolio", "reasons", "outcomes", "rules",
                     "otherwise", "outputs", "service", "tenants"});
-  decision->name = options.name.empty() ? read_name(root, folder) : options.name;
+  decision->name = read_name(root, folder, options.name);
 
   Reading reading{root, options, *decision};
   read_lists_and_tables(reading);

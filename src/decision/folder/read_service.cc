@@ -56,7 +56,9 @@ void read_service(Reading& reading) {
   if (service == nullptr) return;
   service->expect_keys({"deadline", "max_age", "on_failure", "on_late_feature", "on_model_error",
                         "on_rule_error", "on_overload", "on_store_error", "keep_ids",
-                        "max_lateness", "max_lead"});
+                        "max_lateness", "max_lead", "needs_second_key"});
+  if (const Setting* setting = service->find("needs_second_key"))
+    contract.needs_second_key = setting->boolean();
   const auto read_time = [&](std::string_view key, auto& time) {
     if (const Setting* setting = service->find(key)) time = setting->duration();
   };

@@ -164,6 +164,10 @@ size_t write_record(const Evaluator& evaluator, const RecordHeading& heading, st
   evaluator.decision().features.requests().write(evaluator.frame(), json.key("inputs"));
   write_feature_members(evaluator, json);
   write_workings(evaluator, json);
+  if (heading.lists.revision > 0) {
+    json.key("lists").begin_object().member("revision", heading.lists.revision);
+    json.member("at", format_timestamp(heading.lists.time)).end_object();
+  }
   if (!heading.release.empty()) json.member("release", heading.release);
   json.end_object();
   return answer_size;
@@ -178,6 +182,14 @@ void write_features(const Evaluator& evaluator, std::string& text) {
 
 std::string answer_in(std::string_view record, size_t answer_size) {
   return std::string(record.substr(0, answer_size)) + '}';
+}
+
+ListMoment list_moment_in(const JsonValue& record) {
+  const JsonValue* lists = record.find("lists");
+  if (lists == nullptr) return {};
+  const std::optional<int64_t> time = parse_timestamp(lists->require("at", "its lists").text());
+  check_model(time.has_value(), "the record's lists are damaged");
+  return {lists->require("revision", "its lists").as_integer("their revision"), *time};
 }
 
 void restore_inputs(const JsonValue& record, Evaluator& evaluator) {

@@ -6,6 +6,7 @@
 
 #include "base/version.h"
 #include "decision/folder/evaluator.h"
+#include "decision/rules/list_edits.h"
 
 // Answers and records as JSON. A record is its answer with more members after the last, and
 // docs/reference/decision-log.md lists them.
@@ -17,6 +18,7 @@ struct RecordHeading {
   std::string_view id;
   std::string_view tenant;
   std::string_view trace_id;
+  ListMoment lists;
   std::string_view release = tael::version();  // Of Tael. Those of 0.1.0 name none.
 };
 
@@ -28,6 +30,9 @@ size_t write_record(const Evaluator& evaluator, const RecordHeading& heading, st
 void write_features(const Evaluator& evaluator, std::string& text);
 
 std::string answer_in(std::string_view record, size_t answer_size);
+
+// The edits of the lists that a record's decision saw.
+ListMoment list_moment_in(const JsonValue& record);
 
 // Starts a frame with a record's inputs. It may be of another version, whose other inputs are
 // passed over. Throws InvalidArgument if they do not fit this one.

@@ -55,6 +55,10 @@ class FolderSource final : public RecordSource {
                      event.time;
   }
 
+  std::optional<std::string> setting(std::string_view name) const override {
+    return read_setting(*database_, name);
+  }
+
   std::optional<std::string> version_copy(std::string_view version) override {
     return find_version_copy(folder_, version);
   }

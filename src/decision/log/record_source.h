@@ -45,6 +45,9 @@ class RecordSource {
   // Whether it too has recorded this event, which another replica's log holds.
   virtual bool has_event(const Entry& event) = 0;
 
+  // One of the state folder's settings. A reader needs those that hold the edits of lists.
+  virtual std::optional<std::string> setting(std::string_view name) const = 0;
+
   // A folder on this machine with its copy of the version that begins so, if it has one. Throws
   // InvalidArgument if several do.
   virtual std::optional<std::string> version_copy(std::string_view version) = 0;

@@ -8,6 +8,7 @@
 #include "base/status.h"
 #include "decision/features/value_text.h"
 #include "decision/features/wall_clock.h"
+#include "decision/log/list_revisions.h"
 #include "decision/log/reader.h"
 #include "decision/log/version_copies.h"
 
@@ -31,6 +32,7 @@ class Verifier {
     result_.has_sound_chain = result_.problems.empty();
     if (checks_all) {
       step([&] { check_versions(); });
+      step([&] { check_lists(); });
       step([&] { check_pages(); });
       if (database_->damaged_reads() > 0) report("a page of state.db has the wrong checksum");
       if (result_.problems.empty()) step([&] { check_indexes(); });
@@ -69,6 +71,23 @@ class Verifier {
     for (const auto& [version, files] : versions_) {
       const std::string copy = folder_.version_path(version);
       if (digester.digest(copy) != files) report("{} was altered or removed", copy);
+    }
+  }
+
+  // A decision whose notes have all expired is checked against its setting alone.
+  void check_lists() {
+    const std::string prefix = list_note_setting("");
+    for (Rows rows = database_->query("SELECT name FROM settings WHERE name GLOB ?", prefix + "*");
+         rows.next();)
+      list_notes_.try_emplace(std::string(rows.bytes(0).substr(prefix.size())));
+    const auto find = [&](std::string_view name) { return read_setting(*database_, name); };
+    for (const auto& each : list_notes_) {
+      const auto& [decision, noted] = each;
+      ListNote kept;
+      const Status status =
+          attempt([&] { kept = read_list_revisions(find, each.first, [](std::string_view) {}); });
+      if (!status.ok() || (noted && *noted != kept))
+        report("the edits of the lists of '{}' were altered", decision);
     }
   }
 
@@ -160,6 +179,9 @@ class Verifier {
           note.require("files", "a note").text();
     } else if (about == "version_expiry") {
       versions_.erase(std::string(note.require("version", "a note").text()));
+    } else if (about == "lists") {
+      list_notes_[std::string(note.require("decision", "a note").text())] =
+          ListNote::parse(entry.body);
     } else if (about == "expiry") {
       is_start_explained_ |=
           note.require("through", "a note").as_integer("it") == result_.expired &&
@@ -180,6 +202,7 @@ class Verifier {
   bool has_seen_head_ = false;
   std::set<int64_t> unexplained_;
   std::map<std::string, std::string> versions_;  // The digests of the copies that are kept.
+  std::map<std::string, std::optional<ListNote>> list_notes_;  // The last of each decision.
   int64_t swept_through_ = 0;
 };
 

@@ -19,6 +19,7 @@ Reevaluator::Reevaluator(std::shared_ptr<const Decision> decision, LogReader& re
 }
 
 const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& record) {
+  const ListsAsOf lists = lists_.as_seen_by(logged, record);
   try {
     restore_inputs(record, evaluator_);
   } catch (const Error& error) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "decision/engine/live_lists.h"
 #include "decision/folder/evaluator.h"
 #include "decision/log/reader.h"
 
@@ -30,6 +31,7 @@ class Reevaluator {
 
   std::shared_ptr<const Decision> decision_;
   Evaluator evaluator_;
+  RecordedLists lists_;
   LogReader& reader_;
   std::shared_ptr<const Backend> backend_;
   std::vector<std::string>& notes_;

@@ -164,6 +164,7 @@ Term Checker::in_list(size_t offset, Term value, std::string_view name) const {
     source_.refuse(value.offset,
                    fmt::format("this is a {}, but {} {}", type_name(value.type), name, *objection));
   }
+  if (value.type == Type::Number) list->note_asked_for_numbers();
   Term term = compound(offset, Term::Kind::InList, Type::Bool, term_list(std::move(value)));
   term.list = std::move(list);
   return term;

@@ -80,6 +80,15 @@ std::string plain_form(std::string_view text) {
   return plain;
 }
 
+std::string without_invisible_marks(std::string_view line) {
+  std::string text(line);
+  for (const std::string_view mark : {"\uFEFF", "\u200B", "\u200E", "\u200F", "\u2060", "\x1A"}) {
+    for (size_t at = text.find(mark); at != text.npos; at = text.find(mark, at))
+      text.erase(at, mark.size());
+  }
+  return text;
+}
+
 bool has_lost_digits(std::string_view text) {
   return (text.find("E+") != text.npos || text.find("e+") != text.npos) && is_number(text);
 }

@@ -37,6 +37,9 @@ std::optional<double> entry_number(std::string_view text,
 // and "12345.0", which is how pandas writes an identifier in a column with gaps, is "12345".
 std::string plain_form(std::string_view text);
 
+// Joining files and pasting from a page leave these in, and no editor shows them.
+std::string without_invisible_marks(std::string_view line);
+
 // Whether it is a long identifier as a spreadsheet saves it, such as "4.11111E+15".
 bool has_lost_digits(std::string_view text);
 

@@ -14,16 +14,6 @@ namespace {
 
 constexpr std::string_view kCellGaps = ",;\t|";
 
-// Joining files and pasting from a page leave these in, and no editor shows them.
-std::string without_invisible_marks(std::string_view line) {
-  std::string text(line);
-  for (const std::string_view mark : {"\uFEFF", "\u200B", "\u200E", "\u200F", "\u2060", "\x1A"}) {
-    for (size_t at = text.find(mark); at != text.npos; at = text.find(mark, at))
-      text.erase(at, mark.size());
-  }
-  return text;
-}
-
 // The entry on a line that is neither blank nor a comment. Nothing if the line may hold more.
 std::optional<std::string> entry_on(std::string_view line) {
   if (line.starts_with("=\"")) line.remove_prefix(1);  // So a spreadsheet keeps leading zeros.

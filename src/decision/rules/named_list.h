@@ -25,6 +25,15 @@ class NamedList {
   // One column of a CSV file with a header.
   static NamedList from_column(std::string_view bytes, const std::string& column);
 
+  // As its edits know it: without "lists.".
+  const std::string& name() const { return name_; }
+  void set_name(std::string_view name) { name_ = name; }
+
+  // Whether an expression looks for numbers in it. The checker notes that, as the folder loads.
+  bool is_asked_for_numbers() const { return is_asked_for_numbers_; }
+  void note_asked_for_numbers() const { is_asked_for_numbers_ = true; }
+
+  size_t size() const { return texts_.size(); }
   bool empty() const { return texts_.empty(); }
   const std::string& first() const { return texts_.front(); }
 
@@ -41,6 +50,8 @@ class NamedList {
   std::vector<std::string> texts_;  // In their plain form. Both ascend.
   std::vector<double> numbers_;
   uint64_t checksum_ = 0;
+  std::string name_;
+  mutable bool is_asked_for_numbers_ = false;
 };
 
 }  // namespace tael::decision

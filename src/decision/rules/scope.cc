@@ -36,6 +36,7 @@ int32_t Scope::add_variable(std::string name, Type type, std::vector<std::string
 }
 
 void Scope::add_list(std::string_view name, NamedList list) {
+  list.set_name(name);
   add_named(lists_, fmt::format("lists.{}", name),
             std::make_shared<const NamedList>(std::move(list)));
 }

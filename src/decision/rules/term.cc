@@ -3,6 +3,7 @@
 #include <array>
 
 #include "decision/rules/exact.h"
+#include "decision/rules/list_edits.h"
 
 namespace tael::decision {
 namespace {
@@ -75,6 +76,8 @@ Value evaluate_on_first(const Term& term, Slots slots) {
   if (term.kind == Term::Kind::Choice)
     return argument_value(term.arguments[first.boolean() ? 1 : 2], slots);
   if (term.kind == Term::Kind::Among) return evaluate_among(term, first, slots);
+  if (const std::optional<bool> edited = ListsAsOf::find(term.list->name(), first))
+    return Value::of_bool(*edited);
   return Value::of_bool(first.type() == Type::Number ? term.list->contains(first.number())
                                                      : term.list->contains(first.string()));
 }

@@ -30,6 +30,17 @@ int http_status(Status::Code code) {
 
 }  // namespace
 
+std::string Exchange::query(std::string_view name) const {
+  std::string_view rest = request.target;
+  net::take_item(rest, '?');
+  std::string text;
+  while (!rest.empty()) {
+    std::string_view parameter = net::take_item(rest, '&');
+    if (net::take_item(parameter, '=') == name) net::percent_decode(parameter, text);
+  }
+  return text;
+}
+
 const JsonValue& Exchange::parse_json(std::string_view text) {
   return this_threads_document().parse(text);
 }

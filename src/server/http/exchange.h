@@ -27,6 +27,7 @@ struct PathParameters {
   std::string model;
   std::string version;
   std::string name;
+  std::string list;
 };
 
 // A request and its reply, as a route's handler sees them. A handler may throw to fail.
@@ -41,6 +42,9 @@ class Exchange {
         peer(its_peer),
         request(its_request),
         call_(its_frontend.service, std::move(wake)) {}
+
+  // A parameter of the URL's query, decoded. Empty if there is none.
+  std::string query(std::string_view name) const;
 
   // Valid until the handler returns.
   const JsonValue& parse_json(std::string_view text);

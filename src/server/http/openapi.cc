@@ -70,6 +70,13 @@ constexpr std::string_view kComponents = R"({
   "Change": {"type": "object", "properties": {
     "version": {"type": "string"}, "share": {"type": "number"},
     "as": {"type": "string", "enum": ["live", "canary", "shadow"]}}},
+  "Upload": {"type": "object", "required": ["files"], "properties": {
+    "files": {"type": "object", "additionalProperties": {"type": "string", "format": "byte"}},
+    "share": {"type": "number"}, "new": {"type": "boolean"},
+    "as": {"type": "string", "enum": ["live", "canary", "shadow"]}}},
+  "ListEdit": {"type": "object", "properties": {
+    "add": {"type": "array", "items": {}}, "remove": {"type": "array", "items": {}},
+    "expires": {"type": "string", "description": "A length of time, such as 24h, or a time."}}},
   "Index": {"type": "array", "items": {"type": "object", "required": ["name"], "properties": {
     "name": {"type": "string"}, "version": {"type": "string"}, "reason": {"type": "string"},
     "state": {"type": "string", "enum": ["READY", "UNAVAILABLE", "LOADING"]}}}},
@@ -95,7 +102,7 @@ void write_operation(const std::string& path, const Route& route, JsonWriter& js
   std::string method(route.method);
   for (char& letter : method) letter = static_cast<char>(std::tolower(letter));
   json.key(method).begin_object().member("summary", route.summary).key("parameters").begin_array();
-  for (const std::string name : {"model", "version", "name"}) {
+  for (const std::string name : {"model", "version", "name", "list"}) {
     if (path.find("{" + name + "}") == std::string::npos) continue;
     json.begin_object().member("name", name).member("in", "path").member("required", true);
     json.key("schema").raw(R"({"type":"string"})").end_object();

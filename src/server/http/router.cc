@@ -11,6 +11,7 @@ struct Segments {
   std::string_view model;
   std::string_view version;
   std::string_view name;
+  std::string_view list;
 };
 
 bool matches(std::string_view pattern, std::string_view path, Segments& segments) {
@@ -23,6 +24,7 @@ bool matches(std::string_view pattern, std::string_view path, Segments& segments
 
     std::string_view& segment = pattern.starts_with("{model}")     ? segments.model
                                 : pattern.starts_with("{version}") ? segments.version
+                                : pattern.starts_with("{list}")    ? segments.list
                                                                    : segments.name;
     pattern.remove_prefix(pattern.find('}') + 1);
     segment = path.substr(0, path.find('/'));
@@ -93,8 +95,9 @@ Router::Router(std::initializer_list<std::span<const Route>> groups) {
 }
 
 const Router& Router::everything() {
-  static const Router router{inference_routes(),  decision_routes(), management_routes(),
-                             prediction_routes(), metrics_routes(),  console_routes()};
+  static const Router router{inference_routes(), decision_routes(),   deployment_routes(),
+                             list_routes(),      management_routes(), prediction_routes(),
+                             metrics_routes(),   console_routes()};
   return router;
 }
 
@@ -126,6 +129,7 @@ const Route* Router::admit(Exchange& exchange) const {
     net::percent_decode(segments.model, exchange.path.model);
     net::percent_decode(segments.version, exchange.path.version);
     net::percent_decode(segments.name, exchange.path.name);
+    net::percent_decode(segments.list, exchange.path.list);
     return access.ok() ? route : nullptr;
   }
   if (allowed.empty()) {

@@ -10,7 +10,8 @@ namespace tael::server::http {
 
 struct Route {
   std::string_view method;
-  // {model}, {version} and {name} each stand for a segment. A part in brackets may be left out.
+  // {model}, {version}, {name} and {list} each stand for a segment. A part in brackets may be left
+  // out.
   std::string_view pattern;
   Right right;
   void (*handle)(Exchange&);
@@ -24,6 +25,8 @@ struct Route {
 // Each is defined in the file of its name. The first route that matches takes a request.
 std::span<const Route> inference_routes();
 std::span<const Route> decision_routes();
+std::span<const Route> deployment_routes();
+std::span<const Route> list_routes();
 std::span<const Route> management_routes();
 std::span<const Route> prediction_routes();
 std::span<const Route> metrics_routes();

@@ -50,6 +50,10 @@ Status Frontend::authorize(const net::Headers& headers, const Peer& peer, Right 
   return status;
 }
 
+const service::ApiKey* Frontend::key_of(const net::Headers& headers) const {
+  return service.access.find_key(presented_key(headers));
+}
+
 Caller with_terms(Caller caller, const net::Headers& headers) {
   if (const std::string_view parent = headers["traceparent"]; !parent.empty())
     caller.trace = TraceContext::parse(parent, headers.joined("tracestate"));

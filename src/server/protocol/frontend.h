@@ -42,6 +42,8 @@ struct Frontend {
 
   // Finds the caller's tenant, if the caller has the right.
   Status authorize(const net::Headers& headers, const Peer& peer, Right right, int& tenant) const;
+  // Null if the caller presents none that the server knows.
+  const service::ApiKey* key_of(const net::Headers& headers) const;
 
   Service& service;
   const Limits limits;

@@ -1,0 +1,41 @@
+#include "server/http/decision_replies.h"
+
+namespace tael::server::http {
+
+DecisionService& decisions_of(const Exchange& exchange) {
+  if (exchange.service.decisions == nullptr)
+    tael::fail(ErrorCode::NotFound, "this server was given no decision folder");
+  return *exchange.service.decisions;
+}
+
+DecisionService::Replied reply_later(Exchange& exchange) {
+  return [&exchange, wake = exchange.wait_for_status()](decision::Reply reply) {
+    exchange.reply.body = std::move(reply.answer);
+    exchange.fail(reply.status);
+    if (reply.status.code == Status::AlreadyExists) exchange.reply.status = 409;
+    wake({});
+  };
+}
+
+decision::Author author_of(const Exchange& exchange) {
+  const service::ApiKey* key = exchange.frontend.key_of(exchange.request.headers);
+  if (key == nullptr) return {"localhost"};
+  return {key->name, key->digest.substr(0, 12)};
+}
+
+void write_deployment(const decision::Deployment& deployment, JsonWriter& json) {
+  deployment.describe(json.begin_object());
+  json.key("inputs").begin_object();
+  for (const decision::InputField& field : deployment.live->decision().features.requests().fields) {
+    json.key(field.name)
+        .begin_object()
+        .member("type", field.whole ? "integer" : type_name(field.type));
+    json.member("optional", field.optional);
+    if (field.is_array()) json.key("shape").array(field.shape);
+    if (!field.choices.empty()) json.key("one_of").array(field.choices);
+    json.end_object();
+  }
+  json.end_object().end_object();
+}
+
+}  // namespace tael::server::http
