@@ -78,8 +78,9 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
   // Requests report a Redis that is away.
   reporting_.repeat(kFollowInterval, [this] { attempt([&] { deployer_.report(); }); });
   for (const std::string& folder : options_.folders) {
-    const Deployment::VersionPtr version =
-        deployer_.resume(folder, options_.poll_interval.has_value());
+    const Deployment::VersionPtr version = deployer_.resume(
+        folder, std::to_string(fingerprint_of_folder(folder)), options_.poll_interval.has_value());
+    names_[folder] = version->decision().name;
     watches_[version->decision().name].version = version->hash();
   }
   deployer_.resume_uploaded();
@@ -109,6 +110,11 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
 
 DecisionService::~DecisionService() {
   if (deployer_.fleet() != nullptr) deployer_.fleet()->stop();
+  for (const std::string& folder : options_.folders) {
+    attempt([&] {
+      deployer_.note_stop(names_.at(folder), std::to_string(fingerprint_of_folder(folder)));
+    });
+  }
   const std::lock_guard lock(mutex_);
   stopping_ = true;
   has_jobs_.notify_all();
@@ -187,6 +193,11 @@ bool DecisionService::may_run_here(const Deployment& deployment) const {
 
 void DecisionService::decide(const std::string& name, const Caller& caller, std::string_view body,
                              Replied replied) {
+  submit(name, caller, {.body = body}, false, std::move(replied));
+}
+
+void DecisionService::submit(const std::string& name, const Caller& caller,
+                             decision::Request request, bool must_run_here, Replied replied) {
   decision::DecisionEngine::DeploymentPtr deployment;
   Status status = service_.accounts.admit(caller.tenant, caller.received);
   if (status.ok()) status = attempt([&] { deployment = engine_.find(name); });
@@ -201,14 +212,17 @@ void DecisionService::decide(const std::string& name, const Caller& caller, std:
     report(name, caller, context, reply);
     replied(std::move(reply));
   };
-  const auto run = [this, deployment, body, caller, trace_id = context.trace_id,
+  request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
+  request.received = caller.received;
+  request.deadline = caller.deadline;
+  const auto run = [this, deployment, request, trace_id = context.trace_id,
                     done](bool is_turned_away = false) {
-    const std::string& tenant = service_.access.tenancy.tenants[caller.tenant].name;
-    engine_.decide(deployment,
-                   {body, tenant, trace_id, caller.received, caller.deadline, is_turned_away},
-                   done);
+    decision::Request whole = request;
+    whole.trace_id = trace_id;
+    whole.is_turned_away = is_turned_away;
+    engine_.decide(deployment, whole, done);
   };
-  if (may_run_here(*deployment)) return run();
+  if (must_run_here || may_run_here(*deployment)) return run();
   if (enqueue(caller.tenant, run)) return;
   // An answer for overload has to claim its id, and this thread must not wait for Redis.
   if (!options_.stores->shares_state) return run(true);

@@ -29,6 +29,17 @@ class DecisionService {
               Replied replied);
   void add_event(const std::string& name, const Caller& caller, std::string_view body,
                  Replied replied);
+
+  struct BatchItem {
+    std::string id;  // As the request gave it, if it did.
+    decision::Reply reply;
+  };
+  using BatchReplied = std::function<void(const Status& status, std::vector<BatchItem> items)>;
+  // Likewise, for {"requests": [...]}. A request fails alone. If the decision has windows they are
+  // decided in their order, and otherwise side by side.
+  void decide_batch(const std::string& name, const Caller& caller, std::string_view body,
+                    BatchReplied replied);
+
   // Records a review or an outcome, as the tenant's unless the message names another.
   void follow_up(const std::string& name, const Caller& caller, decision::FollowUpMessage message,
                  Replied replied);
@@ -56,6 +67,9 @@ class DecisionService {
   };
 
   void stage_candidates();
+  // `request` has only its body. One that `must_run_here` does not wait for a worker.
+  void submit(const std::string& name, const Caller& caller, decision::Request request,
+              bool must_run_here, Replied replied);
   // False if the tenant's queue is full.
   bool enqueue(int tenant, std::function<void()> run);
   void work_until_stopped();
@@ -78,6 +92,8 @@ class DecisionService {
     uint64_t last_tried = 0;
   };
   std::map<std::string, FolderWatch> watches_;  // By decision.
+  std::map<std::string, std::string>
+      names_;  // Of the decisions, by their folders as they were given.
 
   std::mutex announcements_mutex_;
   std::map<std::string, std::string> announced_;  // By decision.

@@ -32,6 +32,11 @@ std::shared_ptr<serving::Model> Service::find_model(std::string_view name,
   return repository.catalog().find(name, number);
 }
 
+DecisionService& Service::require_decisions() const {
+  if (decisions == nullptr) fail(ErrorCode::NotFound, "this server was given no decision folder");
+  return *decisions;
+}
+
 bool Service::is_live() const { return !device_loss(); }
 
 bool Service::is_ready() const {

@@ -38,6 +38,9 @@ struct Service {
   Service(ServiceOptions options, const BackendFactory& backends);
   ~Service();
 
+  // Throws NotFound if the server has none.
+  DecisionService& require_decisions() const;
+
   // An empty version means the highest. Throws as Catalog::find does.
   std::shared_ptr<serving::Model> find_model(std::string_view name, std::string_view version) const;
 

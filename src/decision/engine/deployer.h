@@ -29,10 +29,16 @@ class Deployer {
 
   VersionLoader& loader() { return loader_; }
 
-  // Puts a folder's decision into service as it was, or as the fleet has it. What the folder holds
-  // now goes live only if it is new and `is_polled`, or if a lone server has been given another
-  // folder. Returns the folder's version.
-  Deployment::VersionPtr resume(const std::string& folder, bool is_polled);
+  // Puts a folder's decision into service as it was, or as the fleet has it, and returns the
+  // folder's version. That goes live only if it was never staged or withdrawn, and the operator
+  // plainly means it: the folder `is_polled`, or a lone server has been given another, or its own
+  // was edited while it was stopped. An edit that was made while it ran is staged, and waits to be
+  // loaded.
+  //
+  // The fingerprint is any text that changes with the folder's files.
+  Deployment::VersionPtr resume(const std::string& folder, const std::string& fingerprint,
+                                bool is_polled);
+  void note_stop(const std::string& name, const std::string& fingerprint);
   // Likewise, for the decisions that came by an upload and have no folder.
   void resume_uploaded();
   // Each flag acts once, so a restart does not bring back what was withdrawn since. A lone server
@@ -58,10 +64,17 @@ class Deployer {
   Fleet* fleet() { return fleet_ ? &*fleet_ : nullptr; }
 
  private:
-  void join(const std::string& name, const std::string& folder,
-            const Deployment::VersionPtr& in_folder);
-  Deployment restore(const std::string& note, const std::string& name, const std::string& folder,
-                     const Deployment::VersionPtr& in_folder);
+  // How a server finds one decision as it starts.
+  struct Start {
+    std::string name;
+    std::string folder;  // These two are empty for one that came by an upload.
+    Deployment::VersionPtr in_folder;
+    bool is_chosen = false;  // The folder is polled, or is not the one that the server had.
+    bool is_edited = false;  // Since the server stopped.
+  };
+
+  void join(const Start& start);
+  Deployment restore(const std::string& note, const Start& start);
   void join_uploaded(const std::vector<std::string>& names);
   std::vector<std::string> own_uploaded();
   void keep_uploaded(const std::string& name);

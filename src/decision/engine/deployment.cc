@@ -9,8 +9,8 @@ namespace tael::decision {
 namespace {
 
 constexpr size_t kMostShadows = 8;
-constexpr size_t kMostSeen = 200;
-constexpr size_t kSeenDigits = 16;
+constexpr size_t kMostRecent = 200;
+constexpr size_t kRecentDigits = 16;
 constexpr std::array<std::string_view, 3> kRoleNames = {"live", "canary", "shadow"};
 
 void remove_candidate(Deployment& deployment, const std::string& hash) {
@@ -56,6 +56,20 @@ Role parse_role(std::string_view name) {
   const auto found = std::ranges::find(kRoleNames, name);
   if (found == kRoleNames.end()) fail(ErrorCode::InvalidArgument, "'as' is live, canary or shadow");
   return static_cast<Role>(found - kRoleNames.begin());
+}
+
+void RecentVersions::add(const std::string& hash) {
+  if (contains(hash)) return;
+  if (digits.size() >= kMostRecent) digits.erase(digits.begin());
+  digits.push_back(hash.substr(0, kRecentDigits));
+}
+
+void RecentVersions::remove(const std::string& hash) {
+  std::erase(digits, hash.substr(0, kRecentDigits));
+}
+
+bool RecentVersions::contains(const std::string& hash) const {
+  return std::ranges::count(digits, hash.substr(0, kRecentDigits)) > 0;
 }
 
 void require_tables(const Version& version, const std::string& folder) {
@@ -119,7 +133,11 @@ void Deployment::place(const VersionPtr& version, Role role, double canary_share
   if (role == Role::Shadow && shadows.size() == kMostShadows)
     fail(ErrorCode::InvalidArgument, "a decision has at most {} shadows", kMostShadows);
   require_tables(*version, folder);
-  note_seen(version->hash());
+  seen.add(version->hash());
+  if (role == Role::Live)
+    held_back.remove(version->hash());
+  else
+    held_back.add(version->hash());
   remove_candidate(*this, version->hash());
   if (role == Role::Shadow) {
     shadows.push_back(version);
@@ -147,6 +165,7 @@ void Deployment::roll_back() {
     fail(ErrorCode::InvalidArgument,
          "there is no earlier version in service: load one by its hash");
   place(VersionPtr(previous), Role::Live);
+  held_back.add(previous->hash());
   previous = nullptr;  // A second roll-back must not bring the bad version back.
 }
 
@@ -174,6 +193,7 @@ void Deployment::hold_for_approval(const Deployment& before, const Author& autho
   shadows = before.shadows;
   proposal = std::move(rise);
   proposal->by = author;
+  held_back.add(proposal->version->hash());
 }
 
 void Deployment::approve(std::string_view version, Role role, double canary_share,
@@ -193,16 +213,6 @@ void Deployment::approve(std::string_view version, Role role, double canary_shar
     fail(ErrorCode::InvalidArgument, "this key made the proposal, so another must approve it");
   place(proposed.version, proposed.role, proposed.share);
   proposed_by = proposed.by;
-}
-
-void Deployment::note_seen(const std::string& hash) {
-  if (has_seen(hash)) return;
-  if (seen.size() >= kMostSeen) seen.erase(seen.begin());
-  seen.push_back(hash.substr(0, kSeenDigits));
-}
-
-bool Deployment::has_seen(const std::string& hash) const {
-  return std::ranges::count(seen, hash.substr(0, kSeenDigits)) > 0;
 }
 
 void Deployment::describe(JsonWriter& json) const {

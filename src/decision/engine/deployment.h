@@ -25,6 +25,15 @@ struct Author {
   std::string text() const { return key.empty() ? name : name + " (key " + key + ")"; }
 };
 
+// Some of the latest versions, by the first digits of their hashes.
+struct RecentVersions {
+  void add(const std::string& hash);
+  void remove(const std::string& hash);
+  bool contains(const std::string& hash) const;
+
+  std::vector<std::string> digits;
+};
+
 // The versions of one decision that are in service. A request keeps the one that it began with, so
 // a change, which is made to a copy, loses none.
 struct Deployment {
@@ -52,10 +61,10 @@ struct Deployment {
   Author changed_by;
   Author proposed_by;      // If the last change was an approval.
   bool is_shared = false;  // It is a fleet's.
-  // The first digits of the latest versions that have been in service, and the flags that have
-  // staged one. A restart acts on neither again.
-  std::vector<std::string> seen;
-  std::vector<std::string> flags;
+  // These keep a restart from acting again on what is old.
+  RecentVersions seen;             // All that have been in service.
+  RecentVersions held_back;        // Those that were staged or withdrawn, and not made live since.
+  std::vector<std::string> flags;  // Those of a command line that have staged a version.
 
   // The rest is this process's own.
   VersionPtr coming;                  // One that a fleet is getting ready, before it has a role.
@@ -88,9 +97,6 @@ struct Deployment {
   void hold_for_approval(const Deployment& before, const Author& author);
   // The approver says what they approve, so that the proposal cannot be swapped under them.
   void approve(std::string_view version, Role role, double canary_share, const Author& author);
-
-  void note_seen(const std::string& hash);
-  bool has_seen(const std::string& hash) const;
 
   // Its members, in an open object.
   void describe(JsonWriter& json) const;

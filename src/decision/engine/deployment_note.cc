@@ -38,7 +38,11 @@ std::string note_of(const Deployment& deployment) {
   JsonWriter json(text);
   deployment.describe(json.begin_object().member("note", "deployment"));
   json.member("folder_version", deployment.folder_version).member("shared", deployment.is_shared);
-  json.key("seen").array(deployment.seen).key("flags").array(deployment.flags).end_object();
+  json.key("seen")
+      .array(deployment.seen.digits)
+      .key("held_back")
+      .array(deployment.held_back.digits);
+  json.key("flags").array(deployment.flags).end_object();
   return text;
 }
 
@@ -48,6 +52,8 @@ NoteHeading::NoteHeading(std::string_view note) {
   live = json.require("live", kOwner).text();
   if (const JsonValue* number = json.find("revision"))
     revision = number->as_integer("its revision");
+  folder_version = text_or_nothing(json, "folder_version");
+  held_back = {texts_or_none(json, "held_back")};
   is_shared = text_or_nothing(json, "shared") == "true";
 }
 
@@ -56,13 +62,14 @@ Deployment read_note(std::string_view note, const std::string& folder, FindVersi
   JsonDocument document;
   const JsonValue& json = document.parse(note);
   Deployment deployment{.folder = folder,
-                        .folder_version = text_or_nothing(json, "folder_version"),
+                        .folder_version = heading.folder_version,
                         .live = find(heading.live, true),
                         .revision = heading.revision,
                         .changed_by = author_in(json, "by"),
                         .proposed_by = author_in(json, "proposed_by"),
                         .is_shared = heading.is_shared,
-                        .seen = texts_or_none(json, "seen"),
+                        .seen = {texts_or_none(json, "seen")},
+                        .held_back = heading.held_back,
                         .flags = texts_or_none(json, "flags")};
   if (json.find("canary") != nullptr)
     deployment.canary = find(text_or_nothing(json, "canary"), true);
@@ -78,9 +85,9 @@ Deployment read_note(std::string_view note, const std::string& folder, FindVersi
       deployment.proposal = {version, role, share_in(*proposal), author_in(*proposal, "by")};
     }
   }
-  if (!deployment.folder_version.empty()) deployment.note_seen(deployment.folder_version);
+  if (!deployment.folder_version.empty()) deployment.seen.add(deployment.folder_version);
   for (const Deployment::VersionPtr& version : deployment.all())
-    deployment.note_seen(version->hash());
+    deployment.seen.add(version->hash());
   return deployment;
 }
 

@@ -31,6 +31,8 @@ struct NoteHeading {
   }
 
   std::string live;
+  std::string folder_version;
+  RecentVersions held_back;
   int64_t revision = 0;
   bool is_shared = false;
 };

@@ -37,8 +37,11 @@ RequestBody RequestBody::of(std::optional<std::string_view> id, Inputs inputs) {
 RequestBody RequestBody::parse(std::string_view text) {
   thread_local JsonDocument document;
   document.shrink();
-  const JsonValue& request = document.parse(text).as_object("the request");
-  const JsonValue* inputs = request.find("inputs");
+  return read(document.parse(text));
+}
+
+RequestBody RequestBody::read(const JsonValue& request) {
+  const JsonValue* inputs = request.as_object("the request").find("inputs");
   if (inputs == nullptr)
     fail(ErrorCode::InvalidArgument, R"(a request is {{"id": "...", "inputs": {{...}}}})");
   const JsonValue* id = request.find("id");

@@ -24,6 +24,7 @@ struct RequestBody {
   static RequestBody of(std::optional<std::string_view> id, Inputs inputs);
   // From JSON: {"id": ..., "inputs": {...}}.
   static RequestBody parse(std::string_view text);
+  static RequestBody read(const JsonValue& request);
 
   // The parts of parse(), for a reader of files. A setting is any member but the id and the inputs.
   static std::string_view read_id(const JsonValue& member);

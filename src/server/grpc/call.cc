@@ -46,7 +46,7 @@ std::optional<Duration> parse_timeout(std::string_view text) {
 
 const Method* find_method(std::string_view path) {
   for (const std::span<const Method> group :
-       {inference_methods(), management_methods(), standard_methods()}) {
+       {inference_methods(), decision_methods(), management_methods(), standard_methods()}) {
     for (const Method& method : group) {
       if (method.path == path) return &method;
     }

@@ -47,6 +47,7 @@ struct Method {
 
 // Each is defined in the file of its name.
 std::span<const Method> inference_methods();
+std::span<const Method> decision_methods();
 std::span<const Method> management_methods();
 std::span<const Method> standard_methods();
 

@@ -13,8 +13,8 @@ namespace {
 
 namespace protobuf = google::protobuf;
 
-constexpr std::string_view kServiceNames[] = {"grpc.health.v1.Health",
-                                              "inference.GRPCInferenceService"};
+constexpr std::string_view kServiceNames[] = {
+    "grpc.health.v1.Health", "inference.GRPCInferenceService", "tael.v1.Decisions"};
 
 // No name stands for the whole server.
 wire::Health health_of(const Rpc& rpc) {

@@ -2,17 +2,15 @@
 
 namespace tael::server::http {
 
-DecisionService& decisions_of(const Exchange& exchange) {
-  if (exchange.service.decisions == nullptr)
-    tael::fail(ErrorCode::NotFound, "this server was given no decision folder");
-  return *exchange.service.decisions;
+int decision_status(Status::Code code) {
+  return code == Status::AlreadyExists ? 409 : http_status(code);
 }
 
 DecisionService::Replied reply_later(Exchange& exchange) {
   return [&exchange, wake = exchange.wait_for_status()](decision::Reply reply) {
     exchange.reply.body = std::move(reply.answer);
     exchange.fail(reply.status);
-    if (reply.status.code == Status::AlreadyExists) exchange.reply.status = 409;
+    exchange.reply.status = decision_status(reply.status.code);
     wake({});
   };
 }

@@ -8,7 +8,12 @@
 namespace tael::server::http {
 
 // Throws NotFound if the server has none.
-DecisionService& decisions_of(const Exchange& exchange);
+inline DecisionService& decisions_of(const Exchange& exchange) {
+  return exchange.service.require_decisions();
+}
+
+// As http_status(), but an id that is taken is a conflict.
+int decision_status(Status::Code code);
 
 // The connection leaves the request and the reply alone until it is woken, so any thread may use
 // them until it calls the result.

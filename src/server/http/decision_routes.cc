@@ -10,6 +10,34 @@ void make_decision(Exchange& exchange) {
   decisions.decide(exchange.path.name, caller, exchange.request.body, reply_later(exchange));
 }
 
+void write_answers(const std::vector<DecisionService::BatchItem>& items, JsonWriter& json) {
+  json.begin_object().key("answers").begin_array();
+  for (const auto& [id, reply] : items) {
+    if (reply.status.ok()) {
+      json.raw(reply.answer);
+      continue;
+    }
+    json.begin_object();
+    if (!id.empty()) json.member("id", id);
+    json.member("error", reply.status.message).member("status", decision_status(reply.status.code));
+    json.end_object();
+  }
+  json.end_array().end_object();
+}
+
+void make_decisions(Exchange& exchange) {
+  DecisionService& decisions = decisions_of(exchange);
+  const Caller caller = with_terms(exchange.caller, exchange.request.headers);
+  decisions.decide_batch(
+      exchange.path.name, caller, exchange.request.body,
+      [replied = reply_later(exchange)](const Status& status, const auto& items) {
+        decision::Reply reply{status};
+        JsonWriter json(reply.answer);
+        write_answers(items, json);
+        replied(std::move(reply));
+      });
+}
+
 void add_event(Exchange& exchange) {
   DecisionService& decisions = decisions_of(exchange);
   decisions.add_event(exchange.path.name, exchange.caller, exchange.request.body,
@@ -33,6 +61,8 @@ void follow_up(Exchange& exchange) {
 constexpr Route kDecisionRoutes[] = {
     {"POST", "/v1/decisions/{name}", Right::Score, make_decision, "Make a decision, and record it",
      "DecisionRequest", "Decision"},
+    {"POST", "/v1/decisions/{name}/batch", Right::Score, make_decisions,
+     "Make several decisions, of which one may fail alone", "DecisionBatch", "Answers"},
     {"POST", "/v1/events/{name}", Right::Score, add_event,
      "Add an event that needs no decision to the windows", "DecisionRequest", "Object"},
     {"POST", "/v1/reviews/{name}", Right::Review, follow_up<decision::EntryKind::Review>,

@@ -10,6 +10,8 @@ JsonDocument& this_threads_document() {
   return document;
 }
 
+}  // namespace
+
 int http_status(Status::Code code) {
   switch (code) {
     case Status::Ok: return 200;
@@ -27,8 +29,6 @@ int http_status(Status::Code code) {
   }
   return 500;
 }
-
-}  // namespace
 
 std::string Exchange::query(std::string_view name) const {
   std::string_view rest = request.target;

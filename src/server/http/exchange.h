@@ -14,6 +14,8 @@ namespace tael::server::http {
 // Exactly this, with no charset: KServe's client compares the whole value.
 constexpr std::string_view kJsonType = "application/json";
 
+int http_status(Status::Code code);
+
 struct Reply {
   int status = 200;
   std::string_view content_type = kJsonType;

@@ -67,6 +67,12 @@ constexpr std::string_view kComponents = R"({
     "label": {"type": "integer", "enum": [0, 1], "description": "1 if the case went bad."},
     "kind": {"type": "string"}, "time": {"type": "string", "format": "date-time"},
     "amount": {"type": "number"}, "replace": {"type": "boolean"}, "tenant": {"type": "string"}}},
+  "DecisionBatch": {"type": "object", "required": ["requests"], "properties": {
+    "requests": {"type": "array", "maxItems": 1000,
+      "items": {"$ref": "#/components/schemas/DecisionRequest"}}}},
+  "Answers": {"type": "object", "required": ["answers"], "properties": {
+    "answers": {"type": "array", "items": {"oneOf": [{"$ref": "#/components/schemas/Decision"},
+      {"$ref": "#/components/schemas/Error"}]}}}},
   "Change": {"type": "object", "properties": {
     "version": {"type": "string"}, "share": {"type": "number"},
     "as": {"type": "string", "enum": ["live", "canary", "shadow"]}}},

@@ -1,6 +1,7 @@
 """Look-ups and shared state in a real Redis, which is frozen and stopped mid-run."""
 
 import json
+import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -183,13 +184,21 @@ def test_a_refusal_gives_back_its_id_and_its_event(replica):
     assert ask(server, "x", card="c", amount=1)["outputs"]["seen"] == 1
 
 
-def test_a_refused_retry_leaves_the_event_of_an_answer_that_redis_missed(replica, redis):
+def test_a_refused_retry_leaves_the_event_of_an_answer_that_redis_missed(
+    tael, replica, redis, tmp_path
+):
     first = replica("a", yaml=PAYMENTS + "    service: {on_store_error: review}")
-    refusing = replica("b", yaml=PAYMENTS.replace("amount > 1000", "amount / amount > 1"))
+    refusing = make_folder(
+        tmp_path / "v2", PAYMENTS.replace("amount > 1000", "amount / amount > 1")
+    )
     redis("ACL", "SETUSER", "default", "-del")
     ask(first, "x", card="c", amount=0)
+    first.process.send_signal(signal.SIGSTOP)  # Or it would give Redis that answer.
     redis("ACL", "SETUSER", "default", "+del")
-    assert "rule_error" in post(refusing, "x", card="c", amount=0).error(400)
+    shared = ["--state", tmp_path / "b", "--store", "redis", "--redis", redis.url]
+    retry = b'{"id": "x", "inputs": {"card": "c", "amount": 0}}'
+    assert "rule_error" in tael.refusal("decide", refusing, "-", *shared, stdin=retry)
+    first.process.send_signal(signal.SIGCONT)
     assert ask(first, "y", card="c", amount=1)["outputs"]["seen"] == 2
 
 
@@ -219,6 +228,7 @@ def test_redis_stops_mid_run(tael, replica, redis, tmp_path):
     assert ask(server, "last", card="c0", amount=1)["outputs"]["spent"] == paid + 1
 
     declared = replica("b", yaml=PAYMENTS + "    service: {on_store_error: review}")
+    assert declared.post("/v1/decisions/pay/load").status == 200
     redis.stop()
     answer = ask(declared, "outage", card="c0", amount=1)
     assert (answer["outcome"], answer["fallback"]["cause"]) == ("review", "store_error")

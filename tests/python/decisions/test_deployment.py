@@ -75,10 +75,12 @@ def test_a_version_goes_from_shadow_to_live_without_the_folder_being_touched(
     assert [note["by"]["name"] for note in notes] == ["the folder"] + 3 * ["localhost"]
 
 
-def test_a_restart_does_not_put_an_edited_folder_live(serve, folders, tmp_path):
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_restart_does_not_put_a_staged_edit_live(serve, folders, tmp_path, crashes):
     flags = ["--state", tmp_path / "state"]
-    serve(folders[0], *flags).stop()
+    server = serve(folders[0], *flags)
     make_folder(folders[0], STRICT)
+    kill(serve, server) if crashes else server.stop()
     server = serve(folders[0], *flags)
     assert declined(server, "a", 5) == 0
     assert "tael deploy" in server.log
@@ -90,6 +92,19 @@ def test_a_restart_does_not_put_an_edited_folder_live(serve, folders, tmp_path):
     server.stop()
     server = serve(folders[0], *flags, "--model-control-mode", "poll")
     assert declined(server, "c", 5) == 0
+
+
+def test_an_edit_of_a_stopped_servers_folder_goes_live_unless_that_was_withdrawn(
+    serve, folders, tmp_path
+):
+    flags = ["--state", tmp_path / "state"]
+    serve(folders[0], *flags).stop()
+    server = serve(make_folder(folders[0], STRICT), *flags)
+    assert declined(server, "a", 5) == 5
+    server.post(f"{PAY}/rollback")
+    server.stop()
+    server = serve(make_folder(folders[0], STRICT + "# A comment.\n"), *flags)
+    assert declined(server, "b", 5) == 0
 
 
 def test_a_lone_server_that_is_given_another_folder_serves_that(serve, folders, tmp_path):
@@ -144,9 +159,7 @@ def test_the_command_says_what_to_do_about_a_refusal(tael, serve, folders, tmp_p
     assert "--http-max-input-size" in tael.attempt("deploy", large, "--to", url_of(server)).stderr
 
 
-def test_an_uploaded_table_lasts_as_long_as_its_version(
-    tael, serve, folders, tmp_path
-):
+def test_an_uploaded_table_lasts_as_long_as_its_version(tael, serve, folders, tmp_path):
     limit = "    features:\n      limit: {table: limits.csv, by: card}\n"
     yaml = PAYMENTS.replace("    features:\n", limit).replace("> 1000", "> limit")
     folder = make_folder(tmp_path / "v3", yaml, {"limits.csv": "card,limit\nk,7\nunseen-card,9\n"})
@@ -228,9 +241,7 @@ def test_a_new_window_counts_the_events_of_every_replica_from_its_first_answer(
     a, b = replica(folders[0], "a"), replica(folders[0], "b")
     for i, amount in enumerate([1, 20, 300, 40]):
         ask([a, b][i % 2], str(i), card="k", amount=amount)
-    large = (
-        "    features:\n      big: {count: payments, by: card, window: 1d, where: amount > 9}\n"
-    )
+    large = "    features:\n      big: {count: payments, by: card, window: 1d, where: amount > 9}\n"
     yaml = PAYMENTS.replace("    features:\n", large).replace("{seen: seen,", "{large: big,")
     deploy(tael, make_folder(tmp_path / "v3", yaml), a)
     assert ask(a, "next", card="k", amount=1)["outputs"]["large"] == 3

@@ -23,6 +23,8 @@ class Shop:
             self.server.stop()
         folder = make_folder(self.root / "pay", f"{PAYMENTS}    tenants: {tenants}")
         self.server = self.serve(folder, *self.flags, "--tenants", self.root / "tenants.yaml")
+        if "--redis" in self.flags:  # A fleet's version changes only when it is asked to.
+            assert self.server.post("/v1/decisions/pay/load").status == 200
 
     def send(self, route, tenant, id, amount):
         body = {"id": id, "inputs": {"card": "1001", "amount": amount}}

@@ -132,16 +132,21 @@ def test_an_event_that_comes_too_late_for_a_window_says_so(serve, tmp_path):
     assert server.metrics()['tael_events_too_late_total{event="payments",window="seen"}'] == 1
 
 
-def test_a_window_that_one_replica_does_not_feed_is_incomplete(tael, serve, tmp_path, redis):
+def test_a_window_that_another_process_does_not_feed_is_incomplete(tael, serve, tmp_path, redis):
     shared = ["--store", "redis", "--redis", redis.url]
     folders = [
         make_folder(tmp_path / name, PAYMENTS.replace("30d", length))
         for name, length in [("a", "30d"), ("b", "9d")]
     ]
-    first, second = (serve(folder, "--state", folder / "state", *shared) for folder in folders)
+    first = serve(folders[0], "--state", tmp_path / "first", *shared)
     tael("backfill", folders[0], "-", *shared, stdin=b"id,card,amount,time\nold,a,1,2020-01-01")
     assert "notes" not in ask(first, "1", card="a", amount=1)
-    ask(second, "2", card="a", amount=1)
+    decide(
+        tael,
+        folders[1],
+        {"card": "a", "amount": 1},
+        flags=["--state", tmp_path / "second", *shared],
+    )
     assert ask(first, "3", card="a", amount=1)["notes"] == {"spent": "incomplete"}
 
 
