@@ -106,6 +106,7 @@ class IndexedKernel final : public Kernel {
                                 length);
         const int64_t within = picks_ && split.inner > 1 ? done % split.inner * size : 0;
         const auto take = table.bytes == 4    ? take_all<4>
+                          : table.bytes == 8  ? take_all<8>
                           : table.bytes == 64 ? take_all<64>
                                               : take_all<0>;
         take(call, table, indices, first, within, out);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/forest/forest_kernel.h"
+#include "backends/cpu/text_lookup.h"
 #include "base/arithmetic.h"
 
 namespace tael::cpu {
@@ -26,6 +27,7 @@ constexpr KernelChoice kKernels[] = {
     {"IntegerLinear", make_integer_kernel},
     {"LayerNorm", make_layer_norm_kernel},
     {"Linear", make_linear_kernel},
+    {"Lookup", make_text_lookup_kernel},
     {"Map", make_map_kernel},
     {"MatMul", make_matmul_kernel},
     {"Pick", make_indexed_kernel},
