@@ -20,4 +20,8 @@ std::optional<std::vector<FieldSet>> find_column_sources(const Graph& graph,
                                                          const RowSchema& schema, ValueId value,
                                                          Combinations combinations);
 
+// Whether each element of a value is a float64 sum of terms that each come from one field. In
+// float32, the sum's own rounding would show in the differences that tell the terms apart.
+bool is_additive(const Graph& graph, const RowSchema& schema, ValueId value);
+
 }  // namespace tael

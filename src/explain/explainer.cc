@@ -50,6 +50,7 @@ std::string_view method_name(ExplainMethod method) {
     case ExplainMethod::TreeCover: return "tree_cover";
     case ExplainMethod::TreeReference: return "tree_reference";
     case ExplainMethod::Points: return "points";
+    case ExplainMethod::Additive: return "additive";
     case ExplainMethod::Sampled: break;
   }
   return "sampled";
@@ -85,6 +86,11 @@ Explainer::Explainer(const Graph& graph, const Backend& backend, const ExplainOp
   } else if (model && (has_reference || tree_shap::has_covers(*model->forest))) {
     method_ = has_reference ? ExplainMethod::TreeReference : ExplainMethod::TreeCover;
     attributor_ = make_tree_attributor(std::move(*model), *schema_, options);
+  } else if (has_reference && is_additive(explained, *schema_, explained.outputs[0].value)) {
+    method_ = ExplainMethod::Additive;
+    attributor_ =
+        make_additive_attributor(std::make_shared<const Engine>(std::move(explained), backend),
+                                 *schema_, options, output_count_);
   } else if (has_reference) {
     method_ = ExplainMethod::Sampled;
     attributor_ = make_sampled_attributor(

@@ -11,8 +11,8 @@
 
 // An attribution says how much one column moved a row's output away from that of a typical row.
 // They are Shapley values, so a row's attributions and the bias add up to its output. Where the
-// output is a sum of trees they are computed exactly, from the trees. Any other model is run on
-// mixtures of the row and a reference group, in a fixed sample of orders.
+// output is a sum of trees, or of one term for each column, they are exact. Any other model is run
+// on mixtures of the row and a reference group, in a fixed sample of orders.
 
 namespace tael {
 
@@ -23,10 +23,11 @@ enum class ExplainMethod : uint8_t {
   TreeCover,      // Exact TreeSHAP, against the training rows as the trees counted them.
   TreeReference,  // Exact TreeSHAP, against a reference group.
   Points,         // A scorecard's points, less their mean.
+  Additive,       // Each field's term of a sum, less its mean over a reference group.
   Sampled,        // Shapley values from a fixed sample of orders, against a reference group.
 };
 
-// "tree_cover", "tree_reference", "points", "sampled".
+// "tree_cover", "tree_reference", "points", "additive", "sampled".
 std::string_view method_name(ExplainMethod method);
 
 struct ExplainOptions {

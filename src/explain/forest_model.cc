@@ -9,8 +9,11 @@ namespace tael {
 
 std::optional<ForestModel> ForestModel::find(const Graph& graph, const RowSchema& schema,
                                              const Backend& backend, Combinations combinations) {
-  if (std::ranges::count(graph.nodes, kForest.name, &Node::op) != 1) return {};
-  const Node& node = *std::ranges::find(graph.nodes, kForest.name, &Node::op);
+  // Any forest before the last may only prepare columns, as one that sorts numbers into bins does.
+  const auto last =
+      std::ranges::find(graph.nodes.rbegin(), graph.nodes.rend(), kForest.name, &Node::op);
+  if (last == graph.nodes.rend()) return {};
+  const Node& node = *last;
   ForestModel model{.forest = whole_forest(node.get<std::shared_ptr<const Forest>>("forest"))};
   const Forest& forest = *model.forest;
   if (forest.aggregate != Aggregate::Sum || std::ranges::any_of(forest.leaves, &Leaf::linear))

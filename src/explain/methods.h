@@ -20,4 +20,10 @@ std::unique_ptr<Attributor> make_sampled_attributor(std::shared_ptr<const Engine
                                                     const RowSchema& schema,
                                                     const ExplainOptions& options);
 
+// The same, where each of the output's `outputs` numbers is a sum of one term for each field.
+std::unique_ptr<Attributor> make_additive_attributor(std::shared_ptr<const Engine> engine,
+                                                     const RowSchema& schema,
+                                                     const ExplainOptions& options,
+                                                     int32_t outputs);
+
 }  // namespace tael
