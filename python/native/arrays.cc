@@ -100,10 +100,11 @@ nb::object to_array(const TensorView& tensor) {
 }
 
 std::string_view text_of(nb::handle object) {
-  if (PyBytes_Check(object.ptr()))
-    return {PyBytes_AS_STRING(object.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(object.ptr()))};
-  if (!PyUnicode_Check(object.ptr()))
-    fail(ErrorCode::InvalidArgument, "expected text, not {}", Py_TYPE(object.ptr())->tp_name);
+  if (!PyUnicode_CheckExact(object.ptr()) && !PyUnicode_Check(object.ptr())) {
+    if (!PyBytes_Check(object.ptr()))
+      fail(ErrorCode::InvalidArgument, "expected text, not {}", nb::inst_name(object).c_str());
+    return {PyBytes_AsString(object.ptr()), static_cast<size_t>(PyBytes_Size(object.ptr()))};
+  }
   Py_ssize_t size = 0;
   const char* text = PyUnicode_AsUTF8AndSize(object.ptr(), &size);
   if (text == nullptr) throw nb::python_error();

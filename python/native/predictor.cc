@@ -39,7 +39,7 @@ std::optional<std::string_view> cell_of(PyObject* value, const Field& field, Dig
     return overflow == 0 ? std::optional(written(number)) : std::nullopt;
   }
   if (!PyFloat_Check(value)) return std::nullopt;
-  const double number = PyFloat_AS_DOUBLE(value);
+  const double number = PyFloat_AsDouble(value);
   if (std::isnan(number)) return std::string_view();
   if (!field.takes_number() || has_lost_digits(number, DType::F64, field.dtype))
     return std::nullopt;
@@ -234,7 +234,7 @@ void Predictor::expect_record(const nb::list& keys, const std::vector<int32_t>& 
 
 // A record with anything to say about it, such as a bad value, is left to the general way.
 nb::object Predictor::run_record(nb::handle record, bool keep_going) {
-  if (record_keys_.empty() || PyDict_GET_SIZE(record.ptr()) != std::ssize(record_keys_))
+  if (record_keys_.empty() || PyDict_Size(record.ptr()) != std::ssize(record_keys_))
     return nb::none();
   const std::vector<Field>& fields = scorer_.schema().fields();
   const Lease worker(*this);
