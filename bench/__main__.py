@@ -43,7 +43,7 @@ def _arguments() -> argparse.Namespace:
     add("--tael", type=Path, default=ROOT / "build/bin/tael", metavar="FILE", help="the program")
     add("--rounds", type=_count, default=3, metavar="N", help="turns for each engine (default 3)")
     add("--seconds", type=float, default=0.05, metavar="X", help="of one turn (default 0.05)")
-    add("--csv-rows", type=_count, default=1_000_000, metavar="N", help="for the score suite")
+    add("--csv-rows", type=_count, default=1_000_000, metavar="N", help="for score and pipelines")
     compiled = sorted({peer.package for peer in PEERS if peer.slow_to_build})
     add("--peer", action="append", default=[], choices=compiled, help="add it; compiling is slow")
     skip = "skip the peers' times, or torch.compile, in the zoo's suites"

@@ -16,6 +16,7 @@ from bench.gpu_tables import tables_suite
 from bench.gpu_zoo import gpu_zoo_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
+from bench.pipelines import pipelines_suite
 from bench.python_calls import python_suite
 from bench.records import Record, describe_machine
 from bench.scoring import scoring_suite
@@ -46,6 +47,7 @@ SUITES = {
     "text": Suite(text_suite),
     "ticks": Suite(ticks_suite),
     "python": Suite(python_suite),
+    "pipelines": Suite(pipelines_suite),
     "int8": Suite(int8_suite),
     "compression": Suite(compression_suite, by_default=False),
     "gpu-zoo": Suite(gpu_zoo_suite, by_default=False, machine=describe_gpu_machine),

@@ -6,7 +6,7 @@ elseif(NOT SKBUILD)
   find_program(Python_EXECUTABLE python NO_DEFAULT_PATH
                PATHS $ENV{XDG_CACHE_HOME}/tael/venv/bin $ENV{HOME}/.cache/tael/venv/bin)
 endif()
-find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
@@ -21,10 +21,11 @@ if(NOT nanobind_FOUND)
 endif()
 
 # tael_extension(FOLDER target...) makes the module tael._FOLDER from the .cc files of that folder.
+# In a wheel for Python 3.12 or later it keeps to the stable ABI, so every later Python loads it too.
 function(tael_extension folder)
   set(target tael_python_${folder})
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
-  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  nanobind_add_module(${target} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
@@ -40,14 +41,17 @@ add_custom_target(tael_python)
 add_dependencies(tael_python tael_modules)
 tael_extension(native tael_model_jobs Python::NumPy)
 tael_extension(decisions tael_jobs)
-target_compile_options(nanobind-static PRIVATE -w)
+get_property(helpers DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
+list(FILTER helpers INCLUDE REGEX ^nanobind-)  # Its library's name depends on the ABI.
+target_compile_options(${helpers} PRIVATE -w)
 
 if(SKBUILD)
   install(TARGETS tael RUNTIME DESTINATION tael/bin COMPONENT python)
 else()
   file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tael)
   file(CREATE_LINK ../../bin ${CMAKE_CURRENT_BINARY_DIR}/tael/bin SYMBOLIC)
-  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} tael/*.py* tael/py.typed)
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+       tael/*.py* tael/py.typed tael/_fitted)
   foreach(module IN LISTS modules)
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${CMAKE_CURRENT_BINARY_DIR}/${module} SYMBOLIC)
   endforeach()

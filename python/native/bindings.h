@@ -6,6 +6,7 @@
 
 namespace tael::python {
 
+void bind_graph_builder(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 void bind_model_jobs(nanobind::module_& module);
 void bind_stream(nanobind::module_& module);

@@ -130,6 +130,8 @@ void bind_model(nb::module_& module) {
              return nb::bytes(bytes.data(), bytes.size());
            })
       .def_ro("format", &Graph::format)
+      .def("add_fact", [](Graph& graph, const std::string& name,
+                          const std::string& text) { graph.facts.push_back({name, text}); })
       .def("echo", echo_of)
       .def("inputs", describe_inputs)
       .def("outputs", describe_outputs)

@@ -34,6 +34,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error);
   module.attr("version") = to_str(tael::version());
   bind_model(module);
+  bind_graph_builder(module);
   bind_model_jobs(module);
   bind_stream(module);
 }

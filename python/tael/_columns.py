@@ -16,7 +16,11 @@ NUMBERS = "biuf"  # NumPy's letters for its kinds of real number.
 
 
 def read_column(values: Any, name: str, kind: str) -> Column:
-    """`kind` is what the model takes there: "number", "category", "text" or "hashed text"."""
+    """`kind` is what the model takes there: "number", "category", "text" or "hashed text". Or it
+    is "value": a number for which pandas' category type can only mean its values, not its codes.
+    """
+    if kind == "value":
+        kind = "category" if hasattr(getattr(values, "dtype", None), "categories") else "number"
     try:
         if comes_from(values, "pandas"):
             return _from_pandas(values, kind)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tael._columns import NUMBERS, as_array, read_column
 from tael._errors import InputError
+from tael._float32 import float64_groups, refuse_float32
 from tael._live import comes_from
 from tael._native import Graph, Predictor
 
@@ -18,14 +19,21 @@ class Feeder:
     def __init__(self, graph: Graph, predictor: Predictor) -> None:
         self.predictor = predictor
         self._inputs = {name: (dtype, shape) for name, dtype, shape in graph.inputs()}
+        self._takes_values = graph.format in ("Pipeline", "Scorecard")
+        self.float64_groups = float64_groups(graph)
         self._last_match: tuple[list[str], list[int]] | None = None
 
     @cached_property
     def fields(self) -> Sequence[tuple[str, str]]:
         """Each column's name and kind. Raises for a model that does not take rows."""
-        return self.predictor.fields()
+        number = "value" if self._takes_values else "number"
+        return [
+            (name, number if kind == "number" else kind) for name, kind in self.predictor.fields()
+        ]
 
     def run(self, x: Any, keep_going: bool) -> Any:
+        if self.float64_groups and isinstance(x, np.ndarray) and x.dtype.kind == "f":
+            self._check_types([x.dtype] * len(self.fields))
         if (result := self.predictor.run_plain(x, keep_going)) is not None:
             return result
         if comes_from(x, "pandas", "DataFrame"):
@@ -63,7 +71,12 @@ class Feeder:
             read_column(column(source), names[source], kind)
             for source, (_, kind) in zip(self._match(names), self.fields, strict=True)
         ]
+        if self.float64_groups:
+            self._check_types([getattr(column, "dtype", float) for column in columns])
         return self.predictor.run_columns(columns, keep_going)
+
+    def _check_types(self, dtypes: list[Any]) -> None:
+        refuse_float32(self.float64_groups, dtypes, [name for name, _ in self.fields])
 
     def _run_records(self, rows: Sequence[Mapping[Any, Any]], keep_going: bool) -> Any:
         names = list(dict.fromkeys(name for row in rows for name in row))

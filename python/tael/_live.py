@@ -5,7 +5,6 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from tael._errors import ModelError
 from tael._native import ImportOptions
 
 
@@ -17,8 +16,10 @@ def comes_from(value: object, library: str, name: str | None = None) -> bool:
     )
 
 
-def export(model: Any, options: ImportOptions) -> bytes:
-    """The model's file. Sets the options that make Tael predict as this object does."""
+def export(model: Any, options: ImportOptions) -> bytes | None:
+    """The model's file, if its library has one that Tael reads. Sets the options that make Tael
+    predict as this object does.
+    """
     if comes_from(model, "xgboost", "XGBModel"):
         if options.missing is None and model.missing is not None and not math.isnan(model.missing):
             options.missing = float(model.missing)
@@ -37,7 +38,4 @@ def export(model: Any, options: ImportOptions) -> bytes:
             return path.read_bytes()
     if comes_from(model, "onnx", "ModelProto") or type(model).__name__ == "ModelProto":
         return bytes(model.SerializeToString())
-    raise ModelError(
-        f"cannot load a {type(model).__name__}: pass a path, or a model of XGBoost, LightGBM, "
-        "CatBoost or ONNX. Other libraries' models can be exported to ONNX"
-    )
+    return None

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tael._errors import InputError
 from tael._feeder import Feeder
+from tael._html import model_as_html
 from tael._live import export
 from tael._native import Backend, Graph, ImportOptions, Predictor, Ticks, load_with_files
 from tael._stream import Stream
@@ -53,7 +54,8 @@ class Model:
         self._has_score = graph.has_score()
         first = graph.score(False) if self._has_score else self.outputs[0].name
         self._scores = self._feeder([first], all_outputs=False)
-        self._score_plain = self._scores.predictor.run_plain
+        checks_types = bool(self._scores.float64_groups)
+        self._score_plain = self._scores.run if checks_types else self._scores.predictor.run_plain
         self._files: list[str] = []  # That it was read from.
 
     @property
@@ -146,6 +148,10 @@ class Model:
         inputs = ", ".join(f"{name} {dtype}{list(shape)}" for name, dtype, shape in self.inputs)
         return f"<tael.Model {self._graph.format}: {inputs}>"
 
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        return model_as_html(self._graph, self._scores, self._settings.device)
+
     @cached_property
     def _echo(self) -> Feeder:
         """Gives the tensors that the model would be fed."""
@@ -172,6 +178,8 @@ def _are_same(first: list[NDArray[Any]], second: list[NDArray[Any]]) -> bool:
 def load(
     model: Any,
     *,
+    check: Any = None,
+    example: Any = None,
     device: str = "cpu",
     threads: int = 1,
     table_memory: int | None = None,
@@ -185,8 +193,11 @@ def load(
 ) -> Model:
     """Loads a model file, an engine file, the bytes of either, or a live model.
 
-    A live model is one of XGBoost, LightGBM, CatBoost or ONNX, and is copied. `threads` is how
-    many share one call. The other options are those of the command line.
+    A live model is copied. It may be a scikit-learn pipeline, a model of XGBoost, LightGBM,
+    CatBoost, optbinning, statsmodels, InterpretML or ONNX, or a torch.nn.Module. With some rows as
+    `check`, loading fails unless it scores them as the original does. `example` has rows that only
+    show the inputs' shapes and types. `threads` is how many share one call. The other options are
+    those of the command line.
     """
     if backend not in ("native", "onnxruntime"):
         raise InputError(f"backend is native or onnxruntime, not {backend!r}")
@@ -198,18 +209,33 @@ def load(
     options.category_columns = list(category_columns)
     options.extra_outputs = list(extra_outputs)
     options.op_libraries = [os.path.abspath(library) for library in op_libraries]
+    is_file = isinstance(model, str | os.PathLike | bytes | bytearray | memoryview)
+    if check is not None and (is_file or type(model).__name__ == "ModelProto"):
+        raise InputError("check needs the fitted object, to compare with. For a file, use verify")
     if isinstance(model, str | os.PathLike):
         graph, files = load_with_files(os.fspath(model), options)
     elif isinstance(model, bytes | bytearray | memoryview):
         graph = Graph.parse(bytes(model), options)
     else:
-        graph = Graph.parse(export(model, options), options)
+        graph = _graph_of_live(model, check if example is None else example, options)
     for name, text, is_a_choice in graph.facts():
         if is_a_choice:
             logging.getLogger("tael").warning("%s: %s", name, text)
     loaded = Model(graph, _Settings(device, threads, options.op_libraries, table_memory, resident))
     loaded._files = files
+    if check is not None:
+        from tael._fitted.check import prove_equal
+
+        graph.add_fact("check", prove_equal(model, loaded, check))
     return loaded
+
+
+def _graph_of_live(model: Any, rows: Any, options: ImportOptions) -> Graph:
+    if (content := export(model, options)) is not None:
+        return Graph.parse(content, options)
+    from tael._fitted import describe  # Only here, so that scoring a file never pays for it.
+
+    return describe(model, rows, options)
 
 
 def _unpickle(version: int, engine: bytes, *state: Any) -> Model:

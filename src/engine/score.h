@@ -18,12 +18,12 @@ inline const Output* find_score(const Graph& graph) {
                                                                            : score;
 }
 
-// Whether low scores are the risky ones. So they are in a scorecard, unless its own event rates
-// showed the importer otherwise.
+// Whether low scores are the risky ones. So they are in a scorecard, unless the importer found
+// otherwise, and in any other model of which it says so.
 inline bool higher_is_better(const Graph& graph) {
-  return graph.format == "Scorecard" && std::ranges::none_of(graph.facts, [](const Fact& fact) {
-           return fact.name == "direction" && fact.text.starts_with("higher is worse");
-         });
+  const auto fact = std::ranges::find(graph.facts, "direction", &Fact::name);
+  return fact == graph.facts.end() ? graph.format == "Scorecard"
+                                   : fact->text.starts_with("higher is better");
 }
 
 }  // namespace tael

@@ -42,8 +42,7 @@ void record_source_layers(Graph& graph) {
 Graph load_model(ModelFile file, const ImportOptions& options) {
   file.bytes = without_byte_order_mark(file.bytes);
   Graph graph = import_model(file, options);
-  if (graph.source_layers.empty()) record_source_layers(graph);
-  canonicalize(graph);
+  finish_import(graph);
   return graph;
 }
 
@@ -65,6 +64,12 @@ Graph load_file(const std::string& path, const ImportOptions& options, LoadPart 
 }
 
 }  // namespace
+
+void finish_import(Graph& graph) {
+  const StandardFloatMode float_mode;
+  if (graph.source_layers.empty()) record_source_layers(graph);
+  canonicalize(graph);
+}
 
 Graph load_graph(const std::string& path, const ImportOptions& options) {
   const StandardFloatMode float_mode;

@@ -19,4 +19,7 @@ Graph load_graph(const std::string& path, const ImportOptions& options = {});
 // several files is refused.
 Graph load_graph(const Buffer& bytes, const ImportOptions& options = {});
 
+// Makes the canonical graph from one that was built without a file, as from a fitted Python object.
+void finish_import(Graph& graph);
+
 }  // namespace tael

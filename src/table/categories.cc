@@ -88,8 +88,9 @@ int32_t Categories::find(std::string_view text, DecimalMark mark) const {
   return means_missing(text) && !is_slip() ? kMissing : kUnknown;
 }
 
+// A model that was trained on the empty text has the first of these names for a missing value.
 int32_t Categories::find_missing() const {
-  for (const std::string_view name : {"", "nan", "<NA>"}) {
+  for (const std::string_view name : {"(missing)", "", "nan", "<NA>"}) {
     if (const int32_t index = look_up(by_name_, name); index >= 0) return index;
   }
   return kUnknown;

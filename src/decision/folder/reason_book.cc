@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "decision/folder/reading.h"
 #include "ops/forest.h"
@@ -44,6 +45,16 @@ std::map<int32_t, std::vector<double>> special_values(const Graph& graph) {
     std::ranges::copy(std::span(forest.members).subspan(split.first, split.count),
                       std::back_inserter(values[split.feature]));
   }
+  return values;
+}
+
+// The same for one column, where the importer listed them: see python/tael/_fitted.
+std::vector<double> listed_values(const Graph& graph, const std::string& fact_name) {
+  std::vector<double> values;
+  const auto fact = std::ranges::find(graph.facts, fact_name, &Fact::name);
+  if (fact == graph.facts.end()) return values;
+  std::istringstream words(fact->text);
+  for (double value = 0; words >> value;) values.push_back(value);
   return values;
 }
 
@@ -157,7 +168,11 @@ void ReasonBook::give_codes_for_gaps(ModelFile& model) {
                           ? find_or_add(name + "_unknown", "An unrecognised value for " + name)
                           : reasons.usual;
     if (mark && !field.categories) reasons.by_value.emplace_back(*mark, reasons.missing);
-    for (const double value : special[static_cast<int32_t>(field.element)]) {
+    for (const double value : listed_values(model.graph, "missing values of " + field.name))
+      reasons.by_value.emplace_back(value, reasons.missing);
+    std::vector<double> codes = listed_values(model.graph, "special codes of " + field.name);
+    std::ranges::copy(special[static_cast<int32_t>(field.element)], std::back_inserter(codes));
+    for (const double value : codes) {
       reasons.by_value.emplace_back(
           value, find_or_add(name + "_special", "A special code in place of a value for " + name));
     }
