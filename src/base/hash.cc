@@ -9,7 +9,13 @@
 namespace tael {
 
 uint64_t checksum(std::span<const std::byte> bytes, uint64_t seed) {
-  return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+  const uint64_t hash = XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
+#ifdef __x86_64__
+  // The library's AVX-512 code leaves the upper halves of the registers in use. Until they are
+  // cleared, Intel's processors run SSE code, and so all our plain C++, many times more slowly.
+  if (__builtin_cpu_supports("avx")) asm volatile("vzeroupper");
+#endif
+  return hash;
 }
 
 uint32_t crc32_of(std::string_view text) {

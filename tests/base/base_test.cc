@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/thread_pool.h"
 #include "support/errors.h"
 #include "support/scratch_folder.h"
@@ -18,6 +19,16 @@ namespace fs = std::filesystem;
 int64_t count_files(const ScratchFolder& folder) {
   return std::distance(fs::directory_iterator(folder.path()), {});
 }
+
+#ifdef __x86_64__
+TEST(Checksum, LeavesTheUpperHalvesOfTheRegistersUnused) {
+  if (!__builtin_cpu_supports("avx512f")) GTEST_SKIP() << "only AVX-512 code left them in use";
+  checksum(std::vector<std::byte>(10'000), 0);
+  unsigned in_use = 0;
+  asm volatile("xgetbv" : "=a"(in_use) : "c"(1) : "edx");
+  EXPECT_EQ(in_use & 0x44, 0);  // The bits of AVX's halves and of AVX-512's.
+}
+#endif
 
 TEST(OutputFile, LeavesTheOldFileUntilItCommits) {
   const ScratchFolder folder;
