@@ -7,8 +7,6 @@
 namespace tael::tree_shap {
 namespace {
 
-constexpr size_t kDeepestTree = 2000;
-
 class PathFinder {
  public:
   PathFinder(const Forest& forest, std::span<const int32_t> player_of_column,

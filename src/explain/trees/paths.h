@@ -55,6 +55,9 @@ class PathList {
   int32_t widest_ = 0;
 };
 
+// A deeper tree is refused.
+constexpr size_t kDeepestTree = 2000;
+
 // The most steps that a Path lists. A longer one has a step for each demand instead, or none if
 // those are too many as well.
 constexpr size_t kMostSteps = 8;

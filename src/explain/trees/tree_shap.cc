@@ -12,10 +12,10 @@ TreeShap::TreeShap(const Forest& forest, const Game& game, int64_t table_bytes)
   const PathList paths =
       list_paths(forest, game.player_of_column, game.wanted_outputs, conditions_);
   if (game.reference_rows == 0) {
-    background_ = std::make_unique<CoverBackground>(paths.widest());
+    background_ = std::make_unique<CoverBackground>();
   } else {
-    background_ = std::make_unique<GroupBackground>(conditions_, game.reference,
-                                                    game.reference_rows, paths.widest());
+    background_ =
+        std::make_unique<GroupBackground>(conditions_, game.reference, game.reference_rows);
   }
   for (size_t i = 0; i < paths.size(); ++i)
     means_[paths[i].output] += paths[i].value * background_->reach(paths[i]);
@@ -26,6 +26,7 @@ TreeShap::TreeShap(const Forest& forest, const Game& game, int64_t table_bytes)
     return PatchTables::bytes_for(patch, forest.sum_type) / patch.path_count;
   });
   std::vector<Patch> tabled;
+  PathList others;
   for (Patch& patch : patches) {
     const int64_t bytes = PatchTables::bytes_for(patch, forest.sum_type);
     if (!patch.conditions.empty() && bytes <= table_bytes) {
@@ -35,16 +36,17 @@ TreeShap::TreeShap(const Forest& forest, const Game& game, int64_t table_bytes)
     }
     for (size_t i = patch.first_path; i < patch.first_path + patch.path_count; ++i) {
       if (!paths[i].demands.empty())
-        other_paths_.add({paths[i].demands, {}, paths[i].output, paths[i].value});
+        others.add({paths[i].demands, {}, paths[i].output, paths[i].value});
     }
   }
   std::ranges::sort(tabled, {}, &Patch::first_path);
   tables_ = {tabled, paths, *background_, forest.sum_type, forest.output_count(), players_};
+  solver_ = background_->make_solver(std::move(others), players_);
 }
 
 TreeShap::Scratch TreeShap::make_scratch() const {
   return {std::vector<uint8_t>(conditions_.size()), std::vector<double>(tables_.sum_count()),
-          background_->make_scratch()};
+          solver_->make_scratch()};
 }
 
 std::span<const double> TreeShap::values(std::span<const double> row, Scratch& scratch) const {
@@ -57,10 +59,7 @@ std::span<const double> TreeShap::values(std::span<const double> row, Scratch& s
   for (int32_t bank = 1; bank < PatchTables::kBanks; ++bank) {
     for (size_t i = 0; i < count; ++i) sums[i] += sums[bank * count + i];
   }
-  for (size_t i = 0; i < other_paths_.size(); ++i) {
-    const Path path = other_paths_[i];
-    background_->add_values(path, truths, scratch.path, &sums[int64_t{path.output} * players_]);
-  }
+  solver_->add_values(truths, scratch.path, sums.data());
   return std::span(sums).first(count);
 }
 

@@ -47,7 +47,7 @@ class TreeShap {
   std::unique_ptr<const Background> background_;
   std::vector<double> means_;
   PatchTables tables_;
-  PathList other_paths_;
+  std::unique_ptr<const PathSolver> solver_;  // For the other paths.
 };
 
 // Whether every tree that splits knows how its training rows went.
