@@ -52,11 +52,8 @@ def check_agreement(who: str, workload: Workload, scores: Array, expected: Array
 
 
 def scores_as_tael_defines(workload: Workload, peer: Callable[[Feed], Array], feed: Feed) -> Array:
-    """The peer's scores, but for the two places where Tael differs on purpose."""
+    """The peer's scores, but for the one place where Tael differs on purpose."""
     if workload.tool == "qdynamic":  # A peer takes one scale for a call, and Tael one for a row.
         rows = range(len(next(iter(feed.values()))))
         return np.concatenate([peer({k: v[n : n + 1] for k, v in feed.items()}) for n in rows])
-    scores = peer(feed)
-    if "attention_mask" in feed and scores.ndim == 3:  # A masked token's vector is zero.
-        return np.where(feed["attention_mask"][..., None], scores, 0)
-    return scores
+    return peer(feed)

@@ -119,17 +119,18 @@ TEST(Passes, PackTokensOnlyWhereNothingReadsThePadding) {
              graph.type(node.outputs[0]).dims[0].mentions(tokens->index);
     });
   };
-  EXPECT_EQ(packed_products("long_encoder"), 6);
+  EXPECT_EQ(packed_products("long_encoder"), 2);
   EXPECT_EQ(packed_products("pooled_encoder"), 6);
   EXPECT_EQ(packed_products("unpackable_encoder"), 2);  // The keys and the values.
 }
 
-TEST(Passes, GiveZerosForMaskedTokens) {
+TEST(Passes, KeepTheModelsValuesAtMaskedTokens) {
+  const Tensor written = first_output(build("long_encoder", false));
   const CaseBuilder c = build("long_encoder");
   const Tensor tokens = first_output(c);
-  const auto visible = c.samples[1].values<bool>();
-  for (size_t at = 0; at < tokens.values<float>().size(); ++at)
-    ASSERT_EQ(tokens.values<float>()[at] != 0, visible[at / 16]);
+  // The first row has no token at all, and adds its mask to every score.
+  for (size_t at = 70 * 16; at < tokens.values<float>().size(); ++at)
+    ASSERT_NEAR(tokens.values<float>()[at], written.values<float>()[at], 1e-4) << at;
 }
 
 TEST(Passes, PackWeightsThatMultiplyColumnsFromTheLeft) {

@@ -72,7 +72,8 @@ TEST(Padding, ChangesNoBitOfAnEncoderThatMasksIt) {
     c.samples[1].mutable_values<bool>()[0] = true;  // The first row had no key.
     EXPECT_FALSE(has_keyless_query(c)) << name;
     EXPECT_TRUE(ignores_padding(c.graph)) << name;
-    EXPECT_TRUE(skips_padding(c.graph)) << name;
+    // One gives a vector for every token, masked or not.
+    EXPECT_EQ(skips_padding(c.graph), name != std::string_view("long_encoder")) << name;
     EXPECT_TRUE(outputs_when_padded(c, 0) == outputs_when_padded(c, 23)) << name;
   }
 }

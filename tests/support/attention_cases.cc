@@ -80,7 +80,7 @@ void describe_attention(CaseBuilder& c, const AttentionRecipe& recipe) {
     mixed = add_map(graph, *visible, mixed,
                     [](Expr is_seen, Expr y) { return select(is_seen, y, y.like(0)); });
   }
-  // A sum over the columns shows every query, and is never zeroed as a masked token would be.
+  // A sum over the columns shows every query.
   c.output(add_reduce(graph, mixed, Reduction::Sum, 2));
 }
 
