@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 #include <utility>
 
 #include "compiler/passes.h"
 #include "compiler/uses.h"
+#include "ops/convolution.h"
 #include "ops/fold.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
@@ -121,8 +123,12 @@ void remove_redundant_nodes(Graph& graph) {
 
 void hoist_reshapes_over_products(Graph& graph) {
   const Uses uses(graph);
+  std::set<ValueId> windows;  // A product stays next to these, so that it can read them in place.
   for (Node& product : graph.nodes) {
-    if (product.op != kLinear.name || epilogue_of(product) != nullptr) continue;
+    if (product.op == kUnfold.name) windows.insert(product.outputs[0]);
+    if (product.op != kLinear.name || epilogue_of(product) != nullptr ||
+        windows.contains(product.inputs[0]))
+      continue;
     const int reader = uses.only_reader(product.outputs[0]);
     if (reader == Uses::kNone || graph.nodes[reader].op != kReshape.name) continue;
     Node& reshape = graph.nodes[reader];

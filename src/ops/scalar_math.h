@@ -294,6 +294,16 @@ TAEL_MATH T polynomial(T x, T first, Rest... rest) {
 template <class T>
 inline constexpr T kRounder = sizeof(T) == 8 ? T(0x1.8p52) : T(0x1.8p23);
 
+template <class T>
+inline constexpr T kLog2E = T(1.4426950408889634);
+
+// The float32 fits of exponential and erf. The CPU has vector forms of both, which share them.
+#define TAEL_EXP_TAIL 0.5f, 0.16666543f, 0.04166628f, 0.008366602f, 0.0013946479f
+#define TAEL_ERF_NEAR \
+  0.12837917f, -0.37612626f, 0.112836f, -0.026854444f, 0.005189535f, -0.0008020841f, 7.889119e-05f
+#define TAEL_ERF_FAR \
+  -1.8496056f, -2.6389668f, -0.8431183f, -0.04150069f, 0.009890896f, -0.0018261664f, 0.0001855749f
+
 // ln 2, as the nearest T and what that misses.
 template <class T>
 inline constexpr T kLn2 = T(0x1.62e42fefa39efp-1);
@@ -309,12 +319,12 @@ struct Exponential {
 
 template <class T>
 TAEL_MATH Exponential<T> exponential(T x) {
-  const T shifted = fma(x, T(1.4426950408889634), kRounder<T>);
+  const T shifted = fma(x, kLog2E<T>, kRounder<T>);
   const T twos = shifted - kRounder<T>;
   const T r = fma(twos, -kLn2Rest<T>, fma(twos, -kLn2<T>, x));
   T tail;  // (exp(r) - 1 - r) / r^2: a minimax fit for float, Taylor's series for double.
   if constexpr (kSame<T, float>) {
-    tail = polynomial(r, 0.5f, 0.16666543f, 0.04166628f, 0.008366602f, 0.0013946479f);
+    tail = polynomial(r, TAEL_EXP_TAIL);
   } else {
     tail = polynomial(r, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320,
                       1. / 362880, 1. / 3628800, 1. / 39916800, 1. / 479001600, 1. / 6227020800);
@@ -394,13 +404,8 @@ TAEL_MATH T erf(T x) {
   const T size = abs(x);
   if constexpr (kSame<T, float>) {
     // Minimax fits: of erf(x) / x - 1 below 1, and of log(1 - erf(x)) from 1 to 4.
-    const T near = fma(size,
-                       polynomial(x * x, 0.12837917f, -0.37612626f, 0.112836f, -0.026854444f,
-                                  0.005189535f, -0.0008020841f, 7.889119e-05f),
-                       size);
-    const T far = -bounded_expm1(polynomial((size > 4 ? 4.f : size) - 1, -1.8496056f, -2.6389668f,
-                                            -0.8431183f, -0.04150069f, 0.009890896f, -0.0018261664f,
-                                            0.0001855749f));
+    const T near = fma(size, polynomial(x * x, TAEL_ERF_NEAR), size);
+    const T far = -bounded_expm1(polynomial((size > 4 ? 4.f : size) - 1, TAEL_ERF_FAR));
     return copy_sign(size < 1 ? near : far, x);
   } else {
     // erf(x) = 2 / sqrt(pi) * x * exp(-x^2) * sum of (2 x^2)^n / (1 * 3 * ... * (2n + 1)).

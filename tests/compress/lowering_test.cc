@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
+#include <set>
 
 #include <gtest/gtest.h>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
+#include "engine/device_kind.h"
 #include "engine/runner.h"
 #include "engine/tuning.h"
+#include "ops/half_operands.h"
 #include "support/graph_case.h"
 
 namespace tael::compress {
@@ -32,14 +36,66 @@ Graph all_in(const Graph& graph, Precision precision) {
   return lowering.lower(Plan(lowering.layers().size(), precision));
 }
 
-TEST(Lowering, HalvesHaveTheReferenceBitsOnEveryInstructionSet) {
+TEST(Lowering, HalvesHaveTheReferenceBitsWithoutInstructionsOfTheirOwn) {
   const test::CaseBuilder c = built_case("short_encoder");
   for (const Precision precision : {Precision::Fp16, Precision::Bf16}) {
     const Graph graph = all_in(c.graph, precision);
     EXPECT_FALSE(is_portable(graph));
     const std::vector<float> expected = last_output(graph, c, *make_reference_backend());
-    for (const cpu::Isa isa : cpu::supported_isas())
+    for (const cpu::Isa isa : cpu::supported_isas()) {
+      if (precision == Precision::Bf16 && isa.has(cpu::Feature::Bfloat16)) continue;
       EXPECT_EQ(last_output(graph, c, *make_cpu_backend(isa)), expected);
+    }
+  }
+}
+
+TEST(Lowering, BfloatsOfAnEarlierReleaseKeepTheirBits) {
+  const test::CaseBuilder c = built_case("short_encoder");
+  Graph graph = all_in(c.graph, Precision::Bf16);
+  for (Node& node : graph.nodes)
+    std::erase_if(node.attributes,
+                  [](const auto& it) { return it.name == kHalfOperandsAttribute; });
+  EXPECT_EQ(last_output(graph, c, *make_cpu_backend(cpu::processor_isa())),
+            last_output(graph, c, *make_reference_backend()));
+}
+
+TEST(Lowering, BfloatsAreBoundToTheirInstructions) {
+  const Graph graph = built_case("odd_tower").graph;
+  std::set<std::string> kinds;
+  for (const cpu::Isa isa : cpu::supported_isas()) {
+    const auto backend = make_cpu_backend(isa);
+    EXPECT_EQ(device_kind(all_in(graph, Precision::Fp16), *backend), "cpu");
+    EXPECT_TRUE(kinds.insert(device_kind(all_in(graph, Precision::Bf16), *backend)).second);
+  }
+}
+
+TEST(Lowering, BfloatInstructionsGiveARowTheSameBitsInAnyBatch) {
+  if (!cpu::processor_isa().has(cpu::Feature::Bfloat16))
+    GTEST_SKIP() << "this processor has no instructions for BF16";
+  for (const char* name :
+       {"normed_tower", "odd_tower", "deep_and_cross", "residual_images", "short_encoder"}) {
+    const test::CaseBuilder c = built_case(name);
+    const Graph graph = all_in(c.graph, Precision::Bf16);
+    test::CaseBuilder first_row = c;
+    for (Tensor& sample : first_row.samples) {
+      TensorView row = sample.view();
+      row.shape[0] = 1;
+      sample = Tensor::copy_of(row);
+    }
+    const std::vector<float> expected = last_output(graph, c, *make_reference_backend());
+    for (const cpu::Isa isa : cpu::supported_isas()) {
+      const std::vector<float> together = last_output(graph, c, *make_cpu_backend(isa));
+      const std::vector<float> alone = last_output(graph, first_row, *make_cpu_backend(isa));
+      EXPECT_EQ(std::memcmp(alone.data(), together.data(), alone.size() * sizeof(float)), 0)
+          << name;
+      for (size_t at = 0; at < expected.size(); ++at) {
+        ASSERT_EQ(std::isfinite(together[at]), std::isfinite(expected[at])) << name;
+        if (!std::isfinite(expected[at])) continue;
+        // A sum's last bit may tip its rounding to the 8 bits that the next layer takes.
+        ASSERT_NEAR(together[at], expected[at], 0x1p-6 * std::max(1.0F, std::abs(expected[at])))
+            << name;
+      }
+    }
   }
 }
 

@@ -117,10 +117,9 @@ class Conformance : public testing::TestWithParam<std::tuple<std::string, size_t
     const auto& [target, index] = GetParam();
     std::shared_ptr<const Backend> backend;
     try {
-      backend = target == "scalar"   ? make_cpu_backend(cpu::Isa::Scalar)
-                : target == "avx2"   ? make_cpu_backend(cpu::Isa::Avx2)
-                : target == "avx512" ? make_cpu_backend(cpu::Isa::Avx512)
-                                     : make_backend(parse_device(target));
+      const std::optional<cpu::Isa> isa = target == "cuda" ? cpu::Isa() : cpu::isa_of_level(target);
+      if (!isa) GTEST_SKIP() << "this processor has no " << target;
+      backend = target == "cuda" ? make_backend(parse_device(target)) : make_cpu_backend(*isa);
     } catch (const Error& error) {
       if (error.code() != ErrorCode::Unavailable) throw;
       GTEST_SKIP() << error.what();
@@ -186,7 +185,8 @@ TEST_P(Conformance, HasTheReferenceBits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, Conformance,
-                         testing::Combine(testing::Values("scalar", "avx2", "avx512", "cuda"),
+                         testing::Combine(testing::Values("scalar", "avx2", "avx512", "amx",
+                                                          "cuda"),
                                           testing::Range<size_t>(0, graph_cases().size())),
                          [](const auto& test) {
                            return std::get<0>(test.param) + "_" +

@@ -32,6 +32,7 @@ const ForestRecipe kRecipes[] = {
     {.name = "Ragged", .chain = 0.8, .features = 50},
     {.name = "Chains", .trees = 10, .most_leaves = 600, .chain = 1, .features = 300},
     {.name = "Large", .trees = 20, .most_leaves = 3000, .chain = 0.3, .covers = false},
+    {.name = "WideLevels", .trees = 5, .most_leaves = 2000, .chain = 0, .features = 400},
     {.name = "Thresholds15", .features = 1, .thresholds = 15},
     {.name = "Thresholds16", .features = 1, .thresholds = 16},
     {.name = "Thresholds255", .trees = 200, .features = 1, .thresholds = 255},
@@ -174,14 +175,17 @@ TEST(ForestMethod, FollowsTheShape) {
     const std::string name = make_forest_kernel(graph, graph.nodes[0], isa)->name();
     return name.substr(0, name.find(" from"));
   };
-  EXPECT_EQ(method("Plain", Isa::Scalar), "forest walk");
-  EXPECT_EQ(method("Plain", Isa::Avx2), "forest walk, or block sweep");
+  EXPECT_EQ(method("Plain", Isa()), "forest walk");
+  EXPECT_EQ(method("Plain", {Feature::Avx2}), "forest walk, or block sweep");
   for (const char* small :
        {"Leaves128", "EightRegistersOfCodes", "GatheredCodes", "GatheredCategories"})
-    EXPECT_EQ(method(small, Isa::Avx512), "forest row sweep, or block sweep") << small;
-  EXPECT_EQ(method("Leaves256", Isa::Avx512), "forest row sweep and walk, or block sweep");
-  EXPECT_EQ(method("Leaves257", Isa::Avx512), "forest row sweep and walk, or block sweep and walk");
-  EXPECT_EQ(method("ThousandsOfFeatures", Isa::Avx512), "forest walk, or block sweep");
+    EXPECT_EQ(method(small, processor_isa()), "forest row sweep, or block sweep") << small;
+  EXPECT_EQ(method("Leaves256", processor_isa()), "forest row sweep and walk, or block sweep");
+  EXPECT_EQ(method("Leaves257", {Feature::Avx2}), "forest walk, or block sweep and walk");
+  EXPECT_EQ(method("Leaves257", processor_isa()), "forest row sweep and walk, or level sweep");
+  EXPECT_EQ(method("Chains", processor_isa()),
+            "forest row sweep and walk, or level sweep and walk");
+  EXPECT_EQ(method("ThousandsOfFeatures", processor_isa()), "forest walk, or block sweep");
 }
 
 TEST(StoredLayout, SparesReadingTheTreesUntilTheyAreAskedFor) {

@@ -105,8 +105,8 @@ TEST(RandomGraphs, PassesChangeOnlyRoundingAndKernelsAndFilesChangeNothing) {
 
     const std::string file = engine_file_bytes(canonical);
     const Graph stored = read_engine_file(Buffer::copy_of(std::as_bytes(std::span(file))));
-    for (const cpu::Isa isa : cpu::supported_isas()) {
-      const int64_t rows = 1 + (seed + static_cast<int>(isa)) % kRows;
+    for (int turn = 0; const cpu::Isa isa : cpu::supported_isas()) {
+      const int64_t rows = 1 + (seed + turn++) % kRows;
       const auto actual = run_rows(stored, *make_cpu_backend(isa), sample, rows, 1 + seed % 2);
       for (size_t output = 0; output < actual.size(); ++output) {
         ASSERT_EQ(actual[output].size(), expected[output].size() / kRows * rows);

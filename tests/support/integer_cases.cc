@@ -1,11 +1,13 @@
-// Networks in INT8 and INT4, and tables in fewer bits.
+// Networks in INT8, INT4 and BF16, and tables in fewer bits.
 
 #include <algorithm>
 
 #include "compress/lowering.h"
+#include "ops/convolution.h"
 #include "ops/gather.h"
 #include "ops/integer_linear.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "support/graph_case.h"
 
@@ -43,6 +45,30 @@ void extreme_integers(CaseBuilder& c) {
   c.output(add_integer_linear(c.graph, x, constants));
 }
 
+// Small whole numbers have exact sums in any order, so even a processor's own instructions for
+// BF16 must give the reference's bits.
+void whole_bfloats(CaseBuilder& c) {
+  const auto whole = [&](ValueId x) {
+    return add_map(c.graph, x, [](Expr v) { return Expr::apply(ScalarOp::Round, v); });
+  };
+  const auto product = [&](ValueId x, int64_t width) {
+    const int64_t depth = c.graph.type(x).dims.back().constant();
+    return add_matmul(c.graph, x, whole(c.weights({depth, width}, 9)));
+  };
+  const auto rectified = [&](ValueId a, ValueId b) {
+    return add_map(c.graph, a, b, [](Expr x, Expr y) { return relu(x + y); });
+  };
+  // Numbers past 256 are rounded as they enter a product.
+  const ValueId x = whole(c.input(DType::F32, {3, 131}, 400));
+  for (const int64_t width : {9, 32, 83, 100}) c.output(product(x, width));
+  c.output(rectified(product(x, 80), c.input(DType::F32, {3, 80}, 1000)));
+  for (const int64_t channels : {3, 10}) {
+    const Window window{{{.size = 3, .dilation = 2, .before = 2, .count = 7}}};
+    c.output(
+        product(add_unfold(c.graph, whole(c.input(DType::F32, {7, channels}, 9)), window), 20));
+  }
+}
+
 void narrow_tables(CaseBuilder& c) {
   const ValueId ids = c.input(DType::I64, {3}, 51);  // A few are out of range.
   for (int table = 0; table < 4; ++table)
@@ -73,6 +99,7 @@ void add_integer_cases(std::vector<GraphCase>& cases) {
   cases.push_back(lowered_case(find_case(cases, "odd_tower"), Precision::Int4));
   cases.push_back({"integer_grids", integer_grids});
   cases.push_back({"extreme_integers", extreme_integers});
+  cases.push_back(lowered_case({"whole_numbers", whole_bfloats}, Precision::Bf16));
   cases.push_back({"narrow_tables", narrow_tables});
 }
 

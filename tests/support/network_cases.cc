@@ -111,6 +111,15 @@ void computed_products(CaseBuilder& c, DType dtype) {
   c.output(add_matmul(c.graph, a, c.weights({131, 2}, 1, dtype)));
 }
 
+// The CPU has vector forms of these two, which clamp their arguments.
+void activations_throughout(CaseBuilder& c) {
+  for (const double scale : {1e-20, 1.5, 6.0, 120.0}) {
+    const ValueId x = c.hostile_input(DType::F32, {93}, scale);
+    c.output(add_map(c.graph, x, [](Expr v) { return sigmoid(v); }));
+    c.output(add_map(c.graph, x, [](Expr v) { return erf(v); }));
+  }
+}
+
 void weighted_sums(CaseBuilder& c) {
   const ValueId x = c.hostile_input(DType::F32, {3, 5, 83});
   const ValueId factors = c.hostile_input(DType::F32, {3, 5, 1});
@@ -166,6 +175,7 @@ void add_network_cases(std::vector<GraphCase>& cases) {
       {"encoder_of_many_keys", [](CaseBuilder& c) { encoder(c, 150, 1, 24, Reads::MaskedSum); }});
   cases.push_back({"float32_products", [](CaseBuilder& c) { computed_products(c, DType::F32); }});
   cases.push_back({"float64_products", [](CaseBuilder& c) { computed_products(c, DType::F64); }});
+  cases.push_back({"activations_throughout", activations_throughout});
   cases.push_back({"weighted_sums", weighted_sums});
   cases.push_back({"weighted_slices", weighted_slices});
   cases.push_back({"signed_zeros", signed_zeros});

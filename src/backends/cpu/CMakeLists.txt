@@ -6,4 +6,4 @@ tael_layer(cpu USES tael_engine PRIVATE tael_cpu_forest PkgConfig::HWY)
 
 # These files rely on the compiler to unroll and vectorise their loops.
 file(GLOB vectorised CONFIGURE_DEPENDS simd_*.cc)
-set_source_files_properties(integer_product.cc ${vectorised} PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(dot_product.cc integer_product.cc ${vectorised} PROPERTIES COMPILE_OPTIONS -O3)

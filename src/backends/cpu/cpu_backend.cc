@@ -4,6 +4,7 @@
 #include <bit>
 #include <deque>
 
+#include "backends/cpu/dot_product.h"
 #include "backends/cpu/simd_peaks.h"
 #include "backends/cpu/workspace.h"
 #include "base/arithmetic.h"
@@ -110,7 +111,10 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(Isa isa) : isa_(isa) {}
 
   Device device() const override { return {Device::Kind::Cpu}; }
-  std::string description() const override { return fmt::format("cpu ({})", isa_name(isa_)); }
+  std::string description() const override {
+    const BfloatOps* bfloats = bfloat_ops(isa_);
+    return fmt::format("cpu ({})", bfloats != nullptr ? bfloats->name : isa_name(isa_));
+  }
   std::string hardware() const override {
     return fmt::format("{} ({})", processor_name(), isa_name(isa_));
   }
@@ -128,8 +132,8 @@ class CpuBackend final : public Backend {
 namespace tael {
 
 std::shared_ptr<const Backend> make_cpu_backend(cpu::Isa isa) {
-  if (isa > cpu::supported_isas().back())
-    fail(ErrorCode::Unavailable, "this processor has no {}", cpu::isa_name(isa));
+  if ((isa & cpu::processor_isa()) != isa)
+    fail(ErrorCode::Unavailable, "this processor lacks a feature of that instruction set");
   return std::make_shared<cpu::CpuBackend>(isa);
 }
 

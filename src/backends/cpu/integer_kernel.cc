@@ -3,16 +3,14 @@
 #include "backends/cpu/integer_product.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panel_kernel.h"
-#include "backends/cpu/simd_product.h"
 #include "base/arithmetic.h"
 #include "ops/integer_linear.h"
 
 namespace tael::cpu {
 namespace {
 
-// An odd number of cache lines, so that the rows of a tile fall in different sets.
 int64_t level_stride(int64_t depth, const IntegerOps& ops) {
-  return (ceil_div(ceil_div(depth, ops.group) * 4, 64) | 1) * 64;
+  return narrow_row_stride(ceil_div(depth, ops.group));
 }
 
 bool is_uniform(const Tensor& line) {
@@ -29,54 +27,28 @@ class IntegerKernel final : public PanelKernel {
                     level_stride(constants.weights.shape()[0], integer_ops(isa)) + sizeof(float)),
         ops_(integer_ops(isa)),
         row_length_(constants.weights.shape()[0]),
-        groups_(ceil_div(row_length_, ops_.group)),
-        padded_columns_(round_up(constants.weights.shape()[1], kPanelStep)),
+        weights_(constants.weights, ops_.group),
         stride_(level_stride(row_length_, ops_)),
         per_row_(constants.per_row),
         has_one_grid_(!per_row_ && is_uniform(constants.gains) && is_uniform(constants.offsets)),
         gains_(Buffer::copy_of(constants.gains.buffer().bytes())),
         offsets_(Buffer::copy_of(constants.offsets.buffer().bytes())),
-        scales_(padded(constants.scales)),
-        bias_(padded(constants.bias)),
-        column_sums_(Buffer::allocate(padded_columns_ * sizeof(int32_t))),
-        panels_(Buffer::allocate(groups_ * ops_.group * padded_columns_)) {
-    pack(constants.weights);
-  }
-
-  int64_t packed_bytes() const override {
-    return static_cast<int64_t>(panels_.size() + 2 * gains_.size() + 3 * scales_.size());
-  }
-
- private:
-  Buffer padded(const Tensor& line) const {
-    Buffer copy = Buffer::allocate(padded_columns_ * sizeof(float));
-    std::ranges::copy(line.values<float>(), copy.as<float>());
-    return copy;
-  }
-
-  int64_t width_from(int64_t column) const {
-    return std::min(kPanelWidth, padded_columns_ - column);
-  }
-  int8_t* panel_from(int64_t column) const {
-    return panels_.as<int8_t>() + column * groups_ * ops_.group;
-  }
-
-  void pack(const Tensor& weights) {
-    const int64_t n = weights.shape()[1];
-    const int group = ops_.group;
-    for (int64_t k = 0; k < row_length_; ++k) {
-      const int8_t* row = weights.values<int8_t>().data() + k * n;
-      for (int64_t first = 0; first < n; first += kPanelWidth) {
-        int8_t* line = panel_from(first) + k / group * width_from(first) * group + k % group;
-        int32_t* sums = column_sums_.as<int32_t>() + first;
-        for (int64_t c = 0; c < std::min(kPanelWidth, n - first); ++c) {
-          line[c * group] = row[first + c];
-          sums[c] += row[first + c];
-        }
-      }
+        scales_(padded_line(constants.scales)),
+        bias_(padded_line(constants.bias)),
+        column_sums_(Buffer::allocate(weights_.padded_columns() * sizeof(int32_t))) {
+    const int64_t columns = constants.weights.shape()[1];
+    const int8_t* row = constants.weights.values<int8_t>().data();
+    int32_t* __restrict sums = column_sums_.as<int32_t>();
+    for (int64_t k = 0; k < row_length_; ++k, row += columns) {
+      for (int64_t column = 0; column < columns; ++column) sums[column] += row[column];
     }
   }
 
+  int64_t packed_bytes() const override {
+    return weights_.bytes() + static_cast<int64_t>(2 * gains_.size() + 3 * scales_.size());
+  }
+
+ private:
   float* steps_of(const Block& block) const {
     return reinterpret_cast<float*>(block.prepared + block.rows * stride_);
   }
@@ -105,16 +77,16 @@ class IntegerKernel final : public PanelKernel {
 
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
     const int64_t column = panel * kPanelWidth;
-    ops_.multiply({block.rows, width_from(column), groups_, block.prepared, stride_,
-                   steps_of(block), panel_from(column), column_sums_.as<int32_t>() + column,
-                   scales_.as<float>() + column, bias_.as<float>() + column, sums.relu, sums.data,
-                   sums.stride, sums.residual, sums.residual_stride, block.windows});
+    ops_.multiply({block.rows, weights_.width_from(column), weights_.groups(), block.prepared,
+                   stride_, block.windows, weights_.panel_from(column), bias_.as<float>() + column,
+                   sums.residual, sums.residual_stride, sums.relu, sums.data, sums.stride,
+                   steps_of(block), scales_.as<float>() + column,
+                   column_sums_.as<int32_t>() + column});
   }
 
   const IntegerOps& ops_;
   int64_t row_length_;
-  int64_t groups_;
-  int64_t padded_columns_;
+  NarrowMatrix weights_;
   int64_t stride_;
   bool per_row_;
   bool has_one_grid_;  // An element has the same level in every window that holds it.
@@ -123,7 +95,6 @@ class IntegerKernel final : public PanelKernel {
   Buffer scales_;
   Buffer bias_;
   Buffer column_sums_;
-  Buffer panels_;
 };
 
 }  // namespace

@@ -3,8 +3,8 @@
 #include "backends/cpu/integer_product.h"
 
 #include <algorithm>
-#include <cstring>
 
+#include "backends/cpu/dot_product.h"
 #include "ops/integer_linear.h"
 
 #ifdef __x86_64__
@@ -34,31 +34,9 @@ void round_plainly(const RowsToRound& r) {
   }
 }
 
-// Where the levels of kRows rows are, if each takes kLevelBytes.
-template <int kRows, int64_t kLevelBytes>
-struct LevelRows {
-  TAEL_MATH LevelRows(const IntegerPanel& p, int64_t first)
-      : windows(p.windows),
-        segment_bytes(windows != nullptr ? windows->length * kLevelBytes : p.groups * 4) {
-    for (int r = 0; r < kRows; ++r) {
-      rows[r] = p.levels + (windows != nullptr ? windows->rows[first + r] * kLevelBytes
-                                               : (first + r) * p.level_stride);
-    }
-  }
-
-  // From the start of a row.
-  TAEL_MATH int64_t segment_start(int64_t index) const {
-    return windows != nullptr ? windows->segments[index] * kLevelBytes : 0;
-  }
-
-  const WindowRows* windows;
-  int64_t segment_bytes;
-  const std::byte* rows[kRows];
-};
-
-void multiply_plainly(const IntegerPanel& p) {
+void multiply_plainly(const NarrowPanel& p) {
   for (int64_t row = 0; row < p.rows; ++row) {
-    const LevelRows<1, 2> levels(p, row);
+    const NarrowRows<1, 2> levels(p, row);
     int32_t sums[kPanelWidth] = {};
     for (int64_t group = 0; group < p.groups; ++group) {
       const auto* x = reinterpret_cast<const int16_t*>(
@@ -83,12 +61,6 @@ constexpr IntegerOps kPlainIntegers{"scalar", 2, round_plainly, multiply_plainly
 #define TAEL_AVX2 __attribute__((target("avx2,fma")))
 #define TAEL_VNNI __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma")))
 #define TAEL_UNROLLED _Pragma("GCC unroll 8")
-
-inline int32_t word_at(const std::byte* bytes) {
-  int32_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return word;
-}
 
 // y for 8 columns from k on, with zeros past the end.
 TAEL_AVX2 inline __m256 eight_columns(const RowsToRound& r, const float* x, int64_t k) {
@@ -145,12 +117,12 @@ TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
 // 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate. `ahead` is
 // fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
 template <int kRows>
-[[gnu::flatten]] TAEL_AVX2 void multiply_avx2_tile(const IntegerPanel& p, int64_t row,
+[[gnu::flatten]] TAEL_AVX2 void multiply_avx2_tile(const NarrowPanel& p, int64_t row,
                                                    int64_t column, const int8_t* ahead,
                                                    int64_t ahead_step) {
   __m256i sums[kRows][2];
   TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = _mm256_setzero_si256();
-  const LevelRows<kRows, 2> x(p, row);
+  const NarrowRows<kRows, 2> x(p, row);
   const int64_t step = p.width * 2;
   const int8_t* w = p.weights + column * 2;
   for (int64_t segment = 0; segment * x.segment_bytes < p.groups * 4; ++segment) {
@@ -161,7 +133,7 @@ template <int kRows>
       const __m256i weights[] = {_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
                                  _mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1))};
       TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const __m256i pair = _mm256_set1_epi32(word_at(x.rows[r] + at));
+        const __m256i pair = _mm256_set1_epi32(x.word(r, at));
         TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
           // GCC 12 copies the sums between registers when this is an intrinsic.
           asm volatile("vpaddd %1, %0, %0"
@@ -198,7 +170,7 @@ template <int kRows>
   each([=](__m256& y, int r, int c) TAEL_AVX2 { _mm256_storeu_ps(out + r * stride + c, y); });
 }
 
-void multiply_avx2(const IntegerPanel& p) {
+void multiply_avx2(const NarrowPanel& p) {
   constexpr decltype(&multiply_avx2_tile<1>) kTiles[] = {
       multiply_avx2_tile<1>, multiply_avx2_tile<2>, multiply_avx2_tile<3>,
       multiply_avx2_tile<4>, multiply_avx2_tile<5>, multiply_avx2_tile<6>};
@@ -229,96 +201,42 @@ TAEL_VNNI inline __m512 shifted_columns(const float* x, const float* gains, cons
                          _mm512_maskz_loadu_ps(inside, offsets + k));
 }
 
-TAEL_VNNI void round_vnni(const RowsToRound& rows) {
-  const RowsToRound r = rows;  // A copy, which the stores below cannot alias.
+// As in round_avx2, a fixed grid takes one pass.
+template <bool kPerRow>
+TAEL_VNNI inline void round_rows_vnni(const RowsToRound r) {
   for (int64_t row = 0; row < r.rows; ++row) {
     const float* x = r.x + row * r.depth;
-    __m512i peaks = _mm512_setzero_si512();
-    for (int64_t k = 0; k < r.depth; k += 16) {
-      const __m512 sizes = _mm512_abs_ps(shifted_columns(x, r.gains, r.offsets, k, r.depth));
-      peaks = _mm512_max_epu32(peaks, _mm512_castps_si512(sizes));
+    RowGrid grid{1, 1};
+    if constexpr (kPerRow) {
+      __m512i peaks = _mm512_setzero_si512();
+      for (int64_t k = 0; k < r.depth; k += 16) {
+        const __m512 sizes = _mm512_abs_ps(shifted_columns(x, r.gains, r.offsets, k, r.depth));
+        peaks = _mm512_max_epu32(peaks, _mm512_castps_si512(sizes));
+      }
+      grid = row_grid(math::reinterpret<float>(_mm512_reduce_max_epu32(peaks)), true);
     }
-    const RowGrid grid =
-        row_grid(math::reinterpret<float>(_mm512_reduce_max_epu32(peaks)), r.per_row);
-    r.steps[row] = grid.step;
+    __m512 zeros = _mm512_setzero_ps();  // Or NaN, once some y is not finite.
     auto* levels = reinterpret_cast<__m128i*>(r.levels + row * r.level_stride);
     for (int64_t k = 0; k < r.depth; k += 16) {
-      const __m512 scaled = _mm512_mul_ps(shifted_columns(x, r.gains, r.offsets, k, r.depth),
-                                          _mm512_set1_ps(grid.factor));
-      const __m512i whole = _mm512_cvtps_epi32(_mm512_min_ps(scaled, _mm512_set1_ps(127)));
+      __m512 y = shifted_columns(x, r.gains, r.offsets, k, r.depth);
+      if constexpr (kPerRow)
+        y = _mm512_mul_ps(y, _mm512_set1_ps(grid.factor));
+      else
+        zeros = _mm512_or_ps(zeros, _mm512_sub_ps(y, y));
+      const __m512i whole = _mm512_cvtps_epi32(_mm512_min_ps(y, _mm512_set1_ps(127)));
       _mm_storeu_si128(levels++, _mm_xor_si128(_mm512_cvtsepi32_epi8(whole), _mm_set1_epi8(-128)));
     }
+    r.steps[row] =
+        _mm512_cmp_ps_mask(zeros, zeros, _CMP_UNORD_Q) == 0 ? grid.step : math::quiet_nan<float>();
   }
 }
 
-// `ahead` is fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
-template <int kRows, int kVectors>
-TAEL_VNNI void multiply_vnni_tile(const IntegerPanel& p, int64_t row, const int8_t* ahead,
-                                  int64_t ahead_step) {
-  __m512i sums[kRows][kVectors];
-  TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-    // The instruction takes unsigned levels, and this takes back the 128 that makes them so.
-    const __m512i excess = _mm512_slli_epi32(_mm512_loadu_si512(p.column_sums + v * 16), 7);
-    const __m512i start = _mm512_sub_epi32(_mm512_setzero_si512(), excess);
-    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] = start;
-  }
-  const LevelRows<kRows, 1> x(p, row);
-  const int8_t* w = p.weights;
-  for (int64_t segment = 0; segment * x.segment_bytes < p.groups * 4; ++segment) {
-    int64_t at = x.segment_start(segment);
-    for (const int64_t end = at + x.segment_bytes; at != end; at += 4, w += kVectors * 64) {
-      if constexpr (kRows > 1) __builtin_prefetch(ahead += ahead_step, 0, 2);
-      __m512i weights[kVectors];
-      TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) weights[v] = _mm512_loadu_si512(w + v * 64);
-      TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const __m512i four = _mm512_set1_epi32(word_at(x.rows[r] + at));
-        TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-          asm("vpdpbusd %2, %1, %0" : "+v"(sums[r][v]) : "v"(four), "v"(weights[v]));
-        }
-      }
-    }
-  }
-  const IntegerPanel q = p;
-  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-    const __m512 step = _mm512_set1_ps(q.steps[row + r]);
-    TAEL_UNROLLED for (int v = 0; v < kVectors; ++v) {
-      __m512 sum =
-          _mm512_fmadd_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(sums[r][v]), step),
-                          _mm512_loadu_ps(q.scales + v * 16), _mm512_loadu_ps(q.bias + v * 16));
-      if (q.residual != nullptr)
-        sum = _mm512_add_ps(sum,
-                            _mm512_loadu_ps(q.residual + (row + r) * q.residual_stride + v * 16));
-      if (q.relu)
-        sum = _mm512_maskz_mov_ps(_mm512_cmp_ps_mask(sum, _mm512_setzero_ps(), _CMP_NLE_UQ), sum);
-      _mm512_storeu_ps(q.out + (row + r) * q.out_stride + v * 16, sum);
-    }
-  }
+TAEL_VNNI void round_vnni(const RowsToRound& rows) {
+  rows.per_row ? round_rows_vnni<true>(rows) : round_rows_vnni<false>(rows);
 }
 
-template <int kVectors>
-void multiply_vnni_rows(const IntegerPanel& p) {
-  // The next panel lies just behind this one, and the tiles share out fetching it.
-  const int64_t tiles = (p.rows + 5) / 6;
-  const int64_t step = std::min<int64_t>(64, (kVectors * 64 + tiles - 1) / tiles);
-  const int8_t* ahead = p.weights + p.groups * kVectors * 64;
-  constexpr decltype(&multiply_vnni_tile<1, 1>) kTiles[] = {
-      multiply_vnni_tile<1, kVectors>, multiply_vnni_tile<2, kVectors>,
-      multiply_vnni_tile<3, kVectors>, multiply_vnni_tile<4, kVectors>,
-      multiply_vnni_tile<5, kVectors>, multiply_vnni_tile<6, kVectors>};
-  for (int64_t row = 0; row < p.rows; row += 6, ahead += step * p.groups)
-    kTiles[std::min<int64_t>(p.rows - row, 6) - 1](p, row, ahead, step);
-}
-
-void multiply_vnni(const IntegerPanel& p) {
-  switch (p.width / kPanelStep) {
-    case 1: return multiply_vnni_rows<1>(p);
-    case 2: return multiply_vnni_rows<2>(p);
-    case 3: return multiply_vnni_rows<3>(p);
-    default: return multiply_vnni_rows<4>(p);
-  }
-}
-
-constexpr IntegerOps kVnniIntegers{"AVX-512 VNNI", 4, round_vnni, multiply_vnni};
+constexpr IntegerOps kVnniIntegers{"AVX-512 VNNI", 4, round_vnni, multiply_bytes_vnni};
+constexpr IntegerOps kAmxIntegers{"AMX", 4, round_vnni, multiply_bytes_amx};
 // NOLINTEND(portability-simd-intrinsics)
 
 #endif
@@ -327,8 +245,9 @@ constexpr IntegerOps kVnniIntegers{"AVX-512 VNNI", 4, round_vnni, multiply_vnni}
 
 const IntegerOps& integer_ops([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::Avx512 && __builtin_cpu_supports("avx512vnni")) return kVnniIntegers;
-  if (isa != Isa::Scalar) return kAvx2Integers;
+  if (isa.has(Feature::Amx)) return kAmxIntegers;
+  if (isa.has(Feature::Vnni)) return kVnniIntegers;
+  if (isa.has(Feature::Avx2)) return kAvx2Integers;
 #endif
   return kPlainIntegers;
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "backends/cpu/simd_product.h"
+#include "backends/cpu/narrow_panel.h"
 
 // The inner loops of IntegerLinear.
 
@@ -23,37 +23,13 @@ struct RowsToRound {
   float* steps = nullptr;
 };
 
-// One panel of a product, rescaled.
-struct IntegerPanel {
-  int64_t rows = 0;
-  int64_t width = 0;  // A multiple of kPanelStep, up to kPanelWidth.
-  int64_t groups = 0;
-
-  const std::byte* levels = nullptr;
-  int64_t level_stride = 0;
-  const float* steps = nullptr;
-
-  const int8_t* weights = nullptr;  // [groups, width, IntegerOps::group], padded with zeros.
-  const int32_t* column_sums = nullptr;
-  const float* scales = nullptr;
-  const float* bias = nullptr;
-  bool relu = false;
-
-  float* out = nullptr;
-  int64_t out_stride = 0;
-  const float* residual = nullptr;  // Added before the ReLU.
-  int64_t residual_stride = 0;
-  // In place of level_stride. It counts levels, and its segments are of whole groups.
-  const WindowRows* windows = nullptr;
-};
-
 struct IntegerOps {
   std::string_view name;
   // A 32-bit word holds the levels of this many columns of a row: four as bytes, each plus 128, or
   // two as int16, in which products cannot saturate.
   int group;
   void (*round_rows)(const RowsToRound& rows);
-  void (*multiply)(const IntegerPanel& panel);
+  void (*multiply)(const NarrowPanel& panel);
 };
 
 const IntegerOps& integer_ops(Isa isa);

@@ -14,8 +14,10 @@ struct KernelChoice {
   KernelFactory make;
 };
 
+// The first that takes a node runs it.
 // clang-format off
 constexpr KernelChoice kKernels[] = {
+    {"ArgReduce", make_ranking_kernel},
     {"Attention", make_attention_kernel},
     {"Concat", make_concat_kernel},
     {"Depthwise", make_depthwise_kernel},
@@ -26,6 +28,7 @@ constexpr KernelChoice kKernels[] = {
     {"GatherSum", make_gather_sum_kernel},
     {"IntegerLinear", make_integer_kernel},
     {"LayerNorm", make_layer_norm_kernel},
+    {"Linear", make_bfloat_kernel},
     {"Linear", make_linear_kernel},
     {"Lookup", make_text_lookup_kernel},
     {"Map", make_map_kernel},
@@ -37,6 +40,7 @@ constexpr KernelChoice kKernels[] = {
     {"Scatter", make_scatter_kernel},
     {"Slice", make_strided_copy_kernel},
     {"Softmax", make_softmax_kernel},
+    {"Top", make_ranking_kernel},
     {"Transpose", make_strided_copy_kernel},
     {"Unfold", make_unfold_kernel},
     {"WeightedSum", make_weighted_sum_kernel},

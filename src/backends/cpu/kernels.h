@@ -9,6 +9,7 @@ std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node, Isa is
 
 // Each is a KernelFactory.
 std::unique_ptr<Kernel> make_attention_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_bfloat_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_concat_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_depthwise_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_gather_sum_kernel(const Graph& graph, const Node& node, Isa isa);
@@ -19,6 +20,7 @@ std::unique_ptr<Kernel> make_linear_kernel(const Graph& graph, const Node& node,
 std::unique_ptr<Kernel> make_map_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_pool_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_ranking_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_scatter_kernel(const Graph& graph, const Node& node, Isa isa);

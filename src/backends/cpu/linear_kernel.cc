@@ -12,7 +12,8 @@ namespace {
 
 constexpr int64_t kDepthBlocks[] = {kDefaultDepthBlock, 128, 512, 1024};
 
-// FP16 and BF16 round the weights and the rows, and compute in FP32.
+// FP16, and BF16 where BfloatKernel does not take it, round the weights and the rows, and compute
+// in FP32.
 class LinearKernel final : public PanelKernel {
  public:
   LinearKernel(const Graph& graph, const Node& node, const Tensor& weights, Isa isa)
@@ -20,11 +21,9 @@ class LinearKernel final : public PanelKernel {
                     is_half(weights.dtype()) ? weights.shape()[0] * sizeof(float) : 0),
         depth_block_(tuned_number(graph, question("depth of a block"), kDepthBlocks)),
         weights_(widened(weights), isa, graph.run_length, depth_block_),
-        bias_(Buffer::allocate(round_up(weights_.columns(), kPanelStep) * sizeof(float))),
+        bias_(padded_line(*graph.constant(node.inputs[2]))),
         precision_(weights.dtype()),
-        round_to_half_(line_ops(isa).round_to_half) {
-    std::ranges::copy(graph.constant(node.inputs[2])->values<float>(), bias_.as<float>());
-  }
+        round_to_half_(line_ops(isa).round_to_half) {}
 
   int64_t packed_bytes() const override {
     return weights_.bytes() + static_cast<int64_t>(bias_.size());

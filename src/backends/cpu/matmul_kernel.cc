@@ -3,6 +3,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd_copy.h"
+#include "backends/cpu/simd_lines.h"
 #include "backends/cpu/simd_product.h"
 #include "backends/cpu/strided_views.h"
 #include "base/arithmetic.h"
@@ -182,10 +183,53 @@ class MatMulKernel final : public Kernel {
   Isa isa_;
 };
 
+// Float64 operands are always dense. Each task is a few rows of one matrix.
+class DoubleMatMulKernel final : public Kernel {
+ public:
+  explicit DoubleMatMulKernel(Isa isa) : isa_(isa) {}
+
+  void run(const KernelCall& call) const override {
+    constexpr int64_t kRowsInTask = 32;
+    const Shape& shape = call.outputs[0].shape;
+    if (shape.elements() == 0) return;
+    const auto stack_of = [](const Shape& whole) {
+      return Shape(std::span(whole.begin(), whole.rank() - 2));
+    };
+    const Shape stack = stack_of(shape);
+    const auto rank = static_cast<int>(stack.rank());
+    const Shape a_strides = broadcast_strides(stack_of(call.inputs[0].shape), rank);
+    const Shape b_strides = broadcast_strides(stack_of(call.inputs[1].shape), rank);
+    const auto* a = static_cast<const double*>(call.inputs[0].data);
+    const auto* b = static_cast<const double*>(call.inputs[1].data);
+    auto* out = static_cast<double*>(call.outputs[0].data);
+    const int64_t m = shape[rank];
+    const int64_t n = shape[rank + 1];
+    const int64_t k = call.inputs[0].shape[call.inputs[0].shape.rank() - 1];
+    const int64_t blocks = ceil_div(m, kRowsInTask);
+    const auto work = [&](int64_t first, int64_t last, std::byte*) {
+      for (int64_t task = first; task < last; ++task) {
+        const int64_t matrix = task / blocks;
+        const int64_t row = task % blocks * kRowsInTask;
+        line_ops(isa_).multiply_doubles(
+            {a + (strided_offset(stack, a_strides, matrix) * m + row) * k,
+             b + strided_offset(stack, b_strides, matrix) * k * n, out + (matrix * m + row) * n,
+             std::min(kRowsInTask, m - row), k, n, call.run_length});
+      }
+    };
+    share_work(call, stack.elements() * blocks, 4 * std::min(m, kRowsInTask) * k * n, 0, work);
+  }
+
+  std::string name() const override { return fmt::format("float64 product, {}", isa_name(isa_)); }
+
+ private:
+  Isa isa_;
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node, Isa isa) {
-  if (graph.type(node.inputs[0]).dtype != DType::F32) return nullptr;
+  if (graph.type(node.inputs[0]).dtype == DType::F64)
+    return std::make_unique<DoubleMatMulKernel>(isa);
   return std::make_unique<MatMulKernel>(node, graph.run_length, isa);
 }
 

@@ -15,6 +15,8 @@ namespace {
 
 // Rows of x that stay in the L2 cache while every panel passes over them. The first is the default.
 constexpr int64_t kBlockRows[] = {192, 48, 96, 384};
+// Whole tiles of six rows, and of AMX's sixteen.
+constexpr int64_t kBlockRowMultiple = 48;
 
 bool is_input(const Formula& formula, int32_t term, int32_t input) {
   return formula.terms[term].op == ScalarOp::Input && formula.terms[term].args[0] == input;
@@ -70,6 +72,12 @@ PanelKernel::PanelKernel(const Graph& graph, const Node& node, Isa isa, Kind kin
     epilogue_.emplace(graph, node, isa);
 }
 
+Buffer PanelKernel::padded_line(const Tensor& line) {
+  Buffer copy = Buffer::allocate(round_up(line.shape().elements(), kPanelStep) * sizeof(float));
+  std::ranges::copy(line.values<float>(), copy.as<float>());
+  return copy;
+}
+
 std::string PanelKernel::question(std::string_view topic) const {
   return fmt::format("product {}x{}: {}", depth_, columns_, topic);
 }
@@ -96,7 +104,7 @@ void PanelKernel::run(const KernelCall& call) const {
   const int64_t rows = call.outputs[0].shape.elements() / columns_;
   if (rows == 0) return;
   const int64_t blocks = ceil_div(rows, block_rows_);
-  const int64_t block_rows = round_up(ceil_div(rows, blocks), 6);
+  const int64_t block_rows = round_up(ceil_div(rows, blocks), kBlockRowMultiple);
   const int64_t panels = ceil_div(columns_, kPanelWidth);
   // Few rows cost what it takes to read the weights.
   const int64_t cost = std::clamp<int64_t>(rows, 4, block_rows) * depth_ * kPanelWidth;

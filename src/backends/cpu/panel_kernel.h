@@ -52,6 +52,9 @@ class PanelKernel : public Kernel {
   // Writes the sums of one panel, with the bias.
   virtual void multiply(const Block& block, int64_t panel, const Sums& sums) const = 0;
 
+  // A float32 line with a number for each column, and zeros up to the last panel's width.
+  static Buffer padded_line(const Tensor& line);
+
   // "product 768x3072: " and the topic.
   std::string question(std::string_view topic) const;
 

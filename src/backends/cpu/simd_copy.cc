@@ -117,7 +117,30 @@ HWY_INLINE void copy_vectors(D d, const MatrixCopy m) {
   }
 }
 
+// Two or three columns whose sources each lie together, as an image's colours do, into dense rows.
+template <class D>
+HWY_INLINE void interleave_columns(D d, const MatrixCopy m) {
+  constexpr auto kWidth = static_cast<int64_t>(hn::MaxLanes(D()));
+  if (m.rows < kWidth) {
+    if constexpr (kWidth > 4) return interleave_columns(hn::Half<D>(), m);
+    return copy_singly<4>(m);
+  }
+  for (int64_t next = 0; next < m.rows; next += kWidth) {
+    const int64_t row = std::min(next, m.rows - kWidth);
+    const auto column = [&](int index) HWY_ATTR {
+      return hn::LoadU(d, static_cast<const float*>(m.from) + index * m.column_stride + row);
+    };
+    float* to = static_cast<float*>(m.to) + row * m.columns;
+    if (m.columns == 2)
+      hn::StoreInterleaved2(column(0), column(1), d, to);
+    else
+      hn::StoreInterleaved3(column(0), column(1), column(2), d, to);
+  }
+}
+
 void copy_words(const MatrixCopy& m) {
+  if ((m.columns == 2 || m.columns == 3) && m.row_stride == 1 && m.to_stride == m.columns)
+    return interleave_columns(kFloats, m);
   const bool has_vectors = m.column_stride == 1
                                ? m.columns * 4 < kLongRowBytes
                                : m.column_stride == 0 || (m.row_stride == 1 && m.rows >= 4);

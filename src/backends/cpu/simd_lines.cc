@@ -3,6 +3,8 @@
 
 #include "backends/cpu/simd_lines.h"
 
+#include <algorithm>
+
 #include "backends/cpu/simd_targets.h"
 #include "ops/scalar_table.h"
 
@@ -11,6 +13,8 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/simd_lines.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+#include "backends/cpu/simd_floats-inl.h"
+#include "backends/cpu/simd_math-inl.h"
 // clang-format on
 
 HWY_BEFORE_NAMESPACE();
@@ -24,10 +28,20 @@ struct VectorLoop {
   }
 };
 
+template <class Function, auto function>
+void run_vector_form(void* out, const void* const* args, int64_t count) {
+  if (count < kLanes) return VectorLoop<function>::run(out, args, count);
+  apply_to_line<Function>(static_cast<const float*>(args[0]), static_cast<float*>(out), count);
+}
+
 // Each type here costs compile time for every instruction set, so only the busy ones are.
 ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operand,
                      [[maybe_unused]] DType result) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  if (op == ScalarOp::Sigmoid && operand == DType::F32)
+    return run_vector_form<VectorSigmoid, math::sigmoid<float>>;
+  if (op == ScalarOp::Erf && operand == DType::F32)
+    return run_vector_form<VectorErf, math::erf<float>>;
   if (op == ScalarOp::Cast && result == DType::F32) {
     if (operand == DType::F64) return VectorLoop<math::cast<float, double>>::run;
     if (operand == DType::I64) return VectorLoop<math::cast<float, int64_t>>::run;
@@ -100,6 +114,29 @@ void sum_weighted_lines(const float* x, const float* factors, int64_t lines, int
 void add_lines(const float* const* lines, int64_t count, int64_t width, float* totals) {
   add_columns<64>([&](int64_t index) { return lines[index]; }, count, width, totals, false);
 }
+
+// Takes the columns from `first` on, kColumns at a time in registers, as add_columns does.
+template <int kColumns>
+HWY_INLINE void multiply_double_columns(const DoubleProduct& p, int64_t first = 0) {
+  for (; first + kColumns <= p.columns; first += kColumns) {
+    for (int64_t row = 0; row < p.rows; ++row) {
+      double* totals = p.sums + row * p.columns + first;
+      for (int64_t start = 0; start == 0 || start < p.depth; start += p.run_length) {
+        double sums[kColumns] = {};
+        for (int64_t k = start; k < std::min(start + p.run_length, p.depth); ++k) {
+          const double factor = p.x[row * p.depth + k];
+          const double* line = p.w + k * p.columns + first;
+#pragma GCC unroll 8
+          for (int i = 0; i < kColumns; ++i) sums[i] = math::fma(factor, line[i], sums[i]);
+        }
+        for (int i = 0; i < kColumns; ++i) totals[i] = start == 0 ? sums[i] : totals[i] + sums[i];
+      }
+    }
+  }
+  if constexpr (kColumns > 1) multiply_double_columns<kColumns / 2>(p, first);
+}
+
+void multiply_doubles(const DoubleProduct& product) { multiply_double_columns<32>(product); }
 
 // out[i] = value(i), which may read out[i]. The odd elements at the end are computed as part of a
 // last whole vector, since singly they would take as long as all the others.
@@ -182,7 +219,7 @@ void round_to_half(const float* x, float* __restrict y, int64_t count, DType hal
 
 }  // namespace
 
-const LineOps kLineOps{find_loop, sum_weighted_lines, add_lines,
+const LineOps kLineOps{find_loop, sum_weighted_lines, add_lines,    multiply_doubles,
                        lstm_cell, gru_cell,           round_to_half};
 
 }  // namespace tael::cpu::HWY_NAMESPACE

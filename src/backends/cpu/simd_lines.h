@@ -16,6 +16,17 @@ struct CellRow {
   float* cell;  // An LSTM's.
 };
 
+// sums = x * w, for dense matrices.
+struct DoubleProduct {
+  const double* x;
+  const double* w;
+  double* sums;
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  int64_t run_length;
+};
+
 // Loops along contiguous elements, compiled for one instruction set.
 struct LineOps {
   // Null where the plain loop of find_scalar_loop has to do.
@@ -26,6 +37,8 @@ struct LineOps {
                              float* totals);
   // Adds lines that lie anywhere to `totals`, in order.
   void (*add_lines)(const float* const* lines, int64_t count, int64_t width, float* totals);
+
+  void (*multiply_doubles)(const DoubleProduct& product);
 
   // One step of each row.
   void (*lstm_cell)(std::span<const CellRow> rows, int64_t width);

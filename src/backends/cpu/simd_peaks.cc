@@ -99,9 +99,11 @@ Peaks measure_peaks(Isa isa) {
   const double float32 =
       best_rate([&] { return TAEL_FOR_ISA(isa, multiply_and_add)(values, kStepsInATry, &result); });
   peaks.operations[Arithmetic::Float32] = float32;
-  peaks.operations[Arithmetic::Half] = float32;
-  // A vector holds four times as many bytes. Without VNNI, their sums take two instructions.
-  peaks.operations[Arithmetic::Int8] = (isa == Isa::Avx512 ? 4 : 2) * float32;
+  // A dot product takes two halves or four bytes for each sum, and AMX does eight of them in the
+  // time of one. Without VNNI, bytes are widened and their sums take two instructions.
+  const double tiles = isa.has(Feature::Amx) ? 8 : 1;
+  peaks.operations[Arithmetic::Half] = (isa.has(Feature::Bfloat16) ? 2 * tiles : 1) * float32;
+  peaks.operations[Arithmetic::Int8] = (isa.has(Feature::Vnni) ? 4 * tiles : 2) * float32;
 
   for (int64_t bytes = kSmallestReadBytes; bytes <= kLargestReadBytes; bytes *= 4) {
     const int64_t count = bytes / static_cast<int64_t>(sizeof(float));

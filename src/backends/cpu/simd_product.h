@@ -51,7 +51,9 @@ struct PanelProduct {
 
 // The columns that a tile of the product holds in registers, and so the width of the strips in
 // which weights are best packed. A strip narrower than a panel is kPanelStep wide.
-constexpr int64_t strip_width(Isa isa) { return isa == Isa::Avx512 ? kPanelWidth : kPanelStep; }
+constexpr int64_t strip_width(Isa isa) {
+  return isa.has(Feature::Avx512) ? kPanelWidth : kPanelStep;
+}
 
 using MultiplyPanel = void (*)(const PanelProduct&);
 MultiplyPanel panel_multiplier(Isa isa);

@@ -7,7 +7,7 @@
 #include "backends/cpu/isa.h"
 
 // The copy of a function, defined in HWY_NAMESPACE, that was compiled for `isa`.
-#define TAEL_FOR_ISA(isa, function)                 \
-  ((isa) == Isa::Avx512 ? HWY_CHOOSE_AVX3(function) \
-   : (isa) == Isa::Avx2 ? HWY_CHOOSE_AVX2(function) \
-                        : &HWY_STATIC_DISPATCH(function))
+#define TAEL_FOR_ISA(isa, function)                       \
+  ((isa).has(Feature::Avx512) ? HWY_CHOOSE_AVX3(function) \
+   : (isa).has(Feature::Avx2) ? HWY_CHOOSE_AVX2(function) \
+                              : &HWY_STATIC_DISPATCH(function))

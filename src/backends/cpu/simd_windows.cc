@@ -57,32 +57,48 @@ struct WeightedTaps {
   }
 };
 
-// One vector of channels, from `at` on, of kWindows windows, whose chains run side by side.
-template <int kWindows, class D, class Taps>
-HWY_INLINE void fold_vector(D d, const Taps& kind, const Stretch& stretch, const float* x,
-                            int64_t channels, int64_t at, float* out) {
-  hn::Vec<D> totals[kWindows];
+// kVectors vectors of channels, from `first` on, of kWindows windows. Their chains run side by
+// side. The last vector overlaps the one before it, rather than leave odd channels.
+template <int kWindows, int kVectors, class D, class Taps>
+HWY_INLINE void fold_tile(D d, const Taps& kind, const Stretch& stretch, const float* x,
+                          int64_t channels, int64_t first, float* out) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  int64_t at[kVectors];
+  for (int v = 0; v < kVectors; ++v) at[v] = std::min(first + v * lanes, channels - lanes);
+  hn::Vec<D> totals[kWindows * kVectors];
   for (auto& total : totals) total = hn::Set(d, kind.start);
   for (const Stretch::Tap tap : stretch.taps) {
-    for (int i = 0; i < kWindows; ++i) {
-      totals[i] = kind.take(d, totals[i], hn::LoadU(d, x + tap.offset + i * stretch.step + at),
-                            tap.number, at);
+    for (int i = 0; i < kWindows * kVectors; ++i) {
+      const float* line = x + tap.offset + i / kVectors * stretch.step;
+      totals[i] = kind.take(d, totals[i], hn::LoadU(d, line + at[i % kVectors]), tap.number,
+                            at[i % kVectors]);
     }
   }
-  for (int i = 0; i < kWindows; ++i)
-    hn::StoreU(kind.finish(d, totals[i], at), d, out + i * channels + at);
+  for (int i = 0; i < kWindows * kVectors; ++i) {
+    hn::StoreU(kind.finish(d, totals[i], at[i % kVectors]), d,
+               out + i / kVectors * channels + at[i % kVectors]);
+  }
 }
 
-// The last vector overlaps the one before it, rather than leave odd channels.
+template <int kWindows, int kVectors, class D, class Taps>
+HWY_INLINE void fold_channels(D d, const Taps& kind, const Stretch& stretch, const float* x,
+                              int64_t channels, float* out, int64_t first = 0) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  for (; first + (kVectors - 1) * lanes < channels; first += kVectors * lanes)
+    fold_tile<kWindows, kVectors>(d, kind, stretch, x, channels, first, out);
+  if constexpr (kVectors > 1)
+    fold_channels<kWindows, kVectors / 2>(d, kind, stretch, x, channels, out, first);
+}
+
+// At an edge of the input a stretch has few windows, and makes up for them with more channels.
 template <int kWindows, class D, class Taps>
 HWY_INLINE void fold_windows(D d, const Taps& kind, const Stretch& stretch, const float* x,
                              int64_t channels, float* out, int64_t window = 0) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  constexpr int kVectors =
+      kLanes > 1 && hn::MaxLanes(D()) == kLanes ? std::min(8 / kWindows, 4) : 1;
   for (; window + kWindows <= stretch.count; window += kWindows) {
-    for (int64_t at = 0; at < channels; at += lanes) {
-      fold_vector<kWindows>(d, kind, stretch, x + window * stretch.step, channels,
-                            std::min(at, channels - lanes), out + window * channels);
-    }
+    fold_channels<kWindows, kVectors>(d, kind, stretch, x + window * stretch.step, channels,
+                                      out + window * channels);
   }
   if constexpr (kWindows > 1)
     fold_windows<kWindows / 2>(d, kind, stretch, x, channels, out, window);
@@ -91,6 +107,10 @@ HWY_INLINE void fold_windows(D d, const Taps& kind, const Stretch& stretch, cons
 template <class Taps>
 void fold_stretch(Taps kind, Stretch stretch, const float* x, int64_t channels, float* out) {
   if (channels >= kLanes) return fold_windows<8>(kFloats, kind, stretch, x, channels, out);
+  if constexpr (kLanes > 8) {
+    if (channels >= 8)
+      return fold_windows<8>(hn::CappedTag<float, 8>(), kind, stretch, x, channels, out);
+  }
   if constexpr (kLanes > 4) {
     if (channels >= 4)
       return fold_windows<4>(hn::CappedTag<float, 4>(), kind, stretch, x, channels, out);

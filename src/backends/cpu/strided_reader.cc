@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace tael::cpu {
+namespace {
+
+// So many planes of this many elements stay in the first-level cache.
+constexpr int64_t kLargestSmallPlane = 128;
+constexpr int64_t kMostPlanes = 32;
+
+}  // namespace
 
 StridedReader::StridedReader(const Strided& source, CopyMatrix copy_matrix, int64_t piece,
                              int64_t pitch)
@@ -49,17 +56,36 @@ void StridedReader::copy(int64_t start, int64_t count, void* out) const {
   };
   const Axis& line = axes_[0];
   const Axis& lines = axes_[1];
+  const auto copy_rows = [&](const Axis& along, int64_t rows, int64_t columns, int64_t skipped) {
+    copy_matrix_({source_ + (from + skipped * lines.stride) * element_size_, along.stride,
+                  line.stride,
+                  static_cast<std::byte*>(out) + (to + skipped * lines.out_stride) * element_size_,
+                  along.out_stride, rows, columns});
+  };
+  // Where a few short lines make a plane, as the halves of a head do, a call for each plane would
+  // cost more than its copy. Then a call takes the same line of many planes.
+  const int64_t plane = line.extent * lines.extent;
+  const bool has_small_planes = rank_ > 2 && line.stride == 1 && plane <= kLargestSmallPlane;
   while (count > 0) {
-    const int64_t columns = std::min(count, line.extent - position[0]);
-    int64_t rows = columns == line.extent ? lines.extent - position[1] : 1;
-    if (rows * columns > count) rows = count / columns;
-    copy_matrix_({source_ + from * element_size_, lines.stride, line.stride,
-                  static_cast<std::byte*>(out) + to * element_size_, lines.out_stride, rows,
-                  columns});
-    count -= rows * columns;
-    advance(0, -position[0]);
-    advance(1, rows);
-    for (int axis = 1; axis + 1 < rank_ && position[axis] == axes_[axis].extent; ++axis) {
+    const int64_t planes =
+        has_small_planes && position[0] == 0 && position[1] == 0
+            ? std::min({axes_[2].extent - position[2], count / plane, kMostPlanes})
+            : 0;
+    int axis = 1;
+    if (planes > lines.extent) {
+      for (int64_t at = 0; at < lines.extent; ++at) copy_rows(axes_[2], planes, line.extent, at);
+      count -= planes * plane;
+      advance(++axis, planes);
+    } else {
+      const int64_t columns = std::min(count, line.extent - position[0]);
+      int64_t rows = columns == line.extent ? lines.extent - position[1] : 1;
+      if (rows * columns > count) rows = count / columns;
+      copy_rows(lines, rows, columns, 0);
+      count -= rows * columns;
+      advance(0, -position[0]);
+      advance(1, rows);
+    }
+    for (; axis + 1 < rank_ && position[axis] == axes_[axis].extent; ++axis) {
       advance(axis, -position[axis]);
       advance(axis + 1, 1);
     }

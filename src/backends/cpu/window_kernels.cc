@@ -13,7 +13,7 @@
 namespace tael::cpu {
 namespace {
 
-// Shares out the windows, and hands them over in stretches.
+// Shares out the windows, which a kernel then takes in stretches.
 class StretchKernel : public Kernel {
  public:
   void run(const KernelCall& call) const final {
@@ -21,10 +21,8 @@ class StretchKernel : public Kernel {
     const WindowGrid grid(node_, call.inputs[0].shape, call.symbols);
     share_work(call, grid.windows(), 4 * grid.taps() * grid.channels(), scratch_bytes(),
                [&](int64_t first, int64_t last, std::byte* scratch) {
-                 for_each_stretch(grid, first, last, reinterpret_cast<Stretch::Tap*>(scratch),
-                                  [&](const Stretch& stretch) {
-                                    compute(call, grid, stretch, scratch + taps_bytes_);
-                                  });
+                 compute(call, {grid, first, last, reinterpret_cast<Stretch::Tap*>(scratch)},
+                         scratch + taps_bytes_);
                });
   }
 
@@ -37,8 +35,20 @@ class StretchKernel : public Kernel {
         name_(std::move(name)),
         taps_bytes_(round_up(window_of(node).taps() * sizeof(Stretch::Tap), 64)) {}
 
+  // The windows from `first` up to `last`.
+  struct Windows {
+    const WindowGrid& grid;
+    int64_t first;
+    int64_t last;
+    Stretch::Tap* room;
+
+    void for_each(FunctionRef<void(const Stretch&)> visit) const {
+      for_each_stretch(grid, first, last, room, visit);
+    }
+  };
+
   virtual int64_t own_scratch_bytes() const { return 0; }
-  virtual void compute(const KernelCall& call, const WindowGrid& grid, const Stretch& stretch,
+  virtual void compute(const KernelCall& call, const Windows& windows,
                        std::byte* scratch) const = 0;
 
  private:
@@ -49,26 +59,38 @@ class StretchKernel : public Kernel {
 
 class UnfoldKernel final : public StretchKernel {
  public:
-  explicit UnfoldKernel(const Node& node)
-      : StretchKernel(node, window_of(node).taps() == 1 ? "padded copy" : "copy of windows") {}
+  UnfoldKernel(const Node& node, CopyMatrix copy)
+      : StretchKernel(node, window_of(node).taps() == 1 ? "padded copy" : "copy of windows"),
+        copy_(copy) {}
 
  private:
-  void compute(const KernelCall& call, const WindowGrid& grid, const Stretch& stretch,
+  void compute(const KernelCall& call, const Windows& windows,
                std::byte* /*scratch*/) const override {
     const auto size = static_cast<int64_t>(element_size(call.inputs[0].dtype));
-    const int64_t line = grid.channels() * size;
-    const int64_t window = grid.taps() * line;
+    const int64_t channels = windows.grid.channels();
+    const int64_t window = windows.grid.taps() * channels;
     const auto* x = static_cast<const std::byte*>(call.inputs[0].data);
-    auto* out = static_cast<std::byte*>(call.outputs[0].data) + stretch.first * window;
-    if (std::ssize(stretch.taps) < grid.taps()) std::memset(out, 0, stretch.count * window);
-    const bool is_one_piece = grid.taps() == 1 && stretch.step == grid.channels();
-    for (int64_t i = 0; i < (is_one_piece ? 1 : stretch.count); ++i, out += window) {
-      for (const Stretch::Tap tap : stretch.taps) {
-        std::memcpy(out + tap.number * line, x + (tap.offset + i * stretch.step) * size,
-                    is_one_piece ? stretch.count * line : line);
+    windows.for_each([&](const Stretch& stretch) {
+      auto* out = static_cast<std::byte*>(call.outputs[0].data) + stretch.first * window * size;
+      if (std::ssize(stretch.taps) < windows.grid.taps())
+        std::memset(out, 0, stretch.count * window * size);
+      // Taps that are neighbours, in the input and in the window, are copied as one.
+      for (auto tap = stretch.taps.begin(); tap != stretch.taps.end();) {
+        const Stretch::Tap first = *tap;
+        int64_t count = 1;
+        while (++tap != stretch.taps.end() && tap->number == first.number + count &&
+               tap->offset == first.offset + count * channels)
+          ++count;
+        const int64_t columns = count * channels;
+        const bool is_one_piece = columns == window && columns == stretch.step;
+        copy_({x + first.offset * size, stretch.step, 1, out + first.number * channels * size,
+               window, is_one_piece ? 1 : stretch.count,
+               is_one_piece ? stretch.count * columns : columns});
       }
-    }
+    });
   }
+
+  CopyMatrix copy_;
 };
 
 class PoolKernel final : public StretchKernel {
@@ -78,67 +100,77 @@ class PoolKernel final : public StretchKernel {
         pool_(reduction_of(node) == Reduction::Sum ? window_ops(isa).sum : window_ops(isa).max) {}
 
  private:
-  void compute(const KernelCall& call, const WindowGrid& grid, const Stretch& stretch,
+  void compute(const KernelCall& call, const Windows& windows,
                std::byte* /*scratch*/) const override {
-    pool_(stretch, static_cast<const float*>(call.inputs[0].data), grid.channels(),
-          static_cast<float*>(call.outputs[0].data) + stretch.first * grid.channels());
+    const int64_t channels = windows.grid.channels();
+    windows.for_each([&](const Stretch& stretch) {
+      pool_(stretch, static_cast<const float*>(call.inputs[0].data), channels,
+            static_cast<float*>(call.outputs[0].data) + stretch.first * channels);
+    });
   }
 
   WindowOps::Pool pool_;
 };
 
-// With an epilogue, scratch holds the sums of a few windows and then the epilogue's own.
+// With an epilogue, scratch holds the sums of some windows and then the epilogue's own.
 class DepthwiseKernel final : public StretchKernel {
  public:
   DepthwiseKernel(const Graph& graph, const Node& node, Isa isa)
       : StretchKernel(node, fmt::format("depthwise convolution{}, {}",
                                         epilogue_of(node) ? " with epilogue" : "", isa_name(isa))),
         ops_(window_ops(isa)),
-        sums_bytes_(kWindowsAtOnce * graph.type(node.outputs[0]).dims.back().constant() *
-                    sizeof(float)) {
+        channels_(graph.type(node.outputs[0]).dims.back().constant()),
+        windows_at_once_(round_up(ceil_div(kSumsAtOnce, std::max<int64_t>(channels_, 1)), 16)) {
     if (epilogue_of(node) != nullptr) epilogue_.emplace(graph, node, isa);
   }
 
  private:
-  static constexpr int64_t kWindowsAtOnce = 16;
+  static constexpr int64_t kSumsAtOnce = 2048;
 
+  int64_t sums_bytes() const { return windows_at_once_ * channels_ * sizeof(float); }
   int64_t own_scratch_bytes() const override {
-    return epilogue_ ? sums_bytes_ + epilogue_->scratch_bytes() : 0;
+    return epilogue_ ? sums_bytes() + epilogue_->scratch_bytes() : 0;
   }
 
-  void compute(const KernelCall& call, const WindowGrid& grid, const Stretch& stretch,
-               std::byte* scratch) const override {
+  void convolve(const KernelCall& call, const Windows& windows, float* sums) const {
     const auto floats = [&](int input) {
       return static_cast<const float*>(call.inputs[input].data);
     };
-    const int64_t channels = grid.channels();
+    windows.for_each([&](const Stretch& stretch) {
+      ops_.depthwise(stretch, floats(0), channels_, floats(1), floats(2),
+                     sums + (stretch.first - windows.first) * channels_);
+    });
+  }
+
+  void compute(const KernelCall& call, const Windows& windows, std::byte* scratch) const override {
     if (!epilogue_) {
-      return ops_.depthwise(stretch, floats(0), channels, floats(1), floats(2),
-                            static_cast<float*>(call.outputs[0].data) + stretch.first * channels);
+      return convolve(call, windows,
+                      static_cast<float*>(call.outputs[0].data) + windows.first * channels_);
     }
     auto* sums = reinterpret_cast<float*>(scratch);
-    for (int64_t done = 0; done < stretch.count; done += kWindowsAtOnce) {
-      Stretch few = stretch;
-      few.count = std::min(kWindowsAtOnce, stretch.count - done);
-      ops_.depthwise(few, floats(0) + done * stretch.step, channels, floats(1), floats(2), sums);
-      for (int64_t at = 0; at < channels; at += FormulaRunner::kChunk) {
+    for (Windows few = windows; few.first < windows.last; few.first = few.last) {
+      few.last = std::min(few.first + windows_at_once_, windows.last);
+      convolve(call, few, sums);
+      for (int64_t at = 0; at < channels_; at += FormulaRunner::kChunk) {
         epilogue_->apply(call,
-                         {sums + at, channels, stretch.first + done, few.count, at,
-                          std::min(FormulaRunner::kChunk, channels - at)},
-                         scratch + sums_bytes_);
+                         {sums + at, channels_, few.first, few.last - few.first, at,
+                          std::min(FormulaRunner::kChunk, channels_ - at)},
+                         scratch + sums_bytes());
       }
     }
   }
 
   const WindowOps& ops_;
-  int64_t sums_bytes_;
+  int64_t channels_;
+  int64_t windows_at_once_;
   std::optional<EpilogueRunner> epilogue_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_unfold_kernel(const Graph& /*graph*/, const Node& node, Isa /*isa*/) {
-  return std::make_unique<UnfoldKernel>(node);
+std::unique_ptr<Kernel> make_unfold_kernel(const Graph& graph, const Node& node, Isa isa) {
+  return std::make_unique<UnfoldKernel>(
+      node, matrix_copier(element_size(graph.type(node.outputs[0]).dtype), isa));
 }
 
 std::unique_ptr<Kernel> make_pool_kernel(const Graph& graph, const Node& node, Isa isa) {

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "decision/folder/reading.h"
+#include "engine/device_kind.h"
 #include "engine/engine_file.h"
 #include "engine/range_watch.h"
 #include "engine/score.h"
@@ -101,7 +102,7 @@ class ModelFileReader {
     if (options.outputs.empty()) at_.reject("{} has no output of a fixed size", file_.file);
     declare_points();
     if (!is_portable(graph))
-      reading_.decision.device = to_string(Device{reading_.options.backend->device().kind});
+      reading_.decision.device = device_kind(graph, *reading_.options.backend);
     add_range_watch(graph, options);
     file_.engine = at_place(at_.where(), [&] {
       return std::make_shared<Engine>(graph, *reading_.options.backend, options);

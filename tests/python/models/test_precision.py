@@ -75,7 +75,7 @@ def test_integers_have_the_same_bits_everywhere(tael, book, engine):
     tael("build", book.model, "-o", engine, "--int8", *book.data)
     table = [book.data[1], "--label", "bad"]
     expected = scores(tael, engine, *table, "--device=reference")
-    for isa, batch in [("scalar", 64), ("avx2", 7), ("avx512", 1), ("avx512", 1000)]:
+    for isa, batch in [("scalar", 64), ("avx2", 7), ("avx512", 1), ("avx512", 1000), ("amx", 100)]:
         got = scores(tael, engine, *table, f"--batch-size={batch}", env={"TAEL_ISA": isa})
         assert got.tobytes() == expected.tobytes()
 

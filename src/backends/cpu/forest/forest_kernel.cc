@@ -4,6 +4,7 @@
 #include <map>
 
 #include "backends/cpu/forest/block_sweep.h"
+#include "backends/cpu/forest/level_sweep.h"
 #include "backends/cpu/forest/packed_forest.h"
 #include "backends/cpu/forest/rank.h"
 #include "backends/cpu/forest/row_sweep.h"
@@ -22,7 +23,7 @@ constexpr int kFewRows = 32;
 // The start of a thread's scratch. The codes of kTileBlocks blocks follow it.
 struct alignas(64) Scratch {
   Exit exits[kTileBlocks * kBlockExits];
-  Cursor cursors[Chunk::kMostTrees * kBlockRows];
+  Cursor cursors[kTileBlocks * kBlockCursors];
 
   Code* codes() { return reinterpret_cast<Code*>(this + 1); }
 };
@@ -44,6 +45,11 @@ class ForestKernel final : public Kernel {
     if (sweep_block_) {
       block_ = std::move(packed.block);
       least_block_rows_ = break_even_rows();
+      for (const Chunk& chunk : walk_.chunks) {
+        std::optional<LevelSweep>& levels = levels_.emplace_back();
+        if (LevelSweep::runs_on(isa) && !block_.chunks[chunk.index].reaches_leaves)
+          levels.emplace(walk_, chunk);
+      }
     }
     if (node.op == kForestLeaves.name)
       collector_ = make_leaf_numbers({forest_of(node), walk_, facts});
@@ -75,15 +81,24 @@ class ForestKernel final : public Kernel {
       const auto whole = [](const auto& chunk) { return chunk.reaches_leaves; };
       return std::ranges::all_of(chunks, whole) ? "" : " and walk";
     };
-    return fmt::format("forest {}{}, or block sweep{} from {} rows, {}",
+    const auto by_levels = [](const auto& levels) { return levels.has_value(); };
+    const auto is_short = [](const auto& levels) { return levels && levels->unfinished().any(); };
+    const std::string for_blocks =
+        std::ranges::any_of(levels_, by_levels)
+            ? fmt::format("level sweep{}",
+                          std::ranges::any_of(levels_, is_short) ? " and walk" : "")
+            : fmt::format("block sweep{}", then_walk(block_.chunks));
+    return fmt::format("forest {}{}, or {} from {} rows, {}",
                        row_.steps.empty() ? "walk" : "row sweep",
-                       row_.steps.empty() ? "" : then_walk(row_.chunks), then_walk(block_.chunks),
+                       row_.steps.empty() ? "" : then_walk(row_.chunks), for_blocks,
                        least_block_rows_, isa_name(isa_));
   }
 
   int64_t packed_bytes() const override {
     const auto size = [](const auto&... parts) { return (std::span(parts).size_bytes() + ...); };
-    return scales_.pivots.size() + categories_.bytes() + collector_->bytes() +
+    int64_t level_bytes = 0;
+    for (const auto& levels : levels_) level_bytes += levels ? levels->bytes() : 0;
+    return level_bytes + scales_.pivots.size() + categories_.bytes() + collector_->bytes() +
            size(walk_.nodes, row_.steps, row_.high_columns, row_.masks, row_.exits.nodes,
                 block_.steps, block_.masks, block_.exits.nodes);
   }
@@ -139,22 +154,32 @@ class ForestKernel final : public Kernel {
     const auto each_block = [&](auto&& work) {
       for (int block = 0, first = 0; first < tile.count; ++block, first += kBlockRows) {
         work(tile.part(first, std::min(tile.count - first, kBlockRows)),
-             scratch.codes() + block * block_codes, scratch.exits + block * kBlockExits);
+             scratch.codes() + block * block_codes, block);
       }
     };
-    each_block([&](const Rows& rows, Code* codes, const Exit*) {
+    each_block([&](const Rows& rows, Code* codes, int /*block*/) {
       ranker_.block(scales_, rows.inputs<X>(), rows.count, codes);
       categories_.encode_block(rows.inputs<X>(), rows.count, codes);
     });
     collector_->start(tile);
+    const Tile coded{tile.count, scratch.codes(), block_codes, scratch.exits};
     for (const Chunk& chunk : walk_.chunks) {
       const BlockChunk& swept = block_.chunks[chunk.index];
-      sweep_block_(block_, swept, {tile.count, scratch.codes(), block_codes, scratch.exits});
-      each_block([&](const Rows& rows, const Code* codes, const Exit* exits) {
-        if (swept.reaches_leaves && collector_->take_exits(chunk, exits, kBlockRows, rows)) return;
-        block_.exits.follow<kBlockRows>(chunk, exits, rows.count, scratch.cursors);
-        if (!swept.reaches_leaves) walk_block(walk_, chunk, codes, rows.count, scratch.cursors);
-        collector_->take(chunk, scratch.cursors, kBlockRows, rows);
+      const std::optional<LevelSweep>& levels = levels_[chunk.index];
+      levels ? levels->run(coded, scratch.cursors) : sweep_block_(block_, swept, coded);
+      const TreeSet unfinished = levels                 ? levels->unfinished()
+                                 : swept.reaches_leaves ? TreeSet()
+                                                        : ~TreeSet();
+      each_block([&](const Rows& rows, const Code* codes, int block) {
+        Cursor* cursors = scratch.cursors + (levels ? block * kBlockCursors : 0);
+        if (!levels) {
+          const Exit* exits = scratch.exits + block * kBlockExits;
+          if (swept.reaches_leaves && collector_->take_exits(chunk, exits, kBlockRows, rows))
+            return;
+          block_.exits.follow<kBlockRows>(chunk, exits, rows.count, cursors);
+        }
+        if (unfinished.any()) walk_block(walk_, chunk, unfinished, codes, rows.count, cursors);
+        collector_->take(chunk, cursors, kBlockRows, rows);
       });
     }
     collector_->finish(tile);
@@ -171,6 +196,7 @@ class ForestKernel final : public Kernel {
   RowLayout row_;
   BlockSweep sweep_block_;
   BlockLayout block_;
+  std::vector<std::optional<LevelSweep>> levels_;  // By chunk, for trees too large to sweep whole.
   int least_block_rows_ = kTileRows + 1;
 
   std::unique_ptr<Collector> collector_;

@@ -7,8 +7,8 @@
 namespace tael::cpu {
 
 // The KernelFactory for Forest and ForestLeaves. Rows are turned into byte codes (codes.h). They
-// are swept through the tops of the trees with vectors (crown.h), and walk what is left (walk.h). A
-// collector makes the result from the leaves (collector.h).
+// are swept through the tops of the trees with vectors (crown.h, level_sweep.h), and walk what is
+// left (walk.h). A collector makes the result from the leaves (collector.h).
 //
 // It declines only what outgrows its layouts: a tree of 16 million nodes, or a gigabyte of
 // category tables.

@@ -95,7 +95,7 @@ void sweep(const RowLayout& layout, const RowChunk& chunk, const Code* codes, Ex
 
 RowSweep row_sweep_for([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::Avx512 && __builtin_cpu_supports("avx512vbmi")) return sweep;
+  if (isa.has(Feature::Vbmi)) return sweep;
 #endif
   return nullptr;
 }

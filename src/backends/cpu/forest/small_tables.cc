@@ -102,7 +102,7 @@ TAEL_AVX512 void add_trees(const SmallTables<T>& tables, int rows, T* sums, int6
 template <class T>
 SmallTableAdder<T> small_table_adder([[maybe_unused]] Isa isa) {
 #ifdef __x86_64__
-  if (isa == Isa::Avx512) return add_trees<T>;
+  if (isa.has(Feature::Avx512)) return add_trees<T>;
 #endif
   return nullptr;
 }

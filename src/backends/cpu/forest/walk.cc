@@ -74,11 +74,12 @@ void walk_row_with(Walker<1, kMasked> walker, const Chunk& chunk, int level,
 }
 
 template <bool kMasked>
-void walk_block_with(Walker<kBlockRows, kMasked> walker, const Chunk& chunk, int rows,
-                     Cursor* __restrict cursors) {
+void walk_block_with(Walker<kBlockRows, kMasked> walker, const Chunk& chunk, const TreeSet& trees,
+                     int rows, Cursor* __restrict cursors) {
   std::array<Item, kCursorsInFlight + kBlockRows> moving;
   size_t count = 0;
   for (int tree = 0; tree < chunk.tree_count; ++tree) {
+    if (!trees[tree]) continue;
     for (int row = 0; row < rows; ++row) {
       const Item item = tree * kBlockRows + row;
       moving[count] = item;
@@ -100,13 +101,13 @@ void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, i
     walk_row_with<false>({nodes, codes}, chunk, levels, cursors);
 }
 
-void walk_block(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int rows,
-                Cursor* cursors) {
+void walk_block(const WalkLayout& layout, const Chunk& chunk, const TreeSet& trees,
+                const Code* codes, int rows, Cursor* cursors) {
   const WalkNode* nodes = layout.nodes.data() + chunk.first_node;
   if (layout.masked)
-    walk_block_with<true>({nodes, codes}, chunk, rows, cursors);
+    walk_block_with<true>({nodes, codes}, chunk, trees, rows, cursors);
   else
-    walk_block_with<false>({nodes, codes}, chunk, rows, cursors);
+    walk_block_with<false>({nodes, codes}, chunk, trees, rows, cursors);
 }
 
 }  // namespace tael::cpu::forest

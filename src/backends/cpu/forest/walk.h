@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "backends/cpu/forest/walk_layout.h"
 
 namespace tael::cpu::forest {
@@ -9,8 +11,10 @@ namespace tael::cpu::forest {
 void walk_row(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int levels,
               Cursor* cursors);
 
-// Takes a block's rows on from cursors[tree * kBlockRows + row] to the leaves.
-void walk_block(const WalkLayout& layout, const Chunk& chunk, const Code* codes, int rows,
-                Cursor* cursors);
+using TreeSet = std::bitset<Chunk::kMostTrees>;
+
+// Takes a block's rows on from cursors[tree * kBlockRows + row] to the leaves of these trees.
+void walk_block(const WalkLayout& layout, const Chunk& chunk, const TreeSet& trees,
+                const Code* codes, int rows, Cursor* cursors);
 
 }  // namespace tael::cpu::forest

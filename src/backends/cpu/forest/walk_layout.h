@@ -37,6 +37,9 @@ class WalkNode {
     return (way_ + (kMasked ? code & static_cast<Code>(column_) : code)) >> 8;
   }
 
+  // Where the lowest code leads: a split's left child, or a leaf itself.
+  Cursor left() const { return (way_ + kLowestCode) >> 8; }
+
   // Whether every code leads to a node from `first` on, and before `end`.
   bool leads_within(Cursor first, Cursor end) const {
     return (way_ >= (first << 8) - kLowestCode) & (way_ < (end << 8) - kHighestCode);
