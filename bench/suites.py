@@ -24,7 +24,7 @@ from bench.serving import server_suite
 from bench.settings import Settings
 from bench.text import text_suite
 from bench.ticks import ticks_suite
-from bench.zoo import zoo_suite
+from bench.zoo import survey_suite, zoo_suite
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Suite:
 
 SUITES = {
     "zoo": Suite(zoo_suite),
+    "survey": Suite(survey_suite, by_default=False),
     "cpu": Suite(standard_suite),
     "small-batches": Suite(small_batches_suite),
     "shapes": Suite(shapes_suite),

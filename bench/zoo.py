@@ -7,7 +7,7 @@ from bench.compare import race
 from bench.model import BenchError
 from bench.records import Comparison, Failure
 from bench.settings import Settings
-from bench.workloads.catalog import ZOO, Workload
+from bench.workloads.catalog import SURVEY, ZOO, Workload
 
 MOST_REASON_CHARACTERS = 300
 
@@ -30,7 +30,17 @@ def surviving(
         yield from (Failure(workload.name, batch, reason_for(error)) for batch in left)
 
 
-def zoo_suite(settings: Settings) -> Iterator[Comparison | Failure]:
-    for workload in settings.chosen(*ZOO.values()):
+def _race_each(
+    settings: Settings, workloads: dict[str, Workload]
+) -> Iterator[Comparison | Failure]:
+    for workload in settings.chosen(*workloads.values()):
         batches = settings.batches or list(workload.targets)
         yield from surviving(workload, batches, partial(race, settings, workload, batches))
+
+
+def zoo_suite(settings: Settings) -> Iterator[Comparison | Failure]:
+    return _race_each(settings, ZOO)
+
+
+def survey_suite(settings: Settings) -> Iterator[Comparison | Failure]:
+    return _race_each(settings, SURVEY)

@@ -10,6 +10,7 @@ class Export:
     """How PyTorch writes a network, and the inputs that it is then given."""
 
     recipe: str  # A function of this package that returns a `Network`, as "module.function".
+    # A colon and an argument for it may follow.
     length: int = 0  # Of a text or a series, in a network that can take others.
     fixed: bool = False  # The file takes no other length.
     padded: bool = False  # Texts differ in length. Otherwise every token counts.
@@ -186,4 +187,45 @@ GPU_ZOO = _by_name(
     *(ZOO[name] for name in ("deeplob", "patchtst-dynamo", "nbeats", "gpt2")),
 )
 
-WORKLOADS = STANDARD | VARIANTS | ZOO | GPU_ZOO
+
+def _surveyed(recipe: str, forms: str, kinds: str = "", length: int = 0) -> Iterator[Workload]:
+    """A recipe of `survey` in each of its forms, for each of `kinds` if it takes one."""
+    for kind in kinds.split() or [recipe]:
+        name = kind.lower().replace("_", "-")
+        own = f"survey.{recipe}:{kind}" if kinds else f"survey.{recipe}"
+        yield from _family(name, own, kind, forms, length)
+
+
+# Networks that were each tried unseen, to find what the zoo had missed. Tests keep them working.
+SURVEY = _by_name(
+    *_surveyed("classifier", ". fixed-dynamo", "distilbert opt", 32),
+    *_surveyed("classifier", ". dynamo", "llama qwen3", 32),
+    *_surveyed("classifier", ". fixed", "albert roberta bloom", 32),
+    *_surveyed("classifier", ".", "electra roformer convbert mobilebert squeezebert", 32),
+    *_surveyed("classifier", ".", "gpt_neox gemma2 phi3 gptj falcon", 32),
+    *_surveyed("embedder", ". fixed", "t5", 32),
+    *_surveyed("embedder", ". dynamo", "mpnet", 32),
+    *_surveyed("tagger", ". dynamo", "xlm-roberta", 32),
+    *_surveyed("vision_transformer", ".", "vit swin"),
+    *_surveyed("torchvision_model", ". dynamo", "convnext shufflenet"),
+    *_surveyed("torchvision_model", ".", "mobilenet densenet efficientnet regnet squeezenet"),
+    *_surveyed("whisper", ". dynamo"),
+    *_surveyed("wav2vec2", ". dynamo"),
+    *_surveyed("tsmixer", "dynamo"),
+    *_surveyed("ranker", ".", "deepfm fibinet afm edcn ple aitm"),
+    *_surveyed("graph_network", ". dynamo", "GIN TransformerConv"),
+    *_surveyed("graph_network", ".", "GATv2Conv TAGConv SGConv GraphConv ResGatedGraphConv"),
+    *_surveyed("attentive_gru", ".", length=32),
+    *_surveyed("encoder_decoder", "dynamo fixed", length=32),
+    *_surveyed("text_cnn", ". dynamo", length=32),
+    *_surveyed("mixture", ". dynamo"),
+    *_surveyed("unet", ". dynamo"),
+    *_surveyed("prototypes", ". dynamo"),
+    *_surveyed("survival", ". dynamo"),
+    *_surveyed("dlinear", ". dynamo"),
+    *_surveyed("neighbours", ". dynamo"),
+    *_surveyed("additive", ". dynamo"),
+    *_surveyed("splines", ". dynamo"),
+)
+
+WORKLOADS = STANDARD | VARIANTS | ZOO | GPU_ZOO | SURVEY

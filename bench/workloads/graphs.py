@@ -16,18 +16,18 @@ def _graphs(size: Size) -> Inputs:
     return {"x": torch.randn(size.rows * NODES, FEATURES), "edge_index": edges}
 
 
-def _network(model: nn.Module) -> Network:
+def of_graphs(model: nn.Module) -> Network:
     axes = {"x": {0: "nodes"}, "edge_index": {1: "edges"}, "output": {0: "nodes"}}
     return Network(model, _graphs, axes=axes)
 
 
 def sage() -> Network:
-    return _network(models.GraphSAGE(**SIZES))
+    return of_graphs(models.GraphSAGE(**SIZES))
 
 
 def gcn() -> Network:
-    return _network(models.GCN(**SIZES))
+    return of_graphs(models.GCN(**SIZES))
 
 
 def gat() -> Network:
-    return _network(models.GAT(**SIZES, heads=4))
+    return of_graphs(models.GAT(**SIZES, heads=4))

@@ -119,10 +119,11 @@ def network_of(workload: Workload) -> Network:
     """The same weights every time. Only this recipe's libraries are imported."""
     export = workload.export
     assert export
-    module, function = export.recipe.split(".")
+    name, *arguments = export.recipe.split(":")
+    module, function = name.split(".")
     recipe = getattr(importlib.import_module(f"bench.workloads.{module}"), function)
     torch.manual_seed(0)
-    network: Network = recipe()
+    network: Network = recipe(*arguments)
     network.module.eval()
     if not export.is_standard:
         sample = network.sample(Size(CALIBRATION_ROWS, CALIBRATION_LENGTH, padded=False))

@@ -13,7 +13,7 @@ WORDS = 2_000
 SMALL = {"vocab_size": WORDS, "hidden_size": 128, "num_attention_heads": 4, "pad_token_id": 0}
 
 
-def _texts(words: int) -> Callable[[Size], Inputs]:
+def texts(words: int) -> Callable[[Size], Inputs]:
     def inputs(size: Size) -> Inputs:
         """Where texts are padded, they fill a third of the length on average."""
         lengths = torch.full((size.rows,), size.length)
@@ -32,7 +32,7 @@ def _classifier(config: transformers.PreTrainedConfig, classes: int = 5) -> Netw
     config.num_labels = classes
     model = transformers.AutoModelForSequenceClassification.from_config(config)
     names = ("input_ids", "attention_mask")
-    return Network(Wrapped(model, _logits), _texts(config.vocab_size), names)
+    return Network(Wrapped(model, _logits), texts(config.vocab_size), names)
 
 
 def bert_small() -> Network:
@@ -78,7 +78,7 @@ def minilm() -> Network:
     """Only the inputs: the file is the published one."""
 
     def inputs(size: Size) -> Inputs:
-        texts = _texts(30_522)(size)
-        return texts | {"token_type_ids": torch.zeros_like(texts["input_ids"])}
+        tokens = texts(30_522)(size)
+        return tokens | {"token_type_ids": torch.zeros_like(tokens["input_ids"])}
 
     return Network(Wrapped(nn.Identity(), lambda _, ids, *rest: ids), inputs)

@@ -1,7 +1,7 @@
 """The benchmark's zoo of real networks: each must load, be right, and take the fast paths.
 
 Every run checks the exporters' graphs with weights drawn anew (see zoo_graphs.py). The long run
-also exports each file afresh, which needs PyTorch and the networks' own libraries.
+also exports the zoo's own files afresh, which needs PyTorch and the networks' own libraries.
 """
 
 import json
@@ -15,17 +15,17 @@ from onnx_runs import run, run_arguments
 from bench.agreement import check_agreement, scores_as_tael_defines
 from bench.model import Model
 from bench.peers import load_onnxruntime
-from bench.workloads.catalog import GPU_ZOO, ZOO
+from bench.workloads.catalog import GPU_ZOO, SURVEY, ZOO
 from bench.workloads.store import Store
 
-WORKLOADS = GPU_ZOO | ZOO
+WORKLOADS = GPU_ZOO | ZOO | SURVEY
 
 # A step is heavy if it has this share of a model's arithmetic, or of the bytes that it moves.
 HEAVY_OPERATIONS = 0.01
 HEAVY_BYTES = 0.1
 
 KEPT = [pytest.param(("kept", name), id=name) for name in zoo_graphs.NAMES]
-FRESH = [pytest.param(("fresh", n), id=f"fresh-{n}", marks=pytest.mark.long) for n in WORKLOADS]
+FRESH = [pytest.param(("fresh", n), id=f"fresh-{n}", marks=pytest.mark.long) for n in GPU_ZOO | ZOO]
 
 
 class Case:

@@ -2,9 +2,9 @@
 
 An archive holds each file as its exporter wrote it, with its sample of inputs. Of a large tensor of
 random numbers it keeps only the mean and the deviation, from which a test draws new ones. After a
-change to bench/workloads, write the archive again:
+change to bench/workloads, write the archive again. It keeps the graphs that the folder lacks.
 
-    python -m bench.workloads FOLDER
+    python -m bench.workloads FOLDER NAME...
     PYTHONPATH=. python tests/python/support/zoo_graphs.py FOLDER
 """
 
@@ -18,14 +18,16 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from bench.workloads.catalog import ZOO
+from bench.workloads.catalog import SURVEY, ZOO
 
 ARCHIVE = Path(__file__).with_suffix(".tar.xz")
 SAMPLE = "sample:"
 MOST_KEPT = 64
 
 # A padded workload has the same file and sample as its twin, and a published file is not ours.
-NAMES = [n for n, w in ZOO.items() if not w.export.padded and w.export.source != "published"]
+NAMES = [
+    n for n, w in (ZOO | SURVEY).items() if not w.export.padded and w.export.source != "published"
+]
 
 
 def _is_random(values):
@@ -87,9 +89,11 @@ def restore(name, folder):
 
 
 if __name__ == "__main__":
+    kept = archived()
     with tarfile.open(ARCHIVE, "w:xz", preset=9) as archive:
         for name in NAMES:
-            data = _without_weights(Path(sys.argv[1]) / f"{name}.onnx")
+            path = Path(sys.argv[1]) / f"{name}.onnx"
+            data = _without_weights(path) if path.exists() else kept[name]
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
