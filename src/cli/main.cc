@@ -35,7 +35,8 @@ constexpr CommandEntry kCommands[] = {
      make_replay_command},
     {"compare", "Show which outcomes another version of a decision would change",
      make_compare_command},
-    {"report", "Report a decision's rates, stability and power, from its log", make_report_command},
+    {"report", "Report a decision's rates, stability, power and fairness, from its log",
+     make_report_command},
 };
 
 // The one place where an exception becomes a message and an exit status.

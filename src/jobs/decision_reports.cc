@@ -34,6 +34,23 @@ std::shared_ptr<const decision::Decision> load_version(
   return decision::load_version_copy(reader.version_copy(given), {backend, name});
 }
 
+void refuse_pipe(const std::string& path, std::string_view what) {
+  if (path == "-" || (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)))
+    fail(ErrorCode::InvalidArgument, "{} is read more than once, so it must be a file", what);
+}
+
+decision::MaturityOptions read_maturity(const ReportJob& job) {
+  decision::MaturityOptions maturity{.assumes_good = job.assumes_good};
+  if (!job.as_of.empty())
+    maturity.as_of = decision::parse_moment(setting_name("--as-of"), job.as_of);
+  if (job.maturity.empty()) return maturity;
+  maturity.age = job.maturity == "0" ? 0 : decision::parse_duration(job.maturity);
+  // "12m" is minutes, and whoever writes it means months.
+  if (maturity.age == 0 || maturity.age >= decision::Contract::kDay) return maturity;
+  fail(ErrorCode::InvalidArgument, "{} takes days, such as 365d for twelve months, not {}",
+       setting_name("--maturity"), in_quotes(job.maturity));
+}
+
 }  // namespace
 
 decision::Comparison compare_versions(const CompareJob& job) {
@@ -42,9 +59,7 @@ decision::Comparison compare_versions(const CompareJob& job) {
     fail(ErrorCode::InvalidArgument, "name the requests: an INPUT file, or a log with {}",
          setting_name("--state"));
   }
-  if (!input.empty() && !std::filesystem::is_regular_file(input) &&
-      (input == "-" || std::filesystem::exists(input)))
-    fail(ErrorCode::InvalidArgument, "INPUT is read once for each version, so it must be a file");
+  refuse_pipe(input, "INPUT");
   if (!input.empty() && job.log.filter != decision::LogFilter())
     fail(ErrorCode::InvalidArgument,
          "the options that choose records are for the log, not for INPUT");
@@ -63,10 +78,16 @@ decision::Comparison compare_versions(const CompareJob& job) {
 }
 
 decision::Report report_on_log(const ReportJob& job) {
+  refuse_pipe(job.groups.file, setting_name("--groups"));
+  std::vector<decision::Capacity> capacities;
+  for (const std::string& each : job.capacities)
+    capacities.push_back(decision::Capacity::parse(each));
+  const decision::MaturityOptions maturity = read_maturity(job);
   const std::shared_ptr<const decision::Labels> labels = read_label_source(job.labels);
   decision::LogReader reader(job.log.state, job.log.key_file);
-  return make_report(reader, {job.log.filter, job.baseline, job.baseline_reading, job.drift,
-                              labels.get(), make_backend({})});
+  return make_report(
+      reader, {job.log.filter, job.baseline, job.baseline_reading, job.drift, labels.get(),
+               maturity, job.approvals, job.groups, capacities, job.amount, make_backend({})});
 }
 
 }  // namespace tael

@@ -44,6 +44,14 @@ struct ReportJob {
   std::string baseline;  // The development sample, as a file of requests.
   decision::RequestFileOptions baseline_reading;
   decision::DriftOptions drift;
+  decision::GroupOptions groups;
+  std::vector<std::string> approvals;
+  // These are as a user writes them: "365d", a time, and "100" or "2%".
+  std::string maturity;
+  std::string as_of;
+  std::vector<std::string> capacities;
+  bool assumes_good = false;
+  std::string amount;
 };
 
 decision::Report report_on_log(const ReportJob& job);

@@ -108,34 +108,62 @@ std::string shortened(std::string_view label) {
 }  // namespace
 
 std::string draw(const BarChart& chart) {
-  std::vector<double> values = {0};
-  for (const BarChart::Series& series : chart.series)
+  std::vector<double> values = chart.limits;
+  values.push_back(0);
+  for (const BarChart::Series& series : chart.series) {
     values.insert(values.end(), series.values.begin(), series.values.end());
+    for (const auto& [low, high] : series.intervals) values.insert(values.end(), {low, high});
+  }
   const Axis y(values, chart.unit, kBottom, kTop);
   const double slot = (kRight - kLeft) / std::max<size_t>(chart.labels.size(), 1);
   const double width = std::min(0.8 * slot / std::max<size_t>(chart.series.size(), 1), 48.0);
   const bool slanted = std::ranges::any_of(
-      chart.labels, [&](const std::string& label) { return 6.5 * label.size() > slot; });
-  const auto labels_apart = static_cast<size_t>(std::ceil(20 / slot));
+      chart.labels, [&](const std::string& label) { return 7.5 * shortened(label).size() > slot; });
+  const auto labels_apart = static_cast<size_t>(std::ceil(24 / slot));
+  const auto middle_of = [&](size_t i) { return kLeft + (i + 0.5) * slot; };
 
   std::string svg = grid(y);
-  for (size_t i = 0; i < chart.labels.size(); ++i) {
-    const double middle = kLeft + (i + 0.5) * slot;
-    for (size_t s = 0; s < chart.series.size(); ++s) {
-      const double value = chart.series[s].values.at(i);
+  for (size_t s = 0; s < chart.series.size(); ++s) {
+    const BarChart::Series& series = chart.series[s];
+    std::string points;
+    std::string marks;
+    for (size_t i = 0; i < chart.labels.size(); ++i) {
+      const double value = series.values.at(i);
       if (!std::isfinite(value)) continue;
-      svg +=
-          fmt::format(R"(<rect class="s{}" x="{:.1f}" y="{:.1f}" width="{:.1f}" )"
-                      R"(height="{:.1f}"><title>{}: {}</title></rect>)",
-                      s % kTints, middle + (s - chart.series.size() / 2.0) * width,
-                      y.place(std::max(value, 0.0)), width, std::abs(y.place(value) - y.place(0)),
-                      escaped(chart.labels[i]), show(value, chart.unit));
+      const std::string title =
+          fmt::format("<title>{}: {}</title>", escaped(chart.labels[i]), show(value, chart.unit));
+      const double x =
+          middle_of(i) + (chart.is_joined ? 0 : (s + 0.5 - chart.series.size() / 2.0) * width);
+      if (chart.is_joined) {
+        points += fmt::format("{:.1f},{:.1f} ", x, y.place(value));
+        marks += fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3">{}</circle>)", x,
+                             y.place(value), title);
+      } else {
+        marks +=
+            fmt::format(R"(<rect x="{:.1f}" y="{:.1f}" width="{:.1f}" height="{:.1f}">{}</rect>)",
+                        x - width / 2, y.place(std::max(value, 0.0)), width,
+                        std::abs(y.place(value) - y.place(0)), title);
+      }
+      if (series.intervals.empty()) continue;
+      if (const auto [low, high] = series.intervals.at(i);
+          std::isfinite(low + high) && low < high) {
+        marks += fmt::format(R"(<path d="M{0:.1f} {1:.1f}h8m-4 0V{2:.1f}m-4 0h8"/>)", x - 4,
+                             y.place(low), y.place(high));
+      }
     }
-    if (i % labels_apart != 0) continue;
-    svg += text_at(middle + (slanted ? 4 : 0), kBottom + 14, slanted ? "end" : "middle",
-                   shortened(chart.labels[i]), slanted ? -35 : 0);
+    svg +=
+        fmt::format(R"(<g class="s{}"><polyline points="{}"/>{}</g>)", s % kTints, points, marks);
   }
-  return figure(chart.title, chart.series, kBottom + (slanted ? 78 : 24), svg);
+  for (const double limit : chart.limits)
+    svg += fmt::format(R"(<path class="limit" d="M{} {:.1f}H{}"/>)", kLeft, y.place(limit), kRight);
+  size_t longest = 0;
+  for (size_t i = 0; i < chart.labels.size(); i += labels_apart) {
+    const std::string label = shortened(chart.labels[i]);
+    longest = std::max(longest, to_utf32(label).size());
+    svg += text_at(middle_of(i) + (slanted ? 4 : 0), kBottom + 16, slanted ? "end" : "middle",
+                   label, slanted ? -35 : 0);
+  }
+  return figure(chart.title, chart.series, kBottom + 24 + (slanted ? 4.5 * longest : 0), svg);
 }
 
 std::string draw(const LineChart& chart) {

@@ -13,13 +13,16 @@ enum class Unit : uint8_t { Number, Share };
 struct BarChart {
   struct Series {
     std::string name;
-    std::vector<double> values;  // One for each label.
+    std::vector<double> values;                        // One for each label.
+    std::vector<std::pair<double, double>> intervals;  // Likewise, if it has any.
   };
 
   std::string title;
   std::vector<std::string> labels;
   std::vector<Series> series;
   Unit unit = Unit::Number;
+  std::vector<double> limits;  // Dashed across the plot.
+  bool is_joined = false;      // Dots on a line in place of the bars, for labels that are in order.
 };
 
 struct LineChart {

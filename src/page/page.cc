@@ -50,8 +50,25 @@ std::string as_text(const Table& table) {
 
 Page::Page(std::string_view title) : title_(escaped(title)) {}
 
-void Page::heading(std::string_view text) { body_ += fmt::format("<h2>{}</h2>\n", escaped(text)); }
+void Page::heading(std::string_view text) {
+  if (headings_.empty()) summary_size_ = body_.size();
+  headings_.push_back(escaped(text));
+  body_ += fmt::format("<h2 id=\"part-{}\">{}</h2>\n", headings_.size(), headings_.back());
+}
+
+void Page::subheading(std::string_view text) {
+  body_ += fmt::format("<h3>{}</h3>\n", escaped(text));
+}
 void Page::paragraph(std::string_view text) { body_ += fmt::format("<p>{}</p>\n", escaped(text)); }
+
+void Page::list(const std::vector<Cell>& items) {
+  if (items.empty()) return;
+  body_ += R"(<ul class="card list">)";
+  for (const Cell& item : items)
+    body_ += fmt::format(R"(<li class="{}"><span>{}</span></li>)", class_of(item.tone),
+                         escaped(item.text));
+  body_ += "</ul>\n";
+}
 
 void Page::figures(const std::vector<Figure>& figures) {
   body_ += R"(<div class="figures">)";
@@ -64,20 +81,22 @@ void Page::figures(const std::vector<Figure>& figures) {
 
 void Page::table(const Table& table) {
   const auto kind = [&](size_t column) { return column < table.text_columns ? "" : "number"; };
-  body_ += R"(<div class="card"><table><tr>)";
+  body_ += R"(<div class="card"><table><thead><tr>)";
   for (size_t i = 0; i < table.header.size(); ++i) {
     const bool has_bars = !table.rows.empty() && i < table.rows[0].size() && table.rows[0][i].bar;
     body_ += fmt::format(R"(<th class="{}{}">{}</th>)", kind(i), has_bars ? " barred" : "",
                          escaped(table.header[i]));
   }
+  body_ += "</tr></thead>\n";
   for (const std::vector<Cell>& row : table.rows) {
-    body_ += "</tr>\n<tr>";
+    body_ += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
       body_ += fmt::format(R"(<td class="{} {}">{}{}</td>)", kind(i), class_of(row[i].tone),
                            escaped(row[i].text), bar_of(row[i]));
     }
+    body_ += "</tr>\n";
   }
-  body_ += "</tr></table></div>\n";
+  body_ += "</table></div>\n";
 }
 
 void Page::add_chart(std::string_view figure) {
@@ -90,15 +109,25 @@ void Page::add_chart(std::string_view figure) {
 }
 
 std::string Page::html() const {
+  constexpr size_t kLeastForContents = 3;
+  std::string body = body_;
+  if (headings_.size() >= kLeastForContents) {
+    std::string links;
+    for (size_t i = 0; i < headings_.size(); ++i)
+      links += fmt::format(R"(<li><a href="#part-{}">{}</a></li>)", i + 1, headings_[i]);
+    body.insert(
+        summary_size_,
+        fmt::format("<nav class=\"card contents\"><b>Contents</b><ol>{}</ol></nav>\n", links));
+  }
   return fmt::format(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <title>{0}</title><style>{1}</style></head>
-<body><main><h1>{0}</h1>
+<body><main class="report"><h1>{0}</h1>
 {2}</main></body></html>
 )",
-                     title_, style_sheet(), body_);
+                     title_, style_sheet(), body);
 }
 
 }  // namespace tael::page

@@ -45,8 +45,13 @@ class Page {
  public:
   explicit Page(std::string_view title);
 
+  // What comes before the first heading is the summary. A page with several headings lists them
+  // after that, as its contents.
   void heading(std::string_view text);
+  void subheading(std::string_view text);
   void paragraph(std::string_view text);
+  // Each item is marked with its tone.
+  void list(const std::vector<Cell>& items);
   void figures(const std::vector<Figure>& figures);
   void table(const Table& table);
   // Charts that follow one another stand side by side.
@@ -60,6 +65,8 @@ class Page {
 
   std::string title_;
   std::string body_;
+  size_t summary_size_ = 0;
+  std::vector<std::string> headings_;
 };
 
 }  // namespace tael::page

@@ -16,6 +16,8 @@ std::string show_edge(const std::vector<double>& edges, size_t i) {
     const int whole = size >= 1 && size < 1e15 ? static_cast<int>(std::log10(size)) + 1 : 0;
     return fmt::format("{:.{}g}", edges[edge], std::max(digits, whole));
   };
+  // An edge that has few digits is shown whole, as rounding would move the cases that lie on it.
+  if (std::string exact = fmt::format("{}", edges[i]); exact.size() <= 7) return exact;
   int digits = 3;
   while (digits < 17 && ((i > 0 && shown(i - 1, digits) == shown(i, digits)) ||
                          (i + 1 < edges.size() && shown(i + 1, digits) == shown(i, digits)))) {

@@ -11,6 +11,10 @@ TEST(Page, ShowsEveryStringAsText) {
   const std::string hostile = "\"><img src=x>\xFF";
   Page page(hostile);
   page.heading(hostile);
+  page.heading(hostile);
+  page.heading(hostile);
+  page.subheading(hostile);
+  page.list({{hostile}});
   page.paragraph(hostile);
   page.figures({{hostile, hostile}});
   page.table({{hostile}, {{{hostile, Tone::Bad, 0.5}}}});
@@ -19,7 +23,7 @@ TEST(Page, ShowsEveryStringAsText) {
   const std::string html = page.html();
   EXPECT_EQ(html.find("<img"), std::string::npos);
   EXPECT_EQ(html.find('\xFF'), std::string::npos);
-  EXPECT_NE(html.find("<h2>&#34;&#62;&#60;img src=x&#62;\uFFFD</h2>"), std::string::npos);
+  EXPECT_NE(html.find(">&#34;&#62;&#60;img src=x&#62;\uFFFD</h2>"), std::string::npos);
   EXPECT_EQ(html.find("<section"), html.rfind("<section"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "decision/report/file_decisions.h"
+#include "decision/report/follow_up_table.h"
 #include "decision/report/reevaluator.h"
 #include "table/csv_writer.h"
 
@@ -39,12 +40,19 @@ void Comparison::add_log(LogReader& reader, LogFilter filter,
   if (filter.decision.empty()) filter.decision = sides_[0].decision->name;
   Reevaluator by_old(sides_[0].decision, reader, backend, notes_);
   Reevaluator by_new(sides_[1].decision, reader, backend, notes_);
+  const FollowUpTable follow_ups(reader, filter);
+  // Bad outcomes alone would make every bad rate 100%.
+  const bool uses_outcomes = follow_ups.has_good_outcomes();
+  if (follow_ups.has_outcomes() && !uses_outcomes)
+    notes_.emplace_back("Only bad outcomes are on record, so they give no bad rates here.");
   JsonDocument document;
   const int64_t all = reader.for_each(filter, [&](const LogRecord& logged) {
     if (logged.entry.is_erased) return;
     const JsonValue& record = document.parse(logged.json);
+    const auto* outcome = uses_outcomes ? follow_ups.outcome_of(logged.entry) : nullptr;
     add(record.require("id", "the record").text(),
-        {Result(by_old.decide(logged, record)), Result(by_new.decide(logged, record))});
+        {Result(by_old.decide(logged, record)), Result(by_new.decide(logged, record))},
+        outcome != nullptr ? std::optional(outcome->is_bad) : std::nullopt);
   });
   if (requests_ == 0) {
     fail(ErrorCode::NotFound, "there is no such record of {}; --decision names another",
@@ -72,9 +80,11 @@ void Comparison::add_file(const std::string& path, const RequestFileOptions& opt
   for (const auto& [id, results] : rows) add(id, results);
 }
 
-void Comparison::add(std::string_view id, const std::array<Result, 2>& results) {
-  const std::optional<bool> is_bad =
-      options_.labels != nullptr ? options_.labels->is_bad(id) : std::nullopt;
+void Comparison::add(std::string_view id, const std::array<Result, 2>& results,
+                     std::optional<bool> is_bad) {
+  if (const auto label = options_.labels != nullptr ? options_.labels->is_bad(id) : std::nullopt)
+    is_bad = label;
+  has_labels_ |= is_bad || options_.labels != nullptr;
   ++requests_;
   moves_[{results[0].outcome, results[1].outcome}].add(is_bad);
   std::array<std::vector<std::string>, 2> rules;

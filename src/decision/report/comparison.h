@@ -75,7 +75,9 @@ class Comparison {
     int64_t fallbacks = 0;
   };
 
-  void add(std::string_view id, const std::array<Result, 2>& results);
+  // `is_bad` is what the log says, for which a label stands in.
+  void add(std::string_view id, const std::array<Result, 2>& results,
+           std::optional<bool> is_bad = {});
   // Returns the changes, as "rate: 0.08 -> 0.28".
   std::vector<std::string> add_outputs(const std::array<Result, 2>& results);
   int64_t swapped() const;
@@ -90,6 +92,7 @@ class Comparison {
   Options options_;
   std::array<Side, 2> sides_;  // The old and the new.
   int64_t requests_ = 0;
+  bool has_labels_ = false;
   std::map<std::pair<std::string, std::string>, Cases> moves_;  // By both outcomes.
   int64_t with_other_outputs_ = 0;                              // Of those that keep their outcome.
   std::map<std::string, OutputChange> outputs_;

@@ -92,7 +92,7 @@ page::Table Comparison::output_table() const {
 
 std::string Comparison::text() const {
   std::string text = summary() + "\n\n" + page::as_text(matrix_table());
-  if (options_.labels != nullptr) text += "\n" + page::as_text(swap_table());
+  if (has_labels_) text += "\n" + page::as_text(swap_table());
   if (!outputs_.empty()) text += "\n" + page::as_text(output_table());
   return text + "\n" + page::as_text(rule_table());
 }
@@ -116,7 +116,7 @@ std::string Comparison::html() const {
   };
   chart("Outcomes", &Side::outcomes);
   chart("Rules that fired", &Side::rules);
-  if (options_.labels != nullptr) {
+  if (has_labels_) {
     out.heading("What became of them");
     out.table(swap_table());
   }

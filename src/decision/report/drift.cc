@@ -29,6 +29,13 @@ bool has_feature(const JsonValue& record, std::string_view name) {
   return false;
 }
 
+// A duration is in seconds.
+double number_in(const Value& value) {
+  if (!value.is_present()) return NAN;
+  return value.type() == Type::Duration ? static_cast<double>(value.micros()) / 1e6
+                                        : value.number();
+}
+
 // Puts the two special bins last.
 void order_texts(Shift& shift) {
   std::vector<size_t> order(shift.labels.size() - kFirstTextBin);
@@ -98,39 +105,43 @@ void Drift::follow(std::string kind, std::string name, std::vector<std::string> 
                      is_listed || type == Type::Bool});
 }
 
+std::optional<Value> Drift::Track::read(const JsonValue& record,
+                                        std::span<const std::string> other_models) const {
+  if (shift.kind == "score" && std::ranges::count(other_models, path[1]) > 0) return std::nullopt;
+  const JsonValue* json = member_at(record, path);
+  if (!json && shift.kind == "feature" && !has_feature(record, shift.name)) return std::nullopt;
+  return json ? value_from_json(*json, type).value_or(Value()) : Value();
+}
+
 void Drift::add_baseline(const JsonValue& record, std::span<const std::string> other_models) {
-  add(record, other_models, true);
+  for (Track& track : tracks_) {
+    const std::optional<Value> value = track.read(record, other_models);
+    if (!value) continue;
+    if (track.is_number() && !is_frozen_) {
+      track.sample.push_back(number_in(*value));
+      continue;
+    }
+    const size_t bin =
+        track.is_number() ? track.bins.find(number_in(*value)) : track.find_text(*value, true);
+    ++track.shift.expected[bin];
+  }
   if (++baseline_count_ == kMostSampled) freeze();
 }
 
-void Drift::add_recent(const JsonValue& record, std::span<const std::string> other_models) {
+void Drift::add_later(const JsonValue& record, std::span<const std::string> other_models,
+                      bool is_recent, size_t period) {
   freeze();
-  add(record, other_models, false);
-  ++recent_count_;
-}
-
-void Drift::add(const JsonValue& record, std::span<const std::string> other_models,
-                bool is_baseline) {
   for (Track& track : tracks_) {
-    if (track.shift.kind == "score" && std::ranges::count(other_models, track.path[1]) > 0)
-      continue;
-    const JsonValue* json = member_at(record, track.path);
-    if (!json && track.shift.kind == "feature" && !has_feature(record, track.shift.name)) continue;
-    const Value value = json ? value_from_json(*json, track.type).value_or(Value()) : Value();
-    std::vector<int64_t>& counts = is_baseline ? track.shift.expected : track.shift.actual;
-    if (!track.is_number()) {
-      const size_t bin = track.find_text(value, is_baseline);
-      ++counts[bin];
-      continue;
-    }
-    const double number = !value.is_present()            ? NAN
-                          : track.type == Type::Duration ? static_cast<double>(value.micros()) / 1e6
-                                                         : value.number();
-    if (is_frozen_)
-      ++counts[track.bins.find(number)];
-    else
-      track.sample.push_back(number);
+    const std::optional<Value> value = track.read(record, other_models);
+    if (!value) continue;
+    const size_t bin =
+        track.is_number() ? track.bins.find(number_in(*value)) : track.find_text(*value, false);
+    track.shift.actual[bin] += is_recent ? 1 : 0;
+    track.by_period.resize(std::max(track.by_period.size(), period + 1));
+    track.by_period[period].resize(track.shift.actual.size());
+    ++track.by_period[period][bin];
   }
+  recent_count_ += is_recent ? 1 : 0;
 }
 
 void Drift::freeze() {
@@ -156,6 +167,10 @@ std::vector<Shift> Drift::shifts() {
     const bool tells_apart = track.has_many_texts || texts * kLeastRecordsInText > baseline_count_;
     if (!track.is_number() && !track.is_listed && tells_apart) continue;
     Shift& shift = all.emplace_back(track.shift);
+    for (std::vector<int64_t> counts : track.by_period) {
+      counts.resize(shift.expected.size());
+      shift.psi_by_period.push_back(psi(shift.expected, counts, options_.psi_floor));
+    }
     if (!track.is_number()) order_texts(shift);
     shift.psi = psi(shift.expected, shift.actual, options_.psi_floor);
   }

@@ -11,6 +11,9 @@
 
 namespace tael::decision {
 
+// With fewer records on a side, chance alone often takes the PSI of ten bins over 0.10.
+constexpr int64_t kLeastForPsi = 300;
+
 struct DriftOptions {
   int32_t bins = 10;
   double psi_floor = kDefaultPsiFloor;
@@ -25,7 +28,12 @@ struct Shift {
   std::vector<int64_t> expected;
   std::vector<int64_t> actual;
   double psi = 0;
+  std::vector<double> psi_by_period;
 
+  // NaN for a period with no value.
+  double psi_in(size_t period) const {
+    return period < psi_by_period.size() ? psi_by_period[period] : NAN;
+  }
   void write(JsonWriter& json) const;
 };
 
@@ -41,7 +49,10 @@ class Drift {
   // All of the baseline comes first. The record's scores are left out for `other_models`, which
   // were not then the models that they are now.
   void add_baseline(const JsonValue& record, std::span<const std::string> other_models);
-  void add_recent(const JsonValue& record, std::span<const std::string> other_models);
+  // Each period, such as a month, is compared with the baseline too. A record may count in its
+  // period alone, as one that is part of the baseline does.
+  void add_later(const JsonValue& record, std::span<const std::string> other_models,
+                 bool is_recent = true, size_t period = 0);
 
   int64_t baseline_count() const { return baseline_count_; }
   int64_t recent_count() const { return recent_count_; }
@@ -61,14 +72,17 @@ class Drift {
     std::vector<double> sample;
     Bins bins = Bins();
     bool has_many_texts = false;
+    std::vector<std::vector<int64_t>> by_period;
 
     bool is_number() const { return type == Type::Number || type == Type::Duration; }
+    // Nothing if the record says nothing of it, which is not to say that it is missing.
+    std::optional<Value> read(const JsonValue& record,
+                              std::span<const std::string> other_models) const;
     size_t find_text(const Value& value, bool may_add);
   };
 
   void follow(std::string kind, std::string name, std::vector<std::string> path, Type type,
               bool is_listed = false);
-  void add(const JsonValue& record, std::span<const std::string> other_models, bool is_baseline);
   void freeze();
 
   DriftOptions options_;

@@ -5,15 +5,18 @@
 
 #include "decision/engine/archive.h"
 #include "decision/folder/record.h"
+#include "decision/log/follow_up.h"
 #include "decision/report/file_decisions.h"
+#include "decision/report/follow_up_table.h"
+#include "decision/rules/calendar.h"
 
 namespace tael::decision {
 namespace {
 
-// The version of the report's JSON.
-constexpr int kReportFormat = 1;
-// With fewer on a side, chance alone often takes the PSI of ten bins over 0.10.
-constexpr int64_t kLeastForPsi = 300;
+int32_t month_of(int64_t time) {
+  const CivilTime civil = to_civil(time);
+  return 12 * civil.year + civil.month - 1;
+}
 
 // What tells a model file from every other, under whatever name and in whichever version.
 std::string identity_of(const ModelFile& file) {
@@ -41,12 +44,12 @@ struct ModelOfVersion {
 };
 using ModelsOfVersion = std::map<std::string, ModelOfVersion, std::less<>>;
 
-// The labelled scores that one file gave under one model's name.
+// The scores that one file gave under one model's name.
 struct ScoresOfFile {
   std::string model;
   ModelOfVersion::File file;
   std::set<std::string> versions;
-  std::vector<LabelledScore> scores;
+  std::vector<ScoredCase> scores;
 };
 
 // Picks the half of some records that took place first, as they go by in the order of the log.
@@ -68,14 +71,17 @@ class EarlierHalf {
 class Reporter {
  public:
   Reporter(LogReader& reader, ReportOptions options)
-      : reader_(reader),
-        options_(std::move(options)),
-        since_(std::exchange(options_.filter.since, INT64_MIN)),
-        // The filter's own end makes each pass see the same records of a log that is being written.
-        until_(std::exchange(options_.filter.until, wall_time() + 1)) {}
+      : reader_(reader), options_(std::move(options)), filter_(options_.filter) {
+    filter_.requested_since = std::exchange(filter_.since, INT64_MIN);
+    // This end makes each pass see the same records of a log that is being written.
+    filter_.requested_until = std::exchange(filter_.until, wall_time() + 1);
+  }
 
   Report make() && {
     std::vector<int64_t> times = survey();
+    Splitter splitter(*decision_, options_.groups);
+    choose_amount();
+    read_follow_ups();
     Drift drift(*decision_, options_.drift);
     read_baseline(drift);
     std::optional<EarlierHalf> half;
@@ -83,13 +89,16 @@ class Reporter {
       report_.baseline = "the earlier half of these records";
       half.emplace(std::move(times));
       EarlierHalf first_pass = *half;
-      for_each_record(since_, until_, [&](const JsonValue& record, const Entry& entry) {
-        if (first_pass.takes(entry.time)) drift.add_baseline(record, other_models(entry));
+      reader_.for_each(filter_, [&](const LogRecord& record) {
+        if (!record.entry.is_erased && first_pass.takes(record.entry.time))
+          drift.add_baseline(document_.parse(record.json), other_models(record.entry));
       });
     }
-    for_each_record(since_, until_, [&](const JsonValue& record, const Entry& entry) {
-      if (!half || !half->takes(entry.time)) drift.add_recent(record, other_models(entry));
+    for_each_record(filter_, [&](const JsonValue& record, const Entry& entry) {
       count(record, entry);
+      splitter.add(record);
+      const bool is_recent = !half || !half->takes(entry.time);
+      drift.add_later(record, other_models(entry), is_recent, rows_.back().month);
     });
 
     report_.drift_options = options_.drift;
@@ -103,18 +112,20 @@ class Reporter {
                                           what.second, count,
                                           counted(report_.cases.count, "record")));
     }
-    if (options_.labels != nullptr) measure_models();
+    check_approvals();
+    if (report_.has_labels) {
+      note_labels();
+      measure_models();
+    }
+    report_.splits = splitter.finish(rows_, report_.models, report_.notes);
     return std::move(report_);
   }
 
  private:
-  // By the times of the requests, which are those that the report shows.
-  void for_each_record(int64_t since, int64_t until,
+  void for_each_record(const LogFilter& filter,
                        FunctionRef<void(const JsonValue&, const Entry&)> visit) {
-    reader_.for_each(options_.filter, [&](const LogRecord& record) {
-      const Entry& entry = record.entry;
-      if (!entry.is_erased && entry.time >= since && entry.time < until)
-        visit(document_.parse(record.json), entry);
+    reader_.for_each(filter, [&](const LogRecord& record) {
+      if (!record.entry.is_erased) visit(document_.parse(record.json), record.entry);
     });
   }
 
@@ -132,8 +143,10 @@ class Reporter {
   }
 
   // The newest version's models that were other models, or none, when this record was made.
-  std::vector<std::string> other_models(const Entry& entry) {
-    std::vector<std::string> names;
+  const std::vector<std::string>& other_models(const Entry& entry) {
+    const auto [known, is_new] = other_models_.try_emplace(entry.version);
+    std::vector<std::string>& names = known->second;
+    if (!is_new) return names;
     for (const auto& [name, model] : models_of(decision_->version)) {
       const ModelsOfVersion& then = models_of(entry.version);
       if (const auto same = then.find(name); same != then.end() && same->second.is_same_as(model))
@@ -148,28 +161,73 @@ class Reporter {
     return names;
   }
 
-  // Loads the newest version, and returns the times of the records that can be read.
+  // Loads the newest version, lists the months, and returns the times of the records that can be
+  // read.
   std::vector<int64_t> survey() {
     std::set<std::string> names;
     std::string newest;
     std::vector<int64_t> times;
-    reader_.for_each(options_.filter, [&](const LogRecord& record) {
-      if (record.entry.time < since_ || record.entry.time >= until_) return;
+    reader_.scan(filter_, {.opens_records = false}, [&](const LogRecord& record) {
       names.insert(record.entry.decision);
       report_.erased += record.entry.is_erased;
-      if (record.entry.is_erased) return;
+      if (record.entry.is_erased) return true;
       newest = record.entry.version;
       times.push_back(record.entry.time);
+      return true;
     });
     if (times.empty()) fail(ErrorCode::NotFound, "there is no such record to report on");
     if (names.size() > 1) {
       fail(ErrorCode::InvalidArgument, "these records are of {}: choose one with --decision",
            list_in_quotes(std::vector(names.begin(), names.end())));
     }
-    report_.decision = options_.filter.decision = *names.begin();
+    report_.decision = filter_.decision = *names.begin();
     decision_ = load(newest);
     for (const Rule& rule : decision_->rules) report_.rules[rule.name];
+    list_months(times);
     return times;
+  }
+
+  void list_months(std::span<const int64_t> times) {
+    MaturityOptions& maturity = report_.maturity = options_.maturity;
+    maturity.age = maturity.age.value_or(MaturityOptions::kUsualAge);
+    maturity.as_of = maturity.as_of.value_or(filter_.until);
+    std::map<int32_t, int64_t> latest;
+    for (const int64_t time : times) {
+      int64_t& known = latest.try_emplace(month_of(time), time).first->second;
+      known = std::max(known, time);
+    }
+    for (const auto& [month, time] : latest) {
+      months_[month] = static_cast<int32_t>(report_.months.size());
+      report_.months.push_back(
+          {format_timestamp(time).substr(0, 7), time + *maturity.age <= *maturity.as_of});
+    }
+    std::tie(report_.first_time, report_.last_time) =
+        std::pair(std::ranges::min(times), std::ranges::max(times));
+  }
+
+  void choose_amount() {
+    if (options_.capacities.empty()) return;
+    const std::string name = options_.amount.empty() ? "amount" : options_.amount;
+    const InputField* field = decision_->features.requests().find(name);
+    if (field != nullptr && field->type == Type::Number && !field->is_array()) {
+      report_.amount = name;
+    } else if (!options_.amount.empty()) {
+      fail(ErrorCode::InvalidArgument, "{} takes an input that is a number, and {} is none",
+           setting_name("--amount"), in_quotes(name));
+    }
+  }
+
+  void read_follow_ups() {
+    follow_ups_ = FollowUpTable(reader_, filter_, options_.maturity.as_of.value_or(INT64_MAX));
+    report_.has_labels = options_.labels != nullptr || follow_ups_.has_outcomes();
+    if (!report_.has_labels && !options_.capacities.empty()) {
+      fail(ErrorCode::InvalidArgument,
+           "{} needs to know which cases went bad: record outcomes, or give {}",
+           setting_name("--capacity"), setting_name("--labels"));
+    }
+    // Whoever sends only defaults or chargebacks does not mean that every case went bad.
+    report_.maturity.assumes_good |= options_.labels == nullptr && follow_ups_.has_outcomes() &&
+                                     !follow_ups_.has_good_outcomes();
   }
 
   void read_baseline(Drift& drift) {
@@ -183,20 +241,84 @@ class Reporter {
                     write_record(evaluator, {id}, record);
                     drift.add_baseline(document_.parse(record), {});
                   });
-    } else if (since_ != INT64_MIN) {
-      report_.baseline = "the records before " + format_timestamp(since_);
-      for_each_record(INT64_MIN, since_, [&](const JsonValue& record, const Entry& entry) {
+    } else if (filter_.requested_since != INT64_MIN) {
+      report_.baseline = "the records before " + format_timestamp(filter_.requested_since);
+      LogFilter earlier = filter_;
+      earlier.requested_until = std::exchange(earlier.requested_since, INT64_MIN);
+      for_each_record(earlier, [&](const JsonValue& record, const Entry& entry) {
         drift.add_baseline(record, other_models(entry));
       });
     }
+  }
+
+  bool is_approval(std::string_view outcome) const {
+    if (!options_.approvals.empty()) return std::ranges::count(options_.approvals, outcome) > 0;
+    return std::ranges::any_of(
+        std::array{"approve", "approved", "accept", "accepted"},
+        [&](const char* word) { return equal_ignoring_case(outcome, word); });
+  }
+
+  // Returns the case's last outcome.
+  std::string_view settle(std::string_view first, const std::string* reviewed,
+                          Settlement& counts) const {
+    const std::string_view last = reviewed != nullptr ? *reviewed : first;
+    counts.approved += is_approval(last) ? 1 : 0;
+    if (is_referral(first)) {
+      ++counts.referrals;
+      counts.settled += reviewed != nullptr ? 1 : 0;
+      return last;
+    }
+    Share& side = is_approval(first) ? counts.high_side : counts.low_side;
+    ++side.total;
+    side.count += is_approval(first) != is_approval(last) ? 1 : 0;
+    ++counts.overrides.total;
+    counts.overrides.count += first != last ? 1 : 0;
+    return last;
+  }
+
+  // Whether the case went bad, as far as the report may know it.
+  std::optional<bool> judge(std::string_view id, const Entry& entry, std::string_view last_outcome,
+                            Vintage& vintage) {
+    const FollowUpTable::Outcome* recorded = follow_ups_.outcome_of(entry);
+    std::optional<bool> is_bad =
+        options_.labels != nullptr ? options_.labels->is_bad(id) : std::nullopt;
+    labels_matched_ += is_bad ? 1 : 0;
+    if (recorded != nullptr) {
+      labels_disputed_ += is_bad == !recorded->is_bad ? 1 : 0;
+      is_bad = is_bad.value_or(recorded->is_bad);
+    }
+    const bool assumes_good = report_.maturity.assumes_good;
+    if (!vintage.is_matured) {
+      vintage.cases.add(std::nullopt);
+      labels_too_young_ += is_bad ? 1 : 0;
+      return options_.maturity.age || assumes_good ? std::nullopt : is_bad;
+    }
+    if (!is_bad && assumes_good && !is_decline(last_outcome)) is_bad = false;
+    vintage.cases.add(is_bad);
+    if (recorded != nullptr && is_bad == true) vintage.loss += recorded->loss;
+    return is_bad;
   }
 
   void count(const JsonValue& record, const Entry& entry) {
     const auto member = [&](std::string_view key) -> const JsonValue& {
       return record.require(key, "the record");
     };
-    const std::optional<bool> is_bad =
-        options_.labels != nullptr ? options_.labels->is_bad(member("id").text()) : std::nullopt;
+    CaseRow& row = rows_.emplace_back();
+    row.day = static_cast<int32_t>((entry.time - kEarliestTimestamp) / kMicrosPerDay);
+    row.month = months_.at(month_of(entry.time));
+    Vintage& vintage = report_.months[row.month];
+    const std::string_view first = member("outcome").text();
+    const std::string* reviewed = follow_ups_.reviewed_as(entry);
+    settle(first, reviewed, vintage.settlement);
+    const std::string_view last = settle(first, reviewed, report_.settlement);
+    row.is_approved = is_approval(last);
+    const std::optional<bool> is_bad = row.is_bad =
+        judge(member("id").text(), entry, last, vintage);
+    if (reviewed != nullptr) report_.reviews[{std::string(first), *reviewed}].add(is_bad);
+    if (const JsonValue* amount =
+            report_.amount.empty() ? nullptr : member("inputs").find(report_.amount))
+      row.amount = std::abs(amount->to_number<double>().value_or(0));
+
     report_.cases.add(is_bad);
     report_.versions[member("version").text()].add(is_bad);
     report_.outcomes[member("outcome").text()].add(is_bad);
@@ -215,17 +337,12 @@ class Reporter {
       report_.reason_texts[std::string(code)] = reason.require("text", "a reason").text();
     }
 
-    const int64_t time = parse_timestamp(member("time").text()).value_or(0);
-    report_.first_time = std::min(report_.first_time, time);
-    report_.last_time = std::max(report_.last_time, time);
-    report_.days[std::string(member("time").text().substr(0, 10))][member("outcome").text()].add(
-        is_bad);
-
-    if (is_bad) add_scores(record, entry.version, *is_bad);
+    report_.days[std::string(member("time").text().substr(0, 10))][first].add(is_bad);
+    if (report_.has_labels) add_scores(record, entry.version);
   }
 
   // Two models' scores have no common scale, so each file's are kept apart.
-  void add_scores(const JsonValue& record, const std::string& version, bool is_bad) {
+  void add_scores(const JsonValue& record, const std::string& version) {
     for (const auto& [name, model] : models_of(version)) {
       const JsonValue* results = record.require("scores", "the record").find(name);
       const JsonValue* score = results != nullptr ? results->find("score") : nullptr;
@@ -245,84 +362,94 @@ class Reporter {
       });
       if (kept == scores_.end()) kept = scores_.insert(kept, {name, *file});
       kept->versions.insert(version);
-      kept->scores.push_back({*number, is_bad});
+      const JsonValue* points = results->find("points");
+      kept->scores.push_back({*number,
+                              points != nullptr ? points->to_number<double>().value_or(NAN) : NAN,
+                              rows_.size() - 1});
+    }
+  }
+
+  // Every group of a policy that calls its approvals something else would seem to be treated alike.
+  void check_approvals() const {
+    if (report_.settlement.approved > 0 ||
+        (options_.groups.by.empty() && options_.approvals.empty()))
+      return;
+    std::vector<std::string> names;
+    for (const auto& [name, cases] : report_.outcomes.rows()) names.push_back(name);
+    fail(ErrorCode::InvalidArgument,
+         "none of these records was approved: they have {}, and {} names the outcomes that are "
+         "approvals",
+         list_in_quotes(names), setting_name("--approve"));
+  }
+
+  void note_labels() {
+    std::vector<std::string>& notes = report_.notes;
+    const MaturityOptions& maturity = report_.maturity;
+    notes.push_back(
+        (options_.labels != nullptr
+             ? fmt::format("{} of the {} match a record.", labels_matched_,
+                           counted(options_.labels->size(), "label"))
+             : fmt::format("{} of the {} count as good or bad.", report_.cases.labelled,
+                           counted(report_.cases.count, "record"))) +
+        " Those who were declined seldom have an outcome, so AUC and KS speak only of the others.");
+    if (labels_disputed_ > 0) {
+      notes.push_back(
+          fmt::format("For {}, the labels contradict the recorded outcome, and are used.",
+                      counted(labels_disputed_, "record")));
+    }
+    if (maturity.assumes_good) {
+      notes.push_back(fmt::format(
+          "{} matured case with no outcome counts as good, unless it was declined.",
+          options_.maturity.assumes_good ? "A" : "Only bad outcomes are on record, so a"));
+    }
+    if (labels_too_young_ > 0) {
+      notes.push_back(fmt::format(
+          "The months that are under {:.6g} days old have {}, which {}. {} sets that age.",
+          share_of(*maturity.age, kMicrosPerDay), counted(labels_too_young_, "outcome"),
+          options_.maturity.age || maturity.assumes_good ? "no figure counts"
+                                                         : "only the figures by month leave out",
+          setting_name("--maturity")));
     }
   }
 
   void measure_models() {
-    report_.has_labels = true;
-    report_.notes.push_back(fmt::format(
-        "{} of the {} match a record. Those who were declined seldom get one, so AUC and KS speak "
-        "only of the others.",
-        report_.cases.labelled, counted(options_.labels->size(), "label")));
     for (ScoresOfFile& each : scores_) {
-      ModelPower& power = report_.models.emplace_back(each.model, std::move(each.scores),
-                                                      each.file.high_is_bad, options_.drift.bins);
+      ModelPower power(std::move(each.scores), each.file.high_is_bad, rows_, options_.drift.bins,
+                       options_.capacities);
+      if (power.overall.cases.labelled == 0) continue;
+      power.name = each.model;
       power.file = each.file.name;
       power.versions.assign(each.versions.begin(), each.versions.end());
+      const auto by_month = power.by_part(rows_, report_.months.size(), [&](size_t row) {
+        return report_.months[rows_[row].month].is_matured ? rows_[row].month : -1;
+      });
+      for (size_t i = 0; i < by_month.size(); ++i) report_.months[i].models.push_back(by_month[i]);
+      report_.models.push_back(std::move(power));
     }
   }
 
   LogReader& reader_;
-  ReportOptions options_;
-  int64_t since_;
-  int64_t until_;
+  const ReportOptions options_;
+  LogFilter filter_;
   std::shared_ptr<const Decision> decision_;
-  std::map<std::string, ModelsOfVersion> models_;  // By version.
+  std::map<std::string, ModelsOfVersion> models_;  // These two are by version.
+  std::map<std::string, std::vector<std::string>> other_models_;
+  std::map<int32_t, int32_t> months_;  // Each one's place in the report, by month_of().
+  FollowUpTable follow_ups_;
   JsonDocument document_;
+  std::vector<CaseRow> rows_;
   std::vector<ScoresOfFile> scores_;
   std::map<std::pair<std::string, std::string>, int64_t> shortfalls_;  // By window and note.
+  int64_t labels_matched_ = 0;
+  int64_t labels_disputed_ = 0;
+  int64_t labels_too_young_ = 0;
   Report report_;
 };
-
-void write_tally(std::string_view key, const Tally& tally, int64_t total, JsonWriter& json) {
-  json.key(key).begin_object();
-  for (const auto& [name, cases] : tally.rows()) {
-    cases.write(total, json.key(name).begin_object());
-    json.end_object();
-  }
-  json.end_object();
-}
 
 }  // namespace
 
 Report make_report(LogReader& reader, ReportOptions options) {
   return Reporter(reader, std::move(options)).make();
-}
-
-std::string Report::json() const {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object().member("format", kReportFormat).member("decision", decision);
-  json.member("records", cases.count).member("erased", erased);
-  json.member("from", format_timestamp(first_time)).member("to", format_timestamp(last_time));
-  write_tally("versions", versions, cases.count, json);
-  write_tally("outcomes", outcomes, cases.count, json);
-  write_tally("fallbacks", fallbacks, cases.count, json);
-  write_tally("rules", rules, cases.count, json);
-  write_tally("reasons", reasons, cases.count, json);
-  json.key("days").begin_object();
-  for (const auto& [day, tally] : days) {
-    json.key(day).begin_object();
-    for (const auto& [outcome, some] : tally.rows()) json.member(outcome, some.count);
-    json.end_object();
-  }
-  json.end_object();
-
-  json.key("stability").begin_object().member("baseline", baseline);
-  json.member("baseline_records", baseline_count).member("recent_records", recent_count);
-  json.member("bins", drift_options.bins).member("floor", drift_options.psi_floor);
-  json.key("values").begin_array();
-  for (const Shift& shift : shifts) shift.write(json);
-  json.end_array().end_object();
-
-  if (has_labels) {
-    json.member("labelled", cases.labelled).key("power").begin_array();
-    for (const ModelPower& model : models) model.write(json);
-    json.end_array();
-  }
-  json.key("notes").array(notes).end_object();
-  return text + '\n';
 }
 
 }  // namespace tael::decision

@@ -100,7 +100,7 @@ std::string measure_drift(decision::LogReader& reader, const decision::LogFilter
     if (is_baseline)
       drift.add_baseline(document.parse(record.json), models->second);
     else
-      drift.add_recent(document.parse(record.json), models->second);
+      drift.add_later(document.parse(record.json), models->second);
   }
 
   std::string text;

@@ -8,7 +8,7 @@ import loans
 import numpy as np
 import pandas as pd
 import pytest
-from browsers import photograph, watched_page
+from browsers import inspect_report
 from decisions import decide, make_folder
 from program import ROOT
 from scipy.stats import ks_2samp
@@ -226,15 +226,13 @@ def test_a_report_is_of_one_decision_and_of_nobody_erased(tael, book, tmp_path):
 
 def test_the_pages_stand_alone_and_keep_text_as_text(tael, book, browser, tmp_path):
     new = loans.write_folder(tmp_path / "new", cutoff=510)
-    for command, charts in [(["report"], 11), (["compare", book.old, new], 2)]:
+    for command, charts in [(["report"], 12), (["compare", book.old, new], 2)]:
         path = tmp_path / f"{command[0]}.html"
         tael(*command, *book.state, *book.labels, "--html", path)
         assert "person-" not in path.read_text() and "example.org" not in path.read_text()
-        with watched_page(browser, path.as_uri()) as page:
-            page.goto(path.as_uri())
+        with inspect_report(browser, path) as page:
             assert page.get_by_role("cell", name=f"=low {loans.MARKUP}").is_visible()
             assert page.locator("figure svg").count() == charts
-            photograph(page, command[0])
 
 
 def test_compare_keeps_the_limit_on_a_lookups_age(tael, tmp_path):
