@@ -1,7 +1,10 @@
 #include "jobs/models/verify.h"
 
 #include "cli/commands.h"
+#include "cli/report_flags.h"
 #include "cli/scoring_flags.h"
+#include "jobs/overwrite.h"
+#include "jobs/verification_page.h"
 
 namespace tael::cli {
 namespace {
@@ -20,6 +23,8 @@ class VerifyCommand : public Command {
                 .least = 0},
                {"--cutoff", &cutoff_, "X",
                 "Also fail if a row's two scores are on different sides of this"},
+               {"--report", &report_, "OUT.html",
+                "Also write a page with the result and each file's SHA-256"},
            }) +
            expected_flags_.options("");
   }
@@ -35,15 +40,33 @@ class VerifyCommand : public Command {
     if (scoring_.input == "-" && expected_path_ == "-")
       fail(ErrorCode::InvalidArgument, "only one of the two tables can be standard input");
     ProgressBar progress(true);
+    const FilesRead loaded;
     FileScorer file = scoring_.open(progress, /*keep_going=*/false);
+    const Evidence evidence = report_.empty() ? Evidence() : gather_evidence(loaded, file);
     const Comparison comparison =
         verify_scores(file, {expected_path_, expected_flags_, tolerance_, cutoff_});
     progress.erase();
+    if (!report_.empty()) write_result(report_, verification_page(comparison, evidence));
     fmt::print("{}", comparison.report());
     return comparison.passed() ? Exit::Success : Exit::CheckFailed;
   }
 
  private:
+  Evidence gather_evidence(const FilesRead& loaded, const FileScorer& file) const {
+    const Evidence evidence{loaded.paths(),
+                            scoring_.input,
+                            expected_path_,
+                            {{"Model's format", file.scorer().graph().format},
+                             {"Output compared", file.output().name},
+                             {"Column of ids", file.id_name().empty() ? "none" : file.id_name()}}};
+    require_hashable(evidence);
+    refuse_to_overwrite(loaded, report_);
+    for (const std::string& input : {evidence.input, evidence.expected})
+      refuse_to_overwrite(input, report_);
+    return evidence;
+  }
+
+  std::string report_;
   ScoringFlags scoring_;
   std::string expected_path_;
   TableFlags expected_flags_{"--expect-"};

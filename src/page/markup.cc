@@ -78,6 +78,8 @@ th:first-child, td:first-child { padding-left: 0; }
 th:last-child, td:last-child { padding-right: 0; }
 td { border-top: 1px solid var(--line); }
 .report td:first-child { min-width: 9ch; }
+code, pre, .code { font: 0.92em/1.5 ui-monospace, Menlo, Consolas, monospace;
+  overflow-wrap: anywhere; }
 .number { text-align: right; }
 td.number { white-space: nowrap; }
 :root { --bar: 110px; }

@@ -91,8 +91,8 @@ void Page::table(const Table& table) {
   for (const std::vector<Cell>& row : table.rows) {
     body_ += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
-      body_ += fmt::format(R"(<td class="{} {}">{}{}</td>)", kind(i), class_of(row[i].tone),
-                           escaped(row[i].text), bar_of(row[i]));
+      body_ += fmt::format(R"(<td class="{} {}{}">{}{}</td>)", kind(i), class_of(row[i].tone),
+                           row[i].is_code ? " code" : "", escaped(row[i].text), bar_of(row[i]));
     }
     body_ += "</tr>\n";
   }

@@ -29,6 +29,7 @@ struct Cell {
   std::string text;
   Tone tone = Tone::Plain;
   std::optional<double> bar;  // From 0 to 1: drawn beside the text.
+  bool is_code = false;       // Such as a hash, which may be broken anywhere.
 };
 
 struct Table {

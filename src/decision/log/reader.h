@@ -70,6 +70,9 @@ class LogReader {
   // All have one key. If it `tolerates_damage`, altered records are read as they are.
   explicit LogReader(std::vector<std::unique_ptr<RecordSource>> sources,
                      bool tolerates_damage = false);
+  explicit LogReader(std::unique_ptr<RecordSource> source) {
+    sources_.push_back(std::move(source));
+  }
   LogReader(const std::vector<std::string>& folders, const std::string& key_file,
             bool tolerates_damage = false);
 
@@ -99,7 +102,7 @@ class LogReader {
   bool is_in_earlier_source(size_t source, const Entry& entry);
 
   std::vector<std::unique_ptr<RecordSource>> sources_;
-  bool tolerates_damage_;
+  bool tolerates_damage_ = false;
 };
 
 // Visits a log's entries in order, from the first that has not expired. It holds no snapshot

@@ -102,22 +102,28 @@ bool Comparison::passed() const {
          expected_waiting_.empty();
 }
 
-std::string Comparison::report() const {
-  std::string text;
+std::vector<std::pair<std::string, std::string>> Comparison::findings() const {
+  std::vector<std::pair<std::string, std::string>> found;
   const auto say = [&](std::string_view topic, const auto& value) {
-    text += fmt::format("{:<24}{}\n", topic, value);
+    found.emplace_back(topic, fmt::format("{}", value));
   };
   say("Rows compared", pairs_);
   say("Largest gap", fmt::format("{:.3g}", worst_.empty() ? 0 : worst_[0].size));
   say("Beyond the tolerance", fmt::format("{} (at {})", beyond_tolerance_, tolerance_));
   if (with_nan_ > 0) say("Missing or NaN", with_nan_);
   if (cutoff_)
-    say(fmt::format("Flipped at {} ", *cutoff_), count_and_names(flipped_, first_flipped_));
+    say(fmt::format("Flipped at {}", *cutoff_), count_and_names(flipped_, first_flipped_));
   if (has_score_below_ != has_score_from_)
     say("Warning", fmt::format("every score is {} the cut-off, so it tells little",
                                has_score_below_ ? "below" : "at or above"));
   if (!ours_waiting_.empty()) say("Only in the input", count_and_names(ours_waiting_));
   if (!expected_waiting_.empty()) say("Only in the expected", count_and_names(expected_waiting_));
+  return found;
+}
+
+std::string Comparison::report() const {
+  std::string text;
+  for (const auto& [topic, value] : findings()) text += fmt::format("{:<23} {}\n", topic, value);
   if (!worst_.empty()) text += "Worst rows\n";
   for (const Gap& gap : worst_) {
     text += fmt::format("  {}: {:.10g}, expected {:.10g}, gap {:.3g}\n", gap.row, gap.ours,

@@ -18,6 +18,13 @@ struct ScoredRow {
 // pair in order. Only rows that wait for their partner take memory.
 class Comparison {
  public:
+  struct Gap {
+    std::string row;
+    double ours = 0;
+    double expected = 0;
+    double size = 0;  // Infinite where either is NaN.
+  };
+
   // A score agrees if it is within tolerance * max(1, |expected|). A decision is score >= cutoff.
   Comparison(double tolerance, std::optional<double> cutoff, bool ours_are_float32)
       : tolerance_(tolerance), cutoff_(cutoff), ours_are_float32_(ours_are_float32) {}
@@ -26,15 +33,12 @@ class Comparison {
   void add_expected(ScoredRow row);
 
   bool passed() const;
+  // Each topic, and what was found. The first two are the rows compared and the largest gap.
+  std::vector<std::pair<std::string, std::string>> findings() const;
+  const std::vector<Gap>& worst() const { return worst_; }
   std::string report() const;
 
  private:
-  struct Gap {
-    std::string row;
-    double ours = 0;
-    double expected = 0;
-    double size = 0;  // Infinite where either is NaN.
-  };
   using Waiting = std::multimap<std::string, ScoredRow>;
 
   bool are_same(double ours, double expected) const;

@@ -1,7 +1,8 @@
 #include <charconv>
 
 #include "server/console/assets.h"
-#include "server/console/log_queries.h"
+#include "server/console/log_views.h"
+#include "server/console/policy.h"
 #include "server/http/routes.h"
 #include "service/decision_service.h"
 
@@ -43,58 +44,117 @@ std::optional<int64_t> query_count(const Exchange& exchange, std::string_view na
   return count;
 }
 
-// A key sees its own tenant's records, unless it may also administer.
+// Those that the caller may see, within the times that it asks for.
 decision::LogFilter visible_records(const Exchange& exchange) {
   const std::string& own = exchange.service.access.tenancy.tenants[exchange.caller.tenant].name;
-  return {.decision = exchange.path.name, .tenant = exchange.acts_for_all_tenants() ? "" : own};
+  decision::LogFilter filter{.decision = exchange.path.name,
+                             .tenant = exchange.acts_for_all_tenants() ? "" : own};
+  for (const auto& [name, end] :
+       {std::pair("since", &filter.requested_since), std::pair("until", &filter.requested_until)}) {
+    if (const std::string text = query_text(exchange, name); !text.empty())
+      *end = decision::parse_moment(name, text);
+  }
+  return filter;
 }
 
-using LogQuery = std::function<std::string(decision::LogReader&, const decision::Decision&)>;
+console::Search read_search(const Exchange& exchange) {
+  console::Search search{.filter = visible_records(exchange),
+                         .outcome = query_text(exchange, "outcome"),
+                         .reason = query_text(exchange, "reason"),
+                         .rule = query_text(exchange, "rule"),
+                         .only_fallbacks = !query_text(exchange, "fallback").empty(),
+                         .shadow = query_text(exchange, "shadow"),
+                         .shadow_outcome = query_text(exchange, "shadow_outcome"),
+                         .from = query_text(exchange, "from")};
+  search.filter.customer = query_text(exchange, "customer");
+  search.filter.version = query_text(exchange, "version");
+  if (std::string id = query_text(exchange, "id"); !id.empty()) search.filter.ids = {std::move(id)};
+  return search;
+}
+
+// What a question has to hand, on the thread that reads the log.
+struct Asked {
+  console::LogViews& log;
+  decision::DecisionEngine& engine;
+  const decision::Deployment& deployment;
+
+  const decision::Decision& live() const { return deployment.live->decision(); }
+};
 
 // The connection leaves the reply alone until it is woken, so any thread may write it.
-void query_log_later(Exchange& exchange, LogQuery query) {
+void answer_later(Exchange& exchange, std::function<std::string(const Asked&)> answer) {
   DecisionService* decisions = exchange.service.decisions.get();
   if (decisions == nullptr) tael::fail(ErrorCode::NotFound, "this server has no decision log");
-  const decision::DecisionEngine::DeploymentPtr deployment =
-      decisions->engine().find(exchange.path.name);
+  decision::DecisionEngine& engine = decisions->engine();
+  const decision::DecisionEngine::DeploymentPtr deployment = engine.find(exchange.path.name);
   exchange.reply.headers = "Cache-Control: no-store\r\n";
-  decisions->query_log([&exchange, decisions, deployment, query = std::move(query),
+  decisions->query_log([&exchange, &engine, deployment, answer = std::move(answer),
                         wake = exchange.wait_for_status()] {
     wake(attempt([&] {
-      std::vector<std::unique_ptr<decision::RecordSource>> sources;
-      sources.push_back(make_folder_source(*decisions->engine().stores().folder()));
-      decision::LogReader reader(std::move(sources));
-      exchange.reply.body = query(reader, deployment->live->decision());
+      std::shared_ptr<console::LogViews>& views = exchange.frontend.log_views;
+      if (views == nullptr) views = std::make_shared<console::LogViews>(engine.stores());
+      exchange.reply.body = answer({*views, engine, *deployment});
     }));
   });
 }
 
-void search_records(Exchange& exchange) {
-  console::Search search{.filter = visible_records(exchange),
-                         .outcome = query_text(exchange, "outcome"),
-                         .reason = query_text(exchange, "reason"),
-                         .only_fallbacks = !query_text(exchange, "fallback").empty(),
-                         .from = query_count(exchange, "from", int64_t{1} << 53)};
-  search.filter.customer = query_text(exchange, "customer");
-  search.filter.version = query_text(exchange, "version");
-  if (std::string id = query_text(exchange, "id"); !id.empty()) search.filter.ids = {std::move(id)};
-  query_log_later(exchange, [search](decision::LogReader& reader, const decision::Decision&) {
-    return console::search_log(reader, search);
+void show_history(Exchange& exchange) {
+  answer_later(exchange, [filter = visible_records(exchange)](const Asked& asked) {
+    return asked.log.history(filter, asked.live());
   });
 }
 
+void search_records(Exchange& exchange) {
+  answer_later(exchange, [search = read_search(exchange)](const Asked& asked) {
+    return asked.log.search(search);
+  });
+}
+
+void export_records(Exchange& exchange) {
+  answer_later(exchange, [search = read_search(exchange)](const Asked& asked) {
+    return asked.log.export_csv(search, asked.live());
+  });
+}
+
+void show_queue(Exchange& exchange) {
+  answer_later(exchange, [filter = visible_records(exchange),
+                          skip = query_count(exchange, "skip", 1 << 30).value_or(0)](
+                             const Asked& asked) { return asked.log.queue(filter, skip); });
+}
+
 void show_drift(Exchange& exchange) {
-  query_log_later(exchange, [filter = visible_records(exchange),
-                             count = query_count(exchange, "records", 10'000).value_or(1000)](
-                                decision::LogReader& reader, const decision::Decision& live) {
-    return console::measure_drift(reader, filter, live, count);
+  answer_later(exchange,
+               [filter = visible_records(exchange),
+                count = query_count(exchange, "records", 10'000).value_or(1000)](
+                   const Asked& asked) { return asked.log.drift(filter, asked.live(), count); });
+}
+
+void show_policy(Exchange& exchange) {
+  answer_later(exchange, [version = query_text(exchange, "version")](const Asked& asked) {
+    return console::describe_policy(
+        version.empty() ? asked.live()
+                        : asked.engine.load_kept(asked.deployment, version)->decision());
+  });
+}
+
+void show_changes(Exchange& exchange) {
+  answer_later(exchange, [before = query_text(exchange, "old"), after = query_text(exchange, "new"),
+                          shows_data = exchange.acts_for_all_tenants()](const Asked& asked) {
+    decision::LogReader& reader = asked.log.reader();
+    return console::compare_copies(reader.version_copy(before), reader.version_copy(after),
+                                   shows_data);
   });
 }
 
 constexpr Route kConsoleRoutes[] = {
     {"GET", "/console[/{name}]", Right::Open, send_asset},
+    {"GET", "/console/history/{name}", Right::Audit, show_history},
     {"GET", "/console/records/{name}", Right::Audit, search_records},
+    {"GET", "/console/export/{name}", Right::Audit, export_records},
+    {"GET", "/console/queue/{name}", Right::Audit, show_queue},
     {"GET", "/console/drift/{name}", Right::Audit, show_drift},
+    {"GET", "/console/policy/{name}", Right::Audit, show_policy},
+    {"GET", "/console/changes/{name}", Right::Audit, show_changes},
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 """The figures that a validator asks for agree with scikit-learn, scipy and fairlearn."""
 
+import hashlib
 import json
 from types import SimpleNamespace
 
@@ -148,7 +149,11 @@ def test_groups_come_from_inputs_numbers_and_files_as_people_save_them(tael, boo
     found = report(tael, *book.state, *flags)
     bands = pd.cut(cases.age, [0, 25, 62, 99], right=False).value_counts(sort=False)
     assert {name: each["count"] for name, each in groups_in(found).items()} == dict(
-        zip(["< 25", "25 to 62", ">= 62", "(missing)"], [*bands, cases.age.isna().sum()])
+        zip(
+            ["< 25", "25 to 62", ">= 62", "(missing)"],
+            [*bands, cases.age.isna().sum()],
+            strict=True,
+        )
     )
     assert found["groups"][0]["reference"] == ">= 62"
     assert list(groups_in(found, 1)) == ["branch", "web"]
@@ -260,7 +265,9 @@ def test_cut_offs_and_capacity_agree_with_scikit_learn(tael, book, tmp_path):
 
     rank = {"method": "first", "ascending": False}
     daily = cases.groupby(cases.time.dt.date).score.rank(**rank) <= 2
-    for figures, reviewed in zip(power["capacity"], [daily, cases.score.rank(**rank) <= 435]):
+    for figures, reviewed in zip(
+        power["capacity"], [daily, cases.score.rank(**rank) <= 435], strict=True
+    ):
         assert figures["reviewed"] == reviewed.sum()
         for suffix, weights in [("", None), ("_by_amount", cases.amount)]:
             expected = metrics.precision_recall_fscore_support(
@@ -290,3 +297,20 @@ def test_the_page_has_a_summary_and_contents_and_names_nobody(tael, book, browse
         assert page.evaluate("document.querySelector(':target').textContent") == "Groups by group"
         assert page.get_by_role("cell", name=loans.MARKUP).count() == 2
         assert page.get_by_role("cell", name="not matured").count() == 2
+
+
+def test_verify_leaves_a_page_with_the_files_hashes(tael, book, browser, tmp_path):
+    files = [book.folder / "risk.json", tmp_path / "rows.csv", tmp_path / f"{loans.MARKUP}.csv"]
+    book.cases[["id", "debt", "late"]].to_csv(files[1], index=False)
+    command = ["verify", *files[:2], "--id", "id", "--cutoff", 0.6, "--expect"]
+    path = tmp_path / "verify.html"
+    for error, status, result in [(0, 0, "PASS"), (1e-3, 3, "FAIL")]:
+        book.cases[["id"]].assign(score=book.cases.score + error).to_csv(files[2], index=False)
+        assert tael.attempt(*command, files[2], "--report", path).returncode == status
+        assert f">{result}<" in path.read_text()
+    with inspect_report(browser, path) as page:
+        for file in files:
+            digest = hashlib.sha256(file.read_bytes()).hexdigest()
+            assert str(file) in page.get_by_role("row").filter(has_text=digest).inner_text()
+    assert "overwrite" in tael.refusal(*command, files[2], "--report", files[0])
+    assert "must be a file" in tael.refusal(*command, "-", "--report", path, stdin=b"")

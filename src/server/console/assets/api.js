@@ -1,15 +1,15 @@
-// Calls to the server, with the API key of this browser tab.
+// Calls to the server, with the API key of this browser tab, and links between the console's pages.
 
 const KEY = 'tael-api-key';
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
-export const forgetKey = () => sessionStorage.removeItem(KEY);
 
 // Posts `body`, if there is one. A refusal is thrown, with its `status`.
 export async function call(path, body) {
   const headers = hasKey() ? {Authorization: `Bearer ${sessionStorage.getItem(KEY)}`} : {};
-  const request = body === undefined ? {headers} : {headers, method: 'POST', body};
+  const request =
+      body === undefined ? {headers} : {headers, method: 'POST', body: JSON.stringify(body)};
   const reply = await fetch(path, request).catch(() => {
     throw new Error('The server does not answer.');
   });
@@ -19,9 +19,19 @@ export async function call(path, body) {
   throw Object.assign(new Error(content.error ?? reply.statusText), {status: reply.status});
 }
 
-export function inquire(what, decision, parameters = {}) {
-  const query = Object.entries(parameters)
-                    .filter(([, value]) => value)
-                    .map(([name, value]) => `${name}=${encodeURIComponent(value)}`);
-  return call(`/console/${what}/${encodeURIComponent(decision.name)}?${query.join('&')}`);
+const queryOf = (parameters) => Object.entries(parameters)
+                                    .filter(([, value]) => value)
+                                    .map(([name, value]) => `${name}=${encodeURIComponent(value)}`)
+                                    .join('&');
+
+export const inquire = (what, decision, parameters = {}) =>
+    call(`/console/${what}/${encodeURIComponent(decision.name)}?${queryOf(parameters)}`);
+
+// All that a page shows is named after the #, so it can be bookmarked, and Back works.
+export const address = (view, decision, parameters = {}) =>
+    `#${view}?${queryOf({decision: decision?.name, ...parameters})}`;
+
+export function currentAddress() {
+  const [view, query] = location.hash.slice(1).split('?');
+  return [view, Object.fromEntries(new URLSearchParams(query))];
 }

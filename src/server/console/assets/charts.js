@@ -1,64 +1,72 @@
-// Charts, in the style of the report's pages. A series is {name, values}.
+// Charts, drawn by Chart.js in the colours of the page. It draws on a canvas, so a label is never
+// markup. A series is {name, values}, and perhaps the `tone` of an outcome.
 
-import {el, svg} from './dom.js';
+import {el} from './dom.js';
+import {number} from './format.js';
 
-const [WIDTH, LEFT, RIGHT, TOP, BOTTOM] = [510, 52, 495, 10, 140];
+const TONE_COLOURS = {
+  good: '--s2',
+  warn: '--s1',
+  bad: '--s5'
+};
+const OTHER_COLOURS = ['--s0', '--s3', '--s4', '--s1', '--s2', '--s5'];
 
-export const figure = (title, note, ...content) =>
-    el('figure', {}, el('figcaption', {}, title), el('div', {class: 'legend'}, note), content);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
-const label = (x, y, anchor, text, degrees = 0) => svg(
-    'text', {transform: `translate(${x} ${y}) rotate(${degrees})`, 'text-anchor': anchor}, text);
-
-// `marks` draws the series, given the height at which each value stands.
-function plot(title, series, format, height, marks) {
-  const most = Math.max(0, ...series.flatMap((each) => each.values).filter(Number.isFinite)) || 1;
-  const power = 10 ** Math.floor(Math.log10(most / 4));
-  const step = power * [1, 2, 5, 10].find((factor) => factor * power * 4 >= most * (1 - 1e-9));
-  const steps = Math.ceil(most / step - 1e-9);
-  const y = (value) => BOTTOM - ((value || 0) / (steps * step)) * (BOTTOM - TOP);
-  const grid = Array.from(
-      {length: steps + 1},
-      (_, i) =>
-          [svg('line', {x1: LEFT, x2: RIGHT, y1: y(i * step), y2: y(i * step)}),
-           label(LEFT - 6, y(i * step) + 4, 'end', format(i * step)),
-  ]);
-  const legend = series.map(({name}, i) => el('span', {class: `s${i % 5}`}, el('i'), name));
-  const picture = {viewBox: `0 0 ${WIDTH} ${height}`, role: 'img', 'aria-label': title};
-  return figure(title, legend, svg('svg', picture, grid, marks(y)));
+function datasets(series, type) {
+  let others = 0;
+  return series.map(({name, values, tone}) => {
+    const tint = colour(TONE_COLOURS[tone] ?? OTHER_COLOURS[others++ % OTHER_COLOURS.length]);
+    const data = values.map((value) => (Number.isFinite(value) ? value : null));
+    const style = type === 'line' ?
+        {borderColor: tint, borderWidth: 2, pointRadius: data.length > 45 ? 1 : 2, spanGaps: true} :
+        {maxBarThickness: 44, categoryPercentage: 0.86, barPercentage: 0.96};
+    return {label: name, data, backgroundColor: tint, ...style};
+  });
 }
 
-// `ages` are the seconds since each value, and `span` the most that the chart shows.
-export function timeChart(title, ages, span, series, format) {
-  const x = (age) => RIGHT - (Math.min(age, span) / span) * (RIGHT - LEFT);
-  return plot(
-      title, series, format, BOTTOM + 22,
-      (y) =>
-          [label(LEFT, BOTTOM + 16, 'start', `${span} s ago`),
-           label(RIGHT, BOTTOM + 16, 'end', 'now'),
-           series.map(({values}, s) => {
-             const points = values.flatMap(
-                 (value, i) => (Number.isFinite(value) ? [x(ages[i]), y(value)] : []));
-             return svg('polyline', {class: `s${s % 5}`, points: points.join(' ')});
-           }),
-  ]);
+// A chart watches its canvas for as long as it lives, so one that has left the page must be ended.
+export function endUnseenCharts() {
+  for (const drawn of Object.values(Chart.instances)) {
+    if (!drawn.canvas.isConnected) drawn.destroy();
+  }
 }
 
-export function barChart(title, labels, series, format) {
-  const slot = (RIGHT - LEFT) / labels.length;
-  const width = Math.min((0.8 * slot) / series.length, 48);
-  const slanted = labels.some((text) => 6.5 * text.length > slot);
-  return plot(title, series, format, BOTTOM + (slanted ? 78 : 22), (y) => labels.map((text, i) => {
-    const middle = LEFT + (i + 0.5) * slot;
-    const short = text.length > 18 ? `${text.slice(0, 17)}…` : text;
-    return [
-      label(middle, BOTTOM + 15, slanted ? 'end' : 'middle', short, slanted ? -35 : 0),
-      series.map(({values}, s) => {
-        const place = {x: middle + (s - series.length / 2) * width, y: y(values[i])};
-        return svg(
-            'rect', {class: `s${s % 5}`, ...place, width, height: BOTTOM - place.y},
-            svg('title', {}, `${text}: ${format(values[i])}`));
-      }),
-    ];
-  }));
+// Returns a figure, whose `plot(labels, series)` gives it its data.
+export function emptyChart(heading, {type = 'bar', format = number, stacked = false} = {}) {
+  Chart.defaults.color = colour('--faint');
+  Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
+  const canvas = el('canvas', {role: 'img', 'aria-label': heading});
+  const drawn = new Chart(canvas, {
+    type,
+    options: {
+      animation: false,
+      maintainAspectRatio: false,
+      interaction: {mode: 'index', intersect: false},
+      scales: {
+        x: {stacked, grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}},
+        y: {
+          stacked,
+          beginAtZero: true,
+          grid: {color: colour('--line'), drawBorder: false},
+          ticks: {maxTicksLimit: 6, callback: (value) => format(value)},
+        },
+      },
+      plugins: {
+        legend: {align: 'start', labels: {boxWidth: 9, boxHeight: 9}},
+        tooltip: {callbacks: {label: ({dataset, raw}) => `${dataset.label}: ${format(raw)}`}},
+      },
+    },
+  });
+  const figure =
+      el('figure', {}, el('figcaption', {}, heading), el('div', {class: 'plot'}, canvas));
+  figure.plot = (labels, series) => {
+    drawn.data = {labels, datasets: datasets(series, type)};
+    drawn.update();
+    return figure;
+  };
+  return figure;
 }
+
+export const chart = (heading, labels, series, options) =>
+    emptyChart(heading, options).plot(labels, series);

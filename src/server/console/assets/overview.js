@@ -1,220 +1,108 @@
-// What the server holds, and how it is doing now.
+// What a decision has been deciding, over hours or months.
 
-import {call} from './api.js';
-import {barChart, figure, timeChart} from './charts.js';
-import {bar, card, duration, el, figures, number, percent, problem, shortHash, show, table, toned} from './dom.js';
-import {Metrics} from './metrics.js';
+import {address, inquire} from './api.js';
+import {chart} from './charts.js';
+import {bar, el, empty, figures, link, outcomeTone, panel, table, title} from './dom.js';
+import {counted, number, percent, sum} from './format.js';
+import {periodPicker, showHistory} from './history.js';
 
-const POLL_MILLISECONDS = 1000;
-const SPAN_SECONDS = 60;
-const DECISIONS = 'tael_decisions_total';
-const INFERENCES = 'nv_inference_request_success';
-const REQUESTS = 'tael_tenant_requests_total';
-const REQUEST_TIMES = 'tael_tenant_request_seconds';
+const MOST_OUTCOMES = 6;
+const MOST_ROWS = 8;
 
-// The readings of the last SPAN_SECONDS.
-class History {
-  readings = [];
-  steps = [];
-
-  add(now) {
-    const hasRestarted = this.now && now.sum(REQUESTS) < this.now.sum(REQUESTS);
-    if (hasRestarted) [this.readings, this.steps] = [[], []];
-    if (this.now) this.steps.push(now.since(this.now));
-    this.readings.push(now);
-    while (now.seconds - this.readings[0].seconds > SPAN_SECONDS) {
-      this.readings.shift();
-      this.steps.shift();
-    }
-    this.recent = now.since(this.readings[0]);
-  }
-
-  get now() { return this.readings.at(-1); }
-
-  rate(name, labels) {
-    const last = this.steps.slice(-3);
-    const total = (part) => last.reduce((sum, step) => sum + part(step), 0);
-    return total((step) => step.sum(name, labels)) / total((step) => step.seconds);
-  }
-
-  // The last minute if anything happened in it, and else all time; and which, in words.
-  period(counter, labels) {
-    return this.recent.sum(counter, labels) > 0 ?
-        [this.recent, `in the last ${Math.round(this.recent.seconds)} s`] :
-        [this.now, 'since the start'];
-  }
-}
-
-function headline(history) {
-  const [times] = history.period(`${REQUEST_TIMES}_count`);
-  const refused = history.rate(REQUESTS, {outcome: 'refused'});
-  const failing = history.now.sum('tael_log_failing') > 0;
-  return [
-    failing &&
-        problem(new Error('The decision log cannot be written, so decisions are being refused.')),
-    figures([
-      ['Requests a second', number(history.rate(REQUESTS))],
-      ['Median', duration(times.quantile(REQUEST_TIMES, 0.5))],
-      ['99th percentile', duration(times.quantile(REQUEST_TIMES, 0.99))],
-      ['Refused a second', number(refused), refused > 0 && 'bad'],
-      ['Waiting', number(Math.round(history.now.sum('tael_queue_depth') * 10) / 10)],
-      ['Memory', `${number(history.now.sum('process_resident_memory_bytes') / 1e6)} MB`],
-    ]),
-  ];
+function headline(history, decision, find) {
+  const total = history.count({topic: 'outcome'});
+  const referrals = history.count({topic: 'outcome', is_referral: true});
+  const reviews = history.select({kind: 'follow_up', topic: 'move'});
+  const reviewed = (fits) => sum(reviews.filter(fits).map((row) => sum(row.counts)));
+  const waiting = Math.max(0, referrals - reviewed((row) => row.is_referral));
+  const overrides = reviewed((row) => !row.is_referral && row.name !== row.other);
+  const fallbacks = history.count({topic: 'fallback'});
+  const known = history.count({kind: 'follow_up', topic: 'label'});
+  const bad = history.count({kind: 'follow_up', topic: 'label', name: 'bad'});
+  return figures([
+    ['Decisions', link(find({}), number(total))],
+    ...history.ranked({topic: 'outcome'})
+        .slice(0, 3)
+        .map(
+            ([outcome, count]) =>
+                [outcome, link(find({outcome}), percent(count / total)), outcomeTone(outcome),
+                 number(count)]),
+    referrals + overrides > 0 &&
+        [
+          'Awaiting review', link(address('reviews', decision), number(waiting)), false,
+          counted(overrides, 'override')
+        ],
+    known > 0 && ['Gone bad so far', number(bad), false, `of ${counted(known, 'outcome')}`],
+    [
+      'Fallbacks', link(find({fallback: 'only'}), percent(fallbacks / total)),
+      fallbacks > 0 && 'warn', number(fallbacks)
+    ],
+  ]);
 }
 
 function trends(history) {
-  const ages = history.readings.slice(1).map((each) => history.now.seconds - each.seconds);
-  const line = (name, measure) => ({name, values: history.steps.map(measure)});
-  const rates = (counter, label) =>
-      history.now.labelValues(counter, label)
-          .map((name) => line(name, (step) => step.sum(counter, {[label]: name}) / step.seconds));
-  const times = [['median', 0.5], ['99th percentile', 0.99]].map(
-      ([name, share]) => line(name, (step) => step.quantile(REQUEST_TIMES, share)));
-  return [
-    timeChart(
-        'Answers a second', ages, SPAN_SECONDS,
-        [...rates(DECISIONS, 'decision'), ...rates(INFERENCES, 'model')], number),
-    timeChart('Time to answer', ages, SPAN_SECONDS, times, duration),
-  ];
-}
-
-function stages(history, histogram, labels, name) {
-  const [metrics, when] = history.period(`${histogram}_count`, labels);
-  if (metrics.sum(`${histogram}_count`, labels) === 0) return null;
-  const names = metrics.labelValues(`${histogram}_count`, 'stage', labels);
-  const longest = Math.max(...names.map((stage) => metrics.mean(histogram, {...labels, stage})));
-  const rows = names.map((stage) => {
-    const mean = metrics.mean(histogram, {...labels, stage});
-    return [
-      stage, duration(metrics.quantile(histogram, 0.99, {...labels, stage})),
-      [duration(mean), bar(mean / longest)]
-    ];
+  const totals = history.series({topic: 'outcome'});
+  const outcomes =
+      history.ranked({topic: 'outcome'}).slice(0, MOST_OUTCOMES).map(([name]) => ({
+                                                                       name,
+                                                                       tone: outcomeTone(name),
+                                                                       values: history.series(
+                                                                           {topic: 'outcome', name})
+                                                                     }));
+  const rest = totals.map((total, i) => total - sum(outcomes.map(({values}) => values[i])));
+  if (sum(rest) > 0) outcomes.push({name: 'others', values: rest});
+  const volume =
+      chart(`Decisions by ${history.stepName}, in UTC`, history.labels, outcomes, {stacked: true});
+  volume.classList.add('whole');
+  const shares =
+      outcomes.map((each) => ({...each, values: each.values.map((count, i) => count / totals[i])}));
+  const scores = history.ranked({topic: 'value', other: 'score'}).map(([name]) => {
+    const wanted = {topic: 'value', other: 'score', name};
+    const counts = history.series(wanted);
+    const values = history.series(wanted, 'totals').map((total, i) => total / counts[i]);
+    return chart(
+        `Mean score of ${name}`, history.labels, [{name: `${name}.score`, values}], {type: 'line'});
   });
-  return figure(`${name}: time by stage`, when, table(['Stage', '99th percentile', 'Mean'], rows));
+  return el(
+      'section', {class: 'charts'}, volume,
+      chart(
+          'Share of each outcome', history.labels, shares,
+          {type: 'line', format: (share) => percent(share, 0)}),
+      scores);
 }
 
-function batchSizes(history, model) {
-  const [metrics, when] = history.period('tael_batch_rows_count', {model});
-  const total = metrics.sum('tael_batch_rows_count', {model});
-  if (total === 0) return null;
-  const all = metrics.ranges('tael_batch_rows', {model});
-  const ranges = all.slice(0, Math.max(all.findLastIndex((range) => range.count > 0) + 1, 6));
-  const labels = ranges.map(
-      ({low, high}) => high === Infinity ? `> ${low}` :
-          high - low === 1 ? `${high}` :
-                             `${low + 1}–${high}`);
-  const shares = {
-    name: `Share of batches, ${when}`,
-    values: ranges.map(({count}) => count / total)
-  };
-  return barChart(`${model}: rows in a batch`, labels, [shares], (share) => percent(share, 0));
+function commonest(heading, history, topic, find, wording) {
+  const total = history.count({topic: 'outcome'});
+  const ranked = history.ranked({topic}).slice(0, MOST_ROWS);
+  const rows =
+      ranked.map(([name, count]) => [link(find({[topic]: name}), wording(name)), number(count), [
+                   percent(count / total), bar(count / ranked[0][1])
+                 ]]);
+  return rows.length > 0 && panel(heading, table([], rows, 1, [1]));
 }
 
-function decisionTable(history, decisions) {
-  const rows = decisions.flatMap(({name, live, canary, share = 0, shadows, previous}) => {
-    const versions = [
-      [live, 'live', 1 - share], [canary, 'canary', share],
-      ...shadows.map((each) => [each, 'shadow']), [previous, 'previous']
-    ];
-    return versions.filter(([version]) => version).map(([version, role, traffic]) => {
-      const labels = {decision: name, version};
-      const total = history.now.sum(DECISIONS, labels);
-      const mix = history.now.select(DECISIONS, labels)
-                      .map((each) => `${each.labels.outcome} ${percent(each.value / total, 0)}`);
+export async function overview(root, decision, parameters) {
+  const policy = await inquire('policy', decision);
+  const wording = (code) => policy.reasons.find((reason) => reason.code === code)?.text ?? code;
+  await showHistory(root, decision, parameters.last, (history) => {
+    const find = (terms) => address('search', decision, {...terms, since: history.since});
+    const heading = title('Overview', periodPicker('overview', decision, {}, history));
+    if (history.count({topic: 'outcome'}) === 0) {
       return [
-        name, el('code', {title: version}, shortHash(version)),
-        toned(role, role === 'live' && 'good'), mix.join(', '), percent(traffic, 0),
-        number(history.rate(DECISIONS, labels)), number(total)
+        heading,
+        history.read === 1 &&
+            empty(
+                'No decisions in this period',
+                'Requests will show here as they come. Meanwhile you can ',
+                link(address('try', decision), 'try one'), '.')
       ];
-    });
-  });
-  const fallbacks = history.now.select('tael_decision_fallbacks_total')
-                        .map(
-                            ({labels, value}) =>
-                                el('p', {class: 'warn'},
-                                   `${labels.decision}: ${labels.cause} led to ${labels.used} for ${
-                                       number(value)}`));
-  const refusals =
-      history.now.select('tael_decision_refusals_total')
-          .map(
-              ({labels, value}) =>
-                  el('p', {class: 'bad'},
-                     `${labels.decision}: no decision (${labels.status}) for ${number(value)}`));
-  return card(
-      table(['Decision', 'Version', 'Role', 'Outcomes', 'Traffic', 'A second', 'In all'], rows, 4),
-      fallbacks, refusals);
-}
-
-function modelTable(history, models) {
-  const rows = models.map(({name, version = '', state = '', reason}) => {
-    const labels = {model: name, version};
-    const count = (counter) => number(history.now.sum(counter, labels));
-    const status = toned(
-        [state.toLowerCase() || 'not loaded', reason].filter(Boolean).join(': '),
-        state === 'READY' ? 'good' : 'warn');
-    return [
-      name, version, status, number(history.now.mean('tael_batch_rows', labels)),
-      count('nv_inference_request_failure'), number(history.rate(INFERENCES, labels)),
-      count(INFERENCES)
-    ];
-  });
-  return card(
-      table(['Model', 'Version', 'State', 'Mean batch', 'Failed', 'A second', 'In all'], rows, 3));
-}
-
-function tenantTable(history) {
-  const rows = history.now.select('tael_tenant_slo_attainment').map(({labels, value: attained}) => {
-    const [times] = history.period(`${REQUEST_TIMES}_count`, labels);
-    const goal = history.now.sum('tael_tenant_goal_seconds', labels);
-    const count = (outcome) => number(history.now.sum(REQUESTS, {...labels, outcome}));
-    return [
-      labels.tenant, labels.tier, goal ? duration(goal) : 'none',
-      duration(times.quantile(REQUEST_TIMES, 0.99, labels)),
-      goal && times.sum(REQUESTS, labels) > 0 ?
-          toned(percent(attained, 2), attained >= 0.99 ? 'good' : 'bad') :
-          '–',
-      count('refused'), count('over_quota'), number(history.rate(REQUESTS, labels))
-    ];
-  });
-  return card(table(
-      [
-        'Tenant', 'Tier', 'Goal', '99th percentile', 'Within goal', 'Refused', 'Over quota',
-        'A second'
-      ],
-      rows, 2));
-}
-
-function draw(history, decisions, models) {
-  const modelNames = history.now.labelValues(INFERENCES, 'model');
-  return [
-    headline(history),
-    el('section', {class: 'charts'}, trends(history)),
-    decisions.length > 0 && decisionTable(history, decisions),
-    models.length > 0 && modelTable(history, models),
-    tenantTable(history),
-    el('section', {class: 'charts'},
-       decisions.map(
-           ({name}) => stages(history, 'tael_decision_stage_seconds', {decision: name}, name)),
-       modelNames.map(
-           (model) =>
-               [stages(history, 'tael_stage_seconds', {model}, model),
-                batchSizes(history, model)])),
-  ];
-}
-
-export async function overview(root) {
-  const history = new History();
-  while (root.isConnected) {
-    try {
-      const [text, decisions, models] = await Promise.all(
-          [call('/metrics'), call('/v1/decisions'), call('/v2/repository/index', '{}')]);
-      history.add(Metrics.parse(text));
-      // Drawing again would undo a selection that is about to be copied.
-      if (getSelection().isCollapsed) show(root, draw(history, decisions, models));
-    } catch (error) {
-      show(root, problem(error));
     }
-    await new Promise((wake) => setTimeout(wake, POLL_MILLISECONDS));
-  }
+    return [
+      heading,
+      headline(history, decision, find),
+      trends(history),
+      el('div', {class: 'halves'}, commonest('Commonest reasons', history, 'reason', find, wording),
+         commonest('Busiest rules', history, 'rule', find, String)),
+    ];
+  });
 }

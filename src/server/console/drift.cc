@@ -1,28 +1,13 @@
-#include "server/console/log_queries.h"
+#include "decision/report/drift.h"
 
 #include <algorithm>
 #include <filesystem>
 
 #include "base/file.h"
-#include "decision/report/drift.h"
+#include "server/console/log_views.h"
 
 namespace tael::server::console {
 namespace {
-
-using namespace std::chrono_literals;
-using decision::LogRecord;
-
-constexpr Duration kLongestScan = 2s;
-constexpr int64_t kRecordsInPage = 25;
-
-bool is_sought(const JsonValue& record, const Search& search) {
-  bool has_reason = search.reason.empty();
-  for (const JsonValue& reason : record.require("reasons", "the record"))
-    has_reason |= reason.require("code", "a reason").text() == search.reason;
-  return has_reason && (!search.only_fallbacks || record.find("fallback") != nullptr) &&
-         (search.outcome.empty() ||
-          record.require("outcome", "the record").text() == search.outcome);
-}
 
 // The decision's models whose files a kept version did not have. Their scores then were on another
 // scale.
@@ -42,30 +27,8 @@ std::vector<std::string> models_replaced_since(const std::filesystem::path& copy
 
 }  // namespace
 
-std::string search_log(decision::LogReader& reader, const Search& search) {
-  std::string text;
-  JsonWriter json(text);
-  JsonDocument document;
-  int64_t found = 0;
-  json.begin_object().key("records").begin_array();
-  const auto next =
-      reader.scan(search.filter,
-                  {true, decision::LogRanges{{1, search.from.value_or(INT64_MAX)}},
-                   Clock::now() + kLongestScan},
-                  [&](const LogRecord& record) {
-                    if (record.entry.is_erased || !is_sought(document.parse(record.json), search))
-                      return true;
-                    json.raw(record.line());
-                    return ++found < kRecordsInPage;
-                  });
-  json.end_array();
-  if (next) json.member("next", next->front().last);
-  json.end_object();
-  return text;
-}
-
-std::string measure_drift(decision::LogReader& reader, const decision::LogFilter& filter,
-                          const decision::Decision& decision, int64_t count) {
+std::string LogViews::drift(const decision::LogFilter& filter, const decision::Decision& live,
+                            int64_t count) {
   struct Kept {
     int64_t recorded = 0;
     std::string json;
@@ -76,18 +39,18 @@ std::string measure_drift(decision::LogReader& reader, const decision::LogFilter
   for (const bool newest_first : {false, true}) {
     earliest = std::ssize(records);
     int64_t taken = 0;
-    reader.scan(filter, {newest_first, {}, Clock::now() + kLongestScan},
-                [&](const LogRecord& record) {
-                  if (record.entry.is_erased) return true;
-                  records[record.entry.sequence] = {record.entry.recorded, std::string(record.json),
-                                                    record.entry.version};
-                  return ++taken < count;
-                });
+    reader_.scan(filter, {newest_first, {}, Clock::now() + 3 * kLongestTurn},
+                 [&](const decision::LogRecord& record) {
+                   if (record.entry.is_erased) return true;
+                   records[record.entry.sequence] = {
+                       record.entry.recorded, std::string(record.json), record.entry.version};
+                   return ++taken < count;
+                 });
   }
   // Unless the two scans met, what lies between them parts the baseline from the rest.
   const int64_t baseline = std::min<int64_t>(earliest, records.size() / 2);
 
-  decision::Drift drift(decision, {});
+  decision::Drift drift(live, {});
   JsonDocument document;
   std::map<std::string, std::vector<std::string>> replaced;  // By version.
   std::array<std::vector<int64_t>, 2> times;
@@ -95,8 +58,7 @@ std::string measure_drift(decision::LogReader& reader, const decision::LogFilter
     const bool is_baseline = drift.baseline_count() < baseline;
     times[is_baseline ? 0 : 1].push_back(record.recorded);
     const auto [models, is_new] = replaced.try_emplace(record.version);
-    if (is_new)
-      models->second = models_replaced_since(reader.version_copy(record.version), decision);
+    if (is_new) models->second = models_replaced_since(reader_.version_copy(record.version), live);
     if (is_baseline)
       drift.add_baseline(document.parse(record.json), models->second);
     else

@@ -1,0 +1,122 @@
+// A form made from a decision's inputs, whose requests are dry runs.
+
+import {call, inquire} from './api.js';
+import {choice, el, empty, field, problem, show, title} from './dom.js';
+import {shortHash} from './format.js';
+import {rolesOf} from './history.js';
+import {drafts, flattened, headline, why, workings} from './record.js';
+
+const HINTS = {
+  timestamp: '2026-03-01T09:30:00Z',
+  duration: '15d'
+};
+
+const takesJson = ({type, shape}) => !!shape || type === 'list';
+
+function control(spec) {
+  const {type, shape, one_of: choices} = spec;
+  if (takesJson(spec))
+    return el('textarea', {rows: 2, placeholder: `JSON, ${shape?.join(' × ') ?? 'a list'}`});
+  if (choices || type === 'bool')
+    return choice(['', ...(choices ?? ['true', 'false'])].map((value) => [value, value]));
+  if (type !== 'number' && type !== 'integer') return el('input', {placeholder: HINTS[type]});
+  return el('input', {type: 'number', step: type === 'integer' ? '1' : 'any'});
+}
+
+function valueOf(name, spec, text) {
+  if (text === '') return null;
+  if (takesJson(spec)) {
+    try {
+      return JSON.parse(text);
+    } catch {
+      throw new Error(`${name} must be a list in JSON, such as [1, 2, 3].`);
+    }
+  }
+  if (spec.type === 'integer' && !Number.isSafeInteger(Number(text)))
+    throw new Error(`${name} is too large for a whole number to be held exactly.`);
+  if (spec.type === 'bool') return text === 'true';
+  return spec.type === 'number' || spec.type === 'integer' ? Number(text) : text;
+}
+
+export function dryRun(root, decision) {
+  const inputs =
+      Object.entries(decision.inputs).map(([name, spec]) => ({name, spec, control: control(spec)}));
+  const result =
+      el('div', {id: 'result', class: 'stack', 'aria-live': 'polite'},
+         empty('The answer will show here.', 'Fill in the form, or copy the latest request.'));
+  const button = el('button', {class: 'primary'}, 'Decide');
+  const version = choice(
+      rolesOf(decision).map(([hash, role]) => [hash, `${shortHash(hash)} (${role})`]),
+      decision.live, {'aria-label': 'Version'});
+
+  // Copied strings stand until they are edited: a field cannot hold a line break, or tell an empty
+  // string from none.
+  const unedited = new Map();
+
+  function fill(request) {
+    const given = new Map(flattened(request));
+    unedited.clear();
+    for (const {name, spec, control} of inputs) {
+      const value = given.get(name);
+      control.value = Array.isArray(value) ? JSON.stringify(value) : (value ?? '');
+      if (spec.type === 'string' && typeof value === 'string') unedited.set(control, value);
+      control.required = !spec.optional && !unedited.has(control);
+    }
+    keepDraft();
+  }
+
+  function keepDraft() {
+    const texts =
+        inputs.map(({name, control}) => [name, unedited.get(control) ?? (control.value || null)]);
+    drafts.set(decision.name, Object.fromEntries(texts));
+  }
+
+  function edit({target}) {
+    unedited.delete(target);
+    keepDraft();
+  }
+
+  async function submit() {
+    const values = inputs.map(
+        ({name,
+          spec,
+          control}) => [name, unedited.get(control) ?? valueOf(name, spec, control.value)]);
+    const path =
+        `/v1/decisions/${encodeURIComponent(decision.name)}/versions/${version.value}/dry-run`;
+    const answer = await call(path, {inputs: Object.fromEntries(values)});
+    // Only a key that may read the log is told how the answer came about.
+    const policy = answer.rules &&
+        await inquire('policy', decision, {version: answer.version}).catch(() => null);
+    show(result, headline(answer), why(answer, policy), workings({...answer, inputs: undefined}));
+    result.scrollIntoView({block: 'nearest'});
+  }
+
+  async function copyLatest() {
+    const {cases} = await inquire('records', decision);
+    if (cases.length === 0) throw new Error('The log has no request yet.');
+    fill(cases[0].record.inputs);
+  }
+
+  const attempt = (work) => async (event) => {
+    event.preventDefault();
+    button.disabled = true;
+    await work().catch((error) => show(result, problem(error)));
+    button.disabled = false;
+  };
+
+  fill(drafts.get(decision.name));
+  show(
+      root, title('Dry run', version),
+      el('p', {},
+         'It is decided as a real request would be, but it is not recorded, and it counts in no window.'),
+      el('div', {class: 'halves'},
+         el('form', {class: 'card', onsubmit: attempt(submit), oninput: edit},
+            el('div', {class: 'fields'},
+               inputs.map(
+                   ({name, spec, control}) =>
+                       field(spec.optional ? `${name} (optional)` : name, control))),
+            el('div', {class: 'actions'}, button,
+               el('button', {type: 'button', onclick: attempt(copyLatest)},
+                  'Copy the latest request'))),
+         result));
+}
