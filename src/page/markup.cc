@@ -61,7 +61,7 @@ a:hover { text-decoration: underline; }
 .charts { grid-template-columns: repeat(auto-fill, minmax(min(100%, 400px), 1fr)); }
 .figures div, figure, .card { background: var(--card); border: 1px solid var(--line);
   border-radius: 10px; padding: 12px 16px; margin: 0; min-width: 0; }
-.figures span { color: var(--faint); font-size: 13px; overflow-wrap: anywhere; }
+.figures div > span { color: var(--faint); font-size: 13px; overflow-wrap: anywhere; }
 .figures b { display: block; font-size: 22px; font-weight: 600; overflow-wrap: anywhere; }
 .card { overflow-x: auto; margin: 12px 0; }
 .list { padding-left: 34px; }
@@ -118,7 +118,7 @@ svg .limit { stroke: var(--bad); stroke-dasharray: 5 4; }
   .figures div { padding: 6px 8px; }
   .figures b { font-size: 16px; }
   .card { overflow: visible; }
-  th, .figures span, .legend { font-size: 10px; }
+  th, .figures div > span, .legend { font-size: 10px; }
   th, td { padding: 3px 5px; }
   .report td.number { white-space: normal; }
   svg text { font-size: 13px; } }

@@ -43,7 +43,8 @@ Review Review::in(const JsonValue& body) {
   const auto text = [&](std::string_view key) {
     return std::string(body.require(key, "the review").text());
   };
-  return {text("outcome"), text("by"), text("reason"), text("was")};
+  return {text("outcome"), text("by"), text("reason"), text("was"),
+          body.find("key") ? text("key") : ""};
 }
 
 LaterOutcome LaterOutcome::in(const JsonValue& body) {
@@ -63,7 +64,10 @@ Entry follow_up_entry(const Vault& vault, const Entry& decided, std::string_view
         json.member("outcome", review.outcome).member("by", review.by);
         json.member("reason", review.reason);
       },
-      [&](JsonWriter& json) { json.member("was", review.was); });
+      [&](JsonWriter& json) {
+        json.member("was", review.was);
+        if (!review.key.empty()) json.member("key", review.key);
+      });
 }
 
 Entry follow_up_entry(const Vault& vault, const Entry& decided, std::string_view id,

@@ -24,6 +24,7 @@ struct Review {
   std::string by;
   std::string reason;
   std::string was;  // The outcome of the first answer.
+  std::string key;  // The name of the API key that sent it, if one did.
 
   static Review in(const JsonValue& body);
   bool is_override() const { return !is_referral(was) && outcome != was; }

@@ -49,6 +49,10 @@ class LogViews {
   std::string drift(const decision::LogFilter& filter, const decision::Decision& live,
                     int64_t count);
 
+  // What describe_policy() gives for a version that is no longer in service. Loading one builds its
+  // models, so that is done once.
+  std::string kept_policy(std::string_view version, const decision::LoadOptions& options);
+
   decision::LogReader& reader() { return reader_; }
 
  private:
@@ -63,7 +67,8 @@ class LogViews {
   decision::Stores& stores_;
   decision::LogReader reader_;
   LogSummary summary_;
-  std::unordered_set<uint64_t> settled_elsewhere_;  // Case numbers.
+  std::unordered_set<uint64_t> settled_elsewhere_;    // Case numbers.
+  std::map<std::string, std::string> kept_policies_;  // By the path of the copy.
 };
 
 }  // namespace tael::server::console

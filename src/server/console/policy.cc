@@ -8,7 +8,9 @@
 #include <dtl/dtl.hpp>
 
 #include "base/file.h"
+#include "decision/engine/archive.h"
 #include "decision/engine/follow_ups.h"
+#include "server/console/log_views.h"
 
 namespace tael::server::console {
 namespace {
@@ -116,6 +118,16 @@ std::string describe_policy(const decision::Decision& decision) {
   }
   json.end_array().end_object();
   return text;
+}
+
+std::string LogViews::kept_policy(std::string_view version, const decision::LoadOptions& options) {
+  constexpr size_t kMostKept = 32;
+  const std::string copy = reader_.version_copy(version);
+  if (const auto known = kept_policies_.find(copy); known != kept_policies_.end())
+    return known->second;
+  if (kept_policies_.size() == kMostKept) kept_policies_.clear();
+  std::string described = describe_policy(*decision::load_version_copy(copy, options));
+  return kept_policies_[copy] = std::move(described);
 }
 
 std::string compare_copies(const std::string& old_copy, const std::string& new_copy,

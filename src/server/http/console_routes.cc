@@ -22,20 +22,8 @@ void send_asset(Exchange& exchange) {
       "frame-ancestors 'none'\r\nX-Content-Type-Options: nosniff\r\nCache-Control: no-cache\r\n";
 }
 
-// Empty if the target has no such parameter.
-std::string query_text(const Exchange& exchange, std::string_view name) {
-  std::string_view query = exchange.request.target;
-  net::take_item(query, '?');
-  std::string text;
-  while (!query.empty()) {
-    std::string_view parameter = net::take_item(query, '&');
-    if (net::take_item(parameter, '=') == name) net::percent_decode(parameter, text);
-  }
-  return text;
-}
-
 std::optional<int64_t> query_count(const Exchange& exchange, std::string_view name, int64_t most) {
-  const std::string text = query_text(exchange, name);
+  const std::string text = exchange.query(name);
   if (text.empty()) return {};
   int64_t count = 0;
   const char* end = text.data() + text.size();
@@ -51,7 +39,7 @@ decision::LogFilter visible_records(const Exchange& exchange) {
                              .tenant = exchange.acts_for_all_tenants() ? "" : own};
   for (const auto& [name, end] :
        {std::pair("since", &filter.requested_since), std::pair("until", &filter.requested_until)}) {
-    if (const std::string text = query_text(exchange, name); !text.empty())
+    if (const std::string text = exchange.query(name); !text.empty())
       *end = decision::parse_moment(name, text);
   }
   return filter;
@@ -59,16 +47,16 @@ decision::LogFilter visible_records(const Exchange& exchange) {
 
 console::Search read_search(const Exchange& exchange) {
   console::Search search{.filter = visible_records(exchange),
-                         .outcome = query_text(exchange, "outcome"),
-                         .reason = query_text(exchange, "reason"),
-                         .rule = query_text(exchange, "rule"),
-                         .only_fallbacks = !query_text(exchange, "fallback").empty(),
-                         .shadow = query_text(exchange, "shadow"),
-                         .shadow_outcome = query_text(exchange, "shadow_outcome"),
-                         .from = query_text(exchange, "from")};
-  search.filter.customer = query_text(exchange, "customer");
-  search.filter.version = query_text(exchange, "version");
-  if (std::string id = query_text(exchange, "id"); !id.empty()) search.filter.ids = {std::move(id)};
+                         .outcome = exchange.query("outcome"),
+                         .reason = exchange.query("reason"),
+                         .rule = exchange.query("rule"),
+                         .only_fallbacks = !exchange.query("fallback").empty(),
+                         .shadow = exchange.query("shadow"),
+                         .shadow_outcome = exchange.query("shadow_outcome"),
+                         .from = exchange.query("from")};
+  search.filter.customer = exchange.query("customer");
+  search.filter.version = exchange.query("version");
+  if (std::string id = exchange.query("id"); !id.empty()) search.filter.ids = {std::move(id)};
   return search;
 }
 
@@ -130,15 +118,15 @@ void show_drift(Exchange& exchange) {
 }
 
 void show_policy(Exchange& exchange) {
-  answer_later(exchange, [version = query_text(exchange, "version")](const Asked& asked) {
-    return console::describe_policy(
-        version.empty() ? asked.live()
-                        : asked.engine.load_kept(asked.deployment, version)->decision());
+  answer_later(exchange, [version = exchange.query("version")](const Asked& asked) {
+    if (const auto held = version.empty() ? asked.deployment.live : asked.deployment.find(version))
+      return console::describe_policy(held->decision());
+    return asked.log.kept_policy(version, {asked.engine.backend(), asked.deployment.name()});
   });
 }
 
 void show_changes(Exchange& exchange) {
-  answer_later(exchange, [before = query_text(exchange, "old"), after = query_text(exchange, "new"),
+  answer_later(exchange, [before = exchange.query("old"), after = exchange.query("new"),
                           shows_data = exchange.acts_for_all_tenants()](const Asked& asked) {
     decision::LogReader& reader = asked.log.reader();
     return console::compare_copies(reader.version_copy(before), reader.version_copy(after),

@@ -54,6 +54,10 @@ void follow_up(Exchange& exchange) {
   if (!message.tenant.empty() && message.tenant != own && !exchange.acts_for_all_tenants())
     return exchange.fail(
         {Status::Forbidden, "only a key with the right 'admin' may name another tenant"});
+  const service::ApiKey* key = exchange.frontend.key_of(exchange.request.headers);
+  if (auto* review = std::get_if<decision::Review>(&message.says);
+      review != nullptr && key != nullptr)
+    review->key = key->name;
   decisions.follow_up(exchange.path.name, exchange.caller, std::move(message),
                       reply_later(exchange));
 }

@@ -290,7 +290,9 @@ def test_referrals_are_settled_from_the_queue(browser, server):
         page.evaluate("(id) => location.hash = `record?id=${encodeURIComponent(id)}`", declined)
         page.get_by_text("Override this decision").click()
         settle("approve")
-        expect(page.locator(".timeline")).to_contain_text(f"{loans.MARKUP} reviewed it: approve")
+        expect(page.locator(".timeline")).to_contain_text(
+            f"{loans.MARKUP} (bank) reviewed it: approve"
+        )
         expect(page.locator(".figures")).to_contain_text("decline")
         photograph(page, "record")
     route = f"/console/export/loans?id={quote(declined)}"

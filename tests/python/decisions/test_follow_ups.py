@@ -184,7 +184,8 @@ def test_each_needs_its_own_right_and_reaches_one_tenant(tael, serve, folder, tm
     assert "'outcome'" in outcome(server, "a", "ann").error(403)
     review(server, "b", "teller").error(404)
     review(server, "b", "teller", tenant="shop").error(403)
-    assert review(server, "b", "chief", tenant="shop").json()["tenant"] == "shop"
+    overseen = review(server, "b", "chief", tenant="shop").json()
+    assert (overseen["tenant"], overseen["key"]) == ("shop", "bank")
     assert [review(server, "a", key).json()["added"] for key in ("ann", "teller")] == [True, True]
     assert outcome(server, "a", "ledger").json()["tenant"] == "shop"
     assert "--tenant" in tael.refusal("outcomes", "-", *state, stdin=b"id,label\na,0\n")

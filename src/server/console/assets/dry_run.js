@@ -84,10 +84,7 @@ export function dryRun(root, decision) {
     const path =
         `/v1/decisions/${encodeURIComponent(decision.name)}/versions/${version.value}/dry-run`;
     const answer = await call(path, {inputs: Object.fromEntries(values)});
-    // Only a key that may read the log is told how the answer came about.
-    const policy = answer.rules &&
-        await inquire('policy', decision, {version: answer.version}).catch(() => null);
-    show(result, headline(answer), why(answer, policy), workings({...answer, inputs: undefined}));
+    show(result, headline(answer), why(decision, answer), workings({...answer, inputs: undefined}));
     result.scrollIntoView({block: 'nearest'});
   }
 

@@ -39,6 +39,11 @@ class History {
 
   timeAt(step) { return new Date(Date.parse(this.start) + 1000 * this.step * step); }
 
+  // With an offset of -1, the day on which the step before ends.
+  dayAt(step, offset = 0) {
+    return new Date(this.timeAt(step).getTime() + offset).toISOString().slice(0, 10);
+  }
+
   get labels() {
     const days = this.step * this.steps / 86400;
     const day = {day: 'numeric', month: 'short', year: days > 400 ? 'numeric' : undefined};

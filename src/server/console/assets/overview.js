@@ -2,7 +2,7 @@
 
 import {address, inquire} from './api.js';
 import {chart} from './charts.js';
-import {bar, el, empty, figures, link, outcomeTone, panel, table, title} from './dom.js';
+import {bar, el, empty, figures, link, outcomeBadge, outcomeTone, panel, table, title} from './dom.js';
 import {counted, number, percent, sum} from './format.js';
 import {periodPicker, showHistory} from './history.js';
 
@@ -25,7 +25,7 @@ function headline(history, decision, find) {
         .slice(0, 3)
         .map(
             ([outcome, count]) =>
-                [outcome, link(find({outcome}), percent(count / total)), outcomeTone(outcome),
+                [outcomeBadge(outcome), link(find({outcome}), percent(count / total)), false,
                  number(count)]),
     referrals + overrides > 0 &&
         [
@@ -52,7 +52,7 @@ function trends(history) {
   const rest = totals.map((total, i) => total - sum(outcomes.map(({values}) => values[i])));
   if (sum(rest) > 0) outcomes.push({name: 'others', values: rest});
   const volume =
-      chart(`Decisions by ${history.stepName}, in UTC`, history.labels, outcomes, {stacked: true});
+      chart(`Decisions by ${history.stepName}`, history.labels, outcomes, {stacked: true});
   volume.classList.add('whole');
   const shares =
       outcomes.map((each) => ({...each, values: each.values.map((count, i) => count / totals[i])}));
@@ -76,7 +76,7 @@ function commonest(heading, history, topic, find, wording) {
   const ranked = history.ranked({topic}).slice(0, MOST_ROWS);
   const rows =
       ranked.map(([name, count]) => [link(find({[topic]: name}), wording(name)), number(count), [
-                   percent(count / total), bar(count / ranked[0][1])
+                   percent(count / total), bar(count / total)
                  ]]);
   return rows.length > 0 && panel(heading, table([], rows, 1, [1]));
 }
@@ -99,6 +99,9 @@ export async function overview(root, decision, parameters) {
     }
     return [
       heading,
+      el('p', {},
+         `${history.dayAt(0)} to ${
+             history.dayAt(history.steps, -1)}, by the times of the requests, in UTC.`),
       headline(history, decision, find),
       trends(history),
       el('div', {class: 'halves'}, commonest('Commonest reasons', history, 'reason', find, wording),

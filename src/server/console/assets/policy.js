@@ -37,15 +37,14 @@ function ruleTable(policy, history, scope, find) {
 // shown.
 function reasonTable(policy, history, scope, find) {
   const total = history.count({...scope, topic: 'outcome'});
-  const rows = history.ranked({...scope, topic: 'reason'})
-                   .map(
-                       ([code, count]) => [
-                           [
-                             policy.reasons.find((reason) => reason.code === code)?.text,
-                             el('small', {}, el('code', {}, code))
-                           ],
-                           find({reason: code}, number(count)),
-                           [percent(count / total), bar(count / total)]]);
+  const wording = (code) => policy.reasons.find((reason) => reason.code === code)?.text ?? code;
+  const rows =
+      history.ranked({...scope, topic: 'reason'})
+          .map(
+              ([code, count]) => [
+                  [wording(code), wording(code) !== code && el('small', {}, el('code', {}, code))],
+                  find({reason: code}, number(count)),
+                  [percent(count / total), bar(count / total)]]);
   return rows.length > 0 && panel('Reasons given', table([], rows, 1, [2]));
 }
 

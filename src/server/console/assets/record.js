@@ -88,18 +88,23 @@ function reasonChart({reasons, attributions = {}}) {
   ];
 }
 
-// `policy` gives the rules' conditions, if it is the version that decided.
-export function why(record, policy) {
-  const {fallback, reasons, rules, counter_offers: offers = {}} = record;
-  const known =
-      policy?.version === record.version ? policy.groups.flatMap((group) => group.rules) : [];
-  const ruleRow = (name) => {
-    const rule = known.find((each) => each.name === name);
-    return [
+// Their conditions are added when the version that decided has been described.
+function firedRules(decision, {rules, version}) {
+  const row = (name, rule) => [
       [name, rule && rule.when !== name && el('small', {}, el('code', {}, rule.when))],
-      rule?.then && outcomeBadge(rule.then)
-    ];
+      rule?.then && outcomeBadge(rule.then)];
+  const list = el('div', {}, table([], rules.map((name) => row(name))));
+  const addConditions = ({groups}) => {
+    const known = groups.flatMap((group) => group.rules);
+    show(list, table([], rules.map((name) => row(name, known.find((rule) => rule.name === name)))));
   };
+  inquire('policy', decision, {version})
+      .then(addConditions, (error) => list.append(problem(error)));
+  return list;
+}
+
+export function why(decision, record) {
+  const {fallback, reasons, rules, counter_offers: offers = {}} = record;
   const offerRow = ([input, {value, outputs}]) => [
       [
         input,
@@ -117,7 +122,7 @@ export function why(record, policy) {
       rules &&
           [
             el('h3', {}, 'Rules that fired'),
-            rules.length > 0 ? table([], rules.map(ruleRow)) : el('p', {}, 'None.'),
+            rules.length > 0 ? firedRules(decision, record) : el('p', {}, 'None.'),
           ],
       Object.keys(offers).length > 0 && [
         el('h3', {}, 'It would have been approved with'),
@@ -147,7 +152,11 @@ function timeline({record, shadows, reviews, outcomes}) {
                  ])),
          reviews.map(
              (each) => step(
-                 each.recorded, [`${each.by} reviewed it: `, outcomeBadge(each.outcome)],
+                 each.recorded,
+                 [
+                   `${each.by}${each.key ? ` (${each.key})` : ''} reviewed it: `,
+                   outcomeBadge(each.outcome)
+                 ],
                  el('q', {}, each.reason))),
          outcomes.map(fate)));
 }
@@ -186,17 +195,16 @@ function reviewForm(decision, policy, {record, is_referral}, onReviewed) {
                        card(el('details', {}, el('summary', {}, 'Override this decision'), form));
 }
 
+// `policy` is the live one, which says what a reviewer may do.
 export function caseView(decision, policy, found, onReviewed) {
   const {record} = found;
+  const form = found.reviews.length === 0 && reviewForm(decision, policy, found, onReviewed);
+  const [left, right] =
+      form && found.is_referral ? [[timeline(found)], [form]] : [[], [timeline(found), form]];
   return el(
       'div', {class: 'stack', id: 'result'}, headline(record),
-      el('div', {class: 'halves'}, why(record, policy),
-         el('div', {class: 'stack'},
-            found.reviews.length === 0 && found.is_referral &&
-                reviewForm(decision, policy, found, onReviewed),
-            timeline(found),
-            found.reviews.length === 0 && !found.is_referral &&
-                reviewForm(decision, policy, found, onReviewed))),
+      el('div', {class: 'halves'}, el('div', {class: 'stack'}, why(decision, record), left),
+         el('div', {class: 'stack'}, right)),
       workings(record));
 }
 

@@ -15,6 +15,7 @@ const CHANGE_TONES = {
 // last}.
 function versionsIn(history, decision) {
   const roles = new Map(rolesOf(decision));
+  if (decision.proposal) roles.set(decision.proposal.version, 'proposed');
   const logged = history.rows.filter(({topic}) => topic === 'outcome').map(({version}) => version);
   const all = [...new Set([...roles.keys(), ...logged])].map((version) => {
     const answers = history.series({topic: 'outcome', version});
@@ -31,18 +32,18 @@ function versionsIn(history, decision) {
 }
 
 function versionTable(history, decision) {
-  const day = (step) => history.timeAt(step).toISOString().slice(0, 10);
-  const rows = versionsIn(history, decision)
-                   .map(
-                       ({version, role, answers, shadowed, first, last}) =>
-                           [link(
-                                address('policy', decision, {version, last: 'all'}),
-                                el('code', {title: version}, shortHash(version))),
-                            role && badge(role, role === 'live' ? 'good' : 'plain'),
-                            answers > 0 && `${day(first)} to ${day(last)}`, number(answers),
-                            number(shadowed)]);
-  const when = history.step > 86400 ? `Answered, to the ${history.stepName}` : 'Answered';
-  return card(table(['Version', 'Role', when, 'Decisions', 'As a shadow'], rows, 3, [2]));
+  const rows =
+      versionsIn(history, decision)
+          .map(
+              ({version, role, answers, shadowed, first, last}) =>
+                  [link(
+                       address('policy', decision, {version, last: 'all'}),
+                       el('code', {title: version}, shortHash(version))),
+                   role && badge(role, role === 'live' ? 'good' : 'plain'),
+                   answers > 0 && `${history.dayAt(first)} to ${history.dayAt(last + 1, -1)}`,
+                   number(answers), number(shadowed)]);
+  return card(
+      table(['Version', 'Role', 'Answered within', 'Decisions', 'As a shadow'], rows, 3, [2]));
 }
 
 function fileChanges({name, change, lines}) {
@@ -80,7 +81,7 @@ export async function versions(root, decision, parameters) {
         empty('There is only one version.', 'Once there is another, its changes will show here.'));
 
   // What is coming is set against the live version, and that against the one before it.
-  const coming = decision.canary ?? decision.shadows[0];
+  const coming = decision.proposal?.version ?? decision.canary ?? decision.shadows[0];
   const pair = {
     old: parameters.old ?? (coming ? decision.live : all[1].version),
     new: parameters.new ?? coming ?? decision.live,
