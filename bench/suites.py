@@ -7,6 +7,7 @@ from bench.advice import advice_suite
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
 from bench.compression import compression_suite, int8_suite
+from bench.console import console_suite
 from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
 from bench.fraud import fraud_suite
@@ -58,6 +59,7 @@ SUITES = {
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
     "decisions": Suite(decisions_suite),
+    "console": Suite(console_suite),
     "fraud": Suite(fraud_suite),
     "advice": Suite(advice_suite),
     "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),

@@ -56,6 +56,14 @@ LaterOutcome read_later_outcome(const JsonValue& json) {
   return outcome;
 }
 
+// A ledger's monthly file may repeat, with fewer details, what was sent when it befell.
+bool adds_nothing(const LaterOutcome& outcome, const LaterOutcome& earlier) {
+  return outcome.is_bad == earlier.is_bad &&
+         (outcome.kind.empty() || name_key(outcome.kind) == name_key(earlier.kind)) &&
+         (!outcome.time || outcome.time == earlier.time) &&
+         (!outcome.amount || outcome.amount == earlier.amount);
+}
+
 }  // namespace
 
 std::vector<std::string> reviewers_outcomes(const Decision& decision) {
@@ -177,9 +185,15 @@ FollowUp FollowUpRecorder::prepare(const DecidedCase& decided,
     return follow_up;
   }
   LaterOutcome outcome = std::get<LaterOutcome>(message.says);
-  if (decided.outcome && message.may_replace) {
-    outcome.replaces = LaterOutcome::in(document.parse(vault.open(decided.outcome->body))).is_bad;
-    follow_up.replaces = decided.outcome->sequence;
+  if (decided.outcome) {
+    const LaterOutcome earlier =
+        LaterOutcome::in(document.parse(vault.open(decided.outcome->body)));
+    if (adds_nothing(outcome, earlier)) {
+      outcome = earlier;
+    } else if (message.may_replace) {
+      outcome.replaces = earlier.is_bad;
+      follow_up.replaces = decided.outcome->sequence;
+    }
   }
   follow_up.entry = follow_up_entry(vault, decided.decided, message.id, outcome);
   if (!decided.outcome && !message.may_replace) follow_up.claim = follow_up.entry.request;

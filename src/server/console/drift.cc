@@ -30,7 +30,7 @@ std::vector<std::string> models_replaced_since(const std::filesystem::path& copy
 std::string LogViews::drift(const decision::LogFilter& filter, const decision::Decision& live,
                             int64_t count) {
   struct Kept {
-    int64_t recorded = 0;
+    int64_t time = 0;
     std::string json;
     std::string version;
   };
@@ -42,8 +42,8 @@ std::string LogViews::drift(const decision::LogFilter& filter, const decision::D
     reader_.scan(filter, {newest_first, {}, Clock::now() + 3 * kLongestTurn},
                  [&](const decision::LogRecord& record) {
                    if (record.entry.is_erased) return true;
-                   records[record.entry.sequence] = {
-                       record.entry.recorded, std::string(record.json), record.entry.version};
+                   records[record.entry.sequence] = {record.entry.time, std::string(record.json),
+                                                     record.entry.version};
                    return ++taken < count;
                  });
   }
@@ -56,7 +56,7 @@ std::string LogViews::drift(const decision::LogFilter& filter, const decision::D
   std::array<std::vector<int64_t>, 2> times;
   for (const auto& [sequence, record] : records) {
     const bool is_baseline = drift.baseline_count() < baseline;
-    times[is_baseline ? 0 : 1].push_back(record.recorded);
+    times[is_baseline ? 0 : 1].push_back(record.time);
     const auto [models, is_new] = replaced.try_emplace(record.version);
     if (is_new) models->second = models_replaced_since(reader_.version_copy(record.version), live);
     if (is_baseline)
@@ -73,8 +73,8 @@ std::string LogViews::drift(const decision::LogFilter& filter, const decision::D
         .begin_object()
         .member("records", side.size());
     if (!side.empty()) {
-      json.member("from", decision::format_timestamp(side.front()));
-      json.member("to", decision::format_timestamp(side.back()));
+      json.member("from", decision::format_timestamp(std::ranges::min(side)));
+      json.member("to", decision::format_timestamp(std::ranges::max(side)));
     }
     json.end_object();
   }

@@ -266,18 +266,23 @@ std::string LogViews::export_csv(const Search& search, const decision::Decision&
 
 std::string LogViews::queue(const decision::LogFilter& filter, int64_t skip) {
   const double read = summary_.catch_up(Clock::now() + kLongestTurn);
-  std::unordered_set<uint64_t> settled = settled_elsewhere_;
+  std::unordered_set<uint64_t> settled;
   summary_.for_each([&](size_t /*source*/, const LogSummary::Block& block) {
     settled.insert(block.reviewed.begin(), block.reviewed.end());
   });
+  int64_t elsewhere = 0;
   std::vector<std::tuple<int64_t, size_t, int64_t>> waiting;  // Each one's time, source and entry.
   summary_.for_each([&](size_t source, const LogSummary::Block& block) {
     for (const LogSummary::Referral& referral : block.referrals) {
-      if (referral.scope->is_within(filter) && !settled.contains(referral.case_number))
+      if (!referral.scope->is_within(filter) || settled.contains(referral.case_number)) continue;
+      if (settled_elsewhere_.contains(referral.case_number))
+        ++elsewhere;
+      else
         waiting.emplace_back(referral.time, source, referral.sequence);
     }
   });
-  std::ranges::sort(waiting);
+  const int64_t end = std::min(skip + kCasesInPage, std::ssize(waiting));
+  std::ranges::partial_sort(waiting, waiting.begin() + end);
 
   std::string text;
   JsonWriter json(text);
@@ -285,7 +290,7 @@ std::string LogViews::queue(const decision::LogFilter& filter, int64_t skip) {
   int64_t open = std::ssize(waiting);
   // If the shared store is away, the cases are shown all the same, and reviewing one says so.
   bool asks_shared_store = stores_.is_shared();
-  for (int64_t i = skip; i < std::min(skip + kCasesInPage, std::ssize(waiting)); ++i) {
+  for (int64_t i = skip; i < end; ++i) {
     const auto [time, source, sequence] = waiting[i];
     LogRanges within(reader_.source_count());
     within[source] = {sequence, sequence};
@@ -296,7 +301,7 @@ std::string LogViews::queue(const decision::LogFilter& filter, int64_t skip) {
           attempt([&] {
             is_settled = decision::FollowUpRecorder(stores_).is_claimed_elsewhere(record.entry);
           }).ok();
-      if (is_settled) settled_elsewhere_.insert(case_number(record.entry));
+      if (is_settled && settled_elsewhere_.insert(case_number(record.entry)).second) ++elsewhere;
       if (is_settled || record.entry.is_erased)
         --open;
       else
@@ -304,7 +309,7 @@ std::string LogViews::queue(const decision::LogFilter& filter, int64_t skip) {
       return true;
     });
   }
-  json.end_array().member("open", open).end_object();
+  json.end_array().member("open", open).member("elsewhere", elsewhere).end_object();
   return text;
 }
 

@@ -27,6 +27,7 @@ KEYS = {
 REQUESTS = pd.concat(
     [loans.make_requests(350), loans.make_requests(350, 1, 38, "2026-03-04")], ignore_index=True
 )
+LATER = "2026-03-20T10:00:00Z"  # For the tests' own requests, so that they are last in the queue.
 
 
 def bearer(key):
@@ -150,7 +151,7 @@ def test_the_server_page_follows_the_traffic(browser, server):
     def call(number):
         rows = json_request(x=np.ones((3, 3), np.float32))
         assert server.infer("scale", rows, headers=bearer("clerk")).status == 200
-        body = body_of(REQUESTS.iloc[number], id=f"live-{number}")
+        body = body_of(REQUESTS.iloc[number], id=f"live-{number}", time=LATER)
         return server.post("/v1/decisions/loans", body, headers=bearer("clerk")).json()["version"]
 
     with console(browser, server, "clerk", "server") as page:
@@ -195,7 +196,7 @@ def test_the_form_makes_a_dry_run_and_charts_the_reasons(browser, server):
 
 
 def test_a_copied_request_is_sent_as_it_was_and_a_draft_is_kept(browser, server):
-    body = body_of(REQUESTS.iloc[0], id="copied", customer="a\nb", email="")
+    body = body_of(REQUESTS.iloc[0], id="copied", time=LATER, customer="a\nb", email="")
     assert server.post("/v1/decisions/loans", body, headers=bearer("auditor")).status == 200
     with console(browser, server, "auditor", "try") as page:
         page.get_by_role("button", name="Copy the latest request").click()
@@ -326,6 +327,7 @@ def test_a_shadow_stands_beside_the_live_version(browser, serve, tael, tmp_path)
         photograph(page, "versions")
 
 
+@pytest.mark.long
 def test_summaries_follow_a_long_log_through_erasure_and_expiry(serve, tael, tmp_path):
     yaml = PAYMENTS.replace("then: decline, reason: too_large", "then: review")
     folder = make_folder(tmp_path / "pay", yaml + "    service: {keep_ids: 1s}")
@@ -373,7 +375,12 @@ def test_a_referral_that_another_replica_settled_leaves_the_queue(serve, redis, 
     assert whole(here, "/console/queue/loans")["open"] == 1
     review = {"id": "a", "outcome": "decline", "by": "Bo", "reason": "-"}
     assert there.post("/v1/reviews/loans", review).status == 200
-    assert whole(here, "/console/queue/loans") == {"read": 1, "cases": [], "open": 0}
+    assert whole(here, "/console/queue/loans") == {
+        "read": 1,
+        "cases": [],
+        "open": 0,
+        "elsewhere": 1,
+    }
 
 
 def test_drift_points_at_what_moved(browser, server):
@@ -394,7 +401,7 @@ def test_a_key_sees_only_its_own_tenants_records(server):
         return {each["record"]["tenant"] for each in found["cases"]}
 
     for key in ("auditor", "operator"):
-        body = body_of(REQUESTS.iloc[0], id="same", customer="shared")
+        body = body_of(REQUESTS.iloc[0], id="same", time=LATER, customer="shared")
         assert server.post("/v1/decisions/loans", body, headers=bearer(key)).status == 200
     assert (tenants_seen("auditor"), tenants_seen("operator")) == ({"shop"}, {"shop", "bank"})
     drift = server.get("/console/drift/loans", headers=bearer("auditor")).json()

@@ -80,6 +80,8 @@ def test_a_review_joins_the_chain_and_leaves_the_first_answer(tael, serve, folde
     pay(server, "b", 5000)
     assert review(server, "b").json()["was"] == "decline"
     assert outcome(server, "a", kind="default", amount=12.5, time="2026-05-01").json()["added"]
+    assert outcome(server, "a").json().items() >= {"added": False, "amount": 12.5}.items()
+    assert "with the label 1" in outcome(server, "a", amount=13).error(409)
     answer, person, fate = shown(tael, "a", "--state", state)
     assert first.items() <= answer.items()
     assert (person["entry"], person["by"], person["reason"]) == ("review", "ann", "payslips seen")

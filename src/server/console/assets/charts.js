@@ -9,14 +9,15 @@ const TONE_COLOURS = {
   warn: '--s1',
   bad: '--s5'
 };
-const OTHER_COLOURS = ['--s0', '--s3', '--s4', '--s1', '--s2', '--s5'];
+const COLOURS = ['--s0', '--s1', '--s2', '--s3', '--s4', '--s5'];
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
 
 function datasets(series, type) {
+  const free = COLOURS.filter((name) => !series.some(({tone}) => TONE_COLOURS[tone] === name));
   let others = 0;
   return series.map(({name, values, tone}) => {
-    const tint = colour(TONE_COLOURS[tone] ?? OTHER_COLOURS[others++ % OTHER_COLOURS.length]);
+    const tint = colour(TONE_COLOURS[tone] ?? free[others++ % free.length]);
     const data = values.map((value) => (Number.isFinite(value) ? value : null));
     const style = type === 'line' ?
         {borderColor: tint, borderWidth: 2, pointRadius: data.length > 45 ? 1 : 2, spanGaps: true} :
@@ -32,8 +33,10 @@ export function endUnseenCharts() {
   }
 }
 
-// Returns a figure, whose `plot(labels, series)` gives it its data.
-export function emptyChart(heading, {type = 'bar', format = number, stacked = false} = {}) {
+// Returns a figure, whose `plot(labels, series)` gives it its data. Where labels are too
+// many to fit, it leaves some out, unless it `slants` them.
+export function emptyChart(
+    heading, {type = 'bar', format = number, stacked = false, slants = false} = {}) {
   Chart.defaults.color = colour('--faint');
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   const canvas = el('canvas', {role: 'img', 'aria-label': heading});
@@ -44,7 +47,11 @@ export function emptyChart(heading, {type = 'bar', format = number, stacked = fa
       maintainAspectRatio: false,
       interaction: {mode: 'index', intersect: false},
       scales: {
-        x: {stacked, grid: {display: false}, ticks: {maxRotation: 0, autoSkipPadding: 16}},
+        x: {
+          stacked,
+          grid: {display: false},
+          ticks: slants ? {} : {maxRotation: 0, autoSkipPadding: 16}
+        },
         y: {
           stacked,
           beginAtZero: true,

@@ -20,7 +20,7 @@ function shiftChart({name, psi, bins, expected, actual}) {
   return chart(
       `${name}: PSI ${psi.toFixed(3)}`, used.map((i) => bins[i]),
       [shares('Earliest', expected), shares('Latest', actual)],
-      {format: (share) => percent(share, 0)});
+      {slants: true, format: (share) => percent(share, 0)});
 }
 
 function draw({baseline, recent, values}) {

@@ -219,7 +219,7 @@ export const workings = (record) =>
 
 export function caseActions(decision, policy, {inputs}) {
   const customer = new Map(flattened(inputs)).get(policy.customer);
-  return [
+  return el('div', {class: 'actions'}, [
     customer &&
         el('a', {class: 'button', href: address('search', decision, {customer})},
            'This customer’s decisions'),
@@ -229,7 +229,7 @@ export function caseActions(decision, policy, {inputs}) {
       onclick: () => drafts.set(decision.name, inputs)
     },
        'Try a variation'),
-  ];
+  ]);
 }
 
 export async function record(root, decision, parameters) {

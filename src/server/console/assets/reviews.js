@@ -10,7 +10,7 @@ const CASES_IN_PAGE = 25;
 export async function reviews(root, decision) {
   const policy = await inquire('policy', decision);
 
-  function draw({cases, open}, skip, place, notice) {
+  function draw({cases, open, elsewhere}, skip, place, notice) {
     const detail = el('div');
     const buttons = cases.map(
         ({record}, i) =>
@@ -33,6 +33,12 @@ export async function reviews(root, decision) {
     show(
         root, title('Reviews'),
         open > 0 && el('p', {}, `${counted(open, 'referral')} to settle, the oldest first.`),
+        elsewhere > 0 &&
+            el('p', {},
+               `Not listed: ${
+                   counted(
+                       elsewhere,
+                       'referral')} that reviewers have claimed, with no review in this replica’s log.`),
         notice && el('p', {role: 'status', class: 'notice'}, notice),
         open === 0 ?
             empty('No referral is waiting.', 'To override any other decision, open its record.') :

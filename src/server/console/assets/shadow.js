@@ -69,7 +69,9 @@ function comparison(history, decision, version) {
     el('div', {class: 'halves level'}, swapTable(history, moves, outcomes, find),
        meanTable(history, version)),
     el('section', {class: 'charts'},
-       chart('Share of each outcome', outcomes, mix, {format: (share) => percent(share, 0)}),
+       chart(
+           'Share of each outcome', outcomes, mix,
+           {slants: true, format: (share) => percent(share, 0)}),
        chart(
            `Swaps by ${history.stepName}`, history.labels.slice(first, last), swaps,
            {format: percent})),
