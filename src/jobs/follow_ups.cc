@@ -107,7 +107,13 @@ std::vector<OutcomeRow> record_own_cases(const OutcomesJob& job, decision::Store
     for (; next < rows.size() && batch.size() < kRowsInStep; ++next) {
       OutcomeRow& row = rows[next];
       const auto decided = at_place(row.place, [&] {
-        return recorder.find(job.cases.decision, job.cases.tenant, row.message.id);
+        std::string& id = row.message.id;
+        auto found = recorder.find(job.cases.decision, job.cases.tenant, id);
+        if (const std::string plain(decision::plain_id(id)); !found && plain != id) {
+          found = recorder.find(job.cases.decision, job.cases.tenant, plain);
+          if (found) id = plain;
+        }
+        return found;
       });
       // One that only the shared store knows belongs with its record, if that folder was given.
       if (!decided || (decided->decided.sequence == 0 && job.cases.state.size() > 1)) {

@@ -42,10 +42,11 @@ const InputField* find_field(const EventType& requests, std::string_view name) {
   return found == requests.fields.end() ? nullptr : &*found;
 }
 
-// An input's JSON as a table would have it, where 7.0 is "7".
-std::string text_of(const JsonValue& json) {
-  const std::optional<double> number = json.to_number<double>();
-  return number ? fmt::format("{}", *number) : std::string(json.text());
+// People type one group as "Female", "female" and "female.".
+std::string spelling_key(std::string text) {
+  while (!text.empty() && (text.back() == '.' || static_cast<uint8_t>(text.back()) <= ' ')) text.pop_back();
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return text;
 }
 
 void write_estimate(std::string_view key, const Estimate& estimate, JsonWriter& json) {
@@ -176,15 +177,12 @@ void Splitter::read_table(Column& column) const {
   const auto keep = [&](std::string_view key, double value) {
     if (std::isnan(value)) return;
     if (key.empty()) fail(ErrorCode::InvalidArgument, "this row has no id");
-    if (column.by_key.emplace(key, value).first->second != value)
+    if (column.by_key.emplace(plain_id(key), value).first->second != value)
       fail(ErrorCode::InvalidArgument, "the id {} is in another group above", in_quotes(key));
   };
   const auto read_text = [&](const KeyedRow& row, std::string_view /*place*/) {
     const std::string text = tidy(row.texts[0]);
-    std::string folded = text;
-    for (char& letter : folded)
-      letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-    keep(row.id, text.empty() ? NAN : column.place_of(text, std::move(folded)));
+    keep(row.id, text.empty() ? NAN : column.place_of(text, spelling_key(text)));
   };
   read_keyed_table(options_.file, options_.table, {&column.name, 1}, {}, read_text);
   const auto has_digit = [](const std::string& text) {
@@ -207,7 +205,7 @@ void Splitter::add(const JsonValue& record) {
   for (Column& column : columns_) {
     double& value = column.values.emplace_back(NAN);
     if (column.section.empty()) {
-      const auto found = key != nullptr ? column.by_key.find(text_of(*key)) : column.by_key.end();
+      const auto found = key != nullptr ? column.by_key.find(plain_id(key->text())) : column.by_key.end();
       if (found != column.by_key.end()) value = found->second;
     } else if (const JsonValue* json =
                    record.require(column.section, "the record").find(column.name)) {

@@ -36,6 +36,11 @@ void read_keyed_table(const std::string& path, const TableOptions& options,
   }
 }
 
+std::string_view plain_id(std::string_view id) {
+  const size_t digits = id.find_first_not_of("0123456789");
+  return digits != 0 && digits != id.npos && id.substr(digits) == ".0" ? id.substr(0, digits) : id;
+}
+
 std::optional<bool> read_label(std::string_view label, std::string_view bad) {
   label = trim(label);
   if (label.empty() || (label != bad && means_missing(label))) return std::nullopt;
@@ -61,7 +66,7 @@ Labels::Labels(const std::string& path, TableOptions options, std::string_view b
     if (!is_bad) return;
     if (row.id.empty()) fail(ErrorCode::InvalidArgument, "this label has no id");
     any_is_bad |= *is_bad;
-    if (is_bad_.emplace(row.id, *is_bad).first->second != *is_bad)
+    if (is_bad_.emplace(plain_id(row.id), *is_bad).first->second != *is_bad)
       fail(ErrorCode::InvalidArgument, "the id {} has another label above", in_quotes(row.id));
   });
   if (!bad.empty() && !any_is_bad)
@@ -69,7 +74,7 @@ Labels::Labels(const std::string& path, TableOptions options, std::string_view b
 }
 
 std::optional<bool> Labels::is_bad(std::string_view id) const {
-  const auto found = is_bad_.find(id);
+  const auto found = is_bad_.find(plain_id(id));
   return found == is_bad_.end() ? std::nullopt : std::optional(found->second);
 }
 

@@ -24,6 +24,9 @@ void read_keyed_table(const std::string& path, const TableOptions& options,
                       std::span<const std::string> texts, std::span<const std::string> numbers,
                       FunctionRef<void(const KeyedRow& row, std::string_view place)> visit);
 
+// A data frame with a gap among its ids saves 1006 as 1006.0. This gives the first for both.
+std::string_view plain_id(std::string_view id);
+
 // Whether a label says that a case went bad, or nothing if it is missing. `bad` is the label of a
 // bad case, or empty if the labels are 0 and 1.
 std::optional<bool> read_label(std::string_view label, std::string_view bad);

@@ -168,7 +168,7 @@ def test_the_server_page_follows_the_traffic(browser, server):
         expect(page.locator(".card", has_text="loans: time by stage")).to_contain_text("record")
         expect(page.locator(".card", has_text="scale: time by stage")).to_contain_text("queue")
         expect(page.locator(".card", has_text="rows in a batch")).to_contain_text("3–4100%")
-        assert max(plotted(page, "Answers a second")["loans"]) > 0
+        assert any(plotted(page, "Answers a second")["loans"])
         photograph(page, "server")
 
 
@@ -294,7 +294,7 @@ def test_referrals_are_settled_from_the_queue(browser, server):
         expect(page.locator(".timeline")).to_contain_text(
             f"{loans.MARKUP} (bank) reviewed it: approve"
         )
-        expect(page.locator(".figures")).to_contain_text("decline")
+        expect(page.locator(".figures")).to_contain_text("OutcomedeclineAfter reviewapprove")
         photograph(page, "record")
     route = f"/console/export/loans?id={quote(declined)}"
     assert ",'=seen <img" in server.get(route, headers=bearer("operator")).json()["csv"]

@@ -253,3 +253,15 @@ def test_a_file_of_outcomes_is_recorded_once(tael, folder, tmp_path):
 
     assert "not a state folder" in tael.refusal("outcomes", "-", "--state", tmp_path / "c")
     assert not (tmp_path / "c").exists()
+
+
+def test_ids_that_a_data_frame_saved_as_floats_still_match(tael, folder, tmp_path):
+    state = ["--state", tmp_path / "state"]
+    decide(tael, folder, {"id": 1006, "inputs": {"card": "c", "amount": 1}}, flags=state)
+    table = tmp_path / "table.csv"
+    table.write_text("id,label,sex\n1006.0,0,f\n")
+    flags = ["--labels", table, "--groups", table, "--by", "sex"]
+    found = json.loads(tael("report", *state, *flags).stdout)
+    assert (found["labelled"], found["groups"][0]["groups"][0]["group"]) == (1, "f")
+    tael("outcomes", table, *state)
+    assert records(tael, state[1], "--outcomes")[0]["id"] == "1006"

@@ -36,7 +36,8 @@ export function endUnseenCharts() {
 // Returns a figure, whose `plot(labels, series)` gives it its data. Where labels are too
 // many to fit, it leaves some out, unless it `slants` them.
 export function emptyChart(
-    heading, {type = 'bar', format = number, stacked = false, slants = false} = {}) {
+    heading,
+    {type = 'bar', format = number, stacked = false, slants = false, fromZero = true} = {}) {
   Chart.defaults.color = colour('--faint');
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   const canvas = el('canvas', {role: 'img', 'aria-label': heading});
@@ -54,7 +55,8 @@ export function emptyChart(
         },
         y: {
           stacked,
-          beginAtZero: true,
+          beginAtZero: fromZero,
+          grace: fromZero ? 0 : '50%',
           grid: {color: colour('--line'), drawBorder: false},
           ticks: {maxTicksLimit: 6, callback: (value) => format(value)},
         },

@@ -3,11 +3,13 @@
 import {address, inquire} from './api.js';
 import {chart} from './charts.js';
 import {bar, el, empty, figures, link, outcomeBadge, outcomeTone, panel, table, title} from './dom.js';
-import {counted, number, percent, sum} from './format.js';
+import {counted, number, percent, precise, sum} from './format.js';
 import {periodPicker, showHistory} from './history.js';
 
 const MOST_OUTCOMES = 6;
 const MOST_ROWS = 8;
+const LEAST_IN_POINT = 50;
+const LEAST_POINTS = 8;
 
 function headline(history, decision, find) {
   const total = history.count({topic: 'outcome'});
@@ -54,19 +56,25 @@ function trends(history) {
   const volume =
       chart(`Decisions by ${history.stepName}`, history.labels, outcomes, {stacked: true});
   volume.classList.add('whole');
-  const shares =
-      outcomes.map((each) => ({...each, values: each.values.map((count, i) => count / totals[i])}));
+  // A share of a few decisions is mostly chance, so steps are pooled until each point has enough.
+  const busy = totals.filter(Boolean).length;
+  const width =
+      Math.min(Math.ceil(LEAST_IN_POINT * busy / sum(totals)), Math.ceil(busy / LEAST_POINTS));
+  const labels = history.labels.filter((_, i) => i % width === 0);
+  const pooled = (values, i) => sum(values.slice(i * width, (i + 1) * width));
+  const ratios = (above, below) => labels.map((_, i) => pooled(above, i) / pooled(below, i));
+  const shares = outcomes.map((each) => ({...each, values: ratios(each.values, totals)}));
   const scores = history.ranked({topic: 'value', other: 'score'}).map(([name]) => {
     const wanted = {topic: 'value', other: 'score', name};
-    const counts = history.series(wanted);
-    const values = history.series(wanted, 'totals').map((total, i) => total / counts[i]);
+    const values = ratios(history.series(wanted, 'totals'), history.series(wanted));
     return chart(
-        `Mean score of ${name}`, history.labels, [{name: `${name}.score`, values}], {type: 'line'});
+        `Mean score of ${name}`, labels, [{name: `${name}.score`, values}],
+        {type: 'line', format: precise, fromZero: false});
   });
   return el(
       'section', {class: 'charts'}, volume,
       chart(
-          'Share of each outcome', history.labels, shares,
+          'Share of each outcome', labels, shares,
           {type: 'line', format: (share) => percent(share, 0)}),
       scores);
 }

@@ -61,10 +61,17 @@ function values(heading, members, notes = {}) {
       panel(heading, el('dl', {}, items), all.filter(isTable).map((each) => listTable(...each)));
 }
 
-export function headline({outcome, scores, outputs}) {
-  const results = flattened(scores).filter(([name]) => /\.(score|points|label)$/.test(name));
+export function headline({outcome, scores, outputs}, review) {
+  // A scorecard's score is its points.
+  const results = Object.entries(scores).flatMap(
+      ([model, own]) => ['label', 'score', 'points']
+                            .filter(
+                                (name) =>
+                                    name in own && !(name === 'score' && own.score === own.points))
+                            .map((name) => [`${model}.${name}`, own[name]]));
   return figures([
     ['Outcome', outcome, outcomeTone(outcome)],
+    review && ['After review', review.outcome, outcomeTone(review.outcome)],
     ...[...results, ...flattened(outputs)].map(([name, value]) => [name, shown(value)]),
   ]);
 }
@@ -202,7 +209,7 @@ export function caseView(decision, policy, found, onReviewed) {
   const [left, right] =
       form && found.is_referral ? [[timeline(found)], [form]] : [[], [timeline(found), form]];
   return el(
-      'div', {class: 'stack', id: 'result'}, headline(record),
+      'div', {class: 'stack', id: 'result'}, headline(record, found.reviews[0]),
       el('div', {class: 'halves'}, el('div', {class: 'stack'}, why(decision, record), left),
          el('div', {class: 'stack'}, right)),
       workings(record));

@@ -66,9 +66,12 @@ function headline(history) {
 }
 
 function plotTrends(history, [answers, delays]) {
-  const ages = history.readings.slice(1).map(
-      (each) => `${Math.round(history.now.seconds - each.seconds)} s ago`);
-  const line = (name, measure) => ({name, values: history.steps.map(measure)});
+  // The axis spans the whole minute from the start, so the line moves and does not shrink.
+  const before = Array(Math.max(0, SPAN_SECONDS - history.steps.length)).fill(NaN);
+  const seen = history.readings.slice(1).map((each) => history.now.seconds - each.seconds);
+  const ages = [...before.map((_, i) => (seen[0] ?? -1) + before.length - i), ...seen].map(
+      (age) => `${Math.round(age)} s ago`);
+  const line = (name, measure) => ({name, values: [...before, ...history.steps.map(measure)]});
   const rates = (counter, label) =>
       history.now.labelValues(counter, label)
           .map((name) => line(name, (step) => step.sum(counter, {[label]: name}) / step.seconds));
