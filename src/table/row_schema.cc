@@ -93,7 +93,7 @@ void RowSchema::add_input(const Graph& graph, int32_t input, std::vector<int32_t
     Field& field = fields_.emplace_back(Field{column.name, true, input, element, slot.dtype});
     if (column.name.empty()) {
       field.name = width == 1 ? given.name : fmt::format("{}_{}", given.name, element);
-      field.needs_name = width == 1 && graph.inputs.size() > 1;
+      field.needs_name = width == 1 && graph.inputs.size() > 1 && column.position < 0;
     }
     if (!column.categories.empty()) field.categories = std::make_shared<Categories>(column);
     positions.push_back(column.position >= 0 ? column.position : std::ssize(positions));

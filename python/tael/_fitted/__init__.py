@@ -39,8 +39,8 @@ from tael._float32 import FLOAT64_FACT
 from tael._live import comes_from
 from tael._native import Graph, ImportOptions
 
-# What libraries call the columns of an array: a prefix, and how they write its position.
-_DEFAULT_NAMES = ("Column_{}", "feature_{:04}", "{}")
+# What LightGBM and InterpretML call the columns of an array.
+_DEFAULT_NAMES = ("Column_{}", "feature_{:04}")
 
 Outputs = dict[str, tuple[list[Expr], list[str]]]  # The columns of each, and their labels.
 
@@ -56,7 +56,7 @@ def _end(model: Any, place: int) -> Any:
             return model
 
 
-def _raw_columns(model: Any, rows: Any) -> tuple[list[str] | None, int]:
+def _raw_columns(model: Any) -> tuple[list[str] | None, int]:
     """Their names, if the model was fitted on a frame, and their number."""
     first = _end(model, 0)
     if comes_from(first, "statsmodels", "ResultsWrapper"):
@@ -66,9 +66,8 @@ def _raw_columns(model: Any, rows: Any) -> tuple[list[str] | None, int]:
         names = getattr(first, "binning_process_", first).variable_names
     elif comes_from(first, "catboost"):
         names = first.feature_names_
-    elif comes_from(first, "lightgbm") and names is not None and hasattr(rows, "columns"):
-        spelled = {str(name).replace(" ", "_"): name for name in rows.columns}
-        names = [spelled.get(name, name) for name in names]
+        if names and all(name.isdigit() for name in names):
+            return None, len(names)
     if names is None:
         return None, getattr(first, "n_features_in_", 0)
     names = [str(name) for name in names]
@@ -79,9 +78,11 @@ def _raw_columns(model: Any, rows: Any) -> tuple[list[str] | None, int]:
 
 def _raw_types(rows: Any, names: list[str] | None, width: int) -> list[np.dtype[Any] | None]:
     """The type of each raw column, where there are rows that show it."""
-    if hasattr(rows, "iloc") and hasattr(rows, "columns"):
-        by_name = {str(name): dtype for name, dtype in rows.dtypes.items()}
-        found = [by_name.get(name) for name in names] if names else list(rows.dtypes)
+    if comes_from(rows, "polars", "DataFrame"):
+        rows = {name: rows[name].clear().to_numpy() for name in rows.columns}
+    if hasattr(rows, "items"):
+        by_name = {str(name): getattr(column, "dtype", None) for name, column in rows.items()}
+        found = [by_name.get(name) for name in names] if names else list(by_name.values())
     else:
         found = [getattr(rows, "dtype", None)] * width
     found = [getattr(dtype, "numpy_dtype", dtype) for dtype in (found + [None] * width)[:width]]
@@ -89,6 +90,14 @@ def _raw_types(rows: Any, names: list[str] | None, width: int) -> list[np.dtype[
         None if dtype is None else dtype if getattr(dtype, "kind", "O") in "biuf" else FLOAT64
         for dtype in found
     ]
+
+
+def _missing_as_none(rows: Any, names: list[str] | None) -> set[int]:
+    if not comes_from(rows, "pandas", "DataFrame") or not names:
+        return set()
+    texts = ((place, rows[name]) for place, name in enumerate(names) if name in rows)
+    gaps = ((place, column[column.isna()]) for place, column in texts if column.dtype == object)
+    return {place for place, values in gaps if set(map(type, values)) == {type(None)}}
 
 
 def _score_outputs(result: Prediction, facts: dict[str, str]) -> Outputs:
@@ -140,7 +149,7 @@ def describe(model: Any, rows: Any, options: ImportOptions) -> Graph:
 
 
 def _describe(model: Any, rows: Any, category_columns: list[str]) -> Graph:
-    names, width = _raw_columns(model, rows)
+    names, width = _raw_columns(model)
     first, last = _end(model, 0), _end(model, -1)
     if width == 0 and any(find_describer(method, first) for method in ("transform", "predict")):
         raise ModelError(f"cannot load a {type(first).__name__} that is not fitted")
@@ -149,7 +158,9 @@ def _describe(model: Any, rows: Any, category_columns: list[str]) -> Graph:
         rounded(raw(place), FLOAT32) if dtype is not None and dtype == FLOAT32 else raw(place)
         for place, dtype in enumerate(dtypes)
     ]
-    notes = Notes(names, category_columns, {"estimator": type(last).__name__})
+    notes = Notes(
+        names, category_columns, _missing_as_none(rows, names), {"estimator": type(last).__name__}
+    )
     table = Table(columns, dtypes, notes, names)
     if hasattr(last, "predict") or not hasattr(last, "transform"):
         outputs = _score_outputs(predict(model, table), notes.facts)
@@ -157,7 +168,9 @@ def _describe(model: Any, rows: Any, category_columns: list[str]) -> Graph:
         notes.facts["score"] = "transform"
         outputs = {"score": (transform(model, table).columns, [])}
 
-    lowering = Lowering((x for columns, _ in outputs.values() for x in columns), names, width)
+    # An array's columns go by position, so the model takes even those that it drops.
+    kept = range(width if names is None or isinstance(rows, np.ndarray) else 0)
+    lowering = Lowering((x for columns, _ in outputs.values() for x in columns), names, kept)
     if not lowering.columns:
         raise Refusal("it reads none of its columns")
     for name, (columns, labels) in outputs.items():

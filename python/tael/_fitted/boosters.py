@@ -8,6 +8,7 @@ from tael._errors import Error
 from tael._fitted.blocks import exact_at, forest_outputs, part_outputs
 from tael._fitted.expressions import (
     FLOAT32,
+    FLOAT64,
     Expr,
     combine,
     in_float32,
@@ -17,7 +18,7 @@ from tael._fitted.expressions import (
     where,
 )
 from tael._fitted.linear_models import classes_of, exponential
-from tael._fitted.lookups import Keys, category_index
+from tael._fitted.lookups import Keys, around, category_index
 from tael._fitted.steps import Prediction, Refusal, Table, both_classes, predicts
 from tael._live import export
 from tael._native import Graph, ImportOptions, list_columns
@@ -72,6 +73,11 @@ def _float32_link(objective: str, margins: list[Expr]) -> list[Expr] | None:
     return [plain(x / whole) for x in powers[len(powers) == 2 :]]
 
 
+def _equals(x: Expr, value: float) -> Any:
+    stand_in: Any = exact_at(x, around([value]), FLOAT64)
+    return np.equal(stand_in, value)
+
+
 @predicts("xgboost", "XGBModel")
 def _xgboost(step: Any, given: Table) -> Prediction:
     graph = _graph_of(step, ImportOptions())
@@ -80,12 +86,12 @@ def _xgboost(step: Any, given: Table) -> Prediction:
         raise Refusal("before 3.1, XGBoost does not keep the names of categories. Encode them")
     mark = np.nan if step.missing is None else float(np.float32(step.missing))
 
-    def with_missing(stand_in: Expr, x: Any) -> Any:
+    def with_missing(stand_in: Expr, x: Expr) -> Expr:
         if given.is_sparse:  # What a sparse matrix leaves out is missing to XGBoost, and not zero.
-            stand_in = where(np.equal(x, 0), np.nan, stand_in)
-        if np.isnan(mark):
-            return stand_in
-        return where(np.equal(rounded(x, FLOAT32), mark), np.nan, stand_in)  # type: ignore[call-overload]
+            stand_in = where(_equals(x, 0), np.nan, stand_in)
+        if not np.isnan(mark):
+            stand_in = where(_equals(rounded(x, FLOAT32), mark), np.nan, stand_in)
+        return stand_in
 
     outputs = forest_outputs(graph, _with_codes(graph, given), with_missing)
     objective = next(text for name, text, _ in graph.facts() if name == "objective")

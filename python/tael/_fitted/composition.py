@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
+from tael._fitted.expressions import rising
 from tael._fitted.steps import (
     Prediction,
+    Refusal,
     Table,
     inverse_transform,
     inverts,
@@ -51,7 +53,15 @@ def _pipeline_predict(pipeline: Any, table: Table) -> Prediction:
 
 def _weighted(table: Table, step: Any, name: str) -> Table:
     weight = (step.transformer_weights or {}).get(name)
-    return table if weight is None else replace(table, columns=[x * weight for x in table.columns])
+    if weight is None:
+        return table
+    columns = [
+        rising(x, lambda x: x * weight, table.select([place]).float_type())
+        if weight > 0
+        else x * weight
+        for place, x in enumerate(table.columns)
+    ]
+    return replace(table, columns=columns)
 
 
 @transforms("sklearn", "ColumnTransformer")
@@ -99,14 +109,21 @@ def unwrapped(step: Any) -> Any:
     return next((getattr(step, WRAPPERS[base], None) for base in bases if base in WRAPPERS), None)
 
 
+def _held(step: Any) -> Any:
+    if unwrapped(step) is None:
+        raise Refusal("it is not fitted, or was fitted with refit=False")
+    return unwrapped(step)
+
+
 @predicts("sklearn", " ".join(WRAPPERS))
 def _wrapper_predict(step: Any, table: Table) -> Prediction:
-    return predict(unwrapped(step), table)
+    result = predict(_held(step), table)
+    return replace(result, follows_scores=False) if "Threshold" in type(step).__name__ else result
 
 
 @transforms("sklearn", "BaseSearchCV FrozenEstimator")
 def _wrapper_transform(step: Any, table: Table) -> Table:
-    return transform(unwrapped(step), table)
+    return transform(_held(step), table)
 
 
 @predicts("sklearn", "TransformedTargetRegressor")

@@ -21,7 +21,7 @@ from tael._fitted.lookups import (
     is_number,
     just_below,
 )
-from tael._fitted.steps import Refusal, Table, transforms
+from tael._fitted.steps import Notes, Refusal, Table, transforms
 
 _PROBES_AT_ONCE = 1024  # Keeps a dense one-hot code of very many categories small.
 
@@ -60,21 +60,22 @@ def _imputer(step: Any, given: Table) -> Table:
     return given.array(columns, dtype, given.is_sparse)
 
 
-def _missing_category(categories: Array, column: Expr) -> Any:
-    """What a missing value was when the encoder was fitted: NaN, None, or neither."""
+def _with_missing(column: Expr, categories: Array, notes: Notes) -> tuple[Expr, Any]:
+    """The column as an encoder sees it, and what a missing value is there: NaN, None, or unknown.
+
+    To Tael, NaN and None are one. To scikit-learn they are two, and its imputer fills only NaN.
+    """
     kinds = [category for category in categories if is_missing(category)]
-    if len(kinds) > 1:
-        raise Refusal(
-            "it has a category for None and another for NaN, and to Tael both are missing. Make "
-            "them one before fitting, as with frame.fillna(np.nan)"
-        )
-    if kinds and kinds[0] is None and column.op == "fill" and column.data.mark is None:
-        raise Refusal(
-            "None is one of its categories, since the imputer before it fills only NaN, and to "
-            "Tael both are missing. Fit again on frame.fillna(np.nan), or with "
-            "SimpleImputer(missing_values=pd.NA)"
-        )
-    return kinds[0] if kinds else UNKNOWN
+    if len(kinds) < (1 if column.op == "fill" else 2):
+        return column, kinds[0] if kinds else UNKNOWN
+    source = column.args[0] if column.op == "fill" and column.data.mark is None else column
+    if source.op == "raw" and source.data in notes.missing_as_none and None in kinds:
+        return source, None
+    raise Refusal(
+        "it tells None from NaN, or from what an imputer made of NaN, and to Tael both are "
+        "missing. If your rows have only None, pass some that show it as check=. If not, fit "
+        "again on frame.fillna(np.nan)"
+    )
 
 
 def padded(columns: Sequence[Sequence[Any]]) -> Array:
@@ -91,7 +92,7 @@ def _encoded(step: Any, given: Table, widths: Sequence[int], dtype: Any = FLOAT6
     indexes, probes = [], []
     for column, categories in zip(given.columns, step.categories_, strict=True):
         known = [category for category in categories if not is_missing(category)]
-        missing = _missing_category(categories, column)
+        column, missing = _with_missing(column, categories, given.notes)
         keys = Keys(known, takes_unknown or missing is not UNKNOWN, takes_unknown)
         indexes.append(category_index(column, keys))
         # A row that fails may have any answer.

@@ -92,7 +92,7 @@ def _bagging(step: Any, table: Table) -> Prediction:
     ]
     decisions = [member.decision for member in members if member.decision]
     decision = _mean(decisions) if hasattr(step, "decision_function") else None
-    return Prediction(_mean(results), decision, classes=classes)
+    return Prediction(_mean(results), decision, classes=classes, follows_scores=decision is None)
 
 
 def _by_class(columns: list[Expr], seen: Any, classes: Any) -> list[Expr]:

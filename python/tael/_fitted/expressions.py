@@ -172,7 +172,7 @@ def in_float32(x: Expr) -> Expr:
     return rounded
 
 
-def plain(x: Expr) -> Expr:
+def plain(x: Expr) -> Any:
     copy = Expr(x.op, x.args, x.data)
     copy.sources, copy.may_be_nan, copy.is_inexact = x.sources, x.may_be_nan, x.is_inexact
     return copy if x.is_float32 else x
@@ -217,6 +217,8 @@ def rising(
     if result := tabulated(on_arrays, x):
         return result
     formula = function(in_float32(x) if dtype == FLOAT32 else x)
+    if dtype == FLOAT32 and not formula.is_float32:
+        formula = in_float32(formula)
     result = Expr("rising", [x, formula], on_arrays)
     result.may_be_nan = x.may_be_nan
     result.is_inexact |= original is not None

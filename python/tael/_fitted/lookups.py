@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tael._fitted.expressions import (
     clip,
     table,
     tabulated,
+    to_float32,
     unless,
     where,
 )
@@ -53,16 +55,25 @@ def bins(x: Expr, cuts: Array) -> Expr:
     return table(Expr("bins", [source], source_cuts), rank(function(samples(source_cuts))))
 
 
+def _filled_array(fill: float, values: Array) -> Array:
+    return np.where(np.isnan(values), fill, values)
+
+
 def _beneath_rising(x: Expr) -> tuple[Expr, Function | None]:
     """What x is a rising function of, and that function with the library's own bits."""
     chain: list[Function] = []
-    while x.op == "rising" or (x.op == "fill" and len(x.args) > 1):
+    while True:
         if x.op == "rising":
             chain.append(x.data)
             x = x.args[0]
-        else:
-            chain.append(lambda v, fill=x.data.value: np.where(np.isnan(v), fill, v))  # type: ignore[misc]
+        elif x.op == "map" and x.data == "to_float32":
+            chain.append(lambda values: to_float32(values).astype(FLOAT64))
+            x = x.args[0]
+        elif x.op == "fill" and len(x.args) > 1:
+            chain.append(partial(_filled_array, x.data.value))
             x = x.args[1]
+        else:
+            break
 
     def function(values: Array) -> Array:
         with np.errstate(all="ignore"):
@@ -97,12 +108,14 @@ def interpolated(
     """np.interp. Where the line jumps at a knot, `before` and `after` are its limits there."""
     knots, at = knots.astype(FLOAT64), at.astype(FLOAT64)
     before, after = at if before is None else before, at if after is None else after
-    cuts = np.union1d(just_below(knots), knots[at != after])
+    # A knot with a piece to itself gets its own value, whatever the last bits of x.
+    has_piece = (at != after) | x.is_inexact
+    cuts = np.union1d(just_below(knots), knots[has_piece])
     inside = samples(cuts)
     knot = np.maximum(np.searchsorted(knots, inside, side="right") - 1, 0)
     slopes = np.append((before[1:] - after[:-1]) / np.diff(knots), 0)[knot]
     starts = after[knot]
-    is_alone = (inside == knots[knot]) & (at != after)[knot]
+    is_alone = (inside == knots[knot]) & has_piece[knot]
     slopes[is_alone], starts[is_alone] = 0, at[knot][is_alone]
     slopes[0], starts[0] = 0, before[0]
     piece = bins(x, cuts)

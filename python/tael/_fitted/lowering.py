@@ -58,12 +58,12 @@ class _Use:
 class Lowering:
     """The inputs are "features", for the raw columns that are numbers, and "categories"."""
 
-    def __init__(self, outputs: Iterable[Expr], names: Sequence[str] | None, width: int) -> None:
+    def __init__(self, outputs: Iterable[Expr], names: Sequence[str] | None, kept: range) -> None:
+        """`kept` has the raw columns to take even if no output reads them."""
         self.builder = GraphBuilder()
         self.has_thresholds = False  # Then a change in a last bit can change a score by much.
         self._names = names
-        # Columns without names go by position, so the model takes even those that it drops.
-        self._uses = {} if names else {position: _Use() for position in range(width)}
+        self._uses = {position: _Use() for position in kept}
         self._stand_ins: dict[Expr, Expr] = {}
         self._find_uses(outputs)
         self._raw_places: dict[int, Place] = {}

@@ -13,6 +13,8 @@ from tael._fitted.expressions import (
     Array,
     Expr,
     clip,
+    in_float32,
+    plain,
     rising,
     rounded,
     unless,
@@ -94,13 +96,17 @@ def _box_cox(log_x: Any, power: float) -> Any:
     return log_x if abs(power) < _EPSILON else np.expm1(power * log_x) / power
 
 
-def _yeo_johnson(x: Expr, power: float) -> Any:
+def _yeo_johnson(x: Any, power: float) -> Any:
     """Both halves are one curve of the size of x, so each row pays for only one."""
-    is_negative, log_size = x < 0, np.log1p(np.absolute(x))
+    is_negative, size = x < 0, np.absolute(x)
     if min(abs(power), abs(2 - power)) <= _EPSILON:
+        log_size = np.log1p(size)
         return where(is_negative, -_box_cox(log_size, 2 - power), _box_cox(log_size, power))
-    side = where(is_negative, 2 - power, power)
-    return np.expm1(side * log_size) / where(is_negative, power - 2, power)
+    dtype = np.float32 if x.is_float32 else np.float64
+    other = dtype(2 - power)
+    raised = np.exp(where(is_negative, other, power) * np.log(plain(size + 1)))
+    raised = in_float32(raised) if x.is_float32 else raised
+    return (raised - 1) / where(is_negative, -other, power)
 
 
 @transforms("sklearn", "PowerTransformer")
@@ -115,7 +121,7 @@ def _power(step: Any, table: Table) -> Table:
             return rising(x, partial(_yeo_johnson, power=float(power)), dtype, original)
         return rising(
             unless(x, x <= 0, "the Box-Cox transform takes only numbers above zero"),
-            lambda x: _box_cox(np.log(x), float(power)),
+            lambda x: _box_cox(np.log(plain(x)), float(power)),
             dtype,
             lambda x: boxcox(np.maximum(x, 0), power),
         )
@@ -165,12 +171,15 @@ def _quantile_of(x: Expr, step: Any, quantiles: Array) -> Any:
     knots, first, counts = np.unique(quantiles, return_index=True, return_counts=True)
     before, after = step.references_[first], step.references_[first + counts - 1]
     at = (before + after) / 2
-    at[-1], at[0] = 1, 0
-    p = interpolated(x, knots, at, before, after)
+    if step.output_distribution == "uniform":
+        at[-1], at[0] = 1, 0
+    p = interpolated(plain(x), knots, at, before, after)
+    p = plain(in_float32(p)) if x.is_float32 else p
     if step.output_distribution == "uniform":
         return p
-    p = where(x + _QUANTILE_BOUND > knots[-1], 1, p)
-    return _normal_inverse(where(x - _QUANTILE_BOUND < knots[0], 0, p))
+    bound = np.float32(_QUANTILE_BOUND) if x.is_float32 else _QUANTILE_BOUND
+    p = where(x + bound > knots[-1], 1, p)
+    return _normal_inverse(where(x - bound < knots[0], 0, p))
 
 
 @transforms("sklearn", "QuantileTransformer")

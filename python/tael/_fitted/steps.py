@@ -37,6 +37,7 @@ class Notes:
 
     names: list[str] | None  # Of the raw columns.
     category_columns: list[str]  # The option of that name, for LightGBM.
+    missing_as_none: set[int]  # The raw columns in which the user's rows have None, and no NaN.
     facts: dict[str, str] = field(default_factory=dict)
     # Numbers that are no measurements, by the kind of fact that lists them and the raw column.
     marks: dict[tuple[str, int], set[float]] = field(default_factory=dict)
@@ -127,10 +128,13 @@ class Prediction:
     classes: list[Any] | None = None
     dtype: np.dtype[Any] = FLOAT64  # In which the library gives them.
     others: dict[str, list[Expr]] = field(default_factory=dict)  # Further outputs, by name.
+    follows_scores: bool = True  # predict gives the class with the largest decision or probability.
     is_points: bool = False  # The values are a scorecard's points.
 
     def votes(self) -> list[Expr]:
         """For each class, whether `predict` gives it."""
+        if not self.follows_scores:
+            raise Refusal("it counts the votes of a classifier whose predict has a rule of its own")
         scores = self.decision or self.probabilities
         if scores is None:
             assert self.values is not None

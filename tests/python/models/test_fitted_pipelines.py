@@ -276,6 +276,35 @@ def test_marks_for_missing_values_and_the_empty_text():
     assert_equal_scores(pipeline, rows)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_zeros_of_a_sparse_matrix_are_missing_to_xgboost(dtype):
+    # Rows at the median become exactly zero, but only with NumPy's own logarithm.
+    random = np.random.default_rng(0)
+    rows = (random.integers(5, size=(500, 30)) + random.random(30)).astype(dtype)
+    centre = make_pipeline(pre.FunctionTransformer(np.log1p), pre.RobustScaler())
+    columns = make_column_transformer(
+        (centre, slice(30)), (pre.OneHotEncoder(), [0]), sparse_threshold=1
+    )
+    pipeline = fit(make_pipeline(columns, XGBClassifier(**FEW)), rows, BAD)
+    assert pipeline[0].sparse_output_
+    assert_equal_scores(pipeline, rows, example=rows)
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        XGBClassifier(missing=0, **FEW),
+        XGBClassifier(booster="gblinear", n_estimators=5),
+        XGBClassifier(objective="multi:softmax", num_class=2, **FEW),
+        LGBMClassifier(zero_as_missing=True, verbose=-1, n_jobs=1, **FEW),
+        LGBMClassifier(linear_tree=True, verbose=-1, n_jobs=1, **FEW),
+    ],
+    ids=["missing", "gblinear", "softmax", "zero", "linear leaves"],
+)
+def test_the_boosters_own_settings(last):
+    assert_equal_scores(prepared(pre.PowerTransformer(standardize=False), last), ROWS)
+
+
 def test_many_categories():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(
@@ -289,12 +318,14 @@ def test_many_categories():
         assert_equal_scores(fit(make_pipeline(encode, last), rows[:3000], y[:3000]), rows)
 
 
-def test_an_array_goes_by_position_even_past_a_dropped_column():
+def test_an_array_goes_by_position_even_past_a_dropped_column(tael, tmp_path):
     rows = TRAINING[NUMBERS].to_numpy()
     columns = make_column_transformer((SimpleImputer(), [3, 0]), (pre.OneHotEncoder(), [1]))
-    assert_equal_scores(
-        fit(make_pipeline(columns, LogisticRegression()), rows, BAD), rows, check=rows
-    )
+    pipeline = fit(make_pipeline(columns, LogisticRegression()), rows, BAD)
+    assert_equal_scores(pipeline, rows, check=rows).save(tmp_path / "model.tael")
+    TRAINING[NUMBERS].to_csv(tmp_path / "rows.csv", index=False)
+    scores = tael("score", tmp_path / "model.tael", tmp_path / "rows.csv").stdout.split()[1:]
+    np.testing.assert_allclose(np.array(scores, float), original_scores(pipeline, rows), atol=1e-9)
 
 
 def test_a_transformer_alone_gives_its_columns():
@@ -415,9 +446,14 @@ def test_other_refusals():
         load(prepared(Ridge()), missing=0)
     with pytest.raises(InputError, match="check needs the fitted object"):
         load(b"", check=TRAINING)
-    with_none = TRAINING.replace({"job": {np.nan: None}})
-    with pytest.raises(ModelError, match="None is one of its categories"):
-        load(fit(preparation(), with_none))
+
+
+def test_none_is_a_category_that_the_imputer_did_not_fill():
+    rows = ROWS.astype({"job": object}).replace({"job": {np.nan: None}})
+    pipeline = fit(make_pipeline(preparation(), LogisticRegression()), rows[:500], BAD)
+    with pytest.raises(ModelError, match="tells None from NaN"):
+        load(pipeline)
+    assert_equal_scores(pipeline, rows, check=rows)
 
 
 def test_a_notebook_shows_names_as_text():

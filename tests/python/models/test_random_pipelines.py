@@ -22,6 +22,13 @@ def test_on_missing_and_unseen_values(last, seed):
     assert_equal_scores(pipeline, rows, check=rows)
 
 
+@pytest.mark.parametrize("last", ["xgboost", "histogram", "linear"])
+@pytest.mark.parametrize("seed", [30, 31])
+def test_on_float32_columns(last, seed):
+    pipeline, rows = random_pipeline(last, seed, dict.fromkeys(NUMBERS, "float32"))
+    assert_equal_scores(pipeline, rows, example=rows)
+
+
 @pytest.mark.parametrize("last", ["xgboost", "lightgbm", "catboost", "histogram", "forest"])
 @pytest.mark.parametrize("seed", [20, pytest.param(21, marks=pytest.mark.long)])
 def test_on_both_sides_of_its_thresholds(last, seed):

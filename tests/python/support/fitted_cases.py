@@ -318,11 +318,13 @@ LAST_STEPS = {
 }
 
 
-def random_pipeline(last, seed):
+def random_pipeline(last, seed, dtypes=None):
     """Fitted, with rows to try it on: some of its own, and new ones."""
     draw = RandomPipelines([seed, list(LAST_STEPS).index(last)])
     tasks = ["binary", "classes", "regression"]
     task = tasks[seed % (2 if last in ("sigmoid", "isotonic") else 3)]
-    training = applications(400, seed)
+    training = applications(400, seed).astype(dtypes or {})
     pipeline = fit(draw.pipeline(last, task), training, targets(training, task))
-    return pipeline, pd.concat([training, applications(300, seed + 1000, unseen=True)])
+    return pipeline, pd.concat(
+        [training, applications(300, seed + 1000, unseen=True).astype(dtypes or {})]
+    )
