@@ -158,9 +158,8 @@ def _describe(model: Any, rows: Any, category_columns: list[str]) -> Graph:
         rounded(raw(place), FLOAT32) if dtype is not None and dtype == FLOAT32 else raw(place)
         for place, dtype in enumerate(dtypes)
     ]
-    notes = Notes(
-        names, category_columns, _missing_as_none(rows, names), {"estimator": type(last).__name__}
-    )
+    notes = Notes(columns, names, category_columns, _missing_as_none(rows, names))
+    notes.facts["estimator"] = type(last).__name__
     table = Table(columns, dtypes, notes, names)
     if hasattr(last, "predict") or not hasattr(last, "transform"):
         outputs = _score_outputs(predict(model, table), notes.facts)

@@ -47,9 +47,9 @@ def _regression_scores(results: Any, rows: Any, columns: list[str]) -> tuple[Any
 
 def _original_scores(original: Any, loaded: "Model", rows: Any) -> tuple[Any, dict[str, Any]]:
     """The rows as the loaded model takes them, and what it should give, by output."""
+    names = [output.name for output in loaded.outputs]
     if comes_from(original, "torch"):
         tensors = tensors_of(original, rows)
-        names = [output.name for output in loaded.outputs]
         expected = dict(zip(names, network_outputs(original, tensors), strict=False))
         return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}, expected
     if comes_from(original, "statsmodels"):
@@ -64,7 +64,10 @@ def _original_scores(original: Any, loaded: "Model", rows: Any) -> tuple[Any, di
     if method == "class":
         scores = np.asarray(original.predict(rows))[:, None] == original.classes_
     else:
-        default = "predict_proba" if hasattr(original, "predict_proba") else "predict"
+        # A bare XGBoost model with this objective scores a row with its class.
+        gives_class = loaded.facts.get("objective") == "multi:softmax" and "probabilities" not in names
+        has_probabilities = hasattr(original, "predict_proba") and not gives_class
+        default = "predict_proba" if has_probabilities else "predict"
         scores = getattr(original, method or default)(rows)
     is_by_class = method != "transform" and len(getattr(original, "classes_", [])) == 2
     scores = scores.toarray() if hasattr(scores, "nnz") else np.asarray(scores)

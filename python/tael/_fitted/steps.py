@@ -35,6 +35,7 @@ _MOST_NAMED_COLUMNS = 12
 class Notes:
     """What all the steps of one model share."""
 
+    raw_columns: list[Expr]
     names: list[str] | None  # Of the raw columns.
     category_columns: list[str]  # The option of that name, for LightGBM.
     missing_as_none: set[int]  # The raw columns in which the user's rows have None, and no NaN.
@@ -45,8 +46,8 @@ class Notes:
     taken_for_float64: set[frozenset[int]] = field(default_factory=set)
 
     def mark(self, kind: str, column: Expr, values: Sequence[float]) -> None:
-        if column.op == "raw" and values:
-            self.marks.setdefault((kind, column.data), set()).update(values)
+        if values and column in self.raw_columns:
+            self.marks.setdefault((kind, self.raw_columns.index(column)), set()).update(values)
 
 
 @dataclass(frozen=True)
