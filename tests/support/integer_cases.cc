@@ -45,6 +45,27 @@ void extreme_integers(CaseBuilder& c) {
   c.output(add_integer_linear(c.graph, x, constants));
 }
 
+// AVX2 takes weights of up to 64 as bytes. The second product has the largest pairs that those
+// allow, and the third has pairs that would saturate.
+void seven_bit_weights(CaseBuilder& c) {
+  const auto add_product = [&](ValueId x, int64_t width, bool per_row, std::optional<int8_t> all) {
+    const int64_t depth = c.graph.type(x).dims.back().constant();
+    IntegerConstants constants = random_integers(c, depth, width, per_row);
+    for (int8_t& weight : constants.weights.mutable_values<int8_t>())
+      weight = all.value_or(weight / 2);
+    std::ranges::fill(constants.gains.mutable_values<float>(), all ? 1e6F : 90.0F);
+    std::ranges::fill(constants.offsets.mutable_values<float>(), 3.0F);
+    c.output(add_integer_linear(c.graph, x, constants));
+  };
+  const ValueId x = c.hostile_input(DType::F32, {3, 101});
+  add_product(x, 83, true, std::nullopt);
+  add_product(x, 16, false, -64);
+  add_product(x, 16, false, 65);
+  const Window window{{{.size = 3, .before = 1, .count = 9}}};
+  add_product(add_unfold(c.graph, c.hostile_input(DType::F32, {9, 12}), window), 20, false,
+              std::nullopt);
+}
+
 // Small whole numbers have exact sums in any order, so even a processor's own instructions for
 // BF16 must give the reference's bits.
 void whole_bfloats(CaseBuilder& c) {
@@ -99,6 +120,7 @@ void add_integer_cases(std::vector<GraphCase>& cases) {
   cases.push_back(lowered_case(find_case(cases, "odd_tower"), Precision::Int4));
   cases.push_back({"integer_grids", integer_grids});
   cases.push_back({"extreme_integers", extreme_integers});
+  cases.push_back({"seven_bit_weights", seven_bit_weights});
   cases.push_back(lowered_case({"whole_numbers", whole_bfloats}, Precision::Bf16));
   cases.push_back({"narrow_tables", narrow_tables});
 }

@@ -21,11 +21,11 @@ bool is_uniform(const Tensor& line) {
 // A block is prepared as the levels of all its rows, and then their steps.
 class IntegerKernel final : public PanelKernel {
  public:
-  IntegerKernel(const Graph& graph, const Node& node, const IntegerConstants& constants, Isa isa)
-      : PanelKernel(graph, node, isa, {"int8 product", integer_ops(isa).name},
-                    constants.weights.shape()[0],
-                    level_stride(constants.weights.shape()[0], integer_ops(isa)) + sizeof(float)),
-        ops_(integer_ops(isa)),
+  IntegerKernel(const Graph& graph, const Node& node, const IntegerConstants& constants, Isa isa,
+                const IntegerOps& ops)
+      : PanelKernel(graph, node, isa, {"int8 product", ops.name}, constants.weights.shape()[0],
+                    level_stride(constants.weights.shape()[0], ops) + sizeof(float)),
+        ops_(ops),
         row_length_(constants.weights.shape()[0]),
         weights_(constants.weights, ops_.group),
         stride_(level_stride(row_length_, ops_)),
@@ -100,7 +100,9 @@ class IntegerKernel final : public PanelKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_integer_kernel(const Graph& graph, const Node& node, Isa isa) {
-  return std::make_unique<IntegerKernel>(graph, node, integer_constants(graph, node), isa);
+  const IntegerConstants constants = integer_constants(graph, node);
+  return std::make_unique<IntegerKernel>(graph, node, constants, isa,
+                                         integer_ops(isa, constants.weights));
 }
 
 }  // namespace tael::cpu

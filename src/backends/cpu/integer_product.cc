@@ -3,6 +3,8 @@
 #include "backends/cpu/integer_product.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
 
 #include "backends/cpu/dot_product.h"
 #include "ops/integer_linear.h"
@@ -88,6 +90,7 @@ TAEL_AVX2 inline RowGrid grid_of_peaks(__m256i peaks, bool per_row) {
 }
 
 // A fixed grid needs no pass of its own: its peak only tells whether the row is finite.
+template <int kGroup>
 TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
   const RowsToRound r = rows;  // A copy, which the stores below cannot alias.
   for (int64_t row = 0; row < r.rows; ++row) {
@@ -98,7 +101,7 @@ TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
       for (int64_t k = 0; k < r.depth; k += 8) peaks = with_peaks(peaks, eight_columns(r, x, k));
       grid = grid_of_peaks(peaks, true);
     }
-    auto* levels = reinterpret_cast<__m256i*>(r.levels + row * r.level_stride);
+    std::byte* levels = r.levels + row * r.level_stride;
     for (int64_t k = 0; k < r.depth; k += 16) {
       __m256i whole[2];
       TAEL_UNROLLED for (int half = 0; half < 2; ++half) {
@@ -108,38 +111,66 @@ TAEL_AVX2 void round_avx2(const RowsToRound& rows) {
             _mm256_min_ps(_mm256_mul_ps(y, _mm256_set1_ps(grid.factor)), _mm256_set1_ps(127)));
       }
       const __m256i both = _mm256_permute4x64_epi64(_mm256_packs_epi32(whole[0], whole[1]), 0xd8);
-      _mm256_storeu_si256(levels++, _mm256_max_epi16(both, _mm256_set1_epi16(-128)));
+      if constexpr (kGroup == 2) {
+        _mm256_storeu_si256(reinterpret_cast<__m256i*>(levels + 2 * k),
+                            _mm256_max_epi16(both, _mm256_set1_epi16(-128)));
+      } else {
+        const __m128i bytes =
+            _mm_packs_epi16(_mm256_castsi256_si128(both), _mm256_extracti128_si256(both, 1));
+        _mm_storeu_si128(reinterpret_cast<__m128i*>(levels + k),
+                         _mm_xor_si128(bytes, _mm_set1_epi8(-128)));
+      }
     }
     r.steps[row] = r.per_row ? grid.step : grid_of_peaks(peaks, false).step;
   }
 }
 
-// 16 columns. The weights are widened as they are read, since vpmaddubsw would saturate. `ahead` is
-// fetched toward the cache meanwhile, `ahead_step` bytes further for each group.
-template <int kRows>
+// The weights of one group for 8 columns.
+template <int kGroup>
+TAEL_AVX2 inline __m256i eight_weights(const int8_t* w) {
+  if constexpr (kGroup == 2)
+    return _mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(w)));
+  else
+    return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(w));
+}
+
+// As intrinsics, GCC 12 copies the sums between registers, and takes one that they need for the
+// ones.
+template <int kGroup>
+TAEL_AVX2 inline void add_group(__m256i& sums, __m256i x, __m256i weights) {
+  alignas(32) static constexpr std::array<int16_t, 16> kOnes{1, 1, 1, 1, 1, 1, 1, 1,
+                                                             1, 1, 1, 1, 1, 1, 1, 1};
+  __m256i products = kGroup == 2 ? _mm256_madd_epi16(x, weights) : _mm256_maddubs_epi16(x, weights);
+  if constexpr (kGroup == 4) asm volatile("vpmaddwd %1, %0, %0" : "+x"(products) : "m"(kOnes));
+  asm volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(products));
+}
+
+// 16 columns. `ahead` is fetched toward the cache meanwhile, `ahead_step` bytes further for each
+// group.
+template <int kGroup, int kRows>
 [[gnu::flatten]] TAEL_AVX2 void multiply_avx2_tile(const NarrowPanel& p, int64_t row,
                                                    int64_t column, const int8_t* ahead,
                                                    int64_t ahead_step) {
   __m256i sums[kRows][2];
-  TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][0] = sums[r][1] = _mm256_setzero_si256();
-  const NarrowRows<kRows, 2> x(p, row);
-  const int64_t step = p.width * 2;
-  const int8_t* w = p.weights + column * 2;
+  TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
+    // This takes back the 128 that makes a byte's level unsigned.
+    const __m256i excess = _mm256_mullo_epi32(
+        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(p.column_sums + column) + v),
+        _mm256_set1_epi32(-128));
+    TAEL_UNROLLED for (int r = 0; r < kRows; ++r) sums[r][v] =
+        kGroup == 4 ? excess : _mm256_setzero_si256();
+  }
+  const NarrowRows<kRows, 4 / kGroup> x(p, row);
+  const int64_t step = p.width * kGroup;
+  const int8_t* w = p.weights + column * kGroup;
   for (int64_t segment = 0; segment * x.segment_bytes < p.groups * 4; ++segment) {
     int64_t at = x.segment_start(segment);
     for (const int64_t end = at + x.segment_bytes; at != end; at += 4, w += step) {
       if constexpr (kRows > 2) __builtin_prefetch(ahead += ahead_step, 0, 2);
-      const auto* bytes = reinterpret_cast<const __m128i*>(w);
-      const __m256i weights[] = {_mm256_cvtepi8_epi16(_mm_loadu_si128(bytes)),
-                                 _mm256_cvtepi8_epi16(_mm_loadu_si128(bytes + 1))};
+      const __m256i weights[] = {eight_weights<kGroup>(w), eight_weights<kGroup>(w + 8 * kGroup)};
       TAEL_UNROLLED for (int r = 0; r < kRows; ++r) {
-        const __m256i pair = _mm256_set1_epi32(x.word(r, at));
-        TAEL_UNROLLED for (int v = 0; v < 2; ++v) {
-          // GCC 12 copies the sums between registers when this is an intrinsic.
-          asm volatile("vpaddd %1, %0, %0"
-                       : "+x"(sums[r][v])
-                       : "x"(_mm256_madd_epi16(pair, weights[v])));
-        }
+        const __m256i group = _mm256_set1_epi32(x.word(r, at));
+        TAEL_UNROLLED for (int v = 0; v < 2; ++v) add_group<kGroup>(sums[r][v], group, weights[v]);
       }
     }
   }
@@ -170,14 +201,15 @@ template <int kRows>
   each([=](__m256& y, int r, int c) TAEL_AVX2 { _mm256_storeu_ps(out + r * stride + c, y); });
 }
 
+template <int kGroup>
 void multiply_avx2(const NarrowPanel& p) {
-  constexpr decltype(&multiply_avx2_tile<1>) kTiles[] = {
-      multiply_avx2_tile<1>, multiply_avx2_tile<2>, multiply_avx2_tile<3>,
-      multiply_avx2_tile<4>, multiply_avx2_tile<5>, multiply_avx2_tile<6>};
+  constexpr decltype(&multiply_avx2_tile<kGroup, 1>) kTiles[] = {
+      multiply_avx2_tile<kGroup, 1>, multiply_avx2_tile<kGroup, 2>, multiply_avx2_tile<kGroup, 3>,
+      multiply_avx2_tile<kGroup, 4>, multiply_avx2_tile<kGroup, 5>, multiply_avx2_tile<kGroup, 6>};
   // The next panel lies just behind this one, and the tiles share out fetching it.
   const int64_t tiles = (p.rows + 5) / 6;
-  const int64_t step = (kPanelStep * 2 + tiles - 1) / tiles;
-  const int8_t* ahead = p.weights + p.groups * p.width * 2;
+  const int64_t step = (kPanelStep * kGroup + tiles - 1) / tiles;
+  const int8_t* ahead = p.weights + p.groups * p.width * kGroup;
   for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
     const int64_t rows = (p.rows - row) / (tiles - tile);
     for (int64_t column = 0; column < p.width; column += kPanelStep, ahead += step * p.groups)
@@ -186,7 +218,15 @@ void multiply_avx2(const NarrowPanel& p) {
   }
 }
 
-constexpr IntegerOps kAvx2Integers{"AVX2", 2, round_avx2, multiply_avx2};
+constexpr IntegerOps kAvx2Integers{"AVX2", 2, round_avx2<2>, multiply_avx2<2>};
+constexpr IntegerOps kAvx2Bytes{"AVX2 on bytes", 4, round_avx2<4>, multiply_avx2<4>};
+
+// AVX2 multiplies bytes too, but saturates the sum of each pair at 16 bits. With weights of 7 bits,
+// which quantisers offer for that reason, no pair comes so far.
+bool pairs_cannot_saturate(const Tensor& weights) {
+  return std::ranges::all_of(weights.values<int8_t>(),
+                             [](int weight) { return std::abs(weight) <= 64; });
+}
 
 // y for 16 columns from k on, with zeros past the end.
 TAEL_VNNI inline __m512 shifted_columns(const float* x, const float* gains, const float* offsets,
@@ -243,11 +283,11 @@ constexpr IntegerOps kAmxIntegers{"AMX", 4, round_vnni, multiply_bytes_amx};
 
 }  // namespace
 
-const IntegerOps& integer_ops([[maybe_unused]] Isa isa) {
+const IntegerOps& integer_ops([[maybe_unused]] Isa isa, [[maybe_unused]] const Tensor& weights) {
 #ifdef __x86_64__
   if (isa.has(Feature::Amx)) return kAmxIntegers;
   if (isa.has(Feature::Vnni)) return kVnniIntegers;
-  if (isa.has(Feature::Avx2)) return kAvx2Integers;
+  if (isa.has(Feature::Avx2)) return pairs_cannot_saturate(weights) ? kAvx2Bytes : kAvx2Integers;
 #endif
   return kPlainIntegers;
 }

@@ -32,6 +32,7 @@ struct IntegerOps {
   void (*multiply)(const NarrowPanel& panel);
 };
 
-const IntegerOps& integer_ops(Isa isa);
+// The fastest that are exact for these int8 weights.
+const IntegerOps& integer_ops(Isa isa, const Tensor& weights);
 
 }  // namespace tael::cpu

@@ -74,8 +74,12 @@ Isa detect_features() {
 
 }  // namespace
 
-std::string_view isa_name(Isa isa) {
+std::string_view isa_name([[maybe_unused]] Isa isa) {
+#ifdef __aarch64__
+  return "NEON";
+#else
   return isa.has(Feature::Avx512) ? "AVX-512" : isa.has(Feature::Avx2) ? "AVX2" : "scalar";
+#endif
 }
 
 std::string processor_name() {

@@ -18,7 +18,8 @@ enum class Feature : uint8_t {
   Amx,       // Products of tiles, of bytes and of BF16.
 };
 
-// An instruction set: the features that kernels may use. With none, they are plain C++.
+// An instruction set: the features that kernels may use. With none, they are plain C++ on x86, and
+// use NEON on Arm.
 class Isa {
  public:
   constexpr Isa() = default;
@@ -42,7 +43,7 @@ class Isa {
   uint32_t bits_ = 0;
 };
 
-// By its vectors: "AVX-512", "AVX2" or "scalar".
+// By its vectors: "AVX-512", "AVX2", "NEON" or "scalar".
 std::string_view isa_name(Isa isa);
 
 // Its maker's name for this processor, and the numbers of its model.

@@ -18,7 +18,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tael::cpu::HWY_NAMESPACE {
 namespace {
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if TAEL_HAS_VECTORS
 // There must be at least one whole block. The last overlaps the one before it.
 template <int kVectors, class D>
 HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t count) {
@@ -52,11 +52,10 @@ HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t coun
         TAEL_STEP(Multiply, hn::Mul(v, operand(0)));
         TAEL_STEP(Divide, hn::Div(v, operand(0)));
         TAEL_STEP(DivideInto, hn::Div(operand(0), v));
-        TAEL_STEP(Minimum, hn::Or(hn::Min(v, operand(0)), hn::Min(operand(0), v)));
+        TAEL_STEP(Minimum, minimum(v, operand(0)));
         TAEL_STEP(Maximum, maximum(v, operand(0)));
-        // x86 gives the second operand if either is NaN.
-        TAEL_STEP(AtMost, hn::Min(constant(0), v));
-        TAEL_STEP(AtLeast, hn::Max(constant(0), v));
+        TAEL_STEP(AtMost, lesser(constant(0), v));
+        TAEL_STEP(AtLeast, greater(constant(0), v));
         TAEL_STEP(Relu, relu(v));
         TAEL_STEP(Negate, hn::Neg(v));
         TAEL_STEP(Abs, hn::Abs(v));
@@ -69,8 +68,8 @@ HWY_NOINLINE void run_blocks(D d, std::span<const ChainStep> steps, int64_t coun
         TAEL_STEP(MultiplyByConstant, hn::Mul(v, constant(0)));
         TAEL_STEP(ShiftAndScale, hn::Mul(hn::Sub(v, constant(0)), constant(1)));
         TAEL_STEP(RoundQuotient, hn::Add(hn::Round(hn::Div(v, constant(0))), constant(1)));
-        TAEL_STEP(Between, hn::Min(constant(1), hn::Max(constant(0), v)));
-        TAEL_STEP(ReluAtMost, hn::Min(constant(0), relu(v)));
+        TAEL_STEP(Between, lesser(constant(1), greater(constant(0), v)));
+        TAEL_STEP(ReluAtMost, lesser(constant(0), relu(v)));
         case ChainStep::Op::Store: {
           float* to = const_cast<float*>(step.operands[0]) + at;
 #pragma GCC unroll 8

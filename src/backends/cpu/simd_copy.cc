@@ -47,7 +47,7 @@ void copy_singly(const MatrixCopy& copy) {
   }
 }
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if TAEL_HAS_VECTORS
 // Four elements from each of as many columns, `step` apart, as the vector has room for.
 template <class D>
 HWY_INLINE hn::Vec<D> load_fours(D d, const float* from, int64_t step) {

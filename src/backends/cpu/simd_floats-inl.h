@@ -13,7 +13,7 @@ namespace tael::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if TAEL_HAS_VECTORS
 using Floats = hn::ScalableTag<float>;
 
 template <class V>
@@ -34,16 +34,47 @@ using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int kLanes = static_cast<int>(hn::MaxLanes(kFloats));
 
-// As math::maximum. Where neither is less, the union of the negated bits is right for two zeros and
-// for a NaN.
+// a < b ? a : b and a > b ? a : b, so b if either is NaN. That is what x86's instructions do.
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+template <class V>
+HWY_INLINE V lesser(V a, V b) {
+  return hn::Min(a, b);
+}
+template <class V>
+HWY_INLINE V greater(V a, V b) {
+  return hn::Max(a, b);
+}
+#else
+template <class V>
+HWY_INLINE V lesser(V a, V b) {
+  return hn::IfThenElse(hn::Lt(a, b), a, b);
+}
+template <class V>
+HWY_INLINE V greater(V a, V b) {
+  return hn::IfThenElse(hn::Gt(a, b), a, b);
+}
+#endif
+
+// As math::minimum. Where neither is less, the union of the bits is right for two zeros and for a
+// NaN.
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::Or(lesser(b, a), lesser(a, b));
+}
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
-  a = hn::Neg(a);
-  b = hn::Neg(b);
+  return hn::Neg(minimum(hn::Neg(a), hn::Neg(b)));
+}
+
+// Up to `count` floats, and then zeros. It reads no further.
+HWY_INLINE Vector load_first(const float* x, int64_t count) {
+  if (count >= kLanes) return hn::LoadU(kFloats, x);
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  return hn::Neg(hn::Or(hn::Min(b, a), hn::Min(a, b)));  // x86 gives the second unless less.
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, x);
 #else
-  return hn::Neg(hn::Or(hn::IfThenElse(hn::Lt(b, a), b, a), hn::IfThenElse(hn::Lt(a, b), a, b)));
+  HWY_ALIGN float lanes[kLanes] = {};
+  for (int64_t i = 0; i < count; ++i) lanes[i] = x[i];
+  return hn::Load(kFloats, lanes);
 #endif
 }
 

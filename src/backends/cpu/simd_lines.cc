@@ -37,7 +37,7 @@ void run_vector_form(void* out, const void* const* args, int64_t count) {
 // Each type here costs compile time for every instruction set, so only the busy ones are.
 ScalarLoop find_loop([[maybe_unused]] ScalarOp op, [[maybe_unused]] DType operand,
                      [[maybe_unused]] DType result) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if TAEL_HAS_VECTORS
   if (op == ScalarOp::Sigmoid && operand == DType::F32)
     return run_vector_form<VectorSigmoid, math::sigmoid<float>>;
   if (op == ScalarOp::Erf && operand == DType::F32)

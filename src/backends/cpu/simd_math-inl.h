@@ -44,12 +44,12 @@ struct Vectors {
   TAEL_EACH(with_sign_of, hn::CopySign)
 #undef TAEL_EACH
 
-  // A NaN stays, since x86 then gives the second operand.
+  // A NaN stays.
   HWY_INLINE Vectors at_most(float bound) const {
-    return each([=](Vector x) HWY_ATTR { return hn::Min(hn::Set(kFloats, bound), x); }, *this);
+    return each([=](Vector x) HWY_ATTR { return lesser(hn::Set(kFloats, bound), x); }, *this);
   }
   HWY_INLINE Vectors at_least(float bound) const {
-    return each([=](Vector x) HWY_ATTR { return hn::Max(hn::Set(kFloats, bound), x); }, *this);
+    return each([=](Vector x) HWY_ATTR { return greater(hn::Set(kFloats, bound), x); }, *this);
   }
 
   template <class... Rest>

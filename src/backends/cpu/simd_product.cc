@@ -21,8 +21,8 @@ namespace {
 
 constexpr int kTileRows = 6;
 
-constexpr int kLeastTallRows = 4;  // From here on, a tile is one strip wide.
-constexpr int kSumRegisters = kLanes == 16 ? 24 : 12;
+constexpr int kLeastTallRows = 4;                     // From here on, a tile is one strip wide.
+constexpr int kSumRegisters = kLanes == 8 ? 12 : 24;  // AVX2 has 16 registers, and the others 32.
 
 // Weights to fetch toward the cache while a tile is computed: `step` bytes further at each k.
 struct Prefetch {
@@ -51,7 +51,7 @@ struct Tile {
   HWY_INLINE void for_each(Visit visit) {
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int v = 0; v < kVectors; ++v) visit(sums[r][v], r, v * kLanes);
     }
   }
@@ -66,7 +66,7 @@ struct Tile {
     });
   }
 
-  HWY_INLINE void clear() {
+  HWY_INLINE Tile() {
     for_each([](Vector& sum, int, int) HWY_ATTR { sum = hn::Zero(kFloats); });
   }
   // x(r) is row r's factor.
@@ -108,7 +108,6 @@ HWY_NOINLINE void multiply_tile(const PanelProduct& p, int64_t row, int64_t colu
   int64_t done = 0;
   do {
     Tile<kRows, kVectors> tile;
-    tile.clear();
     const auto take = [&](int64_t count) HWY_ATTR {
       for (const int64_t end = at + count; at != end; ++at, w += w_stride) {
         if constexpr (kRows >= kLeastTallRows) {
@@ -159,7 +158,7 @@ void multiply_columns(const PanelProduct& p, int64_t row, int64_t column, int64_
 template <bool kWindows, int kRows>
 void multiply_rows(const PanelProduct& p, int64_t row, int64_t column, int64_t end,
                    Prefetch prefetch = {}) {
-  constexpr int kStep = std::min<int>(kPanelStep / kLanes, 2);
+  constexpr int kStep = kPanelStep / kLanes;
   constexpr int kVectors =
       kLanes == 1 ? 2 : std::min<int>(kSumRegisters / kRows / kStep * kStep, kPanelWidth / kLanes);
   multiply_columns<kWindows, kRows, kVectors>(p, row, column, end, prefetch);

@@ -29,8 +29,7 @@ constexpr int32_t kNoKey = INT32_MIN;  // Less than any element's.
 // The keys of up to kLanes elements, and kNoKey in the other lanes. The two zeros have one key.
 HWY_INLINE Keys keys_of(const float* x, int64_t count, bool largest, int32_t nan_key) {
   const auto is_inside = hn::FirstN(kKeys, std::min<int64_t>(count, kLanes));
-  const Keys bits =
-      hn::BitCast(kKeys, hn::MaskedLoad(hn::RebindMask(kFloats, is_inside), kFloats, x));
+  const Keys bits = hn::BitCast(kKeys, load_first(x, count));
   const Keys size = hn::And(bits, hn::Set(kKeys, INT32_MAX));
   const Keys sign = hn::Xor(hn::ShiftRight<31>(bits), hn::Set(kKeys, largest ? 0 : -1));
   const Keys keys = hn::IfThenElse(hn::Gt(size, hn::Set(kKeys, 0x7f800000)),

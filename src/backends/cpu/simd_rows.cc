@@ -44,7 +44,7 @@ struct Smallest {
   static float neutral() { return math::infinity<float>(); }
   template <class V>
   static HWY_INLINE V combine(V a, V b) {
-    return hn::Neg(maximum(hn::Neg(a), hn::Neg(b)));
+    return minimum(a, b);
   }
 };
 // For a softmax, which gives NaN throughout a row that has one, and the same for either zero.
@@ -57,7 +57,7 @@ struct RoughlyLargest : Largest {
 
 template <class Way, class D>
 HWY_INLINE float fold_lanes(D /*d*/, hn::Vec<D> v) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+#if TAEL_HAS_VECTORS
   if constexpr (hn::MaxLanes(D()) == 4) {
     v = Way::combine(v, hn::Shuffle1032(v));
     return hn::GetLane(Way::combine(v, hn::Shuffle0321(v)));
@@ -101,7 +101,7 @@ HWY_INLINE void fold_rows(Rows rows, float* results, Term term) {
     }
     Vector last = neutral;
     if (odd > 0) {
-      last = hn::MaskedLoad(is_inside, kFloats, x + last_vectors * kLanes);
+      last = load_first(x + last_vectors * kLanes, odd);
       last = hn::IfThenElse(is_inside, term(last, row), neutral);
     }
     // Indices that are known when compiling keep the partial sums in registers.

@@ -132,10 +132,10 @@ def test_encoder_as_hugging_face_exports_it(tael):
         pytest.skip(f"the model could not be downloaded: {error}")
     feeds = arrays(tokens(4, 24, 30_000))
     feeds["token_type_ids"] = np.zeros_like(feeds["input_ids"])
-    real = feeds["attention_mask"] == 1
+    assert not feeds["attention_mask"].all()
     actual = run(tael, path, feeds)["last_hidden_state"]
     expected = run_onnxruntime(path, feeds)["last_hidden_state"]
-    np.testing.assert_allclose(actual[real], expected[real], atol=1e-4)
+    np.testing.assert_allclose(actual, expected, atol=1e-4)
     assert "each computed alone" in tael("inspect", path).stdout
 
 

@@ -11,7 +11,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace tael::cpu::forest::HWY_NAMESPACE {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if TAEL_HAS_VECTORS
 namespace hn = hwy::HWY_NAMESPACE;
 
 constexpr hn::ScalableTag<Code> kTag;
@@ -72,8 +72,8 @@ HWY_INLINE void sweep_trees(const BlockLayout& layout, const Team& team, int fir
 template <bool kMasked>
 void sweep_team(const BlockLayout& layout, const Team& team, const Tile& tile) {
   for (int row = 0; row < tile.rows; row += 2 * kLanes) {
-    const Code* codes = tile.codes + row / kBlockRows * tile.block_codes;
-    Exit* exits = tile.exits + row / kBlockRows * kBlockExits;
+    const Code* codes = tile.codes + row / kBlockRows * tile.block_codes + row % kBlockRows;
+    Exit* exits = tile.exits + row / kBlockRows * kBlockExits + row % kBlockRows;
     if (tile.rows - row <= kLanes) {
       sweep_trees<kTeamSize, 1, kMasked>(layout, team, 0, codes, 0, exits, 0);
     } else if constexpr (kLanes == kBlockRows) {

@@ -21,7 +21,7 @@ struct Tile {
   Exit* exits;
 };
 
-// Gives a valid exit to every row up to the next multiple of 32, whatever its codes.
+// Gives a valid exit to every row up to a whole vector, whatever its codes.
 using BlockSweep = void (*)(const BlockLayout& layout, const BlockChunk& chunk, const Tile& tile);
 
 // Null without vectors, where the walk is faster.
