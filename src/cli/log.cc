@@ -221,6 +221,8 @@ class EraseFromLog : public Command {
                  folder.path(), counted(erasure.records_without_customer, "record"),
                  counted(erasure.events_without_customer, "event"));
     }
+    // After a failover, a replica may have given Redis some of it again, from its log, meanwhile.
+    erase_from_shared_stores(folders, subject_, with_password(redis_), retired_);
     return Exit::Success;
   }
 

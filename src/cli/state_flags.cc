@@ -11,14 +11,19 @@ namespace tael::cli {
 Options redis_options(decision::RedisOptions& redis) {
   return {
       {"--redis", &redis.url, "URL",
-       "Redis or Valkey, as redis://HOST:PORT or rediss:// for TLS; TAEL_REDIS_PASSWORD gives a "
+       "Redis or Valkey, as redis://HOST:PORT, with several hosts for a Cluster, or as "
+       "redis+sentinel://HOST:PORT,.../NAME; rediss is for TLS, and TAEL_REDIS_PASSWORD gives a "
        "password"},
       {"--redis-ca", &redis.authority, "FILE", "The authority that signed its certificate"},
+      {"--redis-cert", &redis.certificate, "FILE", "This client's certificate, for mutual TLS"},
+      {"--redis-key", &redis.key, "FILE", "The private key of that certificate"},
   };
 }
 
 decision::RedisOptions with_password(decision::RedisOptions redis) {
   if (const char* password = std::getenv("TAEL_REDIS_PASSWORD")) redis.password = password;
+  if (const char* password = std::getenv("TAEL_REDIS_SENTINEL_PASSWORD"))
+    redis.sentinel_password = password;
   return redis;
 }
 

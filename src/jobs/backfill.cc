@@ -25,21 +25,26 @@ class Backfiller {
     std::optional<decision::HistoryLoader> loader;
     if (job_.loads()) loader.emplace(decision_, stores.emplace(job_.stores, false), job_.tenant);
     bool has_arrivals = false;
-    for (const Source& source : sources_) {
-      read(source, [&](decision::RequestRow& row) {
-        decision::PastEvent event{source.event_type, std::move(row.body), row.time};
-        event.arrived = row.arrived;
-        event.has_own_id = row.has_own_id;
-        has_arrivals |= row.arrived.has_value();
-        if (loader) loader->add(event, place_of({&source, row.line}));
-        if (!job_.computes_features) return;
-        event.is_wanted = source.event_type == 0 && (!only || only->contains(row.id));
-        rows_.push_back({&source, row.line, result_.features.ids.size()});
-        if (event.is_wanted) result_.features.ids.push_back(std::move(row.id));
-        events_.push_back(std::move(event));
-      });
-    }
-    if (loader) finish_loading(*loader);
+    const auto read_all = [&] {
+      for (const Source& source : sources_) {
+        read(source, [&](decision::RequestRow& row) {
+          decision::PastEvent event{source.event_type, std::move(row.body), row.time};
+          event.arrived = row.arrived;
+          event.has_own_id = row.has_own_id;
+          has_arrivals |= row.arrived.has_value();
+          if (loader) loader->add(event, place_of({&source, row.line}));
+          if (!job_.computes_features) return;
+          event.is_wanted = source.event_type == 0 && (!only || only->contains(row.id));
+          rows_.push_back({&source, row.line, result_.features.ids.size()});
+          if (event.is_wanted) result_.features.ids.push_back(std::move(row.id));
+          events_.push_back(std::move(event));
+        });
+      }
+    };
+    if (loader)
+      note_totals(loader->load(read_all));
+    else
+      read_all();
     if (!has_arrivals && !job_.reading.arrived.empty()) {
       fail(ErrorCode::InvalidArgument, "{}: no file has times in a column {}",
            setting_name("--arrived"), in_quotes(job_.reading.arrived));
@@ -158,8 +163,7 @@ class Backfiller {
     for (const std::string& note : file->notes()) result_.notes.push_back(name + ": " + note);
   }
 
-  void finish_loading(decision::HistoryLoader& loader) {
-    const decision::HistoryLoader::Totals totals = loader.finish();
+  void note_totals(const decision::HistoryLoader::Totals& totals) {
     result_.notes.push_back(
         fmt::format("added {}; {} known already", counted(totals.added, "event"), totals.known));
   }
@@ -183,7 +187,7 @@ class Backfiller {
     table.id_name = id.empty() || column_number(id) ? "id" : id;
     std::vector<int32_t> slots;
     for (const decision::FeatureSet::Feature& feature : decision_->features.listed) {
-      if (feature.is_subgraph) continue;
+      if (feature.is_tensors) continue;
       slots.push_back(feature.slot);
       table.columns.push_back(
           {feature.name, feature.type, std::vector<decision::Value>(table.ids.size())});

@@ -90,7 +90,7 @@ void set_features(const Setting& test, decision::Stage stage, decision::Evaluato
   for (const Setting& given : test.entries_of("features")) {
     const auto& feature = features.listed[index_named(
         features.listed, &decision::FeatureSet::Feature::name, given.key(), given, "feature")];
-    if (feature.is_derived || feature.is_subgraph)
+    if (feature.is_derived || feature.is_tensors)
       given.reject("a case can set only a look-up or a window");
     const auto lookup = std::ranges::find(features.lookups, feature.slot, &decision::Lookup::slot);
     if ((lookup != features.lookups.end()) != (stage == decision::Stage::Lookups)) continue;

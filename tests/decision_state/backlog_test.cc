@@ -40,11 +40,13 @@ class Backlogs : public testing::Test {
 
   std::set<int64_t> times_of_events(const Backlog& backlog, int64_t customer) {
     std::set<int64_t> times;
-    backlog.visit_events(*reader_, key_of(customer) + "week", 0,
-                         [&](int64_t time, int64_t /*id*/, std::string_view value) {
-                           EXPECT_EQ(value, "v");
-                           times.insert(time);
-                         });
+    const std::string key = key_of(customer) + "week";
+    for (const Posting& event : backlog.events_of(key, 0)) times.insert(event.time);
+    for (Rows rows = reader_->query("SELECT time, value FROM events WHERE key = ?", Blob{key});
+         rows.next();) {
+      EXPECT_EQ(rows.bytes(1), "v");
+      times.insert(rows.integer(0));
+    }
     return times;
   }
 

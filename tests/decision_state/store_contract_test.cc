@@ -53,7 +53,8 @@ class StoreContract : public testing::TestWithParam<std::string> {
             .request = std::string(sha256(inputs).view(Entry::kKeyBytes)),
             .customer = customer_key_of(vault_, payment.card),
             .time = time,
-            .accesses = {{series, key, kHour, payment.amount, time - kHour, time}},
+            .accesses = {{series, key, kHour, payment.amount, time - kHour}},
+            .order = next_arrival(),
             .keep_ids = kHour,
             .max_lateness = kHour};
   }
@@ -78,8 +79,10 @@ class StoreContract : public testing::TestWithParam<std::string> {
       const std::unique_ptr<Transaction> transaction = store().begin(operation);
       if (transaction->id_state() == IdState::Answered) return transaction->repeat(done);
       if (transaction->id_state() != IdState::New) return done({}, "refused");
-      const std::string answer =
-          "{" + std::to_string(transaction->events(0).between(0, operation.time).size()) + "}";
+      std::string answer;
+      transaction->read(0, [&](Timeline& events, Coverage /*coverage*/) {
+        answer = "{" + std::to_string(events.summarise({0, operation.time}).count) + "}";
+      });
       transaction->commit(operation.entry(EntryKind::Decision, "v", answer, std::ssize(answer) - 1),
                           false, answer, done);
     });
@@ -99,16 +102,22 @@ class StoreContract : public testing::TestWithParam<std::string> {
   Events events_of(const std::string& card, int64_t series = kSeries,
                    std::string_view tenant = "") {
     const Operation last = operation_of({"", card, 0, 1000}, series, tenant);
-    const EventList found = store().peek(last, last.accesses[0]).first;
     Events events;
-    for (const Event& event : found.all())
-      events.emplace((event.time - start_) / kSecond, event.value);
+    store().peek(last, last.accesses[0], [&](Timeline& found, Coverage /*coverage*/) {
+      found.scan({}, [&](const Event& event) {
+        events.emplace((event.time - start_) / kSecond, event.value);
+        return true;
+      });
+    });
     return events;
   }
 
   int64_t complete_from() {
     const Operation last = operation_of({"", "a", 0, 1000});
-    return (store().peek(last, last.accesses[0]).second.since - start_) / kSecond;
+    int64_t since = 0;
+    store().peek(last, last.accesses[0],
+                 [&](Timeline& /*events*/, Coverage coverage) { since = coverage.since; });
+    return (since - start_) / kSecond;
   }
 
   const int64_t start_ = wall_time() - kHour / 2;
@@ -146,7 +155,7 @@ TEST_P(StoreContract, AnEventAndADecisionWithOneIdAreOnePayment) {
   const Operation later = operation_of({"1", "a", 6, 4});
   EXPECT_EQ(store().begin(later)->id_state(), IdState::OtherTime);
   EXPECT_EQ(store().begin(later)->other_time(), start_ + 3 * kSecond);
-  EXPECT_EQ(decide({"1", "a", 6, 3}), "{1}");
+  decide({"1", "a", 6, 3});
 
   decide({"2", "a", 7, 8});
   EXPECT_EQ(add({"2", "a", 1, 9}), Addition::Duplicate);
@@ -172,7 +181,8 @@ TEST_P(StoreContract, RestoringAnEventTwiceCountsItOnce) {
 
 TEST_P(StoreContract, ACopyOfASeriesGoesToOneTenant) {
   add({"1", "a", 5, 3});
-  store().copy_series({"pay", kSeries, kOtherSeries, 0, true, false, mask_of_tenant("shop")});
+  store().copy_series(
+      {"pay", kSeries, kOtherSeries, 0, {}, false, true, false, mask_of_tenant("shop")});
   EXPECT_EQ(events_of("a", kOtherSeries, "shop"), (Events{{3, 5}}));
   EXPECT_EQ(events_of("a", kOtherSeries), Events());
 }

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "base/settings.h"
 #include "decision/engine/steps.h"
 
@@ -14,24 +15,33 @@ namespace {
 
 constexpr auto kNoOtherFields = [](std::string_view) { return false; };
 
-// Fills the frame. Arrival is no time for history, so the event must say when it was.
 Operation read_past_event(const Version& version, const PastEvent& event, std::string_view tenant,
                           Frame& frame) {
-  constexpr int64_t kNoTime = INT64_MIN / 2;
-  const RequestBody& body = event.body;
-  version.read_event(event.event_type, *body.inputs, event.time.value_or(kNoTime), kNoOtherFields,
-                     frame);
-  version.check_lead(frame.time);
-  Operation operation = version.start_operation(event.event_type, body, tenant);
-  if (frame.time == kNoTime && !version.series_ids().empty())
-    fail(ErrorCode::InvalidArgument, "it has no time; {} names the column that does",
-         setting_name("--time"));
-  operation.time = frame.time = frame.time == kNoTime ? wall_time() : frame.time;
+  read_past_frame(version, event, frame);
+  Operation operation = version.start_operation(event.event_type, event.body, tenant);
+  operation.time = frame.time;
   version.add_event(event.event_type, frame, operation);
+  if (event.event_type == 0) version.add_outcome(frame, event.outcome, operation);
   return operation;
 }
 
 }  // namespace
+
+void read_past_frame(const Version& version, const PastEvent& event, Frame& frame) {
+  constexpr int64_t kNoTime = INT64_MIN / 2;
+  version.decision().features.event_types[event.event_type].read(
+      *event.body.inputs, EventType::Purpose::Event, event.time.value_or(kNoTime), kNoOtherFields,
+      frame);
+  if (event.event_type == 0) derive(version.decision().features.derived, Stage::Inputs, frame);
+  // The clock is read again only for a time that is ahead of its last reading.
+  thread_local int64_t past = INT64_MIN;
+  if (frame.time > past && frame.time > (past = wall_time())) version.check_lead(frame.time);
+  if (frame.time != kNoTime) return;
+  if (!version.series_ids().empty())
+    fail(ErrorCode::InvalidArgument, "it has no time; {} names the column that does",
+         setting_name("--time"));
+  frame.time = wall_time();
+}
 
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
@@ -64,7 +74,9 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
   std::vector<Graphs::Lease> graphs;
   version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
-  for (const size_t index : sequence) {
+  for (int64_t done = 0; const size_t index : sequence) {
+    if (++done % 4096 == 0)
+      report_progress({"computing", done, static_cast<double>(done) / std::ssize(sequence)});
     Operation operation = read(index);
     // An id that comes again takes the time of the first, and so counts once.
     if (const auto first = store->begin(operation); first->id_state() == IdState::Conflict)
@@ -72,7 +84,9 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
     else if (first->id_state() != IdState::New)
       operation.time = first->other_time();
     frame.time = operation.time;
-    const bool is_request = events[index].event_type == 0 && events[index].is_wanted;
+    const bool is_request =
+        events[index].event_type == 0 &&
+        (events[index].is_wanted || (version.reads_outcomes() && events[index].is_decided));
     std::vector<Version::WindowRead> window_reads;
     if (is_request) {
       fetch_lookups(*decision, {}, no_redis, kNever, frame);
@@ -83,10 +97,13 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
     const std::unique_ptr<Transaction> transaction = store->begin(operation);
     version.settle_windows(window_reads, operation, *transaction, frame);
     if (is_request) version.settle_subgraphs(operation, *transaction, *store, frame);
+    if (is_request) evaluator->finish(Stage::Windows);
+    if (is_request && version.reads_outcomes() && events[index].outcome.empty()) {
+      const Verdict& verdict = evaluator->decide({}, [] { return std::optional<CachedScore>(); });
+      version.add_outcome(frame, verdict.outcome, operation);
+    }
     transaction->commit({}, false, {}, [](const Status&, const std::string&) {});
-    if (!is_request) continue;
-    evaluator->finish(Stage::Windows);
-    visit(index, *evaluator);
+    if (is_request && events[index].is_wanted) visit(index, *evaluator);
   }
 }
 
@@ -96,9 +113,7 @@ HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, St
       version_(decision, stores.vault()),
       tenant_(std::move(tenant)),
       is_beside_server_(!stores.is_shared() && stores.folder() != nullptr &&
-                        stores.folder()->has_a_decider()) {
-  version_.check_store(stores.store());
-}
+                        stores.folder()->has_a_decider()) {}
 
 void HistoryLoader::add(const PastEvent& event, std::string place) {
   Operation read = at_place(place, [&] {
@@ -106,12 +121,13 @@ void HistoryLoader::add(const PastEvent& event, std::string place) {
     if (!operation.former_event_key.empty()) stores_.store().settle_id(operation);
     if (stores_.log() != nullptr) {
       attach_event_record(version_, event.event_type, frame_, event.body.id, stores_.vault(),
-                          operation);
+                          operation, event.outcome);
     }
     return operation;
   });
   const auto [found, is_first] = times_.try_emplace(event.event_type);
-  auto& [loaded, earlier] = found->second;
+  auto& [loaded, earlier, has_outcomes] = found->second;
+  has_outcomes &= !event.outcome.empty();
   const int64_t time = read.time;
   if (is_first) {
     loaded = {time, time};
@@ -163,15 +179,24 @@ void HistoryLoader::flush() {
   }
 }
 
-HistoryLoader::Totals HistoryLoader::finish() {
-  flush();
-  for (Placed& event : std::exchange(held_back_, {})) send(std::move(event));
-  flush();
+HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
+  const auto send_all = [&] {
+    add_all();
+    flush();
+    for (Placed& event : std::exchange(held_back_, {})) send(std::move(event));
+    flush();
+  };
+  if (is_beside_server_)
+    send_all();
+  else
+    stores_.store().in_bulk(send_all);
+  stores_.store().summarise();
   const Decision& decision = version_.decision();
   for (const auto& [event_type, times] : times_) {
     std::vector<int64_t> series;
     for (size_t i = 0; i < version_.series_ids().size(); ++i) {
-      if (decision.features.series[i].event_type == event_type)
+      const Series& each = decision.features.series[i];
+      if (each.event_type == event_type && (!each.outcome_slot || times.has_outcomes))
         series.push_back(version_.series_ids()[i]);
     }
     stores_.store().note_history(

@@ -21,7 +21,9 @@ struct PastEvent {
   std::string tenant;
   std::optional<int64_t> arrived;  // When it became known, if that was after its time.
   bool has_own_id = true;
-  bool is_wanted = true;  // If not, a request only adds its event.
+  std::string outcome;      // Of a request, if that is known.
+  bool is_wanted = true;    // If not, a request only adds its event.
+  bool is_decided = false;  // It had an outcome, though it is not wanted.
 };
 
 enum class HistoryOrder : uint8_t {
@@ -29,10 +31,15 @@ enum class HistoryOrder : uint8_t {
   Arrival,  // Each row sees those listed before it, as a server that got them so would have.
 };
 
+// Fills the frame with its inputs, and what is derived from those alone. Arrival is no time for
+// history, so the event must say when it was. Throws InvalidArgument.
+void read_past_frame(const Version& version, const PastEvent& event, Frame& frame);
+
 // Computes the features of each request, as of its time, with the code that serves them. Redis
 // knows nothing of the past, so its look-ups are unreachable. `visit` gets the index of each
 // request, in the order of computing. `place` names an event for an error. `set_lookups` may change
-// a request's look-ups before anything reads them.
+// a request's look-ups before anything reads them. Where windows read outcomes, a request that does
+// not give its own is decided.
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
@@ -58,9 +65,9 @@ class HistoryLoader {
   // lies within such a history, and is not the same line of the same file, no such event is loaded.
   void add(const PastEvent& event, std::string place);
 
-  // Makes all durable, and marks the windows over each event type as complete from its first event
-  // on.
-  Totals finish();
+  // Runs `add_all`, which calls add(). It then makes all durable, and marks the windows over each
+  // event type as complete from its first event on.
+  Totals load(FunctionRef<void()> add_all);
 
  private:
   struct Placed {
@@ -70,6 +77,7 @@ class HistoryLoader {
   struct Times {
     TimeSpan loaded;
     std::vector<TimeSpan> earlier;
+    bool has_outcomes = true;
   };
 
   void send(Placed event);

@@ -169,10 +169,11 @@ class DecisionEngine::DecisionCall {
         failure_ ? Clock::now() + std::chrono::milliseconds(50) : part_of_time_left(0.75);
     version_.add_event(0, frame_, operation_);
     window_reads_ = version_.add_reads(frame_, operation_);
-    feed_other_versions();
+    feed_other_versions(
+        [&](const Version& other, const Frame& event) { other.add_event(0, event, operation_); });
   }
 
-  void feed_other_versions() {
+  void feed_other_versions(FunctionRef<void(const Version&, const Frame& event)> feed) {
     const auto is_fed = [&](int64_t series) {
       return std::ranges::count(version_.series_ids(), series) > 0;
     };
@@ -183,7 +184,7 @@ class DecisionEngine::DecisionCall {
         Frame event;
         other->read_event(
             0, *body_.inputs, frame_.time, [](std::string_view) { return true; }, event);
-        other->add_event(0, event, operation_);
+        feed(*other, event);
       });
     }
   }
@@ -197,7 +198,7 @@ class DecisionEngine::DecisionCall {
     }
   }
 
-  void read_windows(const Transaction& transaction) {
+  void read_windows(Transaction& transaction) {
     if (transaction.id_state() == IdState::Resumed) {
       restore_features(document().parse(transaction.snapshot()), *evaluator_);
       const std::vector<KeyAccess> asked = operation_.accesses;
@@ -208,25 +209,29 @@ class DecisionEngine::DecisionCall {
         return evaluator_->finish(Stage::Windows);
       }
     }
-    if (transaction.id_state() == IdState::Unreachable) {
-      failure_ = {Cause::StoreError, "the shared store did not answer"};
-    } else {
+    const auto settle = [&] {
       follow_earlier_arrivals(transaction);
       version_.settle_windows(window_reads_, operation_, transaction, frame_);
-    }
+    };
+    // A shared store may be asked again, for a busy key's pages.
+    if (!stores_.is_shared())
+      settle();
+    else if (transaction.id_state() == IdState::Unreachable || !attempt(settle).ok())
+      failure_ = {Cause::StoreError, "the shared store did not answer"};
     if (!failure_) version_.settle_subgraphs(operation_, transaction, stores_.store(), frame_);
     evaluator_->finish(Stage::Windows);
   }
 
   // A request that goes by the clock may have been overtaken since it read it, or another replica's
   // clock may be ahead. Whatever reached its keys first must not lie in its future.
-  void follow_earlier_arrivals(const Transaction& transaction) {
+  void follow_earlier_arrivals(Transaction& transaction) {
     if (!goes_by_clock()) return;
     for (const Version::WindowRead& window_read : window_reads_) {
       if (!window_read.access) continue;
-      const auto ahead = transaction.events(*window_read.access)
-                             .between(frame_.time, operation_.time + kClockSlack);
-      if (!ahead.empty()) frame_.time = ahead.back().time;
+      transaction.read(*window_read.access, [&](Timeline& events, Coverage /*coverage*/) {
+        frame_.time =
+            events.latest_time({frame_.time, operation_.time + kClockSlack}).value_or(frame_.time);
+      });
     }
     // The clock may even have jumped ahead in between.
     operation_.latest_arrival = stores_.latest_arrival();
@@ -249,6 +254,19 @@ class DecisionEngine::DecisionCall {
                        std::max<int64_t>(wall_time() - last->recorded, 0)};
   }
 
+  void add_outcome(std::string_view outcome) {
+    if (!version_.reads_outcomes() &&
+        std::ranges::none_of(intake_->versions, &Version::reads_outcomes))
+      return;
+    // The transaction holds only the keys that it began with.
+    const size_t held = operation_.accesses.size();
+    version_.add_outcome(frame_, outcome, operation_);
+    feed_other_versions([&](const Version& other, const Frame& event) {
+      other.add_outcome(event, outcome, operation_);
+    });
+    operation_.accesses.resize(held);
+  }
+
   void commit(const Verdict& verdict, Transaction& transaction) {
     reply_.version = version_.hash();
     reply_.outcome = verdict.outcome;
@@ -264,6 +282,7 @@ class DecisionEngine::DecisionCall {
     // One request that is dated ahead must not make every event seem late.
     if (frame_.time > *intake_->latest_time)
       *intake_->latest_time = std::min(frame_.time, stores_.latest_arrival());
+    add_outcome(verdict.outcome);
     std::string text;
     if (stores_.log() == nullptr) {
       write_answer(*evaluator_, body_.id, text);
@@ -283,8 +302,12 @@ class DecisionEngine::DecisionCall {
     Shadows::Case decided{deployment_,       &version_,   body_,
                           operation_.tenant, frame_.time, operation_.event_key};
     decided.list_moment = list_moment_;
-    for (const Window& window : version_.decision().features.windows)
-      decided.windows.emplace_back(frame_.values[window.slot], frame_.origins[window.slot]);
+    for (const Window& window : version_.decision().features.windows) {
+      const Value& value = frame_.values[window.slot];
+      decided.windows.push_back({value, std::nullopt, frame_.origins[window.slot]});
+      if (value.is_present() && window.type == Type::String)
+        decided.windows.back().text = value.string();
+    }
     for (const Subgraph& subgraph : version_.decision().features.subgraphs) {
       if (const Value& sample = frame_.values[subgraph.slot]; sample.is_present())
         decided.samples[subgraph.definition] = {std::string(sample.string()),

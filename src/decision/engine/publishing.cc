@@ -91,7 +91,6 @@ void DecisionEngine::watch_shared_store() {
 
 void DecisionEngine::check_fitness(const Deployment& deployment) {
   for (const Deployment::VersionPtr& version : deployment.all()) {
-    version->check_store(stores_.store());
     if (version == deployment.previous) continue;  // It answers nothing, unless it comes back.
     if (needs_one_tenant(*version) && stores_.tenants().size() > 1)
       refuse_tenants(*version, stores_.tenants());

@@ -62,21 +62,18 @@ void Shadows::run_until_finished() {
 
 void Shadows::settle_windows(const Case& decided, const Version& shadow, Operation& operation,
                              Frame& frame) {
-  const auto is_fixed = [](const Window& window) { return !window.length && !window.aligned_to; };
   const std::vector<Window>& theirs = decided.answered_by->decision().features.windows;
   shadow.add_event(0, frame, operation);
   const std::vector<Version::WindowRead> window_reads = shadow.add_reads(frame, operation);
   for (size_t i = 0; i < window_reads.size(); ++i) {
     const Window& window = shadow.decision().features.windows[i];
     const auto same = std::ranges::find(theirs, window.definition, &Window::definition);
-    if (same != theirs.end() && sees_same_events(decided, shadow) && is_fixed(window) &&
-        is_fixed(*same)) {
-      std::tie(frame.values[window.slot], frame.origins[window.slot]) =
-          decided.windows[same - theirs.begin()];
+    if (same != theirs.end() && sees_same_events(decided, shadow) && window.is_fixed()) {
+      const auto& [value, text, origin] = decided.windows[same - theirs.begin()];
+      frame.values[window.slot] = text ? Value::of_string(*text) : value;
+      frame.origins[window.slot] = origin;
     } else if (window_reads[i].access) {
-      const auto [events, coverage] =
-          store_.peek(operation, operation.accesses[*window_reads[i].access]);
-      shadow.settle_window(i, window_reads[i], operation, events, coverage, frame);
+      shadow.peek_window(i, window_reads[i], operation, store_, frame);
     }
   }
 }
@@ -86,7 +83,9 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
   const auto coverage = [&](size_t index) {
     KeyAccess access = operation.accesses[index];
     access.reads_from = operation.time;
-    return store_.peek(operation, access).second;
+    Coverage found;
+    store_.peek(operation, access, [&](Timeline& /*events*/, Coverage known) { found = known; });
+    return found;
   };
   for (const Subgraph& subgraph : shadow.decision().features.subgraphs) {
     if (const auto same = decided.samples.find(subgraph.definition);
@@ -94,7 +93,7 @@ void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
       frame.values[subgraph.slot] = Value::of_string(same->second.first);
       frame.origins[subgraph.slot] = same->second.second;
     } else {
-      shadow.settle_subgraph(subgraph, operation, *store_.graphs(), coverage, frame);
+      shadow.settle_subgraph(subgraph, operation, store_.graphs(), coverage, frame);
     }
   }
 }

@@ -26,7 +26,12 @@ class Shadows {
     std::string tenant;
     int64_t time = 0;
     std::string event_key;
-    std::vector<std::pair<Value, Origin>> windows;
+    struct Settled {
+      Value value;
+      std::optional<std::string> text;  // In its place, if it is a string.
+      Origin origin;
+    };
+    std::vector<Settled> windows;
     std::map<std::string, std::pair<std::string, Origin>> samples;  // Of subgraphs, by definition.
     ListMoment list_moment;
   };

@@ -24,11 +24,13 @@ std::string seal_record(std::string_view record, const Vault& vault) {
 }
 
 void attach_event_record(const Version& version, int32_t event_type, const Frame& event,
-                         std::string_view id, const Vault& vault, Operation& operation) {
+                         std::string_view id, const Vault& vault, Operation& operation,
+                         std::string_view outcome) {
   std::string record;
   JsonWriter json(record);
   json.begin_object().member("id", id);
   if (event_type != 0) json.member("event", version.stored_name(event_type));
+  if (!outcome.empty()) json.member("outcome", outcome);
   json.member("decision", operation.decision).member("tenant", operation.tenant);
   json.key("inputs").begin_object();
   for (const InputField& field : version.decision().features.event_types[event_type].fields) {

@@ -19,7 +19,8 @@ std::string seal_record(std::string_view record, const Vault& vault);
 
 // Gives an operation what the log keeps of an event that needs no decision.
 void attach_event_record(const Version& version, int32_t event_type, const Frame& event,
-                         std::string_view id, const Vault& vault, Operation& operation);
+                         std::string_view id, const Vault& vault, Operation& operation,
+                         std::string_view outcome = {});
 
 // The log's entry for an evaluator's verdict.
 Entry make_entry(const Evaluator& evaluator, const Operation& operation, std::string_view record,

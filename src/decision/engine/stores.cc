@@ -22,7 +22,7 @@ Stores::Stores(StoreOptions options, bool decides)
   if (is_shared()) {
     auto shared = std::make_unique<RedisStore>(
         *redis_, vault(), log_.get(),
-        [this](std::string_view problem) { note_redis(problem, is_store_failing_); });
+        [this](std::string_view problem) { note_redis(problem, is_store_failing_); }, decides);
     for (const std::string& risk : shared->risks())
       warn(fmt::format("Redis at {}: {}", redis_->name(), risk));
     other_ = std::move(shared);

@@ -55,7 +55,9 @@ std::vector<SharedErasure> erase_from_shared_stores(std::span<const StateFolder>
       };
       if (std::ranges::any_of(reached, is_it) || std::ranges::count(retired, address) > 0) continue;
       const Status status = attempt([&] {
-        reached.emplace_back(RedisOptions{address, given.password, given.authority}, vault);
+        RedisOptions options = given;
+        options.url = address;
+        reached.emplace_back(options, vault);
       });
       if (status.ok()) continue;
       fail(ErrorCode::Unavailable,

@@ -8,13 +8,30 @@
 namespace tael::decision {
 namespace {
 
-// A series keeps numbers, so anything else that is counted as distinct is kept as 53 bits of its
-// digest.
-double as_stored(const Value& value, const Vault& vault) {
-  if (value.type() == Type::Number) return value.number();
+int64_t with_tenants_apart(int64_t series) {
+  return sha256_of_parts({"separate", Packed(series)}).number();
+}
+
+// What the decision's answers are made of, as write_answer() spells it. The commonest come last.
+std::string phrases_of(const Decision& decision) {
   std::string text;
-  append_value(value, text);
-  return static_cast<double>(vault.digest({"value", text}).number() >> 11);
+  JsonWriter json(text);
+  json.begin_array();
+  for (const FeatureSet::Feature& feature : decision.features.listed) {
+    if (!feature.is_derived) json.begin_object().member(feature.name, "incomplete").end_object();
+  }
+  for (const ReasonCode& reason : decision.reasons)
+    json.begin_object().member("code", reason.code).member("text", reason.text).end_object();
+  for (const DecisionOutput& output : decision.outputs) json.value(output.name);
+  for (const DecisionModel& model : decision.models) {
+    for (const auto& variable : model.variables) json.value(variable.name);
+    json.value(model.name);
+  }
+  for (const Rule& rule : decision.rules) json.value(rule.outcome);
+  json.end_array();
+  return text + fmt::format(R"(,"notes":{{"default{{"id":"","outcome":"{}","scores":{{}},)"
+                            R"("reasons":[],"outputs":{{"}},"version":"{}")",
+                            decision.otherwise.outcome, decision.version);
 }
 
 }  // namespace
@@ -25,14 +42,24 @@ Version::Version(std::shared_ptr<const Decision> decision, const Vault& vault)
       evaluators_([this] { return std::make_unique<Evaluator>(decision_); }) {
   for (int32_t i = 0; i < std::ssize(decision_->features.series); ++i) {
     const int64_t shared = shared_series_id(i);
-    series_ids_.push_back(
-        separates_tenants() ? sha256_of_parts({"separate", Packed(shared)}).number() : shared);
+    series_ids_.push_back(separates_tenants() ? with_tenants_apart(shared) : shared);
+    reads_outcomes_ |= decision_->features.series[i].outcome_slot.has_value();
   }
+  phrases_ = std::make_shared<std::string>(phrases_of(*decision_));
   borrow();  // So that the first request does not wait for one.
 }
 
-int64_t Version::shared_series_id(int32_t series) const {
-  return sha256_of_parts({decision_->name, decision_->features.series[series].definition}).number();
+int64_t Version::shared_series_id(int32_t index) const {
+  const Series& series = decision_->features.series[index];
+  const int64_t plain = sha256_of_parts({decision_->name, series.definition}).number();
+  if (series.kind.code() == 0) return plain;
+  return sha256_of_parts({"kind", Packed(plain), Packed(series.kind.code())}).number();
+}
+
+int64_t Version::plain_series_id(int32_t series) const {
+  const int64_t shared =
+      sha256_of_parts({decision_->name, decision_->features.series[series].definition}).number();
+  return separates_tenants() ? with_tenants_apart(shared) : shared;
 }
 
 std::string_view Version::stored_name(int32_t event_type) const {
@@ -78,10 +105,12 @@ Operation Version::start_operation(int32_t event_type, const RequestBody& body,
           .customer = customer.empty() ? "" : customer_key_of(vault_, customer),
           .shares_ids = shares_ids,
           .former_event_key = shares_ids && tenant != kDefaultTenant ? key_for(tenant) : "",
+          .order = next_arrival(),
           .is_own_type = event_type == 0,
           .keep_ids = decision_->service.keep_ids,
           .max_lateness = decision_->service.max_lateness,
-          .needs_shared_answer = remedies.empty() || remedies[0].kind == Remedy::Kind::Refuse};
+          .needs_shared_answer = remedies.empty() || remedies[0].kind == Remedy::Kind::Refuse,
+          .phrases = phrases_};
 }
 
 void Version::check_lead(int64_t time) const {
@@ -100,8 +129,14 @@ void Version::read_event(int32_t event_type, const Inputs& inputs, int64_t arriv
 }
 
 size_t Version::access_for(int32_t series, std::string_view key, Operation& operation) const {
-  const Digest digest = vault_.digest({"key", decision_->name, key});
-  const std::string bytes = window_key(digest.view(), mask_for(operation), series_ids_[series]);
+  // Most of an operation's windows have the key of one before them.
+  auto known = std::ranges::find(operation.key_digests, key, &Operation::KeyDigest::key);
+  if (known == operation.key_digests.end())
+    known = operation.key_digests.insert(
+        known, {std::string(key), vault_.digest({"key", decision_->name, key})});
+  const std::string bytes =
+      window_key(known->digest.view(), mask_for(operation), series_ids_[series],
+                 decision_->features.series[series].kind);
   const size_t index =
       std::ranges::find(operation.accesses, bytes, &KeyAccess::key) - operation.accesses.begin();
   if (index == operation.accesses.size()) {
@@ -111,19 +146,49 @@ size_t Version::access_for(int32_t series, std::string_view key, Operation& oper
   return index;
 }
 
-void Version::add_event(int32_t event_type, const Frame& event, Operation& operation) const {
+int64_t Version::digest_of(std::string_view value) const {
+  return vault_.digest({"value", value}).number();
+}
+
+// With no values, it only makes the access.
+void Version::add_to_series(int32_t index, const Frame& event, std::span<const Value> values,
+                            Operation& operation) const {
+  const Series& series = decision_->features.series[index];
   std::string key;
+  if (!append_key(series.key, event, key)) return;
+  if (values.empty()) {
+    access_for(index, key, operation);
+    return;
+  }
+  std::optional<Series::Kept> kept =
+      series.keep(values, [&](std::string_view text) { return digest_of(text); });
+  if (!kept) return;
+  KeyAccess& access = operation.accesses[access_for(index, key, operation)];
+  if (access.adds) return;
+  access.adds = kept->number;
+  access.adds_text = std::move(kept->text);
+}
+
+void Version::add_event(int32_t event_type, const Frame& event, Operation& operation) const {
   for (int32_t i = 0; i < std::ssize(series_ids_); ++i) {
     const Series& series = decision_->features.series[i];
-    key.clear();
-    if (series.event_type == event_type && series.edge_values) add_edge(i, event, operation);
-    if (series.event_type != event_type || series.edge_values ||
-        !append_key(series.key, event, key))
-      continue;
-    if (const std::optional<Value> value = series.value_of(event)) {
-      KeyAccess& access = operation.accesses[access_for(i, key, operation)];
-      if (!access.adds) access.adds = as_stored(*value, vault_);
-    }
+    if (series.event_type != event_type) continue;
+    if (series.edge_values)
+      add_edge(i, event, operation);
+    else
+      add_to_series(i, event, series.outcome_slot ? std::span<const Value>() : event.values,
+                    operation);
+  }
+}
+
+void Version::add_outcome(const Frame& request, std::string_view outcome,
+                          Operation& operation) const {
+  for (int32_t i = 0; reads_outcomes_ && i < std::ssize(series_ids_); ++i) {
+    const std::optional<int32_t> slot = decision_->features.series[i].outcome_slot;
+    if (!slot || outcome.empty()) continue;
+    std::vector<Value> values = request.values;
+    values[*slot] = Value::of_string(outcome);
+    add_to_series(i, request, values, operation);
   }
 }
 
@@ -151,39 +216,62 @@ std::vector<Version::WindowRead> Version::add_reads(Frame& request, Operation& o
     }
     KeyAccess& access = operation.accesses[*window_read.access];
     access.reads_from = std::min(access.reads_from.value_or(*start), *start);
-    access.reads_until = std::max(window_read.end, request.time + kClockSlack);
   }
   add_graph_reads(request, operation);
   return window_reads;
 }
 
 void Version::settle_window(size_t index, const WindowRead& window_read, const Operation& operation,
-                            const EventList& events, Coverage coverage, Frame& request) const {
+                            Timeline& events, Coverage coverage, Frame& request) const {
   const Window& window = decision_->features.windows[index];
   const KeyAccess& access = operation.accesses[*window_read.access];
   // The request's own event may be there already, from history or from its live decision.
-  const Event own = operation.event(access);
-  std::optional<EventList> others;
-  if (access.adds && events.has(own.time, own.id)) others.emplace(events).remove(own.time, own.id);
-  const std::span<const Event> ahead = events.between(request.time, window_read.end);
+  std::optional<Timeline> others;
+  if (events.find(operation.position()) != nullptr)
+    others.emplace(events).remove(operation.position());
+  Timeline& earlier = others ? *others : events;
+
+  std::optional<Event> own;
+  if (window.sought) {
+    const auto digest = [&](std::string_view text) { return digest_of(text); };
+    if (const Value sought = window.sought->evaluate(request.values); sought.is_present())
+      own = Event{.value = as_distinct(sought, digest)};
+  } else if (access.adds) {
+    own = Event{.value = *access.adds, .text = access.adds_text};
+  }
+  TimeSpan times{window_read.start, request.time};
+  if (window_read.end > request.time)
+    times.last = earlier.latest_time({request.time, window_read.end}).value_or(request.time);
+  std::string text;
   request.values[window.slot] =
-      window.compute(others ? *others : events, window_read.start,
-                     ahead.empty() ? request.time : ahead.back().time, access.adds);
+      request.keep(window.compute(earlier, times, own ? &*own : nullptr, text));
+
+  const bool is_short = times.first < coverage.since || (times.first < coverage.respelt_until &&
+                                                         is_respelt_key(window.key, request));
   Flaw& flaw = request.origins[window.slot].flaw;
-  flaw = window_read.start < coverage.since ? Flaw::Incomplete : Flaw::None;
-  if (window_read.start >= coverage.lost_until) return;
+  flaw = is_short ? Flaw::Incomplete : Flaw::None;
+  if (times.first >= std::max(coverage.lost_until, earlier.lost_until())) return;
   flaw = Flaw::Lost;
   request.values[window.slot] = Value::unavailable();
 }
 
 void Version::settle_windows(const std::vector<WindowRead>& window_reads,
-                             const Operation& operation, const Transaction& transaction,
+                             const Operation& operation, Transaction& transaction,
                              Frame& request) const {
   for (size_t i = 0; i < window_reads.size(); ++i) {
-    if (const std::optional<size_t> access = window_reads[i].access)
-      settle_window(i, window_reads[i], operation, transaction.events(*access),
-                    transaction.coverage(*access), request);
+    if (!window_reads[i].access) continue;
+    transaction.read(*window_reads[i].access, [&](Timeline& events, Coverage coverage) {
+      settle_window(i, window_reads[i], operation, events, coverage, request);
+    });
   }
+}
+
+void Version::peek_window(size_t window, const WindowRead& window_read, const Operation& operation,
+                          Store& store, Frame& request) const {
+  store.peek(operation, operation.accesses[*window_read.access],
+             [&](Timeline& events, Coverage coverage) {
+               settle_window(window, window_read, operation, events, coverage, request);
+             });
 }
 
 }  // namespace tael::decision

@@ -34,6 +34,8 @@ class Version {
   const std::vector<int64_t>& series_ids() const { return series_ids_; }
   // What a series is called where tenants share it.
   int64_t shared_series_id(int32_t series) const;
+  // What it would be called if its summaries held only totals, as all did in feature state 1.
+  int64_t plain_series_id(int32_t series) const;
   bool separates_tenants() const { return decision_->service.tenants == Tenants::Separate; }
   // An event type's name in the log and the stores. That of the requests is empty.
   std::string_view stored_name(int32_t event_type) const;
@@ -54,17 +56,19 @@ class Version {
   void check_lead(int64_t time) const;
 
   // Adds an access for each series that takes the event, unless the operation has one.
+  // A series that reads the outcome gets its access, and no event until add_outcome().
   void add_event(int32_t event_type, const Frame& event, Operation& operation) const;
+  bool reads_outcomes() const { return reads_outcomes_; }
+  void add_outcome(const Frame& request, std::string_view outcome, Operation& operation) const;
   // Adds what the windows read. It settles those that can read nothing.
   std::vector<WindowRead> add_reads(Frame& request, Operation& operation) const;
-  void settle_window(size_t window, const WindowRead& window_read, const Operation& operation,
-                     const EventList& events, Coverage coverage, Frame& request) const;
   void settle_windows(const std::vector<WindowRead>& window_reads, const Operation& operation,
-                      const Transaction& transaction, Frame& request) const;
+                      Transaction& transaction, Frame& request) const;
+  // Settles one window that has an access, and holds and changes nothing in the store.
+  void peek_window(size_t window, const WindowRead& window_read, const Operation& operation,
+                   Store& store, Frame& request) const;
 
-  // Throws Unsupported if the version has a graph, and the store keeps none.
-  void check_store(Store& store) const;
-  // Likewise, and adds a lease on each of its graphs. The next two need those.
+  // Adds a lease on each of its graphs. The next two need those.
   void open_graphs(Store& store, std::vector<Graphs::Lease>& leases) const;
   void settle_subgraph(const Subgraph& subgraph, const Operation& operation, Graphs& graphs,
                        FunctionRef<Coverage(size_t access)> coverage, Frame& request) const;
@@ -72,6 +76,11 @@ class Version {
                         Frame& request) const;
 
  private:
+  void settle_window(size_t window, const WindowRead& window_read, const Operation& operation,
+                     Timeline& events, Coverage coverage, Frame& request) const;
+  int64_t digest_of(std::string_view value) const;
+  void add_to_series(int32_t series, const Frame& event, std::span<const Value> values,
+                     Operation& operation) const;
   TenantMask mask_for(const Operation& operation) const;
   GraphDefinition graph_of(const Subgraph& subgraph) const;
   void add_edge(int32_t series, const Frame& event, Operation& operation) const;
@@ -81,6 +90,8 @@ class Version {
   std::shared_ptr<const Decision> decision_;
   const Vault& vault_;
   std::vector<int64_t> series_ids_;
+  bool reads_outcomes_ = false;
+  std::shared_ptr<const std::string> phrases_;
   mutable Pool<Evaluator> evaluators_;
 };
 

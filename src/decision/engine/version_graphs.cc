@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/error.h"
 #include "decision/engine/version.h"
 
 namespace tael::decision {
@@ -25,18 +24,9 @@ GraphDefinition Version::graph_of(const Subgraph& subgraph) const {
   return definition;
 }
 
-void Version::check_store(Store& store) const {
-  if (store.graphs() != nullptr || decision_->features.subgraphs.empty()) return;
-  fail(ErrorCode::Unsupported,
-       "{}: the feature '{}' needs a graph, which lives in one process and cannot be shared "
-       "through Redis: leave out --store redis",
-       decision_->files.root(), decision_->features.subgraphs[0].name);
-}
-
 void Version::open_graphs(Store& store, std::vector<Graphs::Lease>& leases) const {
-  check_store(store);
   for (const Subgraph& subgraph : decision_->features.subgraphs)
-    leases.push_back(store.graphs()->open(graph_of(subgraph)));
+    leases.push_back(store.graphs().open(graph_of(subgraph)));
 }
 
 void Version::add_edge(int32_t series, const Frame& event, Operation& operation) const {
@@ -97,7 +87,7 @@ void Version::settle_subgraphs(const Operation& operation, const Transaction& tr
                                Store& store, Frame& request) const {
   const auto coverage = [&](size_t access) { return transaction.coverage(access); };
   for (const Subgraph& subgraph : decision_->features.subgraphs)
-    settle_subgraph(subgraph, operation, *store.graphs(), coverage, request);
+    settle_subgraph(subgraph, operation, store.graphs(), coverage, request);
 }
 
 }  // namespace tael::decision

@@ -6,15 +6,6 @@
 #include "decision/log/reader.h"
 
 namespace tael::decision {
-namespace {
-
-// A series' definition has its length on the second line.
-std::string without_length(std::string definition) {
-  const size_t start = definition.find("\nspan: ");
-  return definition.erase(start, definition.find('\n', start + 1) - start);
-}
-
-}  // namespace
 
 WindowBuilder::WindowBuilder(Stores& stores, const Version& version)
     : stores_(stores), log_(*stores.log()), version_(version), decision_(version.decision()) {
@@ -31,10 +22,12 @@ void WindowBuilder::copy_related(std::span<const Deployment::VersionPtr> others)
   std::optional<SeriesCopy> for_heir;
   for (Unfed& unfed : series_) {
     copy_of_other_length(unfed, others);
+    if (!unfed.origin.donor) copy_of_plain_kind(unfed);
     if (unfed.origin.donor || !version_.separates_tenants() || unfed.paused_at > 0) continue;
     if (!for_heir) for_heir = copy_for_heir();
     for_heir->from = version_.shared_series_id(unfed.index);
     for_heir->to = unfed.origin.series;
+    for_heir->kind = decision_.features.series[unfed.index].kind;
     stores_.store().copy_series(*for_heir);
     if (!for_heir->is_divided) unfed.origin.donor = for_heir->from;
   }
@@ -43,14 +36,13 @@ void WindowBuilder::copy_related(std::span<const Deployment::VersionPtr> others)
 void WindowBuilder::copy_of_other_length(Unfed& unfed,
                                          std::span<const Deployment::VersionPtr> others) {
   const Series& series = decision_.features.series[unfed.index];
-  const std::string kind = without_length(series.definition);
   int64_t longest = 0;
   for (const Deployment::VersionPtr& other : others) {
     if (other->separates_tenants() != version_.separates_tenants()) continue;
     for (size_t i = 0; i < other->series_ids().size(); ++i) {
       const Series& related = other->decision().features.series[i];
       const int64_t id = other->series_ids()[i];
-      if (related.span <= longest || without_length(related.definition) != kind ||
+      if (related.span <= longest || !related.keeps_as(series) ||
           log_.paused_at(decision_.name, id))
         continue;
       longest = related.span;
@@ -60,7 +52,20 @@ void WindowBuilder::copy_of_other_length(Unfed& unfed,
   if (!unfed.origin.donor) return;
   if (series.span > longest) unfed.origin.donor_reaches = wall_time() - longest;
   stores_.store().copy_series({decision_.name, *unfed.origin.donor, unfed.origin.series,
-                               std::max<int64_t>(series.span - longest, 0)});
+                               std::max<int64_t>(series.span - longest, 0), series.kind});
+}
+
+// Feature state 1 had one series for all the kinds of window over the same events.
+void WindowBuilder::copy_of_plain_kind(Unfed& unfed) {
+  const SummaryKind kind = decision_.features.series[unfed.index].kind;
+  const int64_t plain = version_.plain_series_id(unfed.index);
+  if (plain == unfed.origin.series || kind.holds == SummaryKind::Ends || unfed.paused_at > 0)
+    return;
+  // In a shared store it may be other replicas that have fed it.
+  const bool is_fed = log_.paused_at(decision_.name, plain).value_or(kDistrusted) == kDistrusted;
+  if (!is_fed && !stores_.is_shared()) return;
+  unfed.origin.donor = plain;
+  stores_.store().copy_series({decision_.name, plain, unfed.origin.series, 0, kind, true});
 }
 
 // The events of a shared window name no tenant. Those that the log has get theirs from there. The
@@ -103,6 +108,7 @@ void WindowBuilder::catch_up() {
       stores_.store().restore_events(std::exchange(operations, {}));
   });
   if (!operations.empty()) stores_.store().restore_events(operations);
+  stores_.store().summarise();
 
   std::vector<SeriesOrigin> origins;
   for (const Unfed& unfed : series_) origins.push_back(unfed.origin);
@@ -139,6 +145,7 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
                       .customer = entry.customer,
                       .sequence = entry.sequence,
                       .arrival = entry.recorded,
+                      .order = entry.recorded,
                       .keep_ids = decision_.service.keep_ids,
                       .max_lateness = decision_.service.max_lateness};
   // An earlier version may not have had an input that this one's windows read.
@@ -146,10 +153,19 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
     version_.read_event(
         *event_type, Inputs::of(record.require("inputs", "the record")), entry.time,
         [](std::string_view) { return true; }, frame_);
-    operation.time = entry.time;
+    operation.time = event_id_in(entry).value_or(EventId()).shared_time.value_or(entry.time);
     version_.add_event(*event_type, frame_, operation);
+    if (const JsonValue* outcome = record.find("outcome"))
+      version_.add_outcome(frame_, outcome->text(), operation);
   });
   if (!read.ok()) return go_without(name);
+  // History that gave no outcomes cannot fill a window over them.
+  for (Unfed& unfed : series_) {
+    if (decision_.features.series[unfed.index].outcome_slot && *event_type == 0 && lacks(unfed) &&
+        record.find("outcome") == nullptr &&
+        entry.recorded - entry.time > decision_.service.max_lateness)
+      unfed.origin.unreadable_until = std::max(unfed.origin.unreadable_until, entry.time + 1);
+  }
   const auto has_it = [&](const auto& addition) {
     return std::ranges::none_of(series_, [&](const Unfed& unfed) {
       return unfed.origin.series == addition.series && lacks(unfed);

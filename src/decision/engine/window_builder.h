@@ -12,7 +12,7 @@ namespace tael::decision {
 //
 // The log has every request and event, and a window is only an index over those. It may lack the
 // oldest, though, and with a shared store it has only this replica's. So a series is first given
-// the events of one that differs from it only in length, or in keeping tenants apart.
+// the events of one that differs from it only in length, in kind, or in keeping tenants apart.
 class WindowBuilder {
  public:
   // The stores have a log. Both must outlive it.
@@ -33,6 +33,7 @@ class WindowBuilder {
   };
 
   void copy_of_other_length(Unfed& unfed, std::span<const Deployment::VersionPtr> others);
+  void copy_of_plain_kind(Unfed& unfed);
   SeriesCopy copy_for_heir();
   // Nothing if none of the series lacks the entry.
   std::optional<Operation> read_entry(const Entry& entry, int64_t oldest);

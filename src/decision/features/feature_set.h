@@ -22,8 +22,8 @@ struct FeatureSet {
     std::string name;
     int32_t slot = 0;
     Type type = Type::Number;
-    bool is_derived = false;   // Replay computes it again, and takes the others from the record.
-    bool is_subgraph = false;  // Its text is for Tael alone to read.
+    bool is_derived = false;  // Replay computes it again, and takes the others from the record.
+    bool is_tensors = false;  // Its text, a subgraph's or a sequence's, is for Tael alone to read.
     std::optional<int32_t> complete_slot;  // Of NAME.complete, for a window or a subgraph.
   };
 

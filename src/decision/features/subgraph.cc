@@ -4,30 +4,26 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "base/hash.h"
-#include "decision/crypto/base64.h"
 #include "decision/crypto/digest.h"
-#include "decision/features/value_text.h"
-#include "decision/graph/sample_format.h"
+#include "decision/features/sample_text.h"
 
 namespace tael::decision {
 
-// A hash of the definition, a colon, and the sample in base64.
 std::string Subgraph::as_text(std::string_view sample) const {
-  return fmt::format("{:08x}:{}", static_cast<uint32_t>(checksum(definition)), to_base64(sample));
+  return sample_as_text(definition, sample);
 }
 
 std::optional<graph::NodeKey> node_named(const Value& name) {
   if (!name.is_present()) return std::nullopt;
   std::string text;
-  append_value(name, text);
+  append_identifier(name, text);
   return sha256(text).number();
 }
 
 std::optional<graph::Edge> edge_of(const Series& series, const Frame& event) {
   const auto from = node_named(series.key[0].evaluate(event.values));
   const auto to = node_named(series.key[1].evaluate(event.values));
-  if (!from || !to || !series.value_of(event)) return std::nullopt;
+  if (!from || !to || !series.takes(event.values)) return std::nullopt;
   graph::Edge edge{.ends = {*from, *to}};
   for (const Expression& expression : *series.edge_values) {
     const Value value = expression.evaluate(event.values);
@@ -48,9 +44,8 @@ SubgraphExpander::SubgraphExpander(const Subgraph& subgraph)
       mask_(DType::F32, {subgraph.shape.slots()}) {}
 
 bool SubgraphExpander::expand(std::string_view text) {
-  if (!text.starts_with(prefix_)) return false;
-  const std::optional<std::string> sample = from_base64(text.substr(prefix_.size()));
-  graph::SampleReader::expect(sample && !sample->empty());
+  const std::optional<std::string> sample = read_sample_text(prefix_, text);
+  if (!sample) return false;
   tensors_.expand(*sample, nodes_.mutable_values<float>(), mask_.mutable_values<float>());
   return true;
 }

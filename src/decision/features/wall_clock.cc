@@ -46,6 +46,18 @@ int64_t wall_time() {
   return time;
 }
 
+int64_t next_arrival() {
+  static std::atomic<int64_t> latest = 0;
+  const int64_t now = wall_time();
+  int64_t before = latest;
+  // A clock that was far ahead, and has been put right, is not waited for.
+  const auto after = [&](int64_t last) {
+    return last >= now && last < now + WallClock::kLargestDrift ? last + 1 : now;
+  };
+  while (!latest.compare_exchange_weak(before, after(before))) continue;
+  return after(before);
+}
+
 int64_t wall_clock_step() {
   wall_time();
   const std::lock_guard lock(process_clock_mutex);

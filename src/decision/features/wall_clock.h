@@ -30,5 +30,7 @@ class WallClock {
 // These two use one WallClock for the process. The time is in microseconds since 1970 began.
 int64_t wall_time();
 int64_t wall_clock_step();
+// As wall_time(), but later than any that it has given before, so that it puts arrivals in order.
+int64_t next_arrival();
 
 }  // namespace tael::decision

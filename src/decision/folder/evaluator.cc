@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/float_mode.h"
+#include "decision/features/sequence.h"
 
 namespace tael::decision {
 
@@ -21,6 +22,9 @@ Evaluator::Evaluator(std::shared_ptr<const Decision> decision) : decision_(std::
 void Evaluator::finish(Stage stage) {
   if (stage == Stage::Windows) {
     for (SubgraphExpander& expander : expanders_) expander.expand(frame_);
+    for (const Window& window : decision_->features.windows) {
+      if (window.sequence) expand_sequence(window, frame_);
+    }
     for (const FeatureSet::Feature& feature : decision_->features.listed) {
       if (!feature.complete_slot) continue;
       frame_.values[*feature.complete_slot] =

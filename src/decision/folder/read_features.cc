@@ -6,9 +6,14 @@ namespace tael::decision {
 namespace {
 
 // In the order of Aggregate.
-constexpr std::string_view kAggregateKeys[] = {"count", "sum",      "mean",           "min",
-                                               "max",   "distinct", "time_since_last"};
+constexpr std::string_view kAggregateKeys[] = {
+    "count",           "sum",    "mean",  "min",  "max",         "distinct",
+    "time_since_last", "stddev", "first", "last", "seen_before", "sequence"};
 constexpr int64_t kUsualCacheTime = 1'000'000;
+
+bool counts_events(Aggregate aggregate) {
+  return aggregate == Aggregate::Count || aggregate == Aggregate::TimeSinceLast;
+}
 
 const InputField* field_at(const EventType& event_type, int32_t slot) {
   const auto found = std::ranges::find_if(event_type.fields, [&](const InputField& field) {
@@ -142,7 +147,7 @@ class FeatureReader {
     }
     feature.reject(
         "a feature is an expression, or has one of count, sum, mean, min, max, distinct, "
-        "time_since_last, redis, table and subgraph");
+        "time_since_last, stddev, first, last, seen_before, sequence, redis, table and subgraph");
   }
 
   Expression read_up_to(Stage latest, const Setting& setting, std::optional<Type> wanted = {}) {
@@ -246,13 +251,30 @@ class FeatureReader {
     return expression;
   }
 
+  // Likewise for what a series keeps or leaves out, which may also read a request's outcome. That
+  // is no variable yet, so it borrows the next slot, which the window itself will have.
+  Expression read_of_series(Series& series, const Setting& setting,
+                            std::optional<Type> wanted = {}) {
+    if (series.event_type != 0 || scope_.find_variable("outcome") ||
+        setting.text().find("outcome") == std::string::npos)
+      return read_of_event(series.event_type, setting, series.definition, wanted);
+    const Scope without = scope_;
+    const int32_t slot = reading_.add_variable(setting, "outcome", Type::String, Stage::Inputs,
+                                               declared_outcomes(reading_));
+    Expression expression = read_of_event(0, setting, series.definition, wanted);
+    scope_ = without;
+    reading_.stages.pop_back();
+    if (std::ranges::binary_search(expression.slots(), slot)) series.outcome_slot = slot;
+    return expression;
+  }
+
   void require_fields(const Expression& expression, EventType& event_type) const {
     for (const int32_t slot : expression.slots()) {
+      const auto derived = std::ranges::find(set_.derived, slot, &Derived::slot);
       if (const InputField* field = field_at(event_type, slot))
         event_type.feeds_windows[field - event_type.fields.data()] = true;
-      else
-        require_fields(std::ranges::find(set_.derived, slot, &Derived::slot)->expression,
-                       event_type);
+      else if (derived != set_.derived.end())
+        require_fields(derived->expression, event_type);
     }
   }
 
@@ -265,7 +287,9 @@ class FeatureReader {
   }
 
   int32_t keep_series(Series series) {
-    const auto same = std::ranges::find(set_.series, series.definition, &Series::definition);
+    const auto same = std::ranges::find_if(set_.series, [&](const Series& other) {
+      return other.definition == series.definition && other.kind.code() == series.kind.code();
+    });
     const auto index = static_cast<int32_t>(same - set_.series.begin());
     if (same == set_.series.end()) set_.series.push_back(std::move(series));
     return index;
@@ -293,44 +317,102 @@ class FeatureReader {
         read_subgraph(feature, reading_,
                       [&](const Setting& edge, int64_t span) { return read_edge(edge, span); }));
     subgraph.slot = declare(feature, Type::String, Stage::Windows, false);
-    set_.listed.back().is_subgraph = true;
+    set_.listed.back().is_tensors = true;
+  }
+
+  static void expect_window_keys(const Setting& feature, const Setting& subject,
+                                 Aggregate aggregate) {
+    std::vector<std::string_view> known = {subject.key(), "by",         "window",       "where",
+                                           "length",      "aligned_to", "include_start"};
+    if (!counts_events(aggregate)) known.emplace_back("of");
+    if (aggregate != Aggregate::TimeSinceLast && aggregate != Aggregate::SeenBefore)
+      known.emplace_back("include_current");
+    if (aggregate <= Aggregate::Mean) known.emplace_back("half_life");
+    if (aggregate == Aggregate::Sequence) known.emplace_back("events");
+    feature.expect_keys(known);
   }
 
   void read_window(const Setting& feature, const Setting& subject, Aggregate aggregate) {
-    const bool counts = aggregate == Aggregate::Count || aggregate == Aggregate::TimeSinceLast;
-    std::vector<std::string_view> known = {subject.key(), "by",         "window",       "where",
-                                           "length",      "aligned_to", "include_start"};
-    if (!counts) known.emplace_back("of");
-    if (aggregate != Aggregate::TimeSinceLast) known.emplace_back("include_current");
-    if (aggregate <= Aggregate::Mean) known.emplace_back("half_life");
-    feature.expect_keys(known);
-
+    expect_window_keys(feature, subject, aggregate);
     Window window{.name = feature.key(), .aggregate = aggregate};
     window.span = feature.require("window").duration();
-    Series series = start_series(counts ? &subject : feature.find("of"), window.span, feature);
+    Series series = start_series(counts_events(aggregate) ? &subject : feature.find("of"),
+                                 window.span, feature);
     for (const Setting& part : feature.require("by").one_or_more()) {
       series.key.push_back(read_of_event(series.event_type, part, series.definition));
       window.key.push_back(read_up_to(Stage::Inputs, part, series.key.back().type()));
       if (!first_key_) first_key_ = part.text();
     }
-    if (!counts) {
-      series.value = read_of_event(
-          series.event_type, subject, series.definition,
-          aggregate == Aggregate::Distinct ? std::nullopt : std::optional(Type::Number));
-    }
+    if (aggregate == Aggregate::Sequence)
+      read_sequence(feature, subject, window, series);
+    else if (!counts_events(aggregate))
+      read_subject(subject, window, series);
     if (const Setting* where = feature.find("where"))
-      series.where = read_of_event(series.event_type, *where, series.definition, Type::Bool);
-    read_extent(feature, window);
+      series.where = read_of_series(series, *where, Type::Bool);
 
-    window.definition =
-        fmt::format("{}\n{} {} {} {}", series.definition, subject.key(), window.half_life,
-                    window.includes_start, window.includes_current);
-    for (const Expression& part : window.key) window.definition += '\n' + spell_out(part, set_);
-    for (const auto& part : {window.length, window.aligned_to})
-      window.definition += '\n' + (part ? spell_out(*part, set_) : "");
+    window.includes_current = aggregate != Aggregate::TimeSinceLast &&
+                              aggregate != Aggregate::Last && !series.outcome_slot;
+    read_extent(feature, window);
+    if (window.includes_current && series.outcome_slot)
+      feature.reject("a window over outcomes cannot include the request, which has none yet");
+    if (window.half_life > 0) series.kind = {SummaryKind::Decayed, window.half_life};
+
+    window.definition = define_window(window, series, subject.key());
     window.series = keep_series(std::move(series));
-    window.slot = declare(feature, Type::Number, Stage::Windows, false);
+    window.slot = declare(feature, window.type, Stage::Windows, false);
+    set_.listed.back().is_tensors = window.sequence.has_value();
     set_.windows.push_back(std::move(window));
+  }
+
+  void read_subject(const Setting& subject, Window& window, Series& series) {
+    const Aggregate aggregate = window.aggregate;
+    const bool is_an_end = aggregate == Aggregate::First || aggregate == Aggregate::Last;
+    const bool compares = aggregate == Aggregate::Distinct || aggregate == Aggregate::SeenBefore;
+    series.value = read_of_series(
+        series, subject, is_an_end || compares ? std::nullopt : std::optional(Type::Number));
+    if (is_an_end) {
+      series.kind = {SummaryKind::Ends};
+      window.type = series.value->type();
+      if (window.type > Type::Duration) subject.reject("'{}' takes a single value", subject.key());
+    }
+    if (compares) series.kind = {SummaryKind::Values};
+    if (aggregate != Aggregate::SeenBefore) return;
+    window.sought = read_up_to(Stage::Inputs, subject, series.value->type());
+    window.type = Type::Bool;
+  }
+
+  void read_sequence(const Setting& feature, const Setting& subject, Window& window,
+                     Series& series) {
+    constexpr size_t kMostColumns = Series::kLongestText / sizeof(float);
+    constexpr int kMostEvents = 1024;
+    series.definition += "\nsequence";
+    series.kind = {SummaryKind::Ends};
+    for (const Setting& column : subject.one_or_more()) {
+      const Type type = series.columns.emplace_back(read_of_series(series, column)).type();
+      if (type != Type::Number && type != Type::Bool)
+        column.reject("a sequence holds numbers and bools, not a {}", type_name(type));
+    }
+    if (series.columns.empty() || series.columns.size() > kMostColumns)
+      subject.reject("'sequence' lists from 1 to {} values of each event", kMostColumns);
+    const int64_t events = read_count(feature.require("events"), 1, kMostEvents);
+    const auto columns = std::ssize(series.columns);
+    const auto add = [&](const char* part, const Shape& shape) {
+      return reading_.add_tensor(feature, feature.key() + part, shape);
+    };
+    window.sequence = {events, columns, add(".values", {events, columns}), add(".ages", {events}),
+                       add(".mask", {events})};
+    window.type = Type::String;
+  }
+
+  std::string define_window(const Window& window, const Series& series,
+                            std::string_view aggregate) const {
+    std::string text = fmt::format("{}\n{} {} {} {} {}", series.definition, aggregate,
+                                   window.half_life, window.includes_start, window.includes_current,
+                                   window.sequence ? window.sequence->events : 0);
+    for (const Expression& part : window.key) text += '\n' + spell_out(part, set_);
+    for (const auto& part : {window.length, window.aligned_to, window.sought})
+      text += '\n' + (part ? spell_out(*part, set_) : "");
+    return text;
   }
 
   void read_extent(const Setting& feature, Window& window) {

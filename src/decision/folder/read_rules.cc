@@ -14,14 +14,6 @@ struct PendingGroup {
 };
 
 // Empty if the folder allows any.
-std::vector<std::string> declared_outcomes(const Reading& reading) {
-  std::vector<std::string> outcomes;
-  if (const Setting* declared = reading.root.find("outcomes")) {
-    for (const Setting& outcome : declared->one_or_more()) outcomes.push_back(outcome.text());
-  }
-  return outcomes;
-}
-
 class RuleReader {
  public:
   explicit RuleReader(Reading& reading)
@@ -113,6 +105,14 @@ class RuleReader {
 };
 
 }  // namespace
+
+std::vector<std::string> declared_outcomes(const Reading& reading) {
+  std::vector<std::string> outcomes;
+  if (const Setting* declared = reading.root.find("outcomes")) {
+    for (const Setting& outcome : declared->one_or_more()) outcomes.push_back(outcome.text());
+  }
+  return outcomes;
+}
 
 const std::string& read_outcome(const Setting& setting, const Reading& reading) {
   const std::vector<std::string> outcomes = declared_outcomes(reading);

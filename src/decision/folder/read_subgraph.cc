@@ -10,13 +10,6 @@ constexpr int kUsualAgeColumns = 8;
 constexpr int kMostSlots = 1 << 16;
 constexpr int kMostColumns = 1024;
 
-int read_count(const Setting& setting, int least, int most) {
-  const double number = setting.number();
-  if (number != std::floor(number) || number < least || number > most)
-    setting.reject("'{}' takes whole numbers from {} to {}", setting.key(), least, most);
-  return static_cast<int>(number);
-}
-
 std::span<const Setting> read_pair(const Setting& setting, std::string_view example) {
   if (!setting.is_list() || setting.items().size() != 2)
     setting.reject("'{}' is a list of two, such as {}", setting.key(), example);
@@ -92,6 +85,13 @@ std::string define(const Subgraph& subgraph, const FeatureSet& set) {
 }
 
 }  // namespace
+
+int read_count(const Setting& setting, int least, int most) {
+  const double number = setting.number();
+  if (number != std::floor(number) || number < least || number > most)
+    setting.reject("'{}' takes whole numbers from {} to {}", setting.key(), least, most);
+  return static_cast<int>(number);
+}
 
 Subgraph read_subgraph(const Setting& feature, Reading& reading,
                        FunctionRef<int32_t(const Setting& edge, int64_t span)> add_series) {

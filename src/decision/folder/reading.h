@@ -46,6 +46,7 @@ void read_rules(Reading& reading);
 void read_service(Reading& reading);
 
 // For read_features.
+int read_count(const Setting& setting, int least, int most);
 InputField read_input_field(const Setting& setting);
 Type read_type(const Setting& setting);
 // The definition of an expression over a request, and of each derived feature that it reads.
@@ -85,6 +86,8 @@ class ReasonBook {
 // The innermost of a model file's settings to have this key, or null.
 const Setting* find_in(std::span<const Setting* const> settings, std::string_view key);
 
+// The folder's `outcomes`. Empty if it does not list them.
+std::vector<std::string> declared_outcomes(const Reading& reading);
 // Rejects an outcome that the folder's `outcomes` leaves out.
 const std::string& read_outcome(const Setting& setting, const Reading& reading);
 

@@ -36,14 +36,14 @@ std::vector<int64_t> Backlog::entries_with_scores(Database& database, std::strin
                               Blob{customer}, scope));
 }
 
-void Backlog::visit_events(Database& database, std::string_view key, int64_t from,
-                           VisitEvent visit) const {
-  const std::vector<Posting> unfiled =
-      postings_.find({.key = std::string(key), .time = from, .id = INT64_MIN});
-  Rows filed = database.query("SELECT time, id, value FROM events WHERE key = ? AND time >= ?",
-                              Blob{key}, from);
-  while (filed.next()) visit(filed.integer(0), filed.integer(1), filed.bytes(2));
-  for (const Posting& event : unfiled) visit(event.time, event.id, event.value);
+std::vector<Posting> Backlog::events_of(std::string_view key, int64_t from) const {
+  return postings_.find({.key = std::string(key), .time = from, .id = INT64_MIN});
+}
+
+std::vector<Posting> Backlog::take_events(std::string_view key) {
+  std::vector<Posting> events = events_of(key, INT64_MIN);
+  taken_.insert(taken_.end(), events.begin(), events.end());
+  return events;
 }
 
 void Backlog::drop_filed(Database& database) {
@@ -83,12 +83,14 @@ void Backlog::settle(bool is_committed) {
   if (is_committed) {
     committed_ = progress_;
     for (const Posting& posting : being_filed_) postings_.erase(posting);
+    for (const Posting& posting : taken_) postings_.erase(posting);
     note_filed_through(declared_filed_);
   } else {
     progress_ = committed_;
     postings_.erase_of_entries(committed_.followed_through + 1, INT64_MAX);
   }
   being_filed_.clear();
+  taken_.clear();
   declared_filed_ = 0;
 }
 

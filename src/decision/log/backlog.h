@@ -26,19 +26,20 @@ class Backlog {
   // Likewise, for the customer's latest entries that have scores.
   std::vector<int64_t> entries_with_scores(Database& database, std::string_view scope,
                                            std::string_view customer) const;
-  // From that time on. An event may come twice.
-  using VisitEvent = FunctionRef<void(int64_t time, int64_t id, std::string_view value)>;
-  void visit_events(Database& database, std::string_view key, int64_t from, VisitEvent visit) const;
+  // Those from that time on that are not filed yet. Search the tables after this, not before.
+  std::vector<Posting> events_of(std::string_view key, int64_t from) const;
 
   // Forgets what another connection has filed, and may since have erased.
   void drop_filed(Database& database);
 
-  // The rest is for one thread. It calls the first two in a transaction, and settle() after it.
+  // The rest is for one thread. It calls the first three in a transaction, and settle() after it.
 
   // Takes in the entries that are new, whoever wrote them.
   void follow(Database& database);
   // Files the pass's next postings. Once in a transaction, after follow().
   void file(Database& database, size_t count);
+  // A key's events, which the caller files in its timeline. After follow().
+  std::vector<Posting> take_events(std::string_view key);
   void settle(bool is_committed);
 
   size_t size() const { return postings_.size(); }
@@ -61,6 +62,7 @@ class Backlog {
   Progress progress_;
   Progress committed_;
   std::vector<Posting> being_filed_;
+  std::vector<Posting> taken_;
   int64_t declared_filed_ = 0;  // By the open transaction.
 };
 

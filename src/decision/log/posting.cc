@@ -8,6 +8,9 @@
 namespace tael::decision {
 namespace {
 
+// A value of this length or more has this byte, and then its length in eight.
+constexpr int64_t kLongValue = 255;
+
 // `shared` has what the events have in common with their entry. False if the bytes are damaged.
 // The entry's id is packed as an event with no key, which comes first.
 bool unpack_events(std::string_view packed, const Posting& shared, std::vector<Posting>& postings) {
@@ -21,7 +24,8 @@ bool unpack_events(std::string_view packed, const Posting& shared, std::vector<P
     event.key = take(unpack(take(1)));
     event.id = unpack(take(8));
     event.expires = unpack(take(8));
-    event.value = take(unpack(take(1)));
+    const int64_t size = unpack(take(1));
+    event.value = take(size == kLongValue ? unpack(take(8)) : size);
   }
   return is_whole;
 }
@@ -35,11 +39,6 @@ bool Posting::is_under_same_key(const Posting& other) const {
 bool Posting::operator<(const Posting& other) const {
   return std::tie(index, key, time, id, sequence) <
          std::tie(other.index, other.key, other.time, other.id, other.sequence);
-}
-
-std::optional<int64_t> series_in_key(std::string_view key) {
-  if (key.size() != kKeyDigestBytes + sizeof(int64_t)) return std::nullopt;
-  return unpack(key.substr(kKeyDigestBytes));
 }
 
 Posting event_in_row(const Rows& rows) {
@@ -80,9 +79,13 @@ std::string pack_events(const EventId& id, std::span<const Posting> events) {
   const auto pack = [&](const Posting& event) {
     packed.append(1, static_cast<char>(event.key.size())).append(event.key);
     packed.append(Packed(event.id)).append(Packed(event.expires));
-    packed.append(1, static_cast<char>(event.value.size())).append(event.value);
+    packed += static_cast<char>(std::min(std::ssize(event.value), kLongValue));
+    if (std::ssize(event.value) >= kLongValue) packed += Packed(std::ssize(event.value));
+    packed += event.value;
   };
-  pack({.expires = id.expires, .value = id.key});
+  // Zero is for no time, and so the others are kept as twice themselves and one.
+  pack(
+      {.id = id.shared_time ? 2 * *id.shared_time + 1 : 0, .expires = id.expires, .value = id.key});
   for (const Posting& event : events) pack(event);
   return packed;
 }
@@ -92,12 +95,14 @@ std::optional<EventId> event_id_in(const Entry& entry) {
   if (entry.is_erased || !unpack_events(entry.events, {}, events) || events.empty() ||
       !events[0].key.empty())
     return std::nullopt;
-  return EventId{events[0].value, events[0].expires};
+  const Posting& id = events[0];
+  return EventId{id.value, id.expires, id.id == 0 ? std::nullopt : std::optional(id.id >> 1)};
 }
 
 std::vector<Posting> events_in(const Entry& entry) {
   std::vector<Posting> events;
-  if (!entry.is_erased) unpack_events(entry.events, {.time = entry.time}, events);
+  if (entry.is_erased) return events;
+  unpack_events(entry.events, {.time = entry.time, .customer = owner_of(entry.customer)}, events);
   std::erase_if(events, [](const Posting& event) { return event.key.empty(); });
   return events;
 }
@@ -134,8 +139,11 @@ int64_t read_postings_after(Database& database, int64_t sequence, std::vector<Po
     const auto first = std::ssize(postings);
     if (!unpack_events(rows.bytes(8), event, postings))
       database.report_damage(fmt::format("the events of entry {} are cut short", sequence));
-    if (first < std::ssize(postings) && postings[first].key.empty())
-      postings.erase(postings.begin() + first);
+    if (first < std::ssize(postings) && postings[first].key.empty()) {
+      const bool is_shared = postings[first].id != 0;
+      postings.erase(postings.begin() + first,
+                     is_shared ? postings.end() : postings.begin() + first + 1);
+    }
     if (rows.integer(7) == 0 || customer.empty()) continue;
     postings.push_back({.index = Posting::Index::LastScores,
                         .key = std::string(customer),

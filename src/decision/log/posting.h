@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decision/features/timeline.h"
 #include "decision/log/entry.h"
 
 namespace tael::decision {
@@ -31,12 +32,6 @@ struct Posting {
   bool operator<(const Posting& other) const;
 };
 
-// A window's key is a digest of this length and then its series, so that all the windows of one key
-// lie together, on one page of the disk.
-constexpr size_t kKeyDigestBytes = 12;
-// Nothing for the key of a graph's edges.
-std::optional<int64_t> series_in_key(std::string_view key);
-
 // From the columns key, time, id, expires and customer.
 Posting event_in_row(const Rows& rows);
 
@@ -50,6 +45,9 @@ void file_posting(Database& database, const Posting& posting);
 struct EventId {
   std::string key;
   int64_t expires = 0;
+  // Where the windows are in a shared store: the time that it has for the event. The events are
+  // then kept only to be given to it again, and are not filed.
+  std::optional<int64_t> shared_time;
 };
 
 // What an entry adds to the windows, as its row of the log keeps it.

@@ -11,6 +11,7 @@
 #include "decision/log/follow_up.h"
 #include "decision/log/reader.h"
 #include "decision/log/series.h"
+#include "decision/log/stored_timelines.h"
 #include "decision/log/version_copies.h"
 
 namespace tael::decision {
@@ -77,6 +78,77 @@ int64_t remove_events(
     doomed.clear();
   }
   return removed;
+}
+
+void note_sweep(Database& database, int64_t second) {
+  if (read_number_setting(database, "swept_through") < second)
+    write_setting(database, "swept_through", std::to_string(second));
+}
+
+// Removes the events in timelines for which `goes` holds.
+void remove_folded_events(Writer& writer, const Vault& vault,
+                          FunctionRef<bool(const Posting& row)> goes) {
+  Database& database = writer.database();
+  if (!has_timelines(database)) return;
+  StoredTimelines timelines(database, vault);
+  for (std::optional<std::string> key = ""; (key = timelines.next_key(*key));) {
+    std::vector<Position> doomed;
+    // While this statement is open, no page that the head names can go.
+    if (Rows snapshot = database.query("SELECT 1 FROM pages"); snapshot.next()) {
+      timelines.load(*key).scan({INT64_MIN, 0}, [&](const Event& event) {
+        const auto id = static_cast<int64_t>(event.id);
+        if (goes({.key = *key, .time = event.time, .id = id, .customer = event.customer}))
+          doomed.push_back(event.position());
+        return true;
+      });
+    }
+    for (std::span<const Position> rest = doomed; !rest.empty();) {
+      const auto step = rest.first(std::min<size_t>(rest.size(), kRowsInStep));
+      writer.transact([&](LogTransaction& /*transaction*/) {
+        Timeline timeline = timelines.load(*key);
+        for (const Position& position : step) timeline.remove(position);
+        timelines.save(*key, timeline);
+      });
+      rest = rest.subspan(step.size());
+    }
+  }
+}
+
+// Removes the pages that have expired, and with a timeline's head its index of values. A reader
+// drops what has expired by `swept_through`, and so never looks for such a page.
+void expire_pages(Writer& writer, int64_t second, FunctionRef<bool()> may_go_on) {
+  Database& database = writer.database();
+  if (!has_timelines(database)) return;
+  const Vault no_key;
+  StoredTimelines timelines(database, no_key);
+  const auto expire = [&](int64_t row) {
+    Rows found = database.query(
+        "SELECT key, number, latest FROM pages WHERE rowid = ? AND expires <= ?", row, second);
+    if (!found.next()) return true;
+    if (const std::string key(found.bytes(0)); found.integer(1) == 0) {
+      note_swept(database, series_in_key(key).value(), found.integer(2));
+      if (timelines.forget_values(key, INT64_MAX)) return false;
+    }
+    database.run("DELETE FROM pages WHERE rowid = ?", row);
+    return true;
+  };
+  for (int64_t last = 0; may_go_on();) {
+    std::vector<int64_t> old;
+    const int64_t first = last;
+    for (Rows rows = database.query("SELECT rowid, expires FROM pages WHERE rowid > ? LIMIT ?",
+                                    first, kRowsInStep);
+         rows.next();) {
+      last = rows.integer(0);
+      if (rows.integer(1) <= second) old.push_back(last);
+    }
+    if (last == first) return;
+    while (!old.empty()) {
+      writer.transact([&](LogTransaction& /*transaction*/) {
+        note_sweep(database, second);
+        while (!old.empty() && expire(old.back())) old.pop_back();
+      });
+    }
+  }
 }
 
 // Goes through a log once, and then through what has been appended since, for one subject.
@@ -189,10 +261,17 @@ Erasure erase_customer(const StateFolder& folder, const Subject& subject) {
     return !search.events_that_stay.contains(event);
   };
   Erasure& erasure = search.erasure;
-  erasure.events = remove_events(writer, kEvents, [&](const Posting& row) {
+  std::set<Posting> erased;  // An event may be both a row and in a timeline.
+  const auto goes = [&](const Posting& row) {
     erasure.events_without_customer += row.customer ? 0 : 1;
-    return is_theirs(row, row.id);
-  });
+    if (!is_theirs(row, row.id)) return false;
+    erased.insert(row);
+    return true;
+  };
+  // In this order, as a server may be folding rows into timelines.
+  remove_events(writer, kEvents, goes);
+  remove_folded_events(writer, folder.vault(), goes);
+  erasure.events = std::ssize(erased);
   remove_events(writer, kEventIds,
                 [&](const Posting& row) { return is_theirs(row, unpack(row.key)); });
   ChangeCounter(folder).advance();
@@ -244,8 +323,7 @@ void expire_events(const StateFolder& folder, int64_t now, FunctionRef<bool()> m
   const int64_t second = now / 1'000'000;
   const auto has_expired = [&](const Posting& row) { return row.expires <= second; };
   const auto note_time = [&](std::span<const Posting> /*rows*/) {
-    if (read_number_setting(writer.database(), "swept_through") < second)
-      write_setting(writer.database(), "swept_through", std::to_string(second));
+    note_sweep(writer.database(), second);
   };
   // A request that comes very late must learn that its window is no longer whole.
   const auto note_gaps = [&](std::span<const Posting> rows) {
@@ -260,6 +338,7 @@ void expire_events(const StateFolder& folder, int64_t now, FunctionRef<bool()> m
     for (const auto& [series, time] : latest) note_swept(writer.database(), series, time);
   };
   remove_events(writer, kEvents, has_expired, may_go_on, note_gaps);
+  expire_pages(writer, second, may_go_on);
   remove_events(writer, kEventIds, has_expired, may_go_on, note_time);
 }
 

@@ -45,6 +45,20 @@ bool succeeds_despite_damage(FunctionRef<bool()> work) {
   }
 }
 
+// A timeline is of no use in part, so it takes all of them or none. False if they are damaged.
+bool copy_timelines(Database& draft) {
+  if (!draft.integer("SELECT 1 FROM old.sqlite_master WHERE name = 'pages'")) return true;
+  const bool is_whole = succeeds_despite_damage([&] {
+    draft.run_script(
+        "INSERT INTO main.pages SELECT key, number, latest, expires, body FROM old.pages; "
+        "INSERT INTO main.sightings SELECT * FROM old.sightings; "
+        "INSERT INTO main.last_seen SELECT * FROM old.last_seen");
+    return true;
+  });
+  if (!is_whole) draft.run_script("DELETE FROM main.pages; DELETE FROM main.sightings");
+  return is_whole;
+}
+
 void file_whole_log(Database& draft) {
   constexpr int64_t kEntriesInStep = 4096;
   const int64_t last = last_sequence(draft);
@@ -92,10 +106,11 @@ Repair fill_draft(Database& draft, const StateFolder& folder) {
         Rows check = draft.query("PRAGMA old.integrity_check(events)");
         return check.next() && check.bytes(0) == "ok";
       });
+  const bool has_pages = copy_timelines(draft);
   draft.run_script("DETACH old");
   file_whole_log(draft);
-  distrust_series(draft, !is_whole);
-  return {.lost_events = !is_whole};
+  distrust_series(draft, !is_whole || !has_pages);
+  return {.lost_events = !is_whole || !has_pages};
 }
 
 }  // namespace

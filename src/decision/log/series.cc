@@ -90,13 +90,17 @@ void pause_other_series(Database& database, std::string_view decision,
                         std::span<const int64_t> fed) {
   std::vector<int64_t> others;
   for (Rows rows = database.query(
-           "SELECT series FROM series WHERE decision = ? AND paused_at IS NULL", decision);
+           "SELECT series FROM series WHERE decision = ? AND coalesce(paused_at, ?2) = ?2",
+           decision, kDistrusted);
        rows.next();) {
     if (std::ranges::count(fed, rows.integer(0)) == 0) others.push_back(rows.integer(0));
   }
   for (const int64_t series : others) {
-    database.run("UPDATE series SET paused_at = ? WHERE decision = ? AND series = ?",
-                 last_sequence(database), decision, series);
+    // One that was distrusted, and has not been built again, can no longer vouch for anything.
+    database.run(
+        "UPDATE series SET since = iif(paused_at IS NULL, since, NULL), "
+        "paused_at = coalesce(paused_at, ?) WHERE decision = ? AND series = ?",
+        last_sequence(database), decision, series);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "decision/features/summary.h"
 #include "decision/log/state_folder.h"
 
 // The table `series` says how far each series of events can be trusted. A series is what some
@@ -21,6 +22,8 @@ struct Coverage {
   int64_t since = 0;
   // It once had events before this time, which are gone. That is worse than never having had them.
   int64_t lost_until = INT64_MIN;
+  // Until then, release 0.1.0 may have kept events that no log has under a key such as "12345.0".
+  int64_t respelt_until = INT64_MIN;
 };
 
 // What a series was built from, beside the log.
@@ -55,12 +58,6 @@ void declare_event_types(Database& database, std::string_view decision,
 void resume_series(Database& database, std::string_view decision, const SeriesOrigin& origin);
 // Sets `since`, if it is not yet known.
 void begin_series(Database& database, std::string_view decision, int64_t series, int64_t since);
-
-// Both ends count.
-struct TimeSpan {
-  int64_t first = 0;
-  int64_t last = 0;
-};
 
 // All the events of one type, over some time, have been loaded into these series and the log.
 struct LoadedHistory {

@@ -17,6 +17,8 @@
 #include "base/status.h"
 #include "base/strings.h"
 #include "decision/features/wall_clock.h"
+#include "decision/log/series.h"
+#include "decision/log/stored_timelines.h"
 
 namespace tael::decision {
 namespace {
@@ -62,6 +64,23 @@ void require_local_disk(const std::string& path) {
        "the state folder {} is on a network file system, where records can be lost: put it on a "
        "local disk or a block volume",
        path);
+}
+
+bool has_older_features(Database& database) {
+  return read_number_setting(database, "feature_state_format") < kFeatureStateFormat;
+}
+
+// The rows of format 1 stay as they are. Each series that is in use is marked to be built again
+// before it answers, which gives keys their present spelling and busy ones their timelines.
+void upgrade_features(Database& database) {
+  if (!has_older_features(database)) return;
+  database.run_script("BEGIN IMMEDIATE");
+  create_timeline_tables(database);
+  database.run("UPDATE series SET paused_at = ? WHERE paused_at IS NULL", kDistrusted);
+  if (const std::optional<std::string> until = read_setting(database, "lacks_events_until"))
+    write_setting(database, "respelt_until", *until);
+  write_setting(database, "feature_state_format", std::to_string(kFeatureStateFormat));
+  database.run_script("COMMIT");
 }
 
 }  // namespace
@@ -135,12 +154,13 @@ void StateFolder::check(Use use) const {
 }
 
 bool StateFolder::needs_upgrade() const {
-  return connect()->integer("PRAGMA user_version") < kLogFormat;
+  const std::unique_ptr<Database> database = connect();
+  return database->integer("PRAGMA user_version") < kLogFormat || has_older_features(*database);
 }
 
 void StateFolder::upgrade() const {
   const ExclusiveTurn turn(*this);
-  if (needs_upgrade()) {
+  if (connect()->integer("PRAGMA user_version") < kLogFormat) {
     const std::unique_ptr<Database> database = connect();
     database->run_script("BEGIN IMMEDIATE");
     database->run_script(kUnsharedTable);
@@ -152,6 +172,7 @@ void StateFolder::upgrade() const {
       write_setting(*database, "lacks_events_until", std::to_string(wall_time()));
     database->run_script(fmt::format("PRAGMA user_version = {}; COMMIT", kLogFormat).c_str());
   }
+  upgrade_features(*connect());
   if (!connect()->has_checksums()) add_checksums();
 }
 
@@ -226,6 +247,7 @@ ExclusiveTurn::ExclusiveTurn(const StateFolder& folder) : lock_(folder.open_lock
 
 void create_tables(Database& database) {
   database.run_script(kSchema);
+  create_timeline_tables(database);
   database.run_script(kUnsharedTable);
   database.run_script(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
                                   kApplicationId, kLogFormat)

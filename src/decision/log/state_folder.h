@@ -20,7 +20,7 @@ namespace tael::decision {
 
 // The newest formats that this release reads: of the log, and of the windows' events and the ids.
 constexpr int kLogFormat = 2;
-constexpr int kFeatureStateFormat = 1;
+constexpr int kFeatureStateFormat = 2;
 
 struct StateOptions {
   std::string path;

@@ -10,6 +10,7 @@
 #include "decision/features/wall_clock.h"
 #include "decision/log/list_revisions.h"
 #include "decision/log/reader.h"
+#include "decision/log/stored_timelines.h"
 #include "decision/log/version_copies.h"
 
 namespace tael::decision {
@@ -131,7 +132,8 @@ class Verifier {
       case Posting::Index::Events:
         if (posting.expires > swept_through_ &&
             !database_->integer("SELECT 1 FROM events WHERE key = ? AND time = ? AND id = ?", key,
-                                posting.time, posting.id))
+                                posting.time, posting.id) &&
+            !is_folded(posting))
           report("a window lacks the event of entry {}", posting.sequence);
         break;
       case Posting::Index::LastScores:
@@ -140,6 +142,22 @@ class Verifier {
           report("the index of last scores lacks entry {}", posting.sequence);
         break;
     }
+  }
+
+  // Without the key, a timeline that is encrypted is vouched for by its pages' checksums alone.
+  bool is_folded(const Posting& posting) {
+    if (!has_timelines(*database_)) return false;
+    if (read_setting(*database_, "key") != folder_.vault().fingerprint()) {
+      return database_
+          ->integer("SELECT 1 FROM pages WHERE key = ? AND number = 0", Blob{posting.key})
+          .has_value();
+    }
+    StoredTimelines timelines(*database_, folder_.vault());
+    bool is_there = false;
+    attempt([&] {
+      is_there = timelines.load(posting.key).find({posting.time, posting.id}) != nullptr;
+    });
+    return is_there;
   }
 
   template <class... Args>

@@ -91,7 +91,7 @@ Drift::Drift(const Decision& decision, const DriftOptions& options) : options_(o
     follow("input", field.name, {"inputs", field.name}, field.type, !field.choices.empty());
   }
   for (const FeatureSet::Feature& feature : decision.features.listed) {
-    if (feature.is_subgraph) continue;
+    if (feature.is_tensors) continue;
     follow("feature", feature.name, {"features", feature.name}, feature.type);
   }
 }

@@ -117,7 +117,7 @@ void Reevaluator::compute_windows(const Entry& like) {
       [&](size_t index, Evaluator& evaluator) {
         std::vector<Value>& values = windows_[places[index]];
         for (const Window& window : decision_->features.windows)
-          values.push_back(evaluator.frame().values[window.slot]);
+          values.push_back(window_texts_.keep(evaluator.frame().values[window.slot]));
       });
 }
 

@@ -39,6 +39,7 @@ class Reevaluator {
 
   std::map<std::string, std::vector<size_t>> changed_windows_;  // By the recording version.
   std::map<Place, std::vector<Value>> windows_;                 // Empty until one has changed.
+  Frame window_texts_;                                          // Keeps their strings.
 };
 
 }  // namespace tael::decision

@@ -1,2 +1,5 @@
 find_library(HIREDIS hiredis REQUIRED)
-tael_layer(state USES tael_log PRIVATE ${HIREDIS})
+find_package(Boost 1.81 REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(ZLIB REQUIRED)
+tael_layer(state USES tael_log PRIVATE ${HIREDIS} Boost::headers OpenSSL::Crypto ZLIB::ZLIB)

@@ -81,7 +81,7 @@ void EmbeddedStore::copy_series(const SeriesCopy& copy) {
       row.key = key_of_edges(vault, copy.to);
       row.value = move_edge(vault, row, copy.mask);
     } else {
-      row.key = window_key(row.key, copy.mask, copy.to);
+      row.key = window_key(row.key, copy.mask, copy.to, copy.kind);
     }
     row.expires += copy.longer_by / 1'000'000;
     file_posting(database, row);
@@ -104,6 +104,7 @@ void EmbeddedStore::copy_series(const SeriesCopy& copy) {
       for (Posting& row : found) copy_row(transaction.database, std::move(row));
     });
   }
+  copy_timelines(copy);  // After the rows, as those may be folded meanwhile.
 }
 
 std::vector<Entry> EmbeddedStore::unshared(int64_t most) {

@@ -15,10 +15,7 @@ constexpr int64_t kMicrosInSecond = 1'000'000;
 
 // All the edges of a series have one key, and so need no backlog to share their pages.
 void insert_edges(Database& database, const Vault& vault, const Operation& operation) {
-  for (const SeriesEdge& edge : operation.edges) {
-    file_posting(database, event_of(operation, key_of_edges(vault, edge.series), edge.span,
-                                    seal_edge(vault, operation, edge)));
-  }
+  for (const Posting& edge : edge_postings(vault, operation)) file_posting(database, edge);
 }
 
 // The log is where a later process learns the latest time that the clock has shown, so an entry is
@@ -105,7 +102,8 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     if (id_state_ != IdState::New) return;
     for (const KeyAccess& access : operation.accesses) {
       CachedKey& cached = store.stripe_of(access.key).key(access.key);
-      if (access.reads_from) store.load(*database, access, changes_, cached);
+      if (access.reads_from)
+        store.despite_lost_pages([&] { store.load(*database, access, changes_, cached); });
       const std::optional<Coverage> known = store.known_coverage(operation, access);
       begins_series_ |= !known;
       keys_.push_back({&cached, known.value_or(Coverage{operation.time})});
@@ -114,7 +112,17 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
 
   IdState id_state() const override { return id_state_; }
   int64_t other_time() const override { return other_time_; }
-  const EventList& events(size_t access) const override { return keys_[access].cached->events; }
+  void read(size_t access, ReadEvents reader) override {
+    CachedKey& cached = *keys_[access].cached;
+    int tries = 0;
+    store_.despite_lost_pages([&] {
+      if (tries++ > 0) {
+        cached.unload();
+        store_.load(*store_.readers_.borrow(), operation_.accesses[access], changes_, cached);
+      }
+      reader(cached.events, keys_[access].coverage);
+    });
+  }
   Coverage coverage(size_t access) const override { return keys_[access].coverage; }
 
   void commit(Entry entry, bool has_scores, std::string answer, OnAnswer done) override {
@@ -147,10 +155,12 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     store_.stripe_of(operation_.event_key)
         .answers.push_back({write, operation_.event_key, operation_.request, std::move(answer)});
     for (size_t i = 0; i < keys_.size(); ++i) {
-      if (!operation_.accesses[i].adds) continue;
-      const Event event = operation_.event(operation_.accesses[i]);
-      keys_[i].cached->pending.push_back({write, event});
-      keys_[i].cached->add_if_loaded(event);
+      CachedKey& cached = *keys_[i].cached;
+      if (operation_.accesses[i].adds) {
+        cached.pending.push_back({write, operation_.event(operation_.accesses[i])});
+        cached.add(cached.pending.back().event);
+      }
+      store_.fold_if_due(cached, epoch_);
     }
   }
 
@@ -256,32 +266,6 @@ void EmbeddedStore::heed_outside_changes(Database& database, uint64_t changes) {
   heeded_changes_ = changes;
 }
 
-void EmbeddedStore::read_key(Database& database, const KeyAccess& access, EventList& events) {
-  journal_.backlog().visit_events(
-      database, access.key, *access.reads_from,
-      [&](int64_t time, int64_t id, std::string_view value) {
-        events.add({time, static_cast<uint64_t>(id), open_value(folder_.vault(), value)});
-      });
-}
-
-void EmbeddedStore::load(Database& database, const KeyAccess& access, uint64_t changes,
-                         CachedKey& cached) {
-  // A little more than is asked for, or each request that came out of order would read it all
-  // again.
-  const int64_t from = *access.reads_from - access.span / 8;
-  if (cached.outside_changes == changes && cached.loaded_from <= *access.reads_from) {
-    if (from - cached.loaded_from < access.span) return;
-    cached.events.drop_before(cached.loaded_from = from);
-    return;
-  }
-  cached.loaded_from = CachedKey::kNothingLoaded;
-  cached.events.clear();
-  read_key(database, {.key = access.key, .reads_from = from}, cached.events);
-  cached.loaded_from = from;
-  cached.outside_changes = changes;
-  for (const CachedKey::Pending& pending : cached.pending) cached.add_if_loaded(pending.event);
-}
-
 std::optional<Coverage> EmbeddedStore::known_coverage(const Operation& operation,
                                                       const KeyAccess& access) {
   const std::lock_guard lock(since_mutex_);
@@ -296,20 +280,13 @@ std::optional<Coverage> EmbeddedStore::known_coverage(const Operation& operation
   const Pool<Database>::Loan database = readers_.borrow();
   const std::optional<int64_t> since = series_since(*database, operation.decision, access.series);
   if (!since) return std::nullopt;
-  return since_[access.series] = {*since, series_lost_until(*database, access.series)};
+  return since_[access.series] = {
+             *since, series_lost_until(*database, access.series),
+             read_number_setting(*database, "respelt_until").value_or(INT64_MIN)};
 }
 
-std::pair<EventList, Coverage> EmbeddedStore::peek(const Operation& operation,
-                                                   const KeyAccess& access) {
-  EventList events;
-  const Pool<Database>::Loan database = readers_.borrow();
-  heed_outside_changes(*database, outside_changes_.read());
-  read_key(*database, access, events);
-  return {std::move(events), known_coverage(operation, access).value_or(Coverage{operation.time})};
-}
-
-Addition EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operation,
-                                    bool is_history) {
+bool EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operation, bool is_history,
+                                std::vector<Addition>& additions) {
   Database& database = transaction.database;
   IdHolders holders{.event = find_event(database, operation.event_key)};
   if (!holders.event && operation.is_own_type) {
@@ -322,25 +299,30 @@ Addition EmbeddedStore::insert_once(LogTransaction& transaction, Operation& oper
   operation.time = time;
   if (addition == Addition::Added) {
     Entry entry = operation.entry(EntryKind::Event, operation.version, operation.sealed_record);
-    entry.events = pack_events(event_id_of(operation), {});
+    entry.events = operation.shared_events.empty() ? pack_events(event_id_of(operation), {})
+                                                   : operation.shared_events;
     stamp_after_arrival(entry, operation);
     transaction.append(entry);
     file_event_id(database, entry);
     // One late event says nothing of the others of its time.
     if (!is_history) begin_its_series(database, operation, std::max(time, entry.recorded));
   }
-  if (addition == Addition::Added || (addition == Addition::Duplicate && is_history))
-    insert_events(database, folder_.vault(), operation);
-  return addition;
+  additions.push_back(addition);
+  return addition == Addition::Added || (addition == Addition::Duplicate && is_history);
 }
 
 void EmbeddedStore::note_added(const Operation& operation) {
   graphs_.add(operation.dated_edges());
   for (const KeyAccess& access : operation.accesses) {
+    if (!access.adds) continue;
     Stripe& stripe = stripe_of(access.key);
     const std::lock_guard lock(stripe.mutex);
-    if (CachedKey* cached = stripe.find(access.key); cached != nullptr && access.adds)
-      cached->add_if_loaded(operation.event(access));
+    const uint64_t committed = journal_.committed();
+    const uint64_t epoch = journal_.epoch();
+    stripe.catch_up(epoch, committed);
+    CachedKey& cached = stripe.key(access.key);
+    cached.add(operation.event(access));
+    fold_if_due(cached, epoch);
   }
 }
 
@@ -357,6 +339,7 @@ void EmbeddedStore::mark_arriving(std::span<const Operation> operations, bool ar
 }
 
 void EmbeddedStore::add_events(std::vector<Operation> operations, bool are_history, OnAdded done) {
+  if (bulk_ != nullptr) return add_in_bulk(operations, done);
   struct Work {
     std::vector<Operation> operations;
     std::vector<Addition> additions;
@@ -364,8 +347,10 @@ void EmbeddedStore::add_events(std::vector<Operation> operations, bool are_histo
   const auto work = std::make_shared<Work>(Work{std::move(operations)});
   const auto apply = [this, work, are_history](LogTransaction& transaction) {
     journal_.backlog().follow(transaction.database);
-    for (Operation& operation : work->operations)
-      work->additions.push_back(insert_once(transaction, operation, are_history));
+    for (Operation& operation : work->operations) {
+      if (insert_once(transaction, operation, are_history, work->additions))
+        insert_events(transaction.database, folder_.vault(), operation);
+    }
   };
   const auto finish = [this, work, are_history, done = std::move(done)](const Status& status) {
     if (status.ok() && (are_history || !decides_)) {

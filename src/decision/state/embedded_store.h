@@ -12,22 +12,24 @@ namespace tael::decision {
 
 // Keeps everything in a state folder. A decision's id, events and record commit in one transaction,
 // and the next decision on its keys sees them at once, without waiting for the disk.
-class EmbeddedStore final : public DecisionLog {
+class EmbeddedStore final : public DecisionLog, private TimelineSource {
  public:
   // The folder must outlive it. `decides` says that this process holds the folder's lock for that.
   EmbeddedStore(const StateFolder& folder, bool decides);
 
   void settle_id(Operation& operation) override;
   std::unique_ptr<Transaction> begin(const Operation& operation) override;
-  std::pair<EventList, Coverage> peek(const Operation& operation, const KeyAccess& access) override;
+  void peek(const Operation& operation, const KeyAccess& access, ReadEvents reader) override;
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
   void restore_events(std::span<const Operation> operations) override;
   void copy_series(const SeriesCopy& copy) override;
+  void summarise() override;
+  void in_bulk(FunctionRef<void()> load) override;
   void note_history(const LoadedHistory& history) override;
   std::vector<TimeSpan> histories(const std::string& decision,
                                   const std::string& event_type) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
-  Graphs* graphs() override { return &graphs_; }
+  Graphs& graphs() override { return graphs_; }
 
   const StateFolder& folder() const override { return folder_; }
   bool is_failing() override;
@@ -51,16 +53,32 @@ class EmbeddedStore final : public DecisionLog {
 
  private:
   class EmbeddedTransaction;
+  class BulkLoad;
   static constexpr size_t kStripes = 1024;
 
   Stripe& stripe_of(std::string_view digest) {
     return stripes_[static_cast<uint64_t>(unpack(digest)) % kStripes];
   }
   void heed_outside_changes(Database& database, uint64_t changes);
-  void read_key(Database& database, const KeyAccess& access, EventList& events);
+
+  // embedded_windows.cc has these.
+  std::optional<std::string> page(std::string_view key, int64_t number) override;
+  int64_t count_values(std::string_view key, TimeSpan span,
+                       std::span<const double> except) override;
+  bool has_value(std::string_view key, TimeSpan span, double value,
+                 std::span<const Position> except) override;
+  Timeline read_key(Database& database, const std::string& key, int64_t from);
   void load(Database& database, const KeyAccess& access, uint64_t changes, CachedKey& cached);
+  // Runs `work` again if a page has gone, which a fold or another process may cause at any time.
+  void despite_lost_pages(FunctionRef<void()> work);
+  void fold_if_due(CachedKey& cached, uint64_t epoch);
+  void copy_timelines(const SeriesCopy& copy);
+
   std::optional<Coverage> known_coverage(const Operation& operation, const KeyAccess& access);
-  Addition insert_once(LogTransaction& transaction, Operation& operation, bool is_history);
+  // Records an event unless its id is known. True if the windows are then to be given it.
+  bool insert_once(LogTransaction& transaction, Operation& operation, bool is_history,
+                   std::vector<Addition>& additions);
+  void add_in_bulk(std::span<Operation> operations, const OnAdded& done);
   void change_series(FunctionRef<void(Database&)> change);
   void mark_arriving(std::span<const Operation> operations, bool are_arriving);
   void note_added(const Operation& operation);
@@ -72,6 +90,7 @@ class EmbeddedStore final : public DecisionLog {
   Pool<Database> readers_;
   std::vector<Stripe> stripes_{kStripes};
   Graphs graphs_;
+  BulkLoad* bulk_ = nullptr;
 
   std::mutex since_mutex_;
   std::map<int64_t, Coverage> since_;  // By series.

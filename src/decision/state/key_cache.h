@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "decision/features/event_list.h"
+#include "decision/features/timeline.h"
 
 namespace tael::decision {
 
@@ -22,13 +22,19 @@ struct CachedKey {
 
   std::string key;
   std::vector<Pending> pending;
-  EventList events;  // All from `loaded_from` on, the pending among them.
+  Timeline events;  // All from `loaded_from` on, the pending among them.
   int64_t loaded_from = kNothingLoaded;
   uint64_t outside_changes = 0;  // When they were loaded.
 
-  void add_if_loaded(const Event& event) {
-    if (event.time >= loaded_from) events.add(event);
+  int64_t unfolded = 0;  // As far as is known, its events that are not in its timeline on the disk.
+  uint64_t folding = 0;  // The write that folds them, if one is on its way.
+
+  bool is_loaded() const { return loaded_from != kNothingLoaded; }
+  void unload() {
+    loaded_from = kNothingLoaded;
+    events = {};
   }
+  void add(const Event& event);
 };
 
 // An answer on its way to the disk.
@@ -47,7 +53,6 @@ class Stripe {
 
   // The result lasts until the next catch_up.
   CachedKey& key(const std::string& digest);
-  CachedKey* find(const std::string& digest);
 
   std::mutex mutex;
   std::vector<PendingAnswer> answers;

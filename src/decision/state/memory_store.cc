@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "base/strings.h"
+#include "decision/features/memory_timelines.h"
 #include "decision/state/store.h"
 
 namespace tael::decision {
@@ -15,10 +16,9 @@ class MemoryStore final : public Store {
     return std::make_unique<MemoryTransaction>(*this, operation);
   }
 
-  std::pair<EventList, Coverage> peek(const Operation& operation,
-                                      const KeyAccess& access) override {
+  void peek(const Operation& operation, const KeyAccess& access, ReadEvents reader) override {
     const std::lock_guard lock(mutex_);
-    return {events_[access.key], coverage(operation, access)};
+    reader(events_.at(access.key), coverage(operation, access));
   }
 
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override {
@@ -44,12 +44,13 @@ class MemoryStore final : public Store {
 
   void copy_series(const SeriesCopy& copy) override {
     const std::lock_guard lock(mutex_);
-    for (const auto& [key, events] : TextMap<EventList>(events_)) {
+    for (const std::string& key : events_.keys()) {
       if (series_in_key(key) != copy.from) continue;
-      for (const Event& event : events.all()) {
+      events_.at(key).scan({INT64_MIN, 0}, [&](const Event& event) {
         if (copy.takes(static_cast<int64_t>(event.id)))
-          events_[window_key(key, copy.mask, copy.to)].add(event);
-      }
+          events_.add(window_key(key, copy.mask, copy.to, copy.kind), event);
+        return true;
+      });
     }
   }
 
@@ -69,7 +70,7 @@ class MemoryStore final : public Store {
   }
 
   void feed_only(const std::string& /*decision*/, std::span<const int64_t> /*series*/) override {}
-  Graphs* graphs() override { return &graphs_; }
+  Graphs& graphs() override { return graphs_; }
 
  private:
   class MemoryTransaction final : public Transaction {
@@ -84,8 +85,8 @@ class MemoryStore final : public Store {
     int64_t other_time() const override {
       return (holders_.decision ? holders_.decision : holders_.event)->time;
     }
-    const EventList& events(size_t access) const override {
-      return store_.events_[operation_.accesses[access].key];
+    void read(size_t access, ReadEvents reader) override {
+      reader(store_.events_.at(operation_.accesses[access].key), coverage(access));
     }
     Coverage coverage(size_t access) const override {
       return store_.coverage(operation_, operation_.accesses[access]);
@@ -134,7 +135,7 @@ class MemoryStore final : public Store {
     graphs_.add(operation.dated_edges());
     for (const KeyAccess& access : operation.accesses) {
       since_.try_emplace(access.series, operation.time);
-      if (access.adds) events_[access.key].add(operation.event(access));
+      if (access.adds) events_.add(access.key, operation.event(access));
     }
   }
 
@@ -142,7 +143,7 @@ class MemoryStore final : public Store {
   std::mutex mutex_;
   TextMap<HeldId> ids_;
   TextMap<std::vector<TimeSpan>> histories_;
-  TextMap<EventList> events_;
+  MemoryTimelines events_;
   std::map<int64_t, int64_t> since_;
   Graphs graphs_;
 };

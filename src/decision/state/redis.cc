@@ -1,213 +1,351 @@
 #include "decision/state/redis.h"
 
 #include <algorithm>
-#include <array>
-#include <system_error>
+#include <list>
 
-#include <hiredis/hiredis.h>
-#include <poll.h>
+#include <boost/crc.hpp>
+#include <openssl/sha.h>
 
 #include "base/error.h"
+#include "base/hex.h"
 #include "base/status.h"
-#include "net/headers.h"
-#include "net/socket.h"
-#include "net/url.h"
+#include "decision/state/redis_node.h"
 
 namespace tael::decision {
 namespace {
 
-RedisReply copy_reply(const redisReply& reply) {
-  using Kind = RedisReply::Kind;
-  if (reply.type == REDIS_REPLY_NIL) return {};
-  if (reply.type == REDIS_REPLY_INTEGER) return {.kind = Kind::Integer, .integer = reply.integer};
-  if (reply.type != REDIS_REPLY_ARRAY)
-    return {reply.type == REDIS_REPLY_ERROR ? Kind::Error : Kind::Text, {reply.str, reply.len}};
-  RedisReply array{Kind::Array};
-  for (size_t i = 0; i < reply.elements; ++i)
-    array.elements.push_back(copy_reply(*reply.element[i]));
-  return array;
+constexpr int kSlots = 16384;
+
+// A key's slot is that of the text in its first braces, if there is any.
+int slot_of(std::string_view key) {
+  const size_t open = key.find('{');
+  const size_t close = key.find('}', open);
+  if (close != key.npos && close > open + 1) key = key.substr(open + 1, close - open - 1);
+  boost::crc_xmodem_t crc;
+  crc.process_bytes(key.data(), key.size());
+  return crc.checksum() % kSlots;
 }
 
-void append_command(const RedisCommand& command, std::string& bytes) {
-  std::vector<const char*> words;
-  std::vector<size_t> lengths;
-  for (const std::string& word : command) {
-    words.push_back(word.data());
-    lengths.push_back(word.size());
+std::string tag_of_slot(int slot) {
+  static const std::vector<int> kNumbers = [] {
+    std::vector<int> numbers(kSlots);
+    for (int number = 1, left = kSlots; left > 0; ++number) {
+      int& first = numbers[slot_of(std::to_string(number))];
+      if (first != 0) continue;
+      first = number;
+      --left;
+    }
+    return numbers;
+  }();
+  return fmt::format("{{{}}}", kNumbers[slot]);
+}
+
+std::string_view key_of_command(const RedisCommand& command) {
+  const size_t place = command[0].starts_with("EVAL") ? 3 : 1;
+  return place < command.size() ? command[place] : std::string_view();
+}
+
+TimePoint within_a_second(TimePoint deadline) {
+  return deadline == kNever ? Clock::now() + std::chrono::seconds(1) : deadline;
+}
+
+// The text of each RedisScript, by its digest.
+struct KnownScripts {
+  static KnownScripts& all() {
+    static KnownScripts scripts;
+    return scripts;
   }
-  char* formatted = nullptr;
-  const auto length = redisFormatCommandArgv(&formatted, static_cast<int>(words.size()),
-                                             words.data(), lengths.data());
-  if (length < 0) throw std::bad_alloc();
-  bytes.append(formatted, length);
-  redisFreeCommand(formatted);
-}
 
-// False if the deadline comes first.
-bool await_socket(const net::Descriptor& socket, short events, TimePoint deadline) {
-  const int64_t left =
-      std::max<int64_t>(std::chrono::nanoseconds(deadline - Clock::now()).count(), 0);
-  const timespec wait{left / 1'000'000'000, left % 1'000'000'000};
-  pollfd wanted{socket.number(), events};
-  return ppoll(&wanted, 1, &wait, nullptr) != 0;
-}
-
-// Tries the addresses in turn, each for an equal share of the time that is left.
-net::Descriptor connect_to_any(std::span<const net::Address> addresses, TimePoint deadline) {
-  Status status;
-  for (auto left = std::ssize(addresses); const net::Address& address : addresses) {
-    const TimePoint now = Clock::now();
-    const TimePoint give_up = now + (deadline - now) / left--;
-    net::Descriptor socket;
-    status = attempt([&] {
-      socket = net::connect_to(address);
-      int error = ETIMEDOUT;
-      socklen_t size = sizeof error;
-      if (await_socket(socket, POLLOUT, give_up))
-        getsockopt(socket.number(), SOL_SOCKET, SO_ERROR, &error, &size);
-      if (error != 0) throw Error(ErrorCode::Unavailable, std::generic_category().message(error));
-    });
-    if (status.ok()) return socket;
-  }
-  throw Error(ErrorCode::Unavailable, status.message);
-}
-
-// A primary that has been demoted keeps its clients, though its name has moved to the new one.
-bool is_from_standby(const RedisReply& reply) {
-  return reply.kind == RedisReply::Kind::Error &&
-         (reply.text.find("READONLY") != std::string::npos ||
-          reply.text.find("MASTERDOWN") != std::string::npos);
-}
+  std::mutex mutex;
+  std::map<std::string, std::string> texts;
+};
 
 }  // namespace
 
-// hiredis reads and writes the protocol. Its own sockets have no TLS, and no deadline for a call.
-class Redis::Connection {
- public:
-  bool is_open() const { return transport_.has_value(); }
-  void close() { transport_.reset(); }
+RedisScript::RedisScript(std::string text) {
+  std::string digest(SHA_DIGEST_LENGTH, '\0');
+  SHA1(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+       reinterpret_cast<unsigned char*>(digest.data()));
+  digest_ = to_hex(digest);
+  const std::lock_guard lock(KnownScripts::all().mutex);
+  KnownScripts::all().texts[digest_] = std::move(text);
+}
 
-  void open(Redis& redis, TimePoint deadline) {
-    std::vector<net::Address> addresses = redis.lookup_->addresses(deadline);
-    std::ranges::rotate(addresses, addresses.begin() + redis.first_address_ % addresses.size());
-    transport_.emplace(connect_to_any(addresses, deadline), redis.tls_ ? &*redis.tls_ : nullptr,
-                       redis.host_);
-    reader_.reset(redisReaderCreate());
-    for (const RedisReply& reply : exchange(redis.greeting_, deadline)) {
-      if (reply.kind == RedisReply::Kind::Error) fail(ErrorCode::Unavailable, "{}", reply.text);
-    }
+RedisCommand RedisScript::command(std::span<const std::string> keys, RedisCommand arguments) const {
+  RedisCommand words{"EVALSHA", digest_, std::to_string(keys.size())};
+  words.reserve(words.size() + keys.size() + arguments.size());
+  words.insert(words.end(), keys.begin(), keys.end());
+  std::ranges::move(arguments, std::back_inserter(words));
+  return words;
+}
+
+// Which primary has which keys.
+struct Redis::Layout {
+  std::vector<RedisNode*> owners;  // By slot, or just one. Null for a slot that nobody serves.
+
+  RedisNode* owner_of(std::string_view key) const {
+    return owners[owners.size() == 1 ? 0 : slot_of(key)];
+  }
+};
+
+// Takes some commands to their shards, and on to wherever those refer them.
+class Redis::Call {
+ public:
+  Call(Redis& redis, std::span<const RedisCommand> commands, std::string_view tag,
+       TimePoint deadline)
+      : redis_(redis), deadline_(within_a_second(deadline)), replies_(commands.size()) {
+    for (size_t i = 0; i < commands.size(); ++i)
+      errands_.push_back({i, &commands[i], tag.empty() ? key_of_command(commands[i]) : tag});
   }
 
-  std::vector<RedisReply> exchange(std::span<const RedisCommand> commands, TimePoint deadline) {
-    std::string bytes;
-    for (const RedisCommand& command : commands) append_command(command, bytes);
-    for (std::string_view rest = bytes; !rest.empty();)
-      rest.remove_prefix(settle(transport_->write(rest), deadline));
-
-    std::vector<RedisReply> replies;
-    while (replies.size() < commands.size()) {
-      void* reply = nullptr;
-      if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK)
-        fail(ErrorCode::Unavailable, "its reply is not in Redis's protocol");
-      const std::unique_ptr<void, void (*)(void*)> owner(reply, freeReplyObject);
-      if (reply != nullptr)
-        replies.push_back(copy_reply(*static_cast<redisReply*>(reply)));
-      else
-        redisReaderFeed(reader_.get(), room_.data(), settle(transport_->read(room_), deadline));
+  std::vector<RedisReply> run() && {
+    constexpr int kMostRounds = 8;
+    if (!errands_.empty() && redis_.layout() == nullptr) redis_.refresh(deadline_);
+    for (int round = 0; !errands_.empty(); ++round) {
+      if (round == kMostRounds)
+        fail(ErrorCode::Unavailable, "Redis at {}: its nodes disagree on a slot", redis_.name());
+      run_round();
     }
-    return replies;
+    return std::move(replies_);
   }
 
  private:
-  // Waits if the socket was not ready. Returns the bytes that it moved.
-  size_t settle(net::Transport::Result result, TimePoint deadline) {
-    using Result = net::Transport::Result;
-    if (result.outcome == Result::Done) return result.bytes;
-    if (result.outcome == Result::Ended) fail(ErrorCode::Unavailable, "it closed the connection");
-    if (result.outcome == Result::Failed) fail(ErrorCode::Unavailable, "{}", transport_->failure());
-    const short events = result.outcome == Result::NeedsRead ? POLLIN : POLLOUT;
-    if (!await_socket(transport_->socket(), events, deadline))
-      fail(ErrorCode::Unavailable, "it did not answer in time");
-    return 0;
+  struct Errand {
+    size_t index = 0;
+    const RedisCommand* command = nullptr;
+    std::string_view key;
+    RedisNode* referred_to = nullptr;
+    bool must_ask = false;  // Its slot is on its way to that node.
+  };
+
+  void run_round() {
+    static const RedisCommand kAsking{"ASKING"};
+    const std::shared_ptr<const Layout> layout = redis_.layout();
+    std::map<RedisNode*, std::vector<Errand>> by_node;
+    for (const Errand& errand : std::exchange(errands_, {}))
+      by_node[errand.referred_to ? errand.referred_to : layout->owner_of(errand.key)].push_back(
+          errand);
+    if (const auto unserved = by_node.extract(nullptr))
+      go_round(nullptr, unserved.mapped(),
+               fmt::format("Redis at {}: a slot has no primary", redis_.name()));
+
+    std::list<RedisNode::Exchange> exchanges;
+    for (const auto& [node, errands] : by_node) {
+      std::vector<const RedisCommand*> commands;
+      for (const Errand& errand : errands) {
+        if (errand.must_ask) commands.push_back(&kAsking);
+        commands.push_back(errand.command);
+      }
+      exchanges.emplace_back(*node, std::move(commands), deadline_);
+    }
+    for (auto exchange = exchanges.begin(); const auto& [node, errands] : by_node) {
+      std::vector<RedisReply> replies;
+      if (const Status status = attempt([&] { replies = exchange++->replies(); }); !status.ok()) {
+        go_round(node, errands, status.message);
+        continue;
+      }
+      for (auto reply = replies.begin(); const Errand& errand : errands) {
+        if (errand.must_ask) ++reply;
+        take_reply(*node, errand, std::move(*reply++));
+      }
+    }
   }
 
-  std::optional<net::Transport> transport_;
-  std::unique_ptr<redisReader, void (*)(redisReader*)> reader_{nullptr, redisReaderFree};
-  std::array<char, 32 << 10> room_;
+  // A node has failed. Its commands go to the one that has replaced it, if there is one by now.
+  void go_round(const RedisNode* failed, std::span<const Errand> errands,
+                const std::string& problem) {
+    redis_.try_refresh(deadline_);
+    for (const Errand& errand : errands) {
+      if (errand.referred_to != nullptr || redis_.layout()->owner_of(errand.key) == failed)
+        throw Error(ErrorCode::Unavailable, problem);
+      errands_.push_back(errand);
+    }
+  }
+
+  void take_reply(const RedisNode& node, Errand errand, RedisReply reply) {
+    const auto is = [&](std::string_view error) {
+      return reply.kind == RedisReply::Kind::Error && reply.text.starts_with(error);
+    };
+    if (is("MOVED ") || is("ASK ")) {
+      const size_t space = reply.text.rfind(' ');
+      const size_t colon = reply.text.rfind(':');
+      const std::string host = reply.text.substr(space + 1, colon - space - 1);
+      errand.referred_to =
+          &redis_.node_at(host.empty() ? node.host() : host, std::atoi(&reply.text[colon + 1]));
+      errand.must_ask = is("ASK ");
+      if (!errand.must_ask) redis_.try_refresh(deadline_);
+    } else if (!is("NOSCRIPT") || !spell_out(errand)) {
+      replies_[errand.index] = std::move(reply);
+      return;
+    }
+    errands_.push_back(errand);
+  }
+
+  bool spell_out(Errand& errand) {
+    KnownScripts& scripts = KnownScripts::all();
+    const std::lock_guard lock(scripts.mutex);
+    const auto text = scripts.texts.find(errand.command->at(1));
+    if (text == scripts.texts.end()) return false;
+    RedisCommand& whole = spelt_out_.emplace_back(*errand.command);
+    whole[0] = "EVAL";
+    whole[1] = text->second;
+    errand.command = &whole;
+    return true;
+  }
+
+  Redis& redis_;
+  const TimePoint deadline_;
+  std::vector<Errand> errands_;
+  std::vector<RedisReply> replies_;
+  std::list<RedisCommand> spelt_out_;
 };
 
-Redis::Redis(const RedisOptions& options)
-    : connections_([] { return std::make_unique<Connection>(); }) {
-  // The message never quotes the URL, which may hold a password.
-  const auto expect = [](bool holds) {
-    if (holds) return;
-    fail(ErrorCode::InvalidArgument,
-         "a URL of Redis is redis://[USER:PASSWORD@]HOST[:PORT][/DATABASE], or rediss:// for TLS");
-  };
-  // People paste a password as it is, with whatever characters it has, so the user's name and the
-  // password are taken out before the rest is read as a URL.
-  std::string address = options.url;
-  std::string user;
-  std::string password = options.password;
-  if (const size_t at = address.rfind('@'); at != address.npos) {
-    const size_t scheme_end = address.find("://");
-    const size_t start = scheme_end < at ? scheme_end + 3 : 0;
-    const std::string_view login = std::string_view(options.url).substr(start, at - start);
-    const size_t colon = login.find(':');
-    net::percent_decode(login.substr(0, colon), user);
-    if (colon != login.npos) net::percent_decode(login.substr(colon + 1), password);
-    address.erase(start, at + 1 - start);
-  }
-  const std::optional<net::Url> url = net::Url::parse(address, "redis");
-  expect(url.has_value());
-  if (url->scheme == "rediss" || url->scheme == "valkeys")
-    tls_ = net::TlsContext::for_client({.authority = options.authority});
-  expect(tls_ || url->scheme == "redis" || url->scheme == "valkey");
-  if (!password.empty())
-    greeting_.push_back(user.empty() ? RedisCommand{"AUTH", password}
-                                     : RedisCommand{"AUTH", user, password});
-  if (url->path.size() > 1) {
-    const std::string database = url->path.substr(1);
-    expect(net::parse_count(database).has_value());
-    greeting_.push_back({"SELECT", database});
-  }
-  host_ = url->host;
-  if (url->port != 0) port_ = url->port;
-  name_ = net::Url{.host = host_, .port = port_}.authority();
-  address_ =
-      fmt::format("{}://{}{}{}", url->scheme, user.empty() ? "" : user + "@", name_, url->path);
-  lookup_.emplace(host_, port_);
+Redis::Redis(const RedisOptions& options) : address_(std::make_unique<RedisAddress>(options)) {
+  const bool has_sentinels = !address_->primary.empty();
+  for (const auto& [host, port] : address_->hosts)
+    guides_.push_back(&node_at(host, port, has_sentinels));
+  // If it is a node of a Cluster, it will soon refer a command to another.
+  if (!has_sentinels) layout_ = std::make_shared<Layout>(Layout{{guides_[0]}});
 }
 
 Redis::~Redis() = default;
 
-std::vector<RedisReply> Redis::call(std::span<const RedisCommand> commands, TimePoint deadline) {
-  if (deadline == kNever) deadline = Clock::now() + std::chrono::seconds(1);
-  const Pool<Connection>::Loan connection = connections_.borrow();
-  while (true) {
-    // One that lay idle may have been closed, as by a restart, or lead to a standby by now, so it
-    // earns a second try.
-    const bool was_open = connection->is_open();
-    try {
-      if (!was_open) connection->open(*this, deadline);
-      std::vector<RedisReply> replies = connection->exchange(commands, deadline);
-      const auto refusal = std::ranges::find_if(replies, is_from_standby);
-      if (refusal == replies.end()) return replies;
-      if (!was_open) ++first_address_;
-      throw Error(ErrorCode::Unavailable, refusal->text);
-    } catch (const std::exception& error) {
-      connection->close();
-      if (!was_open || Clock::now() >= deadline)
-        fail(ErrorCode::Unavailable, "Redis at {}: {}", name_, error.what());
+const std::string& Redis::name() const { return address_->name; }
+
+const std::string& Redis::address() const { return address_->without_password; }
+
+RedisNode& Redis::node_at(const std::string& host, int port, bool is_sentinel) {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<RedisNode>& node = nodes_[fmt::format("{} {}", host, port)];
+  if (node == nullptr) node = std::make_unique<RedisNode>(*address_, host, port, is_sentinel);
+  return *node;
+}
+
+std::shared_ptr<const Redis::Layout> Redis::layout() {
+  const std::lock_guard lock(mutex_);
+  return layout_;
+}
+
+Redis::Layout Redis::ask_sentinel(RedisNode& sentinel, TimePoint deadline) {
+  const RedisReply reply =
+      sentinel.call({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", address_->primary}, deadline);
+  check(reply);
+  if (reply.elements.size() != 2) {
+    fail(ErrorCode::Unavailable, "the sentinel at {} knows no primary called '{}'", sentinel.name(),
+         address_->primary);
+  }
+  return {{&node_at(reply.elements[0].text, std::atoi(reply.elements[1].text.c_str()))}};
+}
+
+Redis::Layout Redis::ask_server(RedisNode& server, TimePoint deadline) {
+  const RedisReply reply = server.call({"CLUSTER", "SLOTS"}, deadline);
+  if (reply.kind == RedisReply::Kind::Error) {
+    if (!reply.text.starts_with("ERR") && !reply.text.starts_with("NOPERM")) check(reply);
+    return {{&server}};
+  }
+  Layout layout{std::vector<RedisNode*>(kSlots)};
+  for (const RedisReply& range : reply.elements) {
+    const std::vector<RedisReply>& parts = range.elements;
+    const int64_t first = parts.at(0).integer;
+    const int64_t last = parts.at(1).integer;
+    check_model(0 <= first && first <= last && last < kSlots, "Redis names a slot that cannot be");
+    // The primary comes first, and then its standbys.
+    for (size_t i = 2; i < parts.size(); ++i) {
+      const std::string& host = parts[i].elements.at(0).text;
+      RedisNode* node = &node_at(host.empty() ? server.host() : host,
+                                 static_cast<int>(parts[i].elements.at(1).integer));
+      if (i == 2) std::fill(layout.owners.begin() + first, layout.owners.begin() + last + 1, node);
+      const std::lock_guard lock(mutex_);
+      if (std::ranges::count(guides_, node) == 0) guides_.push_back(node);
     }
   }
+  return layout;
+}
+
+void Redis::refresh(TimePoint deadline) {
+  std::unique_lock lock(mutex_);
+  if (is_lone_) return;
+  refreshed_ = Clock::now();
+  const std::vector<RedisNode*> guides = guides_;
+  lock.unlock();
+  Status status;
+  for (RedisNode* guide : guides) {
+    // One that hangs must leave the others some time.
+    const TimePoint now = Clock::now();
+    const TimePoint give_up = guide == guides.back() ? deadline : now + (deadline - now) / 2;
+    Layout found;
+    status = attempt([&] {
+      found =
+          address_->primary.empty() ? ask_server(*guide, give_up) : ask_sentinel(*guide, give_up);
+    });
+    const std::lock_guard brief(mutex_);
+    if (status.ok()) {
+      is_lone_ = guides_.size() == 1 && found.owners == guides_;
+      layout_ = std::make_shared<Layout>(std::move(found));
+      return;
+    }
+    std::erase(guides_, guide);
+    guides_.push_back(guide);
+  }
+  throw Error(ErrorCode::Unavailable, status.message);
+}
+
+void Redis::try_refresh(TimePoint deadline) {
+  const TimePoint now = Clock::now();
+  {
+    const std::lock_guard lock(mutex_);
+    if (now - refreshed_ < std::chrono::milliseconds(100)) return;
+  }
+  // A call that has used its time up still takes a moment, so that the next need not fail too.
+  const TimePoint give_up =
+      now + std::max<Duration>((deadline - now) / 2, std::chrono::milliseconds(2));
+  attempt([&] { refresh(give_up); });
+}
+
+std::vector<Redis::Shard> Redis::shards(TimePoint deadline) {
+  const Status status = attempt([&] { refresh(within_a_second(deadline)); });
+  const std::shared_ptr<const Layout> known = layout();
+  // The primary may well be in order while its sentinels are not.
+  if (!status.ok() && (known == nullptr || address_->primary.empty()))
+    throw Error(ErrorCode::Unavailable, status.message);
+  if (known->owners.size() == 1) return {{"{all}"}};
+  std::vector<Shard> shards;
+  std::map<RedisNode*, size_t> places;
+  for (int first = 0, end = 0; first < kSlots; first = end) {
+    RedisNode* owner = known->owners[first];
+    while (end < kSlots && known->owners[end] == owner) ++end;
+    if (owner == nullptr)
+      fail(ErrorCode::Unavailable, "Redis at {}: a slot has no primary", name());
+    const auto [place, is_new] = places.try_emplace(owner, shards.size());
+    if (is_new) shards.push_back({tag_of_slot(first)});
+    shards[place->second].slots += fmt::format("{}-{} ", first, end - 1);
+  }
+  return shards;
+}
+
+std::vector<RedisReply> Redis::call(std::span<const RedisCommand> commands, TimePoint deadline) {
+  return Call(*this, commands, {}, deadline).run();
+}
+
+std::vector<RedisReply> Redis::call_on(const Shard& shard, std::span<const RedisCommand> commands,
+                                       TimePoint deadline) {
+  return Call(*this, commands, shard.tag, deadline).run();
+}
+
+void Redis::check(const RedisReply& reply) const {
+  if (reply.kind == RedisReply::Kind::Error)
+    fail(ErrorCode::Unavailable, "Redis at {}: {}", name(), reply.text);
+}
+
+std::vector<RedisReply> Redis::call_all(std::span<const RedisCommand> commands,
+                                        TimePoint deadline) {
+  std::vector<RedisReply> replies = call(commands, deadline);
+  for (const RedisReply& reply : replies) check(reply);
+  return replies;
 }
 
 RedisReply Redis::call_one(const RedisCommand& command, TimePoint deadline) {
-  RedisReply reply = std::move(call(std::span(&command, 1), deadline)[0]);
-  if (reply.kind == RedisReply::Kind::Error)
-    fail(ErrorCode::Unavailable, "Redis at {}: {}", name_, reply.text);
-  return reply;
+  return std::move(call_all(std::span(&command, 1), deadline)[0]);
 }
 
 }  // namespace tael::decision

@@ -1,41 +1,49 @@
 #pragma once
 
-#include <condition_variable>
 #include <deque>
 #include <functional>
-#include <map>
 #include <mutex>
 #include <thread>
 
 #include "decision/state/decision_log.h"
-#include "decision/state/redis.h"
+#include "decision/state/redis_customers.h"
+#include "decision/state/redis_entities.h"
+#include "decision/state/redis_graphs.h"
+#include "decision/state/redis_ids.h"
+#include "decision/state/redis_series.h"
 
 namespace tael::decision {
 
-// Shares ids and windows among replicas. Each still records what it answers in its own log, and
-// gives Redis from there what it answered while Redis was away.
+// Shares ids, windows and graphs among replicas. Each still records what it answers in its own log.
+//
+// An id and the entities of its windows lie on different shards, so no transaction covers them.
+// Instead a request first claims its id, which settles the time of its event, and every later write
+// counts once for that id and time. So a retry, or the replica's log, can finish what was begun,
+// and give Redis again what an outage kept from it or a failover dropped.
 class RedisStore final : public Store {
  public:
   // Is told after each call to Redis why it failed, or nothing.
   using Observer = std::function<void(std::string_view problem)>;
 
-  // All must outlive it. `log` is null for a process that only adds history, or erases. Throws if
-  // Redis cannot be reached, or holds state of a newer format or under another key.
-  RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Observer observer);
+  // All must outlive it. `log` is null for a process that has no state folder, or only erases.
+  // Throws if Redis cannot be reached, or holds state of a newer format or under another key.
+  RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Observer observer,
+             bool decides = false);
 
   void settle_id(Operation& operation) override;
   std::unique_ptr<Transaction> begin(const Operation& operation) override;
-  std::pair<EventList, Coverage> peek(const Operation& operation, const KeyAccess& access) override;
+  void peek(const Operation& operation, const KeyAccess& access, ReadEvents reader) override;
   void add_events(std::vector<Operation> operations, bool are_history, OnAdded done) override;
+  std::vector<Addition> claim(std::span<Operation> operations) override;
+  SharedId find_shared(const Operation& operation) override;
   void restore_events(std::span<const Operation> operations) override;
   void copy_series(const SeriesCopy& copy) override;
   void note_history(const LoadedHistory& history) override;
   std::vector<TimeSpan> histories(const std::string& decision,
                                   const std::string& event_type) override;
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
-  std::vector<Addition> claim(std::span<Operation> operations) override;
-  SharedId find_shared(const Operation& operation) override;
   std::string identity() override;
+  Graphs& graphs() override { return graphs_.graphs(); }
 
   // The ways in which this Redis is set to lose what it has acknowledged.
   std::vector<std::string> risks();
@@ -46,47 +54,104 @@ class RedisStore final : public Store {
  private:
   class RedisTransaction;
 
-  void check_format();
-  std::string fed_by(const std::string& decision) const;
-  RedisCommand command(std::string_view script, const Operation& operation, std::string payload,
-                       std::string expected_holders = {}) const;
-  // Nothing if Redis fails. Some of the releases that are owed go first.
-  std::optional<RedisReply> run(const RedisCommand& command, TimePoint deadline);
-  void owe(RedisCommand release);
-  std::vector<RedisCommand> take_owed();
-  void put_back(std::vector<RedisCommand> releases);
-  void require_working_log();
+  // One event, as Redis is given it.
+  struct Shared {
+    std::string event_key;
+    HeldId::Holder holder;
+    int64_t id_expires = 0;
+    std::vector<KeyedEvent> events;
+    std::vector<Posting> edges;
+
+    // Takes the time and the arrival of the one that holds its id.
+    void follow(const HeldId::Holder& first);
+    CustomerItem item() const;
+    // Adds the command that lists it under its customer, if it has one.
+    void list(std::vector<RedisCommand>& commands) const;
+    // For the log, from which it may have to be given again.
+    std::string pack(const Vault& vault) const;
+  };
+  // A claim that is to be given back.
+  struct Release {
+    Shared shared;
+    uint64_t claimant = 0;
+  };
+  // What the log's thread leaves for this store's. That may come after the store has gone.
+  struct Mailbox {
+    struct Recorded {
+      RedisIds::Update id;
+      std::string tenant;
+      std::shared_ptr<const std::string> phrases;
+    };
+
+    std::atomic<uint64_t> unshared = 0;  // Answers that have been recorded, and that Redis lacks.
+    std::mutex mutex;
+    std::vector<Recorded> recorded;
+  };
+
+  Shared shared_of(const Operation& operation) const;
+  // Gives Redis these events. Those of a request or a live event go to the entities' tails.
+  void append(const Shared& shared, std::vector<RedisCommand> commands, TimePoint deadline);
+  void merge(std::span<Shared> all, RedisEntities::Changes changes, TimePoint deadline);
   std::vector<Addition> add_to_redis(std::span<Operation> operations, bool are_history);
-  void read_events(std::string_view packed, EventList& events) const;
+  Coverage coverage(const Operation& operation, const KeyAccess& access,
+                    std::optional<int64_t> since, Timeline* events) const;
+  void require_working_log();
+  // Tells the observer how it went.
+  bool observe(FunctionRef<void()> work);
 
-  // For work that no request waits for. They throw for an error in reply too.
-  std::vector<RedisReply> call_all(std::span<const RedisCommand> commands,
-                                   TimePoint deadline = Clock::now() + std::chrono::minutes(1));
-  void for_each_key(const std::string& pattern, FunctionRef<RedisCommand(const std::string&)> make,
-                    FunctionRef<void(const RedisReply&)> visit);
+  // redis_recovery.cc has these.
+  void release(const Release& owed, TimePoint deadline);
+  void owe(Release owed);
+  void repay(TimePoint deadline);
+  void give_again(std::span<const Entry> entries, TimePoint deadline);
+  bool is_behind() const;
+  // Gives Redis a part of what it lacks. False if it could not.
+  bool catch_up(TimePoint deadline);
+  void share_unshared(TimePoint deadline);
+  void check_marks(TimePoint deadline);
+  void replay_some(TimePoint deadline);
+  void shrink_recorded();
+  void tend_until_stopped(const std::stop_token& stop);
 
-  bool has_unshared() const { return unshared_noted_ != unshared_settled_; }
-  // Gives Redis the oldest few of the answers that it missed. False if it could not.
-  bool share_some(TimePoint deadline);
-  void share_until_stopped(const std::stop_token& stop);
+  // redis_migration.cc has these.
+  void check_format();
+  void migrate();
+  void migrate_series(const std::string& name);
+  void migrate_ids(std::span<const std::string> names);
+  void migrate_events(std::vector<std::string> names);
 
   Redis& redis_;
   const Vault& vault_;
   DecisionLog* log_;
   Observer observer_;
+  RedisIds ids_;
+  RedisEntities entities_;
+  RedisSeries series_;
+  RedisGraphs graphs_;
   std::atomic<int64_t> first_used_ = 0;
-  mutable std::mutex mutex_;
-  std::map<std::string, std::string> fed_;  // By decision: its series, between spaces.
-  std::deque<RedisCommand> owed_;           // The releases that Redis did not take, oldest first.
+  std::atomic<int64_t> migrated_ = INT64_MIN;  // When, if the state was once of format 1.
 
-  // The first counts the unshared answers that have been recorded, and the second is what it was
-  // when the log last had none. The log's thread may count one after this has gone.
-  const std::shared_ptr<std::atomic<uint64_t>> unshared_count_ =
-      std::make_shared<std::atomic<uint64_t>>(0);
-  std::atomic<uint64_t>& unshared_noted_ = *unshared_count_;
-  std::atomic<uint64_t> unshared_settled_ = 0;
-  std::timed_mutex sharing_mutex_;
-  std::jthread sharer_;
+  std::mutex owed_mutex_;
+  std::deque<Release> owed_;  // Oldest first.
+  const std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+
+  // What is known of Redis's losses. All but the atomics are under the mutex.
+  struct Replay {
+    int64_t after = 0;            // The entries after this one are yet to be given again.
+    TimePoint until;              // Those that are recorded before this time.
+    std::optional<int64_t> last;  // Of those, once it has passed.
+  };
+  std::timed_mutex recovery_mutex_;
+  std::unique_ptr<Database> database_;
+  std::string replica_;
+  std::map<std::string, std::string> histories_;  // By shard: the one that the replay is for.
+  int64_t marked_through_ = 0;
+  std::optional<Replay> replay_;
+  std::atomic<uint64_t> unshared_settled_ = 0;  // The mailbox's count when the log last had none.
+  std::atomic<bool> must_check_marks_ = false;
+  std::atomic<bool> has_lost_events_ = false;
+
+  std::jthread tender_;
 };
 
 }  // namespace tael::decision

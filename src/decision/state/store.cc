@@ -1,9 +1,9 @@
 #include "decision/state/store.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "decision/features/wall_clock.h"
+#include "decision/log/stored_timelines.h"
 
 namespace tael::decision {
 namespace {
@@ -19,10 +19,12 @@ TenantMask mask_of_tenant(std::string_view tenant) {
   return mask;
 }
 
-std::string window_key(std::string_view digest, const TenantMask& mask, int64_t series) {
+std::string window_key(std::string_view digest, const TenantMask& mask, int64_t series,
+                       SummaryKind kind) {
   std::string key(mask.begin(), mask.end());
   std::ranges::transform(key, digest, key.begin(), std::bit_xor<char>());
-  return key.append(Packed(series));
+  key += Packed(series);
+  return kind.code() == 0 ? key : key.append(Packed(kind.code()));
 }
 
 graph::NodeKey masked_node(graph::NodeKey node, const TenantMask& mask) {
@@ -58,42 +60,31 @@ Entry Operation::entry(EntryKind kind, std::string its_version, std::string seal
           .body = std::move(sealed_body)};
 }
 
-Posting event_of(const Operation& operation, std::string_view key, int64_t span,
-                 std::string value) {
-  // From its arrival, so that history which is loaded late is not deleted as it comes.
-  const int64_t start =
-      std::max(operation.time, operation.arrival ? *operation.arrival : wall_time());
-  return {.key = std::string(key),
-          .time = operation.time,
-          .id = unpack(operation.event_key),
-          .expires = second_after(start + span + operation.max_lateness),
-          .customer = owner_of(operation.customer),
-          .value = std::move(value)};
+// From its arrival, so that history which is loaded late is not deleted as it comes.
+int64_t Operation::expiry(int64_t span) const {
+  return second_after(std::max(time, arrival ? *arrival : wall_time()) + span + max_lateness);
+}
+
+Event Operation::event(const KeyAccess& access) const {
+  return {.time = time,
+          .id = position().second,
+          .value = access.adds.value_or(0),
+          .text = access.adds_text,
+          .arrival = kind_in_key(access.key).holds == SummaryKind::Ends ? order : 0,
+          .expires = expiry(access.span),
+          .customer = owner_of(customer)};
 }
 
 std::vector<Posting> window_events(const Vault& vault, const Operation& operation) {
   std::vector<Posting> events;
   for (const KeyAccess& access : operation.accesses) {
-    if (access.adds)
-      events.push_back(
-          event_of(operation, access.key, access.span, seal_value(vault, operation, access)));
+    if (access.adds) events.push_back(posting_of(vault, access.key, operation.event(access)));
   }
   return events;
 }
 
 EventId event_id_of(const Operation& operation) {
   return {operation.event_key, second_after(wall_time() + operation.keep_ids)};
-}
-
-std::string seal_value(const Vault& vault, const Operation& operation, const KeyAccess& access) {
-  const Packed bits(std::bit_cast<int64_t>(*access.adds));
-  if (!vault.has_key()) return std::string(bits);
-  // With the context, equal amounts do not look equal.
-  return vault.seal(bits, access.key + operation.event_key);
-}
-
-double open_value(const Vault& vault, std::string_view sealed) {
-  return std::bit_cast<double>(unpack(vault.has_key() ? vault.open(sealed) : sealed));
 }
 
 }  // namespace tael::decision

@@ -9,7 +9,7 @@
 
 #include "base/clock.h"
 #include "base/status.h"
-#include "decision/features/event_list.h"
+#include "decision/features/timeline.h"
 #include "decision/log/posting.h"
 #include "decision/log/series.h"
 #include "decision/state/graphs.h"
@@ -32,7 +32,8 @@ constexpr int64_t kClockSlack = 5'000'000;
 // combined with their digests by exclusive or. The default tenant's is all zeros.
 using TenantMask = std::array<char, kKeyDigestBytes>;
 TenantMask mask_of_tenant(std::string_view tenant);
-std::string window_key(std::string_view digest, const TenantMask& mask, int64_t series);
+std::string window_key(std::string_view digest, const TenantMask& mask, int64_t series,
+                       SummaryKind kind = {});
 graph::NodeKey masked_node(graph::NodeKey node, const TenantMask& mask);
 
 // What a request or an event does to one key of one series.
@@ -42,7 +43,7 @@ struct KeyAccess {
   int64_t span = 0;
   std::optional<double> adds;
   std::optional<int64_t> reads_from;
-  int64_t reads_until = 0;  // A store may return later events too.
+  std::string adds_text;
 };
 
 // A request or an event, as a store sees it: all that is personal is a digest.
@@ -70,6 +71,7 @@ struct Operation {
   std::optional<int64_t> arrival;  // By the clock. Without it, that is now.
   // For a request that goes by the clock: the latest time that the clock is known to have shown.
   std::optional<int64_t> latest_arrival;
+  int64_t order = 0;  // As next_arrival() gave it. It orders events of one time.
 
   bool is_own_type = true;
   int64_t keep_ids = 0;
@@ -80,9 +82,22 @@ struct Operation {
   // For a shared store: the time and the look-ups, from which a retry elsewhere will decide.
   std::string snapshot;
 
-  Event event(const KeyAccess& access) const {
-    return {time, static_cast<uint64_t>(unpack(event_key)), access.adds.value_or(0)};
-  }
+  // Words that its answer is likely to have, by which a shared store makes it small.
+  std::shared_ptr<const std::string> phrases;
+  // For the log of a process that shares its windows: what a shared store was given of an event.
+  std::string shared_events;
+
+  // The keys of its windows, as far as they have been digested.
+  struct KeyDigest {
+    std::string key;
+    Digest digest;
+  };
+  std::vector<KeyDigest> key_digests;
+
+  Position position() const { return {time, unpack(event_key)}; }
+  // In seconds, for an event that is kept for this span.
+  int64_t expiry(int64_t span) const;
+  Event event(const KeyAccess& access) const;
   std::vector<SeriesEdge> dated_edges() const;
   Entry entry(EntryKind kind, std::string its_version, std::string sealed_body,
               int64_t answer_size = 0) const;
@@ -92,6 +107,9 @@ struct Operation {
 
 // Gets the answer once it is durable, on any thread.
 using OnAnswer = std::function<void(const Status& status, std::string answer)>;
+
+// Gets a key's events, and how far back those are all. It may be run more than once.
+using ReadEvents = FunctionRef<void(Timeline& events, Coverage coverage)>;
 
 // A decision's hold on its id and its keys: others that access them come wholly before it or wholly
 // after. Ending without a commit leaves no trace.
@@ -105,8 +123,8 @@ class Transaction {
   // For one that is OtherTime, and in memory for one that is Answered: the time of the first.
   virtual int64_t other_time() const { return 0; }
 
-  // By access, for those that read: the key's events, and how far back those are all.
-  virtual const EventList& events(size_t access) const = 0;
+  // By access. The first is for those that read.
+  virtual void read(size_t access, ReadEvents reader) = 0;
   virtual Coverage coverage(size_t access) const = 0;
 
   // Records the decision and adds its events, as the operation then has them. `answer` is what the
@@ -127,13 +145,15 @@ struct SharedId {
 // From when a series is complete if it has all the events there ever were.
 constexpr int64_t kAlwaysComplete = INT64_MIN;
 
-// The events of one series, to be given to another that differs only in its length, or in keeping
-// tenants apart.
+// The events of one series, to be given to another that differs only in its length, in its
+// kind, or in keeping tenants apart.
 struct SeriesCopy {
   std::string decision;
   int64_t from = 0;
   int64_t to = 0;
   int64_t longer_by = 0;
+  SummaryKind kind;             // Of the one that gets them.
+  bool is_as_complete = false;  // A shared store then trusts that one as far back as the other.
 
   // Whether they go to one tenant, and whether some of them are other tenants'.
   bool is_to_tenant = false;
@@ -155,8 +175,7 @@ class Store {
   virtual std::unique_ptr<Transaction> begin(const Operation& operation) = 0;
 
   // Reads as begin() would, for a shadow, and holds and changes nothing.
-  virtual std::pair<EventList, Coverage> peek(const Operation& operation,
-                                              const KeyAccess& access) = 0;
+  virtual void peek(const Operation& operation, const KeyAccess& access, ReadEvents reader) = 0;
 
   // Adds events that need no decision, once for each id. History also gives an event that is known
   // to the series that lack it.
@@ -166,6 +185,11 @@ class Store {
   // two return once that is durable, and the series may be read once the log has resumed them.
   virtual void restore_events(std::span<const Operation> operations) = 0;
   virtual void copy_series(const SeriesCopy& copy) = 0;
+  // Makes the keys that those two, or history, have made busy as quick to read as any other.
+  virtual void summarise() {}
+  // Runs `load`, which adds much history, from this thread, while no process decides. A store may
+  // put off making that durable until it ends, and keep only some of it if it throws.
+  virtual void in_bulk(FunctionRef<void()> load) { load(); }
 
   virtual void note_history(const LoadedHistory& history) = 0;
   // The times that those covered.
@@ -184,21 +208,15 @@ class Store {
   // Changes if the store loses everything, or another takes its place.
   virtual std::string identity() { return "embedded"; }
 
-  // Null for a store that keeps no edges.
-  virtual Graphs* graphs() { return nullptr; }
+  virtual Graphs& graphs() = 0;
 };
 
 // Keeps events for as long as it lives, and no records. Without ids, every request is new, and only
 // windows take memory.
 std::unique_ptr<Store> make_memory_store(bool keeps_ids = false);
 
-// An operation's event under one key, and all of them under its windows' keys, as the log has them.
-Posting event_of(const Operation& operation, std::string_view key, int64_t span, std::string value);
+// An operation's events under its windows' keys, as the log has them.
 std::vector<Posting> window_events(const Vault& vault, const Operation& operation);
 EventId event_id_of(const Operation& operation);
-
-// An event's value as it is stored.
-std::string seal_value(const Vault& vault, const Operation& operation, const KeyAccess& access);
-double open_value(const Vault& vault, std::string_view sealed);
 
 }  // namespace tael::decision

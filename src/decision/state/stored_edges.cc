@@ -10,12 +10,32 @@ std::string key_of_edges(const Vault& vault, int64_t series) {
   return std::string(vault.digest({"edges", Packed(series)}).view(Entry::kKeyBytes));
 }
 
-std::string seal_edge(const Vault& vault, const Operation& operation, const SeriesEdge& edge) {
-  std::string bytes;
-  for (const graph::NodeKey end : edge.edge.ends) bytes += Packed(static_cast<int64_t>(end));
-  for (const float& value : edge.edge.values)
-    bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
-  return vault.seal(bytes, std::string(Packed(edge.series)) + operation.event_key);
+std::vector<Posting> edge_postings(const Vault& vault, const Operation& operation) {
+  std::vector<Posting> rows;
+  for (const auto& [series, span, edge] : operation.edges) {
+    std::string bytes;
+    for (const graph::NodeKey end : edge.ends) bytes += Packed(static_cast<int64_t>(end));
+    for (const float& value : edge.values)
+      bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+    rows.push_back({.key = key_of_edges(vault, series),
+                    .time = operation.time,
+                    .id = unpack(operation.event_key),
+                    .expires = operation.expiry(span),
+                    .customer = owner_of(operation.customer),
+                    .value = vault.seal(bytes, std::string(Packed(series)) + operation.event_key)});
+  }
+  return rows;
+}
+
+graph::Edge edge_in(const Vault& vault, const Posting& row) {
+  graph::Edge edge{.time = row.time, .event = static_cast<uint64_t>(row.id)};
+  const std::string bytes = vault.open(row.value);
+  check_model(bytes.size() >= sizeof edge.ends, "a stored edge is damaged");
+  std::memcpy(edge.ends.data(), bytes.data(), sizeof edge.ends);
+  edge.values.resize((bytes.size() - sizeof edge.ends) / sizeof(float));
+  for (size_t i = 0; i < edge.values.size(); ++i)
+    std::memcpy(&edge.values[i], &bytes[sizeof edge.ends + i * sizeof(float)], sizeof(float));
+  return edge;
 }
 
 std::string move_edge(const Vault& vault, const Posting& row, const TenantMask& mask) {
@@ -31,15 +51,10 @@ void read_edges(Database& database, const Vault& vault, int64_t series,
   const std::string key = key_of_edges(vault, series);
   Rows rows =
       database.query("SELECT time, id, value FROM events WHERE key = ? ORDER BY time", Blob{key});
-  for (graph::Edge edge; rows.next(); visit(edge)) {
-    const std::string bytes = vault.open(rows.bytes(2));
-    check_model(bytes.size() >= sizeof edge.ends, "a stored edge is damaged");
-    std::memcpy(edge.ends.data(), bytes.data(), sizeof edge.ends);
-    edge.time = rows.integer(0);
-    edge.event = rows.integer(1);
-    edge.values.resize((bytes.size() - sizeof edge.ends) / sizeof(float));
-    for (size_t i = 0; i < edge.values.size(); ++i)
-      std::memcpy(&edge.values[i], &bytes[sizeof edge.ends + i * sizeof(float)], sizeof(float));
+  while (rows.next()) {
+    visit(edge_in(
+        vault,
+        {.time = rows.integer(0), .id = rows.integer(1), .value = std::string(rows.bytes(2))}));
   }
 }
 

@@ -8,7 +8,9 @@
 namespace tael::decision {
 
 std::string key_of_edges(const Vault& vault, int64_t series);
-std::string seal_edge(const Vault& vault, const Operation& operation, const SeriesEdge& edge);
+// An operation's edges as rows, and the edge in one.
+std::vector<Posting> edge_postings(const Vault& vault, const Operation& operation);
+graph::Edge edge_in(const Vault& vault, const Posting& row);
 
 // The value of an edge's row once its ends belong to a tenant.
 std::string move_edge(const Vault& vault, const Posting& row, const TenantMask& mask);

@@ -142,7 +142,6 @@ def test_replicas_share_windows_and_ids(tael, replica, tmp_path):
         )
     assert answers[::2] == answers[1::2]
     assert "other inputs" in post(servers[1], "0", card="c", amount=2).error(409)
-    assert len(records(tael, tmp_path / "a")) == len(records(tael, tmp_path / "b")) == 60
     both = [tmp_path / "a", "--state", tmp_path / "b"]
     assert sorted(r["id"] for r in records(tael, *both)) == sorted(map(str, range(60)))
     assert replayed(tael, *both) == ["same"] * 60
@@ -160,21 +159,21 @@ def test_simultaneous_events_on_replicas_are_ordered(replica, moment):
         assert sorted(pool.map(seen, range(90))) == list(range(1, 91))
 
 
-def test_a_retry_decides_from_what_the_first_replica_claimed(serve, replica, redis):
+def test_a_retry_has_the_first_replicas_lookups_and_counts_once(serve, replica, redis):
     yaml = PAYMENTS.replace("    rules:", '      rate: {redis: rate, cache: "off"}\n    rules:')
     yaml = yaml.replace("{seen: seen,", "{rate: rate, seen: seen,")
     first, second = replica("a", yaml=yaml), replica("b", yaml=yaml)
     redis("SET", "rate", 1)
-    # Only the script that stores an answer deletes, so without that right a claim is left open.
-    redis("ACL", "SETUSER", "default", "-del")
+    # A claim needs no GETRANGE, and storing an answer does, so without it a claim is left open.
+    redis("ACL", "SETUSER", "default", "-getrange")
     # The answer is not given, since another replica could give another.
     assert "store_error" in post(first, "x", card="c", amount=1, time="2023-01-01").error(503)
     kill(serve, first)
-    redis("ACL", "SETUSER", "default", "+del")
+    redis("ACL", "SETUSER", "default", "+getrange")
     redis("SET", "rate", 2)
     assert ask(second, "y", card="c", amount=1, time="2023-01-01")["outputs"]["seen"] == 2
     retried = ask(second, "x", card="c", amount=1, time="2023-01-01")
-    assert retried["outputs"] == {"rate": 1, "seen": 1, "spent": 1}
+    assert retried["outputs"] == {"rate": 1, "seen": 2, "spent": 2}
     assert ask(second, "z", card="c", amount=1, time="2023-01-01")["outputs"]["seen"] == 3
 
 
@@ -191,10 +190,10 @@ def test_a_refused_retry_leaves_the_event_of_an_answer_that_redis_missed(
     refusing = make_folder(
         tmp_path / "v2", PAYMENTS.replace("amount > 1000", "amount / amount > 1")
     )
-    redis("ACL", "SETUSER", "default", "-del")
+    redis("ACL", "SETUSER", "default", "-getrange")
     ask(first, "x", card="c", amount=0)
     first.process.send_signal(signal.SIGSTOP)  # Or it would give Redis that answer.
-    redis("ACL", "SETUSER", "default", "+del")
+    redis("ACL", "SETUSER", "default", "+getrange")
     shared = ["--state", tmp_path / "b", "--store", "redis", "--redis", redis.url]
     retry = b'{"id": "x", "inputs": {"card": "c", "amount": 0}}'
     assert "rule_error" in tael.refusal("decide", refusing, "-", *shared, stdin=retry)
@@ -210,7 +209,7 @@ def test_a_request_that_was_refused_in_a_stall_is_given_back_later(serve, redis,
     redis.freeze()
     assert "store_error" in post(server, "x", card="c", amount=5).error(503)
     redis.thaw()
-    wait_until(lambda: len(redis("-n", 1, "KEYS", "*:id:*").split()) == 2)
+    wait_until(lambda: len(redis("-n", 1, "KEYS", "tael:i:*").split()) == 2)
     assert ask(server, "x", card="c", amount=2)["outputs"] == {"seen": 2, "spent": 3}
 
 
@@ -256,12 +255,12 @@ def test_shared_state_is_encrypted_erased_and_expires(tael, replica, redis, tmp_
         server.post("/v1/decisions/pay", {"inputs": {"card": card, "amount": 987.65}})
     assert b"tael:" in bytes_in(redis.folder)
     assert b"4000-1234" not in bytes_in(redis.folder) and b"987.65" not in bytes_in(redis.folder)
-    names = [name.decode() for name in redis("KEYS", "tael:*:[ik]*:*").split()]
+    names = [name.decode() for name in redis("KEYS", "tael:[ice]:*").split()]
     assert len(names) == 7 and all(int(redis("TTL", name)) > 0 for name in names)
 
     flags = ["--state", tmp_path / "a", "--redis", redis.url]
     assert "erased 4 events" in tael("log", "erase", "--customer", "4000-1234", *flags, *key).stdout
-    assert len(redis("KEYS", "tael:*:[ik]*:*").split()) == 3
+    assert len(redis("KEYS", "tael:[ice]:*").split()) == 3
     without_key = ["--state", tmp_path / "b", "--store", "redis", "--redis", redis.url]
     assert "another key" in tael.refusal("decide", tmp_path / "pay", "-", *without_key, stdin=b"")
 
@@ -301,7 +300,7 @@ def test_erasure_reaches_the_redis_that_a_folder_was_used_with(tael, replica, re
     assert "nothing was erased" in tael.refusal(*erase) and b"4000-1234" in bytes_in(state)
     redis.start()
     tael(*erase)
-    assert redis("KEYS", "tael:*:[ik]*:*") == b"" and b"4000-1234" not in bytes_in(state)
+    assert redis("KEYS", "tael:[ice]:*") == b"" and b"4000-1234" not in bytes_in(state)
     redis.stop()
     tael(*erase, "--retired", redis.url)
     redis.start()

@@ -255,10 +255,14 @@ def test_a_shadow_has_its_subgraph_and_adds_no_edge_twice(tael, folder, serve, t
     assert scores_of(shadowed) == backfilled_scores(tael, shadow, history)
 
 
-def test_replicas_cannot_share_a_graph(tael, folder, redis, tmp_path):
-    flags = ["--state", tmp_path / "state", "--store", "redis", "--redis", redis.url]
-    for command in ("decide", "backfill"):
-        assert "'around' needs a graph" in tael.refusal(command, folder, "-", *flags, stdin=b"")
+def test_replicas_share_a_graph_through_redis(tael, serve, folder, redis, tmp_path):
+    history = as_history(made_up_ratings(120))
+    shared = ["--store", "redis", "--redis", redis.url]
+    servers = [serve(folder, "--state", tmp_path / name, *shared) for name in "ab"]
+    answers = [post(servers[at % 2], row).json() for at, row in history[:100].iterrows()]
+    late = serve(folder, "--state", tmp_path / "c", *shared)
+    answers += [post(late, row).json() for _, row in history[100:].iterrows()]
+    assert scores_of(answers) == backfilled_scores(tael, folder, history)
 
 
 def test_the_answer_says_when_edges_are_lacking(tael, folder, tmp_path):

@@ -98,14 +98,15 @@ def test_a_request_too_late_for_its_events_says_so(tael, tmp_path):
     assert (answer["outcome"], answer["notes"]["seen"]) == ("review", "lost")
 
 
-def test_a_request_whose_events_redis_has_trimmed_is_refused(serve, tmp_path, redis):
+def test_a_request_whose_events_have_expired_in_redis_is_refused(serve, tmp_path, redis):
     shared = ["--store", "redis", "--redis", redis.url]
-    server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "state", *shared)
-    for day in ("01", "05"):
-        ask(server, day, card="a", amount=1, time=f"2023-01-{day}")
-    assert "'seen' is lost" in post(server, "late", card="a", amount=1, time="2023-01-01").error(
-        503
-    )
+    yaml = PAYMENTS.replace("1h", "1s") + "    service: {max_lateness: 1ms}"
+    server = serve(make_folder(tmp_path / "pay", yaml), "--state", tmp_path / "state", *shared)
+    for id in range(12):  # Enough to be folded.
+        ask(server, str(id), card="a", amount=1, time="2023-01-01")
+    time.sleep(2.1)
+    late = post(server, "late", card="a", amount=1, time="2023-01-01")
+    assert "'seen' is lost" in late.error(503)
 
 
 def test_rules_and_metrics_know_of_an_incomplete_window(tael, serve, tmp_path):
@@ -147,6 +148,7 @@ def test_a_window_that_another_process_does_not_feed_is_incomplete(tael, serve, 
         {"card": "a", "amount": 1},
         flags=["--state", tmp_path / "second", *shared],
     )
+    time.sleep(0.05)  # A replica's copy of the series lasts for 20 ms.
     assert ask(first, "3", card="a", amount=1)["notes"] == {"spent": "incomplete"}
 
 
@@ -160,7 +162,7 @@ def test_an_emptied_redis_is_filled_again_from_the_logs(tael, serve, tmp_path, r
     ask(second, "2", card="a", amount=200)
     second.stop()
     redis("FLUSHALL")
-    wait_until(lambda: len(redis("KEYS", "*:key:*").split()) == 2)
+    wait_until(lambda: len(redis("KEYS", "tael:e:*").split()) == 1)
     second = serve(folder, "--state", tmp_path / "b", *shared)
     assert ask(second, "3", card="a", amount=1)["outputs"] == {"seen": 3, "spent": 211}
 

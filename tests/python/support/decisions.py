@@ -106,8 +106,9 @@ def kill(serve, server):
 class Redis:
     """A real redis-server on a free loopback port. It keeps its data across a restart."""
 
-    def __init__(self, folder, *flags, host="127.0.0.1", port=None):
-        assert shutil.which("redis-server"), "install those of requirements/debian-test.txt"
+    def __init__(self, folder, *flags, host="127.0.0.1", port=None, program="redis-server"):
+        assert shutil.which(program), "install those of requirements/debian-test.txt"
+        self.program = program
         self.host, self.port = host, port or self.free_port()
         self.url = f"redis://{host}:{self.port}"
         self.folder = folder
@@ -133,7 +134,7 @@ class Redis:
         return subprocess.run(command, capture_output=True, timeout=PATIENCE).stdout.strip()
 
     def start(self):
-        command = ["redis-server", "--appendonly", "yes", "--appendfsync", "no", *self.flags]
+        command = [self.program, "--appendonly", "yes", "--appendfsync", "no", *self.flags]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
         wait_until(lambda: self("PING").startswith((b"PONG", b"NOAUTH")))
 
@@ -148,11 +149,14 @@ class Redis:
         self.process.terminate()
         self.process.wait(PATIENCE)
 
+    close = stop
+
 
 class Traffic:
     """Clients that pay with a few cards until told to stop, and send again what got no answer."""
 
-    def __init__(self):
+    def __init__(self, pause=0):
+        self.pause = pause
         self.ids = itertools.count()
         self.answers = {}
         self.unanswered = []
@@ -160,7 +164,7 @@ class Traffic:
 
     def pay_until(self, stop, port):
         connection = http.client.HTTPConnection("127.0.0.1", port, PATIENCE)
-        while not stop.is_set():
+        while not stop.wait(self.pause):
             try:
                 id = self.unanswered.pop()
             except IndexError:
@@ -194,6 +198,11 @@ class Traffic:
             stop.set()
             for thread in threads:
                 thread.join()
+
+    def finish_at(self, server):
+        while self.unanswered:
+            id = self.unanswered.pop()
+            self.answers[str(id)] = ask(server, str(id), card=f"c{id % 3}", amount=1)
 
     def await_more(self, count):
         wanted = len(self.answers) + count

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "decision/features/window.h"
+
+namespace tael::decision {
+
+// Computes a window for all of one key's rows at once, as a backfill does. Its values have the bits
+// of Window::compute's, since both take them from exact summaries. One thread at a time.
+class KeyHistory {
+ public:
+  // The value of a row whose window is not possible. Any other NaN is a missing value.
+  static double impossible();
+  static bool is_impossible(double value);
+  static constexpr int64_t kNoStart = INT64_MIN;
+
+  struct Row {
+    int64_t time = 0;
+    uint64_t id = 0;  // A row that repeats an earlier one has its id and its time.
+    bool is_request = false;
+    bool is_repeat = false;
+  };
+
+  // In the order in which they became known. The rows must last until the next call.
+  void start(std::span<const Row> rows);
+  // What each row adds to a series, or NaN. A text is a number that stands for it. They must last
+  // until the next call.
+  void set_values(std::span<const double> values);
+
+  // Gives each request's value, with a bool as 0 or 1, and for First and Last what the row added.
+  // `starts` is for a window that is not fixed, and `sought` for SeenBefore.
+  void compute(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
+               std::span<const double> sought, std::span<double> results);
+
+ private:
+  template <class Enter, class Leave, class Read>
+  void slide(const Window& window, std::span<double> results, Enter enter, Leave leave, Read read);
+  void slide_totals(const Window& window, std::span<double> results);
+  void slide_extreme(const Window& window, std::span<double> results);
+  void slide_values(const Window& window, std::span<const double> sought,
+                    std::span<double> results);
+  void slide_ends(const Window& window, std::span<double> results);
+  void replay(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
+              std::span<const double> sought, std::span<double> results);
+
+  std::span<const Row> rows_;
+  bool are_in_order_ = true;  // Of time, and none is a repeat.
+  std::span<const double> values_;
+  std::vector<ExactSum> terms_;  // Of those, once a window has needed them.
+  std::vector<size_t> queue_;
+  std::unordered_map<double, int64_t> counts_;
+};
+
+}  // namespace tael::decision
