@@ -20,6 +20,7 @@ from bench.loading import loading_suite
 from bench.pipelines import pipelines_suite
 from bench.python_calls import python_suite
 from bench.records import Record, describe_machine
+from bench.rules import rules_suite
 from bench.scoring import scoring_suite
 from bench.serving import server_suite
 from bench.settings import Settings
@@ -50,6 +51,7 @@ SUITES = {
     "ticks": Suite(ticks_suite),
     "python": Suite(python_suite),
     "pipelines": Suite(pipelines_suite),
+    "rules": Suite(rules_suite),
     "int8": Suite(int8_suite),
     "compression": Suite(compression_suite, by_default=False),
     "gpu-zoo": Suite(gpu_zoo_suite, by_default=False, machine=describe_gpu_machine),

@@ -1,6 +1,8 @@
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
 
 #include "decisions/bindings.h"
+#include "decisions/json_objects.h"
 #include "jobs/open_decision.h"
 
 namespace tael::python {
@@ -15,6 +17,8 @@ std::string_view utf8_of(nb::handle text) {
   PyErr_Clear();
   fail(ErrorCode::InvalidArgument, "an input's name and its text must be strings of valid Unicode");
 }
+
+decision::Inputs read_members(const nb::dict& given, const nb::callable& plain, int depth);
 
 // `plain` turns a value of any other type into one of those that are known here.
 void push_object(nb::handle value, const nb::callable& plain, int depth, decision::Inputs& inputs) {
@@ -38,19 +42,45 @@ void push_object(nb::handle value, const nb::callable& plain, int depth, decisio
     const nb::tuple elements(value);  // A copy, which no other thread can shorten.
     inputs.push_array(static_cast<int64_t>(elements.size()));
     for (const nb::handle element : elements) push_object(element, plain, depth + 1, inputs);
+  } else if (PyDict_Check(object)) {
+    inputs.push_object(read_members(nb::borrow<nb::dict>(value), plain, depth + 1));
   } else {
     push_object(plain(value), plain, depth + 1, inputs);
   }
 }
 
-void read_request(decision::RequestBody* self, const nb::dict& given,
-                  const std::optional<std::string>& id, const nb::callable& plain) {
+decision::Inputs read_members(const nb::dict& given, const nb::callable& plain, int depth) {
   decision::Inputs inputs;
+  inputs.reserve(40 * given.size());
   for (const auto [name, value] : given) {
     inputs.push_name(utf8_of(name));
-    push_object(value, plain, 0, inputs);
+    // While `plain` runs, another thread could take the value out of the dictionary.
+    push_object(nb::borrow(value), plain, depth, inputs);
   }
-  new (self) decision::RequestBody(decision::RequestBody::of(id, std::move(inputs)));
+  return inputs;
+}
+
+decision::RequestBody read_request(const nb::dict& given, std::optional<std::string_view> id,
+                                   const nb::callable& plain) {
+  return decision::RequestBody::of(id, read_members(given, plain, 0));
+}
+
+nb::object decide(OpenDecision& self, const nb::dict& inputs, std::optional<std::string_view> id,
+                  const nb::callable& plain) {
+  const decision::RequestBody body = read_request(inputs, id, plain);
+  std::string answer;
+  {
+    const nb::gil_scoped_release unlocked;
+    answer = self.decide(body);
+  }
+  return objects_of_json(answer);
+}
+
+void add_event(OpenDecision& self, const std::string& name, const nb::dict& inputs,
+               std::optional<std::string_view> id, const nb::callable& plain) {
+  const decision::RequestBody body = read_request(inputs, id, plain);
+  const nb::gil_scoped_release unlocked;
+  self.add_event(name, body);
 }
 
 void open_decision(OpenDecision* self, const std::string& folder, const std::string& tenant,
@@ -66,12 +96,10 @@ void open_decision(OpenDecision* self, const std::string& folder, const std::str
 
 void bind_decision(nanobind::module_& module) {
   using Unlocked = nb::call_guard<nb::gil_scoped_release>;
-  nb::class_<decision::RequestBody>(module, "Request")
-      .def("__init__", read_request, nb::arg(), nb::arg().none(), nb::arg());
   nb::class_<OpenDecision>(module, "OpenDecision")
       .def("__init__", open_decision)
-      .def("decide", &OpenDecision::decide, Unlocked())
-      .def("add_event", &OpenDecision::add_event, Unlocked())
+      .def("decide", decide, nb::arg(), nb::arg().none(), nb::arg())
+      .def("add_event", add_event, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("close", &OpenDecision::close, Unlocked());
 }
 

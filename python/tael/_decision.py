@@ -1,6 +1,6 @@
+import dataclasses
 import datetime
 import decimal
-import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -26,20 +26,19 @@ class Decision:
         tenant: str = "default",
         device: str = "cpu",
     ) -> None:
-        from tael._decisions import OpenDecision, Request
+        from tael._decisions import OpenDecision
 
         stores = {"state": state, "key_file": key_file, "redis": redis}
         self._open = OpenDecision(os.fspath(folder), tenant, device, stores)
-        self._request_type = Request
 
     def decide(self, inputs: Mapping[str, Any], id: str | None = None) -> dict[str, Any]:
         """The answer that the server would give. An id that was seen gets its first answer."""
-        answer: dict[str, Any] = json.loads(self._open.decide(self._request(inputs, id)))
-        return answer
+        given = inputs if type(inputs) is dict else dict(inputs)
+        return self._open.decide(given, None if id is None else str(id), _plain)
 
     def add_event(self, name: str, inputs: Mapping[str, Any], id: str | None = None) -> None:
         """Adds one of the folder's events to its windows, once for each id."""
-        self._open.add_event(name, self._request(inputs, id))
+        self._open.add_event(name, dict(inputs), None if id is None else str(id), _plain)
 
     def close(self) -> None:
         """Lets another process use the state folder."""
@@ -51,12 +50,9 @@ class Decision:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _request(self, inputs: Mapping[str, Any], id: str | None) -> Any:
-        return self._request_type(dict(inputs), None if id is None else str(id), _plain)
-
 
 def _plain(value: Any) -> Any:
-    """NumPy's and pandas' values, as Python's own types have them."""
+    """NumPy's and pandas' values and the like, as Python's own types have them."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, datetime.date):
@@ -69,6 +65,12 @@ def _plain(value: Any) -> Any:
         return value.astype("datetime64[us]").item()
     if type(value).__name__ == "timedelta64":
         return value.astype("timedelta64[us]").item()
+    if isinstance(value, Mapping):
+        return dict(value)
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if type(value).__name__ == "DataFrame":
+        return value.to_dict("records") if hasattr(value, "iloc") else value.to_dicts()
     if hasattr(value, "tolist"):
         return value.tolist()
     raise InputError(f"an input cannot be a {type(value).__name__}")

@@ -1,17 +1,18 @@
 from collections.abc import Callable
 from typing import Any
 
-class Request:
-    def __init__(
-        self, inputs: dict[str, Any], id: str | None, plain: Callable[[Any], Any], /
-    ) -> None: ...
+_Plain = Callable[[Any], Any]
 
 class OpenDecision:
     def __init__(
         self, folder: str, tenant: str, device: str, stores: dict[str, Any], /
     ) -> None: ...
-    def decide(self, request: Request, /) -> str: ...
-    def add_event(self, name: str, request: Request, /) -> str: ...
+    def decide(
+        self, inputs: dict[str, Any], id: str | None, plain: _Plain, /
+    ) -> dict[str, Any]: ...
+    def add_event(
+        self, name: str, inputs: dict[str, Any], id: str | None, plain: _Plain, /
+    ) -> None: ...
     def close(self) -> None: ...
 
 def backfill(

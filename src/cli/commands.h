@@ -24,6 +24,7 @@ std::unique_ptr<Command> make_report_command();
 std::unique_ptr<Command> make_review_command();
 std::unique_ptr<Command> make_outcomes_command();
 std::unique_ptr<Command> make_run_command();
+std::unique_ptr<Command> make_schema_command();
 std::unique_ptr<Command> make_score_command();
 std::unique_ptr<Command> make_serve_command();
 std::unique_ptr<Command> make_test_command();

@@ -24,6 +24,7 @@ constexpr CommandEntry kCommands[] = {
     {"init", "Make a first decision folder from a model and a table", make_init_command},
     {"check", "Find rules that can never fire, and gaps in tables", make_check_command},
     {"test", "Run the cases in a decision folder's tests", make_test_command},
+    {"schema", "Print the JSON Schema of decision.yaml, for editors", make_schema_command},
     {"decide", "Make decisions with a decision folder", make_decide_command},
     {"deploy", "Send a version of a decision to a server or a fleet", make_deploy_command},
     {"backfill", "Compute a decision's features for history, or load it into the windows",

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/files_read.h"
 #include "decision/folder/evaluator.h"
+#include "decision/folder/schema.h"
 #include "engine/score.h"
 #include "loader/loader.h"
 #include "table/csv_writer.h"
@@ -50,6 +51,7 @@ class FolderDrafter {
     score_rows(is_higher_better(graph));
     write_reference(schema);
     write("decision.yaml", inputs_and_model() + rules_and_reasons());
+    write("decision.schema.json", decision::folder_schema());
     write_tests();
     return std::move(result_);
   }
@@ -83,8 +85,9 @@ class FolderDrafter {
               model.parent_path());
       check_model(*name.begin() != "..", "{} reads {}, which is outside its folder", job_.model,
                   part);
-      check_model(name != "decision.yaml" && name != "reference.csv",
-                  "{} has the name of a file that the folder needs", part);
+      check_model(
+          name != "decision.yaml" && name != "decision.schema.json" && name != "reference.csv",
+          "{} has the name of a file that the folder needs", part);
       write(name, read_file(part).text());
     }
     return graph;
@@ -155,6 +158,7 @@ class FolderDrafter {
 
   std::string inputs_and_model() const {
     std::string yaml = fmt::format(
+        "# yaml-language-server: $schema=decision.schema.json\n"
         "# Written by 'tael init'. Edit it, and check each change with 'tael test'.\nname: {}\n\n"
         "# An input is optional if the table had gaps in it.\ninputs:\n",
         yaml_text(std::filesystem::absolute(job_.folder + "/")
@@ -304,6 +308,17 @@ class FolderDrafter {
   NewFolder result_;
 };
 
+// The draft is gone by the time that a message is read, so neither its name nor its lines would
+// help.
+std::string without_draft(std::string message, const std::string& draft,
+                          const std::string& folder) {
+  if (message.starts_with(draft + "/decision.yaml:"))
+    message.erase(0, message.find(": ", draft.size()) + 2);
+  if (const size_t at = message.find(draft); at != message.npos)
+    message.replace(at, draft.size(), folder);
+  return message;
+}
+
 }  // namespace
 
 NewFolder write_new_folder(const NewFolderJob& job) {
@@ -313,12 +328,18 @@ NewFolder write_new_folder(const NewFolderJob& job) {
     fail(ErrorCode::InvalidArgument, "{} is in use: name a new folder, or an empty one",
          job.folder);
   const fs::path draft = fmt::format("{}.{}.partial", folder.string(), getpid());
+  std::error_code left_behind;
   try {
     NewFolder result = FolderDrafter(job, draft).draft();
     fs::rename(draft, folder);
     return result;
+  } catch (const Error& error) {
+    fs::remove_all(draft, left_behind);
+    throw Error(error.code(), without_draft(error.what(), draft, job.folder));
+  } catch (const fs::filesystem_error& error) {
+    fs::remove_all(draft, left_behind);
+    fail(ErrorCode::InvalidArgument, "cannot write {}: {}", job.folder, error.code().message());
   } catch (...) {
-    std::error_code left_behind;
     fs::remove_all(draft, left_behind);
     throw;
   }

@@ -23,11 +23,18 @@ OpenDecision::OpenDecision(const std::string& folder, const decision::StoreOptio
     fail(ErrorCode::InvalidArgument, "key_file needs state");
   engine_ = std::make_unique<decision::DecisionEngine>(stores, make_backend(parse_device(device)));
   deployment_ = engine_->open(folder);
+  const decision::FeatureSet& features = deployment_->live->decision().features;
+  uses_no_store_ = stores.state.path.empty() && features.series.empty() && features.lookups.empty();
 }
 
 std::string OpenDecision::decide(const decision::RequestBody& body) {
   const std::shared_lock lock(mutex_);
-  return answer_of(engine().decide(deployment_, {.tenant = tenant_, .typed = &body}));
+  const decision::Request request{.tenant = tenant_, .typed = &body};
+  decision::DecisionEngine& open_engine = engine();
+  // With nothing to keep, a decision is its dry run, which needs no digests and no transaction.
+  return answer_of(uses_no_store_ && !body.deadline
+                       ? open_engine.dry_run(*deployment_, request, {.says_so = false})
+                       : open_engine.decide(deployment_, request));
 }
 
 std::string OpenDecision::add_event(const std::string& name, const decision::RequestBody& body) {

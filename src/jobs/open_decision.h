@@ -27,6 +27,7 @@ class OpenDecision {
   decision::DecisionEngine& engine() const;
 
   std::string tenant_;
+  bool uses_no_store_ = false;  // It has no record, no window and no look-up.
   std::shared_mutex mutex_;
   std::unique_ptr<decision::DecisionEngine> engine_;
   decision::DecisionEngine::DeploymentPtr deployment_;

@@ -36,20 +36,57 @@ size_t index_named(const Items& items, Name name_of, const std::string& name, co
   return index;
 }
 
+const decision::InputField& field_named(const std::vector<decision::InputField>& fields,
+                                        const std::string& name, const Setting& at) {
+  return fields[index_named(fields, &decision::InputField::name, name, at, "input")];
+}
+
+void push_case_value(const decision::InputField& field, const Setting& setting,
+                     decision::Inputs& inputs) {
+  if (setting.is_null() || !is_nested(field.type))
+    return inputs.push_value(case_value(setting, field.type));
+  if (field.type == decision::Type::List) {
+    inputs.push_array(std::ssize(setting.items()));
+    for (const Setting& item : setting.items()) push_case_value(field.parts[0], item, inputs);
+    return;
+  }
+  decision::Inputs members;
+  for (const Setting& member : setting.entries()) {
+    members.push_name(member.key());
+    push_case_value(field_named(field.parts, member.key(), member), member, members);
+  }
+  inputs.push_object(members);
+}
+
+// An object is taken apart, so that a case which is like another can change one of its members.
+void note_given(const decision::EventType& event_type, const std::string& name,
+                const Setting& setting, GivenSettings& given) {
+  if (event_type.find(name) != nullptr || !event_type.knows(name)) {
+    given[name] = &setting;
+  } else if (setting.is_null()) {
+    std::erase_if(given, [&](const auto& each) { return each.first.starts_with(name + "."); });
+  } else {
+    for (const Setting& member : setting.entries())
+      note_given(event_type, name + "." + member.key(), member, given);
+  }
+}
+
 // `time` fills the event type's own field for it, where that is not given.
 decision::PastEvent case_event(const decision::Decision& decision, size_t type,
-                               const GivenSettings& given, int64_t time) {
+                               const std::vector<const Setting*>& settings, int64_t time) {
   const decision::EventType& event_type = decision.features.event_types[type];
+  GivenSettings given;
+  for (const Setting* setting : settings) note_given(event_type, setting->key(), *setting, given);
   decision::Inputs inputs;
   for (const auto& [name, setting] : given) {
-    const decision::InputField& field = event_type.fields[index_named(
-        event_type.fields, &decision::InputField::name, name, *setting, "input")];
+    const decision::InputField& field = field_named(event_type.fields, name, *setting);
     std::vector<double> numbers;
     if (field.is_array() && !setting->is_null()) {
       flatten_numbers(*setting, numbers);
       inputs.add(name, numbers);
     } else {
-      inputs.add(name, case_value(*setting, field.type));
+      inputs.push_name(name);
+      push_case_value(field, *setting, inputs);
     }
   }
   for (const decision::InputField& field : event_type.fields) {
@@ -71,8 +108,8 @@ void add_earlier_events(const decision::Decision& decision, const Setting& event
                           ? 0
                           : index_named(decision.features.event_types, &decision::EventType::name,
                                         name->text(), *name, "event");
-  GivenSettings given;
-  for (const Setting& input : event.require("inputs").entries()) given[input.key()] = &input;
+  std::vector<const Setting*> given;
+  for (const Setting& input : event.require("inputs").entries()) given.push_back(&input);
   const Setting* ago = event.find("ago");
   const Setting* times = event.find("times");
   const double count = times != nullptr ? times->number() : 1;
@@ -119,7 +156,8 @@ std::optional<decision::Failure> case_failure(const Setting& test) {
 class CaseChecker {
  public:
   explicit CaseChecker(const Setting& expect) : expect_(expect) {
-    expect.expect_keys({"outcome", "reasons", "rules", "outputs", "fallback", "refused"});
+    expect.expect_keys(
+        {"outcome", "reasons", "rules", "outputs", "counter_offers", "fallback", "refused"});
     if (expect.entries().empty()) expect.reject("a case must expect something");
   }
 
@@ -156,8 +194,18 @@ class CaseChecker {
     for (const Setting& wanted : expect_.entries_of("outputs")) {
       const size_t index = index_named(decision.outputs, &decision::DecisionOutput::name,
                                        wanted.key(), wanted, "output");
-      compare_output(wanted, decision.outputs[index].value.type(),
-                     verdict.outputs[index].value_or(decision::Value()));
+      compare_value("outputs", wanted, decision.outputs[index].value.type(),
+                    verdict.outputs[index].value_or(decision::Value()));
+    }
+    for (const Setting& wanted : expect_.entries_of("counter_offers")) {
+      const decision::CounterOffer* search =
+          &decision
+               .counter_offers[index_named(decision.counter_offers, &decision::CounterOffer::name,
+                                           wanted.key(), wanted, "offer of")];
+      const auto offer =
+          std::ranges::find(verdict.offers, search, &decision::Verdict::Offer::search);
+      compare_value("counter_offers", wanted, decision::Type::Number,
+                    decision::Value::of_number(offer != verdict.offers.end() ? offer->value : NAN));
     }
   }
 
@@ -178,13 +226,14 @@ class CaseChecker {
     compare(key, "[" + join(wanted) + "]", "[" + join(got) + "]");
   }
 
-  void compare_output(const Setting& wanted, decision::Type type, const decision::Value& got) {
+  void compare_value(std::string_view section, const Setting& wanted, decision::Type type,
+                     const decision::Value& got) {
     const auto shown = [](const decision::Value& value) {
       std::string text;
       append_value(value, text);
       return value.is_present() ? text : "no value";
     };
-    const std::string what = "outputs." + wanted.key();
+    const std::string what = fmt::format("{}.{}", section, wanted.key());
     if (!wanted.is_list()) return compare(what, shown(case_value(wanted, type)), shown(got));
     if (type != decision::Type::Number || wanted.items().size() != 2)
       wanted.reject("a list gives the least and the most that a number may be");
@@ -206,7 +255,7 @@ PolicyCase::PolicyCase(const Setting& setting, const Earlier& earlier) : setting
     index_named(earlier, &Earlier::value_type::first, like->text(), *like, "earlier case");
     inputs_ = earlier.at(like->text()).inputs_;
   }
-  for (const Setting& input : setting.entries_of("inputs")) inputs_[input.key()] = &input;
+  for (const Setting& input : setting.entries_of("inputs")) inputs_.push_back(&input);
 }
 
 std::vector<std::string> PolicyCase::run(const std::shared_ptr<const decision::Decision>& decision,

@@ -26,7 +26,7 @@ class PolicyCase {
 
  private:
   const decision::Setting* setting_;
-  std::map<std::string, const decision::Setting*> inputs_;
+  std::vector<const decision::Setting*> inputs_;  // A later one replaces an earlier.
 };
 
 }  // namespace tael

@@ -271,6 +271,27 @@ void DecisionService::follow_up(const std::string& name, const Caller& caller,
   if (!enqueue(caller.tenant, run)) done({Status::Unavailable, "the queue is full", 100ms});
 }
 
+void DecisionService::dry_run(const std::string& name, const Caller& caller, std::string_view body,
+                              decision::DryRun options, Replied replied) {
+  const auto done = [this, caller, replied = std::move(replied)](decision::Reply reply) {
+    const TimePoint now = Clock::now();
+    service_.accounts.record(caller.tenant, reply.status, {}, now - caller.received, now);
+    replied(std::move(reply));
+  };
+  if (const Status status = service_.accounts.admit(caller.tenant, caller.received); !status.ok())
+    return done({status});
+  const auto run = [this, name, body, caller, options = std::move(options), done] {
+    const decision::Request request{.body = body,
+                                    .tenant = service_.access.tenancy.tenants[caller.tenant].name,
+                                    .deadline = caller.deadline};
+    decision::Reply reply;
+    const Status thrown =
+        attempt([&] { reply = engine_.dry_run(*engine_.find(name), request, options); });
+    done(thrown.ok() ? std::move(reply) : decision::Reply{thrown});
+  };
+  if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+}
+
 void DecisionService::report(const std::string& name, const Caller& caller,
                              const TraceContext& context, const decision::Reply& reply) {
   using decision::Reply;

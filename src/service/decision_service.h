@@ -43,6 +43,9 @@ class DecisionService {
   // Records a review or an outcome, as the tenant's unless the message names another.
   void follow_up(const std::string& name, const Caller& caller, decision::FollowUpMessage message,
                  Replied replied);
+  // It takes its tenant's turn and quota, and counts in no metric of decisions.
+  void dry_run(const std::string& name, const Caller& caller, std::string_view body,
+               decision::DryRun options, Replied replied);
 
   // Runs a change of versions on a thread that no request waits for.
   void administer(std::function<void()> task) { administration_.post(std::move(task)); }

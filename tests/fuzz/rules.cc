@@ -15,6 +15,7 @@ void fuzz_rules(std::string_view bytes) {
   scope.add_variable("time", Type::Timestamp);
   scope.add_variable("age", Type::Duration);
   scope.add_variable("known", Type::Bool);
+  scope.set_structure(scope.add_variable("sums", Type::List), decision::Structure::list_of({}, 3));
   const size_t end = bytes.find("\n---\n");
   const auto names = [&](std::string_view name) {
     return end != std::string_view::npos && bytes.find(name) < end;
@@ -25,9 +26,14 @@ void fuzz_rules(std::string_view bytes) {
     scope.add_table("limit", decision::LookupTable::from_csv(bytes.substr(end + 5)));
   const decision::Expression expression(bytes.substr(0, end), scope);
 
-  std::vector slots = {Value::of_number(-1e300),        Value::of_number(561.5),
-                       Value::of_string("SG"),          Value::of_timestamp(1'700'000'000'000'000),
-                       Value::of_duration(-90'000'000), Value::of_bool(true)};
+  const Value sums[] = {Value::of_number(0.1), Value(), Value::of_number(1e308)};
+  std::vector slots = {Value::of_number(-1e300),
+                       Value::of_number(561.5),
+                       Value::of_string("SG"),
+                       Value::of_timestamp(1'700'000'000'000'000),
+                       Value::of_duration(-90'000'000),
+                       Value::of_bool(true),
+                       Value::of_list(sums)};
   for (size_t lost = 0; lost < slots.size(); ++lost) {
     const Value result = expression.evaluate(slots);
     insist(!result.is_present() || result.type() == expression.type(), "a result has its type");

@@ -1,10 +1,14 @@
 #include "decision/rules/expression.h"
 
 #include <cmath>
+#include <functional>
 #include <random>
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "base/status.h"
+#include "decision/rules/exact.h"
 #include "decision/rules/rule_set.h"
 #include "support/errors.h"
 #include "tael/error.h"
@@ -79,6 +83,82 @@ TEST_F(Expressions, MeanWhatCelSays) {
   }
 }
 
+TEST_F(Expressions, GoThroughListsAndMakeStrings) {
+  for (const char* source : {
+           "[1, amount].exists(x, x > 100) && ![1, amount].all(x, x > 100)",
+           "[1, 2, 3].exists_one(x, x > 2) && ![1, 2, 3].exists_one(x, x > 1)",
+           "[1, 2, 3].map(x, x > 1, x * 10).sum() == 50 && size([1, 2].filter(x, x > 5)) == 0",
+           "[1].filter(x, false).sum() == 0 && !has([1].filter(x, false).max())",
+           "[3, amount, 1].min() == 1 && ([3] + [] + [amount]).max() == 250",
+           "[time, time + duration('1h')].min() == time && [duration('1h')].sum().getHours() == 1",
+           "[[1, 2], [3]].map(x, x.map(x, x * 2).sum())[1] == 6 && !has([1][1]) && !has([1][-0.5])",
+           "[1, 2].all(amount, amount < 3) && [1, 2].all(a, [1, 2].exists(b, b != a))",
+           "[1, 0].exists(x, x == 0 || absent > 1) && ![1, 0].all(x, x == 1 && bureau > 1)",
+           "[0.1, 0.2].sum() == 0.3 && 0.3 in [1, 3].map(x, x * 0.1) && [0.1 * 3][0] == 0.3",
+           "[1.0, 2].map(x, x / 3).map(x, x * 3).exists(x, x == 1) && [1.0 / 3].max() * 3 == 1",
+           "country + '-' + string(0.1 + 0.2) == 'SG-0.3' && [country, word].join(', ') == 'SG, "
+           "true'",
+           R"(' \u00a0é \n'.trim() == 'é' && ' '.trim() == '' && (country + ' ').trim() == 'SG')",
+           "'Émile'.upperAscii() == 'ÉMILE' && 'ÉMILE'.lowerAscii() == 'Émile'",
+           R"('''it's''' == "it\047s" && r'''\''' == '\X5c' && int('-12') == -12)",
+           "!has(int(country)) && int(time) == 1709249405 && (time - "
+           "duration('1us')).getMilliseconds() == 999",
+           "math.least([2, amount]) == 2 && math.greatest(amount) == 250",
+           "'ÉMILE'.lower() == 'émile' && 'łódź'.upper() == 'ŁÓDŹ'",
+           "country.matches('^[A-Z]{2}$') && matches('新加坡', '^...$') && !word.matches('^r')",
+           "tables.limit[560][country.lower().upper()] == 5000",
+           "time.date() == timestamp('2024-02-29T00:00:00Z') && time.date('+01:00').getMonth() == "
+           "2",
+           "yearsBetween(time, timestamp('2025-02-28T23:59:00Z')) == 0",
+           "monthsBetween(time, timestamp('2025-03-01T00:00:00Z')) / 8 == 1.5",
+       }) {
+    EXPECT_EQ(value_of(source), Value::of_bool(true)) << source;
+  }
+  for (const char* source : {"[1].all(x, absent > x)", "[1].filter(x, absent > x).size()",
+                             "[1].map(x, absent).size()", "absent in [1].map(x, x)"})
+    EXPECT_TRUE(value_of(source).is_missing()) << source;
+  for (const char* source :
+       {"has([1, 2].map(x, x == 1 ? absent : bureau).sum())", "has([1].exists(x, bureau > x))"})
+    EXPECT_TRUE(value_of(source).is_unavailable()) << source;
+}
+
+TEST_F(Expressions, MakeOnlySoMuchText) {
+  const std::string megabyte(1 << 20, 'a');
+  add("page", Type::String, Value::of_string(megabyte));
+  const std::string many = "[1, 2, 3, 4, 5, 6, 7, 8, 9]";
+  EXPECT_EQ(value_of(many + ".all(x, size(page + page) > x)"), Value::of_bool(true));
+  EXPECT_TRUE(value_of(many + ".map(x, page + page).size()").is_unavailable());
+}
+
+// Most comparisons are settled by an estimate in float64, which must never contradict the
+// fractions.
+TEST_F(Expressions, CompareAsTheirFractionsDo) {
+  const std::vector<std::string> leaves = {"0.1",   "0.2",    "0.3", "3.0",     "1e16", "1e-320",
+                                           "1e308", "amount", "0.0", "1024.13", "0.7"};
+  std::mt19937 random(2);
+  const std::function<std::string(int)> formula = [&](int depth) {
+    if (depth == 0) return leaves[random() % leaves.size()];
+    const std::string left = formula(depth - 1);
+    const std::string right = formula(static_cast<int>(random() % depth));
+    const int form = static_cast<int>(random() % 6);
+    if (form < 4) return "(" + left + " " + "+-*/"[form] + " " + right + ")";
+    return "[" + left + ", " + right + (form == 4 ? "].sum()" : "].max()");
+  };
+  for (int trial = 0; trial < 3000; ++trial) {
+    const std::string left = "amount * 0 + " + formula(3);
+    if (!attempt([&] { value_of(left); }).ok()) continue;
+    const Expression first(left, scope_);
+    // Its own float64 is as near to it as another number can be.
+    const Value near = first.evaluate(slots_);
+    if (!near.is_present() || std::isinf(near.number())) continue;
+    const std::string right = fmt::format("{:.17e}", near.number());
+    const Value order = compare_exactly(*first.root(), *Expression(right, scope_).root(), slots_);
+    if (!order.is_present()) continue;
+    EXPECT_EQ(value_of(left + " > " + right), Value::of_bool(order.number() > 0)) << left;
+    EXPECT_EQ(value_of(left + " == " + right), Value::of_bool(order.number() == 0)) << left;
+  }
+}
+
 TEST_F(Expressions, CompareAsOnPaper) {
   add("share", Type::Number, Value::of_number(18 * 0.3));
   scope_.define(*scope_.find_variable("share"), Expression("months * 0.3", scope_).root());
@@ -135,8 +215,19 @@ TEST_F(Expressions, AreRefusedWithThePlaceAndTheRemedy) {
       {"time > timestamp('2024-02-30T00:00:00Z')", "expected a time such as"},
       {"time.getHours('Asia/Singapore') > 1", "offset from UTC"},
       {"max(1, amount) > 1", "did you mean 'math.greatest'?"},
-      {"country.matches('S.')", "there is no function 'matches'"},
-      {"size() > 1", "'size' takes (string), not ()"},
+      {"country.matches('(S')", "7:26: this is no pattern of RE2: missing )"},
+      {"country.matches(word)", "the pattern must be written out"},
+      {"size() > 1", "'size' takes (string) or (list), not ()"},
+      {"sum([1]) > 1", "write it after its value, as x.sum()"},
+      {"['a'].sum() > 1", "takes a list of numbers or durations, not a list of string"},
+      {"[1].exists(x > 1)", "name the item first"},
+      {"[1].exists(x, x)", "the condition on each item must be a bool"},
+      {"[1].exists(x, true) && x > 1", "nothing is named 'x'"},
+      {"amount.all(x, true)", "what a loop goes through must be a list, not a number"},
+      {"[[1], ['a']][0][0] > 1", "must be a list of number, not a list of string"},
+      {"[1].join() == ''", "'join' takes a list of strings"},
+      {"[1] == [1]", "takes two plain values"},
+      {"country in word", "use contains()"},
       {"amount != null", "ask with has(value)"},
       {"amount in lists.blocked", "lists.blocked holds the text 'IR'"},
       {"country in blocked", "did you mean 'lists.blocked'?"},
@@ -178,7 +269,8 @@ TEST_F(Expressions, OfRandomTokensAreRefusedOrHaveTheirType) {
       "true",   "(",       ")",    "[",      "]",         "+",
       "-",      "<",       "&&",   "!",      "?",         ":",
       ".",      "in",      ",",    "has(",   "'",         "\\",
-      "0x",     "`",       "é",    "/",      ".orValue(", "tables.limit["};
+      "0x",     "`",       "é",    "/",      ".orValue(", "tables.limit[",
+      "[1]",    ".map(x,", "x",    ".sum()", ".exists(x,"};
   std::mt19937 random(1);
   int accepted = 0;
   for (int trial = 0; trial < 20'000; ++trial) {
@@ -194,7 +286,7 @@ TEST_F(Expressions, OfRandomTokensAreRefusedOrHaveTheirType) {
       EXPECT_TRUE(std::string_view(error.what()).starts_with("1:")) << error.what();
     }
   }
-  EXPECT_GT(accepted, 500);
+  EXPECT_GT(accepted, 400);
 }
 
 TEST_F(Expressions, InARuleSetStopAtTheFirstMatchOrCollectAll) {

@@ -14,3 +14,8 @@
   like: a careful answer on losses holds the class down
   inputs: {goal: 4, loss_tolerance: 1}
   expect: {outcome: refer, reasons: [mixed_answers]}
+
+- name: a bold client with a short horizon goes to an adviser
+  like: a careful answer on losses holds the class down
+  inputs: {horizon: 1, loss_tolerance: 5, goal: 4}
+  expect: {outcome: refer, reasons: [far_from_allowed]}

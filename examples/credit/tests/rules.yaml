@@ -41,6 +41,11 @@
   inputs: {BILL_AMT1: 360001}
   expect: {outcome: review, rules: [over the limit]}
 
+- name: two months' delay is reviewed for its score, with the reason
+  like: a customer who pays in full is approved
+  inputs: {PAY_0: 2}
+  expect: {outcome: review, rules: [marginal score], reasons: [late_recently]}
+
 - name: a month's delay is reviewed
   like: a customer who pays in full is approved
   inputs: {PAY_0: 1}

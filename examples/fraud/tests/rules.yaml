@@ -15,6 +15,12 @@
   events: [{inputs: {card: card-1, terminal: grocer, amount: 40}, ago: 2d, times: 5}]
   expect: {outcome: decline, rules: [likely fraud]}
 
+- name: four times the usual amount is reviewed
+  like: a card with no history is reviewed
+  inputs: {amount: 160}
+  events: [{inputs: {card: card-1, terminal: grocer, amount: 40}, ago: 2d, times: 5}]
+  expect: {outcome: review, rules: [possible fraud]}
+
 - name: a blocked terminal is declined even while the models are down
   like: a card with no history is reviewed
   inputs: {terminal: terminal-666}

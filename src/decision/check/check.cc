@@ -1,6 +1,7 @@
 #include "decision/check/check.h"
 
 #include <map>
+#include <ranges>
 
 #include "base/float_mode.h"
 #include "decision/check/search.h"
@@ -9,6 +10,34 @@ namespace tael::decision {
 namespace {
 
 using Wanted = Goal::Wanted;
+
+bool is_loop(const Term& term) {
+  using enum Term::Kind;
+  return term.kind == Exists || term.kind == Every || term.kind == Filter || term.kind == Map;
+}
+
+struct PlacedLookup {
+  const Term* term = nullptr;
+  std::vector<const Term*> loops;  // The outermost first.
+
+  // Holds if it has its keys and no row for them, for some item of each of its loops.
+  Term finds_no_row() const {
+    const auto has = [](const Term& value) { return Term{Term::Kind::Has, Type::Bool, {value}}; };
+    const Type truth[] = {Type::Bool};
+    Term condition{Term::Kind::All};
+    condition.arguments.push_back({.kind = Term::Kind::Call,
+                                   .arguments = {has(*term)},
+                                   .function = find_function("!", truth)});
+    for (const Term& key : term->arguments) condition.arguments.push_back(has(key));
+    for (const Term* loop : std::views::reverse(loops)) {
+      condition = {.kind = Term::Kind::Exists,
+                   .arguments = {loop->arguments[0], std::move(condition)},
+                   .slot = loop->slot};
+    }
+    condition.uses_scratch = true;
+    return condition;
+  }
+};
 
 class PolicyChecker {
  public:
@@ -59,19 +88,23 @@ class PolicyChecker {
 
   void check_outputs(const std::string& outcome, const std::vector<Goal>& decided) {
     for (const DecisionOutput& output : decision_.outputs) {
-      if (!output.when) continue;
+      if (!output.when && !decision_.owes(output, outcome)) continue;
       check_tables(fmt::format("the output '{}'", output.name), *output.value.root(),
-                   with({output.when->root().get()}, decided), outcome);
+                   output.when ? with({output.when->root().get()}, decided) : decided, outcome);
     }
   }
 
-  void collect_lookups(const Term& term, std::set<int32_t>& seen,
-                       std::vector<const Term*>& lookups) const {
-    if (term.kind == Term::Kind::LookUp) lookups.push_back(&term);
+  // `loops` are those that the term is within.
+  void collect_lookups(const Term& term, std::vector<const Term*> loops, std::set<int32_t>& seen,
+                       std::vector<PlacedLookup>& lookups) const {
+    if (term.kind == Term::Kind::LookUp) lookups.push_back({&term, loops});
     if (term.kind == Term::Kind::Variable && search_.definition(term.slot) &&
         seen.insert(term.slot).second)
-      collect_lookups(*search_.definition(term.slot), seen, lookups);
-    for (const Term& argument : term.arguments) collect_lookups(argument, seen, lookups);
+      collect_lookups(*search_.definition(term.slot), {}, seen, lookups);
+    for (const Term& argument : term.arguments) {
+      if (is_loop(term) && &argument == &term.arguments[1]) loops.push_back(&term);
+      collect_lookups(argument, loops, seen, lookups);
+    }
   }
 
   // A gap is a look-up that has its keys and no row for them, and so leaves the whole with no
@@ -79,17 +112,16 @@ class PolicyChecker {
   void check_tables(const std::string& what, const Term& whole, const std::vector<Goal>& reached,
                     std::string_view outcome) {
     std::set<int32_t> seen;
-    std::vector<const Term*> lookups;
-    collect_lookups(whole, seen, lookups);
-    for (const Term* lookup : lookups) {
-      const std::string table = decision_.scope.name_of(*lookup->table);
+    std::vector<PlacedLookup> lookups;
+    collect_lookups(whole, {}, seen, lookups);
+    for (const PlacedLookup& lookup : lookups) {
+      const std::string table = decision_.scope.name_of(*lookup.term->table);
       const std::pair question(what, table);
       if (const auto known = gaps_.find(question); known != gaps_.end() && known->second.empty())
         continue;
-      std::vector<Goal> goals =
-          with({lookup, Wanted::Missing}, with({&whole, Wanted::Missing}, reached));
-      for (const Term& key : lookup->arguments) goals.push_back({&key, Wanted::Present});
-      const Search::Result result = search_.run(goals, outcome);
+      const Term gap = lookup.finds_no_row();
+      const Search::Result result =
+          search_.run(with({&gap}, with({&whole, Wanted::Missing}, reached)), outcome);
       if (result == Search::Result::Impossible) continue;
       if (result == Search::Result::Found && !search_.example_is_doubtful()) {
         result_.faults.push_back(

@@ -1,17 +1,14 @@
 #include "decision/check/search.h"
 
 #include <algorithm>
-#include <deque>
-#include <numeric>
 
+#include "decision/check/simplify.h"
 #include "decision/rules/exact.h"
 
 namespace tael::decision {
 namespace {
 
 constexpr int64_t kMostSearchSteps = 200'000;
-// A whole number with no more values than this is tried at each.
-constexpr double kMostWholeValues = 150;
 
 bool meets(const Value& value, Goal::Wanted wanted) {
   if (wanted == Goal::Wanted::Present) return value.is_present();
@@ -19,81 +16,63 @@ bool meets(const Value& value, Goal::Wanted wanted) {
   return value == Value::of_bool(wanted == Goal::Wanted::True);
 }
 
-// Whether it only sets variables against constants, so that it is the same for all the values
-// between two constants.
-bool is_simple(const Term& term) {
-  const auto is_variable = [](const Term& each) {
-    return each.kind == Term::Kind::Variable ||
-           (each.kind == Term::Kind::OrValue && each.arguments[0].kind == Term::Kind::Variable &&
-            each.arguments[1].is_fixed);
-  };
-  const auto is_operand = [&](const Term& each) { return each.is_fixed || is_variable(each); };
-  const std::vector<Term>& arguments = term.arguments;
-  if (is_operand(term)) return true;
-  if (term.kind == Term::Kind::All || term.kind == Term::Kind::Any ||
-      (term.function && term.function->name == "!"))
-    return std::ranges::all_of(arguments, is_simple);
-  if (term.kind == Term::Kind::Has) return is_simple(arguments[0]);
-  if (term.kind == Term::Kind::LookUp) return std::ranges::all_of(arguments, is_operand);
-  const std::string_view name = term.function != nullptr ? term.function->name : "";
-  const bool orders = name.starts_with('<') || name.starts_with('>');
-  const bool compares = term.kind == Term::Kind::Among || name == "==" || name == "!=" ||
-                        (orders && arguments[0].type != Type::String);
-  return compares && std::ranges::all_of(arguments, is_operand) &&
-         std::ranges::count_if(arguments, is_variable) == 1;
-}
-
-// Adds the simple goals that follow from this one.
-void add_simple_parts(const Goal& goal, std::vector<Goal>& parts) {
-  const Term& term = *goal.term;
-  if (is_simple(term)) return parts.push_back(goal);
-  if ((term.kind == Term::Kind::All && goal.wanted == Goal::Wanted::True) ||
-      (term.kind == Term::Kind::Any && goal.wanted == Goal::Wanted::False)) {
-    for (const Term& argument : term.arguments) add_simple_parts({&argument, goal.wanted}, parts);
+// Gives a domain what is set against one argument of a term: the constants beside it, and the keys
+// of its table or its list.
+void add_constants(const Term& term, size_t argument, Domain& domain) {
+  if (term.table) term.table->add_keys(argument, domain.numbers, domain.texts);
+  if (term.list && !term.list->empty()) {
+    domain.texts.insert(term.list->first());
+    domain.numbers.insert(entry_number(term.list->first()).value_or(0));
+  }
+  if (term.pattern) domain.texts.insert(likely_match(term));
+  for (const Term& other : term.arguments) {
+    if (!other.is_fixed) continue;
+    const Value constant = evaluate_exactly(other, {});
+    if (other.type == Type::String)
+      domain.texts.emplace(constant.string());
+    else if (other.type != Type::Number)
+      domain.numbers.insert(static_cast<double>(constant.micros()));
+    else if (constant.is_present() && std::isfinite(constant.number()))
+      domain.numbers.insert(constant.number());
   }
 }
 
-// Makes a term read each derived feature from its slot, as if it were an input.
-void forget_definitions(Term& term) {
-  if (term.kind == Term::Kind::Variable) term.is_exact_as_float = true;
-  for (Term& argument : term.arguments) forget_definitions(argument);
-}
-
-// Each of the numbers, one between each two, and one beyond each end.
-std::set<double> on_and_between(const std::set<double>& numbers, bool is_whole) {
-  std::set<double> points;
-  for (auto number = numbers.begin(); number != numbers.end(); ++number) {
-    const auto next = std::next(number);
-    const double above = std::max(std::floor(*number) + 1, std::nextafter(*number, INFINITY));
-    if (!is_whole || *number == std::trunc(*number)) points.insert(*number);
-    points.insert(
-        is_whole || next == numbers.end() || above < *next ? above : std::midpoint(*number, *next));
+Domain domain_of_result(const Term& term) {
+  Domain domain{.type = term.type, .is_whole = term.whole};
+  if (term.kind == Term::Kind::Call && term.function->name.ends_with("size")) {
+    domain.least = 0;
+    if (term.arguments[0].type == Type::List)
+      domain.most = static_cast<double>(term.arguments[0].structure->most_items);
   }
-  points.insert(
-      std::min(std::ceil(*numbers.begin()) - 1, std::nextafter(*numbers.begin(), -INFINITY)));
-  return points;
+  return domain;
 }
 
 }  // namespace
 
-Search::Search(const Decision& decision)
-    : decision_(decision), variables_(decision.scope.variables().size()) {
-  for (size_t slot = 0; slot < variables_.size(); ++slot) {
-    variables_[slot].definition = decision.scope.variables()[slot].definition.get();
-    variables_[slot].choices = decision.scope.variables()[slot].choices;
-  }
+Search::Search(const Decision& decision) : decision_(decision) {
+  for (const Scope::Variable& variable : decision.scope.variables())
+    variables_.push_back(
+        {variable.definition.get(), {.type = variable.type, .choices = variable.choices}});
   for (const InputField& field : decision.features.requests().fields) {
-    if (field.is_array()) continue;
-    Variable& variable = variables_[field.slot];
-    variable.may_be_missing = field.optional;
-    variable.is_whole = field.whole;
-    variable.least = field.least.value_or(-INFINITY);
-    variable.most = field.most.value_or(INFINITY);
+    if (!field.is_array()) variables_[field.slot].domain = Domain::of(field);
   }
+  for (const InputField& object : decision.features.requests().objects)
+    declare_object(object, false);
   for (const Window& window : decision.features.windows) {
     if (window.aggregate != Aggregate::Count && window.aggregate != Aggregate::Distinct) continue;
-    variables_[window.slot].is_whole = window.half_life == 0;
-    variables_[window.slot].least = 0;
+    variables_[window.slot].domain.is_whole = window.half_life == 0;
+    variables_[window.slot].domain.least = 0;
+  }
+}
+
+void Search::declare_object(const InputField& object, bool may_be_missing) {
+  Domain& domain = variables_[object.slot].domain = Domain::of(object);
+  may_be_missing |= object.optional;
+  domain.may_be_missing = may_be_missing || std::ranges::all_of(object.parts, [](const auto& part) {
+                            return part.optional || part.type == Type::Object;
+                          });
+  for (const InputField& part : object.parts) {
+    if (part.type == Type::Object) declare_object(part, may_be_missing);
   }
 }
 
@@ -105,92 +84,78 @@ void Search::collect_slots(const Term& term, bool through_features,
   for (const Term& argument : term.arguments) collect_slots(argument, through_features, slots);
 }
 
-// Gives each variable within a term the constants beside it, and those of the tables that it keys.
+// Those of the variables and the members that a term reads.
+void Search::collect_domains(const Term& term, std::set<Domain*>& domains) {
+  if (term.kind == Term::Kind::Member || term.kind == Term::Kind::Item)
+    domains.insert(&members_[term.structure->name]);
+  if (term.kind == Term::Kind::Variable && domains.insert(&variables_[term.slot].domain).second &&
+      definition(term.slot) != nullptr)
+    collect_domains(*definition(term.slot), domains);
+  for (const Term& argument : term.arguments) collect_domains(argument, domains);
+}
+
 void Search::collect_constants(const Term& term) {
   if (term.kind == Term::Kind::Variable && definition(term.slot) != nullptr &&
       collected_.insert(term.slot).second)
     collect_constants(*definition(term.slot));
   if (term.is_fixed) return;
-  for (const Term& argument : term.arguments) {
-    collect_constants(argument);
-    std::set<int32_t> slots;
-    collect_slots(argument, true, slots);
-    for (const int32_t slot : slots) {
-      Variable& variable = variables_[slot];
-      if (term.table)
-        term.table->add_keys(&argument - term.arguments.data(), variable.numbers, variable.texts);
-      if (term.list && !term.list->empty()) {
-        variable.texts.insert(term.list->first());
-        variable.numbers.insert(entry_number(term.list->first()).value_or(0));
-      }
-      for (const Term& other : term.arguments) {
-        if (!other.is_fixed) continue;
-        const Value constant = evaluate_exactly(other, {});
-        if (other.type == Type::String)
-          variable.texts.emplace(constant.string());
-        else if (other.type != Type::Number)
-          variable.numbers.insert(static_cast<double>(constant.micros()));
-        else if (constant.is_present() && std::isfinite(constant.number()))
-          variable.numbers.insert(constant.number());
-      }
-    }
+  reads_list_ |= term.list != nullptr;
+  if (term.kind == Term::Kind::Member) members_.try_emplace(term.structure->name);
+  for (size_t i = 0; i < term.arguments.size(); ++i) {
+    collect_constants(term.arguments[i]);
+    std::set<Domain*> domains;
+    collect_domains(term.arguments[i], domains);
+    for (Domain* domain : domains) add_constants(term, i, *domain);
   }
 }
 
-void Search::choose_candidates(int32_t slot) {
-  Variable& variable = variables_[slot];
-  std::vector<Value>& candidates = variable.candidates;
-  candidates.clear();
-  const Type type = decision_.scope.variables()[slot].type;
-  const bool has_few_numbers =
-      variable.is_whole && variable.most - variable.least <= kMostWholeValues;
-  variable.has_every_value = type == Type::Bool || has_few_numbers || !variable.choices.empty();
-  if (type == Type::Bool) {
-    candidates = {Value::of_bool(false), Value::of_bool(true)};
-  } else if (type == Type::String) {
-    std::string other = "other";
-    while (!variable.texts.insert(other).second) other += '_';
-    if (!variable.choices.empty())
-      variable.texts = {variable.choices.begin(), variable.choices.end()};
-    for (const std::string& text : variable.texts) candidates.push_back(Value::of_string(text));
-  } else {
-    // These give formulas, whose thresholds are not known, something small and something large.
-    variable.numbers.insert({0, 1000, 1e9});
-    if (type == Type::Timestamp) {
-      for (int hours = 0; hours < 7 * 24; hours += 5)
-        variable.numbers.insert(1.7e15 + hours * 3.6e9);
-    }
-    for (int i = 0; has_few_numbers && i <= variable.most - variable.least; ++i)
-      variable.numbers.insert(std::ceil(variable.least) + i);
-    for (const double end : {variable.least, variable.most}) {
-      if (std::isfinite(end)) variable.numbers.insert(end);
-    }
-    for (const double number :
-         on_and_between(variable.numbers, variable.is_whole || type != Type::Number)) {
-      if (number < variable.least || number > variable.most) continue;
-      if (type == Type::Number)
-        candidates.push_back(Value::of_number(number));
-      else if (std::abs(number) < 0x1p62)
-        candidates.push_back((type == Type::Timestamp ? Value::of_timestamp : Value::of_duration)(
-            static_cast<int64_t>(number)));
-    }
-    // An example reads better without a negative amount.
-    std::ranges::stable_partition(candidates, [&](const Value& value) {
-      return type != Type::Number || value.number() >= 0;
-    });
+std::set<int32_t> Search::prepare(const std::vector<Goal>& goals) {
+  collected_.clear();
+  members_.clear();
+  reads_list_ = false;
+  candidate_store_.clear();
+  for (Variable& variable : variables_) {
+    variable.domain.numbers.clear();
+    variable.domain.texts.clear();
   }
-  if (variable.may_be_missing) candidates.emplace_back();
+  std::set<int32_t> slots;
+  for (const Goal& goal : goals) {
+    collect_constants(*goal.term);
+    collect_slots(*goal.term, true, slots);
+  }
+  for (const int32_t slot : slots)
+    variables_[slot].candidates =
+        choose_candidates(variables_[slot].domain, members_, candidate_store_);
+  return slots;
+}
+
+bool Search::is_possible(const InputField& object, bool& has_member) const {
+  bool has_own_member = false;
+  bool lacks_needed = false;
+  for (const InputField& part : object.parts) {
+    if (part.type == Type::Object && !is_possible(part, has_own_member)) return false;
+    has_own_member |= values_[part.slot].is_present();
+    lacks_needed |= values_[part.slot].is_missing() && !part.optional;
+  }
+  const Value& whole = values_[object.slot];
+  has_member |= has_own_member;
+  return !(has_own_member || whole.is_present()) || !(lacks_needed || whole.is_missing());
 }
 
 Search::Result Search::descend(const std::vector<Goal>& goals,
                                const std::vector<std::set<int32_t>>& slots, bool derives) {
   if (--steps_left_ < 0) return Result::Unknown;
+  for (const InputField& object : decision_.features.requests().objects) {
+    if (bool has_member = false; !is_possible(object, has_member)) return Result::Impossible;
+  }
+  derived_store_.clear();
   for (const Derived& feature : decision_.features.derived) {
-    if (derives) values_[feature.slot] = feature.expression.evaluate(values_);
+    if (derives) values_[feature.slot] = derived_store_.keep(feature.expression.evaluate(values_));
   }
   // A goal that is settled by the values chosen so far stays so, whatever the others will be.
   std::optional<int32_t> next;
   for (size_t i = 0; i < goals.size(); ++i) {
+    if (goals[i].term->uses_scratch) forget_earlier_evaluations();
     const Value value = evaluate_exactly(*goals[i].term, values_);
     if (!value.is_unavailable() && !meets(value, goals[i].wanted)) return Result::Impossible;
     for (auto slot = slots[i].begin(); value.is_unavailable() && !next && slot != slots[i].end();
@@ -202,6 +167,8 @@ Search::Result Search::descend(const std::vector<Goal>& goals,
   if (!next) return Result::Found;
   for (const Value& candidate : variables_[*next].candidates) {
     values_[*next] = candidate;
+    if (candidate.is_present() && candidate.type() == Type::List)
+      steps_left_ -= std::ssize(candidate.parts());
     if (const Result result = descend(goals, slots, derives); result != Result::Impossible)
       return result;
   }
@@ -218,35 +185,32 @@ Search::Result Search::explore(const std::vector<Goal>& goals, bool derives) {
   return descend(goals, slots, derives);
 }
 
+bool Search::is_impossible_with_stand_ins(const std::vector<Goal>& goals) {
+  const size_t own_variables = variables_.size();
+  Simplifier simplifier(static_cast<int32_t>(own_variables));
+  const std::vector<Goal> simple = simplifier.with_stand_ins(goals);
+  for (const Term* term : simplifier.replaced())
+    variables_.push_back({nullptr, domain_of_result(*term)});
+  prepare(simple);
+  const Result result = explore(simple, false);
+  variables_.resize(own_variables);
+  return result == Result::Impossible;
+}
+
 Search::Result Search::run(const std::vector<Goal>& goals, std::string_view outcome) {
   outcome_ = outcome;
-  collected_.clear();
-  for (Variable& variable : variables_) {
-    variable.numbers.clear();
-    variable.texts.clear();
-  }
-  std::set<int32_t> slots;
-  std::vector<Goal> simple;
-  for (const Goal& goal : goals) {
-    collect_constants(*goal.term);
-    collect_slots(*goal.term, true, slots);
-    add_simple_parts(goal, simple);
-  }
-  for (const int32_t slot : slots) choose_candidates(slot);
-
-  // With fewer goals, and the derived features free, there can only be more that meets them.
-  std::deque<Term> copies;
-  for (Goal& goal : simple) {
-    forget_definitions(copies.emplace_back(*goal.term));
-    goal.term = &copies.back();
-  }
-  if (explore(simple, false) == Result::Impossible) return Result::Impossible;
+  const std::set<int32_t> slots = prepare(goals);
+  Simplifier simplifier(0);
+  if (explore(simplifier.simple_parts(goals), false) == Result::Impossible)
+    return Result::Impossible;
   const Result result = explore(goals, true);
-  const bool tried_all = std::ranges::all_of(slots, [&](int32_t slot) {
-    return variables_[slot].has_every_value || definition(slot) != nullptr ||
-           slot == decision_.outcome_slot;
-  });
-  return result == Result::Impossible && !tried_all ? Result::Unknown : result;
+  if (result == Result::Found) return result;
+  const bool tried_all =
+      result == Result::Impossible && !reads_list_ && std::ranges::all_of(slots, [&](int32_t slot) {
+        return variables_[slot].domain.is_small() || definition(slot) != nullptr ||
+               slot == decision_.outcome_slot;
+      });
+  return tried_all || is_impossible_with_stand_ins(goals) ? Result::Impossible : Result::Unknown;
 }
 
 std::string Search::example() const {
@@ -258,8 +222,9 @@ std::string Search::example() const {
     std::string text;
     append_value(value, text);
     const Scope::Variable& variable = decision_.scope.variables()[slot];
-    parts.push_back(!value.is_present()
-                        ? variable.name + " is missing"
+    parts.push_back(!value.is_present() ? variable.name + " is missing"
+                    : variable.type == Type::Object
+                        ? variable.name + " is given"
                         : variable.name + " = " +
                               (variable.type == Type::String ? in_quotes(text) : text));
   }

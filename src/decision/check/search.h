@@ -4,18 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "decision/check/candidates.h"
+#include "decision/check/goal.h"
 #include "decision/folder/decision.h"
-#include "decision/rules/term.h"
 
 namespace tael::decision {
-
-// What a term must come to.
-struct Goal {
-  enum class Wanted : uint8_t { True, False, Present, Missing };
-
-  const Term* term = nullptr;
-  Wanted wanted = Wanted::True;
-};
 
 // Looks for values of a decision's variables that meet some goals.
 class Search {
@@ -39,23 +32,19 @@ class Search {
  private:
   struct Variable {
     const Term* definition = nullptr;
-    bool may_be_missing = true;
-    bool is_whole = false;
-    double least = -INFINITY;
-    double most = INFINITY;
-    std::vector<std::string> choices;
-
-    // What it is compared with, in the goals of one run.
-    std::set<double> numbers;  // Times and durations are in microseconds.
-    std::set<std::string> texts;
-
+    Domain domain;  // With the constants of the goals of one search.
     std::vector<Value> candidates;
-    bool has_every_value = false;  // Its candidates are all that it can be.
   };
 
+  void declare_object(const InputField& object, bool may_be_missing);
   void collect_slots(const Term& term, bool through_features, std::set<int32_t>& slots) const;
+  void collect_domains(const Term& term, std::set<Domain*>& domains);
   void collect_constants(const Term& term);
-  void choose_candidates(int32_t slot);
+  // Chooses the candidates of the variables that the goals read, and returns those.
+  std::set<int32_t> prepare(const std::vector<Goal>& goals);
+  bool is_impossible_with_stand_ins(const std::vector<Goal>& goals);
+  // False if the values so far give an object some members, and not all that it needs.
+  bool is_possible(const InputField& object, bool& has_member) const;
 
   // Found or Impossible among the candidates, or else Unknown once the steps have run out.
   Result explore(const std::vector<Goal>& goals, bool derives);
@@ -66,6 +55,10 @@ class Search {
   std::vector<Variable> variables_;  // By slot.
   std::vector<Value> values_;        // One that has not been chosen is unavailable.
   std::set<int32_t> collected_;      // The derived features whose constants have been noted.
+  bool reads_list_ = false;          // One that a server can edit, so that its file proves nothing.
+  MemberConstants members_;
+  ValueStore candidate_store_;
+  ValueStore derived_store_;
   std::string outcome_;
   int64_t steps_left_ = 0;
 };

@@ -11,16 +11,6 @@
 namespace tael::decision {
 namespace {
 
-Status refusal_for(const Failure& failure) {
-  const std::string message =
-      fmt::format("no decision was made ({}): {}", cause_name(failure.cause), failure.detail);
-  // These two follow from the inputs, so trying again is no use.
-  if (failure.cause == Cause::ModelError || failure.cause == Cause::RuleError)
-    return {Status::InvalidArgument, message};
-  const bool is_overload = failure.cause == Cause::Overload;
-  return {Status::Unavailable, message, is_overload ? std::chrono::milliseconds(100) : Duration()};
-}
-
 double score_in(const Frame& frame, const DecisionModel& model) {
   const auto score = std::ranges::find(model.variables, "score", &DecisionModel::Variable::name);
   const bool has_one = score != model.variables.end() && score->type == Type::Number &&

@@ -57,6 +57,12 @@ struct Reply {
   TimePoint deadline = kNever;
 };
 
+struct DryRun {
+  std::string version;  // The first digits of one in service. Empty for the one that would answer.
+  bool gives_record = false;  // In place of the answer, so that it shows features and rules too.
+  bool says_so = true;        // With the member "dry_run".
+};
+
 // Where requests become recorded answers, for the command line, the server and Python alike. Safe
 // to share among threads.
 class DecisionEngine {
@@ -93,6 +99,10 @@ class DecisionEngine {
   // Waits for the reply.
   Reply decide(const DeploymentPtr& deployment, const Request& request);
 
+  // Decides on this thread, and changes nothing: see dry_run.cc. Throws for a request that is
+  // wrong.
+  Reply dry_run(const Deployment& deployment, const Request& request, const DryRun& options);
+
   // Gives an event to every decision that has one of this name. Otherwise as decide().
   void add_event(const std::string& name, const Request& request, Replied replied);
 
@@ -123,7 +133,8 @@ class DecisionEngine {
   void replace_intake(const std::string& name, Intake intake);
 
   // Throws InvalidArgument for a second tenant, if the version has windows and does not say whose.
-  void admit_tenant(const Version& version, std::string_view tenant);
+  // Only one that `claims` can become the first.
+  void admit_tenant(const Version& version, std::string_view tenant, bool claims = true);
   void settle_id(const Intake& intake, Operation& operation);
   std::vector<Operation> operations_for_event(const std::string& name, const Request& request,
                                               const RequestBody& body,

@@ -119,8 +119,7 @@ bool Deployment::knows_field(const std::string* event, std::string_view field) c
   return std::ranges::any_of(all(), [&](const VersionPtr& version) {
     const std::optional<int32_t> event_type =
         event != nullptr ? version->find_event_type(*event) : 0;
-    return event_type &&
-           version->decision().features.event_types[*event_type].find(field) != nullptr;
+    return event_type && version->decision().features.event_types[*event_type].knows(field);
   });
 }
 

@@ -164,11 +164,12 @@ void DecisionEngine::replace_intake(const std::string& name, Intake intake) {
   while (!under_way.expired()) std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-void DecisionEngine::admit_tenant(const Version& version, std::string_view tenant) {
+void DecisionEngine::admit_tenant(const Version& version, std::string_view tenant, bool claims) {
   if (!stores_.tenants().empty() || !needs_one_tenant(version)) return;
   const std::string& name = version.decision().name;
   const std::lock_guard lock(tenants_mutex_);
   if (!only_tenants_.contains(name)) {
+    if (!claims && !(stores_.log() && stores_.log()->setting(only_tenant_setting(name)))) return;
     std::string first(tenant);
     if (DecisionLog* log = stores_.log()) {
       first = log->setting(only_tenant_setting(name)).value_or(first);

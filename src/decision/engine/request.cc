@@ -29,8 +29,10 @@ std::string_view checked_id(std::string_view id) {
 
 }  // namespace
 
+std::string RequestBody::random_id() { return to_hex(random_bytes(16)); }
+
 RequestBody RequestBody::of(std::optional<std::string_view> id, Inputs inputs) {
-  return {id ? std::string(checked_id(*id)) : to_hex(random_bytes(16)),
+  return {id ? std::string(checked_id(*id)) : random_id(),
           std::make_shared<const Inputs>(std::move(inputs))};
 }
 

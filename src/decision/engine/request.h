@@ -22,6 +22,7 @@ struct RequestBody {
 
   // Each throws InvalidArgument. With no id, it gets a random one.
   static RequestBody of(std::optional<std::string_view> id, Inputs inputs);
+  static std::string random_id();
   // From JSON: {"id": ..., "inputs": {...}}.
   static RequestBody parse(std::string_view text);
   static RequestBody read(const JsonValue& request);

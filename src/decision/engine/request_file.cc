@@ -79,12 +79,14 @@ void copy_json(const JsonValue& value, JsonWriter& json) {
     json.begin_array();
     for (const JsonValue& element : value) copy_json(element, json);
     json.end_array();
+  } else if (value.is(JsonValue::Kind::Object)) {
+    json.begin_object();
+    for (const JsonValue& member : value) copy_json(member, json.key(member.key()));
+    json.end_object();
   } else if (value.is(JsonValue::Kind::String)) {
     json.value(value.text());
   } else {
-    json.raw(value.is(JsonValue::Kind::Object) ? "{}"
-             : value.is(JsonValue::Kind::Null) ? "null"
-                                               : value.text());
+    json.raw(value.is(JsonValue::Kind::Null) ? "null" : value.text());
   }
 }
 
@@ -114,6 +116,17 @@ class RequestFile::RowBuilder {
   void add(std::string_view name, const JsonValue& value) {
     inputs_.add(name, value);
     if (json_) copy_json(value, json_->key(name));
+  }
+
+  // A list or an object, as a cell spells it.
+  void add_json_cell(std::string_view name, std::string_view cell) {
+    if (means_missing(trim(cell))) return add(name, Value());
+    thread_local JsonDocument document;
+    const Status read = attempt([&] { add(name, document.parse(cell)); });
+    if (read.ok()) return;
+    fail(ErrorCode::InvalidArgument,
+         "the input '{}' must be JSON, as json.dumps writes it, and not {}: {}", name,
+         in_quotes(cell), read.message);
   }
 
   // Gives the row its times, its id and its body.
@@ -148,6 +161,7 @@ RequestFile::RequestFile(const std::string& path, const EventType& event_type,
     : event_type_(event_type), options_(std::move(options)) {
   std::vector<const InputField*> fields;
   for (const InputField& field : event_type.fields) fields.push_back(&field);
+  for (const InputField& object : event_type.objects) fields.push_back(&object);
   const RowSchema whole = schema_of(fields);
   text_ = open_text(std::make_unique<ByteStream>(path), whole, options_.table);
   const std::string_view head = text_->head();
@@ -164,7 +178,18 @@ RequestFile::RequestFile(const std::string& path, const EventType& event_type,
 RequestFile::~RequestFile() = default;
 
 bool RequestFile::may_be_absent(const InputField& field) const {
-  return std::ranges::count(options_.absent, field.name) > 0;
+  return std::ranges::count(options_.absent, field.name) > 0 ||
+         (field.owner &&
+          std::ranges::count(options_.absent, event_type_.objects[*field.owner].name) > 0);
+}
+
+// An object may have a column of its own, in place of those of its members or beside them.
+void RequestFile::note_whole_objects(std::span<const std::string> columns) {
+  for (const InputField& object : event_type_.objects) {
+    if (!find_column(columns, object.name)) continue;
+    event_type_.fields.push_back(object);
+    options_.absent.push_back(object.name);
+  }
 }
 
 // A required input that is lacking gets its message from the reader of tables, or from its row.
@@ -191,7 +216,7 @@ void RequestFile::refuse_lacking(std::span<const std::string> columns,
 }
 
 // The keys of a table of JSON are those of its first block of rows. Requests are no table.
-void RequestFile::check_json_keys(std::string_view head) const {
+void RequestFile::check_json_keys(std::string_view head) {
   std::set<std::string, std::less<>> keys;
   bool has_rows = false;
   bool has_objects = false;
@@ -213,7 +238,12 @@ void RequestFile::check_json_keys(std::string_view head) const {
     fail(ErrorCode::InvalidArgument, "{} {}: there is no such key; the rows have {}",
          options_.table.flag("id"), in_quotes(id), list_in_quotes(names));
   }
+  note_whole_objects(names);
   if (has_rows) refuse_lacking(names, "key");
+  // A later row may be the first to have one.
+  for (const InputField& object : event_type_.objects) {
+    if (event_type_.find(object.name) == nullptr) event_type_.fields.push_back(object);
+  }
 }
 
 void RequestFile::open_csv(const RowSchema& whole) {
@@ -221,6 +251,7 @@ void RequestFile::open_csv(const RowSchema& whole) {
   const Header header = find_csv_layout(text_->head(), text_->head_is_all(), whole, options).header;
   const bool goes_by_name = !header.names.empty() && !options.by_position;
   if (options.id.empty() && goes_by_name && find_column(header.names, "id")) options.id = "id";
+  if (goes_by_name) note_whole_objects(header.names);
   if (goes_by_name) refuse_lacking(header.names, "column");
   std::vector<const InputField*> fields;
   for (const InputField& field : event_type_.fields) {
@@ -326,6 +357,10 @@ void RequestFile::read_csv_row(const Record& record, DecimalMark mark, RequestRo
   for (size_t i = 0; i < columns_.size(); ++i) {
     const InputField& field = event_type_.fields[i];
     if (columns_[i].empty()) continue;
+    if (is_nested(field.type)) {
+      builder.add_json_cell(field.name, cell_in(columns_[i][0]));
+      continue;
+    }
     if (!field.is_array()) {
       builder.add(field.name, value_in(columns_[i][0], field.type));
       continue;
@@ -375,6 +410,8 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
     // A table's column of identifiers is often written as numbers, and by pandas with a point.
     if (field->type == Type::String && std::isfinite(member->to_number<double>().value_or(NAN)))
       builder.add(field->name, Value::of_string(plain_form(member->text())));
+    else if (is_nested(field->type) && member->is(JsonValue::Kind::String))
+      builder.add_json_cell(field->name, member->text());
     else
       builder.add(field->name, *member);
   }

@@ -42,7 +42,7 @@ struct RequestRow {
 // CSV or JSON Lines, whose other columns are passed over. Errors name the line but not the file.
 class RequestFile {
  public:
-  // The event type must outlive it. "-" is standard input.
+  // "-" is standard input.
   RequestFile(const std::string& path, const EventType& event_type, RequestFileOptions options);
   ~RequestFile();
 
@@ -60,13 +60,14 @@ class RequestFile {
   class RowBuilder;
 
   void open_csv(const RowSchema& whole);
-  void check_json_keys(std::string_view head) const;
+  void check_json_keys(std::string_view head);
+  void note_whole_objects(std::span<const std::string> columns);
   bool may_be_absent(const InputField& field) const;
   void refuse_lacking(std::span<const std::string> columns, std::string_view what) const;
   void read_csv_row(const Record& record, DecimalMark mark, RequestRow& row) const;
   void read_json_row(std::string_view text, RequestRow& row) const;
 
-  const EventType& event_type_;
+  EventType event_type_;  // Its fields are joined by the objects that a table holds whole.
   RequestFileOptions options_;
   std::unique_ptr<TextBlocks> text_;  // For JSON.
   bool is_one_array_ = false;

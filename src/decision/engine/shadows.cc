@@ -80,20 +80,13 @@ void Shadows::settle_windows(const Case& decided, const Version& shadow, Operati
 
 void Shadows::settle_subgraphs(const Case& decided, const Version& shadow,
                                const Operation& operation, Frame& frame) {
-  const auto coverage = [&](size_t index) {
-    KeyAccess access = operation.accesses[index];
-    access.reads_from = operation.time;
-    Coverage found;
-    store_.peek(operation, access, [&](Timeline& /*events*/, Coverage known) { found = known; });
-    return found;
-  };
   for (const Subgraph& subgraph : shadow.decision().features.subgraphs) {
     if (const auto same = decided.samples.find(subgraph.definition);
         same != decided.samples.end() && sees_same_events(decided, shadow)) {
       frame.values[subgraph.slot] = Value::of_string(same->second.first);
       frame.origins[subgraph.slot] = same->second.second;
     } else {
-      shadow.settle_subgraph(subgraph, operation, store_.graphs(), coverage, frame);
+      peek_at_subgraph(shadow, subgraph, store_, operation, frame);
     }
   }
 }

@@ -15,6 +15,28 @@ std::string fetch_lookups(const Decision& decision, const RequestBody& body, Red
   return redis.fetch(decision.features.lookups, limit, deadline, frame);
 }
 
+void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& store,
+                      const Operation& operation, Frame& frame) {
+  const auto coverage = [&](size_t index) {
+    KeyAccess access = operation.accesses[index];
+    access.reads_from = operation.time;
+    Coverage found;
+    store.peek(operation, access, [&](Timeline& /*events*/, Coverage known) { found = known; });
+    return found;
+  };
+  version.settle_subgraph(subgraph, operation, *store.graphs(), coverage, frame);
+}
+
+Status refusal_for(const Failure& failure) {
+  const std::string message =
+      fmt::format("no decision was made ({}): {}", cause_name(failure.cause), failure.detail);
+  // These two follow from the inputs, so trying again is no use.
+  if (failure.cause == Cause::ModelError || failure.cause == Cause::RuleError)
+    return {Status::InvalidArgument, message};
+  const bool is_overload = failure.cause == Cause::Overload;
+  return {Status::Unavailable, message, is_overload ? std::chrono::milliseconds(100) : Duration()};
+}
+
 std::string seal_record(std::string_view record, const Vault& vault) {
   if (std::ssize(record) > kLargestRecord) {
     fail(ErrorCode::InvalidArgument, "its record would take {}, and the limit is {}",

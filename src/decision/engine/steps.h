@@ -3,7 +3,7 @@
 #include "decision/engine/version.h"
 #include "decision/state/redis_lookups.h"
 
-// What live decisions and shadows both do.
+// What live decisions, shadows and dry runs share.
 
 namespace tael::decision {
 
@@ -11,6 +11,13 @@ namespace tael::decision {
 // nothing.
 std::string fetch_lookups(const Decision& decision, const RequestBody& body, RedisLookups& redis,
                           TimePoint deadline, Frame& frame);
+
+// Samples a graph as a transaction would, and holds nothing.
+void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& store,
+                      const Operation& operation, Frame& frame);
+
+// What a caller is told of a failure for which the folder has no remedy.
+Status refusal_for(const Failure& failure);
 
 // The log keeps each record whole, and whoever reads it holds it in memory.
 constexpr int64_t kLargestRecord = 4 << 20;

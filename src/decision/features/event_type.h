@@ -7,31 +7,11 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "decision/features/frame.h"
-#include "decision/features/value_text.h"
+#include "decision/features/input_field.h"
 #include "decision/rules/expression.h"
 #include "table/row_schema.h"
 
 namespace tael::decision {
-
-// An input of a decision, or a field of an event.
-struct InputField {
-  static constexpr int64_t kUsualMostBytes = 64 << 10;
-
-  std::string name;
-  Type type = Type::Number;
-  int32_t slot = 0;  // Among a frame's values or, for an array, its tensors.
-
-  bool optional = false;
-  bool whole = false;
-  std::optional<double> least;
-  std::optional<double> most;
-  std::vector<std::string> choices;      // Empty allows any string.
-  int64_t most_bytes = kUsualMostBytes;  // Of a string.
-  Shape shape;                           // Of an array of numbers. It has no axes otherwise.
-
-  bool is_array() const { return shape.rank() > 0; }
-};
 
 // Its name or, for an array, NAME_0, NAME_1 and so on.
 std::vector<std::string> column_names(const InputField& field);
@@ -55,8 +35,10 @@ void derive(std::span<const Derived> derived, Stage stage, Frame& frame);
 // A kind of event: a decision's own requests, or one that needs no decision, such as repayments.
 struct EventType {
   std::string name;
+  // An object is not among these. Its members are, as "applicant.age", and are optional if it is.
   std::vector<InputField> fields;
-  size_t value_count = 0;  // Of its frames.
+  std::vector<InputField> objects;  // The outermost, as they were declared.
+  size_t value_count = 0;           // Of its frames.
   size_t tensor_count = 0;
   std::optional<int32_t> time_slot;  // Without one, an event's time is that of its arrival.
   std::optional<int32_t> customer_slot;
@@ -69,6 +51,10 @@ struct EventType {
   };
 
   const InputField* find(std::string_view field) const;
+  // Whether it is the name of a field, of an object, or of a member within a list.
+  bool knows(std::string_view input) const;
+  // The fields and the objects that a request has at its top, in order.
+  std::vector<const InputField*> outermost() const;
   bool needs(const InputField& field, Purpose purpose) const;
 
   // Resets the frame and fills it from the inputs. Throws InvalidArgument, naming the field, for

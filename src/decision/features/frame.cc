@@ -22,13 +22,15 @@ void Frame::reset(size_t value_count, size_t tensor_count) {
   values.assign(value_count, Value());
   origins.assign(value_count, Origin());
   tensors.assign(tensor_count, std::nullopt);
-  texts_used_ = 0;
+  store.clear();
 }
 
-Value Frame::keep(const Value& value) {
-  if (!value.is_present() || value.type() != Type::String) return value;
-  if (texts_used_ == texts_.size()) texts_.emplace_back();
-  return Value::of_string(texts_[texts_used_++].assign(value.string()));
+void Frame::refer_to(const Frame& other) {
+  values = other.values;
+  origins = other.origins;
+  tensors = other.tensors;
+  time = other.time;
+  store.clear();
 }
 
 }  // namespace tael::decision

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "decision/features/wall_clock.h"
-#include "decision/rules/value.h"
+#include "decision/rules/value_store.h"
 #include "ir/tensor.h"
 
 namespace tael::decision {
@@ -41,17 +40,17 @@ class Frame {
   // Makes every value missing and every tensor empty.
   void reset(size_t value_count, size_t tensor_count);
 
-  // The same value, with characters that last until the next reset.
-  Value keep(const Value& value);
+  // Takes another frame's contents, which must not change while this one is in use.
+  void refer_to(const Frame& other);
+
+  // The same value, with characters and items that last until the next reset.
+  Value keep(const Value& value) { return store.keep(value); }
 
   std::vector<Value> values;    // By the slots of a Scope.
   std::vector<Origin> origins;  // Likewise.
   std::vector<std::optional<Tensor>> tensors;
   int64_t time = 0;  // Of the event, in microseconds.
-
- private:
-  std::deque<std::string> texts_;  // A deque never moves them.
-  size_t texts_used_ = 0;
+  ValueStore store;
 };
 
 }  // namespace tael::decision

@@ -47,6 +47,7 @@ GivenValue take_value(std::string_view& packed) {
   if (value.is(Kind::Number)) {
     value.number = std::bit_cast<double>(word);
   } else if (value.is(Kind::Array) || value.is(Kind::Object)) {
+    value.size = word;
     const std::string_view before = packed;
     for (int64_t i = 0; i < word; ++i) {
       if (value.is(Kind::Object)) take_name(packed);
@@ -59,6 +60,23 @@ GivenValue take_value(std::string_view& packed) {
   return value;
 }
 
+// What follows "OWNER." in a name, or nothing.
+std::string_view name_within(std::string_view owner, std::string_view name) {
+  const bool is_within = name.starts_with(owner) && name.substr(owner.size()).starts_with('.');
+  return is_within ? name.substr(owner.size() + 1) : std::string_view();
+}
+
+std::optional<GivenValue> find_member(std::string_view packed, std::string_view name) {
+  while (!packed.empty()) {
+    const std::string_view key = take_name(packed);
+    const GivenValue value = take_value(packed);
+    if (key == name && !value.is(Kind::Null)) return value;
+    if (!value.is(Kind::Object) || name_within(key, name).empty()) continue;
+    if (const auto member = find_member(value.text, name_within(key, name))) return member;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 GivenValue GivenValue::of(const JsonValue& json) {
@@ -68,6 +86,14 @@ GivenValue GivenValue::of(const JsonValue& json) {
 
 void GivenValue::for_each_element(FunctionRef<void(const GivenValue&)> visit) const {
   for (std::string_view rest = text; !rest.empty();) visit(take_value(rest));
+}
+
+void GivenValue::for_each_member(
+    FunctionRef<void(std::string_view, const GivenValue&)> visit) const {
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view name = take_name(rest);
+    visit(name, take_value(rest));
+  }
 }
 
 Inputs Inputs::of(const JsonValue& object) {
@@ -111,6 +137,17 @@ void Inputs::push_value(const Value& value) {
   if (value.type() == Type::String) return push({Kind::String, 0, value.string()});
   if (value.type() == Type::Number && !std::isinf(value.number()))
     return push({Kind::Number, value.number()});
+  if (value.type() == Type::List) {
+    push_array(std::ssize(value.parts()));
+    for (const Value& item : value.parts()) push_value(item);
+    return;
+  }
+  if (value.type() == Type::Object) {
+    Inputs members;
+    for (size_t i = 0; i < value.parts().size(); i += 2)
+      members.add(value.parts()[i].string(), value.parts()[i + 1]);
+    return push_object(members);
+  }
   std::string text;
   append_value(value, text);
   push({value.type() == Type::Bool ? Kind::Bool : Kind::String, 0, text});
@@ -121,26 +158,18 @@ void Inputs::push_json(const JsonValue& json) {
     push_array(std::ssize(json));
     for (const JsonValue& element : json) push_json(element);
   } else if (json.is(Kind::Object)) {
-    of(json).append_canonical(packed_);
+    push_object(of(json));
   } else {
     push(GivenValue::of(json));
   }
 }
 
 void Inputs::for_each(FunctionRef<void(std::string_view, const GivenValue&)> visit) const {
-  for (std::string_view rest = packed_; !rest.empty();) {
-    const std::string_view name = take_name(rest);
-    visit(name, take_value(rest));
-  }
+  GivenValue{Kind::Object, 0, packed_}.for_each_member(visit);
 }
 
 std::optional<GivenValue> Inputs::find(std::string_view name) const {
-  for (std::string_view rest = packed_; !rest.empty();) {
-    const bool is_wanted = take_name(rest) == name;
-    const GivenValue value = take_value(rest);
-    if (is_wanted) return value.is(Kind::Null) ? std::nullopt : std::optional(value);
-  }
-  return std::nullopt;
+  return find_member(packed_, name);
 }
 
 void Inputs::append_canonical(std::string& text) const {
@@ -159,6 +188,15 @@ void Inputs::append_canonical(std::string& text) const {
   std::ranges::sort(members, {}, &Member::name);
   pack_head(Kind::Object, std::ssize(members), text);
   for (const Member& member : members) text += member.packed;
+}
+
+const JsonValue* find_input(const JsonValue& inputs, std::string_view name) {
+  if (const JsonValue* found = inputs.find(name)) return found;
+  for (const JsonValue& member : inputs) {
+    if (!member.is(Kind::Object) || name_within(member.key(), name).empty()) continue;
+    if (const JsonValue* found = find_input(member, name_within(member.key(), name))) return found;
+  }
+  return nullptr;
 }
 
 }  // namespace tael::decision

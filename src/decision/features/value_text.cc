@@ -62,6 +62,8 @@ std::optional<Value> value_from_text(std::string_view text, Type type, DecimalMa
     case Type::Number: return value_of(parse_number(text, mark), Value::of_number);
     case Type::Timestamp: return value_of(parse_time(text), Value::of_timestamp);
     case Type::Duration: return value_of(parse_duration(text), Value::of_duration);
+    case Type::List:
+    case Type::Object: return std::nullopt;
     default: break;
   }
   const std::optional<double> truth = parse_number(text, mark);
@@ -103,6 +105,12 @@ void append_value(const Value& value, std::string& text) {
     case Type::Bool: text += value.boolean() ? "true" : "false"; break;
     case Type::String: text += value.string(); break;
     case Type::Timestamp: text += format_timestamp(value.micros()); break;
+    case Type::List:
+    case Type::Object: {
+      JsonWriter json(text);
+      write_value(value, json);
+      break;
+    }
     case Type::Duration: {
       const bool is_whole = value.micros() % 1'000'000 == 0;
       append_digits(is_whole ? value.micros() / 1'000'000 : value.micros());
@@ -128,6 +136,15 @@ void write_value(const Value& value, JsonWriter& json) {
     json.raw("null");
   } else if (value.type() == Type::String) {
     json.value(value.string());
+  } else if (value.type() == Type::List) {
+    json.begin_array();
+    for (const Value& item : value.parts()) write_value(item, json);
+    json.end_array();
+  } else if (value.type() == Type::Object) {
+    json.begin_object();
+    for (size_t i = 0; i < value.parts().size(); i += 2)
+      write_value(value.parts()[i + 1], json.key(value.parts()[i].string()));
+    json.end_object();
   } else {
     thread_local std::string text;
     text.clear();
@@ -146,6 +163,8 @@ std::string_view describe_type(Type type) {
     case Type::String: return "a string";
     case Type::Timestamp:
       return "a time such as 2026-03-01T09:30:00Z, or Unix seconds from 1973 on";
+    case Type::List: return "a list";
+    case Type::Object: return "an object";
     case Type::Duration: break;
   }
   return "a duration such as 15d";

@@ -30,7 +30,7 @@ std::optional<Value> value_from_text(std::string_view text, Type type,
 
 // A value that is not present is null. Strict JSON has no infinities, so those are strings.
 void write_value(const Value& value, JsonWriter& json);
-// A value that is not present adds nothing.
+// A value that is not present adds nothing. A list or an object adds its JSON.
 void append_value(const Value& value, std::string& text);
 
 // "a number", "a time such as 2026-03-01T09:30:00Z".

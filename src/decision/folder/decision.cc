@@ -59,6 +59,18 @@ Stage Reading::stage_of(const Expression& expression) const {
   return latest;
 }
 
+bool Decision::gives(std::string_view outcome) const {
+  return otherwise.outcome == outcome || std::ranges::count(rules, outcome, &Rule::outcome) > 0;
+}
+
+// Folders have many words for an approval, so it is any outcome of the rules but the usual words
+// for turning a request down or passing it to a person.
+bool Decision::owes(const DecisionOutput& output, std::string_view outcome) const {
+  constexpr std::string_view kOthers[] = {"decline", "reject", "deny", "block", "review", "refer"};
+  const auto is_outcome = [&](std::string_view word) { return equal_ignoring_case(outcome, word); };
+  return !output.only_repeats && gives(outcome) && std::ranges::none_of(kOthers, is_outcome);
+}
+
 bool Decision::reads_redis() const {
   return std::ranges::any_of(features.lookups, &Lookup::is_in_redis);
 }
@@ -87,18 +99,22 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   const Setting root =
       Setting::parse(decision->files.read_text(*file), decision->files.path(*file));
   check_format(root);
-  root.expect_keys({"format", "name", "inputs", "time", "customer", "event", "events", "lists",
-                    "tables", "features", "models", "portfolio", "reasons", "outcomes", "rules",
-                    "otherwise", "outputs", "service", "tenants"});
+  root.expect_keys({"format",     "name",     "inputs", "time",      "customer", "event",
+                    "events",     "lists",    "tables", "features",  "models",   "portfolio",
+                    "reasons",    "outcomes", "rules",  "otherwise", "outputs",  "counter_offers",
+                    "time_zones", "service",  "tenants"});
   decision->name = read_name(root, folder, options.name);
 
   Reading reading{root, options, *decision};
+  read_time_zones(reading);
   read_lists_and_tables(reading);
   read_features(reading);
   read_models(reading);
   read_portfolio(reading);
   read_rules(reading);
+  read_counter_offers(reading);
   read_service(reading);
+  decision->scope.set_zones({});  // The version's files are complete.
   decision->features.event_types[0].value_count = decision->scope.variables().size();
   decision->features.event_types[0].tensor_count = reading.tensors.size();
 

@@ -8,6 +8,7 @@
 #include "decision/constraints/portfolio.h"
 #include "decision/features/feature_set.h"
 #include "decision/folder/contract.h"
+#include "decision/folder/counter_offer.h"
 #include "decision/folder/folder_files.h"
 #include "decision/folder/model.h"
 #include "decision/rules/rule_set.h"
@@ -22,9 +23,8 @@ namespace tael::decision {
 // The newest `format` of decision.yaml that this release reads.
 constexpr int kFolderFormat = 1;
 
-// The one outcome that Tael knows by name: it must have a reason, and no outage may cause it.
+// A decline must have a reason, and no outage may cause it.
 inline bool is_decline(std::string_view outcome) { return equal_ignoring_case(outcome, "decline"); }
-
 struct ReasonCode {
   std::string code;
   std::string text;
@@ -49,6 +49,8 @@ struct DecisionOutput {
   std::string name;
   Expression value;
   std::optional<Expression> when;
+  // It only repeats an input, a window or a look-up that the folder can do without.
+  bool only_repeats = false;
 };
 
 // A decision folder, checked and compiled. Immutable, and safe to share among threads: each makes
@@ -73,7 +75,13 @@ struct Decision {
   std::vector<std::string> outcomes;  // Those that the folder declares, if it does.
   std::optional<int32_t> outcome_slot;
   std::vector<DecisionOutput> outputs;
+  std::vector<CounterOffer> counter_offers;
   Contract service;
+
+  // Whether a rule or `otherwise` gives it, and not only a fallback.
+  bool gives(std::string_view outcome) const;
+  // Whether an output with no `when` must have a value: no approval goes out without its price.
+  bool owes(const DecisionOutput& output, std::string_view outcome) const;
 
   bool reads_redis() const;
   // False for a state folder's copy whose tables of customers were not found. It can still replay.

@@ -46,6 +46,7 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
   const StandardFloatMode float_mode;
   forget_models();
   verdict_.failure.reset();
+  verdict_.offers.clear();
   if (!failure) failure = find_late_feature();
   if (!failure) failure = run_models();
   if (!failure) failure = allocate();
@@ -63,8 +64,40 @@ const Verdict& Evaluator::decide(std::optional<Failure> failure,
     for (size_t i = 0; i < remedies.size() && !is_settled; ++i)
       is_settled = settles(remedies[i], i + 1 == remedies.size());
     if (!is_settled) settles({Remedy::Kind::Refuse}, true);
+  } else {
+    find_counter_offers();
   }
   return verdict_;
+}
+
+void Evaluator::find_counter_offers() {
+  for (const CounterOffer& offer : decision_->counter_offers) {
+    const Value asked = frame_.values[offer.slot];
+    const bool is_wanted = offer.when ? offer.when->evaluate(frame_.values) == Value::of_bool(true)
+                                      : is_decline(verdict_.outcome);
+    if (!is_wanted || !asked.is_present() || verdict_.outcome == offer.outcome) continue;
+    if (trial_ == nullptr) {
+      trial_ = std::make_unique<Evaluator>(decision_);
+      trial_->is_trial_ = true;
+    }
+    for (const double value : offer.candidates(asked.number())) {
+      if (!trial_->grants(offer, value, frame_)) continue;
+      verdict_.offers.push_back({&offer, value, trial_->verdict_.outputs});
+      for (std::optional<Value>& output : verdict_.offers.back().outputs) {
+        if (output) output = frame_.keep(*output);
+      }
+      break;
+    }
+  }
+}
+
+bool Evaluator::grants(const CounterOffer& offer, double value, const Frame& asked) {
+  if (!offer.suppose(value, decision_->features, asked, frame_)) return false;
+  if (offer.reaches_models) {
+    forget_models();
+    if (run_models()) return false;
+  }
+  return !allocate() && !apply_rules(decision_->groups, true) && verdict_.outcome == offer.outcome;
 }
 
 std::optional<Failure> Evaluator::find_late_feature() const {
@@ -139,8 +172,8 @@ std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& grou
   if (deciding_.empty()) deciding_.push_back(&decision_->otherwise);
   verdict_.rules_ended = Clock::now();
 
-  add_reasons(deciding_);
-  if (is_decline(deciding_[0]->outcome) && verdict_.reasons.empty()) {
+  if (!is_trial_) add_reasons(deciding_);
+  if (!is_trial_ && is_decline(deciding_[0]->outcome) && verdict_.reasons.empty()) {
     return Failure{Cause::RuleError,
                    fmt::format("the rule '{}' takes its reasons from a model that did not run",
                                deciding_[0]->name)};
@@ -151,17 +184,19 @@ std::optional<Failure> Evaluator::apply_rules(const std::vector<RuleGroup>& grou
 
 std::optional<Failure> Evaluator::settle_outputs(bool is_fixed) {
   verdict_.outputs.assign(decision_->outputs.size(), std::nullopt);
-  if (decision_->outputs.empty() || verdict_.is_refusal()) return std::nullopt;
+  if (!decision_->outcome_slot || verdict_.is_refusal()) return std::nullopt;
   frame_.values[*decision_->outcome_slot] = Value::of_string(verdict_.outcome);
   for (size_t i = 0; i < verdict_.outputs.size(); ++i) {
     const DecisionOutput& output = decision_->outputs[i];
     const Value holds = output.when ? output.when->evaluate(frame_.values) : Value::of_bool(true);
     if (holds == Value::of_bool(false)) continue;
-    if (holds.is_present()) verdict_.outputs[i] = output.value.evaluate_exactly(frame_.values);
-    if (!output.when || verdict_.outputs[i].value_or(Value()).is_present()) continue;
+    if (holds.is_present())
+      verdict_.outputs[i] = frame_.keep(output.value.evaluate_exactly(frame_.values));
+    if (verdict_.outputs[i].value_or(Value()).is_present()) continue;
+    if (!output.when && !decision_->owes(output, verdict_.outcome)) continue;
     // A fallback has little to compute with, so it must give only what goes with its own outcome.
     const bool goes_with_outcome =
-        std::ranges::binary_search(output.when->slots(), *decision_->outcome_slot);
+        !output.when || std::ranges::binary_search(output.when->slots(), *decision_->outcome_slot);
     if (!goes_with_outcome && (is_fixed || (verdict_.failure && !holds.is_present()))) continue;
     verdict_.outcome = {};
     return Failure{

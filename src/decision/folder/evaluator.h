@@ -18,11 +18,18 @@ struct Verdict {
     std::vector<Reason> totals;
   };
 
+  struct Offer {
+    const CounterOffer* search = nullptr;
+    double value = 0;
+    std::vector<std::optional<Value>> outputs;  // Those that a request for it would get.
+  };
+
   std::string_view outcome;    // Empty if the request is refused.
   std::vector<int32_t> fired;  // Rules.
   std::vector<Reason> reasons;
   std::vector<ModelPart> models;
   std::vector<std::optional<Value>> outputs;  // By output. Empty where its `when` does not hold.
+  std::vector<Offer> offers;                  // The counter-offers that were found.
   // The inputs and features that have a category which a model was not trained on.
   std::vector<std::string_view> unknown;
 
@@ -79,6 +86,9 @@ class Evaluator {
   bool apply(const Remedy& remedy, bool is_last,
              FunctionRef<std::optional<CachedScore>()> find_cached);
   void take_scores(const JsonValue& record);
+  void find_counter_offers();
+  // For the trial evaluator: whether the request would get the offer's outcome at this value.
+  bool grants(const CounterOffer& offer, double value, const Frame& asked);
 
   std::shared_ptr<const Decision> decision_;
   std::vector<std::vector<ModelRunner>> runners_;  // By model and file.
@@ -88,6 +98,8 @@ class Evaluator {
   Verdict verdict_;
   std::vector<int32_t> fired_in_group_;
   std::vector<const Rule*> deciding_;
+  std::unique_ptr<Evaluator> trial_;  // It tries the values of counter-offers.
+  bool is_trial_ = false;             // It needs no reasons, which cost more than all the rest.
 };
 
 }  // namespace tael::decision

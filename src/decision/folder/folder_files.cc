@@ -74,6 +74,10 @@ std::string FolderFiles::read_text(const std::string& name) {
   return as_utf8(read(name).text(), path(name));
 }
 
+void FolderFiles::adopt(const std::string& name, const Buffer& bytes) {
+  files_[normal_name(name)] = {.bytes = bytes, .digest = digest_of(bytes), .is_adopted = true};
+}
+
 std::optional<std::string> FolderFiles::note_personal(const std::string& name, bool is_copy,
                                                       const std::string& original) {
   const std::string normal = normal_name(name);
@@ -133,6 +137,7 @@ std::vector<std::string> FolderFiles::stems_in(std::string_view folder,
 
 void FolderFiles::check_unchanged() const {
   for (const auto& [name, file] : files_) {
+    if (file.is_adopted) continue;
     if (is_being_written(path(name)))
       fail(ErrorCode::Unavailable, "{} is still being written; try again", path(name));
     if (read_file(path(name)).text() != file.bytes.text())

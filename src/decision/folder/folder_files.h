@@ -20,6 +20,7 @@ class FolderFiles {
     // It is a table of customers. Records hold the values that were used, so a state folder keeps
     // only its digest, under its name followed by kDigestSuffix.
     bool is_personal = false;
+    bool is_adopted = false;  // The folder itself does not have it.
   };
   static constexpr std::string_view kDigestSuffix = ".sha256";
 
@@ -31,6 +32,9 @@ class FolderFiles {
   const Buffer& read(const std::string& name);
   // As UTF-8, without a byte order mark.
   std::string read_text(const std::string& name);
+
+  // Counts bytes from elsewhere as the file of this name, so that they are part of the version.
+  void adopt(const std::string& name, const Buffer& bytes);
 
   // Notes a table of customers, and gives the path to read it from. For a state folder's copy, that
   // is in `original`, if that still has it.

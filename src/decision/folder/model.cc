@@ -158,7 +158,15 @@ int32_t ModelRunner::choose_code(const FieldReasons& field, const Frame& frame) 
 void ModelRunner::explain(const Frame& frame, std::vector<Reason>& reasons) {
   codes_.clear();
   for (const FieldReasons& field : model_.reasons) codes_.push_back(choose_code(field, frame));
-  rank_reasons(explainer_->explain(inputs_), codes_, model_.adverse, reasons);
+  std::span<const double> attributions = explainer_->explain(inputs_);
+  if (const auto& weights = model_.class_weights) {
+    const size_t count = attributions.size() / 2;
+    attributions_.resize(count);
+    for (size_t i = 0; i < count; ++i)
+      attributions_[i] = (*weights)[0] * attributions[i] + (*weights)[1] * attributions[count + i];
+    attributions = attributions_;
+  }
+  rank_reasons(attributions, codes_, model_.adverse, reasons);
 }
 
 }  // namespace tael::decision

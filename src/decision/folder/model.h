@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -92,7 +93,9 @@ struct ModelFile {
 
   Adverse adverse = Adverse::High;
   std::shared_ptr<const Explainer> explainer;  // Null unless a rule takes reasons from it.
-  std::vector<FieldReasons> reasons;           // For each field that it explains.
+  // For a model of two classes with a margin for each: what each counts for in the one score.
+  std::optional<std::array<double, 2>> class_weights;
+  std::vector<FieldReasons> reasons;  // For each field that it explains.
 };
 
 // A name in the rules, and the files among which it chooses.
@@ -145,6 +148,7 @@ class ModelRunner {
   std::vector<Tensor> converted_;
   std::vector<TensorView> inputs_;
   std::vector<int32_t> codes_;
+  std::vector<double> attributions_;
 };
 
 }  // namespace tael::decision

@@ -42,12 +42,14 @@ class FeatureReader {
   void read_requests() {
     EventType& event_type = set_.event_types.emplace_back();
     const Setting& inputs = root_.require("inputs");
-    for (const Setting& entry : inputs.entries()) {
-      InputField& field = event_type.fields.emplace_back(read_input_field(entry));
-      field.slot = field.is_array() ? reading_.add_tensor(entry, field.name, field.shape)
-                                    : reading_.add_variable(entry, field.name, field.type,
-                                                            Stage::Inputs, field.choices);
-    }
+    const auto declare_input = [&](const Setting& at, const InputField& field) {
+      if (field.is_array()) return reading_.add_tensor(at, field.name, field.shape);
+      const int32_t slot =
+          reading_.add_variable(at, field.name, field.type, Stage::Inputs, field.choices);
+      if (is_nested(field.type)) scope_.set_structure(slot, field.structure());
+      return slot;
+    };
+    read_input_fields(inputs, declare_input, event_type);
     if (event_type.fields.empty()) inputs.reject("a decision needs an input");
     if (const Setting* name = root_.find("event")) event_type.name = name->text();
     settle_time(event_type, root_.find("time"));
@@ -57,14 +59,16 @@ class FeatureReader {
     if (event.key() == set_.event_types[0].name) event.reject("that is the requests' own 'event'");
     EventType& event_type = set_.event_types.emplace_back(EventType{.name = event.key()});
     Scope& scope = event_scopes_.emplace_back(reading_.lists_and_tables);
-    for (const Setting& entry : event.entries()) {
-      InputField& field = event_type.fields.emplace_back(read_input_field(entry));
-      if (field.is_array()) entry.reject("an event cannot hold an array");
-      field.slot = at_place(
-          entry.where(), [&] { return scope.add_variable(field.name, field.type, field.choices); });
-    }
+    const auto declare_field = [&](const Setting& at, const InputField& field) {
+      if (field.is_array()) at.reject("an event cannot hold an array");
+      const int32_t slot = at_place(
+          at.where(), [&] { return scope.add_variable(field.name, field.type, field.choices); });
+      if (is_nested(field.type)) scope.set_structure(slot, field.structure());
+      return slot;
+    };
+    read_input_fields(event, declare_field, event_type);
     if (event_type.fields.empty()) event.reject("an event needs a field");
-    event_type.value_count = event_type.fields.size();
+    event_type.value_count = scope.variables().size();
     settle_time(event_type, nullptr);
   }
 
@@ -109,7 +113,8 @@ class FeatureReader {
     const InputField* field = nullptr;
     if (const Setting* named = root_.find("customer")) {
       field = requests.find(named->text());
-      if (field == nullptr || field->is_array()) named->reject("'customer' must name an input");
+      if (field == nullptr || field->is_array() || is_nested(field->type))
+        named->reject("'customer' must name an input");
     } else if (first_key_) {
       field = requests.find(*first_key_);
     }
@@ -122,7 +127,8 @@ class FeatureReader {
 
   int32_t declare(const Setting& feature, Type type, Stage stage, bool is_derived) {
     const int32_t slot = reading_.add_variable(feature, feature.key(), type, stage);
-    set_.listed.push_back({feature.key(), slot, type, is_derived});
+    // A list is only a step towards other features, and would swell the record.
+    if (!is_nested(type)) set_.listed.push_back({feature.key(), slot, type, is_derived});
     if (stage == Stage::Windows && !is_derived) {
       set_.listed.back().complete_slot =
           reading_.add_variable(feature, feature.key() + ".complete", Type::Bool, stage);
@@ -132,7 +138,7 @@ class FeatureReader {
 
   void read_feature(const Setting& feature) {
     if (!feature.is_map()) {
-      const Expression expression = feature.expression(scope_);
+      const Expression expression = feature.any_expression(scope_);
       const Stage stage = reading_.stage_of(expression);
       const int32_t slot = declare(feature, expression.type(), stage, true);
       scope_.define(slot, expression.root());
@@ -273,8 +279,20 @@ class FeatureReader {
       const auto derived = std::ranges::find(set_.derived, slot, &Derived::slot);
       if (const InputField* field = field_at(event_type, slot))
         event_type.feeds_windows[field - event_type.fields.data()] = true;
-      else if (derived != set_.derived.end())
+      else if (derived != set_.derived.end() && &event_type == &set_.event_types[0])
         require_fields(derived->expression, event_type);
+      else
+        require_members(slot, event_type);
+    }
+  }
+
+  void require_members(int32_t object, EventType& event_type) const {
+    const size_t type = &event_type - set_.event_types.data();
+    const Scope& scope = type == 0 ? scope_ : event_scopes_[type - 1];
+    if (object >= std::ssize(scope.variables())) return;  // The slot that `outcome` borrowed.
+    for (size_t i = 0; i < event_type.fields.size(); ++i) {
+      if (event_type.fields[i].name.starts_with(scope.variables()[object].name + "."))
+        event_type.feeds_windows[i] = true;
     }
   }
 

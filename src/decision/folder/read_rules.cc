@@ -84,15 +84,29 @@ class RuleReader {
     decision_.groups_without_models.push_back({RuleSet(alone.mode, alone.conditions), alone.rules});
   }
 
+  // A price may well be looked up. So a look-up counts only if the folder has said what its absence
+  // means, with `otherwise` or in a rule.
+  bool only_repeats(const Setting& value) const {
+    const std::optional<int32_t> slot = decision_.scope.find_variable(value.text());
+    if (!slot || decision_.scope.variables()[*slot].definition) return false;
+    const std::vector<Lookup>& lookups = decision_.features.lookups;
+    const auto lookup = std::ranges::find(lookups, *slot, &Lookup::slot);
+    if (lookup == lookups.end()) return reading_.stages[*slot] != Stage::Models;
+    const auto reads_it = [&](const Expression& condition) {
+      return std::ranges::binary_search(condition.slots(), *slot);
+    };
+    return lookup->otherwise || std::ranges::any_of(groups_, [&](const PendingGroup& group) {
+             return std::ranges::any_of(group.conditions, reads_it);
+           });
+  }
+
   void read_outputs() {
     for (const Setting& output : reading_.root.entries_of("outputs")) {
-      if (!decision_.outcome_slot) {
-        decision_.outcome_slot = reading_.add_variable(output, "outcome", Type::String,
-                                                       Stage::Models, declared_outcomes(reading_));
-      }
+      declare_outcome(output, reading_);
       if (output.is_map()) output.expect_keys({"value", "when"});
       const Setting& value = output.is_map() ? output.require("value") : output;
       decision_.outputs.push_back({output.key(), value.expression(decision_.scope)});
+      decision_.outputs.back().only_repeats = only_repeats(value);
       if (const Setting* when = output.find("when"))
         decision_.outputs.back().when = when->expression(decision_.scope, Type::Bool);
     }
@@ -119,6 +133,12 @@ const std::string& read_outcome(const Setting& setting, const Reading& reading) 
   if (!outcomes.empty() && std::ranges::count(outcomes, setting.text()) == 0)
     setting.reject("'{}' is not one of the 'outcomes': {}", setting.text(), join(outcomes));
   return setting.text();
+}
+
+void declare_outcome(const Setting& at, Reading& reading) {
+  if (reading.decision.outcome_slot) return;
+  reading.decision.outcome_slot =
+      reading.add_variable(at, "outcome", Type::String, Stage::Models, declared_outcomes(reading));
 }
 
 void read_rules(Reading& reading) { RuleReader(reading).read(); }

@@ -38,16 +38,20 @@ struct Reading {
 };
 
 // In this order. Each is defined in the file of its name.
+void read_time_zones(Reading& reading);
 void read_lists_and_tables(Reading& reading);
 void read_features(Reading& reading);
 void read_models(Reading& reading);
 void read_portfolio(Reading& reading);
 void read_rules(Reading& reading);
+void read_counter_offers(Reading& reading);
 void read_service(Reading& reading);
 
 // For read_features.
 int read_count(const Setting& setting, int least, int most);
-InputField read_input_field(const Setting& setting);
+// `declare` gets each field and each object, under its whole name, and gives its slot.
+using DeclareInput = FunctionRef<int32_t(const Setting& at, const InputField& field)>;
+void read_input_fields(const Setting& inputs, const DeclareInput& declare, EventType& event_type);
 Type read_type(const Setting& setting);
 // The definition of an expression over a request, and of each derived feature that it reads.
 std::string spell_out(const Expression& expression, const FeatureSet& set);
@@ -90,5 +94,7 @@ const Setting* find_in(std::span<const Setting* const> settings, std::string_vie
 std::vector<std::string> declared_outcomes(const Reading& reading);
 // Rejects an outcome that the folder's `outcomes` leaves out.
 const std::string& read_outcome(const Setting& setting, const Reading& reading);
+// Lets the expressions that are read from now on use the variable `outcome`.
+void declare_outcome(const Setting& at, Reading& reading);
 
 }  // namespace tael::decision

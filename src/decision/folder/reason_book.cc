@@ -4,6 +4,7 @@
 
 #include "decision/folder/reading.h"
 #include "ops/forest.h"
+#include "ops/normalize.h"
 #include "table/whole_table.h"
 
 namespace tael::decision {
@@ -56,6 +57,17 @@ std::vector<double> listed_values(const Graph& graph, const std::string& fact_na
   std::istringstream words(fact->text);
   for (double value = 0; words >> value;) values.push_back(value);
   return values;
+}
+
+// Under a softmax, the log-odds of the second class are its margin less the first's. Where each
+// class was trained against the other, its own margin is all that its probability depends on.
+std::array<double, 2> weights_of_classes(const Graph& graph) {
+  const auto both = std::ranges::find(graph.outputs, "probabilities", &Output::name);
+  const auto gives_both = [&](const Node& node) {
+    return both != graph.outputs.end() && node.op == kSoftmax.name &&
+           node.outputs[0] == both->value;
+  };
+  return {std::ranges::any_of(graph.nodes, gives_both) ? -1.0 : 0.0, 1};
 }
 
 }  // namespace
@@ -202,7 +214,9 @@ int32_t ReasonBook::explain_model(const Setting& name) {
       return std::make_shared<Explainer>(file.graph, *reading_.options.backend,
                                          ExplainOptions{.reference = views});
     });
-    if (file.explainer->output_count() != 1)
+    if (file.explainer->output_count() == 2 && !file.winner)
+      file.class_weights = weights_of_classes(file.graph);
+    else if (file.explainer->output_count() != 1)
       name.reject("reasons need a model with one score, and {} has several", file.file);
   }
   return index;

@@ -65,6 +65,29 @@ void write_notes(const Evaluator& evaluator, std::span<const std::string_view> u
       [&](const Note& note) { json.value(note.text); });
 }
 
+void write_outputs(const Decision& decision, std::span<const std::optional<Value>> values,
+                   JsonWriter& json) {
+  const auto value_of = [&](const DecisionOutput& output) -> const std::optional<Value>& {
+    return values[&output - decision.outputs.data()];
+  };
+  write_if_any(
+      "outputs", decision.outputs, json,
+      [&](const DecisionOutput& output) { return value_of(output).has_value(); },
+      [&](const DecisionOutput& output) { write_value(*value_of(output), json); });
+}
+
+void write_counter_offers(const Decision& decision, const Verdict& verdict, JsonWriter& json) {
+  if (verdict.offers.empty()) return;
+  json.key("counter_offers").begin_object();
+  for (const Verdict::Offer& offer : verdict.offers) {
+    json.key(offer.search->name).begin_object();
+    write_value(Value::of_number(offer.value), json.key("value"));
+    write_outputs(decision, offer.outputs, json);
+    json.end_object();
+  }
+  json.end_object();
+}
+
 void write_answer_members(const Evaluator& evaluator, std::string_view id, JsonWriter& json) {
   const Decision& decision = evaluator.decision();
   const Verdict& verdict = evaluator.verdict();
@@ -78,13 +101,8 @@ void write_answer_members(const Evaluator& evaluator, std::string_view id, JsonW
     json.begin_object().member("code", code.code).member("text", code.text).end_object();
   }
   json.end_array();
-  const auto value_of = [&](const DecisionOutput& output) -> const std::optional<Value>& {
-    return verdict.outputs[&output - decision.outputs.data()];
-  };
-  write_if_any(
-      "outputs", decision.outputs, json,
-      [&](const DecisionOutput& output) { return value_of(output).has_value(); },
-      [&](const DecisionOutput& output) { write_value(*value_of(output), json); });
+  write_outputs(decision, verdict.outputs, json);
+  write_counter_offers(decision, verdict, json);
   json.member("version", decision.version);
   if (verdict.failure) write_fallback(verdict, json);
   write_notes(evaluator, verdict.unknown, json);

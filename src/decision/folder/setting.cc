@@ -136,6 +136,16 @@ int64_t Setting::duration() const {
 }
 
 Expression Setting::expression(const Scope& scope, std::optional<Type> wanted) const {
+  Expression expression = any_expression(scope, wanted);
+  if (is_nested(expression.type())) {
+    reject("'{}' takes one plain value, and this is {}", key_,
+           expression.type() == Type::List ? "a list; its size(), sum() or join(', ') would be one"
+                                           : "an object; name one of its members");
+  }
+  return expression;
+}
+
+Expression Setting::any_expression(const Scope& scope, std::optional<Type> wanted) const {
   const bool is_odd_name = scope.find_variable(text()) && text_.find_first_of(" -/(") != text_.npos;
   return {is_odd_name ? "`" + text_ + "`" : text_, scope, text_place_, wanted};
 }

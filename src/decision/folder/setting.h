@@ -33,7 +33,9 @@ class Setting {
   double number() const;
   bool boolean() const;
   int64_t duration() const;  // In microseconds, and above zero.
+  // Only the second may give a list or an object.
   Expression expression(const Scope& scope, std::optional<Type> wanted = {}) const;
+  Expression any_expression(const Scope& scope, std::optional<Type> wanted = {}) const;
   // The index of its text among these.
   size_t one_of(std::initializer_list<std::string_view> words) const;
 

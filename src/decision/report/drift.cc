@@ -87,7 +87,7 @@ Drift::Drift(const Decision& decision, const DriftOptions& options) : options_(o
   }
   const EventType& requests = decision.features.requests();
   for (const InputField& field : requests.fields) {
-    if (field.is_array() || field.slot == requests.customer_slot) continue;
+    if (field.is_array() || is_nested(field.type) || field.slot == requests.customer_slot) continue;
     follow("input", field.name, {"inputs", field.name}, field.type, !field.choices.empty());
   }
   for (const FeatureSet::Feature& feature : decision.features.listed) {
@@ -108,7 +108,9 @@ void Drift::follow(std::string kind, std::string name, std::vector<std::string> 
 std::optional<Value> Drift::Track::read(const JsonValue& record,
                                         std::span<const std::string> other_models) const {
   if (shift.kind == "score" && std::ranges::count(other_models, path[1]) > 0) return std::nullopt;
-  const JsonValue* json = member_at(record, path);
+  const JsonValue* json = shift.kind == "input"
+                              ? find_input(record.require("inputs", "the record"), shift.name)
+                              : member_at(record, path);
   if (!json && shift.kind == "feature" && !has_feature(record, shift.name)) return std::nullopt;
   return json ? value_from_json(*json, type).value_or(Value()) : Value();
 }

@@ -201,14 +201,14 @@ void Splitter::read_table(Column& column) const {
 void Splitter::add(const JsonValue& record) {
   if (columns_.empty()) return;
   const JsonValue& inputs = record.require("inputs", "the record");
-  const JsonValue* key = key_input_.empty() ? record.find("id") : inputs.find(key_input_);
+  const JsonValue* key = key_input_.empty() ? record.find("id") : find_input(inputs, key_input_);
   for (Column& column : columns_) {
     double& value = column.values.emplace_back(NAN);
     if (column.section.empty()) {
       const auto found = key != nullptr ? column.by_key.find(plain_id(key->text())) : column.by_key.end();
       if (found != column.by_key.end()) value = found->second;
     } else if (const JsonValue* json =
-                   record.require(column.section, "the record").find(column.name)) {
+                   find_input(record.require(column.section, "the record"), column.name)) {
       if (column.is_number)
         value = json->to_number<double>().value_or(NAN);
       else if (!json->text().empty())

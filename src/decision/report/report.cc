@@ -316,7 +316,7 @@ class Reporter {
         judge(member("id").text(), entry, last, vintage);
     if (reviewed != nullptr) report_.reviews[{std::string(first), *reviewed}].add(is_bad);
     if (const JsonValue* amount =
-            report_.amount.empty() ? nullptr : member("inputs").find(report_.amount))
+            report_.amount.empty() ? nullptr : find_input(member("inputs"), report_.amount))
       row.amount = std::abs(amount->to_number<double>().value_or(0));
 
     report_.cases.add(is_bad);

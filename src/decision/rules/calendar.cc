@@ -78,16 +78,31 @@ CivilTime to_civil(int64_t micros) {
           .day_of_year = cctz::get_yearday(day) - 1,
           .hour = time.hour(),
           .minute = time.minute(),
-          .second = time.second()};
+          .second = time.second(),
+          .millisecond = static_cast<int32_t>((micros - kEarliestTimestamp + kMicrosPerDay) %
+                                              kMicrosPerSecond / 1000)};
+}
+
+int64_t day_of(int64_t micros) {
+  return std::chrono::floor<std::chrono::days>(std::chrono::microseconds(micros)).count();
+}
+
+int32_t whole_months_between(int64_t from, int64_t to) {
+  if (to < from) return -whole_months_between(to, from);
+  const CivilTime first = to_civil(from);
+  const CivilTime last = to_civil(to);
+  return 12 * (last.year - first.year) + last.month - first.month - (last.day < first.day ? 1 : 0);
 }
 
 std::optional<int64_t> parse_utc_offset(std::string_view text) {
   if (text == "Z" || text == "z" || text == "UTC") return 0;
-  if (text.size() != 6 || !(starts_like(text, "+00:00") || starts_like(text, "-00:00"))) return {};
-  const int32_t hours = digits_at(text, 1, 2);
-  const int32_t minutes = digits_at(text, 4, 2);
+  const bool is_behind = text.starts_with('-');
+  if (is_behind || text.starts_with('+')) text.remove_prefix(1);
+  if (text.size() != 5 || !starts_like(text, "00:00")) return {};
+  const int32_t hours = digits_at(text, 0, 2);
+  const int32_t minutes = digits_at(text, 3, 2);
   if (hours > 23 || minutes > 59) return {};
-  return (text[0] == '-' ? -1 : 1) * (hours * kMicrosPerHour + minutes * kMicrosPerMinute);
+  return (is_behind ? -1 : 1) * (hours * kMicrosPerHour + minutes * kMicrosPerMinute);
 }
 
 std::optional<int64_t> parse_timestamp(std::string_view text) {

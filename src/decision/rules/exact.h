@@ -23,4 +23,10 @@ Value evaluate_exactly(const Term& term, std::span<const Value> slots);
 // the second. It is not present if one of them is not.
 Value compare_exactly(const Term& a, const Term& b, std::span<const Value> slots);
 
+// The value of a term as an item of a list. A computed number is its float64, as evaluate() gives
+// it, and also carries its exact value. These last as long as the Scratch keeps them.
+Value evaluate_as_item(const Term& term, std::span<const Value> slots);
+// For two items that are present, and neither lists nor objects.
+bool are_same_items(const Value& a, const Value& b);
+
 }  // namespace tael::decision

@@ -6,6 +6,7 @@
 #include "base/float_mode.h"
 #include "decision/rules/exact.h"
 #include "decision/rules/parser.h"
+#include "decision/rules/time_zone.h"
 
 namespace tael::decision {
 namespace {
@@ -18,6 +19,7 @@ void collect_slots(const Term& term, std::set<int32_t>& slots) {
 void append_checksums(const Term& term, std::string& text) {
   if (term.list) text += fmt::format(" #{:x}", term.list->checksum());
   if (term.table) text += fmt::format(" #{:x}", term.table->checksum());
+  for (const auto& zone : term.zones) text += fmt::format(" #{:x}", zone->checksum());
   for (const Term& argument : term.arguments) append_checksums(argument, text);
 }
 
@@ -63,10 +65,12 @@ std::string Expression::definition() const {
 }
 
 Value Expression::evaluate(std::span<const Value> slots) const {
+  if (compiled_->root.uses_scratch) forget_earlier_evaluations();
   return compiled_->root.evaluate(slots);
 }
 
 Value Expression::evaluate_exactly(std::span<const Value> slots) const {
+  if (compiled_->root.uses_scratch) forget_earlier_evaluations();
   return decision::evaluate_exactly(compiled_->root, slots);
 }
 

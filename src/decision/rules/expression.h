@@ -41,8 +41,10 @@ class Expression {
   std::span<const int32_t> slots() const;
 
   // Each of slots() holds a value of its declared type, or one that is not present. The result is
-  // not present if it depends on such a value, or is undefined, as 0.0 / 0.0 is. A string points
-  // into a slot's characters or into the expression. Never throws.
+  // not present if it depends on such a value, or is undefined, as 0.0 / 0.0 is. Never throws.
+  //
+  // A string or a list may be one that the expression made, which lasts only until this thread
+  // evaluates another expression. A caller that needs it longer copies it into a ValueStore.
   //
   // A number is computed in float64, as a model's features are. The comparisons and the keys of
   // tables within it come out as they do on paper: see exact.h.

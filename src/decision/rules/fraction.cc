@@ -47,8 +47,10 @@ int64_t Fraction::bits() const {
 
 Fraction Fraction::operator+(const Fraction& other) const {
   if (denominator_ == other.denominator_) return {numerator_ + other.numerator_, denominator_};
-  return {numerator_ * other.denominator_ + other.numerator_ * denominator_,
-          denominator_ * other.denominator_};
+  // Over the least common denominator, a long sum of amounts stays as short as they are.
+  const Integer common = gcd(denominator_, other.denominator_);
+  const Integer scale = other.denominator_ / common;
+  return {numerator_ * scale + other.numerator_ * (denominator_ / common), denominator_ * scale};
 }
 
 Fraction Fraction::operator*(const Fraction& other) const {

@@ -1,13 +1,13 @@
 #include "decision/rules/functions.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <functional>
 
-#include "base/strings.h"
 #include "decision/rules/calendar.h"
+#include "decision/rules/scratch.h"
 #include "ops/scalar_math.h"
-#include "table/numbers.h"
 
 namespace tael::decision {
 namespace {
@@ -79,29 +79,24 @@ void add_arithmetic(Functions& all) {
   add_unary(all, "int", Whole::Always, Exact::Trunc, [](double x) { return std::trunc(x) + 0.0; });
 }
 
-void add_text(Functions& all) {
-  const auto size = [](Value text, Value) {
-    const auto starts_character = [](char c) { return (c & 0xC0) != 0x80; };
-    return Value::of_number(std::ranges::count_if(text.string(), starts_character));
-  };
-  all.push_back({"size", {String}, Number, size, Whole::Always});
-  all.push_back({".size", {String}, Number, size, Whole::Always});
-  all.push_back({".startsWith", {String, String}, Bool, [](Value text, Value part) {
-                   return Value::of_bool(text.string().starts_with(part.string()));
+// The checker gives these the types of their items.
+void add_lists(Functions& all) {
+  const auto size = [](Value list, Value) { return Value::of_number(list.parts().size()); };
+  all.push_back({"size", {List}, Number, size, Whole::Always});
+  all.push_back({".size", {List}, Number, size, Whole::Always});
+  all.push_back({"[]", {List, Number}, Number, [](Value list, Value place) {
+                   const double index = place.number();
+                   const bool is_there =
+                       index >= 0 && index < list.parts().size() && index == std::trunc(index);
+                   return is_there ? list.parts()[static_cast<size_t>(index)] : Value();
                  }});
-  all.push_back({".endsWith", {String, String}, Bool, [](Value text, Value part) {
-                   return Value::of_bool(text.string().ends_with(part.string()));
-                 }});
-  all.push_back({".contains", {String, String}, Bool, [](Value text, Value part) {
-                   return Value::of_bool(text.string().find(part.string()) != std::string::npos);
-                 }});
-  all.push_back({"double", {String}, Number, [](Value text, Value) {
-                   // A table's cell may spell 1 as "true", but here that is no number.
-                   const std::string_view digits = trim(text.string());
-                   if (equal_ignoring_case(digits, "true") || equal_ignoring_case(digits, "false"))
-                     return Value();
-                   return Value::of_number(
-                       parse_number(digits, DecimalMark::PointOnly).value_or(NAN));
+  all.push_back({"+", {List, List}, List, [](Value a, Value b) {
+                   std::vector<Value>* items =
+                       Scratch::of_thread().add_items(a.parts().size() + b.parts().size());
+                   if (items == nullptr) return Value::unavailable();
+                   for (const Value& list : {a, b})
+                     items->insert(items->end(), list.parts().begin(), list.parts().end());
+                   return Value::of_list(*items);
                  }});
 }
 
@@ -117,14 +112,44 @@ Value shift_time(Value a, Value b) {
                                                                   : Value::of_timestamp(micros);
 }
 
+// The checker turns the form with a zone into the other, of the local time.
+void add_of_local_time(Functions& all, std::string_view name, Type result,
+                       Value (*apply)(Value, Value)) {
+  const Whole whole = result == Number ? Whole::Always : Whole::Never;
+  all.push_back({name, {Timestamp}, result, apply, whole});
+  all.push_back({name, {Timestamp, String}, result, apply, whole});
+}
+
 template <int32_t CivilTime::* kField, int kLess = 0>
 void add_calendar_field(Functions& all, std::string_view name) {
-  const auto apply = [](Value time, Value zone) {
-    const auto offset = zone.is_present() ? parse_utc_offset(zone.string()) : 0;
-    return offset ? Value::of_number(to_civil(time.micros() + *offset).*kField - kLess) : Value();
-  };
-  all.push_back({name, {Timestamp}, Number, apply, Whole::Always});
-  all.push_back({name, {Timestamp, String}, Number, apply, Whole::Always});
+  add_of_local_time(all, name, Number, [](Value time, Value) {
+    return Value::of_number(to_civil(time.micros()).*kField - kLess);
+  });
+}
+
+void add_dates(Functions& all) {
+  add_of_local_time(all, ".date", Timestamp, [](Value time, Value) {
+    return shift_time<Timestamp, 1>(Value::of_timestamp(0),
+                                    Value::of_duration(day_of(time.micros()) * kMicrosPerDay));
+  });
+  all.push_back({"daysBetween", {Timestamp, Timestamp}, Number, [](Value from, Value to) {
+                   return Value::of_number(day_of(to.micros()) - day_of(from.micros()));
+                 }});
+  all.push_back({"monthsBetween", {Timestamp, Timestamp}, Number, [](Value from, Value to) {
+                   return Value::of_number(whole_months_between(from.micros(), to.micros()));
+                 }});
+  all.push_back({"yearsBetween", {Timestamp, Timestamp}, Number, [](Value from, Value to) {
+                   const int32_t years = whole_months_between(from.micros(), to.micros()) / 12;
+                   return Value::of_number(years);
+                 }});
+  for (const Type type : {Timestamp, Duration}) {
+    all.push_back({"math.least", {type, type}, type, [](Value a, Value b) {
+                     return b.micros() < a.micros() ? b : a;
+                   }});
+    all.push_back({"math.greatest", {type, type}, type, [](Value a, Value b) {
+                     return a.micros() < b.micros() ? b : a;
+                   }});
+  }
 }
 
 template <int64_t kUnit>
@@ -160,6 +185,12 @@ void add_time(Functions& all) {
   add_calendar_field<&CivilTime::hour>(all, ".getHours");
   add_calendar_field<&CivilTime::minute>(all, ".getMinutes");
   add_calendar_field<&CivilTime::second>(all, ".getSeconds");
+  add_calendar_field<&CivilTime::millisecond>(all, ".getMilliseconds");
+  const auto unix_seconds = [](Value time, Value) {
+    const std::chrono::microseconds micros(time.micros());
+    return Value::of_number(std::chrono::floor<std::chrono::seconds>(micros).count());
+  };
+  all.push_back({"int", {Timestamp}, Number, unix_seconds, Whole::Always});
   add_whole_units<kMicrosPerHour>(all, ".getHours");
   add_whole_units<kMicrosPerMinute>(all, ".getMinutes");
   add_whole_units<kMicrosPerSecond>(all, ".getSeconds");
@@ -175,8 +206,10 @@ Functions list_functions() {
   add_comparison<std::greater<>>(all, ">");
   add_comparison<std::greater_equal<>>(all, ">=");
   add_arithmetic(all);
-  add_text(all);
+  add_text_functions(all);
+  add_lists(all);
   add_time(all);
+  add_dates(all);
   return all;
 }
 
@@ -185,6 +218,14 @@ Functions list_functions() {
 std::span<const Function> all_functions() {
   static const Functions kAll = list_functions();
   return kAll;
+}
+
+const Function* find_function(std::string_view name, std::span<const Type> parameters) {
+  const std::span<const Function> all = all_functions();
+  const auto found = std::ranges::find_if(all, [&](const Function& function) {
+    return function.name == name && std::ranges::equal(function.parameters, parameters);
+  });
+  return found == all.end() ? nullptr : &*found;
 }
 
 }  // namespace tael::decision

@@ -43,5 +43,10 @@ struct Function {
 };
 
 std::span<const Function> all_functions();
+// Null if there is no such overload.
+const Function* find_function(std::string_view name, std::span<const Type> parameters);
+
+// A part of all_functions().
+void add_text_functions(std::vector<Function>& all);
 
 }  // namespace tael::decision

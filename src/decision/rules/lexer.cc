@@ -12,6 +12,7 @@ namespace tael::decision {
 namespace {
 
 bool is_decimal_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_octal_digit(char c) { return c >= '0' && c <= '7'; }
 bool is_name_character(char c) {
   return c == '_' || is_decimal_digit(c) || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
@@ -94,17 +95,20 @@ class Lexer {
   }
 
   void read_quoted(Token& token, bool raw) {
-    const char quote = source_.text[at_++];
-    token.kind = quote == '`' ? Token::Kind::QuotedName : Token::Kind::String;
-    while (peek() != quote) {
-      if (rest().empty() || peek() == '\n')
+    // Three quotes open a string that may have quotes and line ends in it.
+    const bool is_triple = rest().starts_with("'''") || rest().starts_with(R"(""")");
+    const std::string_view quote = rest().substr(0, is_triple ? 3 : 1);
+    at_ += quote.size();
+    token.kind = quote == "`" ? Token::Kind::QuotedName : Token::Kind::String;
+    while (!rest().starts_with(quote)) {
+      if (rest().empty() || (peek() == '\n' && !is_triple))
         source_.refuse(token.offset, fmt::format("this {} is not closed on its line", quote));
       if (peek() == '\\' && !raw)
         read_escape(token.text);
       else
         token.text += source_.text[at_++];
     }
-    ++at_;
+    at_ += quote.size();
   }
 
   void read_escape(std::string& text) {
@@ -115,7 +119,15 @@ class Lexer {
       at_ += 2;
       return;
     }
-    const size_t count = peek(1) == 'x' ? 2 : peek(1) == 'u' ? 4 : peek(1) == 'U' ? 8 : 0;
+    if (peek(1) >= '0' && peek(1) <= '3' && is_octal_digit(peek(2)) && is_octal_digit(peek(3))) {
+      append_utf8((peek(1) - '0') * 64 + (peek(2) - '0') * 8 + (peek(3) - '0'), text);
+      at_ += 4;
+      return;
+    }
+    const size_t count = peek(1) == 'x' || peek(1) == 'X' ? 2
+                         : peek(1) == 'u'                 ? 4
+                         : peek(1) == 'U'                 ? 8
+                                                          : 0;
     if (count == 0 || rest().size() < 2 + count)
       source_.refuse(at_, "this is no escape; write \\\\ for a backslash");
     const std::string_view digits = rest().substr(2, count);

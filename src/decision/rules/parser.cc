@@ -84,9 +84,15 @@ class ExpressionParser {
 
   Term membership(Term value) {
     const size_t offset = peek().offset;
-    if (peek().is_name()) return checker_.in_list(offset, std::move(value), dotted_name());
-    if (!take_if("[")) refuse_token("a list, as [1, 2] or lists.NAME");
-    return checker_.combine(offset, Term::Kind::Among, until("]", term_list(std::move(value))));
+    if (peek().is_name()) {
+      const size_t start = next_;
+      const std::string name = dotted_name();
+      if (!checker_.knows_variable(name)) return checker_.in_list(offset, std::move(value), name);
+      next_ = start;
+    } else if (!at_any({"[", "("})) {
+      refuse_token("a list, as [1, 2] or lists.NAME");
+    }
+    return checker_.in_items(offset, std::move(value), sum());
   }
 
   Term sum() {
@@ -114,13 +120,33 @@ class ExpressionParser {
 
   Term member() {
     Term term = primary();
-    while (take_if(".")) {
-      if (!peek().is_name()) refuse_token("a name");
-      const Token& name = take();
-      expect("(");
-      term = checker_.call(name.offset, "." + name.text, until(")", term_list(std::move(term))));
+    while (at_any({".", "["})) {
+      const Token& symbol = take();
+      if (symbol.is(".")) {
+        term = after_dot(std::move(term));
+        continue;
+      }
+      term = checker_.call(symbol.offset, "[]", term_list(std::move(term), inner()));
+      expect("]");
     }
     return term;
+  }
+
+  Term after_dot(Term receiver) {
+    if (!peek().is_name()) refuse_token("a name");
+    const bool is_macro = at_any({"exists", "exists_one", "all", "filter", "map"});
+    const Token& name = take();
+    if (!take_if("(")) return checker_.member(name.offset, std::move(receiver), name.text);
+    if (!is_macro)
+      return checker_.call(name.offset, "." + name.text,
+                           until(")", term_list(std::move(receiver))));
+    if (peek().kind != Token::Kind::Name || !peek(1).is(",") || at_any({"true", "false", "in"})) {
+      source_.refuse(peek().offset,
+                     fmt::format("name the item first, as in list.{}(x, x.amount > 0)", name.text));
+    }
+    checker_.begin_loop(take(), receiver);
+    expect(",");
+    return checker_.end_loop(name.offset, name.text, std::move(receiver), until(")", {}));
   }
 
   Term primary() {
@@ -129,7 +155,10 @@ class ExpressionParser {
       expect(")");
       return term;
     }
-    if (peek().is("[")) source_.refuse(peek().offset, "a list can stand only after 'in'");
+    if (peek().is("[")) {
+      const size_t offset = take().offset;
+      return checker_.list(offset, until("]", {}));
+    }
     if (peek().kind == Token::Kind::Symbol || peek().kind == Token::Kind::End ||
         at_any({"not", "NOT", "in"})) {
       refuse_token("a value");

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/spelling.h"
 #include "base/strings.h"
+#include "decision/rules/term.h"
 
 namespace tael::decision {
 namespace {
@@ -33,6 +34,11 @@ int32_t Scope::add_variable(std::string name, Type type, std::vector<std::string
   add_named(slots_, name, slot);
   variables_.push_back({std::move(name), type, std::move(choices)});
   return slot;
+}
+
+void Scope::define(int32_t slot, std::shared_ptr<const Term> term) {
+  if (is_nested(term->type)) variables_[slot].structure = term->structure;
+  variables_[slot].definition = std::move(term);
 }
 
 void Scope::add_list(std::string_view name, NamedList list) {

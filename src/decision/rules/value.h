@@ -3,17 +3,20 @@
 #include <cmath>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
 namespace tael::decision {
 
-enum class Type : uint8_t { Bool, Number, String, Timestamp, Duration };
+enum class Type : uint8_t { Bool, Number, String, Timestamp, Duration, List, Object };
 
-// "bool", "number", "string", "timestamp", "duration".
+inline bool is_nested(Type type) { return type == Type::List || type == Type::Object; }
+
+// "bool", "number", "string", "timestamp", "duration", "list", "object".
 std::string_view type_name(Type type);
 
-// An input, a feature or a result. A string is a view of characters that its maker keeps.
+// An input, a feature or a result. A string, a list or an object is a view of what its maker keeps.
 class Value {
  public:
   // Missing: there is known to be no such value.
@@ -39,6 +42,10 @@ class Value {
   static Value of_timestamp(int64_t micros) { return {State::Present, Type::Timestamp, micros}; }
   static Value of_duration(int64_t micros) { return {State::Present, Type::Duration, micros}; }
 
+  static Value of_list(std::span<const Value> items) { return of_parts(Type::List, items); }
+  // Each member is two values: its name, and then itself.
+  static Value of_object(std::span<const Value> members) { return of_parts(Type::Object, members); }
+
   bool is_present() const { return state_ == State::Present; }
   bool is_missing() const { return state_ == State::Missing; }
   bool is_unavailable() const { return state_ == State::Unavailable; }
@@ -49,6 +56,16 @@ class Value {
   double number() const { return number_; }
   std::string_view string() const { return {characters_, size_}; }
   int64_t micros() const { return integer_; }
+  std::span<const Value> parts() const { return {parts_, size_}; }
+  const Value& member(size_t index) const { return parts_[2 * index + 1]; }
+
+  // A computed number in a list carries the place, from 1, where the Scratch has its exact value.
+  uint32_t exact_place() const { return size_; }
+  Value with_exact_place(uint32_t place) const {
+    Value value = *this;
+    value.size_ = place;
+    return value;
+  }
 
   // Values that are not present are equal if they are so in the same way.
   bool operator==(const Value& other) const;
@@ -59,10 +76,18 @@ class Value {
   Value(State state, Type type, int64_t integer = 0)
       : integer_(integer), state_(state), type_(type) {}
 
+  static Value of_parts(Type type, std::span<const Value> parts) {
+    Value value{State::Present, type};
+    value.parts_ = parts.data();
+    value.size_ = static_cast<uint32_t>(parts.size());
+    return value;
+  }
+
   union {
     int64_t integer_ = 0;
     double number_;
     const char* characters_;
+    const Value* parts_;
   };
   uint32_t size_ = 0;
   State state_ = State::Missing;

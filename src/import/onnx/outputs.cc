@@ -160,7 +160,11 @@ void assign_roles(Operand scores, std::optional<size_t> output,
     if (is_log_softmax) positive = map(positive, [](Expr x) { return exp(x); });
     offer(positive, "score", OutputRole::Score);
     if (by_class) graph.outputs.back().labels = {classes[1]};
-    if (margin) margin = slice(*margin, 1, 1, 1);
+    // Under a softmax, the log-odds are the difference of the two.
+    if (margin && without_reshapes(scores).made_by(kSoftmax))
+      margin = slice(*margin, 1, 1, 1) - slice(*margin, 1, 0, 1);
+    else if (margin)
+      margin = slice(*margin, 1, 1, 1);
     if (joined) margin = margin_of(*joined);
   } else if (output) {
     graph.outputs[*output].role = OutputRole::Score;

@@ -93,7 +93,7 @@ struct ExportColumn {
 
   const JsonValue* in(const JsonValue& record) const {
     const JsonValue* members = record.find(section);
-    const JsonValue* found = members != nullptr ? members->find(name) : nullptr;
+    const JsonValue* found = members != nullptr ? decision::find_input(*members, name) : nullptr;
     return found != nullptr && !part.empty() ? found->find(part) : found;
   }
 };
@@ -107,7 +107,7 @@ std::vector<ExportColumn> export_columns(const decision::Decision& live) {
   for (const decision::DecisionOutput& output : live.outputs)
     columns.push_back({"outputs", output.name});
   for (const decision::InputField& field : live.features.requests().fields) {
-    if (!field.is_array()) columns.push_back({"inputs", field.name});
+    if (!field.is_array() && !is_nested(field.type)) columns.push_back({"inputs", field.name});
   }
   for (const auto& feature : live.features.listed) {
     if (!feature.is_subgraph) columns.push_back({"features", feature.name});

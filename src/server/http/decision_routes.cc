@@ -1,3 +1,4 @@
+#include "server/http/decision_openapi.h"
 #include "server/http/decision_replies.h"
 #include "server/http/routes.h"
 
@@ -38,6 +39,17 @@ void make_decisions(Exchange& exchange) {
       });
 }
 
+// Look-ups and windows are the customer's data, so only a caller who may read the log sees them.
+void try_decision(Exchange& exchange) {
+  DecisionService& decisions = decisions_of(exchange);
+  int tenant = 0;
+  const Status may_audit =
+      exchange.frontend.authorize(exchange.request.headers, exchange.peer, Right::Audit, tenant);
+  decisions.dry_run(exchange.path.name, with_terms(exchange.caller, exchange.request.headers),
+                    exchange.request.body, {exchange.path.version, may_audit.ok()},
+                    reply_later(exchange));
+}
+
 void add_event(Exchange& exchange) {
   DecisionService& decisions = decisions_of(exchange);
   decisions.add_event(exchange.path.name, exchange.caller, exchange.request.body,
@@ -62,11 +74,20 @@ void follow_up(Exchange& exchange) {
                       reply_later(exchange));
 }
 
+void describe_decision_api(Exchange& exchange) {
+  exchange.reply.body = describe_as_openapi(
+      decisions_of(exchange).engine().find(exchange.path.name)->live->decision());
+}
+
 constexpr Route kDecisionRoutes[] = {
     {"POST", "/v1/decisions/{name}", Right::Score, make_decision, "Make a decision, and record it",
      "DecisionRequest", "Decision"},
     {"POST", "/v1/decisions/{name}/batch", Right::Score, make_decisions,
      "Make several decisions, of which one may fail alone", "DecisionBatch", "Answers"},
+    {"POST", "/v1/decisions/{name}[/versions/{version}]/dry-run", Right::Score, try_decision,
+     "Try a decision: nothing is recorded, and no window counts it", "DecisionRequest", "Decision"},
+    {"GET", "/v1/decisions/{name}/openapi.json", Right::Read, describe_decision_api,
+     "An OpenAPI description with this decision's own types", "", "Object"},
     {"POST", "/v1/events/{name}", Right::Score, add_event,
      "Add an event that needs no decision to the windows", "DecisionRequest", "Object"},
     {"POST", "/v1/reviews/{name}", Right::Review, follow_up<decision::EntryKind::Review>,

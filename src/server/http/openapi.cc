@@ -57,7 +57,8 @@ constexpr std::string_view kComponents = R"({
       "id": {"type": "string"}, "outcome": {"type": "string"}, "scores": {"type": "object"},
       "reasons": {"type": "array", "items": {"type": "object", "properties": {
         "code": {"type": "string"}, "text": {"type": "string"}}}},
-      "outputs": {"type": "object"}, "version": {"type": "string"},
+      "outputs": {"type": "object"}, "counter_offers": {"type": "object"},
+      "dry_run": {"type": "boolean"}, "version": {"type": "string"},
       "fallback": {"type": "object"}, "notes": {"type": "object"}}},
   "Review": {"type": "object", "required": ["id", "outcome", "by", "reason"], "properties": {
     "id": {"type": "string"}, "outcome": {"type": "string"}, "by": {"type": "string"},

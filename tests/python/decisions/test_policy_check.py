@@ -94,3 +94,87 @@ outputs: {rate: {value: "tables.rate[amount][kind]", when: outcome == 'approve'}
 @pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text"])
 def test_the_examples_have_no_fault(tael, example):
     assert "Found 0 faults" in tael("check", ROOT / "examples" / example).stdout
+
+
+NESTED = """inputs:
+  name: string
+  born: timestamp
+  time: timestamp
+  partner: {type: object, optional: true, of: {income: number, job: optional string}}
+  accounts:
+    {type: list, max_items: 20, of: {kind: {type: string, one_of: [card, loan]}, owed: number}}
+features: {debt: "accounts.map(a, a.owed).sum()"}
+tables: {weight: [[card, "*", 1], [loan, "[0, inf)", 2]]}
+otherwise: approve
+rules:
+"""
+CARDS = "accounts.exists(a, a.kind == 'card' && a.owed > 500)"
+
+
+@pytest.mark.parametrize(
+    ("conditions", "found"),
+    [
+        (
+            [
+                "size(accounts) > 6",
+                CARDS,
+                "debt > 9000 && accounts.all(a, a.owed < 8000)",
+                "name.matches('^[A-Z]{2}[0-9]{4}$')",
+                "name.trim().lowerAscii() == 'test'",
+                "yearsBetween(born, time) > 75",
+                "time.getHours('Asia/Tokyo') < 5",
+                "has(partner) && partner.income > 10",
+            ],
+            "0 faults, and left 0",
+        ),
+        (["size(accounts) > 3", "size(accounts) > 5"], "'r1' can never fire: the rules above"),
+        (["size(accounts) > 20"], "'r0' can never fire: no request meets"),
+        ([CARDS, f"name == 'a' && {CARDS}"], "'r1' can never fire"),
+        (["yearsBetween(born, time) < 21", "yearsBetween(born, time) < 18"], "'r1' can never fire"),
+        (["has(partner.job) && !has(partner.income)"], "'r0' can never fire"),
+        (["accounts.map(a, a.owed * a.owed).sum() == 15129"], "undecided"),
+        (["debt / 3 == 1.0 / 3"], "Found 0 faults"),
+        (
+            ["accounts.exists(a, tables.weight[a.kind][a.owed] > 1)"],
+            """no row that the rule 'r0' needs for: accounts = [{"kind":"loan","owed":-""",
+        ),
+        (
+            ["accounts.exists(a, a.owed >= 0 && tables.weight[a.kind][a.owed] > 1)"],
+            "Found 0 faults",
+        ),
+    ],
+)
+def test_lists_objects_and_dates_are_searched(tael, tmp_path, conditions, found):
+    rules = "".join(
+        f'- {{name: r{i}, when: "{each}", then: review}}\n' for i, each in enumerate(conditions)
+    )
+    done = tael.attempt("check", make_folder(tmp_path, NESTED + rules))
+    assert found in done.stdout, done.stdout + done.stderr
+
+
+def test_a_price_with_no_when_is_owed_by_an_approval(tael, tmp_path):
+    priced = """tables: {rate: [["[0, 100]", 0.1]]}
+outputs: {rate: "tables.rate[amount]"}
+"""
+    assert "'rate' needs for: amount = 101" in check(tael, tmp_path, ["amount < 0"], priced)
+    row = {"age": 30, "kind": "card"}
+    assert decide(tael, tmp_path, row | {"amount": -1})[0]["outputs"] == {"rate": None}
+    refusal = tael.refusal("decide", tmp_path, "-", stdin=as_requests(row | {"amount": 101}))
+    assert "the output 'rate' has no value" in refusal
+
+    # Nor may a fallback approve without it.
+    check(tael, tmp_path, ["amount < 0"], priced + "service: {on_failure: approve}")
+    assert "no value" in tael.refusal(
+        "decide", tmp_path, "-", stdin=as_requests(row | {"amount": 101})
+    )
+    assert "0 faults" in check(tael, tmp_path, ["amount < 0 || amount > 100"], priced)
+
+
+def test_a_price_that_is_looked_up_is_owed_and_an_input_that_is_repeated_is_not(tael, tmp_path):
+    more = INPUTS.replace("share: amount / income", "rate: {table: rates.csv, by: kind}")
+    more += "outputs: {rate: rate, income: income}"
+    make_folder(tmp_path, more, {"rates.csv": "kind,rate\ncard,0.2\n"})
+    row = {"age": 30, "amount": 1, "kind": "card"}
+    assert decide(tael, tmp_path, row)[0]["outputs"] == {"rate": 0.2, "income": None}
+    refusal = tael.refusal("decide", tmp_path, "-", stdin=as_requests(row | {"kind": "loan"}))
+    assert "the output 'rate' has no value" in refusal

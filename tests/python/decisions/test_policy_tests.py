@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from decisions import forest, lines_of, make_folder
+from decisions import decide, forest, lines_of, make_folder, records
 from program import ROOT
 
 pytestmark = pytest.mark.sanitized
@@ -97,9 +97,11 @@ def test_a_folder_with_no_case_does_not_pass(tael, tmp_path):
     assert "no case" in tael.refusal("test", make_folder(tmp_path, POLICY))
 
 
-@pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text"])
+@pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text", "affordability"])
 def test_an_examples_cases_pass(tael, example):
-    assert "cases passed" in tael("test", ROOT / "examples" / example).stdout
+    printed = tael("test", ROOT / "examples" / example).stdout
+    assert "cases passed" in printed and "No case fires" not in printed
+    tael("check", ROOT / "examples" / example)
 
 
 @pytest.mark.parametrize("named", [True, False])
@@ -165,3 +167,74 @@ def test_init_asks_which_way_a_named_class_points(tael, tmp_path):
     rows.write_text("debt\n0.02\n0.98\n")
     answers = tael("decide", folder, rows).stdout.splitlines()
     assert ['"approve"' in answer for answer in map(str, answers)] == [True, False]
+
+
+def two_class_model(library, rows, labels, path):
+    """Trains a model with a margin for each class, and gives the log-odds of the second."""
+    if library == "xgboost":
+        options = {"objective": "multi:softprob", "num_class": 2, "max_depth": 3, "nthread": 1}
+        model = xgboost.train(options, xgboost.DMatrix(rows, labels), 10)
+        model.save_model(path)
+        parts = model.predict(xgboost.DMatrix(rows), pred_contribs=True)
+        return parts[:, 1] - parts[:, 0]
+    import lightgbm
+
+    options = {"objective": library, "num_class": 2, "num_leaves": 8, "verbose": -1, "n_jobs": 1}
+    model = lightgbm.train(options, lightgbm.Dataset(rows, labels), 10)
+    model.save_model(path)
+    parts = model.predict(rows, pred_contrib=True).reshape(len(rows), 2, -1)
+    return parts[:, 1] - (library == "multiclass") * parts[:, 0]
+
+
+@pytest.mark.parametrize("library", ["xgboost", "multiclass", "multiclassova"])
+def test_two_classes_under_a_multiclass_objective_have_reasons(tael, tmp_path, library):
+    random = np.random.default_rng(2)
+    rows = pd.DataFrame(random.normal(size=(300, 3)).round(2), columns=["a", "b", "c"])
+    model, table = tmp_path / "model.json", tmp_path / "rows.csv"
+    parts = two_class_model(library, rows, rows @ [2, 1, 1] > random.normal(size=300), model)
+    rows.to_csv(table, index=False)
+    folder = tmp_path / "d"
+    tael("init", model, table, "-o", folder)
+    tael("test", folder)
+
+    # With no reference group, the attributions are the library's own.
+    policy = folder / "decision.yaml"
+    policy.write_text(policy.read_text().replace("reference: reference.csv", ""))
+    tael("decide", folder, table, "--state", tmp_path / "state")
+    declined = [each for each in records(tael, tmp_path / "state") if each["reasons"]]
+    assert len(declined) > 30
+    for record in declined:
+        wanted = dict(zip("abc", parts[int(record["id"].split("-")[0]) - 2], strict=False))
+        totals = record["attributions"]["risk"]["totals"]
+        assert totals == pytest.approx({k: v for k, v in wanted.items() if v > 0}, abs=1e-4)
+
+
+def test_two_logits_give_points_and_reasons_by_their_difference(tael, tmp_path):
+    import onnx.parser
+
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        net (float[N, 2] x) => (float[N, 2] chances) <float[2, 2] w = {3, 2, -2, 1}> {
+            logits = MatMul(x, w)
+            chances = Softmax(logits)
+        }""")
+    policy = """
+        inputs: {a: number, b: number}
+        models:
+          risk:
+            {file: m.onnx, inputs: [a, b], reference: r.csv, points: {score: 0, odds: 1, pdo: 1}}
+        otherwise: {then: decline, reasons_from: risk}
+    """
+    make_folder(tmp_path, policy, {"m.onnx": model.SerializeToString(), "r.csv": "0,0\n"})
+    (answer,) = decide(tael, tmp_path, {"a": 1, "b": 1})
+    assert [each["code"] for each in answer["reasons"]] == ["b"]
+    assert answer["scores"]["risk"]["points"] == pytest.approx(-2 / np.log(2))
+
+
+def test_inits_messages_name_no_file_that_is_gone(tael, tmp_path):
+    model, table = tmp_path / "model.json", tmp_path / "rows.csv"
+    rows = pd.DataFrame({"in": range(1000)})
+    forest("in").save_model(model)
+    rows.to_csv(table, index=False)
+    message = tael.refusal("init", model, table, "-o", tmp_path / "d")
+    assert "has a meaning of its own" in message and "partial" not in message
