@@ -10,6 +10,7 @@ from bench.compression import compression_suite, int8_suite
 from bench.console import console_suite
 from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
+from bench.formats import formats_suite
 from bench.fraud import fraud_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
 from bench.gpu_resident import resident_suite
@@ -47,6 +48,7 @@ SUITES = {
     "score": Suite(scoring_suite),
     "explain": Suite(explaining_suite),
     "load": Suite(loading_suite),
+    "formats": Suite(formats_suite),
     "text": Suite(text_suite),
     "ticks": Suite(ticks_suite),
     "python": Suite(python_suite),

@@ -10,6 +10,7 @@
 #include "explain/input_rows.h"
 #include "explain/methods.h"
 #include "explain/trees/tree_shap.h"
+#include "ir/reason_codes.h"
 
 namespace tael {
 namespace {
@@ -51,6 +52,7 @@ std::string_view method_name(ExplainMethod method) {
     case ExplainMethod::TreeReference: return "tree_reference";
     case ExplainMethod::Points: return "points";
     case ExplainMethod::Additive: return "additive";
+    case ExplainMethod::ReasonCodes: return "reason_codes";
     case ExplainMethod::Sampled: break;
   }
   return "sampled";
@@ -61,7 +63,9 @@ Explainer::Explainer(const Graph& graph, const Backend& backend, const ExplainOp
   const StandardFloatMode float_mode;
   Graph explained = graph;
   explained.outputs = {choose_explained(graph, options.output)};
-  explained.outputs[0].on_request = false;
+  const Output* codes = options.by_reason_code ? find_reason_points(graph) : nullptr;
+  if (codes != nullptr) explained.outputs.push_back(*codes);
+  for (Output& output : explained.outputs) output.on_request = false;
   remove_dead_code(explained);
 
   const TensorType type = explained.type(explained.outputs[0].value);
@@ -72,6 +76,13 @@ Explainer::Explainer(const Graph& graph, const Backend& backend, const ExplainOp
   if (!is_float(type.dtype) || output_count_ == 0) {
     fail(ErrorCode::Unsupported, "the output {} is {}; only scores can be explained",
          in_quotes(output_), graph.describe(type));
+  }
+  if (codes != nullptr) {
+    method_ = ExplainMethod::ReasonCodes;
+    field_count_ = static_cast<int32_t>(codes->labels.size());
+    attributor_ =
+        make_reason_code_attributor(std::make_shared<const Engine>(std::move(explained), backend));
+    return;
   }
   const bool has_reference = !options.reference.empty();
   if (has_reference && InputRows(*schema_).count(options.reference) == 0)

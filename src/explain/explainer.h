@@ -25,9 +25,10 @@ enum class ExplainMethod : uint8_t {
   Points,         // A scorecard's points, less their mean.
   Additive,       // Each field's term of a sum, less its mean over a reference group.
   Sampled,        // Shapley values from a fixed sample of orders, against a reference group.
+  ReasonCodes,    // The points of each of a scorecard's own reason codes, less their baseline.
 };
 
-// "tree_cover", "tree_reference", "points", "additive", "sampled".
+// "tree_cover", "tree_reference", "points", "additive", "sampled", "reason_codes".
 std::string_view method_name(ExplainMethod method);
 
 struct ExplainOptions {
@@ -37,6 +38,10 @@ struct ExplainOptions {
 
   // The output to explain. Empty means the margin or, where the model has none, the score.
   std::string output;
+
+  // For a scorecard that has reason codes of its own (ir/reason_codes.h): split its score among
+  // those, in their order, in place of its fields.
+  bool by_reason_code = false;
 
   // For Sampled: the orders of the fields to try, at least. Each costs a row for each field.
   int32_t samples = 128;

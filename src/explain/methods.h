@@ -15,6 +15,9 @@ std::unique_ptr<Attributor> make_tree_attributor(ForestModel model, const RowSch
 std::unique_ptr<Attributor> make_points_attributor(ForestModel model, const RowSchema& schema,
                                                    const ExplainOptions& options);
 
+// For an engine whose outputs are a scorecard's score and the points of its reason codes.
+std::unique_ptr<Attributor> make_reason_code_attributor(std::shared_ptr<const Engine> engine);
+
 // For an engine with one output, and options with a reference group.
 std::unique_ptr<Attributor> make_sampled_attributor(std::shared_ptr<const Engine> engine,
                                                     const RowSchema& schema,

@@ -12,6 +12,7 @@
 #include "decision/folder/evaluator.h"
 #include "decision/folder/schema.h"
 #include "engine/score.h"
+#include "ir/reason_codes.h"
 #include "loader/loader.h"
 #include "table/csv_writer.h"
 #include "table/table.h"
@@ -50,7 +51,7 @@ class FolderDrafter {
     write("decision.yaml", inputs_and_model() + "otherwise: approve\n");
     score_rows(is_higher_better(graph));
     write_reference(schema);
-    write("decision.yaml", inputs_and_model() + rules_and_reasons());
+    write("decision.yaml", inputs_and_model() + rules_and_reasons(graph));
     write("decision.schema.json", decision::folder_schema());
     write_tests();
     return std::move(result_);
@@ -70,7 +71,8 @@ class FolderDrafter {
   }
 
   Graph copy_model() {
-    const std::filesystem::path model = std::filesystem::absolute(job_.model).lexically_normal();
+    std::filesystem::path model = std::filesystem::absolute(job_.model).lexically_normal();
+    if (!model.has_filename()) model = model.parent_path();  // An MLflow model's folder.
     model_name_ = model.filename();
     Graph graph;
     std::vector<std::string> parts;
@@ -261,7 +263,7 @@ class FolderDrafter {
     write("reference.csv", csv);
   }
 
-  std::string rules_and_reasons() const {
+  std::string rules_and_reasons(const Graph& graph) const {
     std::string yaml = fmt::format(
         "    reference: reference.csv  # Applicants who only just pass. Reasons are measured "
         "against them.\n\n"
@@ -271,8 +273,13 @@ class FolderDrafter {
         "# Reword each text for the applicant, and join the features that mean one "
         "thing.\nreasons:\n",
         result_.declined, counted(result_.rows, "row"), result_.rule, model_key_);
-    for (const decision::InputField& input : inputs_)
-      yaml += fmt::format("  {0}: {{text: {0}, features: [{0}]}}\n", yaml_text(input.name));
+    if (const Output* own = find_reason_points(graph)) {
+      for (const std::string& code : own->labels)
+        yaml += fmt::format("  {0}: {0}\n", yaml_text(code));
+    } else {
+      for (const decision::InputField& input : inputs_)
+        yaml += fmt::format("  {0}: {{text: {0}, features: [{0}]}}\n", yaml_text(input.name));
+    }
     return yaml + "\nservice:\n  on_failure: review\n";
   }
 

@@ -7,18 +7,14 @@
 namespace tael {
 namespace {
 
-using namespace std::string_view_literals;
-
 constexpr std::string_view kPickle =
-    "this is a Python pickle or joblib file, which only Python can read. Load it there and save "
-    "the model itself: model.save_model(\"model.json\") for XGBoost, "
-    "model.booster_.save_model(\"model.txt\") for LightGBM, model.save_model(\"model.json\", "
-    "format=\"json\") for CatBoost, skl2onnx.to_onnx for scikit-learn, or torch.onnx.export for "
-    "PyTorch. A Pipeline must be exported whole, with skl2onnx: its last step alone lacks the "
-    "preprocessing, and gives wrong scores for raw columns";
-constexpr std::string_view kLegacyXgboost =
-    "this is XGBoost's old binary format. Convert it to JSON with XGBoost 3.0 or earlier: "
-    "xgboost.Booster(model_file=\"old.model\").save_model(\"model.json\")";
+    "this is a Python pickle or joblib file, which only Python can read. Load it there, and save "
+    "an engine from it: tael.load(joblib.load(path), check=frame).save(\"model.tael\"). Give a "
+    "Pipeline whole: its last step alone lacks the preprocessing, and gives wrong scores for raw "
+    "columns";
+constexpr std::string_view kXgboostSnapshot =
+    "this is XGBoost's training configuration or a snapshot of its memory. Save the model with "
+    "save_model(\"model.json\")";
 constexpr std::string_view kXgboostDump =
     "this is the output of XGBoost's dump_model, which lacks the objective and the base score. "
     "Save the model with save_model(\"model.json\")";
@@ -44,14 +40,11 @@ constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
     {"BZh", kCompressed},
     {"\xfd\x37zXZ", kCompressed},
     {"\x28\xb5\x2f\xfd", kCompressed},
-    {"binf", kLegacyXgboost},
+    {"CONFIG-offset:", kXgboostSnapshot},
     {"booster[0]:", kXgboostDump},
     {"0:[", kXgboostDump},
     {"ptrt", kTensorRt},
     {"ftrt", kTensorRt},
-    {"CBM1",
-     "this is CatBoost's binary format. Convert it to JSON: "
-     "catboost.CatBoost().load_model(\"model.cbm\").save_model(\"model.json\", format=\"json\")"},
     {"\x89HDF",
      "this is an HDF5 file, such as Keras saves. Convert the model to ONNX with tf2onnx"},
     {"version https://git-lfs",
@@ -60,13 +53,6 @@ constexpr std::pair<std::string_view, std::string_view> kSignatures[] = {
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
-}
-
-// The format has no signature, but the booster's name follows a header of fixed length.
-bool is_legacy_xgboost(std::string_view bytes) {
-  const std::string_view head = bytes.substr(0, 256);
-  return contains(head, "\0\0\0gbtree"sv) || contains(head, "\0\0\0gblinear"sv) ||
-         contains(head, "\0\0\0dart"sv);
 }
 
 bool is_table(std::string_view bytes) {
@@ -82,7 +68,6 @@ bool is_table(std::string_view bytes) {
 
 void refuse_file(std::string_view bytes) {
   check_model(!trim_space(bytes).empty(), "the file is empty: save or copy the model again");
-  if (is_legacy_xgboost(bytes)) refuse(kLegacyXgboost);
   for (const auto& [signature, advice] : kSignatures) {
     if (bytes.starts_with(signature)) refuse(advice);
   }
@@ -111,17 +96,14 @@ void refuse_lookalike(const Element& root) {
         "model with save_model(\"model.txt\")");
   }
   const std::optional<Element> learner = root.find("learner");
-  if ((learner && learner->find("learner_train_param")) || root.find("Config")) {
-    refuse(
-        "this is XGBoost's training configuration or a snapshot of its memory. Save the model with "
-        "save_model(\"model.json\")");
-  }
+  if ((learner && learner->find("learner_train_param")) || root.find("Config"))
+    refuse(kXgboostSnapshot);
 }
 
 void refuse_unknown(std::string_view finding) {
   fail(ErrorCode::Unsupported,
-       "{}. Tael reads XGBoost (JSON or UBJSON), LightGBM (text), CatBoost (JSON), ONNX, points "
-       "scorecards (CSV), and its own hybrid, text and engine files",
+       "{}. Tael reads XGBoost, LightGBM (text), CatBoost, Treelite, ONNX, PMML, points "
+       "scorecards, MLflow's folders, and its own hybrid, text and engine files",
        finding);
 }
 

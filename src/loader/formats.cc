@@ -8,8 +8,10 @@
 #include "import/document/scalars.h"
 #include "import/lightgbm/lightgbm.h"
 #include "import/onnx/onnx.h"
+#include "import/pmml/pmml.h"
 #include "import/scorecard/scorecard.h"
 #include "import/text/text_model.h"
+#include "import/treelite/treelite.h"
 #include "import/vocabulary/vocabulary.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
@@ -26,8 +28,10 @@ struct DocumentFormat {
 constexpr DocumentFormat kDocumentFormats[] = {
     {"learner", [](const Element& root, const ModelFile&,
                    const ImportOptions& options) { return import_xgboost(root, options); }},
-    {"features_info", [](const Element& root, const ModelFile&,
-                         const ImportOptions&) { return import_catboost(root); }},
+    {"features_info",
+     [](const Element& root, const ModelFile&, const ImportOptions&) {
+       return import_catboost(root, root.find("model_info"));
+     }},
     {"tael_vocabulary",
      [](const Element& root, const ModelFile& file, const ImportOptions& options) {
        return import_vocabulary(root, file.path, options, file.load_part);
@@ -49,6 +53,7 @@ Graph import_document(const Document& document, const ModelFile& file,
   for (const DocumentFormat& format : kDocumentFormats) {
     if (root.find(format.member)) return format.import(root, file, options);
   }
+  if (is_scorecard(root)) return import_scorecard(root);
   refuse_unknown("it is JSON, but not that of a model");
 }
 
@@ -75,6 +80,17 @@ struct Format {
 
 // The first that recognizes a file takes it.
 constexpr Format kFormats[] = {
+    // These two have no signature, and may begin with any byte.
+    {[](const Buffer& bytes) { return is_old_xgboost(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions& options) {
+       return import_old_xgboost(file.bytes.text(), options);
+     }},
+    {[](const Buffer& bytes) { return is_treelite(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions&) {
+       return import_treelite(file.bytes.text());
+     }},
+    {[](const Buffer& bytes) { return is_cbm(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions&) { return import_cbm(file.bytes.text()); }},
     {is_ubjson,
      [](const ModelFile& file, const ImportOptions& options) {
        return import_document(Document::from_ubjson(file.bytes.text()), file, options);
@@ -83,6 +99,8 @@ constexpr Format kFormats[] = {
      [](const ModelFile& file, const ImportOptions& options) {
        return import_document(Document::from_json(file.bytes.text()), file, options);
      }},
+    {[](const Buffer& bytes) { return is_pmml(bytes.text()); },
+     [](const ModelFile& file, const ImportOptions&) { return import_pmml(file.bytes.text()); }},
     {[](const Buffer& bytes) { return is_lightgbm(bytes.text()); },
      [](const ModelFile& file, const ImportOptions& options) {
        return import_lightgbm(file.bytes.text(), options);

@@ -7,6 +7,7 @@
 #include "compiler/passes.h"
 #include "engine/engine_file.h"
 #include "loader/formats.h"
+#include "loader/mlflow.h"
 #include "ops/custom_library.h"
 #include "table/encoding.h"
 
@@ -63,6 +64,16 @@ Graph load_file(const std::string& path, const ImportOptions& options, LoadPart 
   return at_place(path, [&] { return load_model({path, bytes, load_part}, options); });
 }
 
+Graph load_file_or_folder(const std::string& path, ImportOptions options, LoadPart load_part) {
+  const std::optional<std::string> description = find_mlflow_file(path);
+  if (!description) return load_file(path, options, load_part);
+  const MlflowModel model = at_place(*description, [&] { return MlflowModel(*description); });
+  options.all_rounds |= model.uses_all_rounds;
+  Graph graph = load_file(model.path, options, load_part);
+  model.describe(graph);
+  return graph;
+}
+
 }  // namespace
 
 void finish_import(Graph& graph) {
@@ -73,11 +84,13 @@ void finish_import(Graph& graph) {
 
 Graph load_graph(const std::string& path, const ImportOptions& options) {
   const StandardFloatMode float_mode;
-  return load_file(path, options, [](const std::string& part, const ImportOptions& its_options) {
-    return load_file(part, its_options, [](const std::string&, const ImportOptions&) -> Graph {
-      fail(ErrorCode::InvalidModel, "a hybrid or a text model cannot be a part of another");
-    });
-  });
+  return load_file_or_folder(
+      path, options, [](const std::string& part, const ImportOptions& its_options) {
+        return load_file_or_folder(
+            part, its_options, [](const std::string&, const ImportOptions&) -> Graph {
+              fail(ErrorCode::InvalidModel, "a hybrid or a text model cannot be a part of another");
+            });
+      });
 }
 
 Graph load_graph(const Buffer& bytes, const ImportOptions& options) {

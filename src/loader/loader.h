@@ -11,8 +11,8 @@
 
 namespace tael {
 
-// Reads a model file or an engine file, told apart by content, as a canonical graph. Every error
-// names the file.
+// Reads a model file or an engine file, told apart by content, or an MLflow model's folder, as a
+// canonical graph. Every error names the file.
 Graph load_graph(const std::string& path, const ImportOptions& options = {});
 
 // The same from memory, which must not change while the graph lives. A model that is made of

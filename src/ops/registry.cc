@@ -5,6 +5,7 @@
 #include "ops/couple.h"
 #include "ops/custom.h"
 #include "ops/delegate.h"
+#include "ops/edited_lookup.h"
 #include "ops/forest.h"
 #include "ops/gather.h"
 #include "ops/integer_linear.h"
@@ -42,6 +43,7 @@ const OpDef& find_op(std::string_view name) {
       &kCustom,
       &kDelegate,
       &kDepthwise,
+      &kEditedLookup,
       &kExpand,
       &kForest,
       &kForestLeaves,

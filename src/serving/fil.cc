@@ -53,8 +53,9 @@ void present_row(std::span<const T> scores, const FilOptions& options, std::span
 
 std::string choose_fil_output(Graph& graph) {
   const Output* score = find_output(graph, OutputRole::Score);
-  check_model(score != nullptr && graph.inputs.size() == 1,
-              "the fil backend takes an XGBoost or LightGBM forest, and this is not one");
+  check_model(
+      score != nullptr && graph.inputs.size() == 1,
+      "the fil backend takes a forest of XGBoost, LightGBM or Treelite, and this is not one");
   if (std::ranges::count(graph.outputs, "probabilities", &Output::name) > 0) return "probabilities";
   const Output* margin = find_output(graph, OutputRole::Margin);
   if (margin == nullptr || row_width(graph, margin->value) == row_width(graph, score->value))

@@ -99,7 +99,9 @@ int32_t Categories::find_missing() const {
 std::string Categories::advice_on(std::string_view text) const {
   const int32_t near = look_up(by_key_, name_key(text));
   if (near >= 0) return fmt::format("did you mean {}?", in_quotes(names_[near]));
-  return fmt::format("it knows {}", list_in_quotes(names_));
+  std::vector<std::string> known = names_;
+  std::erase(known, "");  // It stands for a missing value.
+  return fmt::format("it knows {}", list_in_quotes(known));
 }
 
 }  // namespace tael

@@ -138,24 +138,44 @@ class EncoderTrace : public ElementTrace {
   std::vector<bool> is_read_freely_;  // Something other than an encoder reads it.
 };
 
-// LightGBM's trees test only some of a column's codes, so its importer lists them all as facts.
-std::vector<LearnedValues> listed_codes(const Graph& graph) {
-  constexpr std::string_view kTopic = "codes of column ";
-  std::vector<LearnedValues> learned;
-  if (graph.inputs.size() != 1) return learned;
+template <class Visit>
+void for_each_number(const std::string& text, Visit visit) {
+  std::istringstream numbers(text);
+  for (double number = 0; numbers >> number;) visit(number);
+}
+
+// Trees test only some of a column's values, so importers say in facts what else their files show.
+void add_facts(const Graph& graph, std::vector<LearnedValues>& learned) {
   const std::vector<int64_t> one_row(graph.symbols.size(), 1);
-  const int64_t width = product(graph.type(graph.inputs[0].value).dims).evaluate(one_row);
-  for (const Fact& fact : graph.facts) {
-    if (!fact.name.starts_with(kTopic)) continue;
-    const int64_t column = std::strtoll(fact.name.c_str() + kTopic.size(), nullptr, 10) - 1;
-    if (column < 0 || column >= width) continue;
+  int64_t width = 0;
+  for (const Input& input : graph.inputs)
+    width += product(graph.type(input.value).dims).evaluate(one_row);
+  const auto subject_of = [&](const Fact& fact, std::string_view topic) -> LearnedValues* {
+    if (!fact.name.starts_with(topic)) return nullptr;
+    const int64_t column = std::strtoll(fact.name.c_str() + topic.size(), nullptr, 10);
+    if (column < 1 || column > width) return nullptr;
     learned.resize(width);
-    EncodedNumbers& known = learned[column].numbers.emplace();
-    known.has_nan = true;  // A missing value is no unknown category.
-    std::istringstream codes(fact.text);
-    for (int64_t code = 0; codes >> code;) known.numbers.insert(static_cast<double>(code));
+    return &learned[column - 1];
+  };
+  for (const Fact& fact : graph.facts) {
+    if (LearnedValues* column = subject_of(fact, "codes of column ")) {
+      // A missing value is no unknown category.
+      EncodedNumbers known{.has_nan = true, .has_any_code = fact.text == "0 and up"};
+      for_each_number(fact.text, [&](double code) { known.numbers.insert(code); });
+      column->numbers = std::move(known);
+    } else if (LearnedValues* tested = subject_of(fact, "categories of column ")) {
+      if (tested->hashes) tested->hashes->is_complete = true;
+    } else if (fact.name == "hashes of all categories") {
+      const auto all = std::make_shared<std::unordered_set<int32_t>>();
+      for_each_number(fact.text, [&](double hash) {
+        if (std::abs(hash) <= UINT32_MAX)
+          all->insert(static_cast<int32_t>(static_cast<int64_t>(hash)));
+      });
+      for (LearnedValues& each : learned) {
+        if (each.hashes) each.hashes->all_hashes = all;
+      }
+    }
   }
-  return learned;
 }
 
 }  // namespace
@@ -167,6 +187,11 @@ std::optional<std::string_view> HashedCategories::find(std::string_view text,
   for (std::string& other : others) {
     if (hashes.contains(category_hash(other))) return respelled = std::move(other);
   }
+  const auto is_listed = [&](std::string_view spelling) {
+    return all_hashes->contains(category_hash(spelling));
+  };
+  if (all_hashes && !is_listed(text) && std::ranges::none_of(others, is_listed))
+    return std::nullopt;
   // With no hash at all, nothing shows which of several spellings training saw.
   if (is_complete ||
       (hashes.empty() && !others.empty() && text.find_first_not_of("-0123456789") != text.npos))
@@ -175,6 +200,7 @@ std::optional<std::string_view> HashedCategories::find(std::string_view text,
 }
 
 bool EncodedNumbers::contains(double number) const {
+  if (has_any_code && number >= 0) return number == std::floor(number);
   return std::isnan(number)
              ? has_nan
              : numbers.contains(number) || numbers.contains(static_cast<float>(number));
@@ -184,9 +210,13 @@ std::vector<LearnedValues> find_learned_values(const Graph& graph) {
   const auto is_encoder = [](const Node& node) {
     return node.op == kLookup.name || node.op == kHashCategory.name;
   };
-  if (graph.format == "LightGBM") return listed_codes(graph);
-  if (std::ranges::none_of(graph.nodes, is_encoder)) return {};
-  return EncoderTrace(graph).find();
+  std::vector<LearnedValues> learned;
+  if (std::ranges::any_of(graph.nodes, is_encoder)) learned = EncoderTrace(graph).find();
+  // A model that is made of others may have their facts, but does not have their columns.
+  constexpr std::string_view kPlainFormats[] = {"CatBoost", "LightGBM", "PMML", "Scorecard",
+                                                "XGBoost"};
+  if (std::ranges::count(kPlainFormats, graph.format) > 0) add_facts(graph, learned);
+  return learned;
 }
 
 }  // namespace tael

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ struct HashedCategories {
   std::unordered_set<int32_t> hashes;
   // A one-hot column keeps only the values that some tree tests, so others may be known too.
   bool is_complete = false;
+  // Those of every column together, if the file lists them.
+  std::shared_ptr<const std::unordered_set<int32_t>> all_hashes;
 
   // The text as training spelled it: itself, or "1" for "True" or "1.0", which then lies in
   // `respelled`. Empty if training did not see it.
@@ -30,6 +33,7 @@ struct HashedCategories {
 struct EncodedNumbers {
   std::unordered_set<double> numbers;
   bool has_nan = false;
+  bool has_any_code = false;  // Every whole number from 0 up.
 
   bool contains(double number) const;
 };

@@ -13,6 +13,7 @@
 #include "base/hex.h"
 #include "base/utf8.h"
 #include "decision/crypto/digest.h"
+#include "loader/mlflow.h"
 #include "table/encoding.h"
 
 namespace tael::decision {
@@ -108,16 +109,18 @@ void FolderFiles::read_parts(const std::string& name, std::set<std::string>& par
   const std::string_view bytes = read(name).text();
   // Only a short description, or ONNX with its weights apart, names other files.
   constexpr size_t kLongestDescription = 64 << 10;
-  if (bytes.size() > kLongestDescription && bytes.find("location") == bytes.npos) return;
+  if (bytes.size() > kLongestDescription && bytes.find("location") == bytes.npos &&
+      !name.ends_with(kMlflowFile))
+    return;
   const fs::path folder = fs::path(normal_name(name)).parent_path();
   const fs::path start = fs::path(root_) / folder;
   for (const auto& entry :
        fs::recursive_directory_iterator(start, fs::directory_options::skip_permission_denied)) {
     const std::string part = entry.path().lexically_relative(start);
     if (!entry.is_regular_file() || parts.contains(folder / part)) continue;
-    // As a string of JSON, or as one of protobuf after its length.
+    // As a string of JSON, as one of protobuf after its length, or as MLflow names it.
     const std::string forms[] = {'"' + part + '"', "\"./" + part + '"',
-                                 static_cast<char>(part.size()) + part};
+                                 static_cast<char>(part.size()) + part, " data: " + part};
     if (std::ranges::any_of(forms, [&](auto& form) { return bytes.find(form) != bytes.npos; }))
       read_parts(folder / part, parts);
   }

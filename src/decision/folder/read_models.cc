@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "base/file.h"
 #include "decision/folder/reading.h"
@@ -7,6 +8,7 @@
 #include "engine/range_watch.h"
 #include "engine/score.h"
 #include "loader/loader.h"
+#include "loader/mlflow.h"
 
 namespace tael::decision {
 namespace {
@@ -134,6 +136,8 @@ class ModelFileReader {
     FolderFiles& files = reading_.decision.files;
     const ImportOptions options = read_import_options(settings_);
     file_.graph = at_place(name.where(), [&] {
+      if (find_mlflow_file(files.path(file_.file) + "/"))
+        file_.file = std::filesystem::path(file_.file) / kMlflowFile;
       file_.digest = files.read_model(file_.file);
       if (reading_.options.is_copy)
         return read_engine_file(read_file(files.path(file_.engine_name)));

@@ -80,6 +80,7 @@ class ReasonBook {
   void list_feature(const Setting& feature, const Setting& entry, int32_t code);
   int32_t find_or_add(const std::string& code, const std::string& text);
   void give_codes(ModelFile& model, const Setting& at);
+  bool take_own_codes(ModelFile& model, const Setting& at);
   void give_codes_for_gaps(ModelFile& model);
 
   Reading& reading_;

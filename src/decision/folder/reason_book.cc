@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "decision/folder/reading.h"
+#include "ir/reason_codes.h"
 #include "ops/forest.h"
 #include "ops/normalize.h"
 #include "table/whole_table.h"
@@ -35,6 +36,7 @@ std::map<int32_t, std::vector<double>> special_values(const Graph& graph) {
   std::map<int32_t, std::vector<double>> values;
   const auto node = std::ranges::find(graph.nodes, kForest.name, &Node::op);
   if (graph.format != "Scorecard" || node == graph.nodes.end()) return values;
+  if (node->inputs[0] != graph.inputs[0].value) return values;  // Its columns are not the fields.
   const Forest& forest = forest_of(*node);
   std::set<int32_t> with_ranges;
   for (const TreeNode& split : forest.nodes) {
@@ -166,6 +168,23 @@ void ReasonBook::give_codes(ModelFile& model, const Setting& at) {
   }
 }
 
+// A scorecard from PMML has codes of its own. They count unless the folder words none of them, and
+// so has chosen to give the features codes itself.
+bool ReasonBook::take_own_codes(ModelFile& model, const Setting& at) {
+  const Output* own = find_reason_points(model.graph);
+  if (own == nullptr) return false;
+  std::vector<std::string> lacking =
+      declared_ == nullptr ? std::vector<std::string>() : own->labels;
+  std::erase_if(lacking, [&](const std::string& code) { return declared_->find(code) != nullptr; });
+  if (lacking.size() == own->labels.size() && !listed_.empty()) return false;
+  if (!lacking.empty()) {
+    at.reject("{} has the reason codes {}, which need their wording in 'reasons'", model.file,
+              list_in_quotes(lacking));
+  }
+  for (const std::string& code : own->labels) model.reasons.push_back({find_or_add(code, code)});
+  return true;
+}
+
 // A value that is no measurement gets a code of its own, whether or not the folder words one.
 void ReasonBook::give_codes_for_gaps(ModelFile& model) {
   const std::optional<double> mark = missing_mark(model.graph);
@@ -198,7 +217,8 @@ int32_t ReasonBook::explain_model(const Setting& name) {
   const auto index = static_cast<int32_t>(model - decision.models.begin());
   for (size_t i = 0; i < model->files.size() && !model->files[i].explainer; ++i) {
     ModelFile& file = model->files[i];
-    give_codes(file, name);
+    const bool has_own_codes = take_own_codes(file, name);
+    if (!has_own_codes) give_codes(file, name);
     give_codes_for_gaps(file);
 
     std::vector<Tensor> rows;
@@ -211,8 +231,9 @@ int32_t ReasonBook::explain_model(const Setting& name) {
     std::vector<TensorView> views;
     for (const Tensor& tensor : rows) views.push_back(tensor.view());
     file.explainer = at_place(name.where() + ": " + file.file, [&] {
-      return std::make_shared<Explainer>(file.graph, *reading_.options.backend,
-                                         ExplainOptions{.reference = views});
+      return std::make_shared<Explainer>(
+          file.graph, *reading_.options.backend,
+          ExplainOptions{.reference = views, .by_reason_code = has_own_codes});
     });
     if (file.explainer->output_count() == 2 && !file.winner)
       file.class_weights = weights_of_classes(file.graph);

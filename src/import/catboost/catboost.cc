@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/strings.h"
 #include "import/catboost/splits.h"
 #include "import/catboost/trees.h"
 #include "import/document/scalars.h"
@@ -31,21 +32,23 @@ constexpr std::pair<Link, std::string_view> kLinks[] = {
      "StochasticFilter StochasticRank"},
 };
 
-std::optional<Element> find_info(const Element& root,
-                                 std::initializer_list<std::string_view> path) {
-  std::optional<Element> found = root.find("model_info");
+// The model's parameters and classes, which a file need not have.
+using Info = std::optional<Element>;
+
+std::optional<Element> find_info(const Info& info, std::initializer_list<std::string_view> path) {
+  std::optional<Element> found = info;
   for (const std::string_view key : path) found = found ? found->find(key) : std::nullopt;
   return found;
 }
 
 // sum_models keeps the loss function that its parts share, as JSON within a string.
-std::string read_loss(const Element& root) {
-  if (const std::optional<Element> merged = find_info(root, {"loss_function"})) {
+std::string read_loss(const Info& info) {
+  if (const std::optional<Element> merged = find_info(info, {"loss_function"})) {
     if (!merged->is_string()) return (*merged)["type"].text();
     return merged->blame(
         [&] { return Document::from_json(merged->string()).root()["type"].text(); });
   }
-  const std::optional<Element> loss = find_info(root, {"params", "loss_function", "type"});
+  const std::optional<Element> loss = find_info(info, {"params", "loss_function", "type"});
   return loss ? loss->text() : "";
 }
 
@@ -99,15 +102,15 @@ ValueId add_link(Graph& graph, ValueId margins, Link link) {
   return margins;
 }
 
-std::vector<std::string> class_list(const Element& root, std::string_view key) {
-  const std::optional<Element> list = find_info(root, {"class_params", key});
+std::vector<std::string> class_list(const Info& info, std::string_view key) {
+  const std::optional<Element> list = find_info(info, {"class_params", key});
   return list ? list->texts() : std::vector<std::string>();
 }
 
 // The classes that the user declared, by name or by their count, whether or not training saw them.
-std::vector<std::string> declared_classes(const Element& root) {
-  std::vector<std::string> names = class_list(root, "class_names");
-  const std::optional<Element> count = find_info(root, {"class_params", "classes_count"});
+std::vector<std::string> declared_classes(const Info& info) {
+  std::vector<std::string> names = class_list(info, "class_names");
+  const std::optional<Element> count = find_info(info, {"class_params", "classes_count"});
   if (!names.empty() || !count || count->number<int64_t>() <= 0) return names;
   names.resize(count->blame([&] { return checked_output_count(count->number<int64_t>()); }));
   for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
@@ -116,9 +119,9 @@ std::vector<std::string> declared_classes(const Element& root) {
 
 // The trees have an output only for each class that training saw. CatBoost gives the other declared
 // classes a margin of minus infinity.
-ValueId add_unseen_classes(Graph& graph, ValueId margins, const Element& root, int64_t classes) {
+ValueId add_unseen_classes(Graph& graph, ValueId margins, const Info& info, int64_t classes) {
   const int64_t outputs = graph.type(margins).dims[1].constant();
-  const std::optional<Element> seen = find_info(root, {"class_params", "class_to_label"});
+  const std::optional<Element> seen = find_info(info, {"class_params", "class_to_label"});
   if (!seen) return margins;
   const std::vector<int64_t> places = seen->numbers<int64_t>(outputs);
   std::vector<int64_t> sources(classes, -1);
@@ -136,15 +139,15 @@ ValueId add_unseen_classes(Graph& graph, ValueId margins, const Element& root, i
       });
 }
 
-void add_outputs(Graph& graph, ValueId margins, const Element& root, const std::string& loss,
+void add_outputs(Graph& graph, ValueId margins, const Info& info, const std::string& loss,
                  Link link) {
   const int64_t outputs = graph.type(margins).dims[1].constant();
-  std::vector<std::string> labels = declared_classes(root);
+  std::vector<std::string> labels = declared_classes(info);
   if (loss.starts_with("MultiClass")) {
     if (labels.empty())
-      labels = class_list(root, "class_to_label");
+      labels = class_list(info, "class_to_label");
     else
-      margins = add_unseen_classes(graph, margins, root, std::ssize(labels));
+      margins = add_unseen_classes(graph, margins, info, std::ssize(labels));
     if (graph.type(margins).dims[1] != std::ssize(labels)) labels.clear();
     return add_class_outputs(graph, add_link(graph, margins, link), margins, labels);
   }
@@ -153,15 +156,40 @@ void add_outputs(Graph& graph, ValueId margins, const Element& root, const std::
   add_score_outputs(graph, add_link(graph, margins, link), margins, labels);
 }
 
+// The trees test only some of a one-hot column's values. Two things can show that another value is
+// unknown: the tests are as many as such a column may have values, or the model was saved with its
+// training pool, and so lists every hash. find_learned_values() reads these facts.
+void list_known_categories(const Element& root, const Info& info,
+                           const catboost::Features& features, std::vector<Fact>& facts) {
+  constexpr size_t kMostListedHashes = 1 << 16;
+  const auto most = find_info(info, {"params", "cat_feature_params", "one_hot_max_size"});
+  bool is_any_open = false;
+  size_t column = features.numbers.entries.size();
+  for (const Element& entry : features.categories.entries) {
+    ++column;
+    const std::optional<Element> tested = entry.find("values");
+    if (tested && most && tested->size() == most->number<uint64_t>())
+      facts.push_back({fmt::format("categories of column {}", column), "all are tested"});
+    else
+      is_any_open |= tested.has_value();
+  }
+  const std::vector<Element> seen = root["features_info"].items_of("cat_features_hash");
+  if (!is_any_open || seen.empty() || seen.size() > kMostListedHashes) return;
+  std::vector<std::string> hashes;
+  for (const Element& entry : seen) hashes.push_back(entry["hash"].text());
+  facts.push_back({"hashes of all categories", join(hashes, " ")});
+}
+
 }  // namespace
 
-Graph import_catboost(const Element& root) {
+Graph import_catboost(const Element& root, const Info& info) {
   Graph graph;
   graph.format = "CatBoost";
-  const std::string loss = read_loss(root);
+  const std::string loss = read_loss(info);
   const Link link = read_link(loss, graph.facts);
   const catboost::Features features = catboost::add_inputs(graph, root["features_info"]);
   const catboost::Splits splits = catboost::read_splits(graph, root, features);
+  list_known_categories(root, info, features, graph.facts);
   const auto columns = static_cast<int32_t>(graph.type(splits.matrix).dims[1].constant());
   Forest forest = catboost::read_forest(root, splits.nodes, columns);
   const int64_t outputs = forest.output_count();
@@ -169,7 +197,7 @@ Graph import_catboost(const Element& root) {
 
   const size_t first_of_link = graph.nodes.size();
   const ValueId margins = add_scale_and_bias(graph, sums, root, outputs);
-  add_outputs(graph, margins, root, loss, link);
+  add_outputs(graph, margins, info, loss, link);
   name_nodes(graph, first_of_link, "link");
   return graph;
 }

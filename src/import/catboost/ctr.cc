@@ -62,34 +62,53 @@ class Ctr {
   double fixed_total_ = 0;
 };
 
+struct Records {
+  std::vector<int64_t> keys;
+  std::vector<double> counts;  // For each key in turn.
+};
+
+// In JSON, one list has each key and then its counts.
+Records read_records(const Element& data, int64_t stride) {
+  if (const std::optional<Element> keys = data.find("keys"))
+    return {keys->numbers<int64_t>(), data["counts"].numbers<double>(keys->size() * (stride - 1))};
+  const std::vector<Element> items = data["hash_map"].items();
+  data.check(items.size() % stride == 0, "{} items are no whole number of records of {}",
+             items.size(), stride);
+  Records records;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (i % stride == 0)
+      records.keys.push_back(static_cast<int64_t>(items[i].number<uint64_t>()));
+    else
+      records.counts.push_back(items[i].number<double>());
+  }
+  return records;
+}
+
 }  // namespace
 
 CombinationTable read_ctr_table(const Element& data, std::span<const Element> ctrs) {
-  const std::vector<Element> items = data["hash_map"].items();
   const int64_t stride = data["hash_stride"].number<int32_t>();
-  data.check(stride >= 2 && !items.empty() && items.size() % stride == 0,
-             "{} items are no whole number of records of {}", items.size(), stride);
+  data.check(stride >= 2, "a record of {} items has no counts", stride);
+  const Records records = read_records(data, stride);
+  data.check(!records.keys.empty(), "it has no records");
   data.check(ctrs.size() <= kMaxCtrsPerCount * stride, "too many CTRs read it");
+  const size_t width = stride - 1;
   std::vector<Ctr> formulas;
-  for (const Element& ctr : ctrs) formulas.emplace_back(ctr, data, stride - 1);
+  for (const Element& ctr : ctrs) formulas.emplace_back(ctr, data, width);
 
-  std::vector<std::pair<int64_t, size_t>> records;
-  for (size_t start = 0; start < items.size(); start += stride)
-    records.emplace_back(static_cast<int64_t>(items[start].number<uint64_t>()), start);
-  std::ranges::sort(records);
+  std::vector<std::pair<int64_t, size_t>> order;
+  for (const int64_t key : records.keys) order.emplace_back(key, order.size());
+  std::ranges::sort(order);
 
   CombinationTable table{.width = std::ssize(ctrs)};
-  std::vector<double> counts(stride - 1);
-  const auto add_values = [&] {
+  const auto add_values = [&](std::span<const double> counts) {
     for (const Ctr& formula : formulas) table.values.push_back(formula.value(counts));
   };
-  for (const auto& [key, start] : records) {
+  for (const auto& [key, place] : order) {
     table.keys.push_back(key);
-    for (size_t i = 0; i < counts.size(); ++i) counts[i] = items[start + 1 + i].number<double>();
-    add_values();
+    add_values(std::span(records.counts).subspan(place * width, width));
   }
-  std::ranges::fill(counts, 0);
-  add_values();
+  add_values(std::vector<double>(width));
   return table;
 }
 

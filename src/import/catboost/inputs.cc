@@ -74,8 +74,7 @@ Features add_inputs(Graph& graph, const Element& features_info) {
   }
   if (categories > 0) {
     features.categories.input =
-        graph.add_input("categories", {DType::String, {Dim::symbol(kBatchSymbol), categories}},
-                        {columns.begin() + numbers, columns.end()});
+        add_categories_input(graph, {columns.begin() + numbers, columns.end()});
   }
   return features;
 }

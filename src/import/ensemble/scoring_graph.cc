@@ -35,6 +35,16 @@ ValueId add_features_input(Graph& graph, DType dtype, std::vector<Column> column
   return graph.add_input("features", {dtype, dims}, std::move(columns));
 }
 
+ValueId add_categories_input(Graph& graph, std::vector<Column> columns) {
+  const Dims dims{Dim::symbol(kBatchSymbol), std::ssize(columns)};
+  return graph.add_input("categories", {DType::String, dims}, std::move(columns));
+}
+
+// find_learned_values() reads this fact.
+void list_known_codes(std::vector<Fact>& facts, size_t column, std::string_view codes) {
+  facts.push_back({fmt::format("codes of column {}", column + 1), std::string(codes)});
+}
+
 ValueId add_ensemble(Graph& graph, ValueId features, Forest forest) {
   const auto shared = std::make_shared<const Forest>(std::move(forest));
   const size_t node = graph.nodes.size();

@@ -19,6 +19,14 @@ std::vector<Column> feature_columns(int32_t count, const std::vector<std::string
 // The input "features" [batch, columns].
 ValueId add_features_input(Graph& graph, DType dtype, std::vector<Column> columns);
 
+// The input "categories" [batch, columns], of strings.
+ValueId add_categories_input(Graph& graph, std::vector<Column> columns);
+
+// Says which numbers training saw in a column of codes, so that a table's others are counted as
+// unknown. `codes` has spaces between them, or is kAnyCode. `column` counts from 0.
+constexpr std::string_view kAnyCode = "0 and up";
+void list_known_codes(std::vector<Fact>& facts, size_t column, std::string_view codes);
+
 // The Forest node, and a fact that describes it.
 ValueId add_ensemble(Graph& graph, ValueId features, Forest forest);
 

@@ -215,7 +215,7 @@ void describe_codes(const ModelText& model, std::span<const Column> columns,
     for (const std::string_view code : split_on(infos[i], ":")) {
       if (code != "-1") codes.emplace_back(code);  // The bin of all other values.
     }
-    facts.push_back({fmt::format("codes of column {}", i + 1), join(codes, " ")});
+    list_known_codes(facts, i, join(codes, " "));
   }
 }
 

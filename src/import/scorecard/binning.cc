@@ -13,6 +13,15 @@ namespace {
 
 using Kind = LabelPart::Kind;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// An end of a range, which may be just above the number that the table has.
+std::string as_written(double end) {
+  return std::min(
+      fmt::format("{}", end), fmt::format("{}", std::nextafter(end, -kInfinity)),
+      [](const std::string& a, const std::string& b) { return a.size() + 4 < b.size(); });
+}
+
 std::optional<double> number_of(const LabelPart& part) {
   const std::optional<double> number = parse_scalar<double>(part.text);
   return part.kind != Kind::Quoted && number && std::isfinite(*number) ? number : std::nullopt;
@@ -75,7 +84,8 @@ class BinningReader {
 
  private:
   std::string place(int32_t bin) const {
-    return fmt::format("line {}, bin {}", bins_[bin].line, excerpt(bins_[bin].label));
+    const std::string line = bins_[bin].line > 0 ? fmt::format("line {}, ", bins_[bin].line) : "";
+    return fmt::format("{}bin {}", line, excerpt(bins_[bin].label));
   }
 
   template <class Test>
@@ -91,7 +101,8 @@ class BinningReader {
   // Handles a part that is a word with a meaning, and says whether it was one.
   bool take_word(const LabelPart& part, int32_t bin, bool bracketed) {
     if (part.kind != Kind::Bare || number_of(part)) return false;
-    if (part.text == "missing" || (bracketed && part.text == "Missing")) {
+    if (part.text == "missing" ||
+        (bracketed && (part.text == "Missing" || part.text == "nan" || part.text == "NaN"))) {
       if (binning_.missing) fail_overlap(bin, *binning_.missing, "missing values");
       binning_.missing = bin;
       return true;
@@ -127,19 +138,27 @@ class BinningReader {
 
   void check_ranges() {
     std::ranges::stable_sort(binning_.ranges, {}, &Binning::Range::low);
-    double covered = -std::numeric_limits<double>::infinity();
+    // pandas.cut is often given finite ends, and puts what lies beyond them in no bin.
+    const bool is_cut = any_part([](const LabelPart& part) { return part.is_closed_above; });
+    std::vector<Binning::Range>& ranges = binning_.ranges;
+    double covered = is_cut ? ranges.front().low : -kInfinity;
     int32_t previous = 0;
     for (const auto& [low, high, holder] : binning_.ranges) {
       const int32_t bin = *holder;
       check_model(low <= covered, "{}: there is a gap before it, from {} up to {}", place(bin),
-                  covered, low);
+                  as_written(covered), as_written(low));
       if (low < covered)
-        fail_overlap(bin, previous, fmt::format("{} up to {}", low, std::min(covered, high)));
+        fail_overlap(
+            bin, previous,
+            fmt::format("{} up to {}", as_written(low), as_written(std::min(covered, high))));
       covered = high;
       previous = bin;
     }
-    check_model(std::isinf(covered), "{}: there is a gap after it, from {} up to inf",
-                place(previous), covered);
+    check_model(is_cut || std::isinf(covered), "{}: there is a gap after it, from {} up to inf",
+                place(previous), as_written(covered));
+    if (covered < kInfinity) ranges.push_back({covered, kInfinity});
+    if (ranges.front().low > -kInfinity)
+      ranges.insert(ranges.begin(), {-kInfinity, ranges.front().low});
   }
 
   const Variable& variable_;
@@ -152,7 +171,11 @@ class BinningReader {
 }  // namespace
 
 bool is_from_optbinning(const Variable& variable) {
-  return std::ranges::count(variable.bins, "Missing", &Bin::label) > 0;
+  const auto is_cut = [](const Bin& bin) {
+    return bin.label.starts_with('(') && bin.label.ends_with(']');
+  };
+  return std::ranges::count(variable.bins, "Missing", &Bin::label) > 0 &&
+         std::ranges::none_of(variable.bins, is_cut);
 }
 
 Binning read_binning(const Variable& variable) {

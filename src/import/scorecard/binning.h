@@ -14,7 +14,7 @@ struct Binning {
   struct Range {
     double low = 0;
     double high = 0;
-    std::optional<int32_t> bin;  // None around a cut point that was rounded.
+    std::optional<int32_t> bin;  // None around a cut point that was rounded, or beyond the ends.
   };
 
   std::optional<int32_t> missing;
@@ -23,6 +23,9 @@ struct Binning {
 
   // A variable of text has no ranges, and its values are places in this list.
   std::vector<std::string> categories;
+  // The bin of any other text, if it has one. The categories then ascend, and the empty one is for
+  // a missing value.
+  std::optional<int32_t> unlisted;
 
   // It has optbinning's bin "Special", and the table gives neither its codes nor its count.
   bool may_have_special_codes = false;

@@ -21,14 +21,15 @@ std::optional<LabelPart> parse_range(std::string_view text) {
   const auto low = parse_scalar<double>(trim_space(ends[0]));
   const auto high = parse_scalar<double>(trim_space(ends[1]));
   if (!low || !high) return std::nullopt;
-  check_model(
-      (text.front() == '[' || std::isinf(*low)) && (text.back() == ')' || std::isinf(*high)),
-      "a range must include its low end and not its high one, as [1, 2) does");
+  check_model(text.front() == '[' || text.back() == ']' || std::isinf(*low) || std::isinf(*high),
+              "a range must include one of its ends, as [1, 2) and (1, 2] do");
   check_model(
       *low < *high,
       "the range is empty; if rounding made it so, fit optbinning's Scorecard with a larger "
       "show_digits");
-  return LabelPart{Kind::Range, std::string(text), *low, *high};
+  const auto above = [](double x) { return std::isinf(x) ? x : std::nextafter(x, HUGE_VAL); };
+  return LabelPart{Kind::Range, std::string(text), text.front() == '(' ? above(*low) : *low,
+                   text.back() == ']' ? above(*high) : *high, text.back() == ']'};
 }
 
 // Reads what follows a backslash in a Python string.

@@ -1,6 +1,7 @@
 #include "import/scorecard/points_table.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <map>
 
@@ -12,18 +13,35 @@
 namespace tael::scorecard {
 namespace {
 
-const std::string kNeededColumns[] = {"variable", "bin", "points"};
+// What the columns of the variable, the bin and the points are called.
+using ColumnNames = std::array<std::string, 3>;
+const ColumnNames kUsualColumns = {"variable", "bin", "points"};
+const ColumnNames kToadColumns = {"name", "value", "score"};
+
+bool has_header(std::string_view text, const ColumnNames& names, size_t most_columns) {
+  constexpr size_t kSearchedBytes = 4096;  // A title may come first.
+  return std::ranges::any_of(
+      split_on(text.substr(0, kSearchedBytes), "\r\n"), [&](std::string_view line) {
+        const std::vector<std::string_view> cells = split_on(line, ",;\t|\"");
+        return cells.size() <= most_columns &&
+               std::ranges::all_of(names, [&](const std::string& name) {
+                 return std::ranges::any_of(cells, [&](std::string_view cell) {
+                   return equal_ignoring_case(trim(cell), name);
+                 });
+               });
+      });
+}
 
 // The columns of the file that are read.
 class BinReader {
  public:
-  explicit BinReader(const SmallTable& file)
+  BinReader(const SmallTable& file, const ColumnNames& names)
       : count_(file.find("count")), event_rate_(file.find("event rate")) {
-    for (const std::string& name : kNeededColumns)
+    for (const std::string& name : names)
       check_model(file.find(name).has_value(), "expected the columns Variable, Bin and Points");
-    variable_ = *file.find("variable");
-    bin_ = *file.find("bin");
-    points_ = *file.find("points");
+    variable_ = *file.find(names[0]);
+    bin_ = *file.find(names[1]);
+    points_ = *file.find(names[2]);
     if (!event_rate_) event_rate_ = file.find("badprob");  // As scorecardpy calls it.
     events_ = file.find("event");
     std::vector<int32_t> numbers{points_};
@@ -67,22 +85,16 @@ class BinReader {
 
 }  // namespace
 
+// toad's names are common ones, so its table may have only an index beside them.
 bool has_points_header(std::string_view text) {
-  constexpr size_t kSearchedBytes = 4096;  // A title may come first.
-  return std::ranges::any_of(
-      split_on(text.substr(0, kSearchedBytes), "\r\n"), [](std::string_view line) {
-        const std::vector<std::string_view> cells = split_on(line, ",;\t|\"");
-        return std::ranges::all_of(kNeededColumns, [&](const std::string& name) {
-          return std::ranges::any_of(
-              cells, [&](std::string_view cell) { return equal_ignoring_case(trim(cell), name); });
-        });
-      });
+  return has_header(text, kUsualColumns, SIZE_MAX) || has_header(text, kToadColumns, 4);
 }
 
 PointsTable read_points_table(std::string_view bytes) {
-  const SmallTable file = read_small_table(bytes, kNeededColumns);
-  const BinReader reader(file);
-  PointsTable table;
+  PointsTable table{.is_from_toad = !has_header(bytes, kUsualColumns, SIZE_MAX)};
+  const ColumnNames& names = table.is_from_toad ? kToadColumns : kUsualColumns;
+  const SmallTable file = read_small_table(bytes, names);
+  const BinReader reader(file, names);
   std::map<std::string, size_t> places;
   for (const SmallTable::Row& row : file.rows) {
     Bin bin = reader.read(row);

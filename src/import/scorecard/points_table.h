@@ -10,7 +10,7 @@ namespace tael::scorecard {
 
 // One row of the table.
 struct Bin {
-  int64_t line = 0;
+  int64_t line = 0;  // 0 in a file that is no table.
   std::string label;
   double points = 0;
   std::optional<double> count;  // Of training rows, where the table gives it.
@@ -25,6 +25,7 @@ struct Variable {
 struct PointsTable {
   std::optional<double> base_points;
   std::vector<Variable> variables;  // In order of first appearance.
+  bool is_from_toad = false;
 };
 
 bool has_points_header(std::string_view text);

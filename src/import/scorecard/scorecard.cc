@@ -1,6 +1,7 @@
 #include "import/scorecard/scorecard.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -8,6 +9,10 @@
 #include "import/ensemble/scoring_graph.h"
 #include "import/ensemble/trees.h"
 #include "import/scorecard/binning.h"
+#include "import/scorecard/toad.h"
+#include "ops/lookup.h"
+#include "ops/map.h"
+#include "ops/movement.h"
 #include "ops/reject.h"
 
 namespace tael {
@@ -27,7 +32,8 @@ class TreeBuilder {
 
   void append(const Binning& binning) {
     nodes_.emplace_back();  // The root, which comes first but is made last.
-    int32_t present = binning.ranges.empty() ? add_leaf({}) : add_ranges(binning.ranges);
+    int32_t present =
+        binning.ranges.empty() ? add_leaf(binning.unlisted) : add_ranges(binning.ranges);
     std::map<int32_t, std::vector<double>> values_by_bin;
     for (const auto& [value, bin] : binning.values) values_by_bin[bin].push_back(value);
     for (auto& [bin, values] : values_by_bin)
@@ -79,7 +85,22 @@ class TreeBuilder {
 struct Holes {
   std::vector<std::string> missing;
   std::vector<std::string> unlisted;
+  std::vector<std::string> bounded;
   std::vector<std::string> rounded;
+
+  void note(const std::string& name, const Binning& binning) {
+    const std::vector<Binning::Range>& ranges = binning.ranges;
+    if (!binning.missing) missing.push_back(name);
+    if (ranges.empty() && !binning.unlisted) unlisted.push_back(name);
+    if (!ranges.empty() && !(ranges.front().bin && ranges.back().bin))
+      bounded.push_back(name);
+    else if (std::ranges::any_of(ranges, [](const Binning::Range& range) { return !range.bin; }))
+      rounded.push_back(name);
+  }
+
+  bool any() const {
+    return !missing.empty() || !unlisted.empty() || !bounded.empty() || !rounded.empty();
+  }
 
   std::string rounding() const {
     return fmt::format(
@@ -94,6 +115,7 @@ struct Holes {
     if (!missing.empty()) text += fmt::format("; these may not be missing: {}", join(missing));
     if (!unlisted.empty())
       text += fmt::format("; these take only listed values: {}", join(unlisted));
+    if (!bounded.empty()) text += fmt::format("; the bins of these have ends: {}", join(bounded));
     return rounded.empty() ? text : text + "; " + rounding();
   }
 };
@@ -110,6 +132,18 @@ void refuse_lost_intercept(const scorecard::PointsTable& table) {
       "each variable's least points are 0, as optbinning makes them under "
       "intercept_based=True, and the table lacks the intercept. Add a row whose Variable is "
       "basepoints and whose Points are scorecard.intercept_, or 0 if there is none");
+}
+
+// Whether the points have decimals, but no more than two.
+bool has_rounded_points(const scorecard::PointsTable& table) {
+  bool has_decimals = false;
+  for (const Variable& variable : table.variables) {
+    for (const scorecard::Bin& bin : variable.bins) {
+      if (std::round(bin.points * 100) / 100 != bin.points) return false;
+      has_decimals |= std::round(bin.points) != bin.points;
+    }
+  }
+  return has_decimals;
 }
 
 // The covariance of points and event rates among each variable's bins, summed. Empty if the table
@@ -134,12 +168,36 @@ std::optional<double> points_by_event_rate(const scorecard::PointsTable& table) 
   return covariance == 0 ? std::nullopt : std::optional(covariance);
 }
 
-}  // namespace
+// The forest's columns are the variables, in order. One that has a bin for unlisted texts comes as
+// text, since a code could not tell those from a missing value. It is looked up here.
+ValueId add_variables(Graph& graph, const std::vector<Column>& columns) {
+  const auto is_text = [](const Column& column) {
+    return column.unknown == UnknownCategory::Missing;
+  };
+  if (std::ranges::none_of(columns, is_text)) return add_features_input(graph, DType::F64, columns);
+  std::array<std::vector<Column>, 2> by_kind;
+  for (int32_t i = 0; i < std::ssize(columns); ++i)
+    by_kind[is_text(columns[i]) ? 1 : 0].emplace_back(columns[i]).position = i;
+  const ValueId numbers =
+      by_kind[0].empty() ? -1 : add_features_input(graph, DType::F64, by_kind[0]);
+  const ValueId texts = add_categories_input(graph, by_kind[1]);
+  std::vector<ValueId> parts;
+  int64_t next_number = 0;
+  int64_t next_text = 0;
+  for (const Column& column : columns) {
+    if (!is_text(column)) {
+      parts.push_back(add_slice(graph, numbers, 1, next_number++, 1));
+      continue;
+    }
+    const ValueId keys =
+        graph.add_constant(Tensor::of_strings({std::ssize(column.categories)}, column.categories));
+    const ValueId text = add_slice(graph, texts, 1, next_text++, 1);
+    parts.push_back(add_cast(graph, add_lookup(graph, text, keys, false), DType::F64));
+  }
+  return add_concat(graph, parts, 1);
+}
 
-bool is_scorecard(std::string_view text) { return scorecard::has_points_header(text); }
-
-Graph import_scorecard(std::string_view text) {
-  const scorecard::PointsTable table = scorecard::read_points_table(text);
+Graph import_points(const scorecard::PointsTable& table) {
   refuse_lost_intercept(table);
   const double base_points = table.base_points.value_or(0);
   Forest forest{.feature_count = checked_feature_count(std::ssize(table.variables)),
@@ -149,13 +207,12 @@ Graph import_scorecard(std::string_view text) {
   Holes holes;
   bool may_have_special_codes = false;
   for (const Variable& variable : table.variables) {
-    const Binning binning = scorecard::read_binning(variable);
+    const Binning binning = table.is_from_toad ? scorecard::read_toad_binning(variable)
+                                               : scorecard::read_binning(variable);
     TreeBuilder(variable, static_cast<int32_t>(columns.size()), forest).append(binning);
     columns.push_back({.name = variable.name, .categories = binning.categories});
-    if (!binning.missing) holes.missing.push_back(variable.name);
-    if (binning.ranges.empty()) holes.unlisted.push_back(variable.name);
-    if (std::ranges::any_of(binning.ranges, [](const Binning::Range& range) { return !range.bin; }))
-      holes.rounded.push_back(variable.name);
+    if (binning.unlisted) columns.back().unknown = UnknownCategory::Missing;
+    holes.note(variable.name, binning);
     may_have_special_codes |= binning.may_have_special_codes;
   }
 
@@ -171,19 +228,38 @@ Graph import_scorecard(std::string_view text) {
                            *covariance > 0});
   }
   if (!holes.rounded.empty()) graph.facts.push_back({"cut points", holes.rounding(), true});
+  if (table.is_from_toad && has_rounded_points(table)) {
+    graph.facts.push_back({"points",
+                           "toad rounded them to two decimals, so a score differs a little from "
+                           "predict()'s; export(decimal=10) keeps them whole",
+                           true});
+  }
   if (may_have_special_codes) {
     graph.facts.push_back({"special codes",
                            "the table lists none, so no value falls in a bin 'Special'; if there "
                            "are any, write them in its place, as [-9, -8]",
                            true});
   }
-  const ValueId features = add_features_input(graph, DType::F64, std::move(columns));
+  const ValueId features = add_variables(graph, columns);
   ValueId points = add_ensemble(graph, features, std::move(forest));
-  if (!holes.missing.empty() || !holes.unlisted.empty() || !holes.rounded.empty())
-    points = add_reject_nan(graph, points, holes.reason());
+  if (holes.any()) points = add_reject_nan(graph, points, holes.reason());
   name_nodes(graph, 0, "points");
   add_score_outputs(graph, points, points);
   return graph;
+}
+
+}  // namespace
+
+bool is_scorecard(std::string_view text) { return scorecard::has_points_header(text); }
+
+Graph import_scorecard(std::string_view text) {
+  return import_points(scorecard::read_points_table(text));
+}
+
+bool is_scorecard(const Element& root) { return scorecard::is_toad_document(root); }
+
+Graph import_scorecard(const Element& root) {
+  return import_points(scorecard::read_toad_document(root));
 }
 
 }  // namespace tael

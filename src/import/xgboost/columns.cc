@@ -60,18 +60,25 @@ std::vector<Column> read_columns(const Element& learner, int32_t feature_count,
   std::vector<Column> columns =
       feature_columns(feature_count, names ? names->texts() : std::vector<std::string>(), "f");
 
-  const std::optional<Element> categories = booster_model(learner).find("cats");
-  if (!categories) return columns;
-  const std::vector<Element> encodings = categories->items_of("enc");
-  categories->check(encodings.empty() || encodings.size() == columns.size(),
-                    "there are {} lists of categories for {} features", encodings.size(),
-                    columns.size());
+  const Element model = booster_model(learner);
+  const Element categories = model.find("cats").value_or(model);
+  const std::vector<Element> encodings = categories.items_of("enc");
+  categories.check(encodings.empty() || encodings.size() == columns.size(),
+                   "there are {} lists of categories for {} features", encodings.size(),
+                   columns.size());
   int64_t lost = 0;
   for (size_t i = 0; i < encodings.size(); ++i) {
     Column& column = columns[i];
     column.numeric_categories = encodings[i].find("type").has_value();
     column.categories = column.numeric_categories ? encodings[i]["values"].texts()
                                                   : string_categories(encodings[i], lost);
+  }
+  // A tree lists only the codes that it sends right, so any code may be one that training saw. But
+  // pandas gives -1 to a category that it does not know, and that is no code.
+  const std::vector<Element> types = learner.items_of("feature_types");
+  for (size_t i = 0; i < std::min(types.size(), columns.size()); ++i) {
+    if (types[i].string() == "c" && columns[i].categories.empty())
+      list_known_codes(facts, i, kAnyCode);
   }
   if (lost > 0) {
     facts.push_back(

@@ -98,7 +98,8 @@ Objective read_objective(const Element& learner, const Version& version, int32_t
   const Element base_score = learner["learner_model_param"]["base_score"];
   std::vector<float> margins = read_base_scores(base_score, outputs);
   const bool took_logit = name.string() == "binary:logitraw" && version <= Version{1, 3, 0};
-  scores_to_margins(margins, took_logit ? Link::Sigmoid : link, version);
+  // Before 1.0 the file holds the margin itself.
+  if (version[0] > 0) scores_to_margins(margins, took_logit ? Link::Sigmoid : link, version);
   base_score.check(std::ranges::none_of(margins, [](float margin) { return std::isnan(margin); }),
                    "{} is not a score that {} can give", excerpt(base_score.text()), name.string());
   return {link, {margins.begin(), margins.end()}};

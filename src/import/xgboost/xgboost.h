@@ -10,4 +10,8 @@ namespace tael {
 // graph follows the one that wrote the file.
 Graph import_xgboost(const Element& root, const ImportOptions& options);
 
+// The same for the binary format of XGBoost 0.x to 3.0.
+bool is_old_xgboost(std::string_view bytes);
+Graph import_old_xgboost(std::string_view bytes, const ImportOptions& options);
+
 }  // namespace tael

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "loader/mlflow.h"
 #include "serving/config/model_config.pb.h"
 
 namespace tael::serving {
@@ -36,6 +37,7 @@ constexpr std::pair<std::string_view, std::string_view> kFilFiles[] = {
     {"xgboost_json", "xgboost.json"},
     {"xgboost_ubj", "xgboost.ubj"},
     {"lightgbm", "model.txt"},
+    {"treelite_checkpoint", "checkpoint.tl"},
 };
 
 // Parameters that Tael reads, beside "pad:<input>". All others are tuning for another runtime.
@@ -72,6 +74,8 @@ const KnownBackend& backend_of(const wire::ModelConfig& config) {
 
 void guess_backend(wire::ModelConfig& config, const std::vector<std::string>& files) {
   if (config.has_ensemble_scheduling()) return config.set_platform("ensemble");
+  if (config.default_model_filename().empty() && std::ranges::count(files, kMlflowFile) > 0)
+    config.set_default_model_filename(std::string(kMlflowFile));
   const std::string& named = config.default_model_filename();
   for (const KnownBackend& known : kBackends) {
     const bool present = std::ranges::find(files, known.file) != files.end();
@@ -184,8 +188,8 @@ std::string ModelConfig::model_file() const {
     }
     if (file.empty()) {
       fail(ErrorCode::Unsupported,
-           "the model_type '{}' is not supported: use xgboost_json, xgboost_ubj or lightgbm, or "
-           "export the forest to ONNX",
+           "the model_type '{}' is not supported: use xgboost, xgboost_json, xgboost_ubj, "
+           "lightgbm or treelite_checkpoint",
            type);
     }
   }

@@ -10,15 +10,16 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "loader/mlflow.h"
 
 namespace tael::serving {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kModelExtensions[] = {".tael", ".onnx", ".ubj", ".model",
-                                                 ".lgb",  ".xgb",  ".bst"};
-constexpr std::string_view kTextExtensions[] = {".json", ".txt", ".yaml", ".yml"};
+constexpr std::string_view kModelExtensions[] = {".tael", ".onnx", ".ubj", ".model", ".lgb",
+                                                 ".xgb",  ".bst",  ".cbm", ".pmml",  ".tl"};
+constexpr std::string_view kTextExtensions[] = {".json", ".txt", ".yaml", ".yml", ".xml"};
 constexpr int kDeepestWatched = 4;
 
 bool is_folder(const std::string& path) {
@@ -58,7 +59,8 @@ bool holds_model_file(const std::string& folder) {
   return std::ranges::any_of(list_folder(folder), [](const fs::path& name) {
     const std::string extension = name.extension();
     return std::ranges::count(kModelExtensions, extension) > 0 ||
-           std::ranges::count(kTextExtensions, extension) > 0 || extension == ".plan";
+           std::ranges::count(kTextExtensions, extension) > 0 || extension == ".plan" ||
+           name == kMlflowFile;
   });
 }
 
@@ -105,7 +107,10 @@ void add_entries_of(const std::string& folder, std::map<std::string, ModelSource
   for (const std::string& name : list_folder(folder)) {
     const fs::path path = fs::path(folder) / name;
     if (is_folder(path)) {
-      if (name != "lost+found" && is_model_folder(path)) add({name, path, true}, models);
+      if (find_mlflow_file(path))
+        add({name, path}, models);
+      else if (name != "lost+found" && is_model_folder(path))
+        add({name, path, true}, models);
     } else if (std::ranges::count(kModelExtensions, path.extension().string()) > 0) {
       add({path.stem(), path}, models);
     } else if (std::ranges::count(kTextExtensions, path.extension().string()) > 0) {
@@ -151,9 +156,9 @@ std::map<std::string, ModelSource> find_models(const std::vector<std::string>& p
     if (stat(path.c_str(), &status) != 0) fail_from_errno("open", path);
     if (!S_ISDIR(status.st_mode)) {
       add({fs::path(path).stem(), path}, models);
-    } else if (is_one_model(path)) {
+    } else if (find_mlflow_file(path) || is_one_model(path)) {
       const fs::path whole = (fs::absolute(path) / "").lexically_normal();
-      add({whole.parent_path().filename(), path, true}, models);
+      add({whole.parent_path().filename(), path, !find_mlflow_file(path)}, models);
     } else {
       add_entries_of(path, models);
     }

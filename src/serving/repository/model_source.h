@@ -7,11 +7,11 @@
 
 namespace tael::serving {
 
-// Where a model lies: a model file, or a folder laid out as Triton's are.
+// Where a model lies: a model file, an MLflow model, or a folder laid out as Triton's are.
 struct ModelSource {
   std::string name;
   std::string path;
-  bool is_folder = false;
+  bool is_folder = false;    // One of Triton's. An MLflow model counts as a file.
   bool may_be_data = false;  // A text file that lies among the models, and need not be one.
   std::string rival;         // Another path that claims the same name.
 

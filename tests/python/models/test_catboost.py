@@ -11,6 +11,7 @@ from tree_checks import (
     assert_close_scores,
     assert_matches,
     assert_refuses_damage,
+    assert_same_bits,
     assert_table_matches,
     run_rows,
     score_table,
@@ -43,6 +44,11 @@ def borders(path):
             yield feature["flat_feature_index"], border
 
 
+def as_cbm(model, path):
+    model.save_model(path.with_suffix(".cbm"))
+    return path.with_suffix(".cbm")
+
+
 def train_on_numbers(loss, path, scale_and_bias=None):
     label, _, parameters = NUMERIC_CASES[loss]
     x, signal = tree_rows.training_data(0, np.float32)
@@ -64,12 +70,16 @@ def test_numbers(tael, tmp_path, loss):
         scores = scores[:, 1]
     assert len(np.unique(margins)) > 8
     assert_matches(tael, path, rows, margins, scores)
+    own_margins, own_scores = run_rows(tael, as_cbm(model, path), rows)
+    assert_same_bits(own_margins, margins)
+    assert_close_scores(own_scores, scores)
 
 
 def test_scale_and_bias(tael, tmp_path):
     path = tmp_path / "model.json"
     model, rows = train_on_numbers("MultiRMSE", path, (0.7, [0.1, -3, 0]))
-    assert_matches(tael, path, rows, model.predict(rows), model.predict(rows))
+    for each in [path, as_cbm(model, path)]:
+        assert_matches(tael, each, rows, model.predict(rows), model.predict(rows))
 
 
 def payments(seed, count):
@@ -130,7 +140,7 @@ def test_categories(tael, tmp_path, options, expected_in_file):
     assert all(text in path.read_text() for text in expected_in_file)
     margins = model.predict(frame, RAW, thread_count=1)
     assert_table_matches(tael, path, frame[frame.columns[::-1]], margins)
-    tael("build", path, "-o", tmp_path / "model.tael")
+    tael("build", as_cbm(model, path), "-o", tmp_path / "model.tael")
     np.testing.assert_array_equal(
         score_table(tael, tmp_path / "model.tael", frame, "--raw").ravel(), margins.ravel()
     )
@@ -179,10 +189,11 @@ def test_the_hash_of_a_category_of_every_length(tael, tmp_path):
 
 
 def test_what_is_not_supported_is_named(tael, tmp_path):
-    model, _ = train_on_numbers("RMSE", tmp_path / "model.json")
-    model.save_model(tmp_path / "model.cbm")
-    assert 'format="json"' in tael.refusal("inspect", tmp_path / "model.cbm")
+    notes = pd.DataFrame({"note": ["paid in full", "paid late again"] * 20})
+    with_text = catboost.CatBoostClassifier(**SMALL).fit(notes, [0, 1] * 20, text_features=["note"])
+    assert "text_features" in tael.refusal("inspect", as_cbm(with_text, tmp_path / "text"))
 
+    train_on_numbers("RMSE", tmp_path / "model.json")
     text = (tmp_path / "model.json").read_text()
     for old, new, complaint in [
         ('"RMSE"', '"Future"', "'Future' is not supported"),
@@ -202,6 +213,36 @@ def test_damage_never_crashes(tael, tmp_path, policy):
     content = json.dumps(json.loads(path.read_text()) | {"model_info": {}}).encode()
     command = ["score", tmp_path / "rows.csv", "--threads", 1]
     assert_refuses_damage(tael, content, tmp_path, command, len(content))
+
+
+@pytest.mark.long
+@pytest.mark.sanitized
+def test_damage_to_a_cbm_never_crashes(tael, tmp_path):
+    path = tmp_path / "model.json"
+    model, frame = train_on_categories(path, iterations=5, one_hot_max_size=3)
+    frame[:20].to_csv(tmp_path / "rows.csv", index=False)
+    command = ["score", tmp_path / "rows.csv", "--threads", 1]
+    model.get_metadata()["training"] = model.get_metadata()["params"] = "{}"
+    content = as_cbm(model, path).read_bytes()
+    assert_refuses_damage(tael, content, tmp_path, command, len(content))
+
+
+@pytest.mark.parametrize("shown_by", ["pool", "every test", None])
+def test_an_unknown_value_of_a_one_hot_column_is_counted(tael, tmp_path, shown_by):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"card": random.choice(["visa", "amex", "jcb"], 300)})
+    label = frame.card.map({"visa": 0, "amex": 5, "jcb": 9}) + random.normal(size=300)
+    pool, path = catboost.Pool(frame, label, cat_features=["card"]), tmp_path / "model.json"
+    options = {
+        "iterations": 60 if shown_by == "every test" else 1,
+        "depth": 1,
+        "one_hot_max_size": 3,
+    }
+    model = catboost.CatBoost(SMALL | options).fit(pool)
+    model.save_model(path, format="json", pool=pool if shown_by == "pool" else None)
+    assert tael("score", path, "-", stdin=b"card\nvisa\namex\njcb\n").stderr == ""
+    said = tael("score", path, "-", stdin=b"card\nvisa\ndiners\n").stderr
+    assert ("'diners'" in said) == (shown_by is not None)
 
 
 @pytest.mark.parametrize("name", ["xor", "regression"])

@@ -195,6 +195,15 @@ def test_an_unknown_code_of_lightgbm_is_counted(tael, tmp_path):
     assert "line 4 and 1 more: column 2 ('shop') has a category" in remarks(tael, model, rows)
 
 
+def test_what_is_no_code_of_xgboost_is_counted(tael, tmp_path):
+    table = pd.DataFrame({"c": X.c, "shop": pd.qcut(X.a, 3, labels=False)})
+    data = xgboost.DMatrix(table.to_numpy(), BAD, feature_types=["q", "c"], enable_categorical=True)
+    model = saved(xgboost.train({"nthread": 1}, data, 4), tmp_path)
+    assert "category" not in remarks(tael, model, table[:4].assign(shop=[0, 1, 2, None]))
+    said = remarks(tael, model, table[:4].assign(shop=[0, -1, 2, 1.5]))
+    assert "line 3 and 1 more: column 2 ('shop') has a category" in said
+
+
 def test_lightgbm_does_not_give_a_list_to_the_column_that_was_declared(tael, tmp_path):
     table = pd.DataFrame(
         {

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tree_rows
+import treelite
 import xgboost
 import xgboost_cases
 from tree_checks import PATHS, assert_matches, run_rows, score_table
@@ -119,6 +120,10 @@ def test_lightgbm_file_against_the_library(tael, shared, name):
     assert_matches(tael, path, rows, margins, booster.predict(rows, num_threads=1))
 
 
-def test_the_legacy_binary_format_gets_advice(tael, shared):
-    message = tael.refusal("inspect", shared / "public-models/leaves/xgagaricus.model")
-    assert "old binary format" in message and "save_model" in message
+def test_the_old_binary_format_of_xgboost(tael, shared):
+    path = shared / "public-models/leaves/xgagaricus.model"
+    forest = treelite.frontend.load_xgboost_model_legacy_binary(path)
+    rows = np.random.default_rng(0).choice([1, np.nan], (300, forest.num_feature)).astype("f4")
+    expected = treelite.gtil.predict(forest, rows, nthread=1)
+    assert len(np.unique(expected)) > 8
+    np.testing.assert_allclose(run_rows(tael, path, rows)[1].ravel(), expected.ravel(), rtol=1e-6)

@@ -2,7 +2,9 @@
 
 import libraries
 import numpy as np
+import pandas as pd
 import pytest
+import toad
 from tree_checks import assert_refuses_damage, assert_table_matches, score_table
 
 OPTBINNING = """\
@@ -102,7 +104,8 @@ def test_a_value_in_no_bin_fails_its_row(tael, card, table, rows, complaint):
         ("[1.0,inf)", "[1.0,inf)%,%missing", "both hold missing values"),
         ("[1.0,inf)", "[1.0,inf)%,%-9.0", "both hold -9.0"),
         ("home,rent", "home,own", "both hold 'own'"),
-        ("[1.0,inf)", "(1.0,inf)", "must include its low end"),
+        ("[1.0,inf)", "(1.0,9)", "must include one of its ends"),
+        ("[1.0,inf)", "(1.0,inf]", "gap before it, from 1 up to 1"),
         ("[1.0,inf)", "[1.0,1.0)", "show_digits"),
         ("arrears,-9", "arrears,no bureau", "which values this special bin holds"),
         ("home,rent", "home,['a' ... 'z']", "pandas left categories out"),
@@ -180,3 +183,62 @@ def test_tables_of_the_real_libraries(tael, tmp_path, subtests):
             rows, scores = (folder / "rows.csv").read_text(), np.load(folder / "scores.npy")
             assert len(np.unique(scores)) > 30
             assert_table_matches(tael, folder / "card.csv", rows, scores)
+
+
+@pytest.mark.parametrize("missing", ["nan", "Missing"])
+def test_the_bins_of_pandas_cut_hold_their_upper_ends(tael, tmp_path, missing):
+    edges = {"use": [-np.inf, 0.25, 0.35, np.inf], "age": [18, 30, 45, 99]}
+    rows = pd.DataFrame(
+        {"use": [0.25, 0.2501, 0.35, np.inf, np.nan], "age": [30, 30.5, 45, 99, 19]}
+    )
+    lines, expected = [("use", missing, 7)], np.zeros(len(rows))
+    for scale, (name, cuts) in zip([10, 100], edges.items(), strict=True):
+        bins = pd.cut(rows[name], cuts)
+        lines += [(name, each, scale * i) for i, each in enumerate(bins.cat.categories)]
+        expected += np.where(bins.isna(), 7, scale * bins.cat.codes.astype(int))
+    path = tmp_path / "card.csv"
+    pd.DataFrame(lines, columns=["variable", "bin", "points"]).to_csv(path, index=False)
+    assert_table_matches(tael, path, rows, expected)
+    for age in [b"18", b"99.5"]:
+        assert "have ends: age" in tael.refusal("score", path, "-", stdin=b"use,age\n0," + age)
+
+
+def applicants(seed, count):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "age": random.integers(-3, 70, count).astype(float),
+            "job": random.choice(["clerk", "cook", "nurse", "smith", None], count),
+            "income": np.where(random.random(count) < 0.1, np.nan, random.lognormal(10, 1, count)),
+            "home": random.choice(["own", "rent", "family"], count).astype(object),
+        }
+    )
+    risk = (frame.age < 30) + 1.0 * frame.job.isna() + (frame.home == "rent") + frame.income.isna()
+    return frame, (risk + random.normal(size=count) > 1.5).astype(int)
+
+
+@pytest.mark.parametrize("name", ["card.csv", "card.json"])
+def test_a_card_from_toad_gives_its_predictions(tael, tmp_path, name):
+    frame, bad = applicants(0, 600)
+    bins = toad.transform.Combiner().fit(frame, bad, n_bins=3, empty_separate=True)
+    weights = toad.transform.WOETransformer()
+    fitted = toad.ScoreCard(combiner=bins, transer=weights)
+    fitted.fit(weights.fit_transform(bins.transform(frame), bad), bad)
+    path = tmp_path / name
+    fitted.export(decimal=12, **{"to_" + path.suffix[1:]: str(path)})
+
+    rows, _ = applicants(1, 200)
+    rows.loc[::5, "age"] = np.nan
+    rows.loc[::7, "home"] = np.nan
+    rows.loc[3::9, "job"] = "pilot"
+    rows.loc[1:2, "age"] = bins["age"][:2]
+    np.testing.assert_allclose(
+        score_table(tael, path, rows)[:, 0], fitted.predict(rows), rtol=1e-12
+    )
+    said = tael("score", path, "-", "--explain", stdin=rows.to_csv(index=False).encode()).stderr
+    assert "'pilot'" in said and "points" in said
+
+
+def test_toad_gives_unlisted_categories_its_bin_else(tael, card):
+    model = card('name,value,score\nhome,"own,rent",1\nhome,else,5\nhome,nan,3\n')
+    assert list(score_table(tael, model, "id,home\n1,rent\n2,boat\n3,\n")[:, 0]) == [1, 5, 3]

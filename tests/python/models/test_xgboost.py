@@ -12,6 +12,7 @@ import xgboost_cases
 from tree_checks import (
     assert_close_scores,
     assert_matches,
+    assert_refuses_damage,
     assert_same_bits,
     assert_table_matches,
     run_rows,
@@ -67,6 +68,19 @@ def test_every_option_of_another_version(tael, tmp_path, subtests, requirements)
                 assert_same_bits(margins, expected["margins"])
                 scale = 1 if "expectile" in folder.name else 0
                 assert_close_scores(scores, expected["scores"], scale)
+
+
+@pytest.mark.long
+def test_the_binary_format_from_before_version_1(tael, tmp_path):
+    old = libraries.install(["xgboost==0.90"], libraries.ALONE)
+    libraries.run_script([old], "xgboost_090_cases.py", tmp_path)
+    expected = np.load(tmp_path / "expected.npz")
+    for name in ["gbtree", "dart", "gblinear"]:
+        _, scores = run_rows(tael, tmp_path / name, expected["rows"])
+        np.testing.assert_allclose(scores.ravel(), expected[name], rtol=1e-6)
+    content = (tmp_path / "dart").read_bytes()
+    np.save(tmp_path / "rows.npy", expected["rows"][:3])
+    assert_refuses_damage(tael, content, tmp_path, ["score", tmp_path / "rows.npy"], len(content))
 
 
 def test_early_stopping_follows_scikit_learn_unless_told_otherwise(tael, tmp_path):

@@ -442,7 +442,7 @@ BAD_WARMUP = (
             fil_config(1, {"model_type": "xgboost_json", "is_classifier": "true"}, shap_output(5)),
             r"\[ 6 \]: each feature",
         ),
-        (fil_config(1, {"model_type": "treelite_checkpoint"}), "'treelite_checkpoint' is not"),
+        (fil_config(1, {"model_type": "sklearn"}), "'sklearn' is not"),
         (fil_config(1, {"model_type": "xgboost_json"}), "needs the parameter 'is_classifier'"),
         (fil_config(3, {"model_type": "xgboost_json", "is_classifier": "true"}), r"dims: \[ 1 \]"),
         (

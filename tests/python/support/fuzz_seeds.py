@@ -6,6 +6,7 @@
 import gzip
 import io
 import json
+import struct
 import subprocess
 import sys
 import tempfile
@@ -17,7 +18,9 @@ import lightgbm
 import numpy as np
 import onnx.parser
 import pandas as pd
+import pmml_samples
 import tokenizers
+import treelite
 import xgboost
 from program import ROOT, Tael
 
@@ -48,6 +51,9 @@ arrears,"[1,inf)",-30
 home,['own' 'free'],7
 home,['rent'],-8
 """
+TOAD_CARD = (
+    """{"age": {"[-inf ~ 3.5)": 1, "[3.5 ~ inf)": 2, "nan": 3}, "home": {"a,b": 4, "else": 5}}"""
+)
 RULES = [
     "amount / 100 >= 2.5 && !(known || -7 % 3 == 0x1F) ? has(risk.points) : country in ['MY', 'a']",
     r"country.startsWith('\u65b0') || size(r'\n') == math.least(3, int(amount), math.round(2.5))",
@@ -79,6 +85,9 @@ def models():
         with tempfile.NamedTemporaryFile() as file:
             trained.fit(frame, label > 1, cat_features=["b"]).save_model(file.name, format="json")
             document = json.loads(Path(file.name).read_text())
+            trained.get_metadata()["training"] = trained.get_metadata()["params"] = "{}"
+            trained.save_model(file.name)
+            yield Path(file.name).read_bytes()
         loss = document["model_info"]["params"]["loss_function"]
         document["model_info"] = {"params": {"loss_function": loss}}
         yield json.dumps(document, separators=(",", ":")).encode()
@@ -86,6 +95,20 @@ def models():
         header = '<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]> g'
         yield onnx.parser.parse_model(f"{header} {network}").SerializeToString()
     yield SCORECARD.encode()
+    yield TOAD_CARD.encode()
+    yield from (text.encode() for text in pmml_samples.EVERY_KIND)
+    yield treelite.frontend.from_lightgbm(
+        lightgbm.train(settings, lightgbm.Dataset(coded, label), 2)
+    ).serialize_bytes()
+    yield old_xgboost_stump()
+
+
+def old_xgboost_stump():
+    """In the binary format that today's XGBoost no longer writes."""
+    names = b"".join(struct.pack("<Q", len(name)) + name for name in (b"reg:logistic", b"gbtree"))
+    nodes = [(-1, 1, 2, 0, 0.5), (0, -1, -1, 0, 1), (0, -1, -1, 0, 2)]
+    headers = struct.pack("<fI128x", 0.5, 1) + names + struct.pack("<ii152xii140x", 1, 1, 1, 3)
+    return headers + b"".join(struct.pack("<iiiIf", *node) for node in nodes) + bytes(3 * 16 + 4)
 
 
 def operator_cases():

@@ -123,12 +123,15 @@ def thresholds(model_file):
 
 
 def write_case(name, folder):
-    """Writes model.json, perhaps model.ubj, and expected.npz with rows, margins and scores."""
+    """Writes the model in each format, and expected.npz with rows, margins and scores."""
     case = CASES[name]
     x, signal = tree_rows.training_data(list(CASES).index(name), np.float32)
     trained = train(case, x, tree_rows.labels(case.label, signal))
     for suffix in ["json", "ubj"] if VERSION >= (1, 6) else ["json"]:
         trained.save_model(str(folder / f"model.{suffix}"))
+    has_old_format = VERSION < (3, 1) and not case.categorical and "vector" not in name
+    if has_old_format and (name, VERSION) != ("binary-logitraw", (1, 3)):
+        trained.save_model(str(folder / "model.deprecated"))
     booster = xgboost.Booster({"nthread": 1, "verbosity": 0}, model_file=str(folder / "model.json"))
 
     rounds = {}

@@ -1,0 +1,1 @@
+tael_layer(import_treelite USES tael_import_ensemble)
