@@ -1,4 +1,7 @@
-"""`tael score` on a large CSV, beside pandas and XGBoost. Each is a whole program, on one core."""
+"""`tael score` on a large CSV and on Parquet, beside a frame library and XGBoost.
+
+Each is a whole program, on one core.
+"""
 
 import importlib.util
 import shutil
@@ -18,6 +21,7 @@ from bench.timing import on_cores
 from bench.workloads.catalog import STANDARD
 
 LEAD = 5.0
+PARQUET_LEAD = 10.0
 MOST_MEGABYTES = 200.0
 CHECKED_ROWS = 20_000
 
@@ -28,6 +32,62 @@ rows = pandas.read_csv(table, index_col="id", dtype={f"x{i}": "float32" for i in
 scores = xgboost.Booster({"nthread": 1}, model_file=model).inplace_predict(rows.to_numpy())
 pandas.DataFrame({"score": scores}, rows.index).to_csv(out)
 """
+
+PARQUET_NOTEBOOKS = {
+    "polars": """
+import sys, polars, xgboost
+model, table, out = sys.argv[1:]
+rows = polars.read_parquet(table)
+scores = xgboost.Booster({"nthread": 1}, model_file=model).inplace_predict(
+    rows.drop("id").to_numpy(order="c"))
+rows.select("id", score=scores).write_parquet(out)
+""",
+    "pyarrow": """
+import sys, pyarrow, pyarrow.parquet, xgboost
+model, table, out = sys.argv[1:]
+rows = pyarrow.parquet.read_table(table)
+scores = xgboost.Booster({"nthread": 1}, model_file=model).inplace_predict(rows.drop_columns("id"))
+pyarrow.parquet.write_table(pyarrow.table({"id": rows["id"], "score": scores}), out)
+""",
+}
+
+
+def _write_parquet(model: Model, count: int, path: Path) -> None:
+    """As pyarrow writes by default. Each column is drawn alone, so that no run of rows repeats."""
+    import pyarrow.parquet
+
+    rows = np.load(model.rows_path)
+    random = np.random.default_rng(0)
+    columns = {f"x{i}": random.choice(column, count) for i, column in enumerate(rows.T)}
+    pyarrow.parquet.write_table(pyarrow.table({"id": np.arange(count), **columns}), path)
+
+
+def _parquet_figure(settings: Settings, name: str, model: Model) -> Figure:
+    import pyarrow.parquet
+
+    with tempfile.TemporaryDirectory() as folder, on_cores(1):
+        table, ours, theirs = (
+            Path(folder) / f"{stem}.parquet" for stem in ("in", "ours", "theirs")
+        )
+        _write_parquet(model, settings.csv_rows, table)
+        flags = ["--id", "id", "-o", ours, *settings.tael.flags]
+        tael = usage_of([settings.tael.path, "score", model.path, table, *flags])
+        seconds, peer = min(
+            (usage_of([sys.executable, "-c", program, model.path, table, theirs]).seconds, peer)
+            for peer, program in PARQUET_NOTEBOOKS.items()
+        )
+        scores, expected = (
+            pyarrow.parquet.read_table(path)["score"].to_numpy() for path in (ours, theirs)
+        )
+        check_scores("tael score", scores, expected, FOREST_TOLERANCE)
+    return Figure(
+        name,
+        f"Parquet: lead over polars or pyarrow and XGBoost, {settings.csv_rows:,} rows",
+        seconds / tael.seconds,
+        "x",
+        f"{tael.seconds:.2f} s, {tael.peak_megabytes:.0f} MB, against {seconds:.1f} s with {peer}",
+        at_least=PARQUET_LEAD,
+    )
 
 
 def _write_table(model: Model, count: int, path: Path) -> None:
@@ -40,8 +100,8 @@ def _write_table(model: Model, count: int, path: Path) -> None:
 
 def scoring_suite(settings: Settings) -> Iterator[Figure]:
     for workload in settings.chosen(STANDARD["xgb"]):
-        if not all(map(importlib.util.find_spec, ("pandas", "xgboost"))):
-            raise BenchError("not run: it needs pandas and XGBoost")
+        if not all(map(importlib.util.find_spec, ("pandas", "polars", "pyarrow", "xgboost"))):
+            raise BenchError("not run: it needs pandas, polars, pyarrow and XGBoost")
         if not shutil.which("/usr/bin/time"):
             raise BenchError("not run: it needs GNU time, the package 'time'")
         model = settings.store.model(workload, [1])
@@ -75,3 +135,4 @@ def scoring_suite(settings: Settings) -> Iterator[Figure]:
             f"against {peer.peak_megabytes:,.0f} MB",
             at_most=MOST_MEGABYTES,
         )
+        yield _parquet_figure(settings, workload.name, model)

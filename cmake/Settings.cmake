@@ -36,6 +36,10 @@ if(TAEL_SANITIZE)
   add_link_options(-fsanitize=${TAEL_SANITIZE})
 endif()
 
+# The Python that has requirements/build.txt. Under pip, it has been named already.
+find_program(Python_EXECUTABLE python NO_DEFAULT_PATH
+             PATHS $ENV{XDG_CACHE_HOME}/tael/venv/bin $ENV{HOME}/.cache/tael/venv/bin)
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER

@@ -2,9 +2,6 @@
 # build/python, ready to import, if Tael's virtual environment has requirements/build.txt.
 if(TAEL_SANITIZE)
   return()  # The interpreter could not load it.
-elseif(NOT SKBUILD)
-  find_program(Python_EXECUTABLE python NO_DEFAULT_PATH
-               PATHS $ENV{XDG_CACHE_HOME}/tael/venv/bin $ENV{HOME}/.cache/tael/venv/bin)
 endif()
 find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 if(Python_FOUND)
@@ -41,6 +38,7 @@ add_custom_target(tael_python)
 add_dependencies(tael_python tael_modules)
 tael_extension(native tael_model_jobs Python::NumPy)
 tael_extension(decisions tael_jobs)
+target_sources(tael_python_decisions PRIVATE native/frames.cc)
 get_property(helpers DIRECTORY PROPERTY BUILDSYSTEM_TARGETS)
 list(FILTER helpers INCLUDE REGEX ^nanobind-)  # Its library's name depends on the ABI.
 target_compile_options(${helpers} PRIVATE -w)

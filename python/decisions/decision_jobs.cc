@@ -1,9 +1,14 @@
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
+#include "api/backends.h"
+#include "base/thread_pool.h"
 #include "decisions/bindings.h"
 #include "jobs/backfill.h"
 #include "jobs/decision_reports.h"
+#include "jobs/open_decision.h"
+#include "jobs/partition_key.h"
 
 namespace tael::python {
 namespace {
@@ -59,31 +64,42 @@ LabelSource take_labels(Keywords& keywords) {
   return labels;
 }
 
-// Numbers are the bytes of an array of float64, and anything else is a list.
-nb::object column_values(const FeatureTable::Column& column) {
-  if (column.type == decision::Type::Number) {
-    std::vector<double> numbers;
-    for (const decision::Value& value : column.values)
-      numbers.push_back(value.is_present() ? value.number() : NAN);
-    return nb::bytes(numbers.data(), numbers.size() * sizeof(double));
-  }
-  nb::list values;
-  for (const decision::Value& value : column.values) {
-    std::string text;
-    append_value(value, text);
-    if (!value.is_present())
-      values.append(nb::none());
-    else if (column.type == decision::Type::Bool)
-      values.append(value.boolean());
-    else
-      values.append(text);
-  }
-  return values;
+nb::tuple run_decide(OpenDecision& open, const std::string& input, const std::string& output,
+                     const nb::dict& settings) {
+  Keywords keywords(settings);
+  DecideJob job{.input = input,
+                .reading = take_reading(keywords),
+                .threads = available_cores(),
+                .output = output};
+  keywords.take("threads", job.threads);
+  keywords.take("keep_going", job.keep_going);
+  keywords.finish();
+  if (job.threads < 1 || job.threads > 1024)
+    fail(ErrorCode::InvalidArgument, "threads is from 1 to 1024");
+  const DecideTotals totals = without_lock([&] { return open.decide_table(job); });
+  return nb::make_tuple(totals.failed_rows, totals.notes);
 }
 
-nb::tuple run_backfill(const std::string& folder, const std::string& history,
-                       const std::vector<std::pair<std::string, std::string>>& events,
-                       const nb::dict& settings) {
+nb::tuple partition_key_of(const std::string& folder) {
+  const PartitionKey key = without_lock([&] { return find_partition_key(folder); });
+  return nb::make_tuple(key.columns, key.time);
+}
+
+// Each file that a decision is made of: its name in the folder, and its path.
+std::vector<std::pair<std::string, std::string>> files_of(const std::string& folder) {
+  const auto loaded =
+      without_lock([&] { return decision::load_decision(folder, {make_backend({})}); });
+  std::vector<std::pair<std::string, std::string>> files;
+  for (const auto& [name, file] : loaded->files.all())
+    files.emplace_back(name, loaded->files.path(name));
+  return files;
+}
+
+// Writes the features to `results` too, and gives the notes.
+std::vector<std::string> run_backfill(
+    const std::string& folder, const std::string& history,
+    const std::vector<std::pair<std::string, std::string>>& events, const std::string& results,
+    const nb::dict& settings) {
   Keywords keywords(settings);
   BackfillJob job{folder, history, events, take_reading(keywords)};
   job.stores = take_stores(keywords);
@@ -100,24 +116,27 @@ nb::tuple run_backfill(const std::string& folder, const std::string& history,
   else if (order != "time")
     fail(ErrorCode::InvalidArgument, "order takes time or arrival, not {}", in_quotes(order));
 
-  const Backfill result = without_lock([&] { return backfill(job); });
-  nb::list columns;
-  columns.append(nb::make_tuple(result.features.id_name, result.features.ids));
-  for (const FeatureTable::Column& column : result.features.columns)
-    columns.append(nb::make_tuple(column.name, column_values(column)));
-  return nb::make_tuple(columns, result.notes);
+  const nb::gil_scoped_release unlocked;
+  const Backfill result = backfill(job);
+  result.features.write(results);
+  return result.notes;
 }
 
-std::string run_compare(const std::string& old_version, const std::string& new_version,
-                        const std::string& input, const nb::dict& settings) {
+// These two give the JSON and the page.
+std::pair<std::string, std::string> run_compare(const std::string& old_version,
+                                                const std::string& new_version,
+                                                const std::string& input,
+                                                const nb::dict& settings) {
   Keywords keywords(settings);
   const CompareJob job{old_version,        new_version,          input, take_reading(keywords),
                        take_log(keywords), take_labels(keywords)};
   keywords.finish();
-  return without_lock([&] { return compare_versions(job).json(); });
+  const nb::gil_scoped_release unlocked;
+  const decision::Comparison comparison = compare_versions(job);
+  return {comparison.json(), comparison.html()};
 }
 
-std::string run_report(const nb::dict& settings) {
+std::pair<std::string, std::string> run_report(const nb::dict& settings) {
   Keywords keywords(settings);
   ReportJob job{take_log(keywords), take_labels(keywords), "", take_reading(keywords)};
   keywords.take("baseline", job.baseline);
@@ -127,12 +146,17 @@ std::string run_report(const nb::dict& settings) {
   if (job.drift.bins < 2 || job.drift.bins > 100 ||
       !(job.drift.psi_floor >= 0 && job.drift.psi_floor <= 0.01))
     fail(ErrorCode::InvalidArgument, "bins is from 2 to 100, and psi_floor from 0 to 0.01");
-  return without_lock([&] { return report_on_log(job).json(); });
+  const nb::gil_scoped_release unlocked;
+  const decision::Report report = report_on_log(job);
+  return {report.json(), report.html()};
 }
 
 }  // namespace
 
 void bind_decision_jobs(nanobind::module_& module) {
+  module.def("decide_table", run_decide)
+      .def("partition_key", partition_key_of)
+      .def("files_of", files_of);
   module.def("backfill", run_backfill).def("compare", run_compare).def("report", run_report);
 }
 

@@ -47,6 +47,10 @@ class Keywords {
     take("delimiter", table.delimiter);
     take("decimal", table.decimal);
     take("empty_rows", table.empty_rows);
+    take("sheet", table.given.sheet);
+    take("percent", table.percent);
+    take("currency", table.currency);
+    take("yes_no", table.given.yes_no);
   }
 
   // Throws InvalidArgument for a keyword that nothing took.

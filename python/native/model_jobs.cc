@@ -63,7 +63,7 @@ nb::tuple score_file(const Graph& graph, const std::string& name, const Paths& f
     const nb::gil_scoped_release unlocked;
     for (const std::string& each : files) refuse_to_overwrite(each, output);
     FileScorer file(graph, name, backend, scoring);
-    result = score_to_csv(file, output, positive);
+    result = write_scores(file, output, positive);
     if (!result.power && !result.power_summary.empty()) scoring.notify(result.power_summary);
   }
   const auto figure = [&](double Power::* which) {

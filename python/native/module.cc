@@ -1,6 +1,7 @@
 #include "base/version.h"
 #include "native/arrays.h"
 #include "native/bindings.h"
+#include "native/frames.h"
 
 namespace tael::python {
 namespace {
@@ -33,6 +34,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Programs may end with a model alive.
   nb::register_exception_translator(translate_error);
   module.attr("version") = to_str(tael::version());
+  bind_frames(module);
   bind_model(module);
   bind_graph_builder(module);
   bind_model_jobs(module);

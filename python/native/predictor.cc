@@ -9,6 +9,7 @@
 
 #include "base/float_mode.h"
 #include "table/convert.h"
+#include "table/row_batch.h"
 
 namespace tael::python {
 namespace {

@@ -1,7 +1,7 @@
 """Scores financial models in this process: tael.load("model.json").predict(frame)."""
 
 from tael._decision import Decision
-from tael._decision_jobs import backfill, compare, report
+from tael._decision_jobs import Report, backfill, compare, report
 from tael._errors import Error, GateError, InputError, ModelError, NotFoundError
 from tael._model import Model, TensorInfo, load
 from tael._model_jobs import Scored, Verified, build, inspect, score, verify
@@ -16,6 +16,7 @@ __all__ = [
     "Model",
     "ModelError",
     "NotFoundError",
+    "Report",
     "Scored",
     "Stream",
     "TensorInfo",

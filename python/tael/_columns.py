@@ -1,4 +1,4 @@
-"""One column of NumPy, pandas or Arrow, in a form that the native module reads in place."""
+"""One column of NumPy, pandas, polars or Arrow, in a form that the native module reads in place."""
 
 from typing import Any
 
@@ -24,6 +24,8 @@ def read_column(values: Any, name: str, kind: str) -> Column:
     try:
         if comes_from(values, "pandas"):
             return _from_pandas(values, kind)
+        if comes_from(values, "polars"):
+            return _from_polars(values, kind)
         if comes_from(values, "pyarrow"):
             return _from_arrow(values, kind)
         return _from_numpy(np.atleast_1d(as_array(values)), kind)
@@ -79,6 +81,21 @@ def _from_pandas(series: Any, kind: str) -> Column:
         raise InputError(f"expected numbers or text, not {dtype}")
     codes, distinct = series.factorize()
     return _coded(codes, distinct.tolist(), kind)
+
+
+def _from_polars(series: Any, kind: str) -> Column:
+    import polars
+
+    dtype = series.dtype
+    if dtype.is_temporal() or dtype.is_nested():
+        raise InputError(f"expected numbers or text, not {dtype}")
+    if kind == "number" and (dtype.is_integer() or dtype.is_float()):
+        return as_array(series.to_numpy())
+    if not (dtype.is_integer() or dtype.is_float() or dtype == polars.Boolean):
+        series = series.cast(polars.String)
+    distinct = series.drop_nulls().unique().sort()
+    codes = (series.rank("dense").cast(polars.Int32) - 1).fill_null(-1)
+    return _coded(codes.to_numpy(), distinct.to_list(), kind)
 
 
 def _from_arrow(values: Any, kind: str) -> Column:

@@ -3,9 +3,10 @@ import datetime
 import decimal
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, overload
 
 from tael._errors import InputError
+from tael._frames import Job, is_frame, is_path, library_of, log_notes
 from tael._model import Path
 
 
@@ -31,8 +32,18 @@ class Decision:
         stores = {"state": state, "key_file": key_file, "redis": redis}
         self._open = OpenDecision(os.fspath(folder), tenant, device, stores)
 
-    def decide(self, inputs: Mapping[str, Any], id: str | None = None) -> dict[str, Any]:
-        """The answer that the server would give. An id that was seen gets its first answer."""
+    @overload
+    def decide(self, inputs: Mapping[str, Any], id: str | None = None) -> dict[str, Any]: ...
+    @overload
+    def decide(self, inputs: Any, id: str | None = None, **flags: Any) -> Any: ...
+    def decide(self, inputs: Any, id: str | None = None, **flags: Any) -> Any:
+        """The answer that the server would give. An id that was seen gets its first answer.
+
+        A data frame, or the path of a table, gives a frame with a row for each answer. `id` then
+        names the column of ids, and further keywords are the flags of `tael decide`.
+        """
+        if flags or (type(inputs) is not dict and (is_frame(inputs) or is_path(inputs))):
+            return self._decide_table(inputs, flags | {"id": id})
         given = inputs if type(inputs) is dict else dict(inputs)
         return self._open.decide(given, None if id is None else str(id), _plain)
 
@@ -49,6 +60,18 @@ class Decision:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _decide_table(self, table: Any, flags: dict[str, Any]) -> Any:
+        from tael import _decisions
+
+        with Job(_decisions, flags.pop("progress", None)) as job:
+            results = job.results(flags.pop("returns", "") or library_of(table))
+            rows = job.table(table, "table")
+            failed, notes = job.run(
+                lambda: _decisions.decide_table(self._open, rows, results, flags)
+            )
+            log_notes(notes + ([f"no answer for {failed} of the rows"] if failed else []))
+            return job.frame(like=table)
 
 
 def _plain(value: Any) -> Any:

@@ -1,50 +1,73 @@
 """The jobs behind `tael backfill`, `tael compare` and `tael report`, in this process."""
 
+import html
 import json
-import logging
 import os
-import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from tael._errors import InputError
-from tael._live import comes_from
+from tael._frames import Job, library_of, log_notes
 from tael._model import Path
+from tael._progress import Progress
+
+
+class Report(dict[str, Any]):
+    """A command's JSON. A notebook shows it as the page that the command's `--html` writes."""
+
+    def __init__(self, text: str = "{}", page: str = "") -> None:
+        super().__init__(json.loads(text))
+        self.html = page
+
+    def _repr_html_(self) -> str:
+        # A frame of its own keeps the page's styles out of the notebook.
+        return (
+            f'<iframe srcdoc="{html.escape(self.html)}" sandbox="allow-scripts" '
+            'style="width: 100%; height: 48em; border: 0"></iframe>'
+        )
 
 
 def backfill(
-    folder: Path, history: Any, *, events: Mapping[str, Any] | None = None, **flags: Any
+    folder: Path,
+    history: Any,
+    *,
+    events: Mapping[str, Any] | None = None,
+    returns: str = "",
+    progress: Progress = None,
+    **flags: Any,
 ) -> Any:
-    """Each past request's features as of its own time, as a pandas data frame.
+    """Each past request's features as of its own time, as a data frame.
 
-    `history` and each of `events` is a path, a data frame or an Arrow table. Further keywords are
-    the flags of `tael backfill`: `state` loads the events into a state folder too.
+    `history` and each of `events` is a path, a data frame or an Arrow table. The result is of
+    polars if `history` is, and otherwise of pandas, unless `returns` is "polars" or "arrow".
+    Further keywords are the flags of `tael backfill`: `state` loads the events into a state folder.
     """
-    import pandas
-
     from tael import _decisions
 
-    with tempfile.TemporaryDirectory() as scratch:
-        files = [
-            (name, _table_file(table, scratch, f"events-{index}"))
-            for index, (name, table) in enumerate((events or {}).items())
-        ]
-        requests = _table_file(history, scratch, "history")
-        columns, notes = _decisions.backfill(os.fspath(folder), requests, files, flags)
-    for note in notes:
-        logging.getLogger("tael").warning("%s", note)
-    features = pandas.DataFrame(dict(enumerate(_column(values) for _, values in columns)))
-    features.columns = pandas.Index([name for name, _ in columns])
-    if comes_from(history, "pandas") and len(features) == len(history):
-        features.index = history.index
+    library = returns or ("polars" if library_of(history) == "polars" else "pandas")
+    with Job(_decisions, progress) as job:
+        files = [(name, job.table(table, name)) for name, table in (events or {}).items()]
+        paths = os.fspath(folder), job.table(history, "history"), files, job.results(library)
+        log_notes(job.run(lambda: _decisions.backfill(*paths, flags)))
+        features = job.frame(like=history)
+    if library == "pandas":
+        # A column whose numbers are all whole, as counts are, has integers.
+        for name, column in features.select_dtypes("float64").items():
+            if np.all((np.abs(column) < 2**53) & (column == np.trunc(column))):
+                features[name] = column.to_numpy(np.int64)
     return features
 
 
 def compare(
-    old: Path, new: Path, requests: Any = None, *, labels: Any = None, **flags: Any
-) -> dict[str, Any]:
+    old: Path,
+    new: Path,
+    requests: Any = None,
+    *,
+    labels: Any = None,
+    progress: Progress = None,
+    **flags: Any,
+) -> Report:
     """What two versions make of the same requests, as `tael compare --json` gives it.
 
     `requests` and `labels` are paths, data frames or Arrow tables. Without `requests`, `state`
@@ -52,17 +75,20 @@ def compare(
     """
     from tael import _decisions
 
-    with tempfile.TemporaryDirectory() as scratch:
-        flags["labels"] = _table_file(labels, scratch, "labels")
-        versions = os.fspath(old), os.fspath(new)
-        text = _decisions.compare(*versions, _table_file(requests, scratch, "requests"), flags)
-    comparison: dict[str, Any] = json.loads(text)
-    return comparison
+    with Job(_decisions, progress) as job:
+        flags["labels"] = job.table(labels, "labels")
+        paths = os.fspath(old), os.fspath(new), job.table(requests, "requests")
+        return Report(*job.run(lambda: _decisions.compare(*paths, flags)))
 
 
 def report(
-    state: Path | list[Path], *, baseline: Any = None, labels: Any = None, **flags: Any
-) -> dict[str, Any]:
+    state: Path | list[Path],
+    *,
+    baseline: Any = None,
+    labels: Any = None,
+    progress: Progress = None,
+    **flags: Any,
+) -> Report:
     """A decision's rates, stability and power, from its log, as `tael report` gives them.
 
     `baseline` and `labels` are paths, data frames or Arrow tables. Further keywords are the
@@ -70,29 +96,7 @@ def report(
     """
     from tael import _decisions
 
-    with tempfile.TemporaryDirectory() as scratch:
-        flags["baseline"] = _table_file(baseline, scratch, "baseline")
-        flags["labels"] = _table_file(labels, scratch, "labels")
-        found: dict[str, Any] = json.loads(_decisions.report(flags | {"state": state}))
-    return found
-
-
-def _column(values: bytes | list[Any]) -> Any:
-    """A column whose numbers are all whole, as counts are, has integers."""
-    if not isinstance(values, bytes):
-        return values
-    numbers = np.frombuffer(values, np.float64).copy()
-    is_whole = np.all((np.abs(numbers) < 2**53) & (numbers == np.trunc(numbers)))
-    return numbers.astype(np.int64) if is_whole else numbers
-
-
-def _table_file(table: Any, folder: str, name: str) -> str:
-    if table is None or isinstance(table, str | os.PathLike):
-        return os.fspath(table or "")
-    if hasattr(table, "to_pandas"):
-        table = table.to_pandas()
-    if not comes_from(table, "pandas", "DataFrame"):
-        raise InputError(f"{name} must be a path or a table, not a {type(table).__name__}")
-    path = os.path.join(folder, f"{name}.csv")
-    table.to_csv(path, index=False)
-    return path
+    with Job(_decisions, progress) as job:
+        flags["baseline"] = job.table(baseline, "baseline")
+        flags["labels"] = job.table(labels, "labels")
+        return Report(*job.run(lambda: _decisions.report(flags | {"state": state})))

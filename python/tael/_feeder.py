@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tael._columns import NUMBERS, as_array, read_column
 from tael._errors import InputError
 from tael._float32 import float64_groups, refuse_float32
+from tael._frames import is_frame
 from tael._live import comes_from
 from tael._native import Graph, Predictor
 
@@ -43,7 +44,11 @@ class Feeder:
             return self._run_mapping(x.to_dict(), keep_going)
         if isinstance(x, Mapping):
             return self._run_mapping(x, keep_going)
-        if _is_arrow_table(x):
+        if comes_from(x, "polars", "LazyFrame"):
+            x = x.collect()
+        if comes_from(x, "polars", "DataFrame"):
+            return self._run_table(x.columns, x.to_series, keep_going)
+        if is_frame(x):
             table = _as_arrow_table(x)
             return self._run_table(table.column_names, table.column, keep_going)
         if isinstance(x, list | tuple) and x and all(isinstance(row, Mapping) for row in x):
@@ -139,11 +144,6 @@ class Feeder:
             return bool(self.fields)
         except InputError:
             return False
-
-
-def _is_arrow_table(x: Any) -> bool:
-    is_column = hasattr(x, "dtype") or hasattr(x, "type")
-    return hasattr(x, "__arrow_c_stream__") and not is_column
 
 
 def _as_arrow_table(x: Any) -> Any:

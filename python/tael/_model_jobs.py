@@ -4,19 +4,23 @@ Each takes a Model, or whatever `load` takes. Further keywords are the command's
 underscores for hyphens. What a command would remark goes to the logger `tael`.
 """
 
+import html
 import json
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tael import _native
 from tael._errors import GateError, InputError
+from tael._frames import Job, is_frame, is_path, library_of
 from tael._live import comes_from
 from tael._model import Model, Path, load
 from tael._native import build_file, inspect_as_json, score_file, verify_file
+from tael._progress import Progress
 
 _LOAD_KEYWORDS = (
     "device",
@@ -49,23 +53,51 @@ class Verified(NamedTuple):
     def __bool__(self) -> bool:
         return self.passed
 
-
-def score(model: Any, table: Path, output: Path, **flags: Any) -> Scored:
-    """Streams a file of rows through the model, and writes the scores as CSV."""
-    loaded, name = _open(model, flags)
-    paths = os.fspath(table), os.fspath(output)
-    device = loaded._backend, loaded._threads
-    return Scored(*score_file(loaded._graph, name, loaded._files, *device, *paths, flags, _log))
+    def _repr_html_(self) -> str:
+        verdict = "The scores agree" if self.passed else "The scores differ"
+        return f"<p><strong>{verdict}</strong></p><pre>{html.escape(self.report)}</pre>"
 
 
-def verify(model: Any, table: Path, expect: Path, **flags: Any) -> Verified:
-    """Compares the scores of a file of rows with those in the file `expect`."""
+@overload
+def score(model: Any, table: Any, output: Path, **flags: Any) -> Scored: ...
+@overload
+def score(model: Any, table: Any, output: None = None, **flags: Any) -> Any: ...
+def score(model: Any, table: Any, output: Path | None = None, **flags: Any) -> Any:
+    """Streams a file, a folder or a data frame through the model.
+
+    The scores go to `output`, as CSV or Parquet. Without one they are returned, in a frame of the
+    table's own library or of the one that `returns` names.
+    """
+    library = flags.pop("returns", "") or library_of(table)
+    with Job(_native, flags.pop("progress", None)) as job:
+        loaded, name = _open(model, flags)
+        source = loaded._graph, name, loaded._files, loaded._backend, loaded._threads
+        rows = job.table(table, "table")
+        target = job.results(library) if output is None else os.fspath(output)
+        scored = Scored(*job.run(lambda: score_file(*source, rows, target, flags, _log)))
+        return job.frame(like=table) if output is None else scored
+
+
+def verify(
+    model: Any, table: Any, expect: Any, *, progress: Progress = None, **flags: Any
+) -> Verified:
+    """Compares the scores of a table's rows with those that the training library gave.
+
+    Each is a path or a data frame. `expect` may also be an array or a series, in the rows' order.
+    """
     loaded, name = _open(model, flags)
     twins = [key for key in flags if key.startswith("expect_")]
     of_expected = {key.removeprefix("expect_"): flags.pop(key) for key in twins}
-    paths = os.fspath(table), os.fspath(expect)
-    device = loaded._backend, loaded._threads
-    return Verified(*verify_file(loaded._graph, name, *device, *paths, flags, of_expected, _log))
+    if not (is_path(expect) or is_frame(expect) or isinstance(expect, Mapping)):
+        scores = np.asarray(expect)
+        if scores.ndim not in (1, 2):
+            raise InputError("expect must be a path, a table, or an array with a row for each row")
+        columns = scores.T if scores.ndim == 2 else [scores]
+        expect = {f"score_{index}": column for index, column in enumerate(columns)}
+    with Job(_native, progress) as job:
+        source = loaded._graph, name, loaded._backend, loaded._threads
+        paths = job.table(table, "table"), job.table(expect, "expect")
+        return Verified(*job.run(lambda: verify_file(*source, *paths, flags, of_expected, _log)))
 
 
 def inspect(model: Any, *, batch: int = 1, length: int = 64, **flags: Any) -> dict[str, Any]:
@@ -147,7 +179,9 @@ def _sample(
     model: Model, data: Any, label: Any, flags: dict[str, Any]
 ) -> tuple[list[NDArray[Any]], list[str]]:
     """Rows in memory as the model's inputs, and their labels as a table would hold them."""
-    if hasattr(data, "to_pandas"):
+    if comes_from(data, "polars", "DataFrame"):
+        data = data.to_dict()
+    elif hasattr(data, "to_pandas"):
         data = data.to_pandas()
     aside = _listed(flags.pop("id", None)) + _listed(flags.pop("ignore", None))
     if comes_from(data, "pandas", "DataFrame") or isinstance(data, Mapping):

@@ -15,8 +15,9 @@ class BackfillCommand : public Command {
                {"HISTORY", &job_.history, "", "Past requests, as 'tael decide' takes them"},
                {"--events", &event_files_, "NAME=FILE",
                 "Past events of this name, such as repayments; may be repeated"},
-               {"-o,--output", &output_, "OUT.csv",
-                "Where to write each request's features (default: standard output, unless they are "
+               {"-o,--output", &output_, "OUT",
+                "Where to write the features, as CSV or OUT.parquet (default: standard output, "
+                "unless they are "
                 "loaded into a store)"},
                {"--subgraphs", &job_.subgraphs, "DIR",
                 "Write each subgraph's tensors here, as NPY, in the order of the features"},
@@ -63,7 +64,7 @@ class BackfillCommand : public Command {
 
     const Backfill result = backfill(job_);
     print_notes(result.notes);
-    if (job_.computes_features && job_.output.empty()) print_text(result.features.csv());
+    if (job_.computes_features && job_.output.empty()) result.features.write("-");
     return Exit::Success;
   }
 

@@ -16,12 +16,15 @@ class DecideCommand : public Command {
     return Options{
                {"FOLDER", &job_.folder, "", "A decision folder", true},
                {"INPUT", &job_.input, "",
-                "Requests in JSON, or a table of inputs in CSV or JSON Lines; - is standard input",
+                "Requests in JSON, or a table of inputs as 'tael score' takes it; - is standard "
+                "input",
                 true},
            } +
            stores_.options(
                "Record each decision here, and keep windows and ids (default: nowhere)") +
            Options{
+               {"-o,--output", &job_.output, "OUT",
+                "Write the answers as a table, in CSV or OUT.parquet, in place of lines of JSON"},
                {"--id", &id_, "COL",
                 "The column that names each row (default: id, or else its line)"},
                {"--tenant", &job_.tenant, "NAME", "Whose requests they are (default: default)"},
@@ -61,7 +64,7 @@ class DecideCommand : public Command {
   void print(const DecidedRow& row) const {
     std::string error;
     if (!row.status.ok()) {
-      fmt::print(stderr, "tael: {}: line {}: {}\n", table_name(job_.input), row.line,
+      fmt::print(stderr, "tael: {}: {} {}: {}\n", table_name(job_.input), row.unit, row.line,
                  row.status.message);
       JsonWriter(error)
           .begin_object()
@@ -69,6 +72,7 @@ class DecideCommand : public Command {
           .member("error", row.status.message)
           .end_object();
     }
+    if (!job_.output.empty()) return;
     print_text(row.status.ok() ? row.answer : error);
     print_text("\n");
   }

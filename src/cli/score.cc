@@ -15,8 +15,9 @@ class ScoreCommand : public Command {
   Options options() override {
     return scoring_.options(
         Options{
-            {"-o,--output", &output_, "OUT.csv",
-             "Where to write the scores, whole or not at all (default: standard output)"},
+            {"-o,--output", &output_, "OUT",
+             "Where to write the scores, as CSV or OUT.parquet, whole or not at all (default: "
+             "standard output)"},
             {"--positive", &positive_, "TEXT",
              "For AUC and KS, the label that the model predicts, such as a default (default 1)"},
             {"--keep-going", &keep_going_, "",
@@ -39,7 +40,7 @@ class ScoreCommand : public Command {
     ProgressBar progress(!scores_fill_terminal);
     FileScorer file = scoring_.open(progress, keep_going_);
     refuse_to_overwrite(read, output_);
-    const ScoreResult totals = score_to_csv(file, output_, positive_);
+    const ScoreResult totals = write_scores(file, output_, positive_);
     progress.erase();
 
     if (totals.rows == 0) print_note(table_name(scoring_.input) + " has no rows");

@@ -6,7 +6,8 @@ Options ScoringFlags::options(const Options& own) {
   model.threads = available_cores();
   return Options{
              model.argument(),
-             {"INPUT", &input, "", "CSV, JSON Lines or NPY, perhaps in gzip; - is standard input",
+             {"INPUT", &input, "",
+              "CSV, JSON Lines, Parquet (or a folder), Arrow, xlsx or NPY; - is standard input",
               true},
              {"--id", &id, "COL", "The column that names each row, by name or by number from 1"},
              {"--label", &label, "COL", "The column of outcomes, which the model does not read"},
@@ -25,24 +26,21 @@ Options ScoringFlags::options(const Options& own) {
 FileScorer ScoringFlags::open(ProgressBar& progress, bool keep_going) const {
   const Graph graph = model.load();
   const TableOptions reading = table.resolve(id, label);
-  return {
-      graph,
-      model.path,
-      *model.backend(),
-      {.input = input,
-       .table = reading,
-       .raw = raw,
-       .select = output_name,
-       .batch_rows = batch_size,
-       .explainer = explain.make(graph, model, output_name, reading),
-       .threads = model.threads,
-       .keep_going = keep_going,
-       .notify =
-           [&progress](const std::string& note) {
+  return {graph,
+          model.path,
+          *model.backend(),
+          {.input = input,
+           .table = reading,
+           .raw = raw,
+           .select = output_name,
+           .batch_rows = batch_size,
+           .explainer = explain.make(graph, model, output_name, reading),
+           .threads = model.threads,
+           .keep_going = keep_going,
+           .notify = [&progress](const std::string& note) {
              progress.erase();
              print_note(note);
-           },
-       .on_progress = [&progress](int64_t rows, double share) { progress.update(rows, share); }}};
+           }}};
 }
 
 }  // namespace tael::cli

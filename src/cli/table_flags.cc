@@ -29,6 +29,15 @@ Options TableFlags::options(const std::string& group) {
        .value = "skip|score",
        .help = "Whether a row with no value is skipped, or scored as all missing",
        .choices = {"skip", "score"}},
+      {given.flag("sheet"), &given.sheet, "NAME", "The sheet to read, of a workbook with several"},
+      {.names = given.flag("percent"),
+       .target = &percent,
+       .value = "fraction|points",
+       .help = "Whether 33% is 0.33 or 33",
+       .choices = {"fraction", "points"}},
+      {given.flag("currency"), &currency, "SIGNS",
+       "The signs that amounts may have, such as '$€' (default: that of the first amount)"},
+      {given.flag("yes-no"), &given.yes_no, "", "Read Y and yes as 1, and N and no as 0"},
   };
   for (Option& option : options) option.group = group;
   return options;

@@ -5,7 +5,7 @@
 #include "base/settings.h"
 #include "jobs/overwrite.h"
 #include "jobs/subgraph_files.h"
-#include "table/csv_writer.h"
+#include "jobs/value_writer.h"
 
 namespace tael {
 namespace {
@@ -26,7 +26,7 @@ class Backfiller {
     if (job_.loads()) loader.emplace(decision_, stores.emplace(job_.stores, false), job_.tenant);
     bool has_arrivals = false;
     const auto read_all = [&] {
-      for (const Source& source : sources_) {
+      for (Source& source : sources_) {
         read(source, [&](decision::RequestRow& row) {
           decision::PastEvent event{source.event_type, std::move(row.body), row.time};
           event.arrived = row.arrived;
@@ -57,6 +57,7 @@ class Backfiller {
   struct Source {
     int32_t event_type = 0;
     std::string path;
+    std::string_view unit;  // What its lines count, once it is open.
   };
   struct Row {
     const Source* source = nullptr;
@@ -65,7 +66,7 @@ class Backfiller {
   };
 
   static std::string place_of(const Row& row) {
-    return fmt::format("{}: line {}", table_name(row.source->path), row.line);
+    return fmt::format("{}: {} {}", table_name(row.source->path), row.source->unit, row.line);
   }
 
   void prepare() {
@@ -142,18 +143,20 @@ class Backfiller {
     return options;
   }
 
-  void read(const Source& source, FunctionRef<void(decision::RequestRow&)> visit) {
+  void read(Source& source, FunctionRef<void(decision::RequestRow&)> visit) {
     const std::string name = table_name(source.path);
     const auto file = at_place(name, [&] {
       return std::make_unique<decision::RequestFile>(
           source.path, decision_->features.event_types[source.event_type], options_for(source));
     });
+    source.unit = file->unit();
+    if (source.event_type == 0) result_.features.id = file->id_column();
     std::vector<decision::RequestRow> rows;
     for (Block block; at_place(name, [&] { return file->read(block); }); rows.clear()) {
       at_place(name, [&] {
         file->for_each(block, [&](decision::RequestRow& row) {
           if (!row.problem.empty())
-            fail(ErrorCode::InvalidArgument, "line {}: {}", row.line, row.problem);
+            fail(ErrorCode::InvalidArgument, "{} {}: {}", source.unit, row.line, row.problem);
           rows.push_back(std::move(row));
           return true;
         });
@@ -183,8 +186,6 @@ class Backfiller {
   void compute_features() {
     note_gaps();
     FeatureTable& table = result_.features;
-    const std::string& id = job_.reading.table.id;
-    table.id_name = id.empty() || column_number(id) ? "id" : id;
     std::vector<int32_t> slots;
     for (const decision::FeatureSet::Feature& feature : decision_->features.listed) {
       if (feature.is_tensors) continue;
@@ -210,10 +211,7 @@ class Backfiller {
                            std::vector<std::string_view>(samples[i].begin(), samples[i].end()),
                            job_.subgraphs);
     }
-    if (job_.output.empty()) return;
-    OutputFile file(job_.output);
-    file.write(table.csv());
-    file.commit();
+    if (!job_.output.empty()) table.write(job_.output);
   }
 
   const BackfillJob& job_;
@@ -226,25 +224,16 @@ class Backfiller {
 
 }  // namespace
 
-std::string FeatureTable::csv() const {
-  std::string text;
-  append_csv_cell(id_name, text);
-  for (const Column& column : columns) append_csv_cell(column.name, text += ',');
-  text += '\n';
-  std::string cell;
+void FeatureTable::write(const std::string& path) const {
+  std::vector<ValueColumn> names;
+  for (const Column& column : columns) names.push_back({column.name, column.type});
+  ValueWriter writer(path, id, names);
+  std::vector<decision::Value> values(columns.size());
   for (size_t row = 0; row < ids.size(); ++row) {
-    append_csv_cell(ids[row], text);
-    for (const Column& column : columns) {
-      cell.clear();
-      append_value(column.values[row], cell);
-      if (column.type == decision::Type::String)
-        append_csv_cell(cell, text += ',');
-      else
-        (text += ',') += cell;
-    }
-    text += '\n';
+    for (size_t i = 0; i < columns.size(); ++i) values[i] = columns[i].values[row];
+    writer.add_row(ids[row], values);
   }
-  return text;
+  writer.commit();
 }
 
 Backfill backfill(const BackfillJob& job) { return Backfiller(job).run(); }

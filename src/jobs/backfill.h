@@ -23,7 +23,7 @@ struct BackfillJob {
 
   bool computes_features = true;
   std::string only;       // A list of the ids of the requests whose features are wanted.
-  std::string output;     // A file that gets the features as CSV.
+  std::string output;     // Where the features go, as TableWriter takes it.
   std::string subgraphs;  // A folder that gets each subgraph's tensors.
 
   bool loads() const { return !stores.state.path.empty() || stores.shares_state; }
@@ -37,13 +37,13 @@ struct FeatureTable {
     std::vector<decision::Value> values;
   };
 
-  std::string id_name;
+  TableColumn id;
   std::vector<std::string> ids;
   std::vector<Column> columns;
   std::unique_ptr<decision::Frame> texts =
       std::make_unique<decision::Frame>();  // Keeps the strings.
 
-  std::string csv() const;
+  void write(const std::string& path) const;
 };
 
 struct Backfill {

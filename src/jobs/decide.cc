@@ -5,8 +5,9 @@
 #include <filesystem>
 
 #include "api/backends.h"
-#include "decision/engine/decision_engine.h"
+#include "jobs/answer_table.h"
 #include "jobs/ordered_work.h"
+#include "jobs/overwrite.h"
 
 namespace tael {
 namespace {
@@ -50,7 +51,8 @@ class BlockDecider : public OrderedWorker {
       if (row.status.ok() || run_.keeps_going)
         run_.visit(row);
       else if (problem.empty())
-        problem = fmt::format("{}: line {}: {}", run_.file_name, row.line, row.status.message);
+        problem =
+            fmt::format("{}: {} {}: {}", run_.file_name, row.unit, row.line, row.status.message);
     }
     if (!problem.empty()) throw Error(ErrorCode::InvalidArgument, problem);
     if (!fatal_.ok()) fail(ErrorCode::InvalidArgument, "{}: {}", run_.file_name, fatal_.message);
@@ -58,7 +60,8 @@ class BlockDecider : public OrderedWorker {
 
  private:
   bool decide(decision::RequestRow& given) {
-    DecidedRow& row = rows_.emplace_back(DecidedRow{given.line, std::move(given.id)});
+    DecidedRow& row =
+        rows_.emplace_back(DecidedRow{given.line, run_.file.unit(), std::move(given.id)});
     if (!given.problem.empty()) {
       row.status = {Status::InvalidArgument, given.problem};
       return run_.keeps_going;
@@ -92,22 +95,44 @@ class BlockDecider : public OrderedWorker {
 }  // namespace
 
 DecideTotals decide_table(const DecideJob& job, FunctionRef<void(const DecidedRow&)> visit) {
-  const bool keeps_state = !job.stores.state.path.empty();
   decision::DecisionEngine engine(job.stores, make_backend(parse_device(job.device)));
+  const FilesRead loaded;
   const decision::DecisionEngine::DeploymentPtr deployment = engine.open(job.folder);
-  const decision::FeatureSet& features = deployment->live->decision().features;
+  refuse_to_overwrite(loaded, job.output);
+  refuse_to_overwrite(job.stores.state.path, job.output);
+  DecideJob scoped = job;
+  scoped.reading.ids_are_kept = !job.stores.state.path.empty();
+  // A folder of Parquet files has one name, whether or not a slash ends it.
+  const std::string_view input =
+      std::string_view(job.input).substr(0, job.input.find_last_not_of('/') + 1);
+  if (job.input != "-") scoped.reading.id_scope = std::filesystem::path(input).filename();
+  return decide_table(engine, deployment, scoped, visit);
+}
 
+DecideTotals decide_table(decision::DecisionEngine& engine,
+                          const decision::DecisionEngine::DeploymentPtr& deployment,
+                          const DecideJob& job, FunctionRef<void(const DecidedRow&)> visit) {
+  const decision::Decision& decision = deployment->live->decision();
   const std::string name = table_name(job.input);
-  decision::RequestFileOptions reading = job.reading;
-  reading.ids_are_kept = keeps_state;
-  if (job.input != "-") reading.id_scope = std::filesystem::path(job.input).filename();
   const auto file = at_place(name, [&] {
-    return std::make_unique<decision::RequestFile>(job.input, features.requests(), reading);
+    return std::make_unique<decision::RequestFile>(job.input, decision.features.requests(),
+                                                   job.reading);
   });
-  DecidingRun run{engine, deployment, *file, name, job.tenant, job.keep_going, visit};
+  std::optional<AnswerTable> answers;
+  if (!job.output.empty()) {
+    refuse_to_overwrite(job.input, job.output);
+    answers.emplace(decision, job.output, file->id_column(), job.keep_going);
+  }
+  const auto deliver = [&](const DecidedRow& row) {
+    if (answers) answers->add(row.id, row.status, row.answer);
+    visit(row);
+  };
+  DecidingRun run{engine, deployment, *file, name, job.tenant, job.keep_going, deliver};
+  const bool needs_order = engine.stores().log() != nullptr || !decision.features.series.empty();
   std::deque<BlockDecider> workers;
-  run_in_order(keeps_state || !features.series.empty() ? 1 : job.threads,
+  run_in_order(needs_order ? 1 : job.threads,
                [&](int /*index*/) -> OrderedWorker& { return workers.emplace_back(run); });
+  if (answers) answers->commit();
 
   for (const std::string& note : file->notes()) run.totals.notes.push_back(name + ": " + note);
   if (run.totals.rows == 0) run.totals.notes.push_back(name + " has no rows");

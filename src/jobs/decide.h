@@ -5,8 +5,8 @@
 
 #include "base/function_ref.h"
 #include "base/status.h"
+#include "decision/engine/decision_engine.h"
 #include "decision/engine/request_file.h"
-#include "decision/engine/stores.h"
 
 namespace tael {
 
@@ -19,10 +19,13 @@ struct DecideJob {
   std::string device = "cpu";
   int threads = 1;  // With windows or a state folder, rows go one at a time, in order.
   bool keep_going = false;
+  std::string
+      output;  // Where the answers go as an AnswerTable, whole or not at all. It may be empty.
 };
 
 struct DecidedRow {
   int64_t line = 0;
+  std::string_view unit;  // What that counts.
   std::string id;
   Status status;
   std::string answer;  // As the server gives it.
@@ -38,5 +41,11 @@ struct DecideTotals {
 // that fails is visited too if the job keeps going. If not, the job throws once it has visited
 // every row that was answered.
 DecideTotals decide_table(const DecideJob& job, FunctionRef<void(const DecidedRow&)> visit);
+
+// The same, by an engine that is running. The job's folder, stores and device are not read, and its
+// reading says whether ids are kept.
+DecideTotals decide_table(decision::DecisionEngine& engine,
+                          const decision::DecisionEngine::DeploymentPtr& deployment,
+                          const DecideJob& job, FunctionRef<void(const DecidedRow&)> visit);
 
 }  // namespace tael

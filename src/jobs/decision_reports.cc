@@ -35,7 +35,7 @@ std::shared_ptr<const decision::Decision> load_version(
 }
 
 void refuse_pipe(const std::string& path, std::string_view what) {
-  if (path == "-" || (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)))
+  if (path == "-" || std::filesystem::is_other(path))
     fail(ErrorCode::InvalidArgument, "{} is read more than once, so it must be a file", what);
 }
 
@@ -56,13 +56,13 @@ decision::MaturityOptions read_maturity(const ReportJob& job) {
 decision::Comparison compare_versions(const CompareJob& job) {
   const std::string& input = job.input;
   if (input.empty() && job.log.state.empty()) {
-    fail(ErrorCode::InvalidArgument, "name the requests: an INPUT file, or a log with {}",
-         setting_name("--state"));
+    fail(ErrorCode::InvalidArgument, "name the requests: {}, or a log with {}",
+         is_command_line() ? "an INPUT file" : "a table", setting_name("--state"));
   }
-  refuse_pipe(input, "INPUT");
+  refuse_pipe(input, "the file of requests");
   if (!input.empty() && job.log.filter != decision::LogFilter())
-    fail(ErrorCode::InvalidArgument,
-         "the options that choose records are for the log, not for INPUT");
+    fail(ErrorCode::InvalidArgument, "the options that choose records are for the log, not for {}",
+         is_command_line() ? "INPUT" : "a table");
 
   const std::shared_ptr<const decision::Labels> labels = read_label_source(job.labels);
   decision::LogReader reader(job.log.state, job.log.key_file);

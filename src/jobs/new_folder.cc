@@ -121,12 +121,10 @@ class FolderDrafter {
         if (record.is_empty_row) continue;
         if (!record.problem.empty())
           fail(ErrorCode::InvalidArgument, "line {}: {}", record.line, record.problem);
-        if (!record.numbers.empty())
-          fail(ErrorCode::InvalidArgument, "a decision's inputs are a table of CSV or JSON Lines");
         Row& row = rows_.emplace_back();
         for (size_t i = 0; i < inputs_.size(); ++i) {
           const std::string_view cell = trim(record.cells[columns[i]]);
-          const auto value = value_from_text(cell, inputs_[i].type, block.decimal);
+          const auto value = value_from_text(cell, inputs_[i].type, block.style);
           if (!value) {
             fail(ErrorCode::InvalidArgument, "line {}, column {}: {} is not a number", record.line,
                  table->header().describe(columns[i]), in_quotes(cell));

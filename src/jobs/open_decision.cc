@@ -45,6 +45,14 @@ std::string OpenDecision::add_event(const std::string& name, const decision::Req
   return answer_of(promise->get_future().get());
 }
 
+DecideTotals OpenDecision::decide_table(DecideJob job) {
+  const std::shared_lock lock(mutex_);
+  job.tenant = tenant_;
+  job.reading.ids_are_kept = true;
+  job.reading.id_scope = decision::RequestBody::of(std::nullopt, {}).id;  // That is a random one.
+  return tael::decide_table(engine(), deployment_, job, [](const DecidedRow& /*row*/) {});
+}
+
 void OpenDecision::close() {
   const std::lock_guard lock(mutex_);
   deployment_.reset();

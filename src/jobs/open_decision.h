@@ -4,7 +4,7 @@
 #include <shared_mutex>
 #include <string>
 
-#include "decision/engine/decision_engine.h"
+#include "jobs/decide.h"
 
 namespace tael {
 
@@ -19,6 +19,9 @@ class OpenDecision {
   // Unavailable if trying again may help, and otherwise InvalidArgument.
   std::string decide(const decision::RequestBody& body);
   std::string add_event(const std::string& name, const decision::RequestBody& body);
+
+  // Decides the job's input, and writes its output. A row with no id gets one that no other has.
+  DecideTotals decide_table(DecideJob job);
 
   // Waits for the calls that are under way, and lets another process use the state folder.
   void close();

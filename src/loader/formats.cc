@@ -1,6 +1,7 @@
 #include "loader/formats.h"
 
 #include "base/settings.h"
+#include "base/strings.h"
 #include "compiler/passes.h"
 #include "compiler/row_layout.h"
 #include "import/catboost/catboost.h"
@@ -15,6 +16,7 @@
 #include "import/vocabulary/vocabulary.h"
 #include "import/xgboost/xgboost.h"
 #include "loader/advice.h"
+#include "table/workbook.h"
 
 namespace tael {
 namespace {
@@ -73,6 +75,23 @@ bool rows_are_independent(Graph graph) {
   return find_row_layout(graph).has_value();
 }
 
+// Other zip archives, such as PyTorch's, have no such part.
+bool is_excel_workbook(const Buffer& bytes) {
+  return is_workbook(bytes.text()) &&
+         bytes.text().find("xl/workbook.xml") != std::string_view::npos;
+}
+
+Graph import_workbook(const ModelFile& file, const ImportOptions& /*options*/) {
+  std::vector<std::string> sheets = sheets_as_csv(file.bytes.text(), {});
+  std::erase_if(sheets, [](const std::string& sheet) { return !is_scorecard(sheet); });
+  check_model(
+      sheets.size() == 1,
+      "a workbook is a model only if just one sheet has a scorecard's columns, Variable, Bin "
+      "and Points, and this has {}. The model comes first, then the data",
+      counted(std::ssize(sheets), "such sheet"));
+  return import_scorecard(sheets[0]);
+}
+
 struct Format {
   bool (*recognizes)(const Buffer& bytes);
   Graph (*import)(const ModelFile& file, const ImportOptions& options);
@@ -80,6 +99,7 @@ struct Format {
 
 // The first that recognizes a file takes it.
 constexpr Format kFormats[] = {
+    {is_excel_workbook, import_workbook},
     // These two have no signature, and may begin with any byte.
     {[](const Buffer& bytes) { return is_old_xgboost(bytes.text()); },
      [](const ModelFile& file, const ImportOptions& options) {

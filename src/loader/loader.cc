@@ -9,7 +9,7 @@
 #include "loader/formats.h"
 #include "loader/mlflow.h"
 #include "ops/custom_library.h"
-#include "table/encoding.h"
+#include "table/encoding_guess.h"
 
 namespace tael {
 namespace {

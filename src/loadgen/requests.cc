@@ -129,7 +129,7 @@ Requests table_requests(const Target& target, const TableSource& source) {
     for (Block block; bytes < kMostBytes && table->read(block);) {
       for (reader.start(block); reader.read(source.rows_each); bytes += requests.back().size()) {
         if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
-        requests.push_back(infer_request(target, graph, reader.batch().tensors(), source.binary));
+        requests.push_back(infer_request(target, graph, reader.tensors(), source.binary));
       }
     }
     if (requests.empty()) fail(ErrorCode::InvalidArgument, "it has no rows");

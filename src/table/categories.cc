@@ -62,15 +62,15 @@ Categories::Categories(const Column& column)
   }
 }
 
-int32_t Categories::find(std::string_view text, DecimalMark mark) const {
+int32_t Categories::find(std::string_view text, NumberStyle style) const {
   if (text.data() == nullptr) return kMissing;
   // Under a decimal comma, 1.000 is not the name "1.000".
-  if (!are_numbers_ || mark != DecimalMark::Comma || text.find('.') == text.npos) {
+  if (!are_numbers_ || style.mark != DecimalMark::Comma || text.find('.') == text.npos) {
     if (const int32_t index = look_up(by_name_, text); index >= 0) return index;
   }
   if (are_numbers_) {
     if (means_missing(text)) return kMissing;
-    const std::optional<long double> exact = parse_exact_number(text, mark);
+    const std::optional<long double> exact = parse_exact_number(text, style);
     // Integers that float64 would confuse were found by their digits above.
     return exact && std::abs(*exact) < 0x1p53 ? look_up(by_number_, static_cast<double>(*exact))
                                               : kUnknown;

@@ -26,7 +26,7 @@ class Categories {
 
   // The index of the name, kMissing or kUnknown. A category called "NA" is that category. Case
   // counts, as it does in the training libraries, but for true and false.
-  int32_t find(std::string_view text, DecimalMark mark) const;
+  int32_t find(std::string_view text, NumberStyle style) const;
 
   // The category that an encoder of text learned for missing values, such as "nan", or kUnknown.
   int32_t find_missing() const;

@@ -1,6 +1,7 @@
 #include "table/convert.h"
 
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <limits>
 
@@ -26,6 +27,24 @@ long double number_at(const TensorView& tensor, int64_t index) {
   return visit_number(tensor.dtype, [&]<class T>(T) -> long double {
     return static_cast<const T*>(tensor.data)[index];
   });
+}
+
+void append_number(const TensorView& tensor, int64_t index, std::string& text) {
+  const auto append = [&]<class T>(T number) {
+    char digits[32];
+    if constexpr (std::is_floating_point_v<T>) {
+      if (std::isnan(number)) number = std::abs(number);  // Never "-nan".
+      if (number != 0 && std::abs(number) < 0x1p53 && number == std::trunc(number)) {
+        text.append(digits,
+                    std::to_chars(digits, std::end(digits), static_cast<int64_t>(number)).ptr);
+        return;
+      }
+    }
+    text.append(digits, std::to_chars(digits, std::end(digits), +number).ptr);
+  };
+  if (is_half(tensor.dtype)) return append(static_cast<float>(number_at(tensor, index)));
+  visit_number(tensor.dtype,
+               [&]<class T>(T) { append(static_cast<const T*>(tensor.data)[index]); });
 }
 
 bool store_number(long double number, DType dtype, void* element) {

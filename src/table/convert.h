@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "ir/tensor.h"
 
@@ -8,6 +9,10 @@ namespace tael {
 
 // An element of any type but String. A long double holds every 64-bit integer.
 long double number_at(const TensorView& tensor, int64_t index);
+
+// Such an element in the fewest digits that read back as itself. A whole number is written in full,
+// as an id would be.
+void append_number(const TensorView& tensor, int64_t index, std::string& text);
 
 // Stores a number in an element of any type but String. A float type rounds it. Returns false if
 // an integer type cannot hold it exactly.

@@ -84,7 +84,7 @@ class CsvParser : public RecordParser {
 class CsvTable : public Table {
  public:
   CsvTable(std::unique_ptr<TextBlocks> text, const RowSchema& schema, const TableOptions& options)
-      : Table(options), text_(std::move(text)), decimal_(options.decimal) {
+      : Table(schema, options), text_(std::move(text)), decimal_(options.decimal) {
     const std::string_view head = text_->head();
     CsvLayout layout = find_csv_layout(head, text_->head_is_all(), schema, options_);
     text_->skip(layout.data_offset);
@@ -105,11 +105,11 @@ class CsvTable : public Table {
     }
   }
 
-  bool read(Block& block) override {
+  bool read_block(Block& block) override {
     const auto whole = [&](std::string_view text) { return whole_length(text); };
     if (!text_->read(block, whole, "a quote may never close")) return false;
     if (!decimal_) settle_decimal(block);
-    block.decimal = decimal_.value_or(DecimalMark::Point);
+    block.style = decimal_.value_or(DecimalMark::Point);
     block.decimal_line = decimal_line_;
     return true;
   }

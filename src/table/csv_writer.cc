@@ -1,9 +1,6 @@
 #include "table/csv_writer.h"
 
 #include <algorithm>
-#include <array>
-#include <charconv>
-#include <cmath>
 
 #include "base/strings.h"
 #include "table/convert.h"
@@ -11,15 +8,6 @@
 
 namespace tael {
 namespace {
-
-template <class Number>
-void append_number(Number number, std::string& csv) {
-  if constexpr (std::is_floating_point_v<Number>) {
-    if (std::isnan(number)) number = std::abs(number);  // Never "-nan".
-  }
-  std::array<char, 32> digits;
-  csv.append(digits.data(), std::to_chars(digits.begin(), digits.end(), +number).ptr);
-}
 
 // Text that has a guard already gets another, so that removing one gives back any text.
 bool needs_formula_guard(std::string_view text) {
@@ -37,21 +25,25 @@ bool needs_formula_guard(std::string_view text) {
 
 }  // namespace
 
-void append_csv_cell(std::string_view text, std::string& csv) {
+void append_csv_text(std::string_view text, std::string& csv) {
   // A spreadsheet that expects semicolons or tabs would start a cell after one.
   const auto is_special = [](char c) {
     return c == ',' || c == '"' || c == '\n' || c == '\r' || c == ';' || c == '\t';
   };
-  const bool needs_quotes =
-      std::ranges::any_of(text, is_special) || trim(text).size() != text.size();
-  if (needs_quotes) csv += '"';
-  if (needs_formula_guard(text)) csv += '\'';
-  if (!needs_quotes) {
+  if (std::ranges::none_of(text, is_special) && trim(text).size() == text.size()) {
     csv += text;
     return;
   }
+  csv += '"';
   for (const char c : text) csv.append(c == '"' ? 2 : 1, c);
   csv += '"';
+}
+
+void append_csv_cell(std::string_view text, std::string& csv) {
+  if (needs_formula_guard(text))
+    append_csv_text("'" + std::string(text), csv);
+  else
+    append_csv_text(text, csv);
 }
 
 std::string_view without_formula_guard(std::string_view cell) {
@@ -61,10 +53,7 @@ std::string_view without_formula_guard(std::string_view cell) {
 void append_csv_cell(const TensorView& tensor, int64_t index, std::string& csv) {
   if (tensor.dtype == DType::String)
     return append_csv_cell(tensor.values<std::string_view>()[index], csv);
-  if (is_half(tensor.dtype))
-    return append_number(static_cast<float>(number_at(tensor, index)), csv);
-  visit_number(tensor.dtype,
-               [&]<class T>(T) { append_number(static_cast<const T*>(tensor.data)[index], csv); });
+  append_number(tensor, index, csv);
 }
 
 void append_csv_rows(const ColumnBatch& table, std::string& csv) {

@@ -8,8 +8,11 @@
 
 namespace tael {
 
-// In quotes only if it would not read back without them. Text that a spreadsheet would run as a
-// formula gets a ' first, which keeps it text there.
+// In quotes only if it would not read back without them.
+void append_csv_text(std::string_view text, std::string& csv);
+
+// The same, for a file that people will open. Text that a spreadsheet would run as a formula gets a
+// ' first, which keeps it text there.
 void append_csv_cell(std::string_view text, std::string& csv);
 
 // The text that append_csv_cell was given, so that an id which Tael wrote still matches.

@@ -7,8 +7,10 @@ namespace tael {
 bool DecimalEvidence::add(std::string_view cell, int64_t line, int32_t column) {
   if (settled_) return true;
   if (cell.find_first_not_of("-0123456789") == cell.npos || means_missing(cell)) return false;
-  const std::optional<double> with_point = parse_number(cell, DecimalMark::Point);
-  const std::optional<double> with_comma = parse_number(cell, DecimalMark::Comma);
+  const std::optional<double> with_point =
+      parse_number(cell, NumberStyle::lenient(DecimalMark::Point));
+  const std::optional<double> with_comma =
+      parse_number(cell, NumberStyle::lenient(DecimalMark::Comma));
   if (with_point == with_comma) return false;
   if (!with_point || !with_comma) {
     settled_ = with_point ? DecimalMark::Point : DecimalMark::Comma;
@@ -16,7 +18,10 @@ bool DecimalEvidence::add(std::string_view cell, int64_t line, int32_t column) {
     return true;
   }
   // Who separates cells with commas writes 1.234 for a fraction, unless a cell shows otherwise.
-  if (delimiter_ == ',' && std::abs(*with_point) < std::abs(*with_comma)) {
+  // Money seldom has three decimals, so $1,234 is the larger number, and $1.234 is in doubt.
+  const bool is_smaller_with_point = std::abs(*with_point) < std::abs(*with_comma);
+  if (currencies_in(cell) != 0 ? !is_smaller_with_point
+                               : delimiter_ == ',' && is_smaller_with_point) {
     if (line_ == 0) line_ = line;
   } else if (doubt_.empty()) {
     doubt_ =

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "table/arrow_data.h"
 #include "table/byte_stream.h"
 #include "table/table.h"
 #include "table/text_blocks.h"
@@ -10,6 +11,15 @@
 // The formats behind open_table.
 
 namespace tael {
+
+// One of these is set.
+struct TableFile {
+  std::unique_ptr<BatchSource> batches;
+  std::unique_ptr<ByteStream> bytes;
+};
+
+// A workbook gives the bytes of its sheet as CSV, and changes the options to say so.
+TableFile open_table_file(const std::string& path, TableOptions& options);
 
 // Refuses, with a remedy, what is neither CSV nor JSON.
 std::unique_ptr<TextBlocks> open_text(std::unique_ptr<ByteStream> bytes, const RowSchema& schema,
@@ -24,5 +34,16 @@ std::unique_ptr<Table> open_json_table(std::unique_ptr<TextBlocks> text, const R
 
 std::unique_ptr<Table> open_npy_table(std::unique_ptr<ByteStream> bytes, const RowSchema& schema,
                                       const TableOptions& options);
+
+// The files below a folder as one table, with a column for each level that is named KEY=VALUE.
+std::unique_ptr<BatchSource> open_parquet_folder(const std::string& path);
+
+// The header that open_arrow_table would give.
+Header find_arrow_header(const BatchSource& source, const RowSchema& schema);
+std::unique_ptr<Table> open_arrow_table(std::unique_ptr<BatchSource> source,
+                                        const RowSchema& schema, const TableOptions& options);
+
+// Makes column batches from the records of a table of text.
+std::unique_ptr<BatchParser> make_record_gatherer(const Table& table);
 
 }  // namespace tael

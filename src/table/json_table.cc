@@ -155,7 +155,7 @@ class JsonParser : public RecordParser {
 class JsonTable : public Table {
  public:
   JsonTable(std::unique_ptr<TextBlocks> text, const RowSchema& schema, const TableOptions& options)
-      : Table(options), text_(std::move(text)) {
+      : Table(schema, options), text_(std::move(text)) {
     const std::string_view start = skip(text_->head(), kSpaces);
     const std::string_view second = skip(start.substr(1), kSpaces);
     shape_.is_one_array = start.starts_with('[') && starts_record(second);
@@ -178,13 +178,14 @@ class JsonTable : public Table {
     }
   }
 
-  bool read(Block& block) override {
+  bool read_block(Block& block) override {
     const auto whole_length = [](std::string_view text) {
       const size_t whole = for_each_json_record(text, [](std::string_view) {});
       // What is no record is passed on, for the parser to refuse with its line.
       const std::string_view rest = skip(text.substr(whole), kBetweenRecords);
       return whole > 0 || rest.empty() || starts_record(rest) ? whole : text.size();
     };
+    block.style = options_.decimal.value_or(DecimalMark::PointOnly);
     return text_->read(block, whole_length, "a bracket may never close");
   }
 

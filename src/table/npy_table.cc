@@ -11,44 +11,56 @@ namespace {
 constexpr size_t kLongestHeader = 1 << 17;
 constexpr int64_t kMostRowBytes = 16 << 20;
 
-class NpyParser : public RecordParser {
+class NpyParser : public BatchParser {
  public:
-  NpyParser(const NpyHeader& array, int32_t width) : array_(array), numbers_(width) {}
+  NpyParser(const NpyHeader& array, const Table& table)
+      : array_(array), width_(table.header().width), columns_(table.columns()) {}
 
   void start(const Block& block) override {
-    array_.shape[0] = block.bytes.size() / (numbers_.size() * array_.item_size);
-    rows_ = decode_npy(array_, Buffer::copy_of(std::as_bytes(std::span(block.bytes))));
+    array_.shape[0] = block.bytes.size() / (width_ * array_.item_size);
+    values_ = decode_npy(array_, Buffer::copy_of(std::as_bytes(std::span(block.bytes))));
     first_line_ = block.first_line;
     row_ = 0;
   }
 
-  bool next(Record& record) override {
-    if (row_ == array_.shape[0]) return false;
-    const TensorView rows = rows_.view();
-    const size_t first = row_ * numbers_.size();
-    if (rows.dtype == DType::String) {
-      record.cells = rows.values<std::string_view>().subspan(first, numbers_.size());
-    } else {
-      for (size_t i = 0; i < numbers_.size(); ++i) numbers_[i] = number_at(rows, first + i);
-      record.numbers = numbers_;
+  void next(std::span<RowInfo> rows, ParsedBatch& batch, Remarks& /*remarks*/) override {
+    const TensorView values = values_.view();
+    const auto size = static_cast<int64_t>(element_size(values.dtype));
+    const auto* first = static_cast<const std::byte*>(values.data) + row_ * width_ * size;
+    batch.fields.rows = std::min(std::ssize(rows), array_.shape[0] - row_);
+    batch.fields.columns.clear();
+    if (batch.fields.rows == 0) return;
+    for (const int32_t column : columns_.sources)
+      batch.fields.columns.push_back({values.dtype, first + column * size, width_ * size});
+    for (RowInfo& row : rows.first(batch.fields.rows)) {
+      if (columns_.id) copy_cell(values, *columns_.id, row.id);
+      if (columns_.label) copy_cell(values, *columns_.label, row.label);
+      row.line = first_line_ + row_++;
     }
-    record.line = first_line_ + row_++;
-    return true;
   }
 
  private:
+  void copy_cell(const TensorView& values, int32_t column, std::string& text) const {
+    text.clear();
+    if (values.dtype == DType::String)
+      text = values.values<std::string_view>()[row_ * width_ + column];
+    else
+      append_number(values, row_ * width_ + column, text);
+  }
+
   NpyHeader array_;  // With the shape of the current block.
-  Tensor rows_;
+  int64_t width_;
+  const ColumnMap& columns_;
+  Tensor values_;
   int64_t first_line_ = 1;
   int64_t row_ = 0;
-  std::vector<long double> numbers_;
 };
 
 // The first axis counts rows, and the others are flattened.
 class NpyTable : public Table {
  public:
   NpyTable(std::unique_ptr<ByteStream> bytes, const RowSchema& schema, const TableOptions& options)
-      : Table(options),
+      : Table(schema, options),
         bytes_(std::move(bytes)),
         array_(parse_npy_header(bytes_->peek(kLongestHeader))) {
     Shape& shape = array_.shape;
@@ -72,7 +84,7 @@ class NpyTable : public Table {
     bytes_->append_to(header, array_.data_offset);
   }
 
-  bool read(Block& block) override {
+  bool read_block(Block& block) override {
     const int64_t all_rows = array_.shape[0];
     const int64_t rows = std::min(ceil_div(kBlockBytes, row_bytes_), all_rows - next_row_);
     block.bytes.clear();
@@ -106,8 +118,14 @@ class NpyTable : public Table {
   std::string_view unit() const override { return "row"; }
 
   std::unique_ptr<RecordParser> make_parser() const override {
-    return std::make_unique<NpyParser>(array_, header_.width);
+    fail(ErrorCode::InvalidArgument,
+         "an NPY array can feed only a model, as its columns have no names; use CSV, JSON Lines or "
+         "Parquet");
   }
+  std::unique_ptr<BatchParser> make_batch_parser() const override {
+    return std::make_unique<NpyParser>(array_, *this);
+  }
+  bool may_hold_money(const Block& /*block*/) const override { return false; }
 
  private:
   std::unique_ptr<ByteStream> bytes_;

@@ -19,10 +19,23 @@ constexpr std::string_view kDigits = "0123456789";
 constexpr std::array<std::string_view, 14> kMissingWords = {
     "", "na", "n/a", "n.a.", "nan", "-nan", "null", "none", "#n/a", "#na", "<na>", "\\n", ".", "?"};
 
+// Each sign, and its full-width form if it has one.
+constexpr std::array<std::pair<std::string_view, Currencies>, 10> kCurrencySigns = {
+    {{"$", 1},
+     {"\uFF04", 1},
+     {"€", 2},
+     {"£", 4},
+     {"\uFFE1", 4},
+     {"¥", 8},
+     {"\uFFE5", 8},
+     {"₹", 16},
+     {"₩", 32},
+     {"\uFFE6", 32}}};
+
 // A number being rewritten in ASCII, as a program would write it.
 class Spelling {
  public:
-  // Takes one character, in ASCII, from the start of `text`.
+  // Takes one character, in ASCII, from the start of `text`. Every currency's sign gives '$'.
   static char take(std::string_view& text) {
     constexpr std::array<std::pair<std::string_view, char>, 5> kLookAlikes = {
         {{"\u2212", '-'}, {"\u00A0", ' '}, {"\u202F", ' '}, {"\u2009", ' '}, {"\u2019", '\''}}};
@@ -32,6 +45,9 @@ class Spelling {
       length = 3;
       plain = static_cast<char>(static_cast<unsigned char>(text[2]) - 0x60);
     } else if ((plain & 0x80) != 0) {
+      for (const auto& [sign, currency] : kCurrencySigns) {
+        if (text.starts_with(sign)) std::tie(length, plain) = std::pair(sign.size(), '$');
+      }
       for (const auto& [form, ascii] : kLookAlikes) {
         if (text.starts_with(form)) std::tie(length, plain) = std::pair(form.size(), ascii);
       }
@@ -41,11 +57,42 @@ class Spelling {
   }
 
   // False if it cannot be a number. What passes may still not be one.
-  bool read(std::string_view text, DecimalMark mark) {
+  bool read(std::string_view text, NumberStyle style) {
     if (text.size() >= typed_.size()) return false;
     size_t length = 0;
-    while (!text.empty()) typed_[length++] = take(text);
-    std::string_view rest(typed_.data(), length);
+    for (std::string_view rest = text; !rest.empty();) typed_[length++] = take(rest);
+    const char unit = remove_unit(length);
+    if (unit == '%' && style.percent == Percent::Unknown) return false;
+    if (unit == '$' && (currencies_in(text) & ~style.currencies) != 0) return false;
+    if (!read_digits({typed_.data(), length}, style.mark)) return false;
+    // By an exponent, 33.3% is the float nearest to 0.333, which a division would miss.
+    if (unit == '%' && style.percent == Percent::Fraction) append("e-2");
+    return true;
+  }
+
+  std::string_view text() const { return {plain_.data(), length_}; }
+
+ private:
+  // Removes a '$' from either end of the digits or a '%' from after them, with any space between,
+  // and returns it. A sign or a bracket may stand further out.
+  char remove_unit(size_t& length) {
+    const std::string_view typed(typed_.data(), length);
+    const size_t at = typed.find_first_of("$%");
+    if (at == typed.npos) return 0;
+    const char unit = typed[at];
+    size_t from = at;
+    size_t to = at + 1;
+    if (unit == '$' && typed.find_first_not_of("(-+") == at)
+      to = std::min(typed.find_first_not_of(' ', to), length);
+    else if (at > 0 && typed.find_first_not_of(")-", to) == typed.npos)
+      from = typed.find_last_not_of(' ', at - 1) + 1;
+    else
+      return 0;
+    length = std::copy(typed.begin() + to, typed.end(), typed_.begin() + from) - typed_.begin();
+    return unit;
+  }
+
+  bool read_digits(std::string_view rest, DecimalMark mark) {
     if (take_sign(rest)) append("-");
     if (rest.starts_with('-')) return false;
 
@@ -67,9 +114,6 @@ class Spelling {
     return true;
   }
 
-  std::string_view text() const { return {plain_.data(), length_}; }
-
- private:
   static bool take_sign(std::string_view& text) {
     if (text.starts_with('(') && text.ends_with(')')) {
       text = text.substr(1, text.size() - 2);
@@ -99,9 +143,9 @@ class Spelling {
 
   void append(std::string_view part) { length_ += part.copy(&plain_[length_], part.size()); }
 
-  // Rewriting never lengthens a number.
+  // Rewriting lengthens a number only by the exponent of a percentage.
   std::array<char, 400> typed_;
-  std::array<char, 400> plain_;
+  std::array<char, 404> plain_;
   size_t length_ = 0;
 };
 
@@ -118,35 +162,61 @@ std::optional<long double> parse_integer(std::string_view text) {
 
 }  // namespace
 
+Currencies currencies_in(std::string_view text) {
+  Currencies found = 0;
+  for (const auto& [sign, currency] : kCurrencySigns) {
+    if (text.find(sign) != text.npos) found |= currency;
+  }
+  return found;
+}
+
+NumberStyle NumberStyle::lenient(DecimalMark mark) {
+  NumberStyle style(mark);
+  style.percent = Percent::Fraction;
+  style.currencies = 0xFF;
+  return style;
+}
+
+std::optional<bool> parse_truth(std::string_view text) {
+  const auto is_spelled = [&](std::string_view word) {
+    return equal_ignoring_case(trim(text), word);
+  };
+  if (is_spelled("true") || is_spelled("yes") || is_spelled("y")) return true;
+  if (is_spelled("false") || is_spelled("no") || is_spelled("n")) return false;
+  return std::nullopt;
+}
+
 bool means_missing(std::string_view text) {
   text = trim(text);
   return std::ranges::any_of(
       kMissingWords, [&](std::string_view word) { return equal_ignoring_case(text, word); });
 }
 
-std::optional<double> parse_number(std::string_view text, DecimalMark mark) {
+std::optional<double> parse_number(std::string_view text, NumberStyle style) {
   text = trim(text);
   double number = 0;
-  if (parse_plain_number(text, mark == DecimalMark::Comma ? ',' : '.', number)) return number;
+  if (parse_plain_number(text, style.mark == DecimalMark::Comma ? ',' : '.', number)) return number;
   if (equal_ignoring_case(text, "true")) return 1;
   if (equal_ignoring_case(text, "false")) return 0;
+  if (const std::optional<bool> truth = style.yes_no ? parse_truth(text) : std::nullopt)
+    return *truth ? 1 : 0;
   Spelling spelling;
-  if (spelling.read(text, mark) && parse_plain_number(spelling.text(), '.', number)) return number;
+  if (spelling.read(text, style) && parse_plain_number(spelling.text(), '.', number)) return number;
   return std::nullopt;
 }
 
-std::optional<long double> parse_exact_number(std::string_view text, DecimalMark mark) {
-  const std::optional<double> number = parse_number(text, mark);
+std::optional<long double> parse_exact_number(std::string_view text, NumberStyle style) {
+  const std::optional<double> number = parse_number(text, style);
   if (!number || !(std::abs(*number) >= 0x1p53)) return number;
   Spelling spelling;
-  if (!spelling.read(trim(text), mark)) return std::nullopt;
+  if (!spelling.read(trim(text), style)) return std::nullopt;
   return *number < 0 ? parse_integer<int64_t>(spelling.text())
                      : parse_integer<uint64_t>(spelling.text());
 }
 
 bool is_number(std::string_view text) {
-  return !means_missing(text) &&
-         (parse_number(text, DecimalMark::Point) || parse_number(text, DecimalMark::Comma));
+  return !means_missing(text) && (parse_number(text, NumberStyle::lenient(DecimalMark::Point)) ||
+                                  parse_number(text, NumberStyle::lenient(DecimalMark::Comma)));
 }
 
 }  // namespace tael

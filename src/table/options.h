@@ -34,6 +34,13 @@ struct TableOptions {
   std::optional<DecimalMark> decimal;
   std::optional<int64_t> header_line;  // 0 for none.
   EmptyRows empty_rows = EmptyRows::Infer;
+  std::string sheet;  // Of a workbook.
+
+  Percent percent = Percent::Unknown;
+  Currencies currencies = 0;  // With none, it is that of the first amount.
+  bool yes_no = false;
+
+  int threads = 1;  // Of the job, some of which may decode the columns of a Parquet file.
 
   // Messages name the flag that settles a doubt: flag("decimal") is "--decimal".
   std::string flag_prefix = "--";

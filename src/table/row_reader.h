@@ -1,24 +1,18 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "table/remarks.h"
-#include "table/row_batch.h"
+#include "table/column_converter.h"
 #include "table/table.h"
 
 namespace tael {
 
-struct RowInfo {
-  int64_t line = 0;
-  std::string id;
-  std::string label;
-};
-
-// Turns one thread's share of a table's blocks into tensors.
+// Turns one thread's share of a table's blocks into tensors, and keeps what is known of each row.
 class RowReader {
  public:
   // Both must outlive the reader.
@@ -30,32 +24,35 @@ class RowReader {
   // Reads up to `most` rows, and stops after a bad one. False if the block has no more.
   bool read(int64_t most);
 
-  // The rows just read. All are in the batch, but for a bad last one.
-  std::span<const RowInfo> rows() const { return std::span(rows_).first(row_count_); }
-  RowBatch& batch() { return batch_; }
-  // What is wrong with the last row, with its line and column, or empty.
+  // The rows just read.
+  std::span<const RowInfo> rows() const { return std::span(rows_).subspan(first_, count_); }
+  // What is wrong with the last of them, with its line and column, or empty.
   const std::string& problem() const { return problem_; }
+  // The model's inputs for all the others.
+  int64_t good_rows() const { return count_ - (problem_.empty() ? 0 : 1); }
+  std::span<const TensorView> tensors() { return inputs_.tensors(first_, good_rows()); }
 
   Remarks& remarks() { return remarks_; }
 
  private:
-  void add_row();
-  std::optional<BadCell> add_to_batch();
-  void copy_cell(std::optional<int32_t> column, std::string& text) const;
-  std::string describe(const BadCell& bad) const;
-  void remark_on(const RowInfo& row);
+  void fill(int64_t rows);
+  void add_batch();
+  std::string cell_of(int64_t row, int32_t field) const;
+  std::string describe(int64_t row, const BadCell& bad) const;
 
   const Table& table_;
   const RowSchema& schema_;
-  std::unique_ptr<RecordParser> parser_;
+  std::unique_ptr<BatchParser> parser_;
   const Block* block_ = nullptr;
-  Record record_;
-  std::vector<std::string_view> cells_;  // In the order of the fields.
-  std::vector<long double> numbers_;
+  ParsedBatch parsed_;
+  std::exception_ptr error_;  // It ended the block, and waits for the rows above it to be read.
 
-  std::vector<RowInfo> rows_;  // Kept beyond row_count_, for the memory of their strings.
-  size_t row_count_ = 0;
-  RowBatch batch_;
+  // The rows that have been converted. Those from first_ on, count_ of them, were just read.
+  ColumnConverter inputs_;
+  std::vector<RowInfo> rows_;  // Kept beyond those, for the memory of their strings.
+  std::map<int64_t, std::string> problems_;
+  int64_t first_ = 0;
+  int64_t count_ = 0;
   std::string problem_;
   Remarks remarks_;
 };

@@ -59,15 +59,6 @@ RowSchema RowSchema::of_texts(std::span<const std::string> names) {
   return RowSchema(graph);
 }
 
-RowSchema RowSchema::only(int32_t field) const {
-  RowSchema alone;
-  Field& copy = alone.fields_.emplace_back(fields_[field]);
-  copy.input = 0;
-  copy.element = 0;
-  alone.slots_.push_back({copy.dtype, {1}, true});
-  return alone;
-}
-
 void RowSchema::add_learned_values(const Graph& graph) {
   std::vector<LearnedValues> learned = find_learned_values(graph);
   for (size_t i = 0; i < learned.size(); ++i) {

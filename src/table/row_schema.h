@@ -50,9 +50,6 @@ class RowSchema {
   // For a table that feeds no model: one input, with a text for each of these columns.
   static RowSchema of_texts(std::span<const std::string> names);
 
-  // One field alone, as a row of its own.
-  RowSchema only(int32_t field) const;
-
   // In the order of the model's columns.
   const std::vector<Field>& fields() const { return fields_; }
   // In the order of the graph's inputs.
@@ -64,7 +61,6 @@ class RowSchema {
   std::optional<int32_t> find(std::string_view name) const;
 
  private:
-  RowSchema() = default;
   void add_learned_values(const Graph& graph);
   void add_input(const Graph& graph, int32_t input, std::vector<int32_t>& positions);
   void order_by(const std::vector<int32_t>& positions);

@@ -5,7 +5,7 @@
 #include "table/csv_layout.h"
 #include "table/csv_splitter.h"
 #include "table/decimal_evidence.h"
-#include "table/encoding.h"
+#include "table/encoding_guess.h"
 #include "table/text_blocks.h"
 
 namespace tael {

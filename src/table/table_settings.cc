@@ -20,6 +20,17 @@ char parse_delimiter(const std::string& text, const std::string& flag) {
 
 }  // namespace
 
+Percent parse_percent(std::string_view text, std::string_view setting) {
+  if (text == "fraction") return Percent::Fraction;
+  if (text == "points") return Percent::Points;
+  fail(ErrorCode::InvalidArgument, "{} is fraction or points", setting);
+}
+
+Currencies parse_currencies(std::string_view text, std::string_view setting) {
+  if (const Currencies signs = currencies_in(text); signs != 0) return signs;
+  fail(ErrorCode::InvalidArgument, "{} takes some of the signs $€£¥₹₩, not '{}'", setting, text);
+}
+
 TableOptions TableSettings::resolve(const std::string& id, const std::string& label) const {
   TableOptions options = given;
   options.id = id;
@@ -40,6 +51,8 @@ TableOptions TableSettings::resolve(const std::string& id, const std::string& la
         decimal == "comma" || decimal == "," ? DecimalMark::Comma : DecimalMark::Point;
   if (!empty_rows.empty())
     options.empty_rows = empty_rows == "skip" ? EmptyRows::Skip : EmptyRows::Score;
+  if (!percent.empty()) options.percent = parse_percent(percent, options.flag("percent"));
+  if (!currency.empty()) options.currencies = parse_currencies(currency, options.flag("currency"));
   return options;
 }
 

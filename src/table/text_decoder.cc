@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/strings.h"
 #include "base/utf8.h"
+#include "table/encoding_guess.h"
 
 namespace tael {
 namespace {
@@ -16,17 +16,6 @@ constexpr size_t kChunkBytes = 1 << 17;
 size_t ascii_lines_length(std::string_view bytes) {
   const size_t ascii = ascii_length(bytes);
   return ascii == bytes.size() ? ascii : bytes.find_last_of("\r\n", ascii) + 1;
-}
-
-// The cell that holds the first byte beyond ASCII, as an encoding reads it.
-std::string reading_in(std::string_view bytes, std::string_view encoding) {
-  constexpr std::string_view kBreaks = "\r\n\t,;\"";
-  const size_t at = ascii_length(bytes);
-  const size_t start = bytes.find_last_of(kBreaks, at) + 1;
-  const std::string_view cell = bytes.substr(start, bytes.find_first_of(kBreaks, at) - start);
-  std::string text;
-  if (Transcoder(encoding).append(cell, text) < cell.size()) return "invalid";
-  return in_quotes(text);
 }
 
 }  // namespace
@@ -72,15 +61,15 @@ void TextDecoder::pass_ascii_lines(std::string& text) {
 }
 
 void TextDecoder::settle() {
-  const std::string_view encoding = guess_encoding(raw_, ended_, names_);
-  if (encoding.empty()) {
+  const EncodingGuess guess = guess_encoding(raw_, ended_, names_);
+  if (!guess.doubt.empty()) {
     fail(ErrorCode::InvalidArgument,
-         "the file is not in UTF-8, and its encoding is unclear: a cell is {} in Windows-1252 and "
-         "{} in GB18030. Name the encoding, as in {} windows-1252",
-         reading_in(raw_, kWindows1252), reading_in(raw_, kGb18030), flag_);
+         "the file is not in UTF-8, and its encoding is unclear: {}. Name the encoding, as in {} "
+         "windows-1252",
+         guess.doubt, flag_);
   }
   guessed_ = true;
-  use(encoding);
+  use(guess.encoding);
 }
 
 void TextDecoder::convert(std::string& text) {

@@ -39,7 +39,7 @@ std::vector<Tensor> read_whole_table(const std::string& path, const RowSchema& s
   for (Block block; table->read(block);) {
     for (reader.start(block); reader.read(1); ++rows) {
       if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
-      const std::span<const TensorView> row = reader.batch().tensors();
+      const std::span<const TensorView> row = reader.tensors();
       for (size_t i = 0; i < piles.size(); ++i) piles[i].add(row[i]);
     }
   }

@@ -22,7 +22,7 @@ void read_all(const std::string& path, const RowSchema& schema, const TableOptio
   for (Block block; table->read(block);) {
     reader.start(block);
     while (reader.read(2)) {
-      insist(std::ssize(reader.rows()) == reader.batch().rows() + !reader.problem().empty(),
+      insist(std::ssize(reader.rows()) == reader.good_rows() + !reader.problem().empty(),
              "every row is in the batch or has a problem");
     }
   }

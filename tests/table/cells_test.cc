@@ -6,6 +6,7 @@
 #include "base/strings.h"
 #include "table/csv_splitter.h"
 #include "table/encoding.h"
+#include "table/encoding_guess.h"
 #include "table/numbers.h"
 #include "table/text_blocks.h"
 
@@ -52,7 +53,7 @@ TEST(Numbers, NothingElseIsOne) {
   for (const std::string_view text :
        {"",      "-",          "--1",     "(-1)",     "-1-",
         "+-1",   "1 2",        "1,23,4",  "1,234,56", "1,234 567,891.5",
-        "1.2.3", "31.12.2024", "2024-01", "12%",      "$5",
+        "1.2.3", "31.12.2024", "2024-01", "%12",      "$5%",
         "0x10",  "1e",         "1_000",   "#DIV/0!",  "2\u00B2",
         "()"}) {
     EXPECT_FALSE(is_number(text)) << text;
@@ -95,14 +96,22 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
        "e,1\n",
        {},
        kWindows1252},
-      {"\xE4\xF6\xFC,1\n", {}, ""},  // Three accents alone are a word of no language.
+      {"\xE4\xF6\xFC,1\n", {}, kWindows1252},
+      {"\xDE\xF3r,1\n", {}, kWindows1252},  // Þór is valid GB18030 too.
+      {"\xE9\xE8\xE0\xE7,1\n", {}, ""},
+      {"\xA3\xF3"
+       "d\x9F,1\n",
+       {},
+       ""},  // Łódź in Windows-1250.
       {"\xB1\xB1\xBE\xA9,1\n", {}, kGb18030},
       {"\xC5\xAE,1\n", {"女"}, kGb18030},            // Also valid UTF-8.
-      {"T\xD0\xF4,1\n", {}, kGb18030},               // A T-shirt.
+      {"T\xD0\xF4,1\n", {}, ""},                     // A T-shirt, or "TÐô".
       {"\xCF\xF0\xE8\xE2\xE5\xF2\xE8,1\n", {}, ""},  // Cyrillic.
   };
-  for (const auto& [bytes, names, encoding] : cases)
-    EXPECT_EQ(guess_encoding(bytes, true, names), encoding) << in_quotes(bytes);
+  for (const auto& [bytes, names, encoding] : cases) {
+    const EncodingGuess guess = guess_encoding(bytes, true, names);
+    EXPECT_EQ(guess.doubt.empty() ? guess.encoding : "", encoding) << in_quotes(bytes);
+  }
 }
 
 using Records = std::vector<std::pair<int64_t, std::vector<std::string>>>;

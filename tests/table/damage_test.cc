@@ -19,7 +19,7 @@ int64_t count_good_rows(const std::string& path, const RowSchema& schema,
   int64_t rows = 0;
   for (Block block; table->read(block);) {
     reader.start(block);
-    while (reader.read(2)) rows += reader.batch().rows();
+    while (reader.read(2)) rows += reader.good_rows();
   }
   return rows;
 }

@@ -5,12 +5,14 @@
 
 #include "base/error.h"
 #include "base/hex.h"
+#include "base/progress.h"
 #include "decision/crypto/digest.h"
 #include "decision/rules/entries.h"
 #include "table/csv_layout.h"
 #include "table/csv_writer.h"
 #include "table/formats.h"
 #include "table/json_record.h"
+#include "table/number_advice.h"
 
 namespace tael::decision {
 namespace {
@@ -163,11 +165,21 @@ RequestFile::RequestFile(const std::string& path, const EventType& event_type,
   for (const InputField& field : event_type.fields) fields.push_back(&field);
   for (const InputField& object : event_type.objects) fields.push_back(&object);
   const RowSchema whole = schema_of(fields);
-  text_ = open_text(std::make_unique<ByteStream>(path), whole, options_.table);
+  TableFile file = open_table_file(path, options_.table);
+  if (file.batches) {
+    open_columns(find_arrow_header(*file.batches, whole), [&](const RowSchema& schema) {
+      return open_arrow_table(std::move(file.batches), schema, options_.table);
+    });
+    return;
+  }
+  text_ = open_text(std::move(file.bytes), whole, options_.table);
   const std::string_view head = text_->head();
   const size_t start = head.find_first_not_of(" \t\r\n");
   if (options_.table.delimiter || (head[start] != '{' && !is_json(head))) {
-    open_csv(whole);
+    open_columns(find_csv_layout(head, text_->head_is_all(), whole, options_.table).header,
+                 [&](const RowSchema& schema) {
+                   return open_csv_table(std::move(text_), schema, options_.table);
+                 });
     return;
   }
   is_one_array_ = head[start] == '[';
@@ -246,9 +258,9 @@ void RequestFile::check_json_keys(std::string_view head) {
   }
 }
 
-void RequestFile::open_csv(const RowSchema& whole) {
+void RequestFile::open_columns(const Header& header,
+                               FunctionRef<std::unique_ptr<Table>(const RowSchema&)> open) {
   TableOptions& options = options_.table;
-  const Header header = find_csv_layout(text_->head(), text_->head_is_all(), whole, options).header;
   const bool goes_by_name = !header.names.empty() && !options.by_position;
   if (options.id.empty() && goes_by_name && find_column(header.names, "id")) options.id = "id";
   if (goes_by_name) note_whole_objects(header.names);
@@ -260,7 +272,7 @@ void RequestFile::open_csv(const RowSchema& whole) {
   }
   if (fields.empty())
     fields.push_back(event_type_.fields.data());  // For the message that it is absent.
-  table_ = open_csv_table(std::move(text_), schema_.emplace(schema_of(fields)), options);
+  table_ = open(schema_.emplace(schema_of(fields)));
 
   columns_.resize(event_type_.fields.size());
   for (size_t i = 0; i < schema_->fields().size(); ++i)
@@ -268,21 +280,33 @@ void RequestFile::open_csv(const RowSchema& whole) {
         table_->columns().sources[i]);
   if (!options_.arrived.empty())
     arrived_column_ = find_column(table_->header().names, options_.arrived);
+  if (arrived_column_) table_->need(*arrived_column_);
   if (options_.time.empty()) return;
   time_column_ = find_column(table_->header().names, options_.time);
   if (!time_column_)
     fail(ErrorCode::InvalidArgument, "there is no column of times, {}", in_quotes(options_.time));
+  table_->need(*time_column_);
 }
 
 bool RequestFile::read(Block& block) {
-  if (table_ != nullptr) return table_->read(block);
   const auto whole_length = [](std::string_view text) {
     const size_t whole = for_each_json_record(text, [](std::string_view) {});
     // What is no record is passed on, to be refused with its line.
     const size_t next = text.find_first_not_of(kJsonGaps, whole);
     return whole > 0 || next == text.npos || text[next] == '{' ? whole : text.size();
   };
-  return text_->read(block, whole_length, "a bracket may never close");
+  const double share = table_ ? table_->share_read() : text_->share_read();
+  const bool has_block =
+      table_ ? table_->read(block) : text_->read(block, whole_length, "a bracket may never close");
+  if (!has_block) return false;
+  if (!first_line_) first_line_ = block.first_line;
+  report_progress({"reading", block.first_line - *first_line_, share});
+  return true;
+}
+
+TableColumn RequestFile::id_column() const {
+  const std::string& id = options_.table.id;
+  return {id.empty() || column_number(id) ? "id" : id, table_ ? table_->id_type() : DType::String};
 }
 
 std::vector<std::string> RequestFile::notes() const {
@@ -313,8 +337,7 @@ void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> vi
     parser->start(block);
     for (Record record; parser->next(record);) {
       if (record.is_empty_row) continue;
-      if (!offer(record.line, [&](RequestRow& row) { read_csv_row(record, block.decimal, row); }))
-        return;
+      if (!offer(record.line, [&](RequestRow& row) { read_record(record, block, row); })) return;
     }
     return;
   }
@@ -335,17 +358,25 @@ void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> vi
   }
 }
 
-void RequestFile::read_csv_row(const Record& record, DecimalMark mark, RequestRow& row) const {
+void RequestFile::read_record(const Record& record, const Block& block, RequestRow& row) const {
   const auto cell_in = [&](std::optional<int32_t> column) {
     return column && *column < std::ssize(record.cells) ? record.cells[*column]
                                                         : std::string_view();
   };
-  row.id = without_formula_guard(cell_in(table_->columns().id));
+  const std::string_view id = cell_in(table_->columns().id);
+  row.id = block.batch ? id : without_formula_guard(id);
+  // The id that such a row would get from its place could be another row's own.
+  if (id.empty() && table_->id_type() != DType::String)
+    fail(ErrorCode::InvalidArgument, "its id is missing");
   if (!record.problem.empty()) throw Error(ErrorCode::InvalidArgument, record.problem);
   const auto value_in = [&](int32_t column, Type type) {
     const std::string_view cell = trim(cell_in(column));
-    const std::optional<Value> value = value_from_text(cell, type, mark);
+    const std::optional<Value> value = value_from_text(cell, type, block.style);
     if (!value) {
+      if (const std::string advice = advice_on_number(cell, block, options_.table);
+          type == Type::Number && !advice.empty())
+        fail(ErrorCode::InvalidArgument, "column {}: {}", table_->header().describe(column),
+             advice);
       fail(ErrorCode::InvalidArgument, "column {} must be {}, not {}",
            table_->header().describe(column), describe_type(type), in_quotes(cell));
     }

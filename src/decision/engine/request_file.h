@@ -8,6 +8,7 @@
 #include "base/function_ref.h"
 #include "decision/engine/request.h"
 #include "decision/features/event_type.h"
+#include "table/column_builder.h"
 #include "table/table.h"
 #include "table/text_blocks.h"
 
@@ -39,7 +40,8 @@ struct RequestRow {
 };
 
 // Reads, in constant memory, a request, several in a row or in an array, or a table of inputs in
-// CSV or JSON Lines, whose other columns are passed over. Errors name the line but not the file.
+// any format with named columns, whose other columns are passed over. Errors name the line but not
+// the file.
 class RequestFile {
  public:
   // "-" is standard input.
@@ -55,24 +57,30 @@ class RequestFile {
 
   // What has been inferred so far that the user should know.
   std::vector<std::string> notes() const;
+  // What RequestRow::line counts.
+  std::string_view unit() const { return table_ ? table_->unit() : "line"; }
+  // What a table of results calls the ids, and their type: see Table::id_type.
+  TableColumn id_column() const;
 
  private:
   class RowBuilder;
 
-  void open_csv(const RowSchema& whole);
+  void open_columns(const Header& header,
+                    FunctionRef<std::unique_ptr<Table>(const RowSchema&)> open);
   void check_json_keys(std::string_view head);
   void note_whole_objects(std::span<const std::string> columns);
   bool may_be_absent(const InputField& field) const;
   void refuse_lacking(std::span<const std::string> columns, std::string_view what) const;
-  void read_csv_row(const Record& record, DecimalMark mark, RequestRow& row) const;
+  void read_record(const Record& record, const Block& block, RequestRow& row) const;
   void read_json_row(std::string_view text, RequestRow& row) const;
 
   EventType event_type_;  // Its fields are joined by the objects that a table holds whole.
   RequestFileOptions options_;
   std::unique_ptr<TextBlocks> text_;  // For JSON.
   bool is_one_array_ = false;
+  std::optional<int64_t> first_line_;
 
-  std::optional<RowSchema> schema_;  // These are for CSV.
+  std::optional<RowSchema> schema_;  // These are for any other table.
   std::unique_ptr<Table> table_;
   // By field: one column, none, or one for each of an array's numbers.
   std::vector<std::vector<int32_t>> columns_;

@@ -28,10 +28,9 @@ KeyedColumn::KeyedColumn(const std::string& path, const Names& names,
     for (Record record; parser->next(record);) {
       if (record.is_empty_row) continue;
       check_model(record.problem.empty(), "line {}: {}", record.line, record.problem);
-      check_model(record.numbers.empty(), "a look-up's table is CSV or JSON Lines");
       for (size_t i = 0; i < columns.size(); ++i) {
         const std::string_view cell = trim(record.cells[table->columns().sources[i]]);
-        const std::optional<Value> value = value_from_text(cell, columns[i].type, block.decimal);
+        const std::optional<Value> value = value_from_text(cell, columns[i].type, block.style);
         check_model(value && (columns[i].optional || value->is_present()),
                     "line {}: {} must be {}, not {}", record.line, in_quotes(columns[i].name),
                     describe_type(columns[i].type), in_quotes(cell));

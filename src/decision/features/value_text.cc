@@ -7,6 +7,7 @@
 #include "base/strings.h"
 #include "decision/features/frame.h"
 #include "decision/rules/calendar.h"
+#include "table/time_text.h"
 
 namespace tael::decision {
 namespace {
@@ -54,19 +55,20 @@ int64_t parse_moment(std::string_view setting, const std::string& text) {
        setting, text);
 }
 
-std::optional<Value> value_from_text(std::string_view text, Type type, DecimalMark mark) {
+std::optional<Value> value_from_text(std::string_view text, Type type, NumberStyle style) {
   if (type == Type::String) return text.empty() ? Value() : Value::of_string(text);
   text = trim(text);
   if (means_missing(text)) return Value();
   switch (type) {
-    case Type::Number: return value_of(parse_number(text, mark), Value::of_number);
+    case Type::Number: return value_of(parse_number(text, style), Value::of_number);
     case Type::Timestamp: return value_of(parse_time(text), Value::of_timestamp);
     case Type::Duration: return value_of(parse_duration(text), Value::of_duration);
     case Type::List:
     case Type::Object: return std::nullopt;
     default: break;
   }
-  const std::optional<double> truth = parse_number(text, mark);
+  style.yes_no = true;
+  const std::optional<double> truth = parse_number(text, style);
   if (truth != 0.0 && truth != 1.0) return std::nullopt;
   return Value::of_bool(truth == 1.0);
 }
@@ -111,12 +113,7 @@ void append_value(const Value& value, std::string& text) {
       write_value(value, json);
       break;
     }
-    case Type::Duration: {
-      const bool is_whole = value.micros() % 1'000'000 == 0;
-      append_digits(is_whole ? value.micros() / 1'000'000 : value.micros());
-      text += is_whole ? "s" : "us";
-      break;
-    }
+    case Type::Duration: append_duration(value.micros(), text); break;
     case Type::Number: {
       const double number = value.number();
       if (std::isinf(number))

@@ -25,8 +25,7 @@ std::optional<Value> value_from_given(const GivenValue& given, Type type);
 inline std::optional<Value> value_from_json(const JsonValue& json, Type type) {
   return value_from_given(GivenValue::of(json), type);
 }
-std::optional<Value> value_from_text(std::string_view text, Type type,
-                                     DecimalMark mark = DecimalMark::PointOnly);
+std::optional<Value> value_from_text(std::string_view text, Type type, NumberStyle style = {});
 
 // A value that is not present is null. Strict JSON has no infinities, so those are strings.
 void write_value(const Value& value, JsonWriter& json);

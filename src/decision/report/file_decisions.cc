@@ -54,10 +54,13 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
   size_t rows = 0;
   std::string first_refusal;
   Evaluator checker(decision);
-  at_place(path, [&] {
+  const std::string name = table_name(path);
+  std::string_view unit;
+  at_place(name, [&] {
     RequestFile file(path, requests, options);
+    unit = file.unit();
     file.for_each([&](RequestRow& row) {
-      const std::string line = fmt::format("line {}", row.line);
+      const std::string line = fmt::format("{} {}", unit, row.line);
       if (!row.problem.empty()) fail(ErrorCode::InvalidArgument, "{}: {}", line, row.problem);
       const Status status = attempt([&] {
         events.push_back(past_request(*row.body.inputs, row.time.value_or(now), checker));
@@ -74,13 +77,13 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
                            first_refusal),
                notes);
     }
-    for (const std::string& note : file.notes()) add_note(path + ": " + note, notes);
+    for (const std::string& note : file.notes()) add_note(name + ": " + note, notes);
   });
   note_what_a_file_lacks(*decision, requests.time_slot || !options.time.empty(), notes);
 
   compute_history(
       decision, events, HistoryOrder::Time,
-      [&](size_t index) { return fmt::format("{}: line {}", path, sources[index].line); },
+      [&](size_t index) { return fmt::format("{}: {} {}", name, unit, sources[index].line); },
       [&](size_t index, Evaluator& evaluator) {
         evaluator.decide(std::nullopt, [] { return std::optional<CachedScore>(); });
         visit(sources[index].row, sources[index].id, evaluator);

@@ -26,7 +26,7 @@ void read_keyed_table(const std::string& path, const TableOptions& options,
   for (Block block; table->read(block);) {
     for (reader.start(block); reader.read(1);) {
       if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
-      const std::span<const TensorView> values = reader.batch().tensors();
+      const std::span<const TensorView> values = reader.tensors();
       KeyedRow row{trim(reader.rows()[0].id)};
       if (!texts.empty()) row.texts = values.front().values<std::string_view>();
       if (!numbers.empty()) row.numbers = values.back().values<double>();

@@ -10,7 +10,7 @@
 #include "table/csv_layout.h"
 #include "table/csv_splitter.h"
 #include "table/decimal_evidence.h"
-#include "table/encoding.h"
+#include "table/encoding_guess.h"
 #include "table/text_blocks.h"
 
 namespace tael::decision {
@@ -65,9 +65,9 @@ DecimalMark EntryFile::decimal_mark(std::span<const EntryRow> numbers) const {
       .value_or(DecimalMark::Point);
 }
 
-std::optional<double> entry_number(std::string_view text, DecimalMark mark) {
+std::optional<double> entry_number(std::string_view text, NumberStyle style) {
   if (text.find_first_of("0123456789") == text.npos) return {};
-  const std::optional<double> number = parse_number(text, mark);
+  const std::optional<double> number = parse_number(text, style);
   if (!number || !std::isfinite(*number)) return {};
   if (is_all_digits(text) && ((text.size() > 1 && text[0] == '0') || *number >= 0x1p53)) return {};
   return number;

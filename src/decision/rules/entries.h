@@ -30,8 +30,7 @@ struct EntryFile {
 };
 
 // Empty for a code that only looks like a number: "007", or more digits than a float64 keeps apart.
-std::optional<double> entry_number(std::string_view text,
-                                   DecimalMark mark = DecimalMark::PointOnly);
+std::optional<double> entry_number(std::string_view text, NumberStyle style = {});
 
 // The form in which texts are matched. It has no spaces at its ends and is in Unicode's form NFKC,
 // and "12345.0", which is how pandas writes an identifier in a column with gaps, is "12345".

@@ -26,10 +26,10 @@ std::optional<std::array<std::string_view, 2>> split_range(std::string_view cell
   return {};
 }
 
-std::optional<double> parse_range_end(std::string_view text, DecimalMark mark) {
+std::optional<double> parse_range_end(std::string_view text, NumberStyle style) {
   if (equal_ignoring_case(text, "inf") || equal_ignoring_case(text, "+inf")) return kUnbounded;
   if (equal_ignoring_case(text, "-inf")) return -kUnbounded;
-  return entry_number(text, mark);
+  return entry_number(text, style);
 }
 
 // A header has only words.
@@ -68,14 +68,14 @@ std::optional<size_t> find_name(std::span<const std::string> names, std::string_
 
 }  // namespace
 
-LookupTable::Key LookupTable::Key::parse(std::string_view cell, DecimalMark mark) {
+LookupTable::Key LookupTable::Key::parse(std::string_view cell, NumberStyle style) {
   check_model(!cell.empty(), "a key is empty; write * for any value");
   Key key{.kind = Kind::Text, .text = std::string(cell)};
   if (cell == "*") {
     key.kind = Kind::Any;
   } else if (const auto ends = split_range(cell)) {
-    const auto low = parse_range_end((*ends)[0], mark);
-    const auto high = parse_range_end((*ends)[1], mark);
+    const auto low = parse_range_end((*ends)[0], style);
+    const auto high = parse_range_end((*ends)[1], style);
     check_model(low && high && (cell.back() == ']' || cell.back() == ')'),
                 "{} is not a range such as [540, 580) or (0, inf)", in_quotes(cell));
     key.kind = Kind::Range;
@@ -83,7 +83,7 @@ LookupTable::Key LookupTable::Key::parse(std::string_view cell, DecimalMark mark
     key.high =
         cell.back() == ')' && std::isfinite(*high) ? std::nextafter(*high, -kUnbounded) : *high;
     check_model(key.low <= key.high, "the range {} holds no number", in_quotes(cell));
-  } else if (const std::optional<double> number = entry_number(cell, mark)) {
+  } else if (const std::optional<double> number = entry_number(cell, style)) {
     key.kind = Kind::Number;
     key.low = key.high = *number;
   }
@@ -102,7 +102,7 @@ int32_t LookupTable::Column::place_of(std::string_view text) const {
 }
 
 LookupTable::LookupTable(std::vector<std::string> header, std::vector<Row> rows, Values values,
-                         DecimalMark mark)
+                         NumberStyle style)
     : header_(std::move(header)) {
   check_model(!rows.empty(), "the table has no rows");
   const size_t width = header_.empty() ? rows.front().cells.size() : header_.size();
@@ -118,18 +118,18 @@ LookupTable::LookupTable(std::vector<std::string> header, std::vector<Row> rows,
           rows_.emplace_back(Entry{.text = std::string(trim(row.cells.back())), .line = row.line});
       check_model(!entry.text.empty(), "the value is empty; leave the row out if there is none");
       for (const std::string& cell : std::span(row.cells).first(width - 1))
-        entry.keys.push_back(Key::parse(trim(cell), mark));
+        entry.keys.push_back(Key::parse(trim(cell), style));
     });
   }
-  read_values(values, mark);
+  read_values(values, style);
   index_rows();
 }
 
-void LookupTable::read_values(Values values, DecimalMark mark) {
+void LookupTable::read_values(Values values, NumberStyle style) {
   const Entry* with_number = nullptr;
   const Entry* with_text = nullptr;
   for (Entry& row : rows_) {
-    const std::optional<double> number = entry_number(row.text, mark);
+    const std::optional<double> number = entry_number(row.text, style);
     row.number = number.value_or(0);
     if (!number) value_type_ = Type::String;
     // Digits alone, as "007", are a code, and make codes of the others without any doubt.
@@ -141,8 +141,11 @@ void LookupTable::read_values(Values values, DecimalMark mark) {
   if (values != Values::Infer || with_number == nullptr || with_text == nullptr) return;
   fail(ErrorCode::InvalidModel,
        "line {}: {} is not a plain number, such as 12000 or 0.15, as the value on line {} is. If "
-       "the values are all text, declare the table with 'type: string'",
-       with_text->line, in_quotes(with_text->text), with_number->line);
+       "the values are all text, declare the table with 'type: string'{}",
+       with_text->line, in_quotes(with_text->text), with_number->line,
+       is_number(with_text->text)
+           ? "; to read it as a number, give the table 'percent' or 'currency'"
+           : "");
 }
 
 void LookupTable::index_rows() {
@@ -167,6 +170,7 @@ void LookupTable::index_rows() {
       const auto [named, is_new] = column.texts.emplace(plain_form(key.text), side.low);
       if (key.kind == Key::Kind::Number) continue;
       if (is_new) named->second = ++last;
+      if (const std::optional<bool> truth = parse_truth(key.text)) column.truths[*truth] = key.text;
       side = {named->second, named->second};
     }
     for (size_t i = 0; i < rows_.size(); ++i) {
@@ -208,7 +212,7 @@ uint64_t LookupTable::checksum() const {
   return sum;
 }
 
-LookupTable LookupTable::from_csv(std::string_view bytes, Values values) {
+LookupTable LookupTable::from_csv(std::string_view bytes, Values values, NumberStyle style) {
   EntryFile file(bytes);
   drop_titles(file.rows);
   std::vector<std::string> header;
@@ -229,8 +233,8 @@ LookupTable LookupTable::from_csv(std::string_view bytes, Values values) {
     }
     std::ranges::move(ends, std::back_inserter(numbers));
   }
-  const DecimalMark mark = file.decimal_mark(numbers);
-  return {std::move(header), std::move(file.rows), values, mark};
+  style.mark = file.decimal_mark(numbers);
+  return {std::move(header), std::move(file.rows), values, style};
 }
 
 LookupTable::Binding LookupTable::bind(std::span<const KeyName> keys) const {
@@ -277,10 +281,10 @@ std::optional<std::string> LookupTable::objection(size_t column, Type type) cons
     const bool fits = type == Type::Number ? cell.kind != Key::Kind::Text
                       : type == Type::String
                           ? cell.kind != Key::Kind::Range && !has_lost_digits(cell.text)
-                          : cell.text == "true" || cell.text == "false";
+                          : std::ranges::count(columns_[column].truths, cell.text) > 0;
     if (!fits && cell.kind != Key::Kind::Any)
       return fmt::format("its row on line {} has {}{}", row.line, in_quotes(cell.text),
-                         type == Type::Bool ? "; write true or false" : "");
+                         type == Type::Bool ? "; write true or false, in one way throughout" : "");
   }
   return {};
 }
@@ -288,9 +292,11 @@ std::optional<std::string> LookupTable::objection(size_t column, Type type) cons
 Value LookupTable::find(std::span<const Value> keys, bool header_may_be_row) const {
   std::array<BoxIndex::Interval, kMostKeys> point;
   for (size_t i = 0; i < keys.size(); ++i) {
-    point[i].low = point[i].high = keys[i].type() == Type::Number
-                                       ? columns_[i].place_of(keys[i].number())
-                                       : columns_[i].place_of(key_text(keys[i]));
+    const Column& column = columns_[i];
+    point[i].low = point[i].high =
+        keys[i].type() == Type::Number ? column.place_of(keys[i].number())
+        : keys[i].type() == Type::Bool ? column.place_of(column.truths[keys[i].boolean()])
+                                       : column.place_of(keys[i].string());
   }
   // "1.1" and "1.10" have one coordinate, but as strings they are two codes.
   const auto spells = [](const Key& key, const Value& value) {
@@ -302,7 +308,8 @@ Value LookupTable::find(std::span<const Value> keys, bool header_may_be_row) con
     const Entry& row = rows_[*found];
     return value_type_ == Type::Number ? Value::of_number(row.number) : Value::of_string(row.text);
   }
-  const auto is_named = [](const std::string& name, const Value& value) {
+  const auto is_named = [](const std::string& name, const Value& value) -> bool {
+    if (value.type() == Type::Bool) return parse_truth(name) == value.boolean();
     return value.type() != Type::Number && name == trim(key_text(value));
   };
   if (!header_may_be_row || header_.empty() || value_type_ != Type::String ||

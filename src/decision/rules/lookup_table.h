@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <set>
@@ -48,7 +49,9 @@ class LookupTable {
   explicit LookupTable(std::vector<Row> rows, Values values = Values::Infer)
       : LookupTable({}, std::move(rows), values, DecimalMark::PointOnly) {}
 
-  static LookupTable from_csv(std::string_view bytes, Values values = Values::Infer);
+  // The file itself shows its decimal mark.
+  static LookupTable from_csv(std::string_view bytes, Values values = Values::Infer,
+                              NumberStyle style = {});
 
   size_t key_count() const { return columns_.size(); }
   Type value_type() const { return value_type_; }
@@ -79,7 +82,7 @@ class LookupTable {
     double low = 0;  // Both ends belong to it.
     double high = 0;
 
-    static Key parse(std::string_view cell, DecimalMark mark);
+    static Key parse(std::string_view cell, NumberStyle style);
   };
 
   struct Entry {
@@ -94,14 +97,16 @@ class LookupTable {
   struct Column {
     std::vector<double> ends;  // Of its numbers and ranges, ascending.
     TextMap<int32_t> texts;    // By their plain form.
+    std::array<std::string, 2> truths{"false",
+                                      "true"};  // As it spells them, such as FALSE and TRUE.
 
     int32_t place_of(double number) const;
     int32_t place_of(std::string_view text) const;
   };
 
   LookupTable(std::vector<std::string> header, std::vector<Row> rows, Values values,
-              DecimalMark mark);
-  void read_values(Values values, DecimalMark mark);
+              NumberStyle style);
+  void read_values(Values values, NumberStyle style);
   void index_rows();
 
   std::vector<std::string> header_;

@@ -7,7 +7,7 @@
 #include "base/strings.h"
 #include "decision/rules/entries.h"
 #include "table/csv_splitter.h"
-#include "table/encoding.h"
+#include "table/encoding_guess.h"
 
 namespace tael::decision {
 namespace {
@@ -49,12 +49,6 @@ std::optional<std::string> entry_on(std::string_view line) {
   return {};
 }
 
-// An entry that was read with the wrong letters would match nobody, and nothing would show it.
-void check_letters(std::string_view bytes) {
-  check_model(!has_likelier_reading(bytes),
-              "the list's encoding is unclear; save the file as UTF-8");
-}
-
 }  // namespace
 
 NamedList::NamedList(std::vector<std::string> entries) {
@@ -70,7 +64,6 @@ NamedList::NamedList(std::vector<std::string> entries) {
 }
 
 NamedList NamedList::from_lines(std::string_view bytes, Doubt doubt) {
-  if (doubt != Doubt::TakeWholeLine) check_letters(bytes);
   const std::string text = decode_text(bytes);
   std::vector<std::string> entries;
   int64_t number = 1;
@@ -92,7 +85,6 @@ NamedList NamedList::from_lines(std::string_view bytes, Doubt doubt) {
 }
 
 NamedList NamedList::from_column(std::string_view bytes, const std::string& column) {
-  check_letters(bytes);
   const EntryFile file(bytes);
   check_model(!file.rows.empty(), "the file has no header");
   const std::vector<std::string>& names = file.rows.front().cells;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 
+#include "base/progress.h"
 #include "jobs/ordered_work.h"
 #include "ops/tokenize.h"
 
@@ -75,22 +76,21 @@ class FileScorer::Worker : public OrderedWorker, ScoreSink {
     file_.totals_.rows += std::exchange(rows_, 0);
     file_.totals_.failed_rows += std::ssize(failures_);
     failures_.clear();
-    file_.settings_.on_progress(file_.totals_.rows, share_read_);
+    report_progress({"scoring", file_.totals_.rows, share_read_});
   }
 
   const Remarks& remarks() { return reader_.remarks(); }
 
  private:
   void score_batch() {
-    RowBatch& batch = reader_.batch();
-    if (batch.rows() == 0) return;
-    const Results results = runner_->run(batch.tensors());
+    if (reader_.good_rows() == 0) return;
+    const Results results = runner_->run(reader_.tensors());
     RowTroubles troubles;
     runner_->note_faults(results, 0, troubles);
     for (const auto& [row, reason] : troubles.failures)
       note_failure(
           fmt::format("{} {}: {}", file_.table_->unit(), reader_.rows()[row].line, reason));
-    runner_->emit(results, 0, batch.rows(), reader_.rows(), troubles, *this);
+    runner_->emit(results, 0, reader_.good_rows(), reader_.rows(), troubles, *this);
   }
 
   void note_failure(const std::string& message) {
@@ -143,6 +143,7 @@ FileScorer::FileScorer(const Graph& model, const std::string& model_name, const 
     scorer_->schema();
   });
   if (scores_in_row() == 0) fail(ErrorCode::Unsupported, "the output '{}' is empty", output().name);
+  settings_.table.threads = settings_.threads;
   table_ = at_place(
       name_, [&] { return open_table(settings_.input, scorer_->schema(), settings_.table); });
 }

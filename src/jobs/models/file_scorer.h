@@ -23,8 +23,6 @@ struct FileScoring {
   bool keep_going = false;  // A row that fails is a note, and not the end.
 
   Notify notify = [](const std::string&) {};
-  // Takes the rows so far, and the share of the file or, where that is unknown, a negative number.
-  std::function<void(int64_t, double)> on_progress = [](int64_t, double) {};
 };
 
 struct ScoringTotals {

@@ -95,7 +95,7 @@ compress::Sample SampleSource::read_table(const Graph& graph, std::vector<std::s
     for (Block block; file->read(block);) {
       for (reader.start(block); reader.read(1);) {
         if (!reader.problem().empty()) fail(ErrorCode::InvalidArgument, "{}", reader.problem());
-        if (!reader.rows().empty()) rows.add(reader.batch().tensors(), reader.rows()[0].label);
+        if (!reader.rows().empty()) rows.add(reader.tensors(), reader.rows()[0].label);
       }
     }
     notify_of_remarks(name, *file, reader.remarks(), notify);

@@ -13,8 +13,8 @@ struct ScoreResult : ScoringTotals {
   std::string power_summary;   // With labels: the figures, or why there are none.
 };
 
-// Writes each row's id, score and any attributions as CSV, whole or not at all. "-" is standard
-// output. `positive` is the label that the model predicts, if that is not 1.
-ScoreResult score_to_csv(FileScorer& file, const std::string& output, const std::string& positive);
+// Writes each row's id, score and any attributions through a TableWriter. `positive` is the label
+// that the model predicts, if that is not 1.
+ScoreResult write_scores(FileScorer& file, const std::string& output, const std::string& positive);
 
 }  // namespace tael

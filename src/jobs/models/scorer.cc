@@ -123,12 +123,20 @@ void ScoreRunner::emit(const Results& results, int64_t first, int64_t count,
 RowTroubles ScoreRunner::score(const ColumnBatch& table, int64_t batch_rows, bool keep_going,
                                ScoreSink& sink) {
   const StandardFloatMode float_mode;
-  if (!reader_) reader_.emplace(scorer_.schema());
-  reader_->start(table);
+  if (!converter_) converter_.emplace(scorer_.schema());
+  converter_->start(table);
   RowTroubles troubles;
   for (int64_t first = 0; first < table.rows; first += batch_rows) {
     const int64_t count = std::min(batch_rows, table.rows - first);
-    const Results results = run(reader_->read(first, count, troubles));
+    CellTroubles cells;
+    converter_->clear();
+    converter_->append(first, count, cells);
+    for (const auto& [row, bad] : cells.bad) {
+      const std::string& name = scorer_.schema().fields()[bad.field].name;
+      troubles.failures[row] = fmt::format("column {}: {}", in_quotes(name), bad.reason);
+    }
+    for (const CellTroubles::Unknown& cell : cells.unknown) ++troubles.unknown_counts[cell.field];
+    const Results results = run(converter_->tensors(0, count));
     note_faults(results, first, troubles);
     if (!keep_going && !troubles.failures.empty()) break;
     emit(results, first, count, {}, troubles, sink);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,7 +11,7 @@
 #include "base/thread_pool.h"
 #include "engine/runner.h"
 #include "explain/explainer.h"
-#include "table/column_reader.h"
+#include "table/column_converter.h"
 #include "table/row_reader.h"
 
 // The jobs of this folder are what `tael score`, `verify`, `build` and `inspect` do, as calls that
@@ -64,6 +65,12 @@ class Scorer {
   std::vector<TensorView> results_;
 };
 
+// What went wrong with single rows.
+struct RowTroubles {
+  std::map<int64_t, std::string> failures;    // By row.
+  std::map<int32_t, int64_t> unknown_counts;  // Of categories, by field.
+};
+
 // Takes the results of a table's rows, in their order.
 class ScoreSink {
  public:
@@ -101,7 +108,7 @@ class ScoreRunner {
  private:
   const Scorer& scorer_;
   Runner runner_;
-  std::optional<ColumnReader> reader_;
+  std::optional<ColumnConverter> converter_;
   std::optional<ThreadPool> explaining_threads_;
   std::vector<ExplainRunner> explainers_;
   std::vector<double> attributions_;

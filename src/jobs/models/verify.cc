@@ -24,7 +24,7 @@ class ExpectedScores {
 
   std::optional<ScoredRow> next() {
     if (!at_place(name_, [&] { return read_row(); })) return std::nullopt;
-    const std::span<const double> scores = reader_.batch().tensors()[0].values<double>();
+    const std::span<const double> scores = reader_.tensors()[0].values<double>();
     return ScoredRow{reader_.rows()[0].id, reader_.rows()[0].line, {scores.begin(), scores.end()}};
   }
 

@@ -249,7 +249,7 @@ JSON_ROW = '{"id": 1, "loan_amount": 1, "rate": 2}\n'
 FAULTS = {
     "bad cell": (
         HEADER + '"a\nb",1,2\nc,12%,2\n',
-        "line 4, column 2 ('loan_amount'): '12%' is not",
+        "line 4, column 2 ('loan_amount'): '12%' could be 0.12 or 12",
     ),
     "dash": (HEADER + "a,-,2\n", "line 2, column 2"),
     "late bad cell": (HEADER + "a,1,2.5000\r\n" * MANY + "b,1,x\n", f"line {MANY + 2}, column 3"),
@@ -264,7 +264,7 @@ FAULTS = {
     "cut gzip": (gzip.compress(PLAIN.encode())[:-4], "gzip data is cut short"),
     "damaged gzip": (gzip.compress(PLAIN.encode())[:-8] + bytes(8), "gzip data is damaged"),
     "cut utf-16": (PLAIN.encode("utf-16")[:-1], "line 3: the byte"),
-    "workbook": (b"PK\x03\x04" + bytes(40), "Excel workbook"),
+    "workbook": (b"PK\x03\x04" + bytes(40), "workbook is damaged"),
     "binary": (bytes(range(256)), "not text"),
     "json cell": (JSON_ROW + JSON_ROW.replace("2", '"1,234"'), "line 2, column 3 ('rate')"),
     "json nested": (JSON_ROW + JSON_ROW.replace("2", "[2]"), "line 2: the key 'rate' is an object"),

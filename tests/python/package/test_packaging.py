@@ -37,6 +37,20 @@ def outside(tmp_path):
     return tmp_path
 
 
+def check_modules(program, outside, score_of_ones):
+    """Each module is found, with its libraries, where the package put it."""
+    import pandas
+    import pyarrow
+
+    ones = pandas.DataFrame(1, [0], load(CREDIT / "model.json").columns).assign(name="Þór")
+    ones.to_parquet(outside / "ones.parquet")
+    ones.to_excel(outside / "ones.xlsx")
+    (outside / "ones.zst").write_bytes(pyarrow.compress(ones.to_csv().encode("cp1252"), "zstd"))
+    for name in ("ones.parquet", "ones.xlsx", "ones.zst"):
+        scores = run(program, "score", "model.json", name, cwd=outside).split()
+        assert f"{float(scores[1]):g}" == score_of_ones
+
+
 @pytest.fixture(scope="module")
 def score_of_ones():
     model = load(CREDIT / "model.json")
@@ -96,6 +110,9 @@ def test_the_debian_package(outside, score_of_ones):
     forces = "--force-depends,not-root,script-chrootless,bad-path"
     run("dpkg", f"--root={root}", f"--log={outside}/dpkg.log", forces, "--install", package)
 
+    check_modules(root / "usr/bin/tael", outside, score_of_ones)
+    assert f"{root}/usr/lib/tael/libarrow" in run("ldd", root / "usr/lib/tael/arrow.so")
+
     def rooted(text):
         return re.sub(r"=(/(usr|etc|srv)/)", rf"={root}\1", text)
 
@@ -146,6 +163,9 @@ def check_python_installation(requirement, outside, score_of_ones):
         cwd=outside,
     )
     assert "XGBoost" in run(outside / "venv/bin/tael", "inspect", "model.json", cwd=outside)
+    check_modules(outside / "venv/bin/tael", outside, score_of_ones)
+    scoring = "import tael; print(tael.score('model.json', 'ones.parquet', 'scores.parquet').rows)"
+    assert run(python, "-c", scoring, cwd=outside).strip() == "1"
 
 
 @pytest.mark.long

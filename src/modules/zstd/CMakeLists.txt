@@ -1,0 +1,2 @@
+find_library(ZSTD zstd REQUIRED)
+tael_module(zstd ${ZSTD})
