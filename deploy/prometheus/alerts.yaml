@@ -7,7 +7,7 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} does not answer. Keep its volume: its records are nowhere else."
+          summary: "{{ $labels.instance }} does not answer. Keep its volume until its log has been shipped."
 
       - alert: TaelNeedsRestart
         expr: tael_live == 0
@@ -20,6 +20,26 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} cannot record, so it refuses decisions. Is its disk full?"
+
+      - alert: TaelShippingBehind
+        expr: tael_log_shipping_lag_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.sink }} lacks over five minutes of the log of {{ $labels.instance }}. Keep its volume."
+
+      - alert: TaelKafkaStalled
+        expr: tael_kafka_stalled == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} takes no messages from Kafka. Its log says what they wait for."
+
+      - alert: TaelWindowsIncomplete
+        expr: sum by (job, decision, feature) (rate(tael_decision_notes_total{note=~"incomplete|lost"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The window {{ $labels.feature }} of {{ $labels.decision }} lacks events, and may count too few. Backfill it."
 
       - alert: TaelRedisFailing
         expr: sum by (job) (rate(tael_redis_failures_total[1m])) > 0

@@ -1,14 +1,22 @@
 #include <algorithm>
 #include <deque>
+#include <list>
+#include <thread>
 
+#include "base/file.h"
 #include "base/hex.h"
 #include "cli/commands.h"
+#include "cli/kafka_flags.h"
 #include "cli/state_flags.h"
 #include "decision/engine/upkeep.h"
 #include "decision/features/value_text.h"
 #include "decision/log/backup.h"
+#include "decision/log/log_position.h"
 #include "decision/log/repair.h"
 #include "decision/log/verification.h"
+#include "decision/shipping/fleet_upkeep.h"
+#include "decision/shipping/shipped_copies.h"
+#include "decision/shipping/shipper.h"
 
 namespace tael::cli {
 namespace {
@@ -82,13 +90,16 @@ class ExportLog : public Command {
  public:
   Options options() override {
     return log_.folder_options() +
-           Options{{"--notes", &notes_, "",
-                    "Deployments, erasures and expiries, in place of the answers"},
-                   {"--events", &events_, "",
-                    "The events that needed no decision, in place of the answers"},
-                   {"--reviews", &reviews_, "", "The reviews, in place of the answers"},
-                   {"--outcomes", &outcomes_, "",
-                    "How the cases turned out, in place of the answers"}} +
+           Options{
+               {"--notes", &notes_, "",
+                "Deployments, erasures and expiries, in place of the answers"},
+               {"--events", &events_, "",
+                "The events that needed no decision, in place of the answers"},
+               {"--reviews", &reviews_, "", "The reviews, in place of the answers"},
+               {"--outcomes", &outcomes_, "", "How the cases turned out, in place of the answers"},
+               {"--follow", &follows_, "",
+                "Go on as the log grows, and give each line a 'position'"},
+               {"--after", &after_, "POSITION", "Begin after the line that had this position"}} +
            log_.filter_options();
   }
 
@@ -102,6 +113,7 @@ class ExportLog : public Command {
     if (!kinds.empty()) filter.kinds = kinds;
     if (events_ && !filter.ids.empty())
       fail(ErrorCode::InvalidArgument, "events cannot be found by --id: use --customer");
+    if (follows_ || after_) return export_from_position(filter);
     decision::LogReader reader = log_.open();
     reader.for_each(filter,
                     [](const decision::LogRecord& record) { print_text(record.line() + '\n'); });
@@ -110,7 +122,37 @@ class ExportLog : public Command {
   }
 
  private:
+  Exit export_from_position(const decision::LogFilter& filter) const {
+    using namespace std::chrono_literals;
+    decision::LogPosition position(
+        after_.value_or(""), log_.folders().size() == 1 && !is_postgres_url(log_.folders()[0]));
+    const auto print = [&](const decision::LogRecord& record) {
+      position.advance(record.source, record.entry.sequence);
+      std::string line = record.line();
+      line.pop_back();
+      print_text(fmt::format(R"({},"position":"{}"}})"
+                             "\n",
+                             line, position.text()));
+      return true;
+    };
+    // It is opened again now and then, to find the replicas that have joined a fleet.
+    while (true) {
+      decision::LogReader reader = log_.open();
+      for (const TimePoint until = Clock::now() + 2s; Clock::now() < until;
+           std::this_thread::sleep_for(100ms)) {
+        const decision::LogRanges ranges = position.unread(reader);
+        reader.scan(filter, {.within = ranges}, print);
+        for (size_t i = 0; i < ranges.size(); ++i)
+          position.advance(reader.source(i), ranges[i].last);
+        if (!follows_) return Exit::Success;
+        if (std::fflush(stdout) != 0) fail_from_errno("write", "standard output");
+      }
+    }
+  }
+
   LogFlags log_;
+  bool follows_ = false;
+  std::optional<std::string> after_;
   bool notes_ = false;
   bool events_ = false;
   bool reviews_ = false;
@@ -122,10 +164,10 @@ StateFolder open_damaged(const std::string& path, const std::string& key_file = 
   return {{.path = path, .key_file = key_file, .tolerates_damage = true}, StateFolder::Use::Sealed};
 }
 
-bool report_soundness(const StateFolder& folder, const std::string& head, bool is_quiet = false) {
-  const decision::Verification result = verify_log(folder, head);
+bool print_verification(const std::string& log, const decision::Verification& result,
+                        bool is_quiet = false) {
   for (const std::string& problem : result.problems)
-    fmt::print(stderr, "tael: {}: {}\n", folder.path(), problem);
+    fmt::print(stderr, "tael: {}: {}\n", log, problem);
   if (!result.problems.empty() && result.has_sound_chain)
     fmt::print(stderr, "tael: the records are whole, and 'tael log repair' rebuilds the indexes\n");
   if (!result.problems.empty() || is_quiet) return result.problems.empty();
@@ -133,9 +175,20 @@ bool report_soundness(const StateFolder& folder, const std::string& head, bool i
   if (result.erased > 0) summary += fmt::format(" ({} erased)", result.erased);
   if (result.expired > 0)
     summary += fmt::format(", after entry {}, which has expired", result.expired);
-  print_text(fmt::format("{} is sound: {}\n", folder.path(), summary));
+  print_text(fmt::format("{} is sound: {}\n", log, summary));
   if (!result.head.empty()) print_text(fmt::format("head {}\n", result.head));
   return true;
+}
+
+bool report_soundness(const StateFolder& folder, const std::string& head, bool is_quiet = false) {
+  return print_verification(folder.path(), verify_log(folder, head), is_quiet);
+}
+
+bool report_fleet_soundness(const std::string& url) {
+  bool is_sound = true;
+  for (const auto& [log, result] : verify_fleet_log(decision::FleetLog(url)))
+    is_sound &= print_verification("the log " + log, result);
+  return is_sound;
 }
 
 class VerifyLog : public Command {
@@ -155,6 +208,11 @@ class VerifyLog : public Command {
       fail(ErrorCode::InvalidArgument, "give one --head for each --state, in the same order");
     bool is_sound = true;
     for (size_t i = 0; i < log_.folders().size(); ++i) {
+      if (is_postgres_url(log_.folders()[i])) {
+        if (!heads_.empty()) fail(ErrorCode::InvalidArgument, "--head is for a state folder");
+        is_sound &= report_fleet_soundness(log_.folders()[i]);
+        continue;
+      }
       const std::optional<std::string> head = from_hex(heads_.empty() ? "" : heads_[i]);
       if (!head || (!heads_.empty() && head->size() != sizeof(decision::Digest)))
         fail(ErrorCode::InvalidArgument,
@@ -196,21 +254,30 @@ class EraseFromLog : public Command {
                    {"--tenant", &subject_.tenant, "NAME",
                     "Whose customer it is (default: every tenant's of that name)"}} +
            redis_options(redis_) +
-           Options{{"--retired", &retired_, "URL",
-                    "A Redis that the folder was used with, and that no longer exists"}};
+           Options{
+               {"--retired", &retired_, "URL",
+                "A Redis or a database that the folder was used with, and that no longer exists"}};
   }
 
   std::string notes() const override {
-    return "It also erases from every Redis that the folders shared their state in, or fails.";
+    return "It also erases from every Redis and PostgreSQL that the folders were used with, or "
+           "fails.";
   }
 
   Exit run() override {
     if (subject_.customer.empty()) fail(ErrorCode::InvalidArgument, "--customer is empty");
     std::vector<StateFolder> folders;
-    for (const std::string& path : log_.folders())
-      folders.emplace_back(decision::StateOptions{path, log_.key_file()}, StateFolder::Use::Read);
+    std::vector<std::string> databases;
+    for (const std::string& path : log_.folders()) {
+      if (is_postgres_url(path))
+        databases.push_back(path);
+      else
+        folders.emplace_back(decision::StateOptions{path, log_.key_file()}, StateFolder::Use::Read);
+    }
+    const decision::Vault vault(log_.key_file());
+    const decision::ShippedCopies copies(folders, databases, vault, retired_);
     for (const auto& [store, events] :
-         erase_from_shared_stores(folders, subject_, with_password(redis_), retired_))
+         erase_from_shared_stores(folders, vault, subject_, with_password(redis_), retired_))
       print_text(fmt::format("{}: erased {}\n", store, counted(events, "event")));
     for (const StateFolder& folder : folders) {
       const decision::Erasure erasure = erase_customer(folder, subject_);
@@ -223,6 +290,17 @@ class EraseFromLog : public Command {
     }
     // After a failover, a replica may have given Redis some of it again, from its log, meanwhile.
     erase_from_shared_stores(folders, subject_, with_password(redis_), retired_);
+    for (const auto& [database, records] : copies.erase(subject_))
+      print_text(fmt::format("{}: erased {}\n", database, counted(records, "record")));
+    for (const std::string& sink : copies.exports())
+      fmt::print(stderr,
+                 "tael: what was shipped to {} is yours to erase: the note that follows it there "
+                 "names the entries\n",
+                 sink);
+    if (folders.empty())
+      fmt::print(stderr,
+                 "tael: a replica's state folder has its own records: give each that still exists "
+                 "with --state\n");
     return Exit::Success;
   }
 
@@ -244,7 +322,12 @@ class ExpireLog : public Command {
   Exit run() override {
     const int64_t before = decision::parse_moment("--before", before_);
     std::vector<StateFolder> folders;
+    std::list<decision::FleetLog> fleets;
     for (const std::string& path : log_.folders()) {
+      if (is_postgres_url(path)) {
+        check_cut_off(fleets.emplace_back(path), before);
+        continue;
+      }
       check_cut_off(folders.emplace_back(decision::StateOptions{path, log_.key_file()},
                                          StateFolder::Use::Sealed),
                     before);
@@ -254,12 +337,46 @@ class ExpireLog : public Command {
       print_text(fmt::format("{}: removed {}\n", folder.path(),
                              counted(expire_records(folder, before), "record")));
     }
+    for (const decision::FleetLog& fleet : fleets)
+      print_text(fmt::format("{}: removed {}\n", fleet.address(),
+                             counted(expire_fleet_log(fleet, before), "record")));
     return Exit::Success;
   }
 
  private:
   LogFlags log_;
   std::string before_;
+};
+
+class ShipLog : public Command {
+ public:
+  Options options() override {
+    return Options{{"--state", &state_.path, "DIR", "The state folder", true},
+                   {"--key-file", &state_.key_file, "FILE", "The key that it is encrypted with"},
+                   {"--to", &target_, "TARGET",
+                    "postgresql://HOST/DATABASE, kafka:TOPIC or parquet:FOLDER", true}} +
+           kafka_.connection_options();
+  }
+
+  std::string notes() const override {
+    return "A server does this as it runs, with --ship-to. This is for one that has stopped.";
+  }
+
+  Exit run() override {
+    const StateFolder folder(state_, StateFolder::Use::Read);
+    if (folder.has_a_decider())
+      fail(ErrorCode::Unavailable, "a server is using {}: stop it, or give it --ship-to",
+           state_.path);
+    decision::ShippingCursor cursor(folder, {target_, kafka_.connection()});
+    print_text(fmt::format("{} has all of {}, through entry {}\n", cursor.address(), state_.path,
+                           cursor.ship_all()));
+    return Exit::Success;
+  }
+
+ private:
+  decision::StateOptions state_;
+  std::string target_;
+  KafkaFlags kafka_;
 };
 
 // A backup is a state folder, so restoring it is the same copy the other way.
@@ -304,6 +421,8 @@ constexpr CommandEntry kLogActions[] = {
     {"repair", "Build damaged indexes again from the records", make_action<RepairLog>},
     {"erase", "Remove all that is held about one customer", make_action<EraseFromLog>},
     {"expire", "Remove the records that are older than a time", make_action<ExpireLog>},
+    {"ship", "Copy what a stopped server's log has to PostgreSQL, Kafka or Parquet",
+     make_action<ShipLog>},
     {"backup", "Copy a state folder as it is at one moment, while it is in use",
      make_action<CopyLog, false>},
     {"restore", "Check a backup, and make a state folder from it", make_action<CopyLog, true>},

@@ -144,6 +144,9 @@ Options ServeOptions::decision_options() {
          Options{
              {"--retention", &retention_, "TIME",
               "Remove records that are older, such as 2555d (default: never)"},
+             {"--ship-to", &decisions_.sinks, "TARGET",
+              "Copy the log to postgresql://HOST/DATABASE, kafka:TOPIC or parquet:FOLDER; may be "
+              "repeated"},
              {"--shadow", &decisions_.shadows, "FOLDER",
               "Run this version too, and only record what it says"},
              {"--canary", &decisions_.canary, "FOLDER",
@@ -236,7 +239,9 @@ Options ServeOptions::triton_options() {
 
 Options ServeOptions::options() {
   return model_options() + import_options(build_.import) +
-         grouped("Decisions", decision_options()) + grouped("Network", network_options()) +
+         grouped("Decisions", decision_options()) +
+         grouped("Kafka", kafka_.connection_options() + kafka_.topic_options()) +
+         grouped("Network", network_options()) +
          grouped("Tenants, security and limits", security_options()) +
          grouped("Monitoring", monitoring_options()) + grouped("", triton_options());
 }
@@ -289,6 +294,13 @@ service::DecisionOptions ServeOptions::decisions(serving::RepositoryOptions& rep
   if (stores.state.path.empty()) stores.state.path = "tael-state";
   if (repository.may_be_empty)
     options.stores = std::make_shared<decision::StoreOptions>(std::move(stores));
+  options.kafka = kafka_.connection();
+  options.kafka.warn = [](const std::string& message) {
+    log(LogLevel::Warning, "kafka", {{"warning", message}});
+  };
+  options.intake = kafka_.topics();
+  require(repository.may_be_empty || (options.sinks.empty() && !options.intake.is_used()),
+          "--ship-to and Kafka's topics need a decision folder");
   options.device = repository.build.device.value_or(Device());
   options.threads = repository.build.threads;
   options.max_queued = repository.build.max_queued;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "cli/kafka_flags.h"
 #include "cli/state_flags.h"
 #include "server/server.h"
 
@@ -64,6 +65,7 @@ class ServeOptions {
   Switch strict_readiness_{"true"};
 
   StoreFlags stores_;
+  KafkaFlags kafka_;
   service::DecisionOptions decisions_;
   std::string retention_;
 

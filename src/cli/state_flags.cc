@@ -51,8 +51,8 @@ decision::StoreOptions StoreFlags::resolve() const {
 
 Options LogFlags::folder_options() {
   return {
-      {"--state", &folders_, "DIR", "The state folder; give each replica's to read them as one",
-       true},
+      {"--state", &folders_, "DIR",
+       "The state folder, or a fleet's postgresql:// URL; give several to read them as one", true},
       {"--key-file", &key_file_, "FILE", "The key that it is encrypted with"},
   };
 }

@@ -8,11 +8,39 @@ namespace {
 
 constexpr size_t kMostRequestsInBatch = 1000;
 
-struct DecisionBatch {
+// Then the order of requests matters.
+bool has_windows(const decision::Deployment& deployment) {
+  return std::ranges::any_of(deployment.all(),
+                             [](const auto& version) { return !version->series_ids().empty(); });
+}
+
+}  // namespace
+
+struct DecisionService::Batch {
   std::vector<decision::RequestBody> bodies;
-  std::vector<DecisionService::BatchItem> items;
+  std::vector<BatchItem> items;
   std::atomic<size_t> unanswered = 0;
-  DecisionService::BatchReplied replied;
+  BatchReplied replied;
+
+  // A request that cannot be read gets its refusal at once, and no body.
+  void read(std::string_view text) {
+    JsonDocument document;
+    const JsonValue& whole = document.parse(text).as_object("the request");
+    const JsonValue* requests = whole.find("requests");
+    if (requests == nullptr || whole.size() > 1)
+      fail(ErrorCode::InvalidArgument, R"(a batch is {{"requests": [...]}})");
+    if (requests->as_array("'requests'").size() > kMostRequestsInBatch)
+      fail(ErrorCode::InvalidArgument, "a batch has at most {} requests", kMostRequestsInBatch);
+    for (const JsonValue& request : *requests) {
+      BatchItem& item = items.emplace_back();
+      decision::RequestBody& body = bodies.emplace_back();
+      item.reply.status = attempt([&] {
+        if (const JsonValue* id = request.as_object("a request").find("id"))
+          item.id = decision::RequestBody::read_id(*id);
+        body = decision::RequestBody::read(request);
+      });
+    }
+  }
 
   void answer(size_t index, decision::Reply reply) {
     items[index].reply = std::move(reply);
@@ -23,57 +51,48 @@ struct DecisionBatch {
   }
 };
 
-// A request that cannot be read gets its refusal at once, and no body.
-void read_batch(std::string_view text, DecisionBatch& batch) {
-  JsonDocument document;
-  const JsonValue& whole = document.parse(text).as_object("the request");
-  const JsonValue* requests = whole.find("requests");
-  if (requests == nullptr || whole.size() > 1)
-    fail(ErrorCode::InvalidArgument, R"(a batch is {{"requests": [...]}})");
-  if (requests->as_array("'requests'").size() > kMostRequestsInBatch)
-    fail(ErrorCode::InvalidArgument, "a batch has at most {} requests", kMostRequestsInBatch);
-  for (const JsonValue& request : *requests) {
-    DecisionService::BatchItem& item = batch.items.emplace_back();
-    decision::RequestBody& body = batch.bodies.emplace_back();
-    item.reply.status = attempt([&] {
-      if (const JsonValue* id = request.as_object("a request").find("id"))
-        item.id = decision::RequestBody::read_id(*id);
-      body = decision::RequestBody::read(request);
-    });
-  }
-}
-
-// Then the order of requests matters.
-bool has_windows(const decision::Deployment& deployment) {
-  return std::ranges::any_of(deployment.all(),
-                             [](const auto& version) { return !version->series_ids().empty(); });
-}
-
-}  // namespace
-
 void DecisionService::decide_batch(const std::string& name, const Caller& caller,
                                    std::string_view body, BatchReplied replied) {
-  const auto batch = std::make_shared<DecisionBatch>();
+  submit_batch(name, false, caller, [body](Batch& batch) { batch.read(body); }, std::move(replied));
+}
+
+void DecisionService::take_each(const std::string& name, bool are_events, const Caller& caller,
+                                std::vector<decision::RequestBody> bodies, BatchReplied replied) {
+  const auto fill = [bodies = std::move(bodies)](Batch& batch) {
+    batch.bodies = bodies;
+    batch.items.resize(bodies.size());
+  };
+  submit_batch(name, are_events, caller, fill, std::move(replied));
+}
+
+void DecisionService::submit_batch(const std::string& name, bool are_events, const Caller& caller,
+                                   std::function<void(Batch&)> read, BatchReplied replied) {
+  const auto batch = std::make_shared<Batch>();
   batch->replied = std::move(replied);
-  const auto decide_each = [this, name, caller, body, batch] {
-    bool is_in_order = false;
+  const auto submit_each = [this, name, are_events, caller, read = std::move(read), batch] {
+    bool is_in_order = true;
     const Status status = attempt([&] {
-      is_in_order = has_windows(*engine_.find(name));
-      read_batch(body, *batch);
+      if (!are_events) is_in_order = has_windows(*engine_.find(name));
+      read(*batch);
     });
     if (!status.ok()) return batch->replied(status, {});
     batch->unanswered = batch->items.size() + 1;
     for (size_t i = 0; i < batch->bodies.size(); ++i) {
-      if (batch->bodies[i].inputs == nullptr) {
+      const decision::Request request{.typed = &batch->bodies[i]};
+      const auto answer = [batch, i](decision::Reply reply) { batch->answer(i, std::move(reply)); };
+      // One that waits for those before it has its deadline from when its turn comes.
+      Caller each = caller;
+      if (is_in_order) each.received = Clock::now();
+      if (request.typed->inputs == nullptr)
         batch->finish_one();
-        continue;
-      }
-      submit(name, caller, {.typed = &batch->bodies[i]}, is_in_order,
-             [batch, i](decision::Reply reply) { batch->answer(i, std::move(reply)); });
+      else if (are_events)
+        submit_event(name, each, request, true, answer);
+      else
+        submit(name, each, request, is_in_order, answer);
     }
     batch->finish_one();
   };
-  if (!enqueue(caller.tenant, decide_each))
+  if (!enqueue(caller.tenant, submit_each))
     batch->replied({Status::Unavailable, "the queue is full", std::chrono::milliseconds(100)}, {});
 }
 

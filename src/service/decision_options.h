@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "engine/device.h"
+#include "service/kafka_options.h"
 
 namespace tael::decision {
 struct StoreOptions;
@@ -28,6 +29,10 @@ struct DecisionOptions {
 
   std::optional<Duration> poll_interval;  // A folder that changes goes live.
   std::optional<int64_t> retention;       // Of records, in microseconds.
+
+  std::vector<std::string> sinks;  // Where the log is shipped.
+  KafkaOptions kafka;
+  KafkaIntakeOptions intake;
 };
 
 }  // namespace tael::service

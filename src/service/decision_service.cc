@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "base/strings.h"
+#include "connectors/postgres.h"
 #include "decision/log/removal.h"
 #include "serving/repository/model_source.h"
 #include "telemetry/log.h"
@@ -91,6 +92,14 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
        {"store", engine_.stores().is_shared() ? "redis" : "embedded"},
        {"encryption", engine_.stores().vault().has_key() ? "on" : "off"}});
 
+  for (const std::string& target : options_.sinks) {
+    shippers_.emplace_back(*engine_.stores().folder(),
+                           decision::SinkOptions{target, options_.kafka, options_.retention, true},
+                           [](const std::string& message) {
+                             log(LogLevel::Warning, "shipping", {{"warning", message}});
+                           });
+  }
+
   const int workers =
       options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1);
   if (options_.poll_interval)
@@ -149,6 +158,24 @@ bool DecisionService::is_ready() {
   engine_.stores().folder()->health().check_files();
   const decision::Fleet* fleet = deployer_.fleet();
   return !engine_.stores().log()->is_failing() && (fleet == nullptr || !fleet->is_behind());
+}
+
+void DecisionService::expose(Exposition& out) {
+  stats_.expose(engine_, out);
+  for (const decision::Shipper& shipper : shippers_) {
+    const Exposition::Labels sink{{"sink", shipper.address()}};
+    const decision::ShippingCursor::Lag lag = shipper.lag();
+    out.gauge("tael_log_unshipped_entries", "Entries of the log that a sink lacks", sink,
+              lag.entries);
+    out.gauge("tael_log_shipping_lag_seconds", "The age of the oldest of those", sink, lag.seconds);
+    out.gauge("tael_log_shipping_failing", "1 while a sink refuses, or is away", sink,
+              shipper.is_failing());
+  }
+}
+
+std::string DecisionService::fleet_log_url() const {
+  const auto found = std::ranges::find_if(options_.sinks, is_postgres_url);
+  return found != options_.sinks.end() ? *found : "";
 }
 
 bool DecisionService::enqueue(int tenant, std::function<void()> run) {
@@ -235,6 +262,11 @@ void DecisionService::submit(const std::string& name, const Caller& caller,
 
 void DecisionService::add_event(const std::string& name, const Caller& caller,
                                 std::string_view body, Replied replied) {
+  submit_event(name, caller, {.body = body}, false, std::move(replied));
+}
+
+void DecisionService::submit_event(const std::string& name, const Caller& caller,
+                                   decision::Request request, bool must_run_here, Replied replied) {
   const auto done = [this, name, caller, replied = std::move(replied)](decision::Reply reply) {
     const TimePoint now = Clock::now();
     service_.accounts.record(caller.tenant, reply.status, {}, now - caller.received, now);
@@ -243,10 +275,9 @@ void DecisionService::add_event(const std::string& name, const Caller& caller,
   };
   if (const Status status = service_.accounts.admit(caller.tenant, caller.received); !status.ok())
     return done({status});
-  const auto run = [this, name, body, caller, done] {
-    engine_.add_event(name, {body, service_.access.tenancy.tenants[caller.tenant].name}, done);
-  };
-  if (!options_.stores->shares_state) return run();
+  request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
+  const auto run = [this, name, request, done] { engine_.add_event(name, request, done); };
+  if (must_run_here || !options_.stores->shares_state) return run();
   if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
@@ -385,6 +416,7 @@ void DecisionService::tidy_state() {
       return !stopping_;
     });
     if (options_.retention && !stopping_) expire_records(folder, now - *options_.retention);
+    for (decision::Shipper& shipper : shippers_) shipper.expire(now);
   });
   if (!status.ok())
     log(LogLevel::Error, "cannot tidy the state folder", {{"error", status.message}});

@@ -2,12 +2,14 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <list>
 #include <mutex>
 #include <thread>
 #include <vector>
 
 #include "decision/engine/deployer.h"
 #include "decision/engine/follow_ups.h"
+#include "decision/shipping/shipper.h"
 #include "service/decision_stats.h"
 #include "service/infer_call.h"
 #include "serving/scheduler/fair_queue.h"
@@ -39,6 +41,10 @@ class DecisionService {
   // decided in their order, and otherwise side by side.
   void decide_batch(const std::string& name, const Caller& caller, std::string_view body,
                     BatchReplied replied);
+  // Likewise, for requests or events that have been read. They always keep their order where it
+  // matters.
+  void take_each(const std::string& name, bool are_events, const Caller& caller,
+                 std::vector<decision::RequestBody> bodies, BatchReplied replied);
 
   // Records a review or an outcome, as the tenant's unless the message names another.
   void follow_up(const std::string& name, const Caller& caller, decision::FollowUpMessage message,
@@ -62,7 +68,9 @@ class DecisionService {
 
   decision::DecisionEngine& engine() { return engine_; }
   decision::Deployer& deployer() { return deployer_; }
-  void expose(Exposition& out) { stats_.expose(engine_, out); }
+  void expose(Exposition& out);
+  // The URL of the fleet's database to which the log is shipped, or nothing.
+  std::string fleet_log_url() const;
 
  private:
   struct Job : serving::Ticket {
@@ -73,6 +81,12 @@ class DecisionService {
   // `request` has only its body. One that `must_run_here` does not wait for a worker.
   void submit(const std::string& name, const Caller& caller, decision::Request request,
               bool must_run_here, Replied replied);
+  void submit_event(const std::string& name, const Caller& caller, decision::Request request,
+                    bool must_run_here, Replied replied);
+  struct Batch;
+  // On a worker, it calls `read` to fill the batch, and submits each of its bodies.
+  void submit_batch(const std::string& name, bool are_events, const Caller& caller,
+                    std::function<void(Batch&)> read, BatchReplied replied);
   // False if the tenant's queue is full.
   bool enqueue(int tenant, std::function<void()> run);
   void work_until_stopped();
@@ -86,6 +100,7 @@ class DecisionService {
   const DecisionOptions options_;
   Service& service_;
   DecisionStats stats_;
+  std::list<decision::Shipper> shippers_;  // Before the engine, so that they ship its last records.
   decision::DecisionEngine engine_;
   decision::Deployer deployer_;
   std::atomic<int64_t> usual_nanoseconds_ = 0;  // That a decision keeps its thread.

@@ -1,6 +1,7 @@
 #include "service/metrics.h"
 
 #include "service/decision_service.h"
+#include "service/kafka_intake.h"
 #include "telemetry/host_usage.h"
 
 namespace tael::service {
@@ -124,6 +125,7 @@ void add_host(Exposition& out) {
 void expose_metrics(Service& service, Exposition& out) {
   for (const auto& model : service.repository.catalog().models()) add_model(*model, out);
   if (service.decisions != nullptr) service.decisions->expose(out);
+  if (service.kafka != nullptr) service.kafka->expose(out);
   add_tenants(service, out);
   add_host(out);
   out.gauge("tael_queue_depth", "Requests that wait for an answer, over about the last second", {},

@@ -4,6 +4,7 @@
 #include "engine/device_loss.h"
 #include "net/headers.h"
 #include "service/decision_service.h"
+#include "service/kafka_intake.h"
 #include "telemetry/log.h"
 
 namespace tael::service {
@@ -18,8 +19,11 @@ Service::Service(ServiceOptions options, const BackendFactory& backends)
   on_device_loss([](const std::string& reason) {
     log(LogLevel::Error, "failing the liveness check", {{"error", reason}});
   });
-  if (options.decisions.stores != nullptr)
-    decisions = std::make_unique<DecisionService>(std::move(options.decisions), backends, *this);
+  if (options.decisions.stores == nullptr) return;
+  decisions = std::make_unique<DecisionService>(options.decisions, backends, *this);
+  if (options.decisions.intake.is_used())
+    kafka = std::make_unique<KafkaIntake>(options.decisions.kafka, options.decisions.intake, access,
+                                          *decisions);
 }
 
 Service::~Service() = default;

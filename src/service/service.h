@@ -22,6 +22,7 @@
 namespace tael::service {
 
 class DecisionService;
+class KafkaIntake;
 
 struct ServiceOptions {
   serving::RepositoryOptions repository;
@@ -61,6 +62,7 @@ struct Service {
   Tracer tracer;
   serving::Repository repository;
   std::unique_ptr<DecisionService> decisions;  // Null if it was given no decision folder.
+  std::unique_ptr<KafkaIntake> kafka;          // Null if it takes nothing from Kafka.
   std::function<int64_t()> count_connections = [] { return 0; };
   std::atomic<bool> draining = false;
 };

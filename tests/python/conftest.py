@@ -51,6 +51,28 @@ def redis(tmp_path):
     server.stop()
 
 
+@pytest.fixture(scope="session")
+def postgres_server():
+    from postgres_server import PostgresServer
+
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """A new database in a real PostgreSQL."""
+    return postgres_server.new_database()
+
+
+@pytest.fixture
+def kafka():
+    from kafka_cluster import MockCluster
+
+    with MockCluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
 def collector():
     """The URL of an OTLP collector on loopback, and the spans that it has been sent."""

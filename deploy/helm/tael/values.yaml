@@ -18,6 +18,22 @@ decisions:
   keySecret: ""     # A Secret with the entry `key`, which encrypts what is stored.
   storage: 20Gi     # For each replica's log. The volume outlives the replica and the release.
   storageClass: ""  # One of block storage. The log is not safe on a network file system.
+  retention: ""     # Such as 2555d. By default records are kept for ever.
+  shipTo: []        # Such as postgresql://tael@db/risk or kafka:decision-log. Put no password here.
+  postgresSecret: "" # A Secret with the entry `password`.
+
+kafka:
+  brokers: ""       # HOST:PORT,HOST:PORT. Empty uses no Kafka.
+  secret: ""        # A Secret with the entry `client.properties`, for TLS and SASL. Its other entries,
+                    # such as certificates, are beside that file, in /etc/tael/kafka.
+  requests: {}      # Decisions' names, by topic.
+  events: {}        # Events' names, by topic.
+  answers: ""
+  deadLetters: ""
+  group: ""
+  tenant: ""
+
+lookupSecret: ""    # A Secret whose entries become variables, for the secrets that look-ups name.
 
 tenantsSecret: ""   # A Secret with the entry `tenants.yaml`: tiers, quotas and API keys.
 tlsSecret: ""       # A Secret of the type kubernetes.io/tls.

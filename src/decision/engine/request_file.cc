@@ -8,6 +8,7 @@
 #include "base/progress.h"
 #include "decision/crypto/digest.h"
 #include "decision/rules/entries.h"
+#include "json/copy.h"
 #include "table/csv_layout.h"
 #include "table/csv_writer.h"
 #include "table/formats.h"
@@ -74,22 +75,6 @@ class JsonRow {
 bool is_request(const JsonValue& object) {
   const JsonValue* inputs = object.find("inputs");
   return inputs != nullptr && inputs->is(JsonValue::Kind::Object);
-}
-
-void copy_json(const JsonValue& value, JsonWriter& json) {
-  if (value.is(JsonValue::Kind::Array)) {
-    json.begin_array();
-    for (const JsonValue& element : value) copy_json(element, json);
-    json.end_array();
-  } else if (value.is(JsonValue::Kind::Object)) {
-    json.begin_object();
-    for (const JsonValue& member : value) copy_json(member, json.key(member.key()));
-    json.end_object();
-  } else if (value.is(JsonValue::Kind::String)) {
-    json.value(value.text());
-  } else {
-    json.raw(value.is(JsonValue::Kind::Null) ? "null" : value.text());
-  }
 }
 
 }  // namespace

@@ -40,10 +40,9 @@ std::string shared_store_setting(std::string_view identity) {
 }
 
 std::vector<SharedErasure> erase_from_shared_stores(std::span<const StateFolder> folders,
-                                                    const Subject& subject,
+                                                    const Vault& vault, const Subject& subject,
                                                     const RedisOptions& given,
                                                     std::span<const std::string> retired) {
-  const Vault& vault = folders[0].vault();
   std::list<ReachedStore> reached;
   if (!given.url.empty()) reached.emplace_back(given, vault);
   for (const StateFolder& folder : folders) {

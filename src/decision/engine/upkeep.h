@@ -25,7 +25,7 @@ struct SharedErasure {
 // anything if one cannot be reached. It comes before the folders' own erasure, or a retry could
 // bring a record back from there.
 std::vector<SharedErasure> erase_from_shared_stores(std::span<const StateFolder> folders,
-                                                    const Subject& subject,
+                                                    const Vault& vault, const Subject& subject,
                                                     const RedisOptions& given,
                                                     std::span<const std::string> retired);
 

@@ -1,2 +1,2 @@
 find_package(SQLite3 REQUIRED GLOBAL)
-tael_layer(log USES tael_crypto tael_features tael_net PRIVATE SQLite::SQLite3)
+tael_layer(log USES tael_connectors tael_crypto tael_features tael_net PRIVATE SQLite::SQLite3)

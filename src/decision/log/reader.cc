@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "decision/features/value_text.h"
+#include "decision/log/fleet_log.h"
 #include "decision/log/follow_up.h"
 
 namespace tael::decision {
@@ -166,6 +167,10 @@ LogReader::LogReader(const std::vector<std::string>& folders, const std::string&
                      bool tolerates_damage)
     : tolerates_damage_(tolerates_damage) {
   for (const std::string& path : folders) {
+    if (is_postgres_url(path)) {
+      std::ranges::move(make_fleet_sources(path, Vault(key_file)), std::back_inserter(sources_));
+      continue;
+    }
     sources_.push_back(make_folder_source(
         {{.path = path, .key_file = key_file, .tolerates_damage = tolerates_damage},
          StateFolder::Use::Read}));
@@ -258,6 +263,7 @@ void LogReader::for_each_of_case(const Entry& entry, const std::set<EntryKind>& 
 
 bool LogReader::is_in_earlier_source(size_t source, const Entry& entry) {
   for (size_t earlier = 0; earlier < source && entry.kind != EntryKind::Note; ++earlier) {
+    if (sources_[earlier]->omits_repeats() && sources_[source]->omits_repeats()) continue;
     if (entry.kind == EntryKind::Event) {
       if (sources_[earlier]->has_event(entry)) return true;
       continue;

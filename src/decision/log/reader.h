@@ -73,10 +73,12 @@ class LogReader {
   explicit LogReader(std::unique_ptr<RecordSource> source) {
     sources_.push_back(std::move(source));
   }
+  // Each is a state folder, or the URL of a fleet's database.
   LogReader(const std::vector<std::string>& folders, const std::string& key_file,
             bool tolerates_damage = false);
 
   size_t source_count() const { return sources_.size(); }
+  const RecordSource& source(size_t index) const { return *sources_.at(index); }
   const Vault& vault() const { return sources_.at(0)->vault(); }
   LogRanges extents();
   // The folder with a copy of the version that begins so. Throws NotFound.

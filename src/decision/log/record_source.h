@@ -32,6 +32,8 @@ class RecordSource {
   // What messages call it.
   virtual const std::string& name() const = 0;
   virtual const Vault& vault() const = 0;
+  // Whether it leaves out of entries() what an earlier source of its own sort has too.
+  virtual bool omits_repeats() const { return false; }
 
   // The entries that it has now, without those that have expired. The other calls may know nothing
   // of what was written since the last call of this one.

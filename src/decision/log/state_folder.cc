@@ -16,6 +16,7 @@
 #include "base/hex.h"
 #include "base/status.h"
 #include "base/strings.h"
+#include "connectors/postgres.h"
 #include "decision/features/wall_clock.h"
 #include "decision/log/series.h"
 #include "decision/log/stored_timelines.h"
@@ -91,6 +92,9 @@ StateFolder::StateFolder(StateOptions options, Use use)
     : options_(std::move(options)),
       vault_(options_.key_file),
       disk_(std::make_shared<Disk>(options_.path, options_.vfs, options_.warn)) {
+  // The URL may hold a password, so the message does not quote it.
+  if (is_postgres_url(path()))
+    fail(ErrorCode::InvalidArgument, "this needs a state folder, and not a fleet's database");
   std::error_code unreadable;
   if (use == Use::Create)
     create();
@@ -261,6 +265,16 @@ std::optional<int64_t> read_number_setting(Database& database, std::string_view 
 std::optional<std::string> read_setting(Database& database, std::string_view name) {
   Rows rows = database.query("SELECT value FROM settings WHERE name = ?", name);
   return rows.next() ? std::optional(std::string(rows.bytes(0))) : std::nullopt;
+}
+
+std::map<std::string, std::string> read_settings_below(Database& database,
+                                                       std::string_view prefix) {
+  std::map<std::string, std::string> settings;
+  for (Rows rows =
+           database.query("SELECT name, value FROM settings WHERE name >= ? ORDER BY name", prefix);
+       rows.next() && rows.bytes(0).starts_with(prefix);)
+    settings.emplace(rows.bytes(0).substr(prefix.size()), rows.bytes(1));
+  return settings;
 }
 
 void write_setting(Database& database, std::string_view name, std::string_view value) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -93,6 +94,8 @@ void create_tables(Database& database);
 
 std::optional<int64_t> read_number_setting(Database& database, std::string_view name);
 std::optional<std::string> read_setting(Database& database, std::string_view name);
+// Those whose names begin so, by the rest of their names.
+std::map<std::string, std::string> read_settings_below(Database& database, std::string_view prefix);
 void write_setting(Database& database, std::string_view name, std::string_view value);
 
 // The last entry that retention has removed, or 0. Rows up to it may linger, blank.

@@ -53,8 +53,19 @@ std::string_view kind_name(decision::EntryKind kind) {
 
 }  // namespace
 
-LogViews::LogViews(decision::Stores& stores)
-    : stores_(stores), reader_(make_folder_source(*stores.folder())), summary_(reader_) {}
+LogViews::LogViews(decision::Stores& stores, const std::string& fleet_url)
+    : stores_(stores),
+      reader_(fleet_url.empty() ? decision::LogReader(make_folder_source(*stores.folder()))
+                                : decision::LogReader(make_fleet_sources(fleet_url, stores.vault()))),
+      summary_(reader_) {
+  if (!fleet_url.empty()) fleet_.emplace(fleet_url);
+}
+
+bool LogViews::is_outdated() const {
+  size_t logs = 0;
+  if (fleet_) attempt([&] { logs = fleet_->logs().size(); });
+  return fleet_ && logs != reader_.source_count();
+}
 
 std::string LogViews::history(const decision::LogFilter& filter, const decision::Decision& live) {
   const bool has_start = filter.requested_since != INT64_MIN;

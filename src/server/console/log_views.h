@@ -6,6 +6,7 @@
 
 #include "decision/engine/stores.h"
 #include "decision/folder/decision.h"
+#include "decision/log/fleet_log.h"
 #include "server/console/log_summary.h"
 
 // What the console asks of the decision log. Each question gives JSON within a fraction of a
@@ -31,8 +32,12 @@ class LogViews {
  public:
   static constexpr Duration kLongestTurn = std::chrono::milliseconds(300);
 
-  // The stores must outlive it.
-  explicit LogViews(decision::Stores& stores);
+  // It reads the fleet's database at this URL or, with none, this server's own log. The stores must
+  // outlive it.
+  LogViews(decision::Stores& stores, const std::string& fleet_url);
+
+  // Whether it must be made again, as a replica has joined the fleet or the connection is lost.
+  bool is_outdated() const;
 
   // The counts of everything that the summaries tag, over the filter's times, in even steps.
   std::string history(const decision::LogFilter& filter, const decision::Decision& live);
@@ -65,6 +70,7 @@ class LogViews {
   void write_case(const decision::LogRecord& record, JsonWriter& json);
 
   decision::Stores& stores_;
+  std::optional<decision::FleetLog> fleet_;
   decision::LogReader reader_;
   LogSummary summary_;
   std::unordered_set<uint64_t> settled_elsewhere_;    // Case numbers.

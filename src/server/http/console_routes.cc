@@ -76,11 +76,12 @@ void answer_later(Exchange& exchange, std::function<std::string(const Asked&)> a
   decision::DecisionEngine& engine = decisions->engine();
   const decision::DecisionEngine::DeploymentPtr deployment = engine.find(exchange.path.name);
   exchange.reply.headers = "Cache-Control: no-store\r\n";
-  decisions->query_log([&exchange, &engine, deployment, answer = std::move(answer),
+  decisions->query_log([&exchange, &engine, decisions, deployment, answer = std::move(answer),
                         wake = exchange.wait_for_status()] {
     wake(attempt([&] {
       std::shared_ptr<console::LogViews>& views = exchange.frontend.log_views;
-      if (views == nullptr) views = std::make_shared<console::LogViews>(engine.stores());
+      if (views == nullptr || views->is_outdated())
+ views = std::make_shared<console::LogViews>(engine.stores(), decisions->fleet_log_url());
       exchange.reply.body = answer({*views, engine, *deployment});
     }));
   });

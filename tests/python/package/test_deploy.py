@@ -8,6 +8,7 @@ import libraries
 import pytest
 import yaml
 from decisions import PAYMENTS, ask, make_folder, post
+from kubernetes_server import api_server
 from program import ROOT
 from served_models import add_scale, rows
 from servers import json_request
@@ -84,6 +85,22 @@ def test_numbers_in_a_values_file_keep_their_digits(helm, tmp_path):
             container(f"image: {{tag: {ambiguous}}}")
 
 
+@pytest.mark.long
+def test_a_real_api_server_takes_the_chart(helm, tmp_path):
+    everything = ["tenantsSecret=t", "tlsSecret=c", "lookupSecret=l", "decisions.keySecret=k"]
+    everything += ["decisions.redisSecret=r", "decisions.postgresSecret=p", "kafka.secret=s"]
+    everything += ["decisions.shipTo[0]=postgresql://db/risk", "decisions.retention=2555d"]
+    everything += ["kafka.brokers=kafka:9092", "kafka.requests.asked=pay", "kafka.events.paid=pay"]
+    with api_server(tmp_path) as dry_run:
+        for settings in ([], everything, ["decisions.enabled=false"]):
+            flags = [f"--set={setting}" for setting in settings]
+            for each in yaml.safe_load_all(output_of(helm, "template", "risk", CHART, *flags)):
+                assert dry_run(each) == "", each["kind"]
+        misspelt = render(helm)["StatefulSet"]
+        misspelt["spec"]["replica"] = 3
+        assert "unknown field" in dry_run(misspelt)
+
+
 def queries():
     """Those of the alerts and of the dashboard, with Grafana's variables filled in."""
     rules = yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"]
@@ -106,6 +123,9 @@ SYMPTOMS = {
     "TaelReplicaDown": [("up", "1x60", "1 0x60"), ("tael_connections", "3x60", "3")],
     "TaelNeedsRestart": [("tael_live", "1x60", "0x60")],
     "TaelLogFailing": [("tael_log_failing", "0x60", "1x60")],
+    "TaelShippingBehind": [("tael_log_shipping_lag_seconds", "60x60", "0+60x60")],
+    "TaelKafkaStalled": [("tael_kafka_stalled", "0 1 0x60", "1x60")],
+    "TaelWindowsIncomplete": [('tael_decision_notes_total{note="incomplete"}', "9x60", "0+9x60")],
     "TaelRedisFailing": [("tael_redis_failures_total", "0 9x60", "0+9x60")],
     "TaelDecisionsFallingBack": [
         ("tael_decision_fallbacks_total", "0+5x60", "0+20x60"),
@@ -144,10 +164,12 @@ def test_each_alert_fires_for_its_symptom_alone(promtool, tmp_path):
 
 
 def test_the_chart_starts_a_server_that_has_every_series_asked_for(
-    helm, promtool, serve, redis, tmp_path
+    helm, promtool, serve, redis, postgres, kafka, tmp_path
 ):
     secrets = ["tenantsSecret=t", "decisions.keySecret=k", "decisions.redisSecret=r"]
-    objects = render(helm, f"decisions.redis={redis.url}", *secrets)
+    streams = [f"decisions.shipTo[0]={postgres.url}", f"kafka.brokers={kafka.brokers}"]
+    streams += ["kafka.requests.asked=pay", "kafka.answers=answered", "kafka.secret=s"]
+    objects = render(helm, f"decisions.redis={redis.url}", *secrets, *streams)
     (container,) = objects["StatefulSet"]["spec"]["template"]["spec"]["containers"]
     make_folder(tmp_path / "srv/tael/pay", PAYMENTS)
     add_scale(tmp_path / "srv/tael")
@@ -155,6 +177,7 @@ def test_the_chart_starts_a_server_that_has_every_series_asked_for(
         (tmp_path / mount["mountPath"][1:]).mkdir(parents=True, exist_ok=True)
     (tmp_path / "etc/tael/key/key").write_text("5e" * 32)
     (tmp_path / "etc/tael/tenants/tenants.yaml").write_text("tenants: [{name: checkout}]")
+    (tmp_path / "etc/tael/kafka/client.properties").write_text("client.id=chart")
     redis("CONFIG", "SET", "requirepass", "sesame")
     here = {"--host=0.0.0.0": "--host=127.0.0.1", "--agent-port=8003": "--agent-port=0"}
     flags = [

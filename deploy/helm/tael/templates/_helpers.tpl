@@ -19,7 +19,7 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* The Secrets that are in use, as YAML: each one's name, by its folder under /etc/tael. */}}
 {{- define "tael.secrets" -}}
-{{- range $folder, $secret := dict "tenants" .Values.tenantsSecret "tls" .Values.tlsSecret "key" .Values.decisions.keySecret }}
+{{- range $folder, $secret := dict "tenants" .Values.tenantsSecret "tls" .Values.tlsSecret "key" .Values.decisions.keySecret "kafka" .Values.kafka.secret }}
 {{- if $secret }}
 {{ $folder }}: {{ include "tael.text" $secret | quote }}
 {{- end }}

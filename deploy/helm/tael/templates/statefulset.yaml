@@ -66,6 +66,26 @@ spec:
             - --store=redis
             - {{ printf "--redis=%s" . | quote }}
             {{- end }}
+            {{- with $decisions.retention }}
+            - {{ printf "--retention=%s" . | quote }}
+            {{- end }}
+            {{- range $decisions.shipTo }}
+            - {{ printf "--ship-to=%s" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- $kafka := .Values.kafka }}
+            {{- range $flag, $value := dict "" $kafka.brokers "-answers" $kafka.answers "-dead-letters" $kafka.deadLetters "-group" $kafka.group "-tenant" $kafka.tenant }}
+            {{- if $value }}
+            - {{ printf "--kafka%s=%s" $flag (include "tael.text" $value) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range $flag, $topics := dict "requests" $kafka.requests "events" $kafka.events }}
+            {{- range $topic, $name := $topics }}
+            - {{ printf "--kafka-%s=%s=%s" $flag $topic (include "tael.text" $name) | quote }}
+            {{- end }}
+            {{- end }}
+            {{- if $secrets.kafka }}
+            - --kafka-config=/etc/tael/kafka/client.properties
             {{- end }}
             {{- if $secrets.key }}
             - --key-file=/etc/tael/key/key
@@ -80,11 +100,17 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ include "tael.text" . | quote }}
             {{- end }}
-          {{- with $decisions.redisSecret }}
           env:
-            - name: TAEL_REDIS_PASSWORD
+            {{- range $variable, $secret := dict "TAEL_REDIS_PASSWORD" $decisions.redisSecret "PGPASSWORD" $decisions.postgresSecret }}
+            {{- if $secret }}
+            - name: {{ $variable }}
               valueFrom:
-                secretKeyRef: {name: {{ include "tael.text" . | quote }}, key: password}
+                secretKeyRef: {name: {{ include "tael.text" $secret | quote }}, key: password}
+            {{- end }}
+            {{- end }}
+          {{- with .Values.lookupSecret }}
+          envFrom:
+            - secretRef: {name: {{ include "tael.text" . | quote }}}
           {{- end }}
           ports:
             - {name: http, containerPort: 8000}

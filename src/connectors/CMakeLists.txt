@@ -1,0 +1,1 @@
+tael_layer(connectors USES tael_base)

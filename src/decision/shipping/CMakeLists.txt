@@ -1,0 +1,1 @@
+tael_layer(shipping USES tael_log tael_connectors tael_table)

@@ -1,0 +1,2 @@
+find_package(PostgreSQL REQUIRED)
+tael_module(postgres tael_connectors tael_net PostgreSQL::PostgreSQL)
