@@ -289,7 +289,7 @@ class EraseFromLog : public Command {
                  counted(erasure.events_without_customer, "event"));
     }
     // After a failover, a replica may have given Redis some of it again, from its log, meanwhile.
-    erase_from_shared_stores(folders, subject_, with_password(redis_), retired_);
+    erase_from_shared_stores(folders, vault, subject_, with_password(redis_), retired_);
     for (const auto& [database, records] : copies.erase(subject_))
       print_text(fmt::format("{}: erased {}\n", database, counted(records, "record")));
     for (const std::string& sink : copies.exports())

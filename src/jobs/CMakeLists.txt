@@ -1,4 +1,4 @@
-tael_layer(jobs USES tael_api tael_job_support tael_report)
+tael_layer(jobs USES tael_api tael_job_support tael_model_jobs tael_report)
 
 # What the jobs of models share with those of decisions is a library of its own, so that a program
 # which only scores links no database.

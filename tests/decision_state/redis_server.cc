@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/status.h"
 #include "decision/state/redis.h"
+#include "net/socket.h"
 
 namespace tael::test {
 

@@ -24,7 +24,7 @@ void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& s
     store.peek(operation, access, [&](Timeline& /*events*/, Coverage known) { found = known; });
     return found;
   };
-  version.settle_subgraph(subgraph, operation, *store.graphs(), coverage, frame);
+  version.settle_subgraph(subgraph, operation, store.graphs(), coverage, frame);
 }
 
 Status refusal_for(const Failure& failure) {

@@ -10,8 +10,9 @@ namespace {
 
 // What a request's own event adds to a count or a sum. It is new, so decay has not touched it.
 Fraction own_part(const Window& window, const FeatureSet& features, const Frame& request) {
-  const std::optional<Value> value = features.series[window.series].value_of(request);
-  return Fraction::of(!value ? 0 : window.aggregate == Aggregate::Count ? 1 : value->number());
+  const Series& series = features.series[window.series];
+  const auto kept = series.keep(request.values, [](std::string_view /*text*/) { return 0; });
+  return Fraction::of(!kept ? 0 : window.aggregate == Aggregate::Count ? 1 : kept->number);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/error.h"
+#include "base/status.h"
 #include "decision/features/value_text.h"
 #include "decision/features/wall_clock.h"
 #include "decision/log/chain_check.h"

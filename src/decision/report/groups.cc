@@ -149,7 +149,7 @@ Splitter::Column Splitter::find_column(const Decision& decision, const std::stri
   const InputField* field = find_field(requests, column.name);
   const auto feature =
       std::ranges::find(decision.features.listed, column.name, &FeatureSet::Feature::name);
-  const bool is_feature = feature != decision.features.listed.end() && !feature->is_subgraph;
+  const bool is_feature = feature != decision.features.listed.end() && !feature->is_tensors;
   if (!options_.file.empty() && ((field == nullptr && !is_feature) || table_has(column.name)))
     return column;
   if (field == nullptr && !is_feature) {

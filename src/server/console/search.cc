@@ -110,7 +110,7 @@ std::vector<ExportColumn> export_columns(const decision::Decision& live) {
     if (!field.is_array() && !is_nested(field.type)) columns.push_back({"inputs", field.name});
   }
   for (const auto& feature : live.features.listed) {
-    if (!feature.is_subgraph) columns.push_back({"features", feature.name});
+    if (!feature.is_tensors) columns.push_back({"features", feature.name});
   }
   return columns;
 }
