@@ -10,7 +10,6 @@
 #include "ops/movement.h"
 #include "ops/pick.h"
 #include "ops/range.h"
-#include "ops/reduce.h"
 
 namespace tael {
 namespace {
@@ -205,18 +204,6 @@ std::optional<Dim> row_length_in(Rewriter& rewriter, ValueId value, const Dim& r
   return std::nullopt;
 }
 
-// Whether each element is from 0 up to `length`.
-bool lies_within(Rewriter& rewriter, ValueId value, const Dim& length) {
-  const Graph& graph = rewriter.graph();
-  const auto node = producer_past_reshapes(rewriter, value);
-  if (!node) return false;
-  if (node->op == kArgReduce.name)
-    return graph.type(node->inputs[0]).dims[node->get<int64_t>("axis")] == length;
-  const auto remainder = as_single_operation(graph, *node);
-  return remainder && remainder->op == ScalarOp::FloorMod &&
-         extent_in(rewriter, remainder->operands[1]) == length;
-}
-
 }  // namespace
 
 void hoist_slices(Graph& graph) {
@@ -239,9 +226,7 @@ std::optional<ValueId> pick_within_rows(Rewriter& rewriter, const Node& node) {
     const std::optional<ValueId> starts = sum->operands[side].value;
     const std::optional<ValueId> within = sum->operands[1 - side].value;
     const auto length = starts && within ? row_length_in(rewriter, *starts, rows) : std::nullopt;
-    if (!length || table[0] != rows * *length || graph.type(*within) != indices ||
-        !lies_within(rewriter, *within, *length))
-      continue;
+    if (!length || table[0] != rows * *length || graph.type(*within) != indices) continue;
     const Dim width = product(std::span(table).subspan(1));
     const ValueId picks =
         add_expand(graph, add_reshape(graph, *within, {rows, 1, 1}), {rows, 1, width});

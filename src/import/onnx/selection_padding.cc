@@ -221,7 +221,8 @@ class SelectionPadding {
       follow_concat(node, static_cast<int>(*along));
       return repeat_padded(node, inputs);
     }
-    if (node.op == kScatter.name && !axis && selected_axis({builder_, node.inputs[2]}) == *along)
+    if (node.op == kScatter.name && selected_axis({builder_, node.inputs[2]}) == *along &&
+        (!axis || (*axis == *along && writes_back(node, inputs, *axis))))
       return {scatter_selected(node, inputs, static_cast<int>(*along))};
     if (axis && (node.op == kReduce.name || node.op == kAccumulate.name) && *axis == *along)
       return {combine_selected(node, inputs[0], *axis)};
@@ -238,6 +239,16 @@ class SelectionPadding {
     const auto selection = std::ranges::find(selections_, node.inputs[1], &Selection::positions);
     return selection != selections_.end() &&
            candidates(*selection) == graph_.type(node.inputs[0]).dims[node.get<int64_t>("axis")];
+  }
+
+  // Whether a scatter writes to the very places that a mask along its axis selects.
+  bool writes_back(const Node& node, const Operands& inputs, int axis) const {
+    const auto is_that_mask = [&](const Selection& selection) {
+      return graph_.type(node.inputs[2]).dims[axis] == Dim::symbol(selection.symbol) &&
+             graph_.type(node.inputs[0]).dims[axis] == candidates(selection);
+    };
+    return std::ranges::any_of(selections_, is_that_mask) &&
+           follows_axis(inputs[1], axis, inputs[0].dim(axis));
   }
 
   // For a node that must compute each selected element alone.

@@ -84,6 +84,18 @@ def test_assignment(tael, tmp_path, function, dynamo):
     check(tael, tmp_path, dynamo, model, (torch.randn(20, 6),), (torch.randn(9, 6),))
 
 
+def last_step(layer, steps, lengths):
+    return layer(steps)[torch.arange(steps.shape[0]), lengths - 1]
+
+
+@exporters
+def test_the_last_step_of_an_empty_history_is_not_a_neighbours(tael, tmp_path, dynamo):
+    sample = torch.randn(3, 7, 3), torch.tensor([3, 7, 2])
+    inputs = torch.randn(4, 7, 3), torch.tensor([2, 0, 7, 1])
+    path, feeds = check(tael, tmp_path, dynamo, Around(last_step, nn.Linear(3, 4)), sample, inputs)
+    assert "out of range" in refusal(tael, path, feeds | {"input1": np.array([8, 1, 1, 1])})
+
+
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 @pytest.mark.parametrize(("dynamo", "padding"), [(False, None), (True, None), (True, 2)])
 def test_a_bag_in_each_row(tael, tmp_path, mode, dynamo, padding):
@@ -138,10 +150,13 @@ def test_packed_sequences_that_are_not_sorted(tael, tmp_path):
         ("GCNConv", False),
         ("GCNConv", True),
         ("GATConv", False),
+        ("ChebConv", False),
+        ("ChebConv", True),
     ],
 )
 def test_graph_with_self_loops_and_a_lone_node(tael, tmp_path, kind, dynamo):
-    model = Around(call, getattr(pytest.importorskip("torch_geometric.nn"), kind)(6, 4))
+    sizes = (6, 4, 3) if kind == "ChebConv" else (6, 4)
+    model = Around(call, getattr(pytest.importorskip("torch_geometric.nn"), kind)(*sizes))
     edges = torch.cat([torch.randint(8, (2, 30)), torch.tensor([[3, 3, 5]] * 2)], 1)
     sample, axes = (torch.randn(5, 6), torch.randint(5, (2, 11))), [{0: "nodes"}, {1: "edges"}]
     path, feeds = check(tael, tmp_path, dynamo, model, sample, (torch.randn(9, 6), edges), axes)
