@@ -43,7 +43,7 @@ void scattered_lines(CaseBuilder& c) {
   for (const int64_t width : {2, 4, 8, 37}) {
     const ValueId x = c.hostile_input(DType::F32, {5, width}, 3);
     const ValueId updates = c.hostile_input(DType::F32, {11, width}, 3);
-    for (const Merge merge : {Merge::Add, Merge::Max})
+    for (const Merge merge : {Merge::Replace, Merge::Add, Merge::Multiply, Merge::Min, Merge::Max})
       c.output(add_scatter(c.graph, x, indices, updates, 1, merge));
   }
 }

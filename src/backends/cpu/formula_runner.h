@@ -14,9 +14,9 @@ namespace tael::cpu {
 // float32 terms go in chains; each other term is a loop of its own.
 class FormulaRunner {
  public:
-  static constexpr int64_t kChunk = 512;
+  static constexpr int64_t kChunk = 1024;
   static constexpr int64_t kSlotBytes = kChunk * sizeof(double);
-  // A little over a page, so that the same place in two slots is in different sets of the cache.
+  // A little over whole pages, so that the same place in two slots is in different sets of the cache.
   static constexpr int64_t kSlotStride = kSlotBytes + 320;
 
   FormulaRunner(const Formula& formula, Isa isa);

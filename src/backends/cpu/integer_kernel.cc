@@ -3,6 +3,7 @@
 #include "backends/cpu/integer_product.h"
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/panel_kernel.h"
+#include "backends/cpu/window_reader.h"
 #include "base/arithmetic.h"
 #include "ops/integer_linear.h"
 
@@ -18,6 +19,23 @@ bool is_uniform(const Tensor& line) {
   return std::ranges::count(values, values[0]) == std::ssize(values);
 }
 
+// The weights, with zeros after each segment of a window up to a whole group. Nothing if the
+// segments are of whole groups already, which those of an image's three colours are not.
+std::optional<NarrowMatrix> with_whole_segments(const Node& node, const Tensor& weights, int group) {
+  if (!has_window(node)) return std::nullopt;
+  const int64_t segments = segment_count(window_of(node));
+  const int64_t length = weights.shape()[0] / segments;
+  if (length % group == 0) return std::nullopt;
+  const int64_t columns = weights.shape()[1];
+  const int64_t whole = round_up(length, group);
+  Tensor padded(DType::I8, {segments * whole, columns});
+  for (int64_t segment = 0; segment < segments; ++segment) {
+    std::ranges::copy(weights.values<int8_t>().subspan(segment * length * columns, length * columns),
+                      padded.mutable_values<int8_t>().begin() + segment * whole * columns);
+  }
+  return NarrowMatrix(padded, group);
+}
+
 // A block is prepared as the levels of all its rows, and then their steps.
 class IntegerKernel final : public PanelKernel {
  public:
@@ -31,6 +49,7 @@ class IntegerKernel final : public PanelKernel {
         stride_(level_stride(row_length_, ops_)),
         per_row_(constants.per_row),
         has_one_grid_(!per_row_ && is_uniform(constants.gains) && is_uniform(constants.offsets)),
+        window_weights_(has_one_grid_ ? with_whole_segments(node, constants.weights, ops_.group) : std::nullopt),
         gains_(Buffer::copy_of(constants.gains.buffer().bytes())),
         offsets_(Buffer::copy_of(constants.offsets.buffer().bytes())),
         scales_(padded_line(constants.scales)),
@@ -45,7 +64,7 @@ class IntegerKernel final : public PanelKernel {
   }
 
   int64_t packed_bytes() const override {
-    return weights_.bytes() + static_cast<int64_t>(2 * gains_.size() + 3 * scales_.size());
+    return weights_.bytes() + (window_weights_ ? window_weights_->bytes() : 0) + static_cast<int64_t>(2 * gains_.size() + 3 * scales_.size());
   }
 
  private:
@@ -59,7 +78,7 @@ class IntegerKernel final : public PanelKernel {
   }
 
   bool prepare_covered(const Block& block, int64_t count) const override {
-    if (!has_one_grid_ || block.windows->length % ops_.group != 0) return false;
+    if (!has_one_grid_) return false;
     // They are rounded as if they were rows, whose steps then tell whether all were finite.
     const int64_t stride = row_length_ * sizeof(int32_t) / ops_.group;
     const int64_t whole = count / row_length_;
@@ -77,8 +96,9 @@ class IntegerKernel final : public PanelKernel {
 
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
     const int64_t column = panel * kPanelWidth;
-    ops_.multiply({block.rows, weights_.width_from(column), weights_.groups(), block.prepared,
-                   stride_, block.windows, weights_.panel_from(column), bias_.as<float>() + column,
+    const NarrowMatrix& weights = block.windows != nullptr && window_weights_ ? *window_weights_ : weights_;
+    ops_.multiply({block.rows, weights.width_from(column), weights.groups(), block.prepared,
+                   stride_, block.windows, weights.panel_from(column), bias_.as<float>() + column,
                    sums.residual, sums.residual_stride, sums.relu, sums.data, sums.stride,
                    steps_of(block), scales_.as<float>() + column,
                    column_sums_.as<int32_t>() + column});
@@ -90,6 +110,7 @@ class IntegerKernel final : public PanelKernel {
   int64_t stride_;
   bool per_row_;
   bool has_one_grid_;  // An element has the same level in every window that holds it.
+  std::optional<NarrowMatrix> window_weights_;  // For windows that are read in place.
   Buffer gains_;
   Buffer offsets_;
   Buffer scales_;

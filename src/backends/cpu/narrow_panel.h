@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "backends/cpu/simd_product.h"
+#include "base/arithmetic.h"
 #include "ir/tensor.h"
 
 // A narrow product is one in INT8 or BF16. Its instructions multiply a *group* of neighbouring
@@ -58,7 +59,7 @@ struct NarrowPanel {
   // The rounded rows. AMX reads on to a whole tile, of rows and of groups.
   const std::byte* x = nullptr;
   int64_t x_stride = 0;
-  // In place of x_stride. It counts elements, and its segments are of whole groups.
+  // In place of x_stride. It counts elements. Each segment is read on to a whole group.
   const WindowRows* windows = nullptr;
 
   const int8_t* weights = nullptr;
@@ -81,7 +82,7 @@ template <int kRows, int64_t kElementBytes>
 struct NarrowRows {
   [[gnu::always_inline]] NarrowRows(const NarrowPanel& p, int64_t first)
       : windows(p.windows),
-        segment_bytes(windows != nullptr ? windows->length * kElementBytes : p.groups * 4) {
+        segment_bytes(windows != nullptr ? round_up(windows->length * kElementBytes, 4) : p.groups * 4) {
     for (int r = 0; r < kRows; ++r) {
       rows[r] = p.x + (windows != nullptr ? windows->rows[first + r] * kElementBytes
                                           : (first + r) * p.x_stride);

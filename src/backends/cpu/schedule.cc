@@ -19,6 +19,10 @@ namespace {
 constexpr int64_t kCacheBudget = 192 << 10;
 constexpr int64_t kMostTileRows = 1536;
 constexpr int64_t kRowMultiple = 48;  // Whole tiles of a product, and whole vectors.
+// Weights of this size come from beyond the core's own cache, anew for each tile. A product hides
+// that only behind so many lines, and a late convolution has few for each row.
+constexpr int64_t kLeastStreamedBytes = 512 << 10;
+constexpr int64_t kLinesForStreamed = 48;
 constexpr int64_t kTilesForAThread = 16;
 
 constexpr char kTileQuestion[] = "size of a tile, in percent";
@@ -94,16 +98,24 @@ int64_t Schedule::scratch_bytes(Symbols symbols) const {
 
 int64_t Schedule::tile_rows(Symbols symbols) const {
   int64_t widest = 1;
+  int64_t rows_for_streamed = 0;
   for (const Step& step : steps_) {
     const TensorType& type = graph_.type(step.node->outputs[0]);
     const auto grows = [&](const Dim& dim) {
       return dim.mentions(kBatchSymbol) || (tokens_ && dim.mentions(tokens_->index));
     };
-    if (std::ranges::any_of(type.dims, grows))
-      widest = std::max(widest, byte_size(type.dtype, evaluate(type.dims, symbols)));
+    if (std::ranges::none_of(type.dims, grows)) continue;
+    const Shape shape = evaluate(type.dims, symbols);
+    widest = std::max(widest, byte_size(type.dtype, shape));
+    if (step.kernel->packed_bytes() >= kLeastStreamedBytes && shape.elements() > 0) {
+      const int64_t lines = shape.elements() / shape[shape.rank() - 1];
+      rows_for_streamed = std::max(rows_for_streamed, ceil_div(kLinesForStreamed, lines));
+    }
   }
   if (tokens_) widest = ceil_div(widest, 4);  // Much of a padded row is padding.
-  const int64_t budget = std::max(kCacheBudget, packed_bytes_ / 16) * tile_percent_ / 100;
+  const int64_t for_weights =
+      std::clamp(rows_for_streamed * widest, packed_bytes_ / 16, packed_bytes_ / 4);
+  const int64_t budget = std::max(kCacheBudget, for_weights) * tile_percent_ / 100;
   const int64_t rows = std::clamp<int64_t>(budget / widest, 1, kMostTileRows);
   const int64_t multiple = preferred_rows_ > 1 ? preferred_rows_ : kRowMultiple;
   return rows < multiple ? std::max(rows, preferred_rows_) : rows - rows % multiple;

@@ -57,11 +57,43 @@ class StretchKernel : public Kernel {
   int64_t taps_bytes_;
 };
 
+// An Unfold of single taps a step apart only pads or trims, so it is done a whole line of the last
+// axis at a time.
+class PadKernel final : public Kernel {
+ public:
+  explicit PadKernel(const Node& node) : node_(node) {}
+
+  void run(const KernelCall& call) const override {
+    if (call.outputs[0].shape.elements() == 0) return;
+    const WindowGrid grid(node_, call.inputs[0].shape, call.symbols);
+    const WindowGrid::Axis along = grid.axes().back();
+    const int64_t size = grid.channels() * element_size(call.inputs[0].dtype);
+    const int64_t front = std::clamp<int64_t>(along.before, 0, along.count);
+    const int64_t back = std::clamp(along.before + along.extent, front, along.count);
+    const auto* x = static_cast<const std::byte*>(call.inputs[0].data);
+    const auto pad_lines = [&](int64_t first, int64_t last, std::byte* /*scratch*/) {
+      for (int64_t line = first; line < last; ++line) {
+        auto* out = static_cast<std::byte*>(call.outputs[0].data) + line * along.count * size;
+        const auto from = back > front ? grid.line_at(line * along.count + front, 0) : std::nullopt;
+        const int64_t end = from ? back : front;
+        std::memset(out, 0, front * size);
+        if (from) std::memcpy(out + front * size, x + *from * size, (end - front) * size);
+        std::memset(out + end * size, 0, (along.count - end) * size);
+      }
+    };
+    share_work(call, grid.windows() / along.count, along.count * size, 0, pad_lines);
+  }
+
+  std::string name() const override { return "padded copy"; }
+
+ private:
+  const Node& node_;
+};
+
 class UnfoldKernel final : public StretchKernel {
  public:
   UnfoldKernel(const Node& node, CopyMatrix copy)
-      : StretchKernel(node, window_of(node).taps() == 1 ? "padded copy" : "copy of windows"),
-        copy_(copy) {}
+      : StretchKernel(node, "copy of windows"), copy_(copy) {}
 
  private:
   void compute(const KernelCall& call, const Windows& windows,
@@ -169,6 +201,9 @@ class DepthwiseKernel final : public StretchKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_unfold_kernel(const Graph& graph, const Node& node, Isa isa) {
+  const auto only_pads = [](const Window::Axis& axis) { return axis.size == 1 && axis.stride == 1; };
+  if (std::ranges::all_of(window_of(node).axes, only_pads))
+    return std::make_unique<PadKernel>(node);
   return std::make_unique<UnfoldKernel>(
       node, matrix_copier(element_size(graph.type(node.outputs[0]).dtype), isa));
 }

@@ -8,6 +8,7 @@
 #include "import/onnx/operators.h"
 #include "ops/convolution.h"
 #include "ops/dequantize.h"
+#include "ops/map.h"
 #include "ops/movement.h"
 
 namespace tael::onnx {
@@ -109,6 +110,13 @@ Operand extreme_of_rows(Operand x, int axis, Reduction reduction) {
   return reshape(expand(reduce(rows, reduction, {0, 2}), {repeats, batch, run}), dims);
 }
 
+// Whether x is a ReLU's result.
+bool is_rectified(Operand x) {
+  const Node* node = x.builder().producer(x.id());
+  return node != nullptr && node->op == kMap.name &&
+         node->get<Formula>("formula").terms.back().op == ScalarOp::Relu;
+}
+
 // The F32 from which these integers were made, if they were.
 std::optional<Operand> computed_levels(Operand x) {
   check_model(is_integer(x.dtype()), "{} does not hold quantised values", x.describe());
@@ -176,7 +184,11 @@ std::pair<Operand, Grid> quantized_dynamically(Operand x) {
     return axis ? extreme_of_rows(x, *axis, reduction)
                 : reshape(reduce(flatten_from(x, 0), reduction, {0}), {});
   };
-  const Operand low = map(extreme(Reduction::Min), [](Expr v) { return minimum(v, v.like(0)); });
+  // After a ReLU the range starts at 0, which saves a search and a zero point for each row.
+  const Operand none = builder.scalar(0, DType::F32);
+  const bool starts_at_zero = is_rectified(x);
+  const Operand low =
+      starts_at_zero ? none : map(extreme(Reduction::Min), [](Expr v) { return minimum(v, v.like(0)); });
   const Operand scale = map(low, extreme(Reduction::Max), [](Expr least, Expr most) {
     const Expr step = (maximum(most, most.like(0)) - least) / 255;
     return select(equal(step, step.like(0)), step.like(1),
@@ -186,7 +198,7 @@ std::pair<Operand, Grid> quantized_dynamically(Operand x) {
   const Operand zero = map(low, scale, [](Expr least, Expr step) {
     return Expr::apply(ScalarOp::Round, minimum(abs(least) / step, step.like(255)));
   });
-  const Grid grid{zero, scale};
+  const Grid grid{starts_at_zero ? none : zero, scale};
   return {quantized(x, grid, DType::U8), grid};
 }
 
