@@ -9,6 +9,8 @@
 #include "decision/engine/decision_engine.h"
 #include "decision/log/reader.h"
 #include "decision/log/removal.h"
+#include "decision/log/stored_timelines.h"
+#include "decision/rules/calendar.h"
 #include "decision/log/verification.h"
 #include "support/scratch_folder.h"
 #include "unreliable_disk.h"
@@ -152,12 +154,30 @@ TEST_F(Durability, EventsExpireOnceTheirWindowAndTheLatenessHavePassed) {
   const auto count_after_expiry_at = [&](int64_t hours) {
     const StateFolder& folder = *engine_->stores().folder();
     expire_events(folder, wall_time() + hours * kHour, [] { return true; });
-    return folder.connect()->integer("SELECT count(*) FROM events");
+    const std::unique_ptr<Database> database = folder.connect();
+    int64_t count = database->integer("SELECT count(*) FROM events").value();
+    StoredTimelines timelines(*database, folder.vault());
+    for (std::optional<std::string> key = ""; (key = timelines.next_key(*key));)
+      count += timelines.load(*key).summarise({0, kLatestTimestamp}).count;
+    return count;
   };
   decide_many(1200, [](int, const Reply&) {});
   open("state");  // Closing files the backlog.
   EXPECT_EQ(count_after_expiry_at(24), 1200);
   EXPECT_EQ(count_after_expiry_at(26), 0);
+  EXPECT_EQ(engine_->stores().folder()->connect()->integer("SELECT count(*) FROM pages"), 0);
+}
+
+TEST_F(Durability, TheLatestTimeIsKnownThoughEntriesComeOutOfOrder) {
+  const int64_t ahead = wall_time() + 1'000'000'000;
+  Writer writer(*engine_->stores().folder());
+  for (const int64_t recorded : {ahead, ahead - 10, wall_time()}) {
+    writer.transact([&](LogTransaction& transaction) {
+      Entry note{.kind = EntryKind::Note, .recorded = recorded};
+      transaction.append(note);
+    });
+    EXPECT_EQ(latest_recorded(writer.database()), ahead);
+  }
 }
 
 }  // namespace

@@ -56,9 +56,10 @@ void LogTransaction::append_note(std::string json) {
 }
 
 int64_t latest_recorded(Database& database) {
-  return std::max(read_number_setting(database, "latest_recorded"),
-                  database.integer("SELECT recorded FROM log ORDER BY seq DESC LIMIT 1"))
-      .value_or(0);
+  // Requests that run side by side are appended a little out of the order of their times.
+  const std::optional<int64_t> lately = database.integer(
+      "SELECT max(recorded) FROM (SELECT recorded FROM log ORDER BY seq DESC LIMIT 1024)");
+  return std::max(read_number_setting(database, "latest_recorded"), lately).value_or(0);
 }
 
 Writer::Writer(const StateFolder& folder)

@@ -182,7 +182,7 @@ def test_a_record_replays_without_its_folder_and_a_difference_fails(tael, state)
             "no expiry in the log says so",
         ),
         ("PRAGMA user_version = 99", "log has format 99"),
-        ("UPDATE settings SET value = 2 WHERE name LIKE 'feature%'", "feature state has format 2"),
+        ("UPDATE settings SET value = 9 WHERE name LIKE 'feature%'", "feature state has format 9"),
     ],
 )
 def test_verify_finds_each_kind_of_damage(tael, folder, state, script, message):

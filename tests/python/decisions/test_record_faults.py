@@ -279,7 +279,7 @@ def test_a_name_is_followed_to_the_new_primary(serve, folder, state, machine, re
         machine.set("resolver", "0 127.0.0.2")
         redis("REPLICAOF", "127.0.0.2", redis.port)
         time.sleep(0.1)  # A name is not looked up more often than this.
-        assert add("2") == 200 and promoted("KEYS", "*:event:*")
+        assert add("2") == 200 and promoted("KEYS", "tael:i:*")
 
         machine.set("resolver", "600 127.0.0.2")  # While it hangs, its last answer serves.
         promoted("CLIENT", "KILL", "TYPE", "normal")

@@ -40,7 +40,8 @@ def remove_checksums(state):
     """Writes the database afresh with plain pages, as in format 1, so that it can be edited."""
     with closing(sqlite3.connect(state / "plain.db")) as plain:
         plain.execute("ATTACH ? AS old", [str(state / "state.db")])
-        for name, definition in plain.execute("SELECT name, sql FROM old.sqlite_master").fetchall():
+        tables = "SELECT name, sql FROM old.sqlite_master WHERE type = 'table'"
+        for name, definition in plain.execute(tables).fetchall():
             plain.executescript(f"{definition}; INSERT INTO main.{name} SELECT * FROM old.{name}")
         for pragma in ("application_id", "user_version"):
             ((value,),) = plain.execute(f"PRAGMA old.{pragma}")
