@@ -18,7 +18,11 @@ inline decision::StoreOptions take_stores(Keywords& keywords) {
   keywords.take("key_file", stores.state.key_file);
   keywords.take("redis", stores.redis.url);
   keywords.take("redis_ca", stores.redis.authority);
+  keywords.take("redis_cert", stores.redis.certificate);
+  keywords.take("redis_key", stores.redis.key);
   if (const char* password = std::getenv("TAEL_REDIS_PASSWORD")) stores.redis.password = password;
+  if (const char* password = std::getenv("TAEL_REDIS_SENTINEL_PASSWORD"))
+    stores.redis.sentinel_password = password;
   std::string store = "embedded";
   keywords.take("store", store);
   stores.shares_state = store == "redis";

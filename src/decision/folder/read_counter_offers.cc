@@ -111,12 +111,13 @@ void trace_input(const Setting& at, const InputField& input, const Decision& dec
   }
   for (const Window& window : features.windows) {
     if (dependents.are_read_by(window.key) || dependents.are_read_by(window.length) ||
-        dependents.are_read_by(window.aligned_to))
+        dependents.are_read_by(window.aligned_to) || dependents.are_read_by(window.sought))
       refuse(window.name, "");
     const Series& series = features.series[window.series];
     if (series.event_type != 0 || !window.includes_current ||
-        window.aggregate == Aggregate::TimeSinceLast ||
-        !(dependents.are_read_by(series.value) || dependents.are_read_by(series.where)))
+        window.aggregate == Aggregate::TimeSinceLast || window.sought ||
+        !(dependents.are_read_by(series.value) || dependents.are_read_by(series.columns) ||
+          dependents.are_read_by(series.where)))
       continue;
     if (window.aggregate != Aggregate::Count && window.aggregate != Aggregate::Sum)
       refuse(window.name, "; give it 'include_current: false', or use a sum and a count");

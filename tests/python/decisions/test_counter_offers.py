@@ -112,6 +112,8 @@ def test_steps_are_exact_and_the_outcomes_may_have_any_names(tael, tmp_path):
         ("deposit: {OK}", "f: {redis: 'k:{deposit}'}", "'f' would have to be read again"),
         ("deposit: {OK}", "g: deposit * 2, f: {count: e, by: g, window: 1d}", "'f' would have to"),
         ("deposit: {OK}", "f: {max: deposit, by: card, window: 1d}", "include_current: false"),
+        ("deposit: {OK}", "f: {sequence: deposit, events: 2, by: card, window: 1d}", "'f' would"),
+        ("deposit: {OK}", "f: {seen_before: deposit, by: card, window: 1d}", "'f' would have"),
     ],
 )
 def test_an_offer_that_cannot_be_searched_is_refused(tael, tmp_path, offer, features, message):
