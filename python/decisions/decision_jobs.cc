@@ -105,21 +105,29 @@ std::vector<std::string> run_backfill(
   job.stores = take_stores(keywords);
   keywords.take("tenant", job.tenant);
   keywords.take("only", job.only);
-  keywords.take("output", job.output);
-  keywords.take("subgraphs", job.subgraphs);
+  std::string output;
+  keywords.take("output", output);
+  job.outputs.tables = {results};
+  if (!output.empty()) job.outputs.tables.push_back(output);
+  for (const char* name : {"tensors", "subgraphs"}) keywords.take(name, job.outputs.tensors);
+  keywords.take("threads", job.threads);
+  keywords.take("memory", job.memory_megabytes);
+  keywords.take("outcome", job.reading.outcome);
   std::string order = "time";
   keywords.take("order", order);
   keywords.take("arrived", job.reading.arrived);
   keywords.finish();
+  if (job.threads < 1 || job.threads > 1024)
+    fail(ErrorCode::InvalidArgument, "threads is from 1 to 1024");
+  if (job.memory_megabytes < 0 || job.memory_megabytes > BackfillJob::kMostMegabytes)
+    fail(ErrorCode::InvalidArgument, "memory is from 0 to {} MB", BackfillJob::kMostMegabytes);
   if (order == "arrival")
     job.order = decision::HistoryOrder::Arrival;
   else if (order != "time")
     fail(ErrorCode::InvalidArgument, "order takes time or arrival, not {}", in_quotes(order));
 
   const nb::gil_scoped_release unlocked;
-  const Backfill result = backfill(job);
-  result.features.write(results);
-  return result.notes;
+  return backfill(job);
 }
 
 // These two give the JSON and the page.

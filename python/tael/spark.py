@@ -79,7 +79,7 @@ def backfill(
 
     One input must be in the key of every window. An executor holds one partition at a time.
     """
-    if refused := {"state", "store", "output", "subgraphs"} & set(flags):
+    if refused := {"state", "store", "output", "tensors", "subgraphs"} & set(flags):
         raise InputError(f"{refused.pop()} is not for Spark, whose executors share no files")
     packed = _broadcast_folder(history, folder)
     flags |= {"id": id, "progress": False, "returns": "arrow"}

@@ -19,8 +19,9 @@ class BackfillCommand : public Command {
                 "Where to write the features, as CSV or OUT.parquet (default: standard output, "
                 "unless they are "
                 "loaded into a store)"},
-               {"--subgraphs", &job_.subgraphs, "DIR",
-                "Write each subgraph's tensors here, as NPY, in the order of the features"},
+               {"--tensors,--subgraphs", &job_.outputs.tensors, "DIR",
+                "Write the tensors of each subgraph and sequence here, as NPY, in the order of "
+                "the features"},
                {"--only", &job_.only, "FILE",
                 "Write only the requests whose ids are lines of this file"},
                {"--id", &id_, "COL",
@@ -30,6 +31,8 @@ class BackfillCommand : public Command {
                {"--arrived", &arrived_, "COL",
                 "The column that says when a row became known, in the files that have it; no "
                 "earlier request sees the row"},
+               {"--outcome", &outcome_, "COL",
+                "The column that says how each request was decided, for windows over outcomes"},
                {.names = "--order",
                 .target = &order_,
                 .value = "time|arrival",
@@ -37,6 +40,19 @@ class BackfillCommand : public Command {
                     "Whether a row sees all that took place before it (the default), or only the "
                     "rows above it, as a server that got them in this order would have",
                 .choices = {"time", "arrival"}},
+               {.names = "--threads",
+                .target = &job_.threads,
+                .value = "N",
+                .help = "Default: one a core",
+                .least = 1,
+                .most = 1024},
+               {.names = "--memory",
+                .target = &job_.memory_megabytes,
+                .value = "MB",
+                .help = "How much of the work is held in memory (default 64). The rest goes to a "
+                        "temporary file, in TMPDIR",
+                .least = 0,
+                .most = BackfillJob::kMostMegabytes},
            } +
            stores_.options("Add the events to this folder's windows, once for each id") +
            Options{{"--tenant", &job_.tenant, "NAME", "Whose ids they are (default: default)"}} +
@@ -57,14 +73,12 @@ class BackfillCommand : public Command {
     }
     job_.reading = requests_.resolve(id_, time_);
     job_.reading.arrived = arrived_;
+    job_.reading.outcome = outcome_;
     if (order_ == "arrival") job_.order = decision::HistoryOrder::Arrival;
     job_.stores = stores_.resolve();
-    job_.computes_features = !job_.loads() || !output_.empty() || !job_.subgraphs.empty();
-    if (output_ != "-") job_.output = output_;
-
-    const Backfill result = backfill(job_);
-    print_notes(result.notes);
-    if (job_.computes_features && job_.output.empty()) result.features.write("-");
+    if (!job_.loads() || !output_.empty() || !job_.outputs.tensors.empty())
+      job_.outputs.tables = {output_.empty() ? "-" : output_};
+    print_notes(backfill(job_));
     return Exit::Success;
   }
 
@@ -75,6 +89,7 @@ class BackfillCommand : public Command {
   std::string id_;
   std::string time_;
   std::string arrived_;
+  std::string outcome_;
   std::string order_ = "time";
   StoreFlags stores_;
   RequestFlags requests_;

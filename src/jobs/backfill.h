@@ -5,12 +5,16 @@
 #include <utility>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "decision/engine/backfill.h"
 #include "decision/engine/request_file.h"
+#include "jobs/feature_writer.h"
 
 namespace tael {
 
 struct BackfillJob {
+  static constexpr int kMostMegabytes = 1 << 20;
+
   std::string folder;
   std::string history;  // A file of past requests. It may be left out where events are loaded.
   std::vector<std::pair<std::string, std::string>> events;  // Each a name and its file.
@@ -21,38 +25,18 @@ struct BackfillJob {
   decision::StoreOptions stores;
   std::string tenant = "default";
 
-  bool computes_features = true;
-  std::string only;       // A list of the ids of the requests whose features are wanted.
-  std::string output;     // Where the features go, as TableWriter takes it.
-  std::string subgraphs;  // A folder that gets each subgraph's tensors.
+  // With any of these, each request's features are computed, and written in the history's order.
+  FeatureWriter::Targets outputs;
+  std::string only;  // A list of the ids of the requests whose features are wanted.
+  int threads = available_cores();
+  int memory_megabytes = 64;  // For the work in hand. The rest goes to a temporary file.
 
   bool loads() const { return !stores.state.path.empty() || stores.shares_state; }
-};
-
-// Each request's features, in the order of the history.
-struct FeatureTable {
-  struct Column {
-    std::string name;
-    decision::Type type = decision::Type::Number;
-    std::vector<decision::Value> values;
-  };
-
-  TableColumn id;
-  std::vector<std::string> ids;
-  std::vector<Column> columns;
-  std::unique_ptr<decision::Frame> texts =
-      std::make_unique<decision::Frame>();  // Keeps the strings.
-
-  void write(const std::string& path) const;
-};
-
-struct Backfill {
-  FeatureTable features;
-  std::vector<std::string> notes;  // What was loaded, and what else the user should know.
+  bool computes_features() const { return !outputs.tables.empty() || !outputs.tensors.empty(); }
 };
 
 // Computes the features of past requests with the code that serves them, loads their events into a
-// store, or both.
-Backfill backfill(const BackfillJob& job);
+// store, or both. Returns notes of what was loaded, and of what else the user should know.
+std::vector<std::string> backfill(const BackfillJob& job);
 
 }  // namespace tael

@@ -46,21 +46,26 @@ ValueWriter::ValueWriter(const std::string& path, const TableColumn& id,
                          std::span<const ValueColumn> columns)
     : writer_(path, table_columns(id, columns)), part_(writer_.make_part()) {}
 
-void ValueWriter::add_row(std::string_view id, std::span<const decision::Value> values) {
-  if (part_.columns.empty()) {
-    append_csv_cell(id, part_.csv);
+void ValueWriter::add_row(std::string_view id, std::span<const decision::Value> values,
+                          TableWriter::Part& part) {
+  if (part.columns.empty()) {
+    append_csv_cell(id, part.csv);
     for (const decision::Value& value : values) {
-      part_.csv += ',';
+      part.csv += ',';
       if (value.is_present() && value.type() == decision::Type::String)
-        append_csv_cell(value.string(), part_.csv);
+        append_csv_cell(value.string(), part.csv);
       else
-        append_value(value, part_.csv);
+        append_value(value, part.csv);
     }
-    part_.csv += '\n';
+    part.csv += '\n';
   } else {
-    part_.columns[0].append_text(id);
-    for (size_t i = 0; i < values.size(); ++i) append_typed(values[i], part_.columns[i + 1]);
+    part.columns[0].append_text(id);
+    for (size_t i = 0; i < values.size(); ++i) append_typed(values[i], part.columns[i + 1]);
   }
+}
+
+void ValueWriter::add_row(std::string_view id, std::span<const decision::Value> values) {
+  add_row(id, values, part_);
   if (++rows_in_part_ % kRowsInPart == 0) writer_.write(part_);
 }
 

@@ -23,6 +23,11 @@ class ValueWriter {
 
   // Takes a value for each of the other columns, which is of the column's type or is not present.
   void add_row(std::string_view id, std::span<const decision::Value> values);
+  // For several threads, each with a part of its own, which write() empties.
+  TableWriter::Part make_part() const { return writer_.make_part(); }
+  static void add_row(std::string_view id, std::span<const decision::Value> values,
+                      TableWriter::Part& part);
+  void write(TableWriter::Part& part) { writer_.write(part); }
   void commit();
 
  private:

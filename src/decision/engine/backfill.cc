@@ -29,9 +29,12 @@ Operation read_past_event(const Version& version, const PastEvent& event, std::s
 
 void read_past_frame(const Version& version, const PastEvent& event, Frame& frame) {
   constexpr int64_t kNoTime = INT64_MIN / 2;
-  version.decision().features.event_types[event.event_type].read(
-      *event.body.inputs, EventType::Purpose::Event, event.time.value_or(kNoTime), kNoOtherFields,
-      frame);
+  const EventType& event_type = version.decision().features.event_types[event.event_type];
+  const int64_t given_time = event.time.value_or(kNoTime);
+  if (event.body.inputs != nullptr)
+    event_type.read(*event.body.inputs, EventType::Purpose::Event, given_time, kNoOtherFields, frame);
+  else
+    frame.time = event_type.time_in(frame, given_time);
   if (event.event_type == 0) derive(version.decision().features.derived, Stage::Inputs, frame);
   // The clock is read again only for a time that is ahead of its last reading.
   thread_local int64_t past = INT64_MIN;
@@ -47,7 +50,8 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
                      FunctionRef<void(size_t index, Evaluator& evaluator)> visit,
-                     const std::function<void(Evaluator& evaluator)>& set_lookups) {
+                     const std::function<void(Evaluator& evaluator)>& set_lookups,
+                     std::span<const int64_t> since) {
   const Vault no_key;
   const Version version(decision, no_key);
   const Pool<Evaluator>::Loan evaluator = version.borrow();
@@ -70,7 +74,11 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
   }
 
   const std::unique_ptr<Store> store = make_memory_store(true);
-  store->note_history({decision->name, {}, version.series_ids(), {kAlwaysComplete}});
+  for (size_t i = 0; i < version.series_ids().size(); ++i) {
+    const int32_t event_type = decision->features.series[i].event_type;
+    const int64_t first = since.empty() ? kAlwaysComplete : since[event_type];
+    store->note_history({decision->name, {}, {&version.series_ids()[i], 1}, {first}});
+  }
   std::vector<Graphs::Lease> graphs;
   version.open_graphs(*store, graphs);
   RedisLookups no_redis(nullptr);
@@ -192,7 +200,7 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
     stores_.store().in_bulk(send_all);
   stores_.store().summarise();
   const Decision& decision = version_.decision();
-  for (const auto& [event_type, times] : times_) {
+  for (const auto& [event_type, times] : std::exchange(times_, {})) {
     std::vector<int64_t> series;
     for (size_t i = 0; i < version_.series_ids().size(); ++i) {
       const Series& each = decision.features.series[i];

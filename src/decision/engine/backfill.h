@@ -32,19 +32,22 @@ enum class HistoryOrder : uint8_t {
 };
 
 // Fills the frame with its inputs, and what is derived from those alone. Arrival is no time for
-// history, so the event must say when it was. Throws InvalidArgument.
+// history, so the event must say when it was. If its body has no inputs, the frame has them
+// already. Throws InvalidArgument.
 void read_past_frame(const Version& version, const PastEvent& event, Frame& frame);
 
 // Computes the features of each request, as of its time, with the code that serves them. Redis
 // knows nothing of the past, so its look-ups are unreachable. `visit` gets the index of each
 // request, in the order of computing. `place` names an event for an error. `set_lookups` may change
 // a request's look-ups before anything reads them. Where windows read outcomes, a request that does
-// not give its own is decided.
+// not give its own is decided. `since` is by event type: the time from which the history has every
+// event. Without it, all windows are complete.
 void compute_history(const std::shared_ptr<const Decision>& decision,
                      std::span<const PastEvent> events, HistoryOrder order,
                      FunctionRef<std::string(size_t index)> place,
                      FunctionRef<void(size_t index, Evaluator& evaluator)> visit,
-                     const std::function<void(Evaluator& evaluator)>& set_lookups = {});
+                     const std::function<void(Evaluator& evaluator)>& set_lookups = {},
+                     std::span<const int64_t> since = {});
 
 // Loads past events into a store's windows, once for each id, while a server may be using it.
 class HistoryLoader {
@@ -65,8 +68,8 @@ class HistoryLoader {
   // lies within such a history, and is not the same line of the same file, no such event is loaded.
   void add(const PastEvent& event, std::string place);
 
-  // Runs `add_all`, which calls add(). It then makes all durable, and marks the windows over each
-  // event type as complete from its first event on.
+  // Runs `add_all`, which calls add() for one history. It then makes all durable, and marks the
+  // windows over each event type as complete from its first event on. The totals are of all loads.
   Totals load(FunctionRef<void()> add_all);
 
  private:

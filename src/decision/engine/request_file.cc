@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/hex.h"
 #include "base/progress.h"
+#include "base/utf8.h"
 #include "decision/crypto/digest.h"
 #include "decision/rules/entries.h"
 #include "json/copy.h"
@@ -77,6 +78,20 @@ bool is_request(const JsonValue& object) {
   return inputs != nullptr && inputs->is(JsonValue::Kind::Object);
 }
 
+// Gives a row its times, and an id if it has none.
+void settle_row(const RequestFileOptions& options, std::string_view time, std::string_view arrived,
+                RequestRow& row) {
+  const auto time_in = [](const std::string& column, std::string_view cell) {
+    if (const std::optional<int64_t> parsed = parse_time(trim(cell))) return *parsed;
+    fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(column),
+         describe_type(Type::Timestamp), in_quotes(cell));
+  };
+  if (!options.time.empty()) row.time = time_in(options.time, time);
+  if (!arrived.empty() && !trim(arrived).empty()) row.arrived = time_in(options.arrived, arrived);
+  row.has_own_id = !row.id.empty();
+  if (row.id.empty()) row.id = std::to_string(row.line);
+}
+
 }  // namespace
 
 // Collects a row's inputs. Where its id is made from them, it also spells them as JSON, since that
@@ -118,15 +133,7 @@ class RequestFile::RowBuilder {
 
   // Gives the row its times, its id and its body.
   void finish(std::string_view time, std::string_view arrived) {
-    const auto time_in = [](const std::string& column, std::string_view cell) {
-      if (const std::optional<int64_t> parsed = parse_time(trim(cell))) return *parsed;
-      fail(ErrorCode::InvalidArgument, "{} must be {}, not {}", in_quotes(column),
-           describe_type(Type::Timestamp), in_quotes(cell));
-    };
-    if (!options_.time.empty()) row_.time = time_in(options_.time, time);
-    if (!trim(arrived).empty()) row_.arrived = time_in(options_.arrived, arrived);
-    row_.has_own_id = !row_.id.empty();
-    if (row_.id.empty()) row_.id = std::to_string(row_.line);
+    settle_row(options_, time, arrived, row_);
     if (json_) {
       json_->end_object();
       spelling_ += options_.id_scope;
@@ -266,11 +273,16 @@ void RequestFile::open_columns(const Header& header,
   if (!options_.arrived.empty())
     arrived_column_ = find_column(table_->header().names, options_.arrived);
   if (arrived_column_) table_->need(*arrived_column_);
-  if (options_.time.empty()) return;
-  time_column_ = find_column(table_->header().names, options_.time);
-  if (!time_column_)
-    fail(ErrorCode::InvalidArgument, "there is no column of times, {}", in_quotes(options_.time));
-  table_->need(*time_column_);
+  if (!options_.time.empty()) time_column_ = need_column(options_.time, "times");
+  if (!options_.outcome.empty()) outcome_column_ = need_column(options_.outcome, "outcomes");
+}
+
+int32_t RequestFile::need_column(const std::string& name, std::string_view of_what) {
+  const std::optional<int32_t> column = find_column(table_->header().names, name);
+  if (!column)
+    fail(ErrorCode::InvalidArgument, "there is no column of {}, {}", of_what, in_quotes(name));
+  table_->need(*column);
+  return *column;
 }
 
 bool RequestFile::read(Block& block) {
@@ -307,7 +319,8 @@ void RequestFile::for_each(FunctionRef<void(RequestRow&)> visit) {
   }
 }
 
-void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit) const {
+void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit,
+                           Frame* frame) const {
   const auto offer = [&](int64_t line, const auto& fill) {
     RequestRow row{.line = line};
     try {
@@ -322,7 +335,8 @@ void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> vi
     parser->start(block);
     for (Record record; parser->next(record);) {
       if (record.is_empty_row) continue;
-      if (!offer(record.line, [&](RequestRow& row) { read_record(record, block, row); })) return;
+      if (!offer(record.line, [&](RequestRow& row) { read_record(record, block, frame, row); }))
+        return;
     }
     return;
   }
@@ -343,7 +357,26 @@ void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> vi
   }
 }
 
-void RequestFile::read_record(const Record& record, const Block& block, RequestRow& row) const {
+// False for a row that is not plain, or that is wrong in a way that another reader names.
+bool RequestFile::read_into_frame(const Record& record, const Block& block, Frame& frame) const {
+  if (!event_type_.objects.empty()) return false;
+  frame.reset(event_type_.value_count, event_type_.tensor_count);
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const InputField& field = event_type_.fields[i];
+    if (field.is_array() || is_nested(field.type)) return false;
+    std::optional<Value> value = Value();
+    if (!columns_[i].empty() && columns_[i][0] < std::ssize(record.cells))
+      value = value_from_text(trim(record.cells[columns_[i][0]]), field.type, block.style);
+    if (!value || (value->is_present() ? !field.admits(*value)
+                                       : event_type_.needs(field, EventType::Purpose::Event)))
+      return false;
+    frame.values[field.slot] = *value;
+  }
+  return true;
+}
+
+void RequestFile::read_record(const Record& record, const Block& block, Frame* frame,
+                              RequestRow& row) const {
   const auto cell_in = [&](std::optional<int32_t> column) {
     return column && *column < std::ssize(record.cells) ? record.cells[*column]
                                                         : std::string_view();
@@ -354,6 +387,12 @@ void RequestFile::read_record(const Record& record, const Block& block, RequestR
   if (id.empty() && table_->id_type() != DType::String)
     fail(ErrorCode::InvalidArgument, "its id is missing");
   if (!record.problem.empty()) throw Error(ErrorCode::InvalidArgument, record.problem);
+  if (outcome_column_) row.outcome = trim(cell_in(outcome_column_));
+  const bool is_plain_id = id.empty() ? !options_.ids_are_kept
+                                      : id.size() <= RequestBody::kLongestId &&
+                                            valid_utf8_length(id) == id.size();
+  if (frame != nullptr && is_plain_id && read_into_frame(record, block, *frame))
+    return settle_row(options_, cell_in(time_column_), cell_in(arrived_column_), row);
   const auto value_in = [&](int32_t column, Type type) {
     const std::string_view cell = trim(cell_in(column));
     const std::optional<Value> value = value_from_text(cell, type, block.style);
@@ -398,6 +437,7 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
   const JsonValue* id = members.find(options_.table.id.empty() ? "id" : options_.table.id);
   if (id != nullptr && !id->is(JsonValue::Kind::Null))
     row.id = is_request(object) ? RequestBody::read_id(*id) : GivenValue::of(*id).text;
+  row.outcome = members.text_of(options_.outcome);
   RowBuilder builder(options_, row);
   if (is_request(object)) {
     for (const JsonValue& member : *object.find("inputs")) builder.add(member.key(), member);
@@ -405,7 +445,7 @@ void RequestFile::read_json_row(std::string_view text, RequestRow& row) const {
     // A request may say more than a row does, such as its deadline.
     for (const JsonValue& member : object) {
       const bool is_read = member.key() == "inputs" || member.key() == "id" || &member == id;
-      if (!is_read && options_.time.empty() && options_.arrived.empty())
+      if (!is_read && options_.time.empty() && options_.arrived.empty() && options_.outcome.empty())
         row.body.read_setting(member);
     }
     return;

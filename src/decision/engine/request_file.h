@@ -27,6 +27,7 @@ struct RequestFileOptions {
   // again under its name is a retry.
   std::string id_scope;
   std::string arrived;  // The column that says when each row became known, if the file has one.
+  std::string outcome;  // The column that says how each request was decided.
 };
 
 struct RequestRow {
@@ -35,6 +36,7 @@ struct RequestRow {
   RequestBody body;
   std::optional<int64_t> time;
   std::optional<int64_t> arrived;
+  std::string outcome;
   bool has_own_id = true;
   std::string problem;  // Why it has no body.
 };
@@ -51,7 +53,11 @@ class RequestFile {
   // False at the end. One thread at a time.
   bool read(Block& block);
   // Any number of threads, each with its own block. It stops when `visit` returns false.
-  void for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit) const;
+  //
+  // With a frame, a plain row of a table goes straight into that, as EventType::read puts an event
+  // there but for its time, and its body has no inputs. That is several times as quick.
+  void for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit,
+                Frame* frame = nullptr) const;
   // Both of those, for the whole file.
   void for_each(FunctionRef<void(RequestRow&)> visit);
 
@@ -71,7 +77,9 @@ class RequestFile {
   void note_whole_objects(std::span<const std::string> columns);
   bool may_be_absent(const InputField& field) const;
   void refuse_lacking(std::span<const std::string> columns, std::string_view what) const;
-  void read_record(const Record& record, const Block& block, RequestRow& row) const;
+  int32_t need_column(const std::string& name, std::string_view of_what);
+  void read_record(const Record& record, const Block& block, Frame* frame, RequestRow& row) const;
+  bool read_into_frame(const Record& record, const Block& block, Frame& frame) const;
   void read_json_row(std::string_view text, RequestRow& row) const;
 
   EventType event_type_;  // Its fields are joined by the objects that a table holds whole.
@@ -86,6 +94,7 @@ class RequestFile {
   std::vector<std::vector<int32_t>> columns_;
   std::optional<int32_t> time_column_;
   std::optional<int32_t> arrived_column_;
+  std::optional<int32_t> outcome_column_;
 };
 
 }  // namespace tael::decision

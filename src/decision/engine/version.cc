@@ -184,11 +184,9 @@ void Version::add_event(int32_t event_type, const Frame& event, Operation& opera
 void Version::add_outcome(const Frame& request, std::string_view outcome,
                           Operation& operation) const {
   for (int32_t i = 0; reads_outcomes_ && i < std::ssize(series_ids_); ++i) {
-    const std::optional<int32_t> slot = decision_->features.series[i].outcome_slot;
-    if (!slot || outcome.empty()) continue;
-    std::vector<Value> values = request.values;
-    values[*slot] = Value::of_string(outcome);
-    add_to_series(i, request, values, operation);
+    const Series& series = decision_->features.series[i];
+    if (series.outcome_slot && !outcome.empty())
+      add_to_series(i, request, series.with_outcome(request.values, outcome), operation);
   }
 }
 

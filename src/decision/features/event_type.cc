@@ -112,8 +112,7 @@ void EventType::read(const Inputs& inputs, Purpose purpose, int64_t arrival,
            field.name);
     }
   }
-  const bool has_time = time_slot && frame.values[*time_slot].is_present();
-  frame.time = has_time ? frame.values[*time_slot].micros() : arrival;
+  frame.time = time_in(frame, arrival);
 }
 
 void EventType::write(const Frame& frame, JsonWriter& json) const {

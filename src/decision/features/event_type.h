@@ -62,6 +62,12 @@ struct EventType {
   void read(const Inputs& inputs, Purpose purpose, int64_t arrival,
             FunctionRef<bool(std::string_view)> is_known, Frame& frame) const;
 
+  // Of the event whose inputs a frame has.
+  int64_t time_in(const Frame& frame, int64_t arrival) const {
+    return time_slot && frame.values[*time_slot].is_present() ? frame.values[*time_slot].micros()
+                                                              : arrival;
+  }
+
   // The object that read() would turn into this frame.
   void write(const Frame& frame, JsonWriter& json) const;
 };

@@ -41,6 +41,26 @@ namespace {
 
 constexpr std::string_view kLacking = "is missing, and is not declared optional";
 
+constexpr std::string_view kUtf8 = "UTF-8";
+
+// What a value must be, and is not. Empty if there is nothing, but for a string's length.
+std::string limit_broken_by(const Value& value, const InputField& field) {
+  if (field.type == Type::Number) {
+    const double number = value.number();
+    if (std::isinf(number)) return "a finite number";
+    if (field.whole && number != std::trunc(number)) return "a whole number";
+    if (field.whole && std::abs(number) >= 0x1p53)
+      return "under 2^53 (declare a longer identifier as a string)";
+    if (field.least && number < *field.least) return fmt::format("at least {}", *field.least);
+    if (field.most && number > *field.most) return fmt::format("at most {}", *field.most);
+  } else if (field.type == Type::String) {
+    if (valid_utf8_length(value.string()) != value.string().size()) return std::string(kUtf8);
+    if (!field.choices.empty() && std::ranges::count(field.choices, value.string()) == 0)
+      return "one of " + list_in_quotes(field.choices);
+  }
+  return {};
+}
+
 // Any nesting will do, so long as the numbers are all there.
 void for_each_leaf(const GivenValue& given, FunctionRef<void(const GivenValue&)> visit) {
   if (!given.is(GivenValue::Kind::Array)) return visit(given);
@@ -63,26 +83,18 @@ Structure InputField::structure() const {
   return structure;
 }
 
+bool InputField::admits(const Value& value) const {
+  return (type != Type::String || std::ssize(value.string()) <= most_bytes) &&
+         limit_broken_by(value, *this).empty();
+}
+
 Value InputReader::read_scalar(const InputField& field, const GivenValue& given,
                                const Place& place) const {
   const std::optional<Value> value = value_from_given(given, field.type);
   if (!value) place.refuse(describe_type(field.type), given);
-  if (!value->is_present()) return *value;
-  if (field.type == Type::Number) {
-    const double number = value->number();
-    if (std::isinf(number)) place.refuse("a finite number", given);
-    if (field.whole && number != std::trunc(number)) place.refuse("a whole number", given);
-    if (field.whole && std::abs(number) >= 0x1p53)
-      place.refuse("under 2^53 (declare a longer identifier as a string)", given);
-    if (field.least && number < *field.least)
-      place.refuse(fmt::format("at least {}", *field.least), given);
-    if (field.most && number > *field.most)
-      place.refuse(fmt::format("at most {}", *field.most), given);
-  } else if (field.type == Type::String && valid_utf8_length(given.text) != given.text.size()) {
-    place.refuse("must be UTF-8");
-  } else if (!field.choices.empty() && std::ranges::count(field.choices, value->string()) == 0) {
-    place.refuse("one of " + list_in_quotes(field.choices), given);
-  }
+  const std::string wanted = value->is_present() ? limit_broken_by(*value, field) : "";
+  if (wanted == kUtf8) place.refuse("must be UTF-8");
+  if (!wanted.empty()) place.refuse(wanted, given);
   return *value;
 }
 

@@ -34,6 +34,8 @@ struct InputField {
 
   bool is_array() const { return shape.rank() > 0; }
   Structure structure() const;
+  // Whether a value of its type, which is present and is not nested, is within all its limits.
+  bool admits(const Value& value) const;
 };
 
 // Checks what was given against what is declared, and puts it into a frame. Each method throws

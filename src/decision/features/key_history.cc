@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "decision/features/memory_timelines.h"
+#include "decision/features/sequence.h"
 
 namespace tael::decision {
 namespace {
@@ -23,15 +24,23 @@ bool KeyHistory::is_impossible(double value) {
   return std::bit_cast<uint64_t>(value) == kImpossibleBits;
 }
 
-void KeyHistory::start(std::span<const Row> rows) {
+void KeyHistory::start(std::span<const Row> rows, std::span<const double> values,
+                       std::vector<std::string>& texts) {
   rows_ = rows;
-  are_in_order_ =
-      std::ranges::is_sorted(rows, {}, &Row::time) && std::ranges::none_of(rows, &Row::is_repeat);
+  values_ = values;
+  texts_ = &texts;
+  terms_.clear();
+  are_in_order_ = true;
+  int64_t latest = INT64_MIN;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    if (!rows[i].is_request && std::isnan(values[i])) continue;
+    are_in_order_ &= !rows[i].is_repeat && std::exchange(latest, rows[i].time) <= rows[i].time;
+  }
 }
 
-void KeyHistory::set_values(std::span<const double> values) {
-  values_ = values;
-  terms_.clear();
+double KeyHistory::keep_text(std::string text) {
+  texts_->push_back(std::move(text));
+  return static_cast<double>(texts_->size() - 1);
 }
 
 void KeyHistory::compute(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
@@ -44,6 +53,7 @@ void KeyHistory::compute(const Window& window, SummaryKind kind, std::span<const
     case Aggregate::SeenBefore: return slide_values(window, sought, results);
     case Aggregate::First:
     case Aggregate::Last: return slide_ends(window, results);
+    case Aggregate::Sequence: return slide_sequence(window, results);
     default: return slide_totals(window, results);
   }
 }
@@ -57,9 +67,10 @@ void KeyHistory::slide(const Window& window, std::span<double> results, Enter en
     const bool adds = !std::isnan(values_[row]);
     if (adds && counts_itself) enter(row);
     if (rows_[row].is_request) {
-      for (const int64_t start = window.fixed_start(rows_[row].time); rows_[oldest].time < start;
-           ++oldest) {
-        if (!std::isnan(values_[oldest])) leave(oldest);
+      for (const int64_t start = window.fixed_start(rows_[row].time); oldest < row; ++oldest) {
+        if (std::isnan(values_[oldest])) continue;
+        if (rows_[oldest].time >= start) break;
+        leave(oldest);
       }
       results[row] = read(row);
     }
@@ -133,6 +144,19 @@ void KeyHistory::slide_ends(const Window& window, std::span<double> results) {
       read);
 }
 
+void KeyHistory::slide_sequence(const Window& window, std::span<double> results) {
+  std::vector<Event> events;
+  size_t first = 0;
+  const auto enter = [&](size_t row) {
+    events.push_back({.time = rows_[row].time, .text = (*texts_)[static_cast<size_t>(values_[row])]});
+  };
+  const auto read = [&](size_t row) {
+    const size_t count = std::min<size_t>(events.size() - first, window.sequence->events);
+    return keep_text(sequence_as_text(window, std::span(events).last(count), rows_[row].time));
+  };
+  slide(window, results, enter, [&](size_t /*row*/) { ++first; }, read);
+}
+
 // As a server would have met them, one by one.
 void KeyHistory::replay(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
                         std::span<const double> sought, std::span<double> results) {
@@ -142,20 +166,23 @@ void KeyHistory::replay(const Window& window, SummaryKind kind, std::span<const 
   Timeline& events = timelines.at(key);
   Window of_numbers = window;
   of_numbers.type = Type::Number;
-  std::string no_text;
+  std::string text;
   for (size_t i = 0; i < rows_.size(); ++i) {
     const Row& row = rows_[i];
-    const Event event{
+    Event event{
         .time = row.time, .id = row.id, .value = values_[i], .arrival = static_cast<int64_t>(i)};
+    if (window.sequence && !std::isnan(event.value))
+      event.text = (*texts_)[static_cast<size_t>(event.value)];
     const int64_t start = window.is_fixed() ? window.fixed_start(row.time) : starts[i];
     if (row.is_request && start == kNoStart) {
       results[i] = impossible();
     } else if (row.is_request) {
       std::optional<Timeline> others;
       if (row.is_repeat) others.emplace(events).remove(event.position());
-      const Event own{.value = window.sought ? sought[i] : values_[i]};
-      results[i] = as_result(of_numbers.compute(others ? *others : events, {start, row.time},
-                                                std::isnan(own.value) ? nullptr : &own, no_text));
+      const Event own{.value = window.sought ? sought[i] : values_[i], .text = event.text};
+      const Value value = of_numbers.compute(others ? *others : events, {start, row.time},
+                                             std::isnan(own.value) ? nullptr : &own, text);
+      results[i] = window.sequence ? keep_text(text) : as_result(value);
     }
     if (!std::isnan(event.value)) timelines.add(key, event);
   }

@@ -24,14 +24,13 @@ class KeyHistory {
     bool is_repeat = false;
   };
 
-  // In the order in which they became known. The rows must last until the next call.
-  void start(std::span<const Row> rows);
-  // What each row adds to a series, or NaN. A text is a number that stands for it. They must last
-  // until the next call.
-  void set_values(std::span<const double> values);
+  // Takes the rows in the order in which they became known, and what each adds to a series, or NaN.
+  // A text is its place among `texts`. All three must last until the next call.
+  void start(std::span<const Row> rows, std::span<const double> values,
+             std::vector<std::string>& texts);
 
-  // Gives each request's value, with a bool as 0 or 1, and for First and Last what the row added.
-  // `starts` is for a window that is not fixed, and `sought` for SeenBefore.
+  // Gives each request's value, with a bool as 0 or 1, and a text as its place, which for a sequence
+  // is a new one. `starts` is for a window that is not fixed, and `sought` for SeenBefore.
   void compute(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
                std::span<const double> sought, std::span<double> results);
 
@@ -43,13 +42,16 @@ class KeyHistory {
   void slide_values(const Window& window, std::span<const double> sought,
                     std::span<double> results);
   void slide_ends(const Window& window, std::span<double> results);
+  void slide_sequence(const Window& window, std::span<double> results);
+  double keep_text(std::string text);
   void replay(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
               std::span<const double> sought, std::span<double> results);
 
   std::span<const Row> rows_;
-  bool are_in_order_ = true;  // Of time, and none is a repeat.
   std::span<const double> values_;
-  std::vector<ExactSum> terms_;  // Of those, once a window has needed them.
+  std::vector<std::string>* texts_ = nullptr;
+  bool are_in_order_ = true;  // Of time, and none is a repeat, of those that add or ask.
+  std::vector<ExactSum> terms_;  // Of the values, once a window has needed them.
   std::vector<size_t> queue_;
   std::unordered_map<double, int64_t> counts_;
 };

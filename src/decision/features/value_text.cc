@@ -1,6 +1,7 @@
 #include "decision/features/value_text.h"
 
 #include <charconv>
+#include <chrono>
 #include <cmath>
 
 #include "base/error.h"
@@ -21,6 +22,41 @@ std::optional<int64_t> from_unix_seconds(double seconds) {
   return std::llround(seconds * 1e6);
 }
 
+// "2026-03-01T09:30:00.25Z", perhaps with a space for the T, and without the fraction or the Z.
+// Nearly all times are so, and the library takes ten times as long to read them.
+std::optional<int64_t> parse_usual_time(std::string_view text) {
+  constexpr size_t kLength = 19;
+  if (text.ends_with('Z')) text.remove_suffix(1);
+  if (text.size() < kLength || text[4] != '-' || text[7] != '-' ||
+      (text[10] != 'T' && text[10] != ' ') || text[13] != ':' || text[16] != ':')
+    return std::nullopt;
+  bool are_digits = true;
+  const auto number_at = [&](size_t first, size_t end) {
+    unsigned number = 0;
+    for (size_t i = first; i < end; ++i) {
+      const unsigned digit = i < text.size() ? text[i] - '0' : 0;
+      are_digits &= digit < 10;
+      number = 10 * number + digit;
+    }
+    return number;
+  };
+  using namespace std::chrono;
+  const year_month_day date{year(static_cast<int>(number_at(0, 4))), month(number_at(5, 7)),
+                            day(number_at(8, 10))};
+  const hours hour(number_at(11, 13));
+  const minutes minute(number_at(14, 16));
+  const seconds second(number_at(17, 19));
+  microseconds fraction(0);
+  if (text.size() > kLength) {
+    if (text[kLength] != '.' || text.size() == kLength + 1 || text.size() > kLength + 7) return {};
+    fraction = microseconds(number_at(kLength + 1, kLength + 7));
+  }
+  if (!are_digits || !date.ok() || date.year() < year(1) || hour > 23h || minute > 59min ||
+      second > 59s)
+    return std::nullopt;
+  return (sys_days(date) + hour + minute + second + fraction).time_since_epoch().count();
+}
+
 template <class T, class Make>
 std::optional<Value> value_of(const std::optional<T>& parsed, Make make) {
   return parsed ? std::optional(make(*parsed)) : std::nullopt;
@@ -29,10 +65,11 @@ std::optional<Value> value_of(const std::optional<T>& parsed, Make make) {
 }  // namespace
 
 std::optional<int64_t> parse_time(std::string_view text) {
-  if (const std::optional<int64_t> exact = parse_timestamp(text)) return exact;
+  if (const std::optional<int64_t> usual = parse_usual_time(text)) return usual;
   if (text.size() < kDateLength || (text[4] != '-' && text[4] != '/')) {
     return from_unix_seconds(parse_number(text, DecimalMark::PointOnly).value_or(0));
   }
+  if (const std::optional<int64_t> exact = parse_timestamp(text)) return exact;
   static const std::string kFormats[] = {"%Y-%m-%dT%H:%M:%E*S %Ez", "%Y-%m-%dT%H:%M:%E*S",
                                          "%Y-%m-%d", "%Y-%m-%dT%H:%M %Ez", "%Y-%m-%dT%H:%M"};
   std::string plain(text);

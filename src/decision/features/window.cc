@@ -1,6 +1,7 @@
 #include "decision/features/window.h"
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
@@ -61,6 +62,13 @@ bool Series::takes(std::span<const Value> event) const {
   return !where || where->evaluate(event) == Value::of_bool(true);
 }
 
+std::vector<Value> Series::with_outcome(std::span<const Value> request,
+                                        std::string_view outcome) const {
+  std::vector<Value> values(request.begin(), request.end());
+  values[*outcome_slot] = Value::of_string(outcome);
+  return values;
+}
+
 std::optional<Series::Kept> Series::keep(std::span<const Value> event, Digester digest) const {
   if (!takes(event)) return std::nullopt;
   if (!columns.empty()) return Kept{.text = pack_sequence_row(columns, event)};
@@ -97,8 +105,10 @@ bool append_identifier(const Value& value, std::string& text) {
 void append_key_part(const Value& part, std::string& key) {
   const size_t before = key.size();
   append_identifier(part, key);
-  const std::string size = std::to_string(key.size() - before);
-  ((key += ':') += size) += ';';
+  char ending[24] = ":";
+  char* end = std::to_chars(ending + 1, std::end(ending) - 1, key.size() - before).ptr;
+  *end = ';';
+  key.append(ending, end + 1 - ending);
 }
 
 bool append_key(std::span<const Expression> parts, const Frame& frame, std::string& key) {

@@ -42,6 +42,8 @@ struct Series {
   bool keeps_as(const Series& other) const;
   bool keeps_texts() const;
   bool takes(std::span<const Value> event) const;
+  // A request's values, with its outcome in the place where this series reads it.
+  std::vector<Value> with_outcome(std::span<const Value> request, std::string_view outcome) const;
   // What an event adds: nothing if it is left out, and 0 if the series has no value. Throws
   // InvalidArgument for a number too large to add up, or a text too long to keep.
   std::optional<Kept> keep(std::span<const Value> event, Digester digest) const;

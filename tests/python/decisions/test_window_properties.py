@@ -1,7 +1,9 @@
 """Every store, and the backfill, give the bits of a plain recomputation."""
 
+import base64
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -69,6 +71,25 @@ def test_the_store_in_memory_gives_the_plain_bits(tael, tmp_path):
         assert_same(answer["outputs"], features_of(each, payments[:place]), each.id)
 
 
+def test_a_dry_run_gives_the_plain_bits(serve, tmp_path, redis):
+    """Its inputs are members of an object, and its shop is busy."""
+    yaml = re.sub(r"\b(?<!\.)(card|shop|amount)\b(?!:)", r"paid.\1", EVERY_WINDOW)
+    yaml = yaml.replace("{card: string,", "{paid: {type: object, of: {card: string,")
+    yaml = yaml.replace("optional number,", "optional number}},")
+    outputs = "    outputs: {" + ", ".join(f"{name}: {name}" for name in NAMES) + "}"
+    folder = make_folder(tmp_path / "pay", yaml + outputs)
+    payments = list(dict.fromkeys(made_up_payments(4, 200)))
+    for store in ("embedded", "redis"):
+        server = serve(folder, "--state", tmp_path / store, "--store", store, "--redis", redis.url)
+        for place, each in enumerate(payments):
+            paid = each.inputs
+            request = {"id": each.id, "inputs": {"time": paid.pop("time"), "paid": paid}}
+            if place > 170:
+                answer = server.post("/v1/decisions/pay/dry-run", request).json()
+                assert_same(answer["outputs"], features_of(each, payments[:place]), each.id)
+            assert server.post("/v1/decisions/pay", request).status == 200
+
+
 def as_table(payments):
     text = io.StringIO()
     writer = csv.DictWriter(text, ["id", "card", "shop", "amount", "time", "result"])
@@ -91,14 +112,17 @@ def test_a_backfill_gives_the_plain_bits(tael, tmp_path, order, repeats, how):
     payments = made_up_payments(2, 500)
     payments = payments if repeats else list(dict.fromkeys(payments))
     command = ["backfill", make_folder(tmp_path, EVERY_WINDOW), "-", "--order", order, *how]
+    command += ["--tensors", tmp_path, "-o", "-"]
     rows = list(csv.DictReader(io.StringIO(tael(*command, stdin=as_table(payments)).stdout)))
+    values, ages, mask = (np.load(tmp_path / f"recent.{p}.npy") for p in ("values", "ages", "mask"))
     places = range(len(payments))
     known = {}
     for place in sorted(places, key=lambda at: payments[at].time) if order == "time" else places:
         each = payments[place]
         expected = features_of(each, [other for other in known.values() if other != each])
         known.setdefault(each.id, each)
-        del expected["recent"]
+        recent = np.column_stack([ages[place], values[place]])[mask[place] == 1]
+        assert base64.b64encode(recent.tobytes()).decode() == expected.pop("recent")
         found = {
             name: float(cell) if cell and name not in ("known", "last") else cell
             for name, cell in rows[place].items()
@@ -109,7 +133,7 @@ def test_a_backfill_gives_the_plain_bits(tael, tmp_path, order, repeats, how):
 
 @pytest.mark.parametrize("store", ["embedded", "redis"])
 def test_loaded_history_gives_the_plain_bits(tael, tmp_path, redis, store):
-    payments = list(dict.fromkeys(made_up_payments(3, 2500)))
+    payments = list(dict.fromkeys(made_up_payments(3, 2700)))[:2500]
     folder = make_folder(tmp_path / "pay", EVERY_WINDOW)
     flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
     tael("backfill", folder, "-", "--outcome", "result", *flags, stdin=as_table(payments[:2450]))
