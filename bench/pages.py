@@ -11,11 +11,12 @@ from statistics import geometric_mean, median
 
 from bench import chart
 from bench.records import EARLIER_PEERS, Comparison, Failure, Section
+from bench.sizing import sizing
 from bench.tables import REFERENCE_PEER, number, render, table
 from bench.workloads.catalog import GPU_ZOO, PADDED_TEXT, STANDARD, VARIANTS, WORKLOADS, ZOO
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ("README.md", "docs/performance.md", "docs/reference/benchmarks.md")
+PAGES = ("README.md", "docs/performance.md", "docs/reference/benchmarks.md", "docs/guides/operations.md")
 CHART = "docs/performance.svg"
 BLOCK = re.compile(r"(<!-- bench: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 NOT_MEASURED = "Not measured."
@@ -151,6 +152,7 @@ def pages(results: dict[str, Section]) -> dict[Path, str]:
         "headline": _headline(results),
         "zoo-means": _zoo_summary(results.get("zoo")),
         "gpu-zoo-means": _zoo_summary(results.get("gpu-zoo")),
+        "sizing": sizing(results["windows"]) if "windows" in results else NOT_MEASURED,
         "models": table(models),
         "versions": f"Versions: {', '.join(versions)}.",
     }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from bench.advice import advice_suite
+from bench.backfill import backfill_suite
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
 from bench.compression import compression_suite, int8_suite
@@ -27,6 +28,7 @@ from bench.serving import server_suite
 from bench.settings import Settings
 from bench.text import text_suite
 from bench.ticks import ticks_suite
+from bench.windows import windows_suite
 from bench.zoo import survey_suite, zoo_suite
 
 
@@ -63,6 +65,8 @@ SUITES = {
     "gpu-tables": Suite(tables_suite, by_default=False, machine=describe_gpu_machine),
     "server": Suite(server_suite),
     "decisions": Suite(decisions_suite),
+    "windows": Suite(windows_suite),
+    "backfill": Suite(backfill_suite),
     "console": Suite(console_suite),
     "fraud": Suite(fraud_suite),
     "advice": Suite(advice_suite),
