@@ -14,6 +14,7 @@ from bench.explaining import explaining_suite
 from bench.formats import formats_suite
 from bench.fraud import fraud_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
+from bench.gpu_decisions import gpu_decisions_suite
 from bench.gpu_resident import resident_suite
 from bench.gpu_tables import tables_suite
 from bench.gpu_zoo import gpu_zoo_suite
@@ -71,4 +72,5 @@ SUITES = {
     "fraud": Suite(fraud_suite),
     "advice": Suite(advice_suite),
     "server-gpu": Suite(gpu_server_suite, by_default=False, machine=describe_gpu_machine),
+    "decisions-gpu": Suite(gpu_decisions_suite, by_default=False, machine=describe_gpu_machine),
 }

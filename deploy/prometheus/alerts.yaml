@@ -27,6 +27,13 @@ groups:
         annotations:
           summary: "{{ $labels.sink }} lacks over five minutes of the log of {{ $labels.instance }}. Keep its volume."
 
+      - alert: TaelSourceCutOff
+        expr: tael_source_cut_off == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.source }} keeps failing, so the decisions of {{ $labels.instance }} go without it."
+
       - alert: TaelKafkaStalled
         expr: tael_kafka_stalled == 1
         for: 2m

@@ -153,6 +153,9 @@ Options ServeOptions::decision_options() {
               "Let this version answer a share of the customers"},
              bounded({"--canary-share", &decisions_.canary_share, "X", "That share, such as 0.05"},
                      0, 1),
+             bounded({"--max-decision-batch", &decisions_.max_batch, "N",
+                      "The most decisions that share a run of a large model (default 256)"},
+                     1, 256),
          };
 }
 

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "connectors/source_client.h"
+
 // This folder has Tael's view of the servers that a bank already runs: PostgreSQL here, and Kafka
 // in kafka.h. Each is a thin interface over that server's own client library, which a module
 // implements (base/module.h), so a program that uses neither loads neither. What is kept there, and
@@ -63,6 +65,8 @@ class Postgres {
   virtual std::unique_ptr<PostgresConnection> connect(const std::string& url) const = 0;
   // The same URL without its passwords, which is safe to log and to store.
   virtual std::string address(const std::string& url) const = 0;
+
+  virtual std::unique_ptr<SourceClient> open_source(const SourceSettings& settings) const = 0;
 };
 
 bool is_postgres_url(std::string_view text);

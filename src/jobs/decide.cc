@@ -2,10 +2,10 @@
 
 #include <condition_variable>
 #include <deque>
-#include <filesystem>
 
 #include "api/backends.h"
 #include "jobs/answer_table.h"
+#include "jobs/id_scope.h"
 #include "jobs/ordered_work.h"
 #include "jobs/overwrite.h"
 
@@ -100,13 +100,23 @@ DecideTotals decide_table(const DecideJob& job, FunctionRef<void(const DecidedRo
   const decision::DecisionEngine::DeploymentPtr deployment = engine.open(job.folder);
   refuse_to_overwrite(loaded, job.output);
   refuse_to_overwrite(job.stores.state.path, job.output);
+  if (job.stores.state.path.empty()) return decide_table(engine, deployment, job, visit);
+
+  IdScope scope(job.input, deployment->live->decision(), job.reading, job.tenant, engine.stores());
   DecideJob scoped = job;
-  scoped.reading.ids_are_kept = !job.stores.state.path.empty();
-  // A folder of Parquet files has one name, whether or not a slash ends it.
-  const std::string_view input =
-      std::string_view(job.input).substr(0, job.input.find_last_not_of('/') + 1);
-  if (job.input != "-") scoped.reading.id_scope = std::filesystem::path(input).filename();
-  return decide_table(engine, deployment, scoped, visit);
+  scoped.reading.ids_are_kept = true;
+  scoped.reading.id_scope = scope.text();
+  try {
+    DecideTotals totals = decide_table(engine, deployment, scoped, [&](const DecidedRow& row) {
+      if (row.status.ok()) scope.note_answered(row.line);
+      visit(row);
+    });
+    scope.finish();
+    return totals;
+  } catch (const Error&) {
+    attempt([&] { scope.finish(); });
+    throw;
+  }
 }
 
 DecideTotals decide_table(decision::DecisionEngine& engine,

@@ -289,6 +289,7 @@ std::vector<std::string> PolicyCase::run(const std::shared_ptr<const decision::D
       [&](size_t index) { return places[index]->where(); },
       [&](size_t /*index*/, decision::Evaluator& evaluator) {
         set_features(*setting_, decision::Stage::Windows, evaluator);
+        evaluator.settle_calls();
         evaluator.finish(decision::Stage::Windows);
         const decision::Verdict& verdict = evaluator.decide(
             case_failure(*setting_), [] { return std::optional<decision::CachedScore>(); });

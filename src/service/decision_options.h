@@ -22,6 +22,7 @@ struct DecisionOptions {
   Device device;
   int threads = 1;
   int64_t max_queued = 4096;  // For each tenant.
+  int64_t max_batch = 256;    // The decisions that share one run of a large model.
 
   std::vector<std::string> shadows;  // Folders, as is the canary.
   std::string canary;

@@ -5,6 +5,7 @@
 #include "base/strings.h"
 #include "connectors/postgres.h"
 #include "decision/log/removal.h"
+#include "service/scheduled_models.h"
 #include "serving/repository/model_source.h"
 #include "telemetry/log.h"
 
@@ -44,6 +45,11 @@ decision::StoreOptions store_options_of(const DecisionOptions& given, const Acce
   return options;
 }
 
+bool answers_with(const Deployment& deployment, bool (decision::Decision::*has_it)() const) {
+  return (deployment.live->decision().*has_it)() ||
+         (deployment.canary != nullptr && (deployment.canary->decision().*has_it)());
+}
+
 uint64_t fingerprint_of_folder(const std::string& folder) {
   return serving::ModelSource{.path = folder}.fingerprint();
 }
@@ -74,8 +80,10 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
     : options_(std::move(options)),
       service_(service),
       engine_(store_options_of(options_, service.access), backends(options_.device)),
-      deployer_(engine_),
-      queue_(service.access.tenancy) {
+      deployer_(engine_, schedule_large_models(service.access.tenancy, options_)),
+      workers_(service.access.tenancy,
+               options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1),
+               options_.max_queued) {
   // Requests report a Redis that is away.
   reporting_.repeat(kFollowInterval, [this] { attempt([&] { deployer_.report(); }); });
   for (const std::string& folder : options_.folders) {
@@ -100,8 +108,6 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
                            });
   }
 
-  const int workers =
-      options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1);
   if (options_.poll_interval)
     administration_.repeat(*options_.poll_interval, [this] { follow_folders(); });
   following_.repeat(kFollowInterval, [this] {
@@ -114,7 +120,6 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
     attempt([&] { engine_.watch_shared_store(); });  // Requests report a Redis that is away.
     if (Clock::now() - tidied_at_ > 10min) tidy_state();
   });
-  for (int i = 0; i < workers; ++i) workers_.emplace_back([this] { work_until_stopped(); });
 }
 
 DecisionService::~DecisionService() {
@@ -124,9 +129,8 @@ DecisionService::~DecisionService() {
       deployer_.note_stop(names_.at(folder), std::to_string(fingerprint_of_folder(folder)));
     });
   }
-  const std::lock_guard lock(mutex_);
   stopping_ = true;
-  has_jobs_.notify_all();
+  engine_.stores().sources().stop();
 }
 
 void DecisionService::stage_candidates() {
@@ -178,44 +182,22 @@ std::string DecisionService::fleet_log_url() const {
   return found != options_.sinks.end() ? *found : "";
 }
 
-bool DecisionService::enqueue(int tenant, std::function<void()> run) {
-  auto job = std::make_unique<Job>();
-  job->terms.tenant = tenant;
-  job->run = std::move(run);
-  const std::lock_guard lock(mutex_);
-  if (queue_.backlog(tenant).count >= options_.max_queued) return false;
-  job->serial = ++last_serial_;
-  queue_.push(*job.release());
-  ++queued_;
-  has_jobs_.notify_one();
-  return true;
-}
-
-void DecisionService::work_until_stopped() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    has_jobs_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
-    if (queue_.empty()) return;
-    std::unique_ptr<Job> job;
-    queue_.walk(serving::kAnyTier, [&](serving::Ticket& first) {
-      job.reset(static_cast<Job*>(&first));
-      return serving::FairQueue::Step::Stop;
-    });
-    queue_.take(*job);
-    --queued_;
-    lock.unlock();
-    job->run();
-  }
-}
-
 // Handing a cheap decision to another thread would cost more than making it.
 bool DecisionService::may_run_here(const Deployment& deployment) const {
   constexpr int64_t kCheapNanoseconds = 300'000;
-  const bool waits = options_.stores->shares_state || deployment.live->decision().reads_redis() ||
-                     (deployment.canary != nullptr && deployment.canary->decision().reads_redis());
+  const bool waits = options_.stores->shares_state ||
+                     answers_with(deployment, &decision::Decision::reads_redis) ||
+                     answers_with(deployment, &decision::Decision::shares_models);
   // The queue is where tenants get their shares.
-  const bool is_contested = service_.access.tenancy.tenants.size() > 1 || queued_ > 0;
+  const bool is_contested = service_.access.tenancy.tenants.size() > 1 || workers_.has_backlog();
   return !waits && !is_contested && usual_nanoseconds_ < kCheapNanoseconds;
+}
+
+// Other decisions begin while this one waits for its batch, and so they fill it, or the next.
+DecisionWorkers::Task DecisionService::on_worker(const Deployment& deployment,
+                                                 DecisionWorkers::Task decide) {
+  if (!answers_with(deployment, &decision::Decision::shares_models)) return decide;
+  return [this, decide = std::move(decide)] { workers_.while_waiting(decide); };
 }
 
 void DecisionService::decide(const std::string& name, const Caller& caller, std::string_view body,
@@ -242,6 +224,12 @@ void DecisionService::submit(const std::string& name, const Caller& caller,
   request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
   request.received = caller.received;
   request.deadline = caller.deadline;
+  // Requests that keep their order wait for their sources one by one.
+  if (!must_run_here) {
+    request.resume = [this, deployment, tenant = caller.tenant](DecisionWorkers::Task rest) {
+      workers_.resume(tenant, on_worker(*deployment, std::move(rest)));
+    };
+  }
   const auto run = [this, deployment, request, trace_id = context.trace_id,
                     done](bool is_turned_away = false) {
     decision::Request whole = request;
@@ -250,7 +238,7 @@ void DecisionService::submit(const std::string& name, const Caller& caller,
     engine_.decide(deployment, whole, done);
   };
   if (must_run_here || may_run_here(*deployment)) return run();
-  if (enqueue(caller.tenant, run)) return;
+  if (workers_.enqueue(caller.tenant, on_worker(*deployment, run))) return;
   // An answer for overload has to claim its id, and this thread must not wait for Redis.
   if (!options_.stores->shares_state) return run(true);
   decision::Reply refusal{
@@ -278,7 +266,7 @@ void DecisionService::submit_event(const std::string& name, const Caller& caller
   request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
   const auto run = [this, name, request, done] { engine_.add_event(name, request, done); };
   if (must_run_here || !options_.stores->shares_state) return run();
-  if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+  if (!workers_.enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
 void DecisionService::follow_up(const std::string& name, const Caller& caller,
@@ -299,7 +287,7 @@ void DecisionService::follow_up(const std::string& name, const Caller& caller,
     });
     if (!refusal.ok()) done(refusal);
   };
-  if (!enqueue(caller.tenant, run)) done({Status::Unavailable, "the queue is full", 100ms});
+  if (!workers_.enqueue(caller.tenant, run)) done({Status::Unavailable, "the queue is full", 100ms});
 }
 
 void DecisionService::dry_run(const std::string& name, const Caller& caller, std::string_view body,
@@ -316,11 +304,13 @@ void DecisionService::dry_run(const std::string& name, const Caller& caller, std
                                     .tenant = service_.access.tenancy.tenants[caller.tenant].name,
                                     .deadline = caller.deadline};
     decision::Reply reply;
-    const Status thrown =
-        attempt([&] { reply = engine_.dry_run(*engine_.find(name), request, options); });
+    Status thrown;
+    workers_.while_waiting([&] {
+      thrown = attempt([&] { reply = engine_.dry_run(*engine_.find(name), request, options); });
+    });
     done(thrown.ok() ? std::move(reply) : decision::Reply{thrown});
   };
-  if (!enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+  if (!workers_.enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
 void DecisionService::report(const std::string& name, const Caller& caller,

@@ -1,18 +1,16 @@
 #pragma once
 
 #include <atomic>
-#include <condition_variable>
 #include <list>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "decision/engine/deployer.h"
 #include "decision/engine/follow_ups.h"
 #include "decision/shipping/shipper.h"
 #include "service/decision_stats.h"
+#include "service/decision_workers.h"
 #include "service/infer_call.h"
-#include "serving/scheduler/fair_queue.h"
 
 namespace tael::service {
 
@@ -73,10 +71,6 @@ class DecisionService {
   std::string fleet_log_url() const;
 
  private:
-  struct Job : serving::Ticket {
-    std::function<void()> run;
-  };
-
   void stage_candidates();
   // `request` has only its body. One that `must_run_here` does not wait for a worker.
   void submit(const std::string& name, const Caller& caller, decision::Request request,
@@ -87,9 +81,7 @@ class DecisionService {
   // On a worker, it calls `read` to fill the batch, and submits each of its bodies.
   void submit_batch(const std::string& name, bool are_events, const Caller& caller,
                     std::function<void(Batch&)> read, BatchReplied replied);
-  // False if the tenant's queue is full.
-  bool enqueue(int tenant, std::function<void()> run);
-  void work_until_stopped();
+  DecisionWorkers::Task on_worker(const decision::Deployment& deployment, DecisionWorkers::Task decide);
   bool may_run_here(const decision::Deployment& deployment) const;
   void report(const std::string& name, const Caller& caller, const TraceContext& context,
               const decision::Reply& reply);
@@ -121,13 +113,8 @@ class DecisionService {
   int64_t clock_step_ = 0;  // In seconds.
   bool is_expiry_behind_ = false;
 
-  std::mutex mutex_;
-  std::condition_variable has_jobs_;
-  serving::FairQueue queue_;
-  uint64_t last_serial_ = 0;
-  std::atomic<int64_t> queued_ = 0;
   std::atomic<bool> stopping_ = false;
-  std::vector<std::jthread> workers_;
+  DecisionWorkers workers_;
   // A change waits for this replica's own reports, so their thread must be the last to end.
   serving::TaskThread reporting_;
   serving::TaskThread following_;

@@ -21,15 +21,24 @@ void expose_versions(const decision::Deployment& deployment, Exposition& out) {
         "tael_decision_version_share", "The versions in service, and the share that each answers",
         {{"decision", deployment.name()}, {"version", version->hash()}, {"role", role}}, share);
     for (const decision::DecisionModel& model : version->decision().models) {
+      const Exposition::Labels labels{
+          {"decision", deployment.name()}, {"version", version->hash()}, {"model", model.name}};
       std::optional<int64_t> count;
+      decision::SharedModel::Counts shared;
       for (const decision::ModelFile& file : model.files) {
-        if (file.values_out_of_range) count = count.value_or(0) + *file.values_out_of_range;
+        const auto own = file.shared ? file.shared->counts() : decision::SharedModel::Counts();
+        shared.rows += own.rows;
+        shared.batches += own.batches;
+        if (file.values_out_of_range)
+          count = count.value_or(0) + *file.values_out_of_range + own.values_out_of_range;
       }
-      if (!count) continue;
-      out.counter(
-          "tael_values_out_of_range_total", "Input values outside the calibrated range",
-          {{"decision", deployment.name()}, {"version", version->hash()}, {"model", model.name}},
-          *count);
+      if (count) {
+        out.counter("tael_values_out_of_range_total", "Input values outside the calibrated range",
+                    labels, *count);
+      }
+      if (shared.batches == 0) continue;
+      out.counter("tael_decision_model_batches_total", "Batches that decisions have shared", labels, shared.batches);
+      out.counter("tael_decision_model_rows_total", "The rows of those batches", labels, shared.rows);
     }
   };
   out.gauge("tael_deployment_revision", "Counts the changes of versions; equal on all replicas",
@@ -52,6 +61,20 @@ void expose_stores(decision::DecisionEngine& engine, Exposition& out) {
   out.counter("tael_lookup_cache_total", kLookups, {{"result", "miss"}}, lookups.misses);
   out.counter("tael_redis_failures_total", "Calls to Redis that failed", {},
               stores.redis_failures());
+
+  for (const auto& [source, counts] : stores.sources().counts()) {
+    for (const auto& [result, count] : {std::pair("answered", counts.answered),
+                                        {"failed", counts.failed},
+                                        {"withheld", counts.withheld},
+                                        {"cached", counts.cached}}) {
+      out.counter("tael_source_calls_total", "What became of the calls that look-ups needed",
+                  {{"source", source}, {"result", result}}, count);
+    }
+    out.counter("tael_source_seconds_total", "The time of those that were answered or failed",
+                {{"source", source}}, to_seconds(counts.waited));
+    out.gauge("tael_source_cut_off", "1 while the breaker withholds calls", {{"source", source}},
+              counts.is_cut_off);
+  }
 
   const auto& shadows = engine.shadows()->counts();
   constexpr const char* kShadows = "What became of the shadows' decisions";

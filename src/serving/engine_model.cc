@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/padding.h"
 #include "serving/warmup.h"
 #include "telemetry/nvtx.h"
 
@@ -29,6 +30,12 @@ std::vector<int> tiers_of(const std::vector<WorkerPlan>& workers) {
 }
 
 }  // namespace
+
+void allow_padding(const Engine& engine, BatchPolicy& policy) {
+  if (!engine.batches_rows() || !skips_padding(engine.graph())) return;
+  policy.pads = policy.pads || ignores_padding(engine.graph());
+  policy.packs = policy.pads;
+}
 
 EngineModel::EngineModel(Identity identity, const ModelPlan& plan, Binding binding,
                          const std::vector<WorkerPlan>& workers, const Tenancy& tenancy,

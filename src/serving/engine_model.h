@@ -13,6 +13,9 @@
 
 namespace tael::serving {
 
+// An encoder that masks its padding needs no configuration to batch different lengths.
+void allow_padding(const Engine& engine, BatchPolicy& policy);
+
 // A model that engines run: its scheduler, and the workers that do what the scheduler says.
 class EngineModel final : public Model {
  public:

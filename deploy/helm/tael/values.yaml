@@ -33,7 +33,7 @@ kafka:
   group: ""
   tenant: ""
 
-lookupSecret: ""    # A Secret whose entries become variables, for the secrets that look-ups name.
+lookupSecret: ""    # A Secret with an entry NAME for each ${NAME} in the folders' sources.
 
 tenantsSecret: ""   # A Secret with the entry `tenants.yaml`: tiers, quotas and API keys.
 tlsSecret: ""       # A Secret of the type kubernetes.io/tls.

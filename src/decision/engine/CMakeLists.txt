@@ -1,1 +1,1 @@
-tael_layer(decision_engine USES tael_folder tael_state)
+tael_layer(decision_engine USES tael_folder tael_sources tael_state)

@@ -11,6 +11,14 @@
 namespace tael::decision {
 namespace {
 
+// A wait for Redis or a source takes only a part of the time that is left, as the answer must still
+// be recorded.
+TimePoint part_of_time_until(TimePoint deadline, double part) {
+  if (deadline == kNever) return kNever;
+  const TimePoint now = Clock::now();
+  return now + std::chrono::duration_cast<Duration>((deadline - now) * part);
+}
+
 double score_in(const Frame& frame, const DecisionModel& model) {
   const auto score = std::ranges::find(model.variables, "score", &DecisionModel::Variable::name);
   const bool has_one = score != model.variables.end() && score->type == Type::Number &&
@@ -20,26 +28,48 @@ double score_in(const Frame& frame, const DecisionModel& model) {
 
 }  // namespace
 
+// What lasts of a request from one run to the next: it runs again whenever sources have responded.
+struct DecisionEngine::Pending {
+  Pending(DeploymentPtr its_deployment, Replied its_replied, SourcePool& sources)
+      : deployment(std::move(its_deployment)), replied(std::move(its_replied)), inquiry(sources) {}
+
+  DeploymentPtr deployment;
+  Replied replied;
+  Inquiry inquiry;
+  TimePoint began = Clock::now();
+  std::atomic<bool> is_answered = false;
+  std::optional<RequestBody> body;
+  TimePoint inputs_read = kNever;  // In the first run. The waits count as time for look-ups.
+
+  // A store may throw after it was handed the reply, and the caller must still hear exactly once.
+  void reply(Reply whole) {
+    if (!is_answered.exchange(true)) replied(std::move(whole));
+  }
+};
+
 class DecisionEngine::DecisionCall {
  public:
-  DecisionCall(DecisionEngine& engine, const DeploymentPtr& deployment, const Request& request,
-               Replied& replied, Reply& reply)
+  DecisionCall(DecisionEngine& engine, Pending& pending, const Request& request, Replied& replied,
+               Reply& reply)
       : engine_(engine),
-        intake_(engine.intake_of(deployment->name())),
+        intake_(engine.intake_of(pending.deployment->name())),
         stores_(engine.stores_),
         shadows_(engine.shadows_.get()),
-        deployment_(deployment),
+        deployment_(pending.deployment),
+        inquiry_(pending.inquiry),
+        inputs_read_(pending.inputs_read),
         request_(request),
         replied_(replied),
         reply_(reply),
-        list_moment_(deployment->lists->now()),
-        body_(request.read()),
-        version_(deployment->answering(body_)),
+        list_moment_(deployment_->lists->now()),
+        body_(*pending.body),
+        version_(deployment_->answering(body_)),
         evaluator_(version_.borrow()),
         frame_(evaluator_->frame()),
         operation_(version_.start_operation(0, body_, request.tenant)) {}
 
-  // Either hands `replied` on, and empties it, or leaves a refusal in the reply.
+  // It hands `replied` on and empties it, or leaves a refusal in the reply, or leaves questions in
+  // the inquiry and no trace anywhere else.
   void run() {
     const ListsAsOf lists(deployment_->lists->edits(), list_moment_);
     settle_deadline();
@@ -48,6 +78,7 @@ class DecisionEngine::DecisionCall {
     engine_.settle_id(*intake_, operation_);
     const Status inputs = attempt([&] { read_inputs(); });
     mark(Reply::Inputs);
+    reply_.times[Reply::Inputs] = inputs_read_ = std::min(inputs_read_, reply_.times[Reply::Inputs]);
     if (!inputs.ok()) return refuse_unless_answered(inputs);
     look_up();
     mark(Reply::Lookups);
@@ -55,6 +86,9 @@ class DecisionEngine::DecisionCall {
     const std::unique_ptr<Transaction> transaction = begin_transaction();
     if (is_settled(*transaction)) return;
     read_windows(*transaction);
+    if (!failure_) settle_calls(*evaluator_, body_, inquiry_);
+    if (inquiry_.has_questions()) return;
+    evaluator_->finish(Stage::Windows);
     mark(Reply::Windows);
 
     const Verdict& verdict = evaluator_->decide(std::move(failure_), [&] { return find_cached(); });
@@ -88,13 +122,7 @@ class DecisionEngine::DecisionCall {
       failure_ = {Cause::Overload, "the deadline passed before the request's turn came"};
   }
 
-  // A wait for Redis takes only a part of the time that is left, as the answer must still be
-  // recorded.
-  TimePoint part_of_time_left(double part) const {
-    if (reply_.deadline == kNever) return kNever;
-    const TimePoint now = Clock::now();
-    return now + std::chrono::duration_cast<Duration>((reply_.deadline - now) * part);
-  }
+  TimePoint part_of_time_left(double part) const { return part_of_time_until(reply_.deadline, part); }
 
   void read_inputs() {
     operation_.arrival = stores_.note_arrival();
@@ -196,7 +224,7 @@ class DecisionEngine::DecisionCall {
       // Only what the store was asked for can be read.
       if (!std::ranges::equal(asked, operation_.accesses, {}, &KeyAccess::key, &KeyAccess::key)) {
         failure_ = {Cause::StoreError, "another version began this request, with other windows"};
-        return evaluator_->finish(Stage::Windows);
+        return;
       }
     }
     const auto settle = [&] {
@@ -209,7 +237,6 @@ class DecisionEngine::DecisionCall {
     else if (transaction.id_state() == IdState::Unreachable || !attempt(settle).ok())
       failure_ = {Cause::StoreError, "the shared store did not answer"};
     if (!failure_) version_.settle_subgraphs(operation_, transaction, stores_.store(), frame_);
-    evaluator_->finish(Stage::Windows);
   }
 
   // A request that goes by the clock may have been overtaken since it read it, or another replica's
@@ -292,6 +319,7 @@ class DecisionEngine::DecisionCall {
     Shadows::Case decided{deployment_,       &version_,   body_,
                           operation_.tenant, frame_.time, operation_.event_key};
     decided.list_moment = list_moment_;
+    decided.inquiry = inquiry_;
     for (const Window& window : version_.decision().features.windows) {
       const Value& value = frame_.values[window.slot];
       decided.windows.push_back({value, std::nullopt, frame_.origins[window.slot]});
@@ -323,12 +351,14 @@ class DecisionEngine::DecisionCall {
   Stores& stores_;
   Shadows* shadows_;
   const DeploymentPtr& deployment_;
+  Inquiry& inquiry_;
+  TimePoint& inputs_read_;
   const Request& request_;
   Replied& replied_;
   Reply& reply_;
 
   const ListMoment list_moment_;
-  const RequestBody body_;
+  const RequestBody& body_;
   const Version& version_;
   const Pool<Evaluator>::Loan evaluator_;
   Frame& frame_;
@@ -340,25 +370,34 @@ class DecisionEngine::DecisionCall {
 
 void DecisionEngine::decide(const DeploymentPtr& deployment, const Request& request,
                             Replied replied) {
-  // A store may throw after it was handed the reply, and the caller must still hear exactly once.
-  struct Once {
-    Replied replied;
-    std::atomic<bool> is_spent = false;
-  };
-  const auto once = std::make_shared<Once>();
-  once->replied = std::move(replied);
-  const Replied reply_once = [once](Reply reply) {
-    if (!once->is_spent.exchange(true)) once->replied(std::move(reply));
-  };
-  Replied unused = reply_once;
+  carry_on(std::make_shared<Pending>(deployment, std::move(replied), stores_.sources()), request);
+}
+
+void DecisionEngine::carry_on(const std::shared_ptr<Pending>& pending, const Request& request) {
+  Replied unused = [pending](Reply whole) { pending->reply(std::move(whole)); };
   Reply reply;
-  reply.times.fill(Clock::now());
-  const Status thrown =
-      attempt([&] { DecisionCall(*this, deployment, request, unused, reply).run(); });
-  if (!thrown.ok())
-    reply_once({.status = thrown, .times = reply.times});
-  else if (unused)
-    reply_once(std::move(reply));
+  reply.times.fill(pending->began);
+  const Status thrown = attempt([&] {
+    if (!pending->body) pending->body = request.read();
+    DecisionCall(*this, *pending, request, unused, reply).run();
+  });
+  if (!thrown.ok()) return pending->reply({.status = thrown, .times = reply.times});
+  if (!unused) return;
+  if (!pending->inquiry.has_questions()) return unused(std::move(reply));
+
+  const TimePoint deadline = part_of_time_until(reply.deadline, 0.75);
+  if (!request.resume) {
+    pending->inquiry.ask_and_wait(deadline);
+    return carry_on(pending, request);
+  }
+  const auto rest = [this, pending, request, tenant = std::string(request.tenant),
+                     trace_id = std::string(request.trace_id)] {
+    Request own = request;
+    own.tenant = tenant;
+    own.trace_id = trace_id;
+    carry_on(pending, own);
+  };
+  pending->inquiry.ask(deadline, [resume = request.resume, rest] { resume(rest); });
 }
 
 Reply DecisionEngine::decide(const DeploymentPtr& deployment, const Request& request) {

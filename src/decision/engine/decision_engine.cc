@@ -16,6 +16,7 @@ DecisionEngine::DecisionEngine(StoreOptions options, std::shared_ptr<const Backe
 }
 
 DecisionEngine::~DecisionEngine() {
+  stores_.sources().stop();
   if (shadows_ != nullptr) shadows_->finish();
 }
 

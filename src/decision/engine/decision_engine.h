@@ -31,6 +31,10 @@ struct Request {
   bool is_turned_away = false;        // There is no room for it, so it takes the overload's path.
 
   const RequestBody* typed = nullptr;  // In place of `body`, from a caller that has no JSON.
+  // Runs the rest of a decision that has waited for a source, on some thread that may be kept busy.
+  // Without it, the calling thread waits for the source.
+  std::function<void(std::function<void()> rest)> resume;
+
   RequestBody read() const { return typed != nullptr ? *typed : RequestBody::parse(body); }
 };
 
@@ -93,7 +97,7 @@ class DecisionEngine {
   // long calls this every second or so.
   void watch_shared_store();
 
-  // Does all but the sync on this thread. It calls `replied` once, on any thread, perhaps before it
+  // Does all but the sync, and what `resume` takes, on this thread. It calls `replied` once, on any thread, perhaps before it
   // returns, and never throws. `replied` must not call the decision engine.
   void decide(const DeploymentPtr& deployment, const Request& request, Replied replied);
   // Waits for the reply.
@@ -113,6 +117,8 @@ class DecisionEngine {
 
  private:
   class DecisionCall;
+  struct Pending;
+  void carry_on(const std::shared_ptr<Pending>& pending, const Request& request);
 
   // What a decision's requests and events must do now, whichever deployment they began with. Each
   // holds this until it is answered, so whoever replaces it can wait for those that are under way.

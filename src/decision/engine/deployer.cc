@@ -20,8 +20,8 @@ Deployment::VersionPtr new_version(const Deployment& before, const Deployment& a
 
 }  // namespace
 
-Deployer::Deployer(DecisionEngine& engine)
-    : engine_(engine), log_(*engine.stores().log()), loader_(engine.stores(), engine.backend()) {
+Deployer::Deployer(DecisionEngine& engine, ShareModel share_model)
+    : engine_(engine), log_(*engine.stores().log()), loader_(engine.stores(), engine.backend(), std::move(share_model)) {
   if (engine.stores().is_shared()) fleet_.emplace(engine, loader_);
 }
 

@@ -25,7 +25,7 @@ class Deployer {
   };
 
   // The engine must have a state folder, and must outlive it.
-  explicit Deployer(DecisionEngine& engine);
+  Deployer(DecisionEngine& engine, ShareModel share_model);
 
   VersionLoader& loader() { return loader_; }
 

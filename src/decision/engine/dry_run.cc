@@ -54,6 +54,7 @@ Reply DecisionEngine::dry_run(const Deployment& deployment, const Request& reque
     fetch_lookups(version->decision(), body, stores_.lookups(), request.deadline, frame);
   evaluator->finish(Stage::Lookups);
   if (!features.series.empty()) peek_at_windows(*version, body, request.tenant, stores_, frame);
+  fetch_calls(*evaluator, body, Inquiry(stores_.sources()), request.deadline);
   evaluator->finish(Stage::Windows);
   const Verdict& verdict = evaluator->decide({}, [] { return std::optional<CachedScore>(); });
   if (verdict.is_refusal()) return {refusal_for(*verdict.failure)};

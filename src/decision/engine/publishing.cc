@@ -92,6 +92,7 @@ void DecisionEngine::watch_shared_store() {
 void DecisionEngine::check_fitness(const Deployment& deployment) {
   for (const Deployment::VersionPtr& version : deployment.all()) {
     if (version == deployment.previous) continue;  // It answers nothing, unless it comes back.
+    for (const auto& source : version->decision().features.sources) stores_.sources().open(*source);
     if (needs_one_tenant(*version) && stores_.tenants().size() > 1)
       refuse_tenants(*version, stores_.tenants());
     if (stores_.retention() && *stores_.retention() < version->decision().service.keep_ids) {

@@ -105,7 +105,9 @@ void Shadows::run(const Case& decided, const Version& shadow) {
   evaluator->finish(Stage::Lookups);
   settle_windows(decided, shadow, operation, frame);
   settle_subgraphs(decided, shadow, operation, frame);
+  fetch_calls(*evaluator, body, *decided.inquiry, kNever);
   evaluator->finish(Stage::Windows);
+  evaluator->run_models_alone();
   if (evaluator->decide({}, [] { return std::optional<CachedScore>(); }).is_refusal()) {
     ++counts_->failed;
     return;

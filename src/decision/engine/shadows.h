@@ -10,6 +10,7 @@
 #include "decision/engine/deployment.h"
 #include "decision/rules/list_edits.h"
 #include "decision/state/decision_log.h"
+#include "decision/sources/inquiry.h"
 #include "decision/state/redis_lookups.h"
 
 namespace tael::decision {
@@ -34,6 +35,7 @@ class Shadows {
     std::vector<Settled> windows;
     std::map<std::string, std::pair<std::string, Origin>> samples;  // Of subgraphs, by definition.
     ListMoment list_moment;
+    std::optional<Inquiry> inquiry;
   };
   struct Counts {
     std::atomic<uint64_t> recorded = 0;

@@ -4,15 +4,34 @@
 #include "base/strings.h"
 
 namespace tael::decision {
+namespace {
+
+std::optional<int64_t> limit_on_age(const Decision& decision, const RequestBody& body) {
+  const std::optional<int64_t>& usual = decision.service.max_age;
+  return body.max_age ? std::min(*body.max_age, usual.value_or(INT64_MAX)) : usual;
+}
+
+}  // namespace
 
 std::string fetch_lookups(const Decision& decision, const RequestBody& body, RedisLookups& redis,
                           TimePoint deadline, Frame& frame) {
-  std::optional<int64_t> limit = decision.service.max_age;
-  if (body.max_age) limit = std::min(*body.max_age, limit.value_or(INT64_MAX));
+  const std::optional<int64_t> limit = limit_on_age(decision, body);
   for (const Lookup& lookup : decision.features.lookups) {
     if (!lookup.is_in_redis()) lookup.read_column(limit, frame);
   }
   return redis.fetch(decision.features.lookups, limit, deadline, frame);
+}
+
+void settle_calls(Evaluator& evaluator, const RequestBody& body, Inquiry& inquiry) {
+  evaluator.settle_calls([&](const Lookup& lookup) {
+    inquiry.settle(lookup, limit_on_age(evaluator.decision(), body), evaluator.frame());
+  });
+}
+
+void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry, TimePoint deadline) {
+  for (settle_calls(evaluator, body, inquiry); inquiry.has_questions();
+       settle_calls(evaluator, body, inquiry))
+    inquiry.ask_and_wait(deadline);
 }
 
 void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& store,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "decision/engine/version.h"
+#include "decision/sources/inquiry.h"
 #include "decision/state/redis_lookups.h"
 
 // What live decisions, shadows and dry runs share.
@@ -11,6 +12,11 @@ namespace tael::decision {
 // nothing.
 std::string fetch_lookups(const Decision& decision, const RequestBody& body, RedisLookups& redis,
                           TimePoint deadline, Frame& frame);
+
+// Settles those in sources, as far as the inquiry has their responses.
+void settle_calls(Evaluator& evaluator, const RequestBody& body, Inquiry& inquiry);
+// Settles them all, and waits on this thread for the responses.
+void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry, TimePoint deadline);
 
 // Samples a graph as a transaction would, and holds nothing.
 void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& store,

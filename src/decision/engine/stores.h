@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "decision/sources/source_pool.h"
 #include "decision/state/decision_log.h"
 #include "decision/state/redis_lookups.h"
 
@@ -33,6 +34,7 @@ class Stores {
   Store& store() { return *store_; }
   const Vault& vault() const { return folder_ ? folder_->vault() : vault_; }
   RedisLookups& lookups() { return lookups_; }
+  SourcePool& sources() { return sources_; }
   bool is_shared() const { return options_.shares_state; }
 
   const std::vector<std::string>& tenants() const { return options_.tenants; }
@@ -77,6 +79,7 @@ class Stores {
   std::unique_ptr<DecisionLog> log_;
   std::unique_ptr<Store> other_;
   Store* store_;
+  SourcePool sources_{options_.warn};
 };
 
 }  // namespace tael::decision

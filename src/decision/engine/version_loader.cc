@@ -27,9 +27,10 @@ std::vector<fs::path> uploads_in(const std::string& folder) {
 
 }  // namespace
 
-VersionLoader::VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend)
+VersionLoader::VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend, ShareModel share_model)
     : stores_(stores),
       backend_(std::move(backend)),
+      share_model_(std::move(share_model)),
       uploads_(fs::path(stores.folder()->path()) / "uploads") {}
 
 VersionLoader::VersionPtr VersionLoader::held(const std::string& name, const std::string& hash) {
@@ -50,7 +51,7 @@ VersionLoader::VersionPtr VersionLoader::hold(std::shared_ptr<const Decision> de
 
 VersionLoader::VersionPtr VersionLoader::from_folder(const std::string& folder,
                                                      const std::string& name) {
-  return hold(load_decision(folder, {backend_, name}));
+  return hold(load_decision(folder, {.backend = backend_, .name = name, .share_model = share_model_}));
 }
 
 VersionLoader::VersionPtr VersionLoader::from_upload(const JsonValue& files,
@@ -87,7 +88,7 @@ VersionLoader::VersionPtr VersionLoader::from_copy(std::string_view hash, const 
                                                    const std::string& folder) {
   if (VersionPtr same = held(name, std::string(hash))) return same;
   const std::lock_guard lock(uploads_mutex_);
-  const LoadOptions options{backend_, name, true, tables_of(hash, folder)};
+  const LoadOptions options{backend_, name, true, tables_of(hash, folder), share_model_};
   return hold(load_kept_version(stores_.folder(), hash, options));
 }
 

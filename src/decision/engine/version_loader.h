@@ -21,7 +21,7 @@ class VersionLoader {
   using VersionPtr = Deployment::VersionPtr;
 
   // The stores must have a state folder, and must outlive it.
-  VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend);
+  VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend, ShareModel share_model);
 
   // With no name, the decision has the one that it gives itself.
   VersionPtr from_folder(const std::string& folder, const std::string& name = {});
@@ -45,6 +45,7 @@ class VersionLoader {
 
   Stores& stores_;
   const std::shared_ptr<const Backend> backend_;
+  const ShareModel share_model_;
   const std::string uploads_;
 
   std::mutex uploads_mutex_;

@@ -10,7 +10,7 @@
 #include "decision/features/window.h"
 
 // Features are what a decision knows beside the request itself: formulas of the inputs, values
-// looked up in a table or in Redis, aggregates over windows of earlier events, and samples of a
+// looked up in a table, in Redis or at a source, aggregates over windows of earlier events, and samples of a
 // graph. This folder defines them and does their arithmetic, and reads no store. Serving and a
 // backfill hand it the same events, and so get the same values.
 
@@ -29,6 +29,7 @@ struct FeatureSet {
 
   std::vector<EventType> event_types;  // The first is the decision's own requests.
   std::vector<Derived> derived;
+  std::vector<std::shared_ptr<const Source>> sources;
   std::vector<Lookup> lookups;
   std::vector<Series> series;
   std::vector<Window> windows;

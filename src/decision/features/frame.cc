@@ -6,7 +6,7 @@ namespace tael::decision {
 namespace {
 
 constexpr std::string_view kFlawNames[] = {"",        "absent",     "stale",   "unreachable",
-                                           "invalid", "incomplete", "skipped", "lost"};
+                                           "invalid", "incomplete", "skipped", "lost", "unasked"};
 
 }  // namespace
 

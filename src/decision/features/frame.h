@@ -22,6 +22,7 @@ enum class Flaw : uint8_t {
   Incomplete,   // The window began before its events were collected.
   Skipped,      // It was not sought, as the server was overloaded.
   Lost,         // Some of the window's events were collected, and are gone.
+  Unasked,      // Its source was not called, as its condition did not hold.
 };
 
 // "absent", "stale" and so on.

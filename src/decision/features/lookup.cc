@@ -86,12 +86,25 @@ void Lookup::take(const Found& found, std::optional<int64_t> age, std::optional<
   frame.origins[slot].age = age;
 }
 
+void Lookup::settle(const Fetched& fetched, int64_t now, std::optional<int64_t> limit,
+                    Frame& frame) const {
+  if (fetched.flaw == Flaw::None)
+    take(fetched.found, fetched.age(now), limit, frame);
+  else
+    go_without(fetched.flaw, frame);
+}
+
+void Lookup::postpone(Frame& frame) const {
+  frame.origins[slot] = {Flaw::Skipped};
+  frame.values[slot] = Value::unavailable();
+}
+
 void Lookup::go_without(Flaw flaw, Frame& frame) const {
   frame.origins[slot] = {flaw};
   if (otherwise)
     frame.values[slot] = *value_from_text(otherwise->text, type);
   else
-    frame.values[slot] = flaw == Flaw::Absent ? Value() : Value::unavailable();
+    frame.values[slot] = flaw == Flaw::Absent || flaw == Flaw::Unasked ? Value() : Value::unavailable();
 }
 
 void Lookup::read_column(std::optional<int64_t> limit, Frame& frame) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 
 #include "base/strings.h"
 #include "decision/features/frame.h"
+#include "decision/features/source.h"
 #include "decision/rules/expression.h"
 
 namespace tael::decision {
@@ -17,6 +19,16 @@ namespace tael::decision {
 struct Found {
   std::string text;
   std::optional<int64_t> updated;  // When it was true, if the source says.
+};
+
+// What came of asking Redis or a source for a value.
+struct Fetched {
+  Flaw flaw = Flaw::None;
+  Found found;
+  int64_t time = 0;
+
+  // A value that does not say when it was true is as old as our copy of it.
+  int64_t age(int64_t now) const { return std::max<int64_t>(now - found.updated.value_or(time), 0); }
 };
 
 // One column of a table file, by key. A key may have a row for each time that it changed.
@@ -43,7 +55,7 @@ class KeyedColumn {
   TextMap<std::vector<Found>> rows_;  // In order of time.
 };
 
-// A feature that is kept elsewhere: in a table file or in Redis.
+// A feature that is kept elsewhere: in a table file, in Redis, or at a source.
 struct Lookup {
   std::string name;
   int32_t slot = 0;
@@ -52,7 +64,8 @@ struct Lookup {
   std::vector<Expression> key;
   std::shared_ptr<const KeyedColumn> column;  // Null too where only records are read.
   std::vector<std::string> literals;          // Of a Redis key: those around the parts of `key`.
-  std::string field;                          // Of a Redis hash. Empty for a plain key.
+  std::optional<SourceCall> call;
+  std::string field;  // Of a Redis hash, or of a source's response. Empty if none is named.
   std::string time_field = "updated_at";
   int64_t cache_time = 0;
 
@@ -67,11 +80,22 @@ struct Lookup {
   // Each sets the slot and its origin. A request may have a tighter limit than max_age.
   void take(const Found& found, std::optional<int64_t> age, std::optional<int64_t> limit,
             Frame& frame) const;
+  void settle(const Fetched& fetched, int64_t now, std::optional<int64_t> limit, Frame& frame) const;
   void go_without(Flaw flaw, Frame& frame) const;
+  // For one that waits for a response, or for a feature that has no value.
+  void postpone(Frame& frame) const;
   void read_column(std::optional<int64_t> limit, Frame& frame) const;
 
   bool is_fresh(int64_t age, std::optional<int64_t> limit) const {
     return age <= max_age.value_or(INT64_MAX) && age <= limit.value_or(INT64_MAX);
+  }
+  // Whether a cached value spares a new request.
+  bool may_reuse(const Fetched& cached, int64_t now, std::optional<int64_t> limit) const {
+    return now - cached.time < cache_time && is_fresh(cached.age(now), limit);
+  }
+  // Whether it serves when that request fails, which it does only within a declared limit.
+  bool may_stand_in(const Fetched& cached, int64_t now, std::optional<int64_t> limit) const {
+    return cached.flaw == Flaw::None && (max_age || limit) && is_fresh(cached.age(now), limit);
   }
 };
 

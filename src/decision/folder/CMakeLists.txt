@@ -1,6 +1,7 @@
 find_package(yaml-cpp REQUIRED)
+find_library(RE2 re2 REQUIRED)
 tael_layer(folder USES tael_crypto tael_decision_constraints tael_explain tael_features tael_reasons
-           PRIVATE tael_loader yaml-cpp)
+           PRIVATE tael_connectors tael_loader tael_net ${RE2} yaml-cpp)
 
 # The program carries the schema, so that `tael schema` always prints that of its own reader.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS decision.schema.json)

@@ -71,13 +71,25 @@ bool Decision::owes(const DecisionOutput& output, std::string_view outcome) cons
   return !output.only_repeats && gives(outcome) && std::ranges::none_of(kOthers, is_outcome);
 }
 
+Expression Reading::up_to(Stage latest, Expression expression, const Setting& at) const {
+  if (stage_of(expression) <= latest) return expression;
+  at.reject("'{}' can read only {}, and features derived from those", at.key(),
+            latest == Stage::Inputs ? "inputs" : "inputs and look-ups in tables or Redis");
+}
+
+bool Decision::shares_models() const {
+  return std::ranges::any_of(models, [](const DecisionModel& model) {
+    return std::ranges::any_of(model.files, [](const ModelFile& file) { return file.shared != nullptr; });
+  });
+}
+
 bool Decision::reads_redis() const {
   return std::ranges::any_of(features.lookups, &Lookup::is_in_redis);
 }
 
 bool Decision::has_its_tables() const {
   return std::ranges::all_of(features.lookups, [](const Lookup& lookup) {
-    return lookup.is_in_redis() || lookup.column != nullptr;
+    return lookup.is_in_redis() || lookup.call || lookup.column != nullptr;
   });
 }
 
@@ -102,12 +114,13 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   root.expect_keys({"format",     "name",     "inputs", "time",      "customer", "event",
                     "events",     "lists",    "tables", "features",  "models",   "portfolio",
                     "reasons",    "outcomes", "rules",  "otherwise", "outputs",  "counter_offers",
-                    "time_zones", "service",  "tenants"});
+                    "time_zones", "service",  "tenants", "sources"});
   decision->name = read_name(root, folder, options.name);
 
   Reading reading{root, options, *decision};
   read_time_zones(reading);
   read_lists_and_tables(reading);
+  read_sources(reading);
   read_features(reading);
   read_models(reading);
   read_portfolio(reading);

@@ -83,6 +83,7 @@ struct Decision {
   // Whether an output with no `when` must have a value: no approval goes out without its price.
   bool owes(const DecisionOutput& output, std::string_view outcome) const;
 
+  bool shares_models() const;
   bool reads_redis() const;
   // False for a state folder's copy whose tables of customers were not found. It can still replay.
   bool has_its_tables() const;
@@ -94,6 +95,8 @@ struct LoadOptions {
 
   bool is_copy = false;  // It is the one that a state folder keeps.
   std::string original;  // For a copy: a folder that may have its tables of customers.
+
+  ShareModel share_model;  // Only a server gives one.
 };
 
 // Takes a folder, or the decision.yaml in it. Throws InvalidModel, with the file and the line, for

@@ -25,19 +25,45 @@ void Evaluator::finish(Stage stage) {
     for (const Window& window : decision_->features.windows) {
       if (window.sequence) expand_sequence(window, frame_);
     }
-    for (const FeatureSet::Feature& feature : decision_->features.listed) {
-      if (!feature.complete_slot) continue;
-      frame_.values[*feature.complete_slot] =
-          Value::of_bool(frame_.origins[feature.slot].flaw == Flaw::None);
-    }
+    note_completeness();
   }
   derive(decision_->features.derived, stage, frame_);
+}
+
+void Evaluator::note_completeness() {
+  for (const FeatureSet::Feature& feature : decision_->features.listed) {
+    if (!feature.complete_slot) continue;
+    frame_.values[*feature.complete_slot] =
+        Value::of_bool(frame_.origins[feature.slot].flaw == Flaw::None);
+  }
+}
+
+void Evaluator::settle_calls(FunctionRef<void(const Lookup&)> fetch) {
+  for (const Lookup& lookup : decision_->features.lookups) {
+    if (!lookup.call) continue;
+    // It may read features that are derived from the look-ups before it.
+    note_completeness();
+    derive(decision_->features.derived, Stage::Windows, frame_);
+    const std::optional<Expression>& when = lookup.call->when;
+    const Value holds = when ? when->evaluate(frame_.values) : Value::of_bool(true);
+    if (holds.is_unavailable()) {
+      lookup.postpone(frame_);
+    } else if (holds != Value::of_bool(true)) {
+      lookup.go_without(holds.is_present() ? Flaw::Unasked : Flaw::Invalid, frame_);
+    } else {
+      // A record of another version may have gone without it.
+      if (frame_.origins[lookup.slot].flaw == Flaw::Unasked)
+        lookup.go_without(Flaw::Unreachable, frame_);
+      fetch(lookup);
+    }
+  }
 }
 
 void Evaluator::read_inputs(const Inputs& inputs, int64_t arrival,
                             FunctionRef<bool(std::string_view)> is_known,
                             EventType::Purpose purpose) {
   decision_->features.requests().read(inputs, purpose, arrival, is_known, frame_);
+  shares_models_ = true;
   finish(Stage::Inputs);
 }
 
@@ -80,6 +106,7 @@ void Evaluator::find_counter_offers() {
       trial_ = std::make_unique<Evaluator>(decision_);
       trial_->is_trial_ = true;
     }
+    trial_->shares_models_ = shares_models_;
     for (const double value : offer.candidates(asked.number())) {
       if (!trial_->grants(offer, value, frame_)) continue;
       verdict_.offers.push_back({&offer, value, trial_->verdict_.outputs});
@@ -129,7 +156,7 @@ std::optional<Failure> Evaluator::run_models() {
       const Value is_chosen = when ? when->evaluate(frame_.values) : Value::of_bool(true);
       if (is_chosen == Value::of_bool(false)) continue;
       const std::string problem = is_chosen.is_present()
-                                      ? runners_[i][f].run(frame_)
+                                      ? runners_[i][f].run(frame_, shares_models_)
                                       : fmt::format("'{}' could not be evaluated", when->source());
       if (!problem.empty()) {
         forget_models();

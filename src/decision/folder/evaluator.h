@@ -69,11 +69,19 @@ class Evaluator {
   // Computes the derived features and tensors that waited for this stage.
   void finish(Stage stage);
 
+  // Goes through the look-ups in sources, which comes just before finish(Stage::Windows). `fetch`
+  // gets each one whose condition holds, and may leave the value that it already has.
+  void settle_calls(FunctionRef<void(const Lookup&)> fetch = [](const Lookup& /*lookup*/) {});
+
+  // Until the next inputs, models run on this thread, and take no room in others' batches.
+  void run_models_alone() { shares_models_ = false; }
+
   // `failure` is one that the caller met. `find_cached` is called only if a remedy needs it.
   const Verdict& decide(std::optional<Failure> failure,
                         FunctionRef<std::optional<CachedScore>()> find_cached);
 
  private:
+  void note_completeness();
   std::optional<Failure> find_late_feature() const;
   std::optional<Failure> run_models();
   void forget_models();
@@ -99,6 +107,7 @@ class Evaluator {
   std::vector<int32_t> fired_in_group_;
   std::vector<const Rule*> deciding_;
   std::unique_ptr<Evaluator> trial_;  // It tries the values of counter-offers.
+  bool shares_models_ = true;
   bool is_trial_ = false;             // It needs no reasons, which cost more than all the rest.
 };
 

@@ -27,7 +27,6 @@ PointScale PointScale::from(double score, double odds, double pdo) {
 
 ModelRunner::ModelRunner(const ModelFile& model)
     : model_(model),
-      runner_(model.engine),
       texts_(model.sources.size()),
       cells_(model.sources.size()),
       converted_(model.tensor_of_input.size()),
@@ -114,14 +113,23 @@ Shape without_batch(const Shape& shape) {
   return Shape(std::span(shape.begin() + skipped, shape.end()));
 }
 
-std::string ModelRunner::run(Frame& frame) {
+std::string ModelRunner::run_alone(Frame& frame) {
+  if (!runner_) runner_.emplace(model_.engine);
+  const Results results = runner_->run(inputs_);
+  if (results.failed_rows > 0) return model_.engine->describe(results.faults[0]);
+  if (const int64_t count = count_out_of_range(model_.engine->graph(), results))
+    *model_.values_out_of_range += count;
+  scatter(results.outputs, frame);
+  return {};
+}
+
+std::string ModelRunner::run(Frame& frame, bool may_share) {
   try {
-    if (std::string problem = gather(frame); !problem.empty()) return problem;
-    const Results results = runner_.run(inputs_);
-    if (results.failed_rows > 0) return model_.engine->describe(results.faults[0]);
-    if (const int64_t count = count_out_of_range(model_.engine->graph(), results))
-      *model_.values_out_of_range += count;
-    scatter(results.outputs, frame);
+    std::string problem = gather(frame);
+    const auto take = [&](std::span<const TensorView> outputs) { scatter(outputs, frame); };
+    if (problem.empty() && !(may_share && model_.shared && model_.shared->run(inputs_, take)))
+      problem = run_alone(frame);
+    if (!problem.empty()) return problem;
   } catch (const Error& error) {
     // A device that fails says nothing about these inputs, and another try may succeed.
     if (error.code() == ErrorCode::Unavailable) throw;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "decision/features/frame.h"
+#include "decision/folder/shared_model.h"
 #include "decision/reasons/reason_ranker.h"
 #include "decision/rules/expression.h"
 #include "engine/runner.h"
@@ -78,6 +79,7 @@ struct ModelFile {
   std::optional<Expression> when;
   Graph graph;  // With all its outputs.
   std::shared_ptr<const Engine> engine;
+  std::shared_ptr<SharedModel> shared;  // Null unless a server runs it in batches.
   // Over all runs. Null unless the engine was calibrated.
   std::shared_ptr<std::atomic<int64_t>> values_out_of_range;
 
@@ -123,8 +125,8 @@ class ModelRunner {
   explicit ModelRunner(const ModelFile& model);
 
   // Reads the model's inputs from the frame, and puts its results there. Returns what went wrong,
-  // or nothing.
-  std::string run(Frame& frame);
+  // or nothing. Unless it `may_share`, it runs on this thread.
+  std::string run(Frame& frame, bool may_share);
 
   // The sources whose category, in the last run, the model did not know.
   std::span<const int32_t> unknown_sources() const {
@@ -136,11 +138,12 @@ class ModelRunner {
 
  private:
   std::string gather(const Frame& frame);
+  std::string run_alone(Frame& frame);
   void scatter(std::span<const TensorView> outputs, Frame& frame) const;
   int32_t choose_code(const FieldReasons& field, const Frame& frame) const;
 
   const ModelFile& model_;
-  Runner runner_;
+  std::optional<Runner> runner_;  // Made when it is first needed.
   std::optional<ExplainRunner> explainer_;
   std::optional<RowBatch> row_;
   std::vector<std::string> texts_;

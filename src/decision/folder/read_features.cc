@@ -9,7 +9,6 @@ namespace {
 constexpr std::string_view kAggregateKeys[] = {
     "count",           "sum",    "mean",  "min",  "max",         "distinct",
     "time_since_last", "stddev", "first", "last", "seen_before", "sequence"};
-constexpr int64_t kUsualCacheTime = 1'000'000;
 
 bool counts_events(Aggregate aggregate) {
   return aggregate == Aggregate::Count || aggregate == Aggregate::TimeSinceLast;
@@ -129,7 +128,7 @@ class FeatureReader {
     const int32_t slot = reading_.add_variable(feature, feature.key(), type, stage);
     // A list is only a step towards other features, and would swell the record.
     if (!is_nested(type)) set_.listed.push_back({feature.key(), slot, type, is_derived});
-    if (stage == Stage::Windows && !is_derived) {
+    if (stage == Stage::Windows && !is_derived && !feature.find("from")) {
       set_.listed.back().complete_slot =
           reading_.add_variable(feature, feature.key() + ".complete", Type::Bool, stage);
     }
@@ -145,7 +144,8 @@ class FeatureReader {
       set_.derived.push_back({feature.key(), slot, expression, stage});
       return;
     }
-    if (feature.find("redis") || feature.find("table")) return read_lookup(feature);
+    if (feature.find("redis") || feature.find("table") || feature.find("from"))
+      return add_lookup(feature);
     if (feature.find("subgraph")) return read_graph_feature(feature);
     for (const std::string_view& key : kAggregateKeys) {
       if (const Setting* subject = feature.find(key))
@@ -153,80 +153,17 @@ class FeatureReader {
     }
     feature.reject(
         "a feature is an expression, or has one of count, sum, mean, min, max, distinct, "
-        "time_since_last, stddev, first, last, seen_before, sequence, redis, table and subgraph");
+        "time_since_last, stddev, first, last, seen_before, sequence, redis, table, from and subgraph");
   }
 
   Expression read_up_to(Stage latest, const Setting& setting, std::optional<Type> wanted = {}) {
-    return checked(latest, setting.expression(scope_, wanted), setting);
+    return reading_.up_to(latest, setting.expression(scope_, wanted), setting);
   }
 
-  Expression checked(Stage latest, Expression expression, const Setting& setting) const {
-    if (reading_.stage_of(expression) <= latest) return expression;
-    setting.reject("'{}' can read only {}, and features derived from those", setting.key(),
-                   latest == Stage::Inputs ? "inputs" : "inputs and look-ups");
-  }
-
-  void read_lookup(const Setting& feature) {
-    Lookup lookup{.name = feature.key()};
-    if (const Setting* type = feature.find("type")) lookup.type = read_type(*type);
-    if (const Setting* age = feature.find("max_age")) lookup.max_age = age->duration();
-    if (const Setting* otherwise = feature.find("otherwise")) {
-      lookup.otherwise = {otherwise->text() == "missing" ? "" : otherwise->text()};
-      if (!value_from_text(lookup.otherwise->text, lookup.type))
-        otherwise->reject("'otherwise' is 'missing', or {}", describe_type(lookup.type));
-    }
-    if (feature.find("redis"))
-      read_redis_source(feature, lookup);
-    else
-      read_table_source(feature, lookup);
-    lookup.slot = declare(feature, lookup.type, Stage::Lookups, false);
-    set_.lookups.push_back(std::move(lookup));
-  }
-
-  void read_redis_source(const Setting& feature, Lookup& lookup) {
-    feature.expect_keys({"redis", "field", "updated", "type", "max_age", "cache", "otherwise"});
-    const Setting& pattern = feature.require("redis");
-    for (std::string_view rest = pattern.text();;) {
-      const size_t open = rest.find('{');
-      lookup.literals.emplace_back(rest.substr(0, open));
-      if (open == rest.npos) break;
-      const size_t close = rest.find('}', open);
-      if (close == rest.npos) pattern.reject("a brace never closes");
-      const Expression part(rest.substr(open + 1, close - open - 1), scope_,
-                            pattern.place_of(rest.substr(open + 1)));
-      lookup.key.push_back(checked(Stage::Inputs, part, pattern));
-      rest.remove_prefix(close + 1);
-    }
-    if (const Setting* field = feature.find("field")) lookup.field = field->text();
-    if (const Setting* field = feature.find("updated")) lookup.time_field = field->text();
-    const Setting* cache = feature.find("cache");
-    lookup.cache_time = cache == nullptr         ? kUsualCacheTime
-                        : cache->text() == "off" ? 0
-                                                 : cache->duration();
-  }
-
-  void read_table_source(const Setting& feature, Lookup& lookup) {
-    feature.expect_keys({"table", "by", "column", "updated", "type", "max_age", "otherwise"});
-    const Setting* column = feature.find("column");
-    KeyedColumn::Names names{.value = column != nullptr ? column->text() : feature.key()};
-    for (const Setting& part : feature.require("by").one_or_more()) {
-      lookup.key.push_back(read_up_to(Stage::Inputs, part));
-      names.keys.push_back(part.text());
-    }
-    if (const Setting* updated = feature.find("updated")) names.time = updated->text();
-    if (lookup.max_age && names.time.empty())
-      feature.reject("'max_age' needs 'updated', the column that says when each row was true");
-
-    const Setting& file = feature.require("table");
-    FolderFiles& files = reading_.decision.files;
-    at_place(file.where(), [&] {
-      const std::optional<std::string> path =
-          files.note_personal(file.text(), reading_.options.is_copy, reading_.options.original);
-      if (!path) return;
-      lookup.column = at_place(files.path(file.text()), [&] {
-        return std::make_shared<KeyedColumn>(*path, names, lookup.key, lookup.type);
-      });
-    });
+  // A source is called once the windows are known, since its condition may read them.
+  void add_lookup(const Setting& feature) {
+    Lookup& lookup = set_.lookups.emplace_back(read_lookup(feature, reading_));
+    lookup.slot = declare(feature, lookup.type, lookup.call ? Stage::Windows : Stage::Lookups, false);
   }
 
   // With no `events` to confuse it with, the first name used is what the requests are called.

@@ -109,6 +109,7 @@ class ModelFileReader {
     file_.engine = at_place(at_.where(), [&] {
       return std::make_shared<Engine>(graph, *reading_.options.backend, options);
     });
+    if (reading_.options.share_model) file_.shared = reading_.options.share_model(file_.engine);
     if (outputs_without_watch(file_.engine->graph()).size() < options.outputs.size())
       file_.values_out_of_range = std::make_shared<std::atomic<int64_t>>();
   }

@@ -25,6 +25,8 @@ struct Reading {
   std::optional<int32_t> find_tensor(std::string_view name) const;
   // The latest stage of those that it reads.
   Stage stage_of(const Expression& expression) const;
+  // Rejects an expression that reads what is not known by this stage.
+  Expression up_to(Stage latest, Expression expression, const Setting& at) const;
 
   const Setting& root;
   const LoadOptions& options;
@@ -40,6 +42,7 @@ struct Reading {
 // In this order. Each is defined in the file of its name.
 void read_time_zones(Reading& reading);
 void read_lists_and_tables(Reading& reading);
+void read_sources(Reading& reading);
 void read_features(Reading& reading);
 void read_models(Reading& reading);
 void read_portfolio(Reading& reading);
@@ -52,6 +55,8 @@ int read_count(const Setting& setting, int least, int most);
 // `declare` gets each field and each object, under its whole name, and gives its slot.
 using DeclareInput = FunctionRef<int32_t(const Setting& at, const InputField& field)>;
 void read_input_fields(const Setting& inputs, const DeclareInput& declare, EventType& event_type);
+// All but its slot.
+Lookup read_lookup(const Setting& feature, Reading& reading);
 Type read_type(const Setting& setting);
 // The definition of an expression over a request, and of each derived feature that it reads.
 std::string spell_out(const Expression& expression, const FeatureSet& set);

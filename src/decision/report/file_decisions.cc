@@ -45,12 +45,12 @@ void decide_file(const std::shared_ptr<const Decision>& decision, const std::str
   const EventType& requests = decision->features.requests();
   const int64_t now = wall_time();
   std::vector<PastEvent> events;
-  struct Source {
+  struct Place {
     size_t row;
     int64_t line;
     std::string id;
   };
-  std::vector<Source> sources;  // By event.
+  std::vector<Place> sources;  // By event.
   size_t rows = 0;
   std::string first_refusal;
   Evaluator checker(decision);

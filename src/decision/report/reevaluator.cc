@@ -33,15 +33,18 @@ const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& r
   }
   const std::vector<std::string> lacking = restore_features(record, evaluator_);
   Frame& frame = evaluator_.frame();
+  const auto note_lacking = [&](const Lookup& lookup) {
+    add_note(fmt::format("Some records lack the look-up '{}', so it takes its 'otherwise'. Run "
+                         "that version as a shadow, and compare with --shadows.",
+                         lookup.name),
+             notes_);
+  };
   for (const Lookup& lookup : decision_->features.lookups) {
     if (lookup.column != nullptr && logged.entry.version != decision_->version) {
       lookup.read_column(decision_->service.max_age, frame);
     } else if (std::ranges::count(lacking, lookup.name) > 0) {
       lookup.go_without(Flaw::Unreachable, frame);
-      add_note(fmt::format("Some records lack the look-up '{}', so it takes its 'otherwise'. Run "
-                           "that version as a shadow, and compare with --shadows.",
-                           lookup.name),
-               notes_);
+      note_lacking(lookup);
     }
   }
   evaluator_.finish(Stage::Lookups);
@@ -51,6 +54,11 @@ const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& r
     frame.values[slot] =
         computed == windows_.end() ? Value::unavailable() : computed->second[index];
   }
+  evaluator_.settle_calls([&](const Lookup& lookup) {
+    const JsonValue* flaws = record.find("notes");
+    const JsonValue* flaw = flaws != nullptr ? flaws->find(lookup.name) : nullptr;
+    if (flaw != nullptr && flaw->text() == flaw_name(Flaw::Unasked)) note_lacking(lookup);
+  });
   evaluator_.finish(Stage::Windows);
   for (const Subgraph& subgraph : decision_->features.subgraphs) {
     if (frame.origins[subgraph.slot].flaw != Flaw::Invalid &&

@@ -4,14 +4,8 @@
 #include "decision/features/value_text.h"
 
 namespace tael::decision {
-namespace {
 
-constexpr size_t kCachedInGeneration = 32 << 10;
-constexpr size_t kLongestCached = 1024;
-
-}  // namespace
-
-RedisLookups::Fetched RedisLookups::read_reply(const Lookup& lookup, const RedisReply& reply) {
+Fetched RedisLookups::read_reply(const Lookup& lookup, const RedisReply& reply) {
   using Kind = RedisReply::Kind;
   if (reply.kind == Kind::Error)
     return {reply.text.starts_with("WRONGTYPE") ? Flaw::Invalid : Flaw::Unreachable};
@@ -39,27 +33,6 @@ RedisLookups::Fetched RedisLookups::read_reply(const Lookup& lookup, const Redis
   return fetched.found.updated ? fetched : Fetched{Flaw::Invalid};
 }
 
-std::optional<RedisLookups::Fetched> RedisLookups::recall(const std::string& name) {
-  const std::lock_guard lock(mutex_);
-  for (const TextMap<Fetched>* generation : {&newer_, &older_}) {
-    if (const auto found = generation->find(name); found != generation->end()) return found->second;
-  }
-  return std::nullopt;
-}
-
-void RedisLookups::remember(const std::string& name, const Fetched& fetched) {
-  TextMap<Fetched> dropped;  // Freed once the lock is.
-  const std::lock_guard lock(mutex_);
-  if (newer_.size() >= kCachedInGeneration)
-    dropped = std::exchange(older_, std::exchange(newer_, {}));
-  if (name.size() + fetched.found.text.size() <= kLongestCached) {
-    newer_[name] = fetched;
-  } else {
-    newer_.erase(name);
-    older_.erase(name);
-  }
-}
-
 std::string RedisLookups::fetch(std::span<const Lookup> lookups, std::optional<int64_t> limit,
                                 TimePoint deadline, Frame& frame) {
   struct Miss {
@@ -68,13 +41,6 @@ std::string RedisLookups::fetch(std::span<const Lookup> lookups, std::optional<i
     std::optional<Fetched> cached;
   };
   int64_t now = wall_time();
-  const auto settle = [&](const Lookup& lookup, const Fetched& fetched) {
-    if (fetched.flaw == Flaw::None)
-      lookup.take(fetched.found, fetched.age(now), limit, frame);
-    else
-      lookup.go_without(fetched.flaw, frame);
-  };
-
   std::vector<Miss> misses;
   std::vector<RedisCommand> commands;
   std::string key;
@@ -85,11 +51,10 @@ std::string RedisLookups::fetch(std::span<const Lookup> lookups, std::optional<i
       continue;
     }
     std::string name = fmt::format("{}\n{}\n{}", lookup.field, lookup.time_field, key);
-    std::optional<Fetched> cached = lookup.cache_time > 0 ? recall(name) : std::nullopt;
-    if (cached && now - cached->time < lookup.cache_time &&
-        lookup.is_fresh(cached->age(now), limit)) {
+    std::optional<Fetched> cached = lookup.cache_time > 0 ? cache_.find(name) : std::nullopt;
+    if (cached && lookup.may_reuse(*cached, now, limit)) {
       ++counts_.hits;
-      settle(lookup, *cached);
+      lookup.settle(*cached, now, limit, frame);
       continue;
     }
     ++counts_.misses;
@@ -113,16 +78,14 @@ std::string RedisLookups::fetch(std::span<const Lookup> lookups, std::optional<i
     Fetched fetched = replies.empty() ? Fetched{Flaw::Unreachable} : read_reply(lookup, replies[i]);
     fetched.time = now;
     if (fetched.flaw != Flaw::Unreachable) {
-      if (lookup.cache_time > 0) remember(name, fetched);
+      if (lookup.cache_time > 0) cache_.store(name, fetched, fetched.found.text.size());
     } else {
       if (!replies.empty())
         problem = fmt::format("Redis at {}: {}", redis_->name(), replies[i].text);
-      // An old copy serves only within a limit that someone has declared.
-      if (cached && cached->flaw == Flaw::None && (lookup.max_age || limit) &&
-          lookup.is_fresh(cached->age(now), limit))
+      if (cached && lookup.may_stand_in(*cached, now, limit))
         fetched = *cached;
     }
-    settle(lookup, fetched);
+    lookup.settle(fetched, now, limit, frame);
   }
   counts_.failures += problem.empty() ? 0 : 1;
   return problem;

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <span>
 
+#include "base/recent_cache.h"
 #include "decision/features/lookup.h"
 #include "decision/state/redis.h"
 
@@ -31,27 +31,11 @@ class RedisLookups {
   const Counts& counts() const { return counts_; }
 
  private:
-  struct Fetched {
-    Flaw flaw = Flaw::None;
-    Found found;
-    int64_t time = 0;
-
-    // A value that does not say when it was true is as old as our copy of it.
-    int64_t age(int64_t now) const {
-      return std::max<int64_t>(now - found.updated.value_or(time), 0);
-    }
-  };
-
   static Fetched read_reply(const Lookup& lookup, const RedisReply& reply);
-  std::optional<Fetched> recall(const std::string& name);
-  void remember(const std::string& name, const Fetched& fetched);
 
   Redis* redis_;
   Counts counts_;
-  std::mutex mutex_;
-  // When the newer is full it becomes the older, so what is in use survives.
-  TextMap<Fetched> newer_;
-  TextMap<Fetched> older_;
+  RecentCache<Fetched> cache_{size_t{16} << 20};
 };
 
 }  // namespace tael::decision

@@ -1,2 +1,2 @@
 find_package(PostgreSQL REQUIRED)
-tael_module(postgres tael_connectors tael_net PostgreSQL::PostgreSQL)
+tael_module(postgres tael_connectors tael_json tael_net PostgreSQL::PostgreSQL)

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/module.h"
 #include "base/strings.h"
+#include "modules/postgres/query_source.h"
 #include "net/url.h"
 
 namespace tael {
@@ -124,6 +125,11 @@ class Libpq final : public Postgres {
  public:
   std::unique_ptr<PostgresConnection> connect(const std::string& url) const override {
     return std::make_unique<LibpqConnection>(url, address(url));
+  }
+
+  std::unique_ptr<SourceClient> open_source(const SourceSettings& settings) const override {
+    address(settings.url);  // It throws for one that cannot be read.
+    return open_query_source(settings);
   }
 
   std::string address(const std::string& url) const override {

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "base/file.h"
-#include "compiler/padding.h"
 #include "engine/engine_file.h"
 #include "engine/range_watch.h"
 #include "import/onnx/onnx.h"
@@ -44,13 +43,6 @@ void add_defaults(const Graph& graph, const std::string& path,
   for (const auto& [name, value] : read_onnx_defaults(bytes, path, optional_inputs))
     signature.inputs[find_tensor(signature.inputs, name)].default_value =
         Tensor::copy_of(value.view());
-}
-
-// An encoder that masks its padding needs no configuration to batch different lengths.
-void allow_padding(const Engine& engine, BatchPolicy& policy) {
-  if (!engine.batches_rows() || !skips_padding(engine.graph())) return;
-  policy.pads = policy.pads || ignores_padding(engine.graph());
-  policy.packs = policy.pads;
 }
 
 }  // namespace

@@ -174,6 +174,23 @@ def test_a_western_list_needs_no_declared_encoding(tael, tmp_path):
     assert decide(tael, folder, {"card": "José"})[0]["outcome"] == "decline"
 
 
+def test_a_file_is_known_by_its_rows_and_not_by_its_name_alone(tael, tmp_path):
+    folder, state = make_folder(tmp_path / "pay", PAYMENTS), tmp_path / "state"
+
+    def recorded_after(*amounts, path=tmp_path / "batch.csv"):
+        text = "card,amount\n" + "".join(f"k,{amount}\n" for amount in amounts)
+        (tmp_path / "batch.csv").write_text(text)
+        tael.attempt("decide", folder, path, "--state", state, stdin=text.encode())
+        return len(records(tael, state))
+
+    assert recorded_after(1, "oops", 3) == 1
+    assert recorded_after(1, 2, 3) == 3  # Mended.
+    assert recorded_after(1, 2, 3, 4, 5, 6, 7) == 7  # Added to.
+    assert recorded_after(1, 2, 30, 40) == 11  # The next day's, which begins alike.
+    assert recorded_after(1, 2, 30, 40) == recorded_after(1, 2, 3, 4, 5, 6, 7) == 11
+    assert [recorded_after(1, path="-") for _ in range(2)] == [12, 13]
+
+
 def test_like_rows_of_two_files_are_two_decisions_and_a_rerun_is_none(tael, tmp_path):
     folder = make_folder(tmp_path / "d", BLOCKING, {"lists/stolen.txt": "k-9\n"})
     state = tmp_path / "state"

@@ -103,8 +103,9 @@ class Client:
 
 class Server:
     def __init__(self, program, *args, env=None):
+        port = [] if "--http-port" in args else ["--http-port", "0"]
         self.process = subprocess.Popen(
-            [program, "serve", *map(str, args), "--http-port", "0"],
+            [program, "serve", *map(str, args), *port],
             stderr=subprocess.PIPE,
             env=os.environ | (env or {}),
             text=True,

@@ -110,7 +110,8 @@ spec:
             {{- end }}
           {{- with .Values.lookupSecret }}
           envFrom:
-            - secretRef: {name: {{ include "tael.text" . | quote }}}
+            - prefix: TAEL_SECRET_
+              secretRef: {name: {{ include "tael.text" . | quote }}}
           {{- end }}
           ports:
             - {name: http, containerPort: 8000}

@@ -1,0 +1,1 @@
+tael_layer(sources USES tael_features tael_connectors PRIVATE tael_net)

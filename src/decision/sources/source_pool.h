@@ -1,0 +1,114 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "base/recent_cache.h"
+#include "connectors/source_client.h"
+#include "decision/features/source.h"
+
+// Look-ups in outside sources: HTTP services and PostgreSQL. A call takes far longer than all the
+// rest of a decision, so nothing waits for one while it holds an id, a key or a server's thread. A
+// decision runs until it finds that it lacks responses, notes the questions in its Inquiry, and lets
+// go of everything. The SourcePool makes those calls side by side, and the decision then runs again
+// from its start. So a repeated id, or a condition that a window settles, costs no call.
+
+namespace tael::decision {
+
+struct Question {
+  std::shared_ptr<const Source> source;
+  SourceRequest request;
+  std::string name;  // Equal for two that would make the same call.
+  bool is_cached = false;
+};
+
+struct Response : SourceResponse {
+  int64_t time = 0;  // When it came.
+};
+using ResponsePtr = std::shared_ptr<const Response>;
+
+// A process's connections to its sources, with their breakers and their cache. Safe to share among
+// threads.
+class SourcePool {
+ public:
+  // It gets a response for each question, on any thread, and must not wait.
+  using Answered = std::function<void(std::vector<ResponsePtr> responses)>;
+
+  struct Counts {
+    uint64_t answered = 0;
+    uint64_t failed = 0;
+    uint64_t withheld = 0;  // By the breaker, or for want of room.
+    uint64_t cached = 0;
+    Duration waited{};  // Over the first two.
+    bool is_cut_off = false;
+  };
+
+  explicit SourcePool(std::function<void(const std::string&)> warn);
+  ~SourcePool();
+
+  // Throws InvalidArgument if a secret of the source is not set. It connects only when it is asked.
+  void open(const Source& source);
+
+  // Calls `answered` by the deadline, with a failure for each response that has not come. Those
+  // calls go on, for the cache and the breaker. The sources must have been opened.
+  void ask(const std::vector<Question>& questions, TimePoint deadline, Answered answered);
+  // The last response that was cached, of any age, or null.
+  ResponsePtr recall(const Question& question) const;
+  void count_cached(const Question& question);
+
+  // Fails the questions that wait, and all later ones.
+  void stop();
+
+  // By the sources' names.
+  std::map<std::string, Counts> counts() const;
+
+ private:
+  struct Waiter {
+    std::vector<ResponsePtr> responses;
+    size_t lacking = 0;
+    Answered answered;
+  };
+  using WaiterPtr = std::shared_ptr<Waiter>;
+  using Deadlines = std::multimap<TimePoint, std::weak_ptr<Waiter>>;
+
+  // Those who ask what is already being asked share the call.
+  struct Call {
+    std::vector<std::pair<WaiterPtr, size_t>> waiters;  // With the question's place.
+    bool is_cached = false;
+    TimePoint began;
+  };
+
+  struct OpenSource {
+    std::string name;
+    Counts counts;
+    int failures_in_row = 0;
+    TimePoint next_trial;  // While it is cut off.
+    TimePoint next_warning;
+    std::map<std::string, Call> calls;
+    std::unique_ptr<SourceClient> client;
+
+    bool admits_call(TimePoint now);
+  };
+
+  void take_response(OpenSource& source, const std::string& name, SourceResponse given);
+  std::string judge(OpenSource& source, const Response& response);
+  void watch_deadlines(const std::stop_token& stop);
+  void answer(const std::vector<WaiterPtr>& waiters, std::unique_lock<std::mutex>& lock);
+
+  const std::function<void(const std::string&)> warn_;
+  RecentCache<ResponsePtr> cache_{size_t{64} << 20};
+
+  mutable std::mutex mutex_;  // Guards the rest, and the waiters.
+  bool is_stopped_ = false;
+  std::map<std::string, OpenSource> sources_;  // By definition.
+  Deadlines deadlines_;
+  std::condition_variable_any has_sooner_deadline_;
+  std::jthread timer_;
+};
+
+}  // namespace tael::decision

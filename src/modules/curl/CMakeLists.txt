@@ -1,0 +1,2 @@
+find_package(CURL REQUIRED)
+tael_module(curl CURL::libcurl)
