@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/cuda/codegen/mailbox.h"
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/peak_loops.h"
 #include "backends/cuda/codegen/planner.h"
 #include "backends/cuda/codegen/tables.h"
@@ -16,6 +17,7 @@
 #include "backends/cuda/runtime/stage.h"
 #include "compiler/memory_plan.h"
 #include "ops/gather.h"
+#include "ops/matmul.h"
 #include "ops/movement.h"
 #include "support/graph_case.h"
 #include "support/scratch_folder.h"
@@ -28,13 +30,20 @@ using test::CaseBuilder;
 using test::graph_cases;
 using test::GraphCase;
 
-constexpr Target kT4{75, 40, 64 << 10, 1};
-constexpr Target kA100{80, 108, 163 << 10, 1};
-constexpr Target kL4{89, 58, 99 << 10, 1};
-constexpr Target kH100{90, 132, 227 << 10, 16};
+const Target kT4{75, 40, 64 << 10};
+const Target kA100{80, 108, 163 << 10};
+const Target kL4{89, 58, 99 << 10};
+const Target kH100{90, 132, 227 << 10, [] { return 16; }};
+const Target kB200{100, 148, 227 << 10, [] { return 16; }};
+const Target kRtx5090{120, 170, 99 << 10, [] { return 8; }};
 
 CaseBuilder build_case(std::string_view name) {
   return test::find_case(graph_cases(), name).build();
+}
+
+CaseBuilder in_half(std::string_view name) {
+  return test::lowered_case(test::find_case(graph_cases(), name), compress::Precision::Fp16)
+      .build();
 }
 
 // The plan of each segment that runs on the GPU, for calls of up to `rows`.
@@ -123,6 +132,27 @@ TEST_F(Compiler, TakesTheTensorCoresOfEachGpu) {
   }
 }
 
+TEST_F(Compiler, TakesEachKindOfKernelForBlackwell) {
+  try {
+    nvrtc_->check_architecture(kRtx5090.architecture);
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  for (const Target& target : {kB200, kRtx5090}) {
+    SCOPED_TRACE(target.architecture);
+    for (const char* name : {"credit_tower", "gru_in_a_cluster"})
+      expect_compiles(build_case(name), target);
+    expect_compiles(in_half("pooled_encoder"), target);
+  }
+}
+
+TEST_F(Compiler, TakesAWideRecurrentLayerAsALoopWhereThereAreNoClusters) {
+  const CaseBuilder built = in_half("lstm_beyond_registers");
+  EXPECT_FALSE(plans_for(built, kL4, 1).at(0).routines.at(0).loops.empty());
+  EXPECT_TRUE(plans_for(built, kH100, 1).at(0).routines.at(0).loops.empty());
+  expect_compiles(built, kL4);
+}
+
 TEST_F(Compiler, TakesAResidentKernel) {
   CaseBuilder built = build_case("deep_and_cross");
   const Planner planner(split_into_segments(built.graph).at(0), kH100);
@@ -136,7 +166,7 @@ TEST_F(Compiler, TakesATickAsAResidentKernelThatPollsOnlyTheTick) {
     separate_outputs(late);
     const Planner planner(split_into_segments(late).at(0), target);
     const Routine routine = planner.resident_routine().value();
-    EXPECT_EQ(routine.cluster_size > 1, target.largest_cluster > 1);
+    EXPECT_EQ(routine.cluster_size > 1, target.largest_cluster() > 1);
     EXPECT_EQ(lay_out_mailbox(planner.segment())->polled_words, test::SequenceModel::kFeatures + 1);
     EXPECT_FALSE(nvrtc_->compile(routine.launches.at(0).source, target.architecture).cubin.empty());
   }
@@ -173,16 +203,45 @@ TEST(Plan, MakesASmallNetworkOneKernel) {
 }
 
 TEST(Plan, RoundsAProductsInputAsItIsStored) {
-  const GraphCase encoder =
-      test::lowered_case(test::find_case(graph_cases(), "long_encoder"), compress::Precision::Fp16);
   const std::vector<StepInfo> steps =
-      plans_for(encoder.build(), kH100, 8).at(0).routines.back().steps;
-  const auto first_product = std::ranges::find_if(
-      steps, [](const StepInfo& step) { return step.kernel.ends_with("float16"); });
-  ASSERT_NE(first_product, steps.end());
-  EXPECT_EQ(first_product[-1].kernel, "layer_norm");
-  for (const StepInfo& step : std::span(first_product, steps.end()))
+      plans_for(in_half("long_encoder"), kH100, 8).at(0).routines.back().steps;
+  const auto first_norm = std::ranges::find(steps, "layer_norm", &StepInfo::kernel);
+  ASSERT_TRUE(std::any_of(first_norm, steps.end(),
+                          [](const StepInfo& step) { return step.kernel.ends_with("float16"); }));
+  for (const StepInfo& step : std::span(first_norm, steps.end()))
     EXPECT_EQ(step.output.dtype, DType::F32) << step.kernel;
+}
+
+TEST(Plan, StoresNoWindowsOfAConvolutionOnOneGrid) {
+  CaseBuilder built = build_case("windows_on_a_grid");
+  const Segment segment = split_into_segments(built.graph).at(0);
+  const Schedule schedule(segment, Schedule::Form::StepByStep);
+  int products = 0;
+  for (const Node* step : schedule.steps()) {
+    if (step->op != "IntegerLinear") continue;
+    ++products;
+    ASSERT_NE(schedule.inlined(step->inputs[0]), nullptr);
+    EXPECT_EQ(schedule.inlined(step->inputs[0])->op, "Unfold");
+  }
+  EXPECT_EQ(products, 4);
+}
+
+TEST(Segments, RoundAProductsFactorsUnlessAFormulaHasEnlargedThem) {
+  const auto is_rounded = [](double scale) {
+    const GraphCase source{
+        "scaled", [=](CaseBuilder& c) {
+          const ValueId layer = c.dense(c.input(DType::F32, {9, 8}), 16);
+          const ValueId rows =
+              add_gather(c.graph, c.weights({500, 16}), c.input(DType::I64, {9}, 9), 0);
+          const ValueId factor = add_map(c.graph, rows, [=](Expr x) { return abs(x) * scale; });
+          c.output(add_matmul(c.graph, factor, add_transpose(c.graph, layer, {0, 2, 1})));
+        }};
+    CaseBuilder built = test::lowered_case(source, compress::Precision::Fp16).build();
+    const Graph graph = split_into_segments(built.graph).at(0).graph;
+    return product_type_of(*std::ranges::find(graph.nodes, "MatMul", &Node::op)).has_value();
+  };
+  EXPECT_TRUE(is_rounded(2));
+  EXPECT_FALSE(is_rounded(1e6));
 }
 
 TEST(Plan, KeepsNoKernelResidentThatALaunchWouldBeat) {

@@ -6,8 +6,12 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "cuda/on_gpu.h"
+#include "ops/attention.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/recurrent.h"
+#include "ops/reduce.h"
 
 namespace tael::cuda {
 namespace {
@@ -36,6 +40,15 @@ std::vector<std::vector<float>> outputs_for(Runner& runner, const CaseBuilder& b
   return outputs;
 }
 
+// Gives attention the operands that the tensor cores get, in float32.
+void round_attention_operands(Graph& graph) {
+  for (Node& node : std::exchange(graph.nodes, {})) {
+    for (ValueId& operand : std::span(node.inputs).first(node.op == kAttention.name ? 3 : 0))
+      operand = add_cast(graph, add_cast(graph, operand, DType::F16), DType::F32);
+    graph.nodes.push_back(std::move(node));
+  }
+}
+
 // A case, and what the GPU makes of its samples in one call.
 class Baseline {
  public:
@@ -57,8 +70,10 @@ class Baseline {
   }
 
   // The CPU has the reference's bits, and is far quicker.
-  void expect_near_reference(double tolerance) const {
-    Runner reference(std::make_shared<Engine>(built_.graph, *make_cpu_backend()));
+  void expect_near_reference(double tolerance, void (*adapt)(Graph&) = nullptr) const {
+    Graph graph = built_.graph;
+    if (adapt != nullptr) adapt(graph);
+    Runner reference(std::make_shared<Engine>(std::move(graph), *make_cpu_backend()));
     const auto expected = outputs_for(reference, built_, CaseBuilder::kRows);
     for (size_t output = 0; output < expected.size(); ++output) {
       for (size_t at = 0; at < expected[output].size(); ++at) {
@@ -100,6 +115,11 @@ class InPrecision : public OnGpu, public testing::WithParamInterface<Precision> 
  protected:
   Baseline baseline(const GraphCase& source) const {
     return {test::lowered_case(source, GetParam()), *backend_};
+  }
+
+  // For a recurrent layer, whose R follows a float16 or bfloat16 product.
+  static double tolerance() {
+    return GetParam() == Precision::Bf16 ? 32e-3 : GetParam() == Precision::Fp16 ? 4e-3 : 0;
   }
 
   void expect_every_answer_agrees(const Baseline& expected, int64_t rows) const {
@@ -164,7 +184,7 @@ TEST_F(OnGpu, TheQuickErfIsNearTheReference) {
   Baseline(test::lowered_case(gelu, Precision::Fp16), *backend_).expect_near_reference(1e-6);
 }
 
-// A layer too wide for the registers and the shared memory of a cluster, with many rows to each.
+// A layer too wide for the registers and the shared memory of a cluster.
 TEST_P(InPrecision, TheWidestRecurrentLayerIsNearTheReferenceAndTheSameInAnyBatch) {
   const GraphCase widest{"widest", [](CaseBuilder& c) {
                            constexpr int64_t kWidth = 1000;
@@ -175,11 +195,89 @@ TEST_P(InPrecision, TheWidestRecurrentLayerIsNearTheReferenceAndTheSameInAnyBatc
                            c.output(add_recurrent(c.graph, inputs, Cell::Lstm, false)[1]);
                          }};
   const Baseline expected = baseline(widest);
-  expected.expect_near_reference(GetParam() == Precision::Bf16   ? 32e-3
-                                 : GetParam() == Precision::Fp16 ? 4e-3
-                                                                 : 0);
+  expected.expect_near_reference(tolerance());
   Runner runner = expected.start({});
   for (const int64_t rows : {1, 9, 300}) expected.expect_same_bits(runner, rows);
+}
+
+// Its length is no multiple of a turn of the loop, and each row has a length of its own.
+GraphCase ragged_layer(Cell cell, int64_t width, bool reverse) {
+  return {"ragged_layer", [=](CaseBuilder& c) {
+            constexpr int64_t kSteps = 11;
+            const int64_t columns = gate_count(cell) * width;
+            RecurrentInputs inputs{
+                c.dense(c.input(DType::F32, {c.symbol("length", kSteps), 4}), columns),
+                c.weights({width, columns}, 0.02), c.input(DType::F32, {width})};
+            if (cell == Cell::Lstm) inputs.extra = c.input(DType::F32, {width});
+            if (cell == Cell::Gru) inputs.extra = c.weights({width});
+            std::vector<int64_t> lengths(CaseBuilder::kRows);
+            for (int64_t row = 0; int64_t & length : lengths) length = row++ * 5 % (kSteps + 1);
+            inputs.lengths = c.input(Tensor::of({CaseBuilder::kRows}, lengths), {});
+            for (const ValueId output : add_recurrent(c.graph, inputs, cell, reverse))
+              c.output(output);
+          }};
+}
+
+TEST_P(InPrecision, ALayerThatRunsStepByStepKeepsEachRowsLengthAndDirection) {
+  for (const GraphCase& layer :
+       {ragged_layer(Cell::Lstm, 530, true), ragged_layer(Cell::Gru, 1100, false),
+        ragged_layer(Cell::Tanh, 2100, false)}) {
+    const Baseline expected = baseline(layer);
+    expected.expect_near_reference(tolerance());
+    Runner runner = expected.start({});
+    for (const int64_t rows : {1, 9}) expected.expect_same_bits(runner, rows);
+  }
+}
+
+TEST_F(OnGpu, AFloat32LayerHasTheSameBitsInAClusterAndInSteps) {
+  const Baseline expected(ragged_layer(Cell::Gru, 300, true), *backend_);
+  expected.expect_near_reference(0);
+  for (const Question& question : expected.questions(expected.start({}), 8)) {
+    if (!question.name.starts_with("the recurrent layer")) continue;
+    for (const std::string& answer : question.answers) {
+      Runner runner = expected.start({{backend_->hardware(), question.name, answer}});
+      expected.expect_same_bits(runner, 8);
+    }
+  }
+}
+
+// The keys take two spans, with masked ones among them, and the heads come in several widths.
+TEST_F(OnGpu, LongAttentionInHalfIsNearTheReferenceAndTheSameInAnyBatch) {
+  for (const auto& [width, band] :
+       {std::pair{64, Band{}}, {40, Band{200, 0}}, {104, Band{.after = 0}}}) {
+    SCOPED_TRACE(width);
+    const AttentionShape shape{.head_width = width,
+                               .scale = 0.1,
+                               .key_column = width,
+                               .value_column = 2 * width,
+                               .band = band};
+    const GraphCase source{
+        "long", [&](CaseBuilder& c) {
+          const ValueId x = c.input(DType::F32, {700, 1});
+          const ValueId tokens = c.dense(add_concat(c.graph, {x, c.input(DType::F32, {700, 7})}, 2),
+                                         3 * shape.head_width);
+          const ValueId bias = add_map(
+              c.graph, x, [](Expr e) { return select(e < e.like(-0.8), e.like(kMaskedBias), e); });
+          c.output(add_reduce(c.graph,
+                              add_attention(c.graph, {tokens, tokens, tokens, bias}, shape),
+                              Reduction::Mean, 2));
+        }};
+    const Baseline expected(test::lowered_case(source, Precision::Fp16), *backend_);
+    expected.expect_near_reference(1e-3);
+    Runner runner = expected.start({});
+    expected.expect_same_bits(runner, 1);
+  }
+}
+
+// The layer's epilogue goes back to raw amounts, which float16 could not hold.
+TEST_F(OnGpu, AProductOfRawAmountsDoesNotOverflowInHalf) {
+  const GraphCase raw{
+      "raw", [](CaseBuilder& c) {
+        const ValueId amounts = add_map(c.graph, c.dense(c.input(DType::F32, {9, 8}), 16),
+                                        [](Expr sum) { return abs(sum) * 1e6; });
+        c.output(add_matmul(c.graph, amounts, add_transpose(c.graph, amounts, {0, 2, 1})));
+      }};
+  Baseline(test::lowered_case(raw, Precision::Fp16), *backend_).expect_near_reference(1e-4);
 }
 
 class InHalf : public OnGpu, public testing::WithParamInterface<const char*> {};
@@ -204,6 +302,24 @@ INSTANTIATE_TEST_SUITE_P(, InHalf,
                                          "tanh_cell_in_a_cluster", "computed_factors",
                                          "long_computed_factors", "residual_images",
                                          "wide_channels", "dilated_stack", "separable_layers"),
+                         [](const auto& test) { return test.param; });
+
+class AttentionInHalf : public InHalf {};
+
+// These cases add up all of a query's columns, and with them the rounding of the operands.
+TEST_P(AttentionInHalf, IsNearTheReferenceAndTheSameInAnyBatch) {
+  const GraphCase& source =
+      test::find_case(test::graph_cases(), fmt::format("attention_{}", GetParam()));
+  const Baseline expected(test::lowered_case(source, Precision::Fp16), *backend_);
+  expected.expect_near_reference(4e-3, round_attention_operands);
+  Runner runner = expected.start({});
+  for (const int64_t rows : {1, 7, 203}) expected.expect_same_bits(runner, rows);
+}
+
+INSTANTIATE_TEST_SUITE_P(, AttentionInHalf,
+                         testing::Values("grouped", "causal", "causal_last_query", "causal_packed",
+                                         "window", "window_packed", "keyless_mean", "keyless_nan",
+                                         "relative_bias_packed", "computed_bias"),
                          [](const auto& test) { return test.param; });
 
 }  // namespace

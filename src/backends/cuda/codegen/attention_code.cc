@@ -119,23 +119,30 @@ AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
           .scratch_bytes = scratch_bytes(kDefaultWarps * warp_queries)};
 }
 
-AttentionKernel tensor_core_attention(const KernelWriter& writer, const Node& node) {
+AttentionKernel tensor_core_attention(const KernelWriter& writer, const Node& node,
+                                      const AttentionLoad& load) {
   const Target& target = writer.setting().target;
   const AttentionShape shape = attention_shape(node);
   const DType dtype = writer.graph().type(node.inputs[0]).dtype;
   const bool by_warpgroups = target.architecture == 90 && shape.head_width <= 64;
   const int64_t head_bytes = by_warpgroups ? 128 : 2 * round_up(shape.head_width, 16) + 16;
-  constexpr int kThreads = 128;
-  constexpr int64_t kQueries = kThreads / 2;
-  const int64_t buffers = target.architecture >= 80 ? 2 : 1;
+  constexpr int64_t kQueries = 64;
+  // Where tiles are too few to fill the GPU, each has twice the threads.
+  const bool is_spread =
+      by_warpgroups &&
+      shape.heads * load.rows * ceil_div(load.longest, kQueries) <= target.multiprocessors;
+  const int threads = is_spread ? 256 : 128;
+  const int64_t buffers = is_spread ? 8 : target.architecture >= 80 ? 2 : 1;
   return {.name = fmt::format("attention_by_cores {}x64, {}", kQueries, dtype_name(dtype)),
           .file = "attention_cores.cuh",
           .type = fmt::format("AttentionByCores<{}, {}, {}>", type_text(dtype), form_text(node),
                               by_warpgroups ? "ProductsByWarpgroup" : "ProductsByWarps"),
           .queries = kQueries,
-          .threads = kThreads,
-          .resident_blocks = shape.head_width <= 64 ? 4 : 2,
-          .scratch_bytes = head_bytes * (kQueries + 128 * buffers) + list_bytes(512, kThreads)};
+          .threads = threads,
+          .resident_blocks = is_spread                ? 1
+                             : shape.head_width <= 64 ? 4
+                                                      : 2,
+          .scratch_bytes = head_bytes * (kQueries + 128 * buffers) + list_bytes(512, threads)};
 }
 
 std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
@@ -150,7 +157,7 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
   load.longest =
       std::min(load.queries,
                writer.expected(queries.rank() == 2 ? padded_keys(graph, node) : queries.dims[1]));
-  const AttentionKernel kernel = is_half(queries.dtype) ? tensor_core_attention(writer, node)
+  const AttentionKernel kernel = is_half(queries.dtype) ? tensor_core_attention(writer, node, load)
                                                         : float32_attention(writer, node, load);
   writer.include(kernel.file);
 
@@ -166,13 +173,22 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
       writer.extent(rows), writer.extent(shape.first_query),
       write_tokens(writer, node, inputs.queries), write_tokens(writer, node, inputs.keys),
       write_biases(writer, inputs), writer.put(node.outputs[0])});
-  return StepCode{.kernel = kernel.name,
-                  .run = fmt::format("{}({}, scratch)\n    .run(blocks, {});", kernel.type,
-                                     operands, arguments),
-                  .scratch_bytes = kernel.scratch_bytes,
-                  .blocks = load.rows * shape.heads * slots,
-                  .threads = kernel.threads,
-                  .resident_blocks = kernel.resident_blocks};
+  std::vector<ValueId> mask;
+  for (const std::optional<ValueId>& input : {inputs.starts, inputs.positions, inputs.bias}) {
+    if (input) mask.push_back(*input);
+  }
+  return StepCode{
+      .kernel = kernel.name,
+      .run = fmt::format(
+          "{}{}({}, scratch)\n    .run(blocks, {}, await_inputs);",
+          writer.setting().schedule.may_read_early(node, mask) ? "" : "await_inputs();\n",
+          kernel.type, operands, arguments),
+      .scratch_bytes = kernel.scratch_bytes,
+      .awaits_inputs = true,
+      .must_spread = true,
+      .blocks = load.rows * shape.heads * slots,
+      .threads = kernel.threads,
+      .resident_blocks = kernel.resident_blocks};
 }
 
 }  // namespace

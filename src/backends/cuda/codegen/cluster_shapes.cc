@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "backends/cuda/codegen/linear_shapes.h"
 #include "backends/cuda/codegen/operators.h"
 #include "base/arithmetic.h"
 
@@ -25,11 +26,12 @@ int64_t most_blocks(const Recurrence& layer, const Target& target) {
   const int64_t bytes = layer.width * layer.gates * layer.width * (layer.on_cores ? 2 : 4);
   const bool has_many_rows = !layer.on_cores && layer.rows > 4 * clusters_at_once(target, 16);
   const bool eight_do = bytes <= kMostBytesForEight * (has_many_rows ? 4 : 1);
-  return std::min(eight_do ? 8 : 16, target.largest_cluster);
+  return std::min(eight_do ? 8 : 16, target.largest_cluster());
 }
 
 // Sets the parts and the pieces, and returns how many sums a thread has. The sizes are those of
-// RecurrentProductByCores, and in the next function of RecurrentProductByRuns.
+// RecurrentProductByCores, and in the next function of RecurrentProductByRuns. The kernels assert
+// them.
 int64_t divide_among_warps(const Recurrence& layer, ClusterLayout& layout) {
   const int64_t columns = layer.gates * layout.units;
   const int64_t pairs = ceil_div(layer.width, 32);
@@ -85,6 +87,21 @@ std::optional<ClusterLayout> lay_out_cluster(const Recurrence& layer, const Targ
                               (target.shared_bytes - layout.shared_bytes) / kBytesOfAllPieces);
   layout.shared_bytes += layout.in_shared * kBytesOfAllPieces;
   return layout;
+}
+
+double float32_step_cycles(const Recurrence& layer, const ClusterLayout& layout,
+                           const Target& target) {
+  constexpr double kExchangingCycles = 1200;
+  constexpr double kProductsPerCycle = 70;
+  const int64_t passes =
+      ceil_div(ceil_div(layer.rows, layout.rows), clusters_at_once(target, layout.cluster_size));
+  const double multiplying =
+      real(layout.rows * layer.gates * layout.units * layer.width) / kProductsPerCycle;
+  const double reading =
+      real(kBytesOfAllPieces) *
+      (real(layout.in_shared) / kSharedBytesPerCycle +
+       real(layout.pieces - layout.in_registers - layout.in_shared) / kCacheBytesPerCycle);
+  return real(passes) * (kExchangingCycles + std::max(multiplying, reading));
 }
 
 }  // namespace tael::cuda

@@ -34,4 +34,8 @@ struct ClusterLayout {
 // the order of the sums depends on the rows.
 std::optional<ClusterLayout> lay_out_cluster(const Recurrence& layer, const Target& target);
 
+// About how long one step of all the rows takes.
+double float32_step_cycles(const Recurrence& layer, const ClusterLayout& layout,
+                           const Target& target);
+
 }  // namespace tael::cuda

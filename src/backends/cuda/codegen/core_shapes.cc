@@ -14,9 +14,6 @@
 namespace tael::cuda {
 namespace {
 
-// With this much, two blocks fit on a multiprocessor, and a kernel can start beside the one before.
-constexpr int64_t kHalfOfSharedBytes = 112 << 10;
-
 constexpr double kStepLatency = 33;  // In cycles, as are the next two.
 constexpr double kSlabOverhead = 120;
 constexpr double kCyclesToFinishAnElement = 0.7;
@@ -45,11 +42,6 @@ constexpr std::array kCoresShapes{
     CoresShape{4, 2, 2, 64},
 };
 
-int64_t panel_count(const Product& product) {
-  return ceil_div(product.depth * static_cast<int64_t>(element_size(product.dtype)),
-                  gpu::kPanelLineBytes);
-}
-
 // To fetch one panel of so many rows of x. A warp's copy costs about the same whatever its size.
 double row_cycles(const Product& product, int64_t rows) {
   constexpr double kCyclesForCopies = 12;
@@ -69,7 +61,7 @@ double panel_cycles(const CoresShape& shape) {
 }
 
 double tile_cycles(const Product& product, const CoresShape& shape, double fetching) {
-  const int64_t panels = panel_count(product);
+  const int64_t panels = product.panels();
   const int64_t elements = std::min(shape.rows(), product.rows) * shape.columns();
   return static_cast<double>(panels) * std::max(panel_cycles(shape), fetching) +
          kSlabOverhead * static_cast<double>(ceil_div(panels, shape.slab_panels)) +
@@ -83,7 +75,7 @@ double kernel_cycles(const Product& product, const CoresShape& shape, int64_t re
 
   // The first weights come while the kernel before runs, and slabs in flight hide the latency.
   const double ahead = real(std::max<int64_t>(shape.stages - 1, 1) * shape.slab_panels);
-  const double late_weights = load > 1 ? 1 : std::max(1 - ahead / real(panel_count(product)), 0.0);
+  const double late_weights = load > 1 ? 1 : std::max(1 - ahead / real(product.panels()), 0.0);
   const double fetching = row_cycles(product, shape.rows()) + late_weights * real(shape.columns()) *
                                                                   gpu::kPanelLineBytes /
                                                                   kCacheBytesPerCycle;
@@ -103,14 +95,14 @@ CoresShape with_slabs_in(int64_t bytes, const Product& product, CoresShape shape
   constexpr int64_t kMostSlabPanels = 4;
   constexpr int64_t kMostLinesInOneSlab = 128;
   const int64_t fitting = std::max<int64_t>(bytes / shape.panel_bytes(), 2);
-  if (fitting >= panel_count(product) &&
-      std::min(shape.rows(), product.rows) * panel_count(product) <= kMostLinesInOneSlab) {
-    shape.slab_panels = panel_count(product);
+  if (fitting >= product.panels() &&
+      std::min(shape.rows(), product.rows) * product.panels() <= kMostLinesInOneSlab) {
+    shape.slab_panels = product.panels();
   } else {
-    shape.slab_panels = std::min(std::clamp<int64_t>(fitting / kLeastStages, 1, kMostSlabPanels),
-                                 panel_count(product));
+    shape.slab_panels =
+        std::min(std::clamp<int64_t>(fitting / kLeastStages, 1, kMostSlabPanels), product.panels());
   }
-  const int64_t slabs = ceil_div(panel_count(product), shape.slab_panels);
+  const int64_t slabs = ceil_div(product.panels(), shape.slab_panels);
   shape.stages = slabs == 1 ? 1 : std::min(fitting / shape.slab_panels, slabs + 1);
   return shape;
 }
@@ -171,7 +163,7 @@ double kernel_cycles(const Product& product, const GroupsShape& shape, const Tar
 
   const double copying = product.is_mapped ? 0 : 225 + 1.1 * row_cycles(product, shape.rows());
   const double multiplying =
-      real(panel_count(product)) *
+      real(product.panels()) *
       std::max({real(shape.rows() * shape.columns()) / kPanelProductsPerCycle,
                 real(shape.stage_bytes()) / kFetchedBytesPerCycle, kPanelLatency, copying});
   const double finishing =
@@ -220,7 +212,7 @@ LinearShape describe(const Product& product, const GroupsShape& shape, const Tar
 }  // namespace
 
 std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& target) {
-  std::vector<LinearShape> shapes;
+  std::vector<LinearShape> shapes = shapes_by_slabs(product, target);
   const auto is_too_large = [&](const auto& tile, int64_t least_columns) {
     return tile.rows() >= 2 * round_up(product.rows, 8) ||
            tile.columns() >= 2 * round_up(product.width, least_columns);
@@ -250,7 +242,8 @@ LinearShape shape_by_warps(const Product& product, int64_t free_registers) {
       2 * ceil_div(product.depth * static_cast<int64_t>(element_size(product.dtype)), 64);
   const int64_t column_tiles = ceil_div(product.width, 16);
   const int64_t own_tiles = ceil_div(column_tiles, kDefaultWarps);
-  const bool held = own_tiles <= kMostHeldTiles && 4 * steps * own_tiles <= free_registers;
+  const int64_t held_registers = (4 * steps + 2) * own_tiles;
+  const bool held = own_tiles <= kMostHeldTiles && held_registers <= free_registers;
   const int64_t warp_tiles = held ? own_tiles : std::min(own_tiles, kMostTiles);
   const int64_t column_warps = std::min(ceil_div(column_tiles, warp_tiles), kDefaultWarps);
   const int64_t own_row_tiles = ceil_div(ceil_div(product.rows, 8), kDefaultWarps / column_warps);
@@ -270,7 +263,7 @@ LinearShape shape_by_warps(const Product& product, int64_t free_registers) {
           .threads = kDefaultThreads,
           .resident_blocks = 2,
           .scratch_bytes = product.rows * 64 * (steps / 2 | 1),
-          .held_registers = held ? 4 * steps * own_tiles : 0,
+          .held_registers = held ? held_registers : 0,
           .cycles =
               kOverheadCycles + (held ? chains : kCacheLatencyCycles + std::max(chains, fetching)) +
               real(product.rows * (product.depth + product.width)) * kCyclesToFinishAnElement / 2};

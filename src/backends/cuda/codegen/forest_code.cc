@@ -2,10 +2,10 @@
 #include <array>
 #include <bit>
 
+#include "backends/cuda/codegen/forest_tables.h"
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/linear_shapes.h"
 #include "backends/cuda/codegen/source_text.h"
-#include "backends/cuda/codegen/weights.h"
 #include "backends/cuda/kernels/forest_layout.h"
 #include "base/arithmetic.h"
 #include "base/strings.h"
@@ -58,24 +58,28 @@ Tile choose_tile(const KernelWriter& writer, const Forest& forest, DType input, 
       std::min(kLeavesForAThread * threads,
                target.shared_bytes / 3 / static_cast<int64_t>(element_size(forest.sum_type)));
   return {tile_rows, std::clamp<int64_t>(std::ssize(forest.trees), 1, leaves / tile_rows), threads,
-          row_bytes <= kMostStagedBytes ? tile_rows * row_bytes : 0};
+          row_bytes <= kMostStagedBytes
+              ? tile_rows * (row_bytes + static_cast<int64_t>(element_size(input)))
+              : 0};
 }
 
 // Each tile fetches the nodes that its rows reach from the cache that all share. The walks hide
 // about half of that time.
 double forest_cycles(const KernelWriter& writer, const Forest& forest, const Tile& tile,
-                     int64_t rows) {
+                     int64_t rows, bool compact) {
   const int64_t trees = std::ssize(forest.trees);
   const int64_t reached = std::min(std::ssize(forest.nodes), tile.rows * trees * kUsualDepth);
   const int multiprocessors = writer.whole_model() ? 1 : writer.setting().target.multiprocessors;
   const int64_t turns = ceil_div(ceil_div(rows, tile.rows), multiprocessors);
   const double walks = real(turns * multiprocessors * tile.rows * trees);
-  return writer.cycles_for(kInstructionsPerTree * walks *
+  const double share = compact ? 0.5 : 1;  // Of both the instructions and the bytes.
+  return writer.cycles_for(share * kInstructionsPerTree * walks *
                            (tile.threads == kMostForestThreads ? 1 : 2)) +
-         real(turns * reached) * sizeof(gpu::PackedNode) / (2 * kCacheBytesPerCycle);
+         share * real(turns * reached) * sizeof(gpu::PackedNode) / (2 * kCacheBytesPerCycle);
 }
 
-std::string traits_text(const std::string& name, const Forest& forest, const Tile& tile) {
+std::string traits_text(const std::string& name, const Forest& forest, const Tile& tile,
+                        bool compact) {
   constexpr std::array kRules{"Exact", "Truncate", "TruncateNonNegative"};
   constexpr std::array kAggregates{"Sum", "Min", "Max"};
   const bool has_members = std::ranges::count(forest.nodes, NodeKind::Members, &TreeNode::kind) > 0;
@@ -83,18 +87,20 @@ std::string traits_text(const std::string& name, const Forest& forest, const Til
       "constexpr ForestTraits {}{{.rows = {}, .trees_at_once = {}, .staged = {},\n"
       "    .features = {}, .trees = {}, .outputs = {}, .leaf_width = {},\n"
       "    .aggregate = Aggregate::{}, .category_rule = CategoryRule::{},\n"
-      "    .has_members = {}, .has_missing_zeros = {}, .has_linear_leaves = {}}};\n",
+      "    .has_members = {}, .has_missing_zeros = {}, .has_linear_leaves = {},\n"
+      "    .compact = {}, .depth = {}}};\n",
       name, tile.rows, tile.trees_at_once, tile.staged_bytes > 0, forest.feature_count,
       forest.trees.size(), forest.output_count(), forest.leaf_width,
       kAggregates[static_cast<int>(forest.aggregate)],
       kRules[static_cast<int>(forest.category_rule)], has_members,
       std::ranges::any_of(forest.nodes, &TreeNode::zero_is_missing),
-      std::ranges::any_of(forest.leaves, &Leaf::linear));
+      std::ranges::any_of(forest.leaves, &Leaf::linear), compact,
+      forest.trees.empty() ? 0 : std::ranges::max(tree_depths(forest)));
 }
 
 std::string write_tables(KernelWriter& writer, ValueId id) {
   using Form = Weights::Form;
-  return join(std::array{writer.weights(Form::ForestNodes, id, "PackedNode"),
+  return join(std::array{writer.weights(Form::ForestNodes, id, "void"),
                          writer.weights(Form::ForestTrees, id, "PackedTree"),
                          writer.weights(Form::ForestMembers, id, "double"),
                          writer.weights(Form::ForestLeafValues, id, "double"),
@@ -109,6 +115,7 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
   const TensorType& x = writer.graph().type(node.inputs[0]);
   const int64_t rows = writer.expected(x.dims[0]);
   const Tile tile = choose_tile(writer, forest, x.dtype, rows);
+  const bool compact = has_compact_nodes(writer.graph(), node);
   const bool margins = node.op == kForest.name;
 
   const std::string traits = writer.fresh_name("forest");
@@ -126,9 +133,9 @@ std::optional<StepCode> forest_step(KernelWriter& writer, const Node& node) {
       tile.rows * tile.trees_at_once * static_cast<int64_t>(element_size(forest.sum_type));
   return StepCode{.kernel = fmt::format("{} {}x{}", margins ? "forest" : "forest_leaves", tile.rows,
                                         tile.trees_at_once),
-                  .run = traits_text(traits, forest, tile) + run,
+                  .run = traits_text(traits, forest, tile, compact) + run,
                   .scratch_bytes = round_up(found_bytes, 8) + tile.staged_bytes,
-                  .cycles = forest_cycles(writer, forest, tile, rows),
+                  .cycles = forest_cycles(writer, forest, tile, rows, compact),
                   .blocks = ceil_div(rows, tile.rows),
                   .threads = tile.threads,
                   .resident_blocks = kMostForestThreads / tile.threads};

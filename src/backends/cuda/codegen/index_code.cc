@@ -99,7 +99,9 @@ std::string unpack_element(KernelWriter& writer, const Node& node) {
   const std::string positions = writer.reader(node.inputs[1]);
   const std::string count = writer.elements(node.inputs[1]);
   return fmt::format(
-      "const Index token = find_key<long long>(i / {0}, {1}, {2});\n"
+      "const Index place = i / {0};\n"
+      "const bool follows_no_padding = place < {2} && {1}(place) == place;\n"
+      "const Index token = follows_no_padding ? place : find_key<long long>(place, {1}, {2});\n"
       "if (token == {2}) return {{}};\nreturn {3}(token * {0} + i % {0});",
       writer.extent(writer.graph().type(node.inputs[0]).dims[1]), positions, count, x);
 }

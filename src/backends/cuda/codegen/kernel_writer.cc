@@ -127,8 +127,7 @@ std::string KernelWriter::dense(ValueId value) {
     name = graph().constant(value) != nullptr
                ? weights(Weights::Form::Plain, value, type)
                : stored(setting_.storage.offsets[value], type, "tensor");
-    if (!whole_model() && graph().constant(value) == nullptr)
-      declarations_ += fmt::format("{0} = aligned({0});\n", name);
+    if (!whole_model()) declarations_ += fmt::format("{0} = aligned({0});\n", name);
   }
   return name;
 }
@@ -245,6 +244,13 @@ std::string KernelWriter::request() {
   return name + ".words";
 }
 
+std::string KernelWriter::number() {
+  const std::string name = fresh_name("number");
+  arguments_.push_back({Argument::Kind::Number});
+  parameters_.push_back("Word " + name);
+  return name;
+}
+
 std::string KernelWriter::stored(int64_t offset, std::string_view element_type,
                                  std::string_view stem) {
   if (!whole_model()) return argument({Argument::Kind::Arena, offset}, element_type, stem);
@@ -280,7 +286,35 @@ std::string KernelWriter::reject(const Node& node, int input, std::string_view e
 
 void KernelWriter::check_each(const Dim& count, std::string_view statements) {
   const std::string check = lambda("check", "(Index at)", statements);
-  checks_ += fmt::format("for_each_element(blocks, {}, {});\n", extent(count), check);
+  checks_.push_back({fmt::format("{}, {}", extent(count), check), expected(count)});
+}
+
+// Each check waits for a load. A step whose blocks are light gives each some blocks of its own, so
+// that all those waits pass at once, and beside the step's work.
+void KernelWriter::add_checks(StepCode& code) {
+  const std::vector<Check> checks = std::exchange(checks_, {});
+  if (checks.empty()) return;
+  const int64_t most_blocks = setting_.target.multiprocessors / std::ssize(checks);
+  std::string text;
+  if (code.scratch_bytes > 0 || code.awaits_inputs || most_blocks == 0) {
+    for (const Check& check : checks)
+      text += fmt::format("for_each_element(blocks, {});\n", check.arguments);
+    code.run = code.awaits_inputs ? code.run + '\n' + text : text + code.run;
+    return;
+  }
+  int64_t taken = 0;
+  for (const Check& check : checks) {
+    const int64_t blocks = std::min(ceil_div(check.expected, code.threads), most_blocks);
+    text += fmt::format(
+        "if (blocks.index < {}) for_each_element({{blocks.index - {}, {}}}, {});\nelse ",
+        taken + blocks, taken, blocks, check.arguments);
+    taken += blocks;
+  }
+  code.run = fmt::format(
+      "const Share others{{blocks.index - {0}, blocks.count - {0}}};\n"
+      "if (blocks.index >= {0}) {{\nconst Share blocks = others;\n{1}\n}} else {2}{{}}",
+      taken, code.run, text);
+  code.blocks = std::max<int64_t>(code.blocks, 1) + taken;
 }
 
 std::string KernelWriter::lambda(std::string_view stem, std::string_view signature,
@@ -333,8 +367,15 @@ std::optional<StepCode> KernelWriter::step(const Node& node) {
   const Operator& known = *find_operator(graph(), node);
   std::optional<StepCode> code =
       known.step != nullptr ? known.step(*this, node) : store_elements(node);
-  if (code) code->run.insert(0, std::exchange(checks_, {}));
+  if (code) complete(*code);
   return code;
+}
+
+void KernelWriter::complete(StepCode& code) {
+  // A block that had no work must wait too, or the kernel could end before the one that it follows.
+  if (code.awaits_inputs) code.run += "\nawait_inputs();";
+  add_checks(code);
+  if (setting_.is_resident) setting_.free_registers -= code.held_registers;
 }
 
 Launch KernelWriter::finish(std::string_view statements, Launch launch, int resident_blocks) const {

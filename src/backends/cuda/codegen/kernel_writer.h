@@ -22,8 +22,9 @@ struct Setting {
   // rows. Any other reads the symbols when it runs, and is only tuned for these.
   Symbols symbols;
   int cluster_size = 1;
-  // How many of each thread's registers are left to keep weights throughout such a kernel.
+  // How many of each thread's registers a step of such a kernel may keep its weights in.
   int64_t free_registers = 0;
+  bool is_resident = false;  // It then keeps them for good, and leaves fewer to the next.
   // Whether the steps that make the outputs send them to the host themselves.
   bool steps_answer = false;
 };
@@ -69,7 +70,6 @@ class KernelWriter {
   std::string hold(int64_t bytes);
   // Declares an Exchange of kernels/exchange.cuh, for so many bytes.
   std::string exchange(int64_t bytes);
-  void hold_registers(int64_t count) { setting_.free_registers -= count; }
   int64_t held_bytes() const { return held_bytes_; }
 
   std::string weights(Weights::Form form, ValueId value, std::string_view element_type);
@@ -77,6 +77,8 @@ class KernelWriter {
                        std::string_view stem);
   // The words of the request, which is the kernel's argument unless it is too large.
   std::string request();
+  // An argument of the kind Number.
+  std::string number();
   size_t argument_count() const { return arguments_.size(); }
   std::string header();
   std::string faults();
@@ -85,7 +87,7 @@ class KernelWriter {
   // A statement that fails the row which holds this element of one of the node's inputs.
   std::string reject(const Node& node, int input, std::string_view element);
 
-  // Has a step that is a kernel of its own first run these statements for each `at` below `count`.
+  // Has a step that is a kernel of its own also run these statements for each `at` below `count`.
   void check_each(const Dim& count, std::string_view statements);
 
   // Declares a lambda, and returns its name.
@@ -103,6 +105,8 @@ class KernelWriter {
 
   // Code for one of the schedule's steps.
   std::optional<StepCode> step(const Node& node);
+  // Adds the checks and the last wait to code that was not written by step().
+  void complete(StepCode& code);
   // A step in which threads compute the elements of the node's output one by one.
   StepCode store_elements(const Node& node);
   // The same with this reader, whose elements each take about so many instructions.
@@ -113,6 +117,12 @@ class KernelWriter {
   Launch finish(std::string_view statements, Launch launch, int resident_blocks) const;
 
  private:
+  struct Check {
+    std::string arguments;  // The count and the lambda.
+    int64_t expected = 0;
+  };
+
+  void add_checks(StepCode& code);
   std::string stored(int64_t offset, std::string_view element_type, std::string_view stem);
   std::string element_reader(const Node& node);
   std::string narrowed_text(const Node& narrowing);
@@ -127,12 +137,18 @@ class KernelWriter {
   std::map<ValueId, std::string> readers_;
   std::map<ValueId, std::string> addresses_;
   std::set<int> symbols_read_;
-  std::string checks_;
+  std::vector<Check> checks_;
   std::string header_;
   std::string faults_;
   std::vector<Question> questions_;
   int64_t held_bytes_ = 0;
   bool needs_wide_indexes_ = false;
+};
+
+// A step's code, with the writer that has its declarations.
+struct WrittenStep {
+  KernelWriter writer;
+  StepCode code;
 };
 
 // For `inspect`.

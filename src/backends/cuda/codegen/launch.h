@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,10 @@ namespace tael::cuda {
 struct Target {
   int architecture = 0;  // 90 for sm_90.
   int multiprocessors = 0;
-  int shared_bytes = 0;     // The most that one block may have.
-  int largest_cluster = 1;  // In blocks that each fill a multiprocessor.
+  int shared_bytes = 0;  // The most that one block may have.
+  // In blocks that each fill a multiprocessor. Finding it out takes a kernel, so ask only if need
+  // be.
+  std::function<int()> largest_cluster = [] { return 1; };
 };
 
 // Constant data in one of the forms that kernels read.
@@ -59,12 +62,13 @@ struct BoxedMatrix {
   bool operator==(const BoxedMatrix&) const = default;
 };
 
-// Every argument of a kernel is an address, but for a request and a tensor map.
+// An argument of a kernel. Most are addresses.
 struct Argument {
   enum class Kind : uint8_t {
     Weights,
     Arena,      // On the device, `index` bytes in.
     TensorMap,  // Of `matrix`, which lies there too.
+    Number,     // `index` itself.
     // For the rest, see kernels/protocol.h.
     Request,
     PinnedRequest,
@@ -103,9 +107,18 @@ struct Launch {
   std::vector<LaunchedStep> steps;
 };
 
+// Launches that run again and again, each time for so many steps of a sequence.
+struct Loop {
+  size_t first = 0;
+  size_t end = 0;
+  Dim steps;
+  int64_t turn_steps = 0;
+};
+
 // Kernels that run one after another, from a request to its answers.
 struct Routine {
   std::vector<Launch> launches;
+  std::vector<Loop> loops;  // In order.
   std::vector<StepInfo> steps;
   std::vector<Question> questions;
   double cycles = 0;  // A rough estimate, for choosing between routines.

@@ -1,11 +1,13 @@
 // Code for the operators that work along one axis.
 
+#include <array>
 #include <bit>
 
 #include "backends/cuda/codegen/kernel_writer.h"
-#include "backends/cuda/codegen/narrowing.h"
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "base/arithmetic.h"
+#include "base/strings.h"
 #include "ops/reduce.h"
 
 namespace tael::cuda {
@@ -39,8 +41,15 @@ std::string line_text(KernelWriter& writer, const Node& node) {
 }
 
 std::string chain_element(KernelWriter& writer, const Node& node) {
+  constexpr int64_t kMostUnrolledCost = 64;
+  const Schedule& schedule = writer.setting().schedule;
+  const Node* source = schedule.inlined(node.inputs[0]);
+  const bool unrolls = !writer.whole_model() &&
+                       (source == nullptr || schedule.element_cost(*source) <= kMostUnrolledCost);
   return line_text(writer, node) +
-         reduction_text(writer.graph(), node, "chain({}, line, extent, {})", "extent");
+         reduction_text(writer.graph(), node,
+                        fmt::format("chain<{}>({{}}, line, extent, {{}})", unrolls ? 32 : 1),
+                        "extent");
 }
 
 std::string arg_reduce_element(KernelWriter& writer, const Node& node) {
@@ -108,11 +117,37 @@ std::optional<StepCode> softmax_step(KernelWriter& writer, const Node& node) {
                    fmt::format("softmax<{{}}, {}>", held_elements(writer.graph(), node)), "");
 }
 
+// How many warps share each line in layer_norm_by_teams, or 0 where that does not suit.
+int64_t team_warps(const KernelWriter& writer, const Node& norm, int64_t lines) {
+  constexpr int64_t kWarpsToFill = 8;  // Of a multiprocessor.
+  const TensorType& x = writer.graph().type(norm.inputs[0]);
+  if (!writer.in_arena(norm.inputs[0]) || x.dtype != DType::F32 ||
+      held_elements(writer.graph(), norm) < 2 || x.dims.back().constant() % 4 != 0)
+    return 0;
+  const int64_t parts = ceil_div(x.dims.back().constant(), 4 * kWarpSize);
+  const int64_t spare = kWarpsToFill * writer.setting().target.multiprocessors / lines;
+  return spare == 0 ? 0 : ceil_div(parts, ceil_div(parts, spare));
+}
+
 std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) {
   const std::string scale = writer.reader(node.inputs[1]);
   const std::string shift = writer.reader(node.inputs[2]);
   const std::string epsilon =
       float_text(writer.graph().type(node.inputs[0]).dtype, node.get<double>("epsilon"));
+  const std::span<const Dim> dims = writer.graph().type(node.inputs[0]).dims;
+  const Dim lines = product(dims.first(dims.size() - 1));
+  if (const int64_t warps = team_warps(writer, node, writer.expected(lines))) {
+    writer.include("lines.cuh");
+    const std::string arguments =
+        join(std::array{writer.extent(lines), writer.dense(node.inputs[0]), scale, shift, epsilon,
+                        writer.put(node.outputs[0])});
+    return StepCode{.kernel = "layer_norm",
+                    .run = fmt::format("layer_norm_by_teams<{}, {}>(blocks, {});",
+                                       dims.back().constant(), warps, arguments),
+                    .cycles = writer.cycles_for(0),
+                    .blocks = ceil_div(writer.expected(lines) * warps, kLineThreads / kWarpSize),
+                    .threads = kLineThreads};
+  }
   return line_step(writer, node, "layer_norm",
                    fmt::format("layer_norm<{{}}, {}>", held_elements(writer.graph(), node)),
                    fmt::format("{}, {}, {}, ", scale, shift, epsilon));

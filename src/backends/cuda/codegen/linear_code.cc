@@ -3,7 +3,7 @@
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/linear_shapes.h"
-#include "backends/cuda/codegen/narrowing.h"
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/codegen/window_code.h"
 #include "ops/epilogue.h"
@@ -19,9 +19,10 @@ constexpr int64_t kWidestSingleTile = 64;
 constexpr int64_t kMostShallowDepth = 4;
 
 constexpr double kExchangeCycles = 250;
+constexpr double kLeastCyclesToSpread =
+    1200;  // A shorter product mostly waits for its first loads.
 
 constexpr int64_t kWholeModelScratchBytes = 40 << 10;
-constexpr int64_t kMostScratchBytes = 112 << 10;  // Two blocks then fit on a multiprocessor.
 
 constexpr size_t kMostCandidates = 8;
 
@@ -35,16 +36,9 @@ bool supports_linear(const Graph& graph, const Node& node) {
   return shape.elements() > 0 && std::max(shape[0], shape[1]) < (narrow ? 1 << 22 : 1 << 28);
 }
 
-bool is_per_column(const Graph& graph, const Node& node, ValueId extra) {
-  return graph.type(extra).dims != graph.type(node.outputs[0]).dims;
-}
-
 Access linear_access(const Graph& graph, const Node& node, int input) {
-  if (input == 0) {
-    const bool is_read_once = weights_shape(graph, node)[1] <= kWidestSingleTile;
-    return is_read_once || is_unfolded_in_place(graph, node.inputs[0]) ? Access::Once
-                                                                       : Access::Stored;
-  }
+  if (input == 0)
+    return weights_shape(graph, node)[1] <= kWidestSingleTile ? Access::Once : Access::Rows;
   return is_per_column(graph, node, node.inputs[input]) ? Access::Repeatedly : Access::Once;
 }
 
@@ -80,22 +74,24 @@ Choice choose_in_whole_model(const Product& product, int cluster_size) {
 
 Choice choose_for_own_kernel(KernelWriter& writer, const Product& product, bool is_stored) {
   const Target& target = writer.setting().target;
-  const Room room{target.multiprocessors, std::min<int64_t>(target.shared_bytes, kMostScratchBytes),
+  const Room room{target.multiprocessors,
+                  std::min<int64_t>(target.shared_bytes, kHalfOfSharedBytes),
                   is_stored ? Room::Rows::Stored : Room::Rows::Computed};
   std::vector<LinearShape> shapes = shapes_by_tiles(product, room);
   std::ranges::move(shapes_by_runs(product, room), std::back_inserter(shapes));
   return {choose_shape(writer, product, std::move(shapes))};
 }
 
-// As kernels/linear.cuh describes.
-std::string write_epilogue(KernelWriter& writer, const Node& node, const Product& product) {
+// As kernels/linear.cuh describes, but that with `is_given_bias` the kernel loads the bias.
+std::string write_epilogue(KernelWriter& writer, const Node& node, const Product& product,
+                           bool is_given_bias = false) {
   std::string loads;
   int count = 0;
   const auto load = [&](const std::string& read, std::string_view at) {
     loads += fmt::format("const float x{} = {}({});\n", count, read, at);
     return fmt::format("x{}", count++);
   };
-  const std::string bias = load(writer.reader(node.inputs[2]), "column");
+  const std::string bias = is_given_bias ? "bias" : load(writer.reader(node.inputs[2]), "column");
   std::vector<std::string> inputs{"sum + " + bias};
   if (product.dtype == DType::I8) {
     const std::string step =
@@ -113,14 +109,16 @@ std::string write_epilogue(KernelWriter& writer, const Node& node, const Product
     math = node.find(kHalfOperandsAttribute) != nullptr ? Math::Quick : Math::QuickErf;
   const std::string result = epilogue != nullptr ? formula_text(*epilogue, inputs, math)
                                                  : fmt::format("return {};", inputs[0]);
-  return writer.lambda("finish", "(Index i, Index column)",
-                       fmt::format("{}return [=](auto sum) -> float {{\n{}\n}};", loads, result));
+  return writer.lambda(
+      "finish", is_given_bias ? "(Index i, Index column, float bias)" : "(Index i, Index column)",
+      fmt::format("{}return [=](auto sum) -> float {{\n{}\n}};", loads, result));
 }
 
 StepCode step_of(const LinearShape& shape) {
   return {.kernel = shape.kernel,
           .scratch_bytes = shape.scratch_bytes,
           .cycles = shape.cycles,
+          .must_spread = shape.cycles >= kLeastCyclesToSpread,
           .blocks = shape.blocks,
           .threads = shape.threads,
           .resident_blocks = shape.resident_blocks};
@@ -129,11 +127,11 @@ StepCode step_of(const LinearShape& shape) {
 StepCode few_outputs_step(KernelWriter& writer, const Node& node, const Product& product,
                           const LinearShape& shape) {
   writer.include(shape.file);
-  writer.hold_registers(shape.held_registers);
   const std::string name = writer.fresh_name("linear");
   const std::string x = writer.reader(node.inputs[0]);
   const std::string finish = write_epilogue(writer, node, product);
   StepCode code = step_of(shape);
+  code.held_registers = shape.held_registers;
   code.preload = fmt::format("const {} {}({});", shape.type, name, writer.dense(node.inputs[1]));
   code.run =
       fmt::format("{}.run({}, {}, {}, scratch);", name, x, finish, writer.put(node.outputs[0]));
@@ -151,16 +149,17 @@ std::optional<StepCode> float32_step(KernelWriter& writer, const Node& node, con
   writer.include(shape->file);
   const std::string name = writer.fresh_name("linear");
   const std::string weights = writer.weights(Weights::Form::Quads, node.inputs[1], "float4");
-  std::string x = shape->copies_windows ? write_window_rows(writer, node.inputs[0]) : "";
-  if (x.empty())
-    x = memory.empty() ? writer.reader(node.inputs[0]) : fmt::format("GlobalRows{{{}}}", memory);
+  const std::string x = shape->copies_windows && has_window_rows(writer, node.inputs[0])
+                            ? write_window_rows(writer, node.inputs[0])
+                        : memory.empty() ? writer.reader(node.inputs[0])
+                                         : fmt::format("GlobalRows{{{}}}", memory);
   const std::string finish = write_epilogue(writer, node, product);
   const std::string count = writer.extent(rows);
 
   StepCode code = step_of(*shape);
   const bool held =
       shape->held_registers > 0 && shape->held_registers <= writer.setting().free_registers;
-  if (held) writer.hold_registers(shape->held_registers);
+  if (held) code.held_registers = shape->held_registers;
   (held ? code.preload : code.prepare) = fmt::format(
       "{} {}({}, {});", shape->type, name, divided ? "whole_cluster()" : writer.share(), weights);
   if (divided) code.exchange = writer.exchange(4 * product.rows * product.width);
@@ -177,7 +176,7 @@ void find_fetches(const KernelWriter& writer, ValueId x, Product& product) {
   if (writer.in_arena(x) && row_bytes(product) % 4 == 0) {
     product.piece_bytes = std::gcd(row_bytes(product), 16);
     product.is_mapped = product.piece_bytes == 16;
-  } else if (is_unfolded_in_place(writer.graph(), x) && !writer.in_arena(x)) {
+  } else if (has_window_rows(writer, x)) {
     product.piece_bytes = 16;
   }
 }
@@ -217,19 +216,24 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
   const std::string name = writer.fresh_name("linear");
   const std::string weights = writer.weights(
       writer.whole_model() ? Weights::Form::Steps : Weights::Form::Panels, node.inputs[1], "uint4");
-  const std::string finish = write_epilogue(writer, node, product);
+  const std::string finish = write_epilogue(writer, node, product, writer.whole_model());
+  const std::string put = writer.put(node.outputs[0]);
 
   StepCode code = step_of(shape);
+  code.run = fmt::format("{}.run({}, {}, {}, scratch);", name, x, finish, put);
   if (writer.whole_model()) {
-    writer.hold_registers(shape.held_registers);
-    code.preload = fmt::format("const {} {}({});", shape.type, name, weights);
+    code.held_registers = shape.held_registers;
+    code.preload = fmt::format("const {} {}({}, {});", shape.type, name, weights,
+                               writer.dense(node.inputs[2]));
+  } else if (shape.awaits_inputs) {
+    code.awaits_inputs = true;
+    code.run = fmt::format("{}({}, scratch)\n    .run(blocks, {}, {}, {}, {}, await_inputs);",
+                           shape.type, weights, writer.extent(rows), x, finish, put);
   } else {
     code.prepare = fmt::format("const {} {}(blocks, {}, {}, shared + {});", shape.type, name,
                                writer.extent(rows), weights, shape.scratch_bytes);
     code.scratch_bytes += shape.weight_bytes;
   }
-  code.run =
-      fmt::format("{}.run({}, {}, {}, scratch);", name, x, finish, writer.put(node.outputs[0]));
   return code;
 }
 

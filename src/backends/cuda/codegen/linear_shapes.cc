@@ -6,6 +6,7 @@
 #include <map>
 
 #include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
 
 namespace tael::cuda {
@@ -92,6 +93,10 @@ double cycles(const Product& product, const Room& room, const TilesShape& shape)
 
 int64_t Product::tiles(int64_t tile_rows, int64_t tile_columns) const {
   return ceil_div(rows, tile_rows) * ceil_div(width, tile_columns);
+}
+
+int64_t Product::panels() const {
+  return ceil_div(byte_size(dtype, {depth}), gpu::kPanelLineBytes);
 }
 
 std::vector<LinearShape> shapes_by_runs(const Product& product, const Room& room) {

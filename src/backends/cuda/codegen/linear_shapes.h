@@ -24,6 +24,7 @@ struct Product {
   bool rows_vary = false;    // Any number above half of `rows` is as likely.
 
   int64_t tiles(int64_t tile_rows, int64_t tile_columns) const;
+  int64_t panels() const;  // Of kernels/tensor_cores.cuh.
 };
 
 // Of one multiprocessor.
@@ -31,6 +32,9 @@ constexpr int kSchedulers = 4;
 constexpr double kCacheBytesPerCycle = 40;
 constexpr double kSharedBytesPerCycle = 100;
 constexpr double kCacheLatencyCycles = 600;
+
+// With this much, two blocks fit on a multiprocessor, and a kernel can start beside the one before.
+constexpr int64_t kHalfOfSharedBytes = 112 << 10;
 
 constexpr double real(int64_t count) { return static_cast<double>(count); }
 
@@ -54,6 +58,7 @@ struct LinearShape {
   double cycles = 0;
   int64_t box_rows = 0;        // Of the tensor map that it takes x through, or 0 for none.
   bool copies_windows = true;  // It takes WindowRows, where others need a reader.
+  bool awaits_inputs = false;  // As in StepCode.
 };
 
 // For kernels/linear_runs.cuh. None if the depth is too great for the room.
@@ -64,6 +69,10 @@ std::optional<LinearShape> shape_by_lanes(const Product& product);
 
 // For kernels/linear_tiles.cuh.
 std::vector<LinearShape> shapes_by_tiles(const Product& product, const Room& room);
+
+// In slab_shapes.cc, for kernels/linear_slabs.cuh. None unless the GPU is a Hopper, and the product
+// has few tiles.
+std::vector<LinearShape> shapes_by_slabs(const Product& product, const Target& target);
 
 // The rest are in core_shapes.cc. For kernels/linear_cores.cuh and kernels/linear_warpgroups.cuh.
 std::vector<LinearShape> shapes_by_cores(const Product& product, const Target& target);

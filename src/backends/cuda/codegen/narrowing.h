@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string_view>
 
 #include "ir/graph.h"
 
@@ -14,18 +13,13 @@ namespace tael::cuda {
 //   it is unfolded, and its channels are padded with zeros to whole units of 16 bytes.
 // - Attention, recurrences and MatMuls that read such a product take its type too, where a kernel
 //   has their shape. Attention gets narrow inputs likewise, and the others a product_type_of().
-// - IntegerLinear gets its input from RoundRows(x, gains, offsets), which gives the integers and
-//   each row's step. The steps take the gains' place, and the weights become int8.
+// - IntegerLinear gets integers: see rounding.h.
 void narrow_products(Graph& graph);
 
 // The type that a Recurrent or a MatMul rounds its factors to, if any.
 std::optional<DType> product_type_of(const Node& node);
 
 constexpr int64_t kWidestCellInOneBlock = 128;
-
-constexpr std::string_view kRoundRows = "RoundRows";
-constexpr int kScalesInput = 3;
-constexpr int kStepsInput = 4;
 
 // Whether the node is a Map of one input to float16 or bfloat16.
 bool is_narrowing(const Graph& graph, const Node& node);

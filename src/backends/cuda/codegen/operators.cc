@@ -38,4 +38,8 @@ const Operator* find_operator(const Graph& graph, const Node& node) {
   return nullptr;
 }
 
+bool is_per_column(const Graph& graph, const Node& node, ValueId extra) {
+  return graph.type(extra).dims != graph.type(node.outputs[0]).dims;
+}
+
 }  // namespace tael::cuda

@@ -20,14 +20,17 @@ constexpr int kDefaultResidentBlocks = 4;
 // A node's work, as statements for a kernel of its own or for one that holds the whole model.
 struct StepCode {
   std::string kernel;   // For `inspect`.
-  std::string preload;  // Runs as a kernel that holds the whole model starts.
+  std::string preload;  // In a whole model, runs as early as there are registers for it.
   std::string prepare;  // May run before the inputs are ready.
   std::string run;
-  int64_t scratch_bytes = 0;  // Of shared memory, which the code calls `scratch`.
-  double cycles = 0;          // A rough estimate.
-  std::string exchange;       // To await, where the blocks of a cluster divide the step.
+  int64_t scratch_bytes = 0;   // Of shared memory, which the code calls `scratch`.
+  double cycles = 0;           // A rough estimate.
+  int64_t held_registers = 0;  // That `preload` fills, in each thread.
+  std::string exchange;        // To await, where the blocks of a cluster divide the step.
 
   // For a kernel of its own.
+  bool awaits_inputs = false;  // `run` calls await_inputs() itself: see kernels/common.cuh.
+  bool must_spread = false;    // A block is much slower if it shares its multiprocessor.
   int64_t blocks = 1;
   int threads = kDefaultThreads;
   // How many must fit on a multiprocessor, which caps their registers.
@@ -42,6 +45,7 @@ enum class Access {
   Sparsely,    // Some elements, with no more reads than there are elements.
   Partly,      // Some elements, any number of times.
   Stored,      // It wants dense memory.
+  Rows,        // The same, but it can also copy a convolution's windows from where they lie.
 };
 
 template <Access kAccess>
@@ -76,6 +80,10 @@ const Operator* find_operator(const Graph& graph, const Node& node);
 
 // Whether running the node can fail a row.
 bool may_reject(const Graph& graph, const Node& node);
+
+// Whether an extra input of the node's epilogue has one element for each column, and not for each
+// result.
+bool is_per_column(const Graph& graph, const Node& node, ValueId extra);
 
 // In element_code.cc.
 extern const Operator kMapCode, kReshapeCode, kTransposeCode, kSliceCode, kExpandCode, kConcatCode,

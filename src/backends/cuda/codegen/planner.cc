@@ -119,9 +119,11 @@ int64_t Planner::most_chunk_rows(std::vector<int64_t> symbols) const {
     symbols[kBatchSymbol] = count;
     return write_step_by_step(step_by_step_, target_, empty_storage(), symbols).cycles;
   };
-  for (; 2 * rows <= std::min(most, kMostGrownChunkRows); rows *= 2) {
+  for (std::optional<double> cycles; 2 * rows <= std::min(most, kMostGrownChunkRows); rows *= 2) {
     const double copy = static_cast<double>(rows * transfer_bytes) / kHostBytesPerCycle;
-    if (2 * cycles_for(rows) - cycles_for(2 * rows) < 3 * copy) break;
+    const double in_halves = 2 * (cycles ? *cycles : cycles_for(rows));
+    cycles = cycles_for(2 * rows);
+    if (in_halves - *cycles < 3 * copy) break;
   }
   return rows;
 }

@@ -53,7 +53,7 @@ std::optional<Routine> write_resident(const Schedule& schedule, const Target& ta
     storage.offsets[schedule.graph().inputs[index].value] = inputs_offset + mailbox->offsets[index];
   storage.bytes += mailbox->first_kept_byte + mailbox->kept_bytes;
 
-  WholeModelBody body({schedule, target, storage, kOneRow, cluster_size, kWeightRegisters},
+  WholeModelBody body({schedule, target, storage, kOneRow, cluster_size, kWeightRegisters, true},
                       "resident model");
   if (!body.has_all_steps()) return std::nullopt;
   open_mailbox(body, *mailbox, inputs_offset);

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/codegen/window_code.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "compiler/memory_plan.h"
 #include "ops/epilogue.h"
@@ -32,10 +33,14 @@ struct Demand {
 std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
   const bool whole_model = form == Schedule::Form::WholeModel;
   std::vector<Demand> demands(graph.values.size());
+  std::vector<bool> is_in_place(graph.values.size());
   for (const Node& node : graph.nodes) {
     const Operator& known = *find_operator(graph, node);
+    is_in_place[node.outputs[0]] = is_copied_in_place(graph, node);
     for (int input = 0; input < std::ssize(node.inputs); ++input) {
       Access access = known.access != nullptr ? known.access(graph, node, input) : Access::Once;
+      if (access == Access::Rows)
+        access = is_in_place[node.inputs[input]] ? Access::Once : Access::Stored;
       if (whole_model && access == Access::Stored)
         access = has_window(node) ? Access::Partly : Access::Once;
       // Inside a join, costly elements would fall to only some of a block's warps.
@@ -143,15 +148,23 @@ std::vector<ValueId> Schedule::find_answered() const {
 
 void Schedule::group_into_waves() {
   const size_t most_steps = form_ == Form::StepByStep ? kMostStepsInAWave : 1;
-  std::vector<size_t> ready(graph().values.size());  // The first wave that may read each value.
+  ready_.resize(graph().values.size());
   for (const Node* step : steps_) {
     size_t wave = 0;
-    walk(step->inputs, [&](ValueId id) { wave = std::max(wave, ready[id]); });
+    walk(step->inputs, [&](ValueId id) { wave = std::max(wave, ready_[id]); });
     while (wave < waves_.size() && waves_[wave].size() == most_steps) ++wave;
     if (wave == waves_.size()) waves_.emplace_back();
     waves_[wave].push_back(step);
-    for (const ValueId output : stored_by(*step)) ready[output] = wave + 1;
+    for (const ValueId output : stored_by(*step)) ready_[output] = wave + 1;
   }
+}
+
+// A kernel starts once the one before the last has ended. A value of a later wave, though, may lie
+// where another did, of which a multiprocessor's own cache could still hold lines.
+bool Schedule::may_read_early(const Node& step, std::span<const ValueId> values) const {
+  size_t latest = 0;
+  walk(values, [&](ValueId id) { latest = std::max(latest, ready_[id]); });
+  return latest <= 1 && latest + 1 < ready_[step.outputs[0]];
 }
 
 std::vector<ValueId> Schedule::stored_by(const Node& step) const {

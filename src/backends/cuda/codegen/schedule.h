@@ -48,6 +48,9 @@ class Schedule {
   // output, and no step of that wave can fail a row.
   const std::vector<ValueId>& answered_by_last_wave() const { return answered_; }
 
+  // Whether the step may read these values while the kernel before its own still runs.
+  bool may_read_early(const Node& step, std::span<const ValueId> values) const;
+
   // How many of the steps must have run before this value can be read.
   size_t steps_before(ValueId value) const;
 
@@ -68,10 +71,11 @@ class Schedule {
   Form form_;
   std::vector<const Node*> steps_;
   std::vector<std::vector<const Node*>> waves_;
-  std::vector<const Node*> inlined_;  // By value id, as are the next three.
+  std::vector<const Node*> inlined_;  // By value id, as are the next four.
   std::vector<const Node*> followers_;
   std::vector<bool> only_followed_;
   std::vector<int64_t> costs_;
+  std::vector<size_t> ready_;  // The first wave that may read it.
   std::vector<ValueId> answered_;
   bool may_reject_ = false;
 };

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/codegen/recurrent_steps.h"
 #include "compiler/passes.h"
 
 namespace tael::cuda {
@@ -124,6 +125,7 @@ std::vector<Segment> split_into_segments(Graph& graph) {
   for (int stage = 0; !stages.empty() && stage <= std::ranges::max(stages); ++stage) {
     Graph part = extract_stage(graph, stages, stage);
     if (part.nodes.empty()) continue;
+    if (is_gpu_stage(stage)) prepare_recurrent_steps(part);
     const bool divides = !tokens && divides_rows(part, layout);
     segments.push_back({is_gpu_stage(stage), std::move(part), layout, tokens, divides});
   }

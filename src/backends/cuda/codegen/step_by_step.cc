@@ -2,6 +2,7 @@
 #include <array>
 
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/recurrent_steps.h"
 #include "backends/cuda/codegen/routines.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
@@ -56,9 +57,7 @@ Launch write_receive(const Setting& setting) {
 }
 
 // A step, written so that it may share a kernel with others.
-struct Part {
-  KernelWriter writer;
-  StepCode code;
+struct Part : WrittenStep {
   bool is_product = false;
   const Node* node = nullptr;  // The answer has none.
 };
@@ -74,6 +73,15 @@ bool may_join(const Parts& group, const Part& part) {
           (first.is_product && part.is_product));
 }
 
+// A kernel that starts while the one before runs has its blocks put where there is most room, and
+// so several on each idle multiprocessor. Asking for this much shared memory leaves room for no
+// more than a fair share of them.
+int shared_bytes_to_spread(const Target& target, int blocks) {
+  constexpr int kReservedBytes = 1024;  // For each block, and beyond what one may have.
+  const auto share = static_cast<int>(ceil_div(blocks, target.multiprocessors));
+  return (target.shared_bytes + kReservedBytes) / (share + 1) - kReservedBytes + 128;
+}
+
 // One kernel, whose blocks are divided among the parts.
 //
 // The kernel after `receive` waits before it reads the symbols. Any later one starts only when that
@@ -85,20 +93,23 @@ void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
                 .threads = first.threads};
   const bool is_long = std::ranges::any_of(
       parts, [](const Part* part) { return part->code.cycles > kLongKernelCycles; });
-  const std::string wait = fmt::format("await_previous_kernel<{}>();", !is_long);
   const bool waits_first = routine.launches.size() == 1;
   Setting in_clusters = setting;
   in_clusters.cluster_size = first.cluster_size;
   KernelWriter writer(in_clusters);
   int resident_blocks = first.resident_blocks;
-  std::string statements =
-      fmt::format("[[maybe_unused]] void* const scratch = shared;\n{}\n", waits_first ? wait : "");
+  std::string statements = fmt::format(
+      "[[maybe_unused]] void* const scratch = shared;\n"
+      "const auto await_inputs = [] {{ await_previous_kernel<{}>(); }};\n",
+      !is_long);
+  if (waits_first) statements += "await_inputs();\n";
   for (const Part* part : parts) {
     const StepCode& code = part->code;
     const auto blocks =
         static_cast<int>(round_up(limit_blocks(setting.target, code.blocks), first.cluster_size));
-    const std::string work = fmt::format("{}{}\n{}\n{}", writer.adopt(part->writer), code.prepare,
-                                         waits_first ? "" : wait, code.run);
+    const std::string work =
+        fmt::format("{}{}\n{}\n{}", writer.adopt(part->writer), code.prepare,
+                    waits_first || code.awaits_inputs ? "" : "await_inputs();", code.run);
     // A lone step's text does not name its blocks, so that calls of many sizes share it.
     statements += parts.size() == 1 ? "const Share blocks = whole_grid();\n" + work
                                     : fmt::format(
@@ -111,6 +122,11 @@ void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
     launch.shared_bytes = std::max(launch.shared_bytes, static_cast<int>(code.scratch_bytes));
     resident_blocks = std::min(resident_blocks, code.resident_blocks);
   }
+  if (setting.target.architecture >= 90 &&
+      launch.blocks <= resident_blocks * setting.target.multiprocessors &&
+      std::ranges::any_of(parts, [](const Part* part) { return part->code.must_spread; }))
+    launch.shared_bytes =
+        std::max(launch.shared_bytes, shared_bytes_to_spread(setting.target, launch.blocks));
   routine.launches.push_back(writer.finish(statements, std::move(launch), resident_blocks));
 }
 
@@ -132,7 +148,27 @@ Part write_answer(const Setting& setting) {
   }
   if (setting.schedule.may_reject())
     send(Dim::symbol(kBatchSymbol), writer.fault_reader(), {Argument::Kind::Faults});
-  return {std::move(writer), std::move(code)};
+  return {{std::move(writer), std::move(code)}};
+}
+
+void add_loop(const Setting& setting, const Node& node, const RecurrentLoop& loop,
+              Routine& routine) {
+  const auto add = [&](const WrittenStep& step, const Node* shown = nullptr) {
+    const Part part{step, false, shown};
+    add_kernel(setting, {&part}, routine);
+  };
+  std::vector<Launch>& launches = routine.launches;
+  add(loop.start, &node);
+  const size_t first = launches.size();
+  for (const WrittenStep* step : {&loop.count, &loop.product, &loop.cells}) add(*step);
+  for (int64_t step = 1; step < loop.turn_steps; ++step) {
+    launches.push_back(launches[first + 1]);
+    launches.push_back(launches[first + 2]);
+    std::ranges::find(launches.back().arguments, Argument::Kind::Number, &Argument::kind)->index =
+        step;
+  }
+  routine.loops.push_back({first, launches.size(), loop.steps, loop.turn_steps});
+  std::ranges::copy(loop.product.writer.questions(), std::back_inserter(routine.questions));
 }
 
 // Its multiplications, or 0 unless it is a product.
@@ -158,11 +194,15 @@ void add_wave(const Setting& setting, std::span<const Node* const> wave, const P
       own.target.multiprocessors =
           std::max(static_cast<int>(work / all_work * setting.target.multiprocessors), 1);
     KernelWriter writer(own, parts.empty() ? "" : fmt::format("_{}", parts.size()));
-    StepCode code = *writer.step(*node);
+    const std::optional<RecurrentLoop> loop = write_recurrent_loop(writer, *node);
+    StepCode code = loop ? loop->start.code : *writer.step(*node);
     routine.steps.push_back(describe_step(setting.schedule, *node, code.kernel));
     std::ranges::copy(writer.questions(), std::back_inserter(routine.questions));
     cycles = std::max(cycles, code.cycles);
-    parts.push_back({std::move(writer), std::move(code), is_linear(*node), node});
+    if (loop)
+      add_loop(setting, *node, *loop, routine);
+    else
+      parts.push_back({{std::move(writer), std::move(code)}, is_linear(*node), node});
   }
   routine.cycles += cycles;
 
@@ -172,7 +212,7 @@ void add_wave(const Setting& setting, std::span<const Node* const> wave, const P
         std::ranges::find_if(groups, [&](const Parts& group) { return may_join(group, part); });
     (alike == groups.end() ? groups.emplace_back() : *alike).push_back(&part);
   }
-  if (answer != nullptr) groups.back().push_back(answer);
+  if (answer != nullptr) (groups.empty() ? groups.emplace_back() : groups.back()).push_back(answer);
   for (const Parts& group : groups) add_kernel(setting, group, routine);
 }
 

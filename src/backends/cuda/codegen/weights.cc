@@ -2,24 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
-#include <cmath>
-#include <limits>
 
+#include "backends/cuda/codegen/forest_tables.h"
 #include "backends/cuda/codegen/tables.h"
-#include "backends/cuda/kernels/forest_layout.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
-#include "ops/forest.h"
 #include "ops/scalar_math.h"
 
 namespace tael::cuda {
 namespace {
-
-template <class T>
-Buffer copy_of(const std::vector<T>& values) {
-  return Buffer::copy_of(std::as_bytes(std::span(values)));
-}
 
 // As kernels/linear.cuh describes.
 Buffer pack_quads(const Tensor& matrix) {
@@ -110,76 +101,6 @@ Buffer pack_gates(const Tensor& matrix, DType dtype) {
   return pack_steps(padded);
 }
 
-uint64_t leaf_payload(const Node& node, int32_t leaf) {
-  const Forest& forest = forest_of(node);
-  if (node.op == kForestLeaves.name) return static_cast<uint32_t>(forest.leaves[leaf].number);
-  if (forest.leaf_width > 1) return leaf;
-  return bound_bits(forest.sum_type, forest.leaf_values[leaf]);  // Which is exact.
-}
-
-gpu::PackedNode pack_split(const TreeNode& split, DType input, size_t left) {
-  const bool members = split.kind == NodeKind::Members;
-  const unsigned flags = (members ? gpu::kMembersFlag : 0) |
-                         (split.missing_goes_left ? gpu::kMissingGoesLeftFlag : 0) |
-                         (split.zero_is_missing ? gpu::kZeroIsMissingFlag : 0);
-  return {members ? static_cast<uint64_t>(split.count) << 32 | static_cast<uint32_t>(split.first)
-                  : bound_bits(input, split.threshold),
-          static_cast<unsigned>(split.feature) << gpu::kFeatureShift | flags,
-          static_cast<int>(left)};
-}
-
-// Each tree keeps its range of the nodes, so its root keeps its index.
-Buffer pack_nodes(const Graph& graph, const Node& node) {
-  const Forest& forest = forest_of(node);
-  const DType input = graph.type(node.inputs[0]).dtype;
-  std::vector<gpu::PackedNode> packed(forest.nodes.size());
-  std::vector<int32_t> queue;
-  for (const Tree& tree : forest.trees) {
-    queue.assign(1, tree.root);
-    for (size_t next = 0; next < queue.size(); ++next) {
-      const TreeNode& at = forest.nodes[queue[next]];
-      if (at.kind == NodeKind::Leaf) {
-        packed[tree.root + next] = {leaf_payload(node, at.first), gpu::kLeafFlag, at.first};
-      } else {
-        packed[tree.root + next] = pack_split(at, input, tree.root + queue.size());
-        queue.insert(queue.end(), {at.left, at.right});
-      }
-    }
-  }
-  return copy_of(packed);
-}
-
-template <class Item, class Pack>
-Buffer pack_each(const std::vector<Item>& items, Pack pack) {
-  std::vector<decltype(pack(Item{}))> packed(items.size());
-  std::ranges::transform(items, packed.begin(), pack);
-  return copy_of(packed);
-}
-
-Buffer pack_forest(const Graph& graph, const Node& node, Weights::Form form) {
-  const Forest& forest = forest_of(node);
-  switch (form) {
-    case Weights::Form::ForestNodes: return pack_nodes(graph, node);
-    case Weights::Form::ForestTrees:
-      return pack_each(forest.trees,
-                       [](const Tree& tree) { return gpu::PackedTree{tree.root, tree.output}; });
-    case Weights::Form::ForestMembers: return copy_of(forest.members);
-    case Weights::Form::ForestLeafValues:
-      return forest.leaf_width > 1 ? copy_of(forest.leaf_values) : Buffer();
-    case Weights::Form::ForestInitial: return copy_of(forest.initial);
-    case Weights::Form::ForestLinearLeaves:
-      if (std::ranges::none_of(forest.leaves, &Leaf::linear)) return {};
-      return pack_each(forest.leaves, [](const Leaf& leaf) {
-        return gpu::PackedLinearLeaf{leaf.intercept, leaf.first_term,
-                                     leaf.linear ? leaf.term_count : -1};
-      });
-    default:
-      return pack_each(forest.linear_terms, [](const LinearTerm& term) {
-        return gpu::PackedLinearTerm{term.coefficient, term.feature, 0};
-      });
-  }
-}
-
 }  // namespace
 
 Buffer pack_weights(const Graph& graph, const Weights& weights) {
@@ -202,13 +123,6 @@ Buffer pack_weights(const Graph& graph, const Weights& weights) {
   const auto node = std::ranges::find(graph.nodes, weights.value,
                                       [](const Node& each) { return each.outputs[0]; });
   return pack_forest(graph, *node, weights.form);
-}
-
-uint64_t bound_bits(DType dtype, double bound) {
-  if (dtype == DType::F64) return std::bit_cast<uint64_t>(bound);
-  auto nearest = static_cast<float>(bound);
-  if (nearest > bound) nearest = std::nextafter(nearest, -std::numeric_limits<float>::infinity());
-  return std::bit_cast<uint32_t>(nearest);
 }
 
 }  // namespace tael::cuda

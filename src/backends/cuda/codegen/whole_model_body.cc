@@ -37,8 +37,8 @@ int choose_cluster_size(const Schedule& schedule, const Target& target, int64_t 
           static_cast<int64_t>(schedule.graph().constant(node->inputs[1])->buffer().size());
   }
   for (const int size : {8, 4, 2}) {
-    if (size <= target.largest_cluster && tiles * size <= target.multiprocessors &&
-        weight_bytes >= size * kLeastWeightBytesPerBlock)
+    if (tiles * size <= target.multiprocessors &&
+        weight_bytes >= size * kLeastWeightBytesPerBlock && size <= target.largest_cluster())
       return size;
   }
   return 1;
@@ -60,7 +60,15 @@ WholeModelBody::WholeModelBody(const Setting& setting, std::string_view form)
 }
 
 void WholeModelBody::preload() {
-  for (const StepCode& step : steps_) line("{}", step.preload);
+  const Setting& setting = writer_.setting();
+  for (; preloaded_ < steps_.size(); ++preloaded_) {
+    const StepCode& step = steps_[preloaded_];
+    if (!setting.is_resident && setting.free_registers > 0 &&
+        held_registers_ + step.held_registers > setting.free_registers)
+      return;
+    held_registers_ += step.held_registers;
+    line("{}", step.preload);
+  }
 }
 
 void WholeModelBody::prepare_from(size_t step) {
@@ -78,6 +86,8 @@ void WholeModelBody::compute(size_t step) {
   const StepCode& code = steps_[step];
   line("{}", code.run);
   if (!code.prepare.empty()) prepare_from(step + 1);
+  held_registers_ -= code.held_registers;
+  preload();
   line("{}", code.exchange.empty() ? "__syncthreads();" : code.exchange + ".await();");
 }
 

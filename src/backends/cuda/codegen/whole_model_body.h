@@ -34,6 +34,7 @@ class WholeModelBody {
   void line(fmt::format_string<Args...> format, Args&&... args) {
     text_ += fmt::format(format, std::forward<Args>(args)...) + '\n';
   }
+  // Starts the loads of as many further steps as the registers that are free now can hold.
   void preload();
   // Starts the next step that has something to prepare, so that its weights are on their way.
   void prepare_from(size_t step);
@@ -57,6 +58,8 @@ class WholeModelBody {
   KernelWriter writer_;
   Routine routine_;
   std::vector<StepCode> steps_;
+  size_t preloaded_ = 0;  // So many of the steps.
+  int64_t held_registers_ = 0;
   std::string text_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/codegen/rounding.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "base/strings.h"
 #include "ops/convolution.h"
@@ -41,10 +42,11 @@ std::string unfold_element(KernelWriter& writer, const Node& node) {
   const std::string read = writer.reader(node.inputs[0]);
   const std::string windows = windows_text(writer, node);
   return fmt::format(
-      "const auto windows = {0};\nconst Index k = i % {1};\n{2} value{{}};\n"
-      "windows.at_tap(i / {1}, k / windows.channels, k % windows.channels,\n"
-      "    [&](Index at) {{ value = {3}(at); }});\nreturn value;",
-      windows, writer.extent(type.dims.back()), type_text(type.dtype), read);
+      "const auto windows = {0};\nconst Index k = i % {1};\n"
+      "return windows.at_tap(i / {1}, k / windows.channels, k % windows.channels, {3},\n"
+      "    [](auto x) {{ return x; }}, {2});",
+      windows, writer.extent(type.dims.back()), literal_text(type.dtype, padding_level(node)),
+      read);
 }
 
 // Statements that take `total` from `start` through each tap that is inside. `next` is its new
@@ -56,8 +58,8 @@ std::string fold_taps(KernelWriter& writer, const Node& node, std::string_view s
   return fmt::format(
       "const auto windows = {};\nconst Index channel = i % windows.channels;\n{} total = {};\n"
       "#pragma unroll {}\nfor (unsigned tap = 0; tap < {}; ++tap) {{\n"
-      "  windows.at_tap(i / windows.channels, tap, channel, [&](Index at) {{\n"
-      "    const auto x = {}(at);\n    total = {};\n  }});\n}}\n",
+      "  total = windows.at_tap(i / windows.channels, tap, channel, {},\n"
+      "      [&](auto x) {{ return {}; }}, total);\n}}\n",
       windows_text(writer, node), type_text(writer.graph().type(node.inputs[0]).dtype), start,
       std::min(taps, kMostUnrolledTaps), taps, read, next);
 }
@@ -80,39 +82,37 @@ std::string depthwise_element(KernelWriter& writer, const Node& node) {
   if (epilogue == nullptr) return text + "return total;";
   std::vector<std::string> inputs{"total"};
   for (const ValueId extra : std::span(node.inputs).subspan(kLinearFirstExtra)) {
-    const bool is_whole = graph.type(extra) == graph.type(node.outputs[0]);
-    inputs.push_back(fmt::format("{}({})", writer.reader(extra), is_whole ? "i" : "channel"));
+    inputs.push_back(fmt::format("{}({})", writer.reader(extra),
+                                 is_per_column(graph, node, extra) ? "channel" : "i"));
   }
   return text + formula_text(*epilogue, inputs);
 }
 
 int64_t taps_cost(const Graph& /*graph*/, const Node& node) { return 8 * window_of(node).taps(); }
 
+}  // namespace
+
 bool is_copied_in_place(const Graph& graph, const Node& node) {
   if (node.op != kUnfold.name || !supports_window(graph, node)) return false;
   int64_t taps = 0;
   for (const Window::Axis& axis : window_of(node).axes) taps += axis.size;
   const TensorType& x = graph.type(node.inputs[0]);
-  const bool is_in_units =
-      is_half(x.dtype) && x.dims.back().is_constant() && x.dims.back().constant() % 8 == 0;
+  const bool is_in_units = (is_half(x.dtype) || x.dtype == DType::I8) &&
+                           x.dims.back().is_constant() &&
+                           byte_size(x.dtype, {x.dims.back().constant()}) % 16 == 0;
   return taps <= kMostTapsInAMask && (x.dtype == DType::F32 || is_in_units);
 }
 
-}  // namespace
-
-bool is_unfolded_in_place(const Graph& graph, ValueId value) {
-  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
-    return node.outputs[0] == value && is_copied_in_place(graph, node);
-  });
+bool has_window_rows(const KernelWriter& writer, ValueId value) {
+  const Node* node = writer.setting().schedule.inlined(value);
+  return !writer.whole_model() && node != nullptr && is_copied_in_place(writer.graph(), *node);
 }
 
 std::string write_window_rows(KernelWriter& writer, ValueId value) {
   const Node* node = writer.setting().schedule.inlined(value);
-  if (writer.whole_model() || node == nullptr || !is_copied_in_place(writer.graph(), *node))
-    return {};
   const std::string memory = writer.dense(node->inputs[0]);
-  return fmt::format("WindowRows<{}>{{{}, {}}}", window_of(*node).axes.size(), memory,
-                     windows_text(writer, *node));
+  return fmt::format("WindowRows<{}, {}>{{{}, {}}}", window_of(*node).axes.size(),
+                     padding_level(*node), memory, windows_text(writer, *node));
 }
 
 const Operator kUnfoldCode{.name = "Unfold",

@@ -8,11 +8,13 @@
 
 namespace tael::cuda {
 
-// Whether the value is an Unfold's result that products can copy straight from the Unfold's input.
-bool is_unfolded_in_place(const Graph& graph, ValueId value);
+// Whether the node is an Unfold whose windows products can copy straight from its input.
+bool is_copied_in_place(const Graph& graph, const Node& node);
 
-// For such a value, the WindowRows of kernels/windows.cuh. Empty for any other, and for one that is
-// stored after all or is part of a whole model.
+// Whether the value is the result of such a node, and is neither stored nor part of a whole model.
+bool has_window_rows(const KernelWriter& writer, ValueId value);
+
+// For such a value, the WindowRows of kernels/windows.cuh.
 std::string write_window_rows(KernelWriter& writer, ValueId value);
 
 }  // namespace tael::cuda

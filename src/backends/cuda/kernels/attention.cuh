@@ -195,11 +195,13 @@ class AttentionKernel
     }
   };
 
-  template <class Tile, class Put>
-  __forceinline__ unsigned attend(const Tile& tile, unsigned wanted, const Put& put) {
+  template <class Tile, class Put, class Await>
+  __forceinline__ unsigned attend(const Tile& tile, unsigned wanted, const Put& put,
+                                  const Await& await_inputs) {
     enum Pass { kMaximum, kSum, kMix };
     const TokenRange queries = tile.queries;
     const bool has_queries = warp() * kWarpQueries < queries.count;
+    await_inputs();
     __syncthreads();
     fetch(
         queries_, tile.query_column(), queries.count, [&](Index j) { return queries.first + j; },

@@ -57,7 +57,11 @@ struct Biases {
 template <class Key, class Outside, class Score>
 Biases(Key, Outside, Score) -> Biases<Key, Outside, Score>;
 
-// A span of up to kSpan of the keys that a tile attends to, in shared memory.
+constexpr int kBlockKeys = 64;
+constexpr int kNoPlace = -1;
+
+// A span of up to kSpan of the keys that a tile attends to, in shared memory. It is padded to whole
+// blocks with keys that have kNoPlace, a bias of -infinity, and the position of the last real one.
 template <AttentionForm kForm, int kSpan>
 struct KeyList {
   // How far the search has come.
@@ -70,7 +74,7 @@ struct KeyList {
 
   alignas(8) float biases[kSpan + kThreads];
   alignas(8) int positions[kSpan + kThreads];
-  unsigned places[kSpan + kThreads];  // Among the row's keys.
+  int places[kSpan + kThreads];  // Among the row's keys.
   int warp_counts[kThreads / kWarpSize];
 
   // Lists the next span, and returns how many keys it has. Begins with a barrier.
@@ -79,11 +83,9 @@ struct KeyList {
     const TokenRange keys = tile.keys;
     __syncthreads();
     cursor.listed = max(cursor.listed - kSpan, 0);
-    if (static_cast<int>(threadIdx.x) < cursor.listed) {
-      places[threadIdx.x] = places[kSpan + threadIdx.x];
-      biases[threadIdx.x] = biases[kSpan + threadIdx.x];
-      if (kForm.needs_positions()) positions[threadIdx.x] = positions[kSpan + threadIdx.x];
-    }
+    if (cursor.listed == 0 && list_all(tile, cursor)) return cursor.listed;
+    if (const int from = kSpan + threadIdx.x; from < kSpan + cursor.listed)
+      set(threadIdx.x, places[from], biases[from], positions[from]);
     // Each turn loads what the next one needs.
     float next_bias = 0;
     int next_position = 0;
@@ -108,15 +110,53 @@ struct KeyList {
         slot += other < warp() ? warp_counts[other] : 0;
         cursor.listed += warp_counts[other];
       }
-      if (wanted) {
-        places[slot] = place;
-        biases[slot] = bias;
-        if (kForm.needs_positions()) positions[slot] = position;
-      }
+      if (wanted) set(slot, place, bias, position);
       __syncthreads();
     }
     __syncthreads();
-    return min(cursor.listed, kSpan);
+    const int count = min(cursor.listed, kSpan);
+    if (const int slot = count + threadIdx.x; slot < ceil_div(count, kBlockKeys) * kBlockKeys)
+      set(slot, kNoPlace, -math::infinity<float>(), positions[count - 1]);
+    __syncthreads();
+    return count;
+  }
+
+ private:
+  __forceinline__ void set(int slot, int place, float bias, int position) {
+    places[slot] = place;
+    biases[slot] = bias;
+    if (kForm.needs_positions()) positions[slot] = position;
+  }
+
+  // The quick way, for a span in which no key is masked, as none is once tokens are packed. False
+  // if one is.
+  template <class Tile>
+  __forceinline__ bool list_all(const Tile& tile, Cursor& cursor) {
+    constexpr int kOwn = kSpan / kThreads;
+    const int count = min(tile.keys.count - cursor.scanned, Index{kSpan});
+    const auto for_each_slot = [&](const auto& visit) {
+      unrolled<kOwn>([&](int j) {
+        const int slot = j * kThreads + threadIdx.x;
+        if (slot / kBlockKeys * kBlockKeys < count)
+          visit(j, slot, cursor.scanned + min(slot, count - 1));
+      });
+    };
+    float own_biases[kOwn];
+    int own_positions[kOwn] = {};
+    for_each_slot([&](int j, int, Index place) {
+      own_biases[j] = tile.biases.key(tile.keys.first + place);
+      if (kForm.needs_positions()) own_positions[j] = tile.key_position(place);
+    });
+    bool is_masked = false;
+    for_each_slot([&](int j, int slot, Index place) {
+      is_masked |= !tile.takes_all_keys && own_biases[j] <= kMaskedBias;
+      set(slot, slot < count ? place : kNoPlace,
+          slot < count ? own_biases[j] : -math::infinity<float>(), own_positions[j]);
+    });
+    if (__syncthreads_or(is_masked) != 0) return false;
+    cursor.scanned += count;
+    cursor.listed = count;
+    return true;
   }
 };
 
@@ -152,8 +192,8 @@ struct AttentionTile {
   // Whether one of these keys can be in the band of one of these queries.
   __forceinline__ bool bands_reach(int least_query, int most_query, int least_key,
                                    int most_key) const {
-    return (kForm.before == kUnbounded || first_query + least_query - most_key <= kForm.before) &&
-           (kForm.after == kUnbounded || least_key - most_query - first_query <= kForm.after);
+    return (kForm.before == kUnbounded || most_key >= first_query + least_query - kForm.before) &&
+           (kForm.after == kUnbounded || least_key <= first_query + most_query + kForm.after);
   }
   __forceinline__ bool in_band(int query, int key) const {
     return bands_reach(query, query, key, key);
@@ -174,9 +214,10 @@ struct AttentionTile {
   }
 };
 
-// The base of both kernels. A Kernel has kQueries, and attend(tile, wanted, put), which takes a
-// tile of up to that many queries. `wanted` has a bit for each of the calling thread's queries. It
-// puts those of them that are not left for a second pass, and returns the others.
+// The base of both kernels. A Kernel has kQueries, and attend(tile, wanted, put, await_inputs),
+// which takes a tile of up to that many queries. `wanted` has a bit for each of the calling
+// thread's queries. It puts those of them that are not left for a second pass, and returns the
+// others. It may read the Tokens and the keys' biases before it awaits its other inputs.
 template <class Kernel, class Element, AttentionForm kForm>
 class AttentionOverTiles {
  public:
@@ -187,10 +228,10 @@ class AttentionOverTiles {
   // Each row and head has as many blocks as the grid allows. They are neighbours, so that the keys
   // that they share are in the cache. Those for later tiles come first, as a causal band is widest
   // there.
-  template <class QueryTokens, class KeyTokens, class AllBiases, class Put>
+  template <class QueryTokens, class KeyTokens, class AllBiases, class Put, class Await>
   __forceinline__ void run(Share blocks, Index rows, int first_query,
                            const QueryTokens& query_tokens, const KeyTokens& key_tokens,
-                           const AllBiases& biases, const Put& put) {
+                           const AllBiases& biases, const Put& put, const Await& await_inputs) {
     constexpr Index kQueries = Kernel::kQueries;
     constexpr Index kHeads = kForm.heads;
     const Index slots = max(blocks.count / kHeads / max(rows, Index{1}), Index{1});
@@ -205,7 +246,7 @@ class AttentionOverTiles {
                                                                           biases, first_query, row,
                                                                           item / slots % kHeads,
                                                                           own, keys},
-                  put);
+                  put, await_inputs);
       }
     }
   }
@@ -224,13 +265,13 @@ class AttentionOverTiles {
   void* const scratch_;
 
  private:
-  template <class Tile, class Put>
-  __forceinline__ void take_tile(Tile tile, const Put& put) {
+  template <class Tile, class Put, class Await>
+  __forceinline__ void take_tile(Tile tile, const Put& put, const Await& await_inputs) {
     Kernel& kernel = *static_cast<Kernel*>(this);
-    const unsigned left = kernel.attend(tile, ~0U, put);
+    const unsigned left = kernel.attend(tile, ~0U, put, await_inputs);
     if (kForm.keyless == Keyless::Zeros || __syncthreads_or(left) == 0) return;
     tile.takes_all_keys = true;
-    kernel.attend(tile, left, put);
+    kernel.attend(tile, left, put, [] {});
   }
 };
 

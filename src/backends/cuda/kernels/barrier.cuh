@@ -16,6 +16,14 @@ struct alignas(64) TensorMap {
   unsigned char bytes[128];
 };
 
+// Dense rows of a product's x for the copy engine, in boxes of one panel of one tile.
+struct MappedRows {
+  const TensorMap& map;
+};
+
+// Spares the first copy its wait for the map.
+inline void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
+
 class alignas(8) Barrier {
  public:
   void open(int arrivals) {

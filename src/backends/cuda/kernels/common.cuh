@@ -11,6 +11,9 @@
 // A "reader" is a function from an element's number to its value. It may load the element or
 // compute it, which is how operators are fused. Results likewise leave through put(element, value),
 // which may also store them in a narrower type.
+//
+// From sm_90 on, a kernel starts while the one before it runs. One that is given await_inputs()
+// does what it can first, and calls that before it reads the other's results or writes its own.
 
 #include "scalar_math.h"
 
@@ -124,6 +127,20 @@ __forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"
 __forceinline__ void pin(int& value) { asm volatile("" : "+r"(value)::"memory"); }
 __forceinline__ void pin(unsigned& value) { asm volatile("" : "+r"(value)::"memory"); }
 __forceinline__ void pin(unsigned long long& value) { asm volatile("" : "+l"(value)::"memory"); }
+
+// Room for a value that has no default, such as a lambda, whose loads must start where it is made.
+template <class T>
+union Held {
+  T value;
+
+  __forceinline__ Held() {}
+  __forceinline__ void hold(const T& made) {
+    unsigned words[sizeof(T) / 4];
+    memcpy(words, &made, sizeof words);
+    for (const unsigned word : words) asm volatile("" ::"r"(word));
+    memcpy(&value, words, sizeof words);
+  }
+};
 
 // Waits for the kernel before this one. With kAdmitsNext, the next may start on its own
 // preparations now, and otherwise once this one ends.

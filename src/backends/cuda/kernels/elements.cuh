@@ -48,9 +48,19 @@ __forceinline__ auto line_through(const Read& read, Index extent, Index inner, I
   return [&read, first, inner](Index j) { return read(first + j * inner); };
 }
 
-template <class T, class Line, class Combine>
+// It reads kAtOnce elements before it takes any, so that their loads overlap.
+template <int kAtOnce, class T, class Line, class Combine>
 __forceinline__ T chain(T start, const Line& line, Index extent, const Combine& combine) {
-  for (Index j = 0; j < extent; ++j) start = combine(start, line(j));
+  Index done = 0;
+  if constexpr (kAtOnce > 1) {
+#pragma unroll 1
+    for (; done + kAtOnce <= extent; done += kAtOnce) {
+      T values[kAtOnce];
+      unrolled<kAtOnce>([&](int j) { values[j] = line(done + j); });
+      unrolled<kAtOnce>([&](int j) { start = combine(start, values[j]); });
+    }
+  }
+  for (; done < extent; ++done) start = combine(start, line(done));
   return start;
 }
 

@@ -13,7 +13,7 @@ enum class CategoryRule { Exact, Truncate, TruncateNonNegative };
 enum class Aggregate { Sum, Min, Max };
 
 struct ForestTables {
-  const PackedNode* nodes;
+  const void* nodes;  // CompactNodes if the traits say so, and otherwise PackedNodes.
   const PackedTree* trees;
   const double* members;
   const double* leaf_values;
@@ -35,6 +35,8 @@ struct ForestTraits {
   bool has_members;
   bool has_missing_zeros;
   bool has_linear_leaves;
+  bool compact;
+  int depth;  // Of the deepest tree.
 };
 
 template <ForestTraits kTraits, class Input, class Sum, class Read>
@@ -50,7 +52,7 @@ class ForestKernel {
 
   __forceinline__ void write_leaves(Share blocks, Index rows, int* out) {
     for_each_tile(blocks, rows, [&] {
-      for_each_leaf(0, kTrees, [&](int row, int tree, const PackedNode& leaf) {
+      for_each_leaf(0, kTrees, [&](int row, int tree, const auto& leaf) {
         out[(first_row_ + row) * kTrees + tree] = from_bits<int>(leaf.payload);
       });
     });
@@ -61,7 +63,7 @@ class ForestKernel {
       // With no trees there is still one round, which writes the initial values.
       for (int first = 0; first < max(kTrees, 1); first += kTraits.trees_at_once) {
         const int count = min(kTraits.trees_at_once, kTrees - first);
-        for_each_leaf(first, count, [&](int row, int tree, const PackedNode& leaf) {
+        for_each_leaf(first, count, [&](int row, int tree, const auto& leaf) {
           found_[tree * kRows + row] = yield_of(row, leaf);
         });
         __syncthreads();
@@ -84,9 +86,11 @@ class ForestKernel {
   static constexpr int kLeafWidth = kTraits.leaf_width;
   static constexpr int kFoundDoubles = ceil_div(kTraits.trees_at_once * kRows * sizeof(Sum), 8);
   // A thread walks several trees side by side, so that it waits for their nodes only once.
-  static constexpr int kWalks = kTraits.trees_at_once * kRows >= 4 * kThreads
-                                    ? 4
+  static constexpr int kMostWalks = kTraits.compact ? 8 : 4;
+  static constexpr int kWalks = kTraits.trees_at_once * kRows >= kMostWalks * kThreads
+                                    ? kMostWalks
                                     : ceil_div(kTraits.trees_at_once * kRows, kThreads);
+  static constexpr int kTreeStep = kThreads / kRows;
   static_assert(kThreads % kRows == 0);
 
   template <class Work>
@@ -95,13 +99,30 @@ class ForestKernel {
       tile_rows_ = min(rows - first_row_, Index{kRows});
       if constexpr (kTraits.staged) {
         __syncthreads();
-        for_each_element(this_block(), tile_rows_ * kFeatures, [&](Index i) {
-          staged_[i % kFeatures * kRows + i / kFeatures] = read(i);
-        });
+        stage();
         __syncthreads();
       }
       work();
     }
+  }
+
+  // A warp takes 8 features of 4 rows, which suits both the rows in memory and the banks here. One
+  // more feature is NaN.
+  __forceinline__ void stage() const {
+    constexpr unsigned kPlaces = ceil_div(kFeatures + 1, 8) * 8 * kRows;
+    const auto row_of = [](unsigned i) -> int { return i / 8 % kRows; };
+    const auto feature_of = [](unsigned i) -> int { return i / (8 * kRows) * 8 + i % 8; };
+    deal<kPlaces, 4>(
+        kPlaces,
+        [&](unsigned i) {
+          return read(min(row_of(i), tile_rows_ - 1) * kFeatures +
+                      min(feature_of(i), kFeatures - 1));
+        },
+        [&](unsigned i, Input value) {
+          if (feature_of(i) <= kFeatures)
+            staged_[feature_of(i) * kRows + row_of(i)] =
+                feature_of(i) < kFeatures ? value : math::quiet_nan<Input>();
+        });
   }
 
   __forceinline__ Input read(Index in_tile) const {
@@ -139,47 +160,94 @@ class ForestKernel {
   }
 
   __forceinline__ PackedNode node(int index) const {
-    const uint4 bits = __ldg(reinterpret_cast<const uint4*>(tables_.nodes + index));
+    const uint4 bits = __ldg(static_cast<const uint4*>(tables_.nodes) + index);
     return {static_cast<unsigned long long>(bits.y) << 32 | bits.x, bits.z,
             static_cast<int>(bits.w)};
+  }
+
+  __forceinline__ CompactNode compact_node(unsigned index) const {
+    const uint2 bits = __ldg(static_cast<const uint2*>(tables_.nodes) + index);
+    return {bits.x, bits.y};
+  }
+
+  // These two take a row from the roots to the leaves.
+
+  __forceinline__ void walk(int row, const unsigned (&roots)[kWalks],
+                            PackedNode (&walks)[kWalks]) const {
+    const auto is_split = [](const PackedNode& at) {
+      return (at.feature_and_flags & kLeafFlag) == 0;
+    };
+    unrolled<kWalks>([&](int j) { walks[j] = node(roots[j]); });
+    while (true) {
+      bool goes_on = false;
+      unrolled<kWalks>([&](int j) { goes_on |= is_split(walks[j]); });
+      if (!goes_on) break;
+      // A leaf names feature 0, so that only the load of the next node needs a condition.
+      unrolled<kWalks>([&](int j) {
+        PackedNode& at = walks[j];
+        const int next =
+            at.left + (goes_left(at, feature(row, at.feature_and_flags >> kFeatureShift)) ? 0 : 1);
+        if (is_split(at)) at = node(next);
+      });
+    }
+  }
+
+  // A leaf leads to itself, so shallow trees need no test at all, and deep ones only now and then.
+  __forceinline__ void walk(int row, unsigned (&places)[kWalks],
+                            CompactNode (&walks)[kWalks]) const {
+    constexpr bool kIsDeep = kTraits.depth > 8;
+    unrolled<kWalks>([&](int j) { walks[j] = compact_node(places[j]); });
+    unsigned links = 0;
+    do {
+      unrolled<(kIsDeep ? 2 : kTraits.depth)>([&](int) {
+        unrolled<kWalks>([&](int j) {
+          const unsigned link = walks[j].link;
+          const float value = feature(row, link / 2 % kCompactFeatures);
+          places[j] += link >> kCompactPlacesShift;
+          if (__uint_as_float(__float_as_uint(value) ^ link << 31) <=
+              __uint_as_float(walks[j].payload))
+            --places[j];
+          walks[j] = compact_node(places[j]);
+        });
+      });
+      links = 0;
+      unrolled<kWalks>([&](int j) { links |= walks[j].link; });
+    } while (kIsDeep && links >> kCompactPlacesShift != 0);
   }
 
   // Calls visit(row, tree - first, leaf). Neighbouring lanes take the same tree, whose upper nodes
   // they then share.
   template <class Visit>
   __forceinline__ void for_each_leaf(int first, int count, const Visit& visit) const {
-    constexpr int kTreeStep = kThreads / kRows;
     const int row = threadIdx.x % kRows;
     if (row >= tile_rows_) return;
-    const auto is_split = [](const PackedNode& at) {
-      return (at.feature_and_flags & kLeafFlag) == 0;
-    };
 #pragma unroll 1
     for (int own = threadIdx.x / kRows; own < count; own += kWalks * kTreeStep) {
-      PackedNode walks[kWalks];
+      unsigned roots[kWalks];
       unrolled<kWalks>([&](int j) {
-        walks[j] = node(__ldg(&tables_.trees[first + min(own + j * kTreeStep, count - 1)].root));
+        roots[j] = __ldg(&tables_.trees[first + min(own + j * kTreeStep, count - 1)].root);
       });
-      while (true) {
-        bool goes_on = false;
-        unrolled<kWalks>([&](int j) { goes_on |= is_split(walks[j]); });
-        if (!goes_on) break;
-        // A leaf names feature 0, so that only the load of the next node needs a condition.
+      const auto walk_in = [&]<class Node>(Node) {
+        Node leaves[kWalks];
+        walk(row, roots, leaves);
         unrolled<kWalks>([&](int j) {
-          PackedNode& at = walks[j];
-          const int next =
-              at.left +
-              (goes_left(at, feature(row, at.feature_and_flags >> kFeatureShift)) ? 0 : 1);
-          if (is_split(at)) at = node(next);
+          if (own + j * kTreeStep < count) visit(row, own + j * kTreeStep, leaves[j]);
         });
-      }
-      unrolled<kWalks>([&](int j) {
-        if (own + j * kTreeStep < count) visit(row, own + j * kTreeStep, walks[j]);
-      });
+      };
+      if constexpr (kTraits.compact)
+        walk_in(CompactNode{});
+      else
+        walk_in(PackedNode{});
     }
   }
 
   // A leaf's value or, for a leaf of several, the bits of its index.
+  __forceinline__ Sum yield_of(int /*row*/, const CompactNode& leaf) const {
+    if constexpr (sizeof(Sum) == 8 && kLeafWidth == 1)
+      return __ldg(tables_.leaf_values + leaf.payload);
+    return from_bits<Sum>(leaf.payload);
+  }
+
   __forceinline__ Sum yield_of(int row, const PackedNode& leaf) const {
     const Sum plain = from_bits<Sum>(leaf.payload);
     if constexpr (kTraits.has_linear_leaves) {

@@ -19,6 +19,18 @@ constexpr unsigned kMissingGoesLeftFlag = 4;
 constexpr unsigned kZeroIsMissingFlag = 8;
 constexpr int kFeatureShift = 4;
 
+// The same in half the bytes, for a forest of plain thresholds on float32. A row goes to the node
+// so many places further as `link` says, or to the one before that if its feature is at most the
+// threshold. NaN thus takes the second child; where it must go left, the feature is negated and the
+// children are swapped. A leaf reads a feature that is always NaN, and leads 0 places further.
+struct alignas(8) CompactNode {
+  unsigned payload;  // The threshold. Of a leaf, what it yields if that is 4 bytes, or its index.
+  unsigned link;     // From the lowest bit: whether to negate, the feature, the places.
+};
+
+constexpr int kCompactFeatures = 1 << 10;
+constexpr int kCompactPlacesShift = 11;
+
 struct alignas(8) PackedTree {
   int root;
   int output;

@@ -113,7 +113,7 @@ class LinearByTiles {
   }
 
   template <int kAxes>
-  static __forceinline__ auto row_fetcher(const Tile& tile, const WindowRows<kAxes>& x) {
+  static __forceinline__ auto row_fetcher(const Tile& tile, const WindowRows<kAxes, 0>& x) {
     WindowPart origins[kRows / kRowStep];
     unrolled<kRows / kRowStep>([&](int j) {
       origins[j] = x.windows.origin(fetched_row(tile, j));

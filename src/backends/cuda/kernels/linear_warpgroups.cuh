@@ -14,11 +14,6 @@
 
 namespace tael::gpu {
 
-// Dense rows of x for the copy engine, in boxes of one panel of one tile.
-struct MappedRows {
-  const TensorMap& map;
-};
-
 // A warpgroup computes kRowTiles times 64 rows of kColumns columns. kMapped says that x will be
 // MappedRows; any other is copied piece by piece.
 template <class Element, int kDepth, int kWidth, int kRowTiles, int kColumns, bool kTakeTurns,
@@ -173,8 +168,8 @@ class LinearByWarpgroups {
       unrolled<kPanelSteps>([&](int step) {
         unrolled<kRowTiles>([&](int t) {
           start_warpgroup_step<Element, kColumns>(
-              describe_step(stage.rows[0] + first_row + 64 * t, step),
-              describe_step(stage.weights, step), sums[t]);
+              describe_lines(stage.rows[0] + first_row).step(step, 64 * t),
+              describe_lines(stage.weights).step(step), sums[t]);
         });
       });
       commit_warpgroup_steps();

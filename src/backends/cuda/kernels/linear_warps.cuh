@@ -12,17 +12,26 @@
 namespace tael::gpu {
 
 // A warp computes kWarpTiles times 16 columns of kRowTiles times 8 rows at once, and kColumnWarps
-// warps lie side by side. With kHeld these span the width, and keep all their weights from the
-// start.
+// warps lie side by side. With kHeld these span the width, and load all their weights and
+// biases as they are made. finish() takes the bias as a third argument.
 template <class Element, int kDepth, int kWidth, int kRows, int kColumnWarps, int kWarpTiles,
           int kRowTiles, bool kHeld>
 class LinearByWarps {
  public:
-  __forceinline__ explicit LinearByWarps(const uint4* weights) : weights_(weights) {
-    if (!kHeld || !computes()) return;
-    unrolled<kHeld ? 2 * kPairs : 0>([&](int step) {
-      unrolled<kWarpTiles>([&](int t) { held_[step][t] = load(first_own_tile() + t, step); });
-    });
+  __forceinline__ LinearByWarps(const uint4* weights, const float* biases)
+      : weights_(weights), biases_(biases) {
+    if constexpr (kHeld) {
+      if (!computes()) return;
+      unrolled<2 * kPairs>([&](int step) {
+        unrolled<kWarpTiles>([&](int t) { held_[step][t] = load(first_own_tile() + t, step); });
+      });
+      unrolled<2 * kWarpTiles>([&](int i) {
+        const int column = 16 * (first_own_tile() + i / 2) + column_of_sum(2 * (i % 2));
+        asm volatile("ld.global.nc.f32 %0, [%1];"
+                     : "=f"(held_biases_[i / 2][i % 2])
+                     : "l"(biases + min(column, kWidth - 1)));
+      });
+    }
   }
 
   template <class Read, class Finish, class Put>
@@ -103,7 +112,8 @@ class LinearByWarps {
     float results[kWarpTiles][4 * kRowTiles];
     for_each_sum([&](int t, int j, int row, int column) {
       column = min(column, kWidth - 1);
-      results[t][j] = finish(min(row, kRows - 1) * kWidth + column, column)(sums[t][j]);
+      const float bias = kHeld ? held_biases_[t][j / 2 % 2] : __ldg(biases_ + column);
+      results[t][j] = finish(min(row, kRows - 1) * kWidth + column, column, bias)(sums[t][j]);
     });
     for_each_sum([&](int t, int j, int, int) { pin(results[t][j]); });
     for_each_sum([&](int t, int j, int row, int column) {
@@ -112,6 +122,8 @@ class LinearByWarps {
   }
 
   const uint4* weights_;
+  const float* biases_;
+  float held_biases_[kWarpTiles][2];
   uint4 held_[kHeld ? 2 * kPairs : 1][kWarpTiles];
 };
 

@@ -100,6 +100,16 @@ __forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read
   });
 }
 
+// The function that norms an element of this line, given its scale and its shift.
+template <class T, class AnyLine>
+__forceinline__ auto norm_of(const AnyLine& line, Index extent, T epsilon) {
+  const auto count = static_cast<T>(extent);
+  const T mean = line.sum([](T value) { return value; }) / count;
+  const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
+  const T factor = T{1} / math::sqrt(squares / count + epsilon);
+  return [=](T value, T scale, T shift) { return (value - mean) * factor * scale + shift; };
+}
+
 template <int kLanes, int kHeld, class T, class Read, class Scale, class Shift, class Put>
 __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const Read& x,
                                 const Scale& scale, const Shift& shift, T epsilon, const Put& put) {
@@ -108,13 +118,44 @@ __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const R
     // Read now, so that the sums hide their latency.
     const Line<T, kLanes, kHeld, Scale> scales(scale, 0, extent);
     const Line<T, kLanes, kHeld, Shift> shifts(shift, 0, extent);
-    const auto count = static_cast<T>(extent);
-    const T mean = line.sum([](T value) { return value; }) / count;
-    const T squares = line.sum([&](T value) { return (value - mean) * (value - mean); });
-    const T factor = T{1} / math::sqrt(squares / count + epsilon);
+    const auto norm = norm_of(line, extent, epsilon);
     line.each([&](Index i, T value, T times,
-                  T plus) { put(index * extent + i, (value - mean) * factor * times + plus); },
+                  T plus) { put(index * extent + i, norm(value, times, plus)); },
               scales, shifts);
+  });
+}
+
+// The same for lines that are too few to fill the GPU, where only the time of one counts. Each of
+// kWarps warps takes the sums of the whole line, and finishes a part of it in fours.
+template <int kExtent, int kWarps, class Scale, class Shift, class Put>
+__forceinline__ void layer_norm_by_teams(Share blocks, Index lines, const float* x,
+                                         const Scale& scale, const Shift& shift, float epsilon,
+                                         const Put& put) {
+  using Four = Pack<float, 4>;
+  constexpr int kOwn = ceil_div(kExtent, 4 * kWarpSize * kWarps);
+  for_each_line<kWarpSize>(blocks, lines * kWarps, [&](Index item) {
+    const Index first = item / kWarps * kExtent;
+    const auto own = [&](int j) {
+      return 4 * min((item % kWarps * kOwn + j) * kWarpSize + lane(), Index{kExtent / 4 - 1});
+    };
+    const auto read = [start = x + first](Index i) { return start[i]; };
+    const Line<float, kWarpSize, ceil_div(kExtent, kWarpSize), decltype(read)> line(read, 0,
+                                                                                    kExtent);
+    Four values[kOwn];
+    Four scales[kOwn];
+    Four shifts[kOwn];
+    unrolled<kOwn>([&](int j) {
+      values[j] = *reinterpret_cast<const Four*>(x + first + own(j));
+      scales[j] = read_four(scale, own(j));
+      shifts[j] = read_four(shift, own(j));
+    });
+    const auto norm = norm_of(line, kExtent, epsilon);
+    unrolled<kOwn>([&](int j) {
+      unrolled<4>([&](int c) {
+        values[j].at[c] = norm(values[j].at[c], scales[j].at[c], shifts[j].at[c]);
+      });
+      put(first + own(j), values[j]);
+    });
   });
 }
 

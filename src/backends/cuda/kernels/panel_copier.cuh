@@ -85,11 +85,14 @@ class PanelCopier {
   unsigned offsets_[Places::kOwn];
 };
 
+template <int kLevel, unsigned kWord = (kLevel & 0xFF) * 0x01010101U>
+__device__ const uint4 kUnitOfLevels = {kWord, kWord, kWord, kWord};
+
 // The same for a convolution's windows, whose channels are a whole number of units.
-template <class Element, int kTeam, int kLines, int kAxes>
+template <class Element, int kTeam, int kLines, int kAxes, int kPadding>
 class WindowCopier {
  public:
-  __forceinline__ WindowCopier(const WindowRows<kAxes>& x, const Tile& tile)
+  __forceinline__ WindowCopier(const WindowRows<kAxes, kPadding>& x, const Tile& tile)
       : x_(x), is_idle_(Places::own_line(0) >= tile.rows) {
     unrolled<Places::kOwn>([&](int j) {
       origins_[j] = x.windows.origin(tile.first_row + min(Places::own_line(j), tile.rows - 1));
@@ -108,10 +111,14 @@ class WindowCopier {
                          (sizeof(uint4) / sizeof(Element)));
       unrolled<Places::kOwn>([&](int j) {
         const bool present = is_inside(origins_[j], tap);
-        const Element* const from =
-            static_cast<const Element*>(x_.data) + (present ? origins_[j].offset + tap.offset : 0);
-        start_copy<true>(Places::place(panels[panel], j), reinterpret_cast<const uint4*>(from),
-                         present);
+        const auto* const from = reinterpret_cast<const uint4*>(
+            static_cast<const Element*>(x_.data) + (present ? origins_[j].offset + tap.offset : 0));
+        // Past the window's end, any level meets weights of zero.
+        if constexpr (kPadding != 0)
+          start_copy<true>(Places::place(panels[panel], j),
+                           present ? from : &kUnitOfLevels<kPadding>);
+        else
+          start_copy<true>(Places::place(panels[panel], j), from, present);
       });
     });
   }
@@ -119,7 +126,7 @@ class WindowCopier {
  private:
   using Places = PanelPlaces<uint4, kTeam, kLines, false>;
 
-  WindowRows<kAxes> x_;
+  WindowRows<kAxes, kPadding> x_;
   bool is_idle_;
   WindowPart origins_[Places::kOwn];
 };
@@ -132,9 +139,9 @@ __forceinline__ auto copier_of_rows(NarrowRows<Piece> x, const Tile& tile) {
       static_cast<const Piece*>(x.data) + tile.first_row * kPieces, kPieces, tile.rows);
 }
 
-template <class Element, int kDepth, int kTeam, int kRows, int kAxes>
-__forceinline__ auto copier_of_rows(const WindowRows<kAxes>& x, const Tile& tile) {
-  return WindowCopier<Element, kTeam, kRows, kAxes>(x, tile);
+template <class Element, int kDepth, int kTeam, int kRows, int kAxes, int kPadding>
+__forceinline__ auto copier_of_rows(const WindowRows<kAxes, kPadding>& x, const Tile& tile) {
+  return WindowCopier<Element, kTeam, kRows, kAxes, kPadding>(x, tile);
 }
 
 }  // namespace tael::gpu

@@ -34,7 +34,8 @@ __forceinline__ void multiply_on_cores(float* memory, long long turns, const voi
     if constexpr (kArchitecture == 90) {
       begin_warpgroup_steps();
       unrolled<4>([&](int step) {
-        const unsigned long long lines = describe_step(static_cast<const PanelLine*>(shared), step);
+        const unsigned long long lines =
+            describe_lines(static_cast<const PanelLine*>(shared)).step(step);
         start_warpgroup_step<Element, 128>(lines, lines, sums);
       });
       commit_warpgroup_steps();

@@ -69,8 +69,7 @@ class RecurrentKernel {
   }
 
  private:
-  static constexpr bool kIsGru = kCell == Cell::Gru || kCell == Cell::GruResetFirst;
-  static constexpr int kGates = kCell == Cell::Lstm ? 4 : kIsGru ? 3 : 1;
+  static constexpr int kGates = gate_count(kCell);
   static constexpr int kColumns = kGates * kWidth;
   static constexpr int kCandidate = kColumns - kWidth;
   static constexpr int kQuads = ceil_div(kWidth, 4);
@@ -126,20 +125,16 @@ class RecurrentKernel {
       add_quad(q, [&](int c) { return __ldg(weights_ + q * kColumns + column(c)); });
   }
 
-  // Leaves each gate's value in State::gates. A Gru's candidate is left half done.
+  // Leaves each gate's value in State::gates. A Gru's candidate is left as its q.
   __forceinline__ void open_gates(const Columns& p) {
     Columns q;
     multiply(state_.hidden, q);
     for_each_column([&](int c, int at) {
-      if (at < kCandidate) {
-        state_.gates[at] = math::sigmoid(p[c] + q[c]);
+      if (at < kCandidate || kGates != 3) {
+        state_.gates[at] = open_gate<kCell, false>(at >= kCandidate, p[c] + q[c]);
       } else if constexpr (kCell == Cell::Gru) {
-        state_.gates[at] = q[c] + state_.extra[at - kCandidate];
+        state_.gates[at] = q[c];
         state_.candidate_p[at - kCandidate] = p[c];
-      } else if constexpr (kCell == Cell::Relu) {
-        state_.gates[at] = math::relu(p[c] + q[c]);
-      } else if constexpr (kCell != Cell::GruResetFirst) {
-        state_.gates[at] = math::tanh(p[c] + q[c]);
       }
     });
     __syncthreads();
@@ -150,7 +145,7 @@ class RecurrentKernel {
       __syncthreads();
       multiply(state_.extra, q);
       for_each_column([&](int c, int at) {
-        if (at >= kCandidate) state_.gates[at] = math::tanh(p[c] + q[c]);
+        if (at >= kCandidate) state_.gates[at] = open_gate<kCell, false>(true, p[c] + q[c]);
       });
       __syncthreads();
     }
@@ -162,18 +157,15 @@ class RecurrentKernel {
 
   // The unit's next h.
   __forceinline__ float advance(int unit) {
-    float candidate = gate(kGates - 1, unit);
-    if constexpr (kCell == Cell::Lstm) {
-      const float cell = gate(2, unit) * state_.extra[unit] + gate(0, unit) * candidate;
-      state_.extra[unit] = cell;
-      return gate(1, unit) * math::tanh(cell);
-    } else if constexpr (kIsGru) {
-      if constexpr (kCell == Cell::Gru)
-        candidate = math::tanh(state_.candidate_p[unit] + gate(1, unit) * candidate);
-      return (1.0F - gate(0, unit)) * candidate + gate(0, unit) * state_.hidden[unit];
-    } else {
-      return candidate;
-    }
+    const CellState before{state_.hidden[unit], state_.extra[unit]};
+    float gates[kGates];
+    unrolled<kGates>([&](int index) { gates[index] = gate(index, unit); });
+    if constexpr (kCell == Cell::Gru)
+      gates[2] = open_gate<kCell, false>(
+          true, candidate_sum(before, gates[1], state_.candidate_p[unit], gates[2]));
+    const CellState after = state_from_gates<kCell, false>(before, gates);
+    if constexpr (kCell == Cell::Lstm) state_.extra[unit] = after.extra;
+    return after.hidden;
   }
 
   const float4* const weights_;

@@ -14,9 +14,8 @@
 namespace tael::gpu {
 
 // Product is one of the classes of recurrent_products.cuh.
-template <class Product, Cell kCell, bool kReverse>
-  requires(kCell != Cell::GruResetFirst)
-class RecurrentByCluster {
+template <class Product, Cell kCell, bool kReverse, int kSharedBytes>
+requires(kCell != Cell::GruResetFirst) class RecurrentByCluster {
  public:
   __forceinline__ RecurrentByCluster(const uint4* weights, void* scratch)
       : shared_(*static_cast<Shared*>(scratch)),
@@ -56,17 +55,22 @@ class RecurrentByCluster {
         unrolled<2>([&](int turn) { fetch(j, item, turn, item.ahead[turn]); });
       });
 
+      // The new h is published first, and the rest of a step passes while it is on its way.
+      if (steps > 0) for_each_item(items, [&](int j, Item& item) { publish(j, item, 0); });
 #pragma unroll 1
       for (Index done = 0; done < steps; done += 2) {
 #pragma unroll
         for (int turn = 0; turn < 2; ++turn) {
           const Index step = done + turn;
-          for_each_item(items, [&](int j, Item& item) { publish(j, item, turn); });
           exchanges_[turn].await();
           if (step < steps) product_.multiply(shared_.hidden[turn], shared_.partials);
           __syncthreads();
           for_each_item(items, [&](int j, Item& item) {
-            if (step < item.steps) item.state = advance(j, item.state, item.ahead[turn]);
+            const CellState next = advance(j, item.state, item.ahead[turn]);
+            if (step < item.steps) item.state = next;
+            if (turn == 0 || done + 2 < steps) publish(j, item, 1 - turn);
+          });
+          for_each_item(items, [&](int j, Item& item) {
             fetch(j, item, step + 2, item.ahead[turn]);
             if (item.is_real && step < steps)
               put(position(item, step) * kWidth + real_unit(j),
@@ -102,6 +106,9 @@ class RecurrentByCluster {
     typename Product::Partials partials;
     uint4 exchanges[2];
   };
+
+  static_assert(sizeof(Shared) + Product::kShape.in_shared * kThreads * sizeof(uint4) ==
+                kSharedBytes);
 
   // One unit of one row.
   struct Item {
@@ -153,7 +160,7 @@ class RecurrentByCluster {
       q[gate] = -0.0F;
       for (const auto& part : shared_.partials) q[gate] += part[row(j)][gate * kUnits + unit(j)];
     });
-    return next_state < kCell, kNeighbours == 8 > (state, p, q);
+    return next_state<kCell, (kNeighbours == 8)>(state, p, q);
   }
 
   Shared& shared_;

@@ -11,8 +11,7 @@ namespace tael::gpu {
 
 // A warp has 8 units, and the block has a warp for every 8 of kWidth rounded up to 16.
 template <class Element, Cell kCell, bool kReverse, int kWidth>
-  requires(kCell == Cell::Lstm || kCell == Cell::Gru)
-class RecurrentByCores {
+requires(kCell == Cell::Lstm || kCell == Cell::Gru) class RecurrentByCores {
  public:
   __forceinline__ RecurrentByCores(const float* weights, void* scratch)
       : hidden_(static_cast<HiddenRows*>(scratch)) {
@@ -80,7 +79,7 @@ class RecurrentByCores {
 
  private:
   static constexpr int kRows = 4;
-  static constexpr int kGates = kCell == Cell::Lstm ? 4 : 3;
+  static constexpr int kGates = gate_count(kCell);
   static constexpr int kColumns = kGates * kWidth;
   static constexpr int kSteps = ceil_div(kWidth, 16);
   static constexpr int kAhead = 4;  // Steps whose projections are on their way.

@@ -17,6 +17,7 @@ struct ClusterShape {
   int units;  // Of a block.
   int rows;   // Of a cluster.
   int parts;
+  int pieces;  // Of R, for each thread.
   // How many of its pieces of R, of 16 bytes each, a thread keeps in each place.
   int in_registers;
   int in_shared;
@@ -91,6 +92,7 @@ class RecurrentProductByRuns {
  private:
   static constexpr int kOwn = ceil_div(kColumns, kThreads / kShape.parts);
   static constexpr int kPartThreads = ceil_div(kColumns, kOwn);
+  static_assert(kShape.pieces == kRunQuads * kOwn);
 
   static int part() { return min(static_cast<int>(threadIdx.x) / kPartThreads, kShape.parts - 1); }
   static int column(int c) { return c * kPartThreads + threadIdx.x % kPartThreads; }
@@ -163,6 +165,7 @@ class RecurrentProductByCores {
   static constexpr int kOwn = ceil_div(kTiles, kThreads / kWarpSize / kShape.parts);
   static constexpr int kPartWarps = ceil_div(kTiles, kOwn);
   static constexpr int kRowTiles = ceil_div(kShape.rows, 8);
+  static_assert(kShape.pieces == 2 * kOwn * kPartPairs);
 
   static int part() { return min(warp() / kPartWarps, kShape.parts - 1); }
   static int tile(int t) { return t * kPartWarps + warp() % kPartWarps; }

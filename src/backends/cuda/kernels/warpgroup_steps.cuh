@@ -12,18 +12,28 @@ constexpr int kGroupThreads = 4 * kWarpSize;
 // The shuffle shows the compiler that a warp agrees, so descriptions stay in uniform registers.
 inline int warpgroup() { return __shfl_sync(0xFFFFFFFF, threadIdx.x / kGroupThreads, 0); }
 
-// A step of a panel from this line on, which must be aligned to 1,024 bytes.
-__forceinline__ unsigned long long describe_step(const PanelLine* lines, int step) {
-  constexpr unsigned long long kSwizzled = 1ULL << 62;
-  constexpr unsigned long long kStrides = 64ULL << 32 | 1ULL << 16;  // In units.
-  return kSwizzled | kStrides | ((shared_address(lines) & 0x3FFFF) / 16 + 2 * step);
+// Describes lines of a panel to the tensor cores.
+struct StepOperand {
+  unsigned low_word;
+
+  // One step of them, or of those that lie so many lines further, a multiple of 8.
+  __forceinline__ unsigned long long step(int index, int further_lines = 0) const {
+    constexpr unsigned long long kSwizzledAndStrided = 1ULL << 62 | 64ULL << 32;  // In units.
+    return kSwizzledAndStrided | (low_word + 2 * index + kLineUnits * further_lines);
+  }
+};
+
+// The first line must be aligned to 1,024 bytes.
+__forceinline__ StepOperand describe_lines(const PanelLine* lines) {
+  return {(shared_address(lines) & 0x3FFFF) / 16 | 1U << 16};
 }
 
 // An instruction names each of its sums, so its text and its operands are listed for each width.
 // The two descriptions are declared as outputs only so that they are always %0 and %1.
-#define TAEL_TEXT_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
-#define TAEL_TEXT_64 \
-  TAEL_TEXT_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define TAEL_TEXT_16 "%2, %3, %4, %5, %6, %7, %8, %9"
+#define TAEL_TEXT_32 TAEL_TEXT_16 ", %10, %11, %12, %13, %14, %15, %16, %17"
+#define TAEL_TEXT_48 TAEL_TEXT_32 ", %18, %19, %20, %21, %22, %23, %24, %25"
+#define TAEL_TEXT_64 TAEL_TEXT_48 ", %26, %27, %28, %29, %30, %31, %32, %33"
 #define TAEL_TEXT_96 \
   TAEL_TEXT_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
 #define TAEL_TEXT_128 \
@@ -41,7 +51,9 @@ __forceinline__ unsigned long long describe_step(const PanelLine* lines, int ste
   kind(sums[at]), kind(sums[at + 1]), kind(sums[at + 2]), kind(sums[at + 3])
 #define TAEL_SIXTEEN(kind, at) \
   TAEL_FOUR(kind, at), TAEL_FOUR(kind, at + 4), TAEL_FOUR(kind, at + 8), TAEL_FOUR(kind, at + 12)
+#define TAEL_SUMS_16(kind) TAEL_FOUR(kind, 0), TAEL_FOUR(kind, 4)
 #define TAEL_SUMS_32(kind) TAEL_SIXTEEN(kind, 0)
+#define TAEL_SUMS_48(kind) TAEL_SUMS_32(kind), TAEL_FOUR(kind, 16), TAEL_FOUR(kind, 20)
 #define TAEL_SUMS_64(kind) TAEL_SUMS_32(kind), TAEL_SIXTEEN(kind, 16)
 #define TAEL_SUMS_96(kind) TAEL_SUMS_64(kind), TAEL_SIXTEEN(kind, 32)
 #define TAEL_SUMS_128(kind) TAEL_SUMS_96(kind), TAEL_SIXTEEN(kind, 48)
@@ -53,7 +65,9 @@ __forceinline__ unsigned long long describe_step(const PanelLine* lines, int ste
                "}, %0, %1, " options ";"                                                  \
                : "+l"(x), "+l"(weights), TAEL_SUMS_##columns(kind))
 #define TAEL_STEP_OF_ANY_WIDTH(...) \
+  TAEL_STEP(16, __VA_ARGS__);       \
   TAEL_STEP(32, __VA_ARGS__);       \
+  TAEL_STEP(48, __VA_ARGS__);       \
   TAEL_STEP(64, __VA_ARGS__);       \
   TAEL_STEP(96, __VA_ARGS__);       \
   TAEL_STEP(128, __VA_ARGS__);      \
@@ -63,9 +77,12 @@ __forceinline__ unsigned long long describe_step(const PanelLine* lines, int ste
 // Starts a step for 64 lines of x, 16 for each warp, and kColumns lines of the weights. A lane's
 // sums[j] is of row lane / 4 + j / 2 % 2 * 8, and of line j / 4 * 8 + lane % 4 * 2 + j % 2.
 template <class Element, int kColumns, class Sum>
-  requires(kColumns % (kColumns <= 128 ? 32 : 64) == 0 && kColumns <= 256)
-__forceinline__ void start_warpgroup_step(unsigned long long x, unsigned long long weights,
-                                          Sum* sums) {
+requires(kColumns % (kColumns <= 64    ? 16
+                     : kColumns <= 128 ? 32
+                                       : 64) ==
+             0 &&
+         kColumns <= 256) __forceinline__
+    void start_warpgroup_step(unsigned long long x, unsigned long long weights, Sum* sums) {
   if constexpr (math::kSame<Element, math::Float16>) {
     TAEL_STEP_OF_ANY_WIDTH("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0");
   } else if constexpr (math::kSame<Element, math::BFloat16>) {

@@ -39,9 +39,11 @@ struct Windows {
   Index channels;
   WindowAxis axes[kAxes];
 
-  // Calls visit(element) unless this tap of the window lies outside the input.
-  template <class Visit>
-  __forceinline__ void at_tap(Index window, unsigned tap, Index channel, const Visit& visit) const {
+  // What `use` makes of this tap of the window, or `otherwise` if it lies outside the input. There
+  // is no branch, so the loads of several taps overlap.
+  template <class T, class Read, class Use>
+  __forceinline__ T at_tap(Index window, unsigned tap, Index channel, const Read& read,
+                           const Use& use, T otherwise) const {
     Index element = channel;
     Index stride = channels;
     bool inside = true;
@@ -53,7 +55,8 @@ struct Windows {
       window /= axis.count;
       tap /= axis.taps;
     });
-    if (inside) visit(element + window * stride);
+    const T result = use(read(inside ? element + window * stride : channel));
+    return inside ? result : otherwise;
   }
 
   // The next two need fewer than 32 taps, added over the axes.
@@ -103,8 +106,9 @@ struct Windows {
   }
 };
 
-// The x of a product, as the windows of a dense tensor in global memory.
-template <int kAxes>
+// The x of a product, as the windows of a dense tensor in global memory. Where that is int8,
+// a tap that is outside reads as kPadding.
+template <int kAxes, int kPadding>
 struct WindowRows {
   const void* data;
   Windows<kAxes> windows;

@@ -143,7 +143,7 @@ void ChunkSlot::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   std::ranges::copy(chunk, request + gpu::kFirstSymbolWord);
   for (int index = 0; index < std::ssize(inputs_); ++index)
     send_input(call, inputs_[index], request + gpu::transfer_word(std::ssize(chunk), index));
-  in_flight_->graph.launch();
+  in_flight_->graph.launch(chunk);
 }
 
 void ChunkSlot::finish(const StageCall& call) {

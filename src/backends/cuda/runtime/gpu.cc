@@ -102,8 +102,12 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
   pauses_ = allocate_pinned(sizeof(uint64_t));
   service_ = make_stream();
   make_pool(device, ordinal);
-  if (attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) != 0)
-    target_.largest_cluster = ask_largest_cluster();
+  if (attribute(device, CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH) == 0) return;
+  target_.largest_cluster = [this] {
+    const std::lock_guard lock(cluster_mutex_);
+    if (largest_cluster_ == 0) largest_cluster_ = ask_largest_cluster();
+    return largest_cluster_;
+  };
 }
 
 // It is less on a partition of a GPU. The driver tells it only for a kernel, so we load an empty
@@ -230,8 +234,9 @@ Kernel Gpu::load(const Launch& launch) const {
   Kernel kernel{own(module, driver().cuModuleUnload)};
   check(driver().cuModuleGetFunction(&kernel.function, module, launch.name.c_str()),
         "load a kernel");
+  // Launches of one source may differ in how much they ask for.
   check(driver().cuFuncSetAttribute(
-            kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, launch.shared_bytes),
+            kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, target_.shared_bytes),
         "give a kernel its shared memory");
   if (launch.cluster_size > kLargestPortableCluster) {
     check(driver().cuFuncSetAttribute(kernel.function,

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -113,6 +114,8 @@ class Gpu {
   CUmemoryPool pool_ = nullptr;  // Null where the GPU has none, as some virtual ones do not.
   Owned<CUstream> service_;      // For allocating and uploading.
   PinnedMemory pauses_;          // One word, which counts them.
+  std::mutex cluster_mutex_;
+  int largest_cluster_ = 0;  // Until it is first asked for.
   mutable std::atomic<int> resident_kernels_ = 0;
   mutable std::atomic<int> set_aside_ = 0;
 };

@@ -9,16 +9,17 @@
 
 namespace tael::cuda {
 
-// A routine as a CUDA graph. Use it inside a Gpu::Scope. Only making one allocates.
+// A routine as a CUDA graph, or as several if it has loops. Use it inside a Gpu::Scope. Only making
+// one allocates.
 class LaunchGraph {
  public:
-  // The routine must be loaded into `assets`. `request` is where each launch finds that argument,
-  // and `address_of` gives the others. With `marks`, kernels do not overlap, and each has its
-  // event.
+  // The routine must be loaded into `assets`, and outlive this. `request` is where each launch
+  // finds that argument, and `address_of` gives the others. With `marks`, kernels do not overlap,
+  // and each has its event.
   LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream, void* request,
               FunctionRef<CUdeviceptr(const Argument&)> address_of, const Marks& marks = {});
 
-  void launch() const;
+  void launch(Symbols symbols) const;
 
  private:
   // Moving it leaves its pointers valid.
@@ -30,10 +31,19 @@ class LaunchGraph {
     CUgraphNode handle = nullptr;
   };
 
+  // Launches that are one graph.
+  struct Piece {
+    Owned<CUgraph> graph;
+    Owned<CUgraphExec> executable;
+    const Loop* loop = nullptr;
+  };
+
+  static KernelNode describe(const GpuAssets& assets, const Launch& launch, void* request,
+                             FunctionRef<CUdeviceptr(const Argument&)> address_of);
+
   CUstream stream_;
-  Owned<CUgraph> graph_;
-  Owned<CUgraphExec> executable_;
-  std::optional<KernelNode> takes_request_;
+  std::vector<Piece> pieces_;
+  std::optional<KernelNode> takes_request_;  // It is in the first piece.
 };
 
 }  // namespace tael::cuda

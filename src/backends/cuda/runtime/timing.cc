@@ -104,10 +104,15 @@ double Marks::seconds(size_t launch) const {
 
 void add_launches(const Graph& graph, const Routine& routine, Symbols chunk, const Marks& marks,
                   Profile& profile) {
-  for (size_t index = 0; index < routine.launches.size(); ++index) {
+  for (size_t index = 0; index < routine.launches.size();) {
     const Launch& launch = routine.launches[index];
+    double seconds = marks.seconds(index++);
+    // A loop counts with the launch that starts it. Its first launch's time spans the earlier
+    // turns.
+    const auto loop = std::ranges::find(routine.loops, index, &Loop::first);
+    while (loop != routine.loops.end() && index < loop->end) seconds += marks.seconds(index++);
     profile.add(
-        &launch, [&] { return describe_launch(graph, routine, launch); }, marks.seconds(index),
+        &launch, [&] { return describe_launch(graph, routine, launch); }, seconds,
         work_of_launch(graph, routine, launch, chunk));
   }
 }
