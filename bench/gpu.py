@@ -48,10 +48,10 @@ def _on_all_cores(settings: Settings) -> Program:
     return replace(settings.tael, flags=("--threads", str(len(os.sched_getaffinity(0)))))
 
 
-def _scores_of_both_devices(settings: Settings, model: Model, feed: Feed) -> Array:
-    scores = on_gpu(settings).scores(model.path, feed)
-    if scores.tobytes() != _on_all_cores(settings).scores(model.path, feed).tobytes():
-        raise BenchError(f"the GPU's scores for {model.path.name} are not the CPU's, bit for bit")
+def scores_of_both_devices(settings: Settings, model: Path, feed: Feed) -> Array:
+    scores = on_gpu(settings).scores(model, feed)
+    if scores.tobytes() != _on_all_cores(settings).scores(model, feed).tobytes():
+        raise BenchError(f"the GPU's scores for {model.name} are not the CPU's, bit for bit")
     return scores
 
 
@@ -76,14 +76,14 @@ def _forest(settings: Settings, workload: Workload) -> Iterator[Comparison]:
     cpu = _on_all_cores(settings)
     for batch in batches:
         files = model.input_files(batch)
-        _scores_of_both_devices(settings, model, feeds_of(files, batch)[0])
+        scores_of_both_devices(settings, model.path, feeds_of(files, batch)[0])
         peer = {f"Tael on {cpu.flags[-1]} CPU threads": cpu.contender(model.path, files, batch)}
         yield race_on_gpu(settings, model, batch, peer, model.path)
 
 
-def built_engine(settings: Settings, model: Model, in_half: bool) -> Path:
-    engine = model.derived("-fp16.tael" if in_half else ".tael")
-    settings.tael("build", model.path, "-o", engine, "--precision", "fp16" if in_half else "fp32")
+def built_engine(settings: Settings, model: Model, precision: str) -> Path:
+    engine = model.derived(f"-{precision}.tael")
+    settings.tael("build", model.path, "-o", engine, "--precision", precision)
     return engine
 
 
@@ -101,7 +101,7 @@ def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[
     batches = settings.batches or list(workload.targets)
     model = settings.store.model(workload, batches)
     network = network_of(workload)
-    engine = built_engine(settings, model, in_half)
+    engine = built_engine(settings, model, "fp16" if in_half else "fp32")
     ceilings = Ceilings.measure(in_half, _empty_call_us(settings, model))
     targets = FLOAT16_TARGETS.get(workload.name, {}) if in_half else {}
     for batch in batches:
@@ -109,7 +109,7 @@ def _network(settings: Settings, workload: Workload, in_half: bool) -> Iterator[
         if in_half:
             scores = on_gpu(settings).scores(engine, feed)
         else:
-            scores = _scores_of_both_devices(settings, model, feed)
+            scores = scores_of_both_devices(settings, model.path, feed)
         peers = pytorch_peers(network.module, network.in_order(feed), in_half)
         for name, peer in peers.items():
             who = f"Tael on {workload.name}, {batch} rows, beside {name},"

@@ -29,7 +29,7 @@ MODES = {
 
 
 def _row(settings: Settings, model: Model) -> Figure:
-    engine, files = built_engine(settings, model, in_half=True), model.input_files(1)
+    engine, files = built_engine(settings, model, "fp16"), model.input_files(1)
     launched = on_gpu(settings)
     resident = replace(launched, flags=(*launched.flags, "--resident"))
     feed = feeds_of(files, 1)[0]
@@ -64,7 +64,7 @@ def _pytorch_ticks(settings: Settings, model: Model) -> dict[str, Contender]:
 def _tick(
     settings: Settings, model: Model, timer: Path, mode: str, peers: dict[str, Contender]
 ) -> Iterator[Figure]:
-    engine = built_engine(settings, model, in_half=True)
+    engine = built_engine(settings, model, "fp16")
     seconds = SECONDS_FACTOR * settings.schedule.seconds
     command = (timer, engine, f"mode={mode}")
     on_cpu = time_ticks(*command, 0, 1, 0)

@@ -1,4 +1,4 @@
-"""The zoo on the GPU in FP16, from pinned memory to pinned memory, beside PyTorch.
+"""The zoo on the GPU from pinned memory to pinned memory, beside PyTorch.
 
 Exporting and compiling take minutes of the CPU, and timing takes seconds of the GPU. So each model
 has a process of its own. Several get ready at once, and then each is timed while the others wait.
@@ -15,13 +15,13 @@ from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from bench.agreement import check_scores, gaps
-from bench.gpu import FLOAT16_TOLERANCE, built_engine, on_gpu, race_on_gpu
+from bench.agreement import ZOO_TOLERANCE, check_scores, gaps
+from bench.gpu import FLOAT16_TOLERANCE, built_engine, on_gpu, race_on_gpu, scores_of_both_devices
 from bench.model import BenchError, Model, feeds_of
 from bench.records import Comparison, Failure
 from bench.settings import Settings
 from bench.timing import Contender
-from bench.workloads.catalog import GPU_ZOO, ZOO, Workload
+from bench.workloads.catalog import GPU_INT8, GPU_RECURRENT, GPU_ZOO, ZOO, Workload
 from bench.zoo import reason_for, surviving
 
 # FP16's error grows with a network's depth. Tael may be this many times as far from the FP32 result
@@ -48,21 +48,27 @@ def _heats(settings: Settings, workload: Workload, batches: list[int]) -> Iterat
     from bench.workloads.network import network_of
 
     model = settings.store.model(workload, batches)
-    engine = built_engine(settings, model, in_half=True)
+    engine = built_engine(settings, model, workload.precision)
     network = network_of(workload)
     feeds = {n: network.in_order(feeds_of(model.input_files(n), n)[0]) for n in batches}
     module = on_device(network.module, in_half=False)
     exact = {n: pytorch_peer(EAGER, module, feed).scores() for n, feed in feeds.items()}
-    module = on_device(module, in_half=True)
+    in_half = workload.precision != "fp32"
+    module = on_device(module, in_half)
 
     names = [GRAPHED] if "compile" in settings.without else [COMPILED, GRAPHED]
     for batch, feed in feeds.items():
         eager = pytorch_peer(EAGER, module, feed)
-        tolerance = max(FLOAT16_TOLERANCE, ERROR_FACTOR * gaps(eager.scores(), exact[batch]).max())
+        least = FLOAT16_TOLERANCE if in_half else ZOO_TOLERANCE
+        tolerance = max(least, ERROR_FACTOR * gaps(eager.scores(), exact[batch]).max())
         if tolerance > 1:
             raise BenchError("PyTorch's own FP16 is too far from its FP32 to check anything")
-        scores = on_gpu(settings).scores(engine, feed)
-        check_scores(f"Tael on {workload.name}, {batch} rows,", scores, exact[batch], tolerance)
+        if workload.precision == "fp16":
+            scores = on_gpu(settings).scores(engine, feed)
+        else:
+            scores = scores_of_both_devices(settings, engine, feed)
+        if workload.precision != "int8":  # Only a gate, on real data, can say how near that is.
+            check_scores(f"Tael on {workload.name}, {batch} rows,", scores, exact[batch], tolerance)
 
         heat = Heat(model, engine, batch)
         if "peers" not in settings.without:
@@ -90,7 +96,8 @@ def _rows(
         parent.send("ready")
         parent.recv()
         for heat in heats:
-            row = race_on_gpu(settings, heat.model, heat.batch, heat.peers, heat.engine)
+            target = workload.targets.get(heat.batch, 1)
+            row = race_on_gpu(settings, heat.model, heat.batch, heat.peers, heat.engine, target)
             if settings.profile:
                 files = heat.model.input_files(heat.batch)
                 steps = on_gpu(settings).bench(heat.engine, files, heat.batch, "--profile")
@@ -145,11 +152,7 @@ class Worker:
         self._process.join()
 
 
-def gpu_zoo_suite(settings: Settings) -> Iterator[Comparison | Failure]:
-    """The GPU's own zoo, and any of the CPU's that is named and that PyTorch can run."""
-    plain = {n: w for n, w in ZOO.items() if w.export and not w.export.source and not w.tool}
-    others = plain if settings.workloads else {}
-    waiting = settings.chosen(*(GPU_ZOO | others).values())
+def _race_all(settings: Settings, waiting: list[Workload]) -> Iterator[Comparison | Failure]:
     at_once = len(os.sched_getaffinity(0))
     for first in range(0, len(waiting), at_once):
         workers = [Worker(settings, workload) for workload in waiting[first : first + at_once]]
@@ -162,3 +165,14 @@ def gpu_zoo_suite(settings: Settings) -> Iterator[Comparison | Failure]:
         finally:
             for worker in workers:
                 worker.end()
+
+
+def gpu_zoo_suite(settings: Settings) -> Iterator[Comparison | Failure]:
+    """The GPU's own zoo, and any of the CPU's that is named and that PyTorch can run."""
+    plain = {n: w for n, w in ZOO.items() if w.export and not w.export.source and not w.tool}
+    others = plain if settings.workloads else {}
+    return _race_all(settings, settings.chosen(*(GPU_ZOO | GPU_INT8 | others).values()))
+
+
+def gpu_recurrent_suite(settings: Settings) -> Iterator[Comparison | Failure]:
+    return _race_all(settings, settings.chosen(*GPU_RECURRENT.values()))

@@ -13,7 +13,7 @@ from typing import Any
 
 PACKAGES = (
     *("onnxruntime", "openvino", "xgboost", "xgboost-cpu", "lightgbm", "scikit-learn-intelex"),
-    *("tl2cgen", "lleaves", "pandas", "torch", "transformers", "zen-engine"),
+    *("tl2cgen", "lleaves", "pandas", "torch", "transformers", "zen-engine", "nvforest-cu13"),
 )
 
 EARLIER_PEERS = "peers timed in an earlier run"

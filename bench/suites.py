@@ -15,9 +15,10 @@ from bench.formats import formats_suite
 from bench.fraud import fraud_suite
 from bench.gpu import describe_gpu_machine, gpu_half_suite, gpu_suite
 from bench.gpu_decisions import gpu_decisions_suite
+from bench.gpu_forests import gpu_forests_suite
 from bench.gpu_resident import resident_suite
 from bench.gpu_tables import tables_suite
-from bench.gpu_zoo import gpu_zoo_suite
+from bench.gpu_zoo import gpu_recurrent_suite, gpu_zoo_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.pipelines import pipelines_suite
@@ -60,6 +61,8 @@ SUITES = {
     "int8": Suite(int8_suite),
     "compression": Suite(compression_suite, by_default=False),
     "gpu-zoo": Suite(gpu_zoo_suite, by_default=False, machine=describe_gpu_machine),
+    "gpu-recurrent": Suite(gpu_recurrent_suite, by_default=False, machine=describe_gpu_machine),
+    "gpu-forests": Suite(gpu_forests_suite, by_default=False, machine=describe_gpu_machine),
     "gpu": Suite(gpu_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-fp16": Suite(gpu_half_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-resident": Suite(resident_suite, by_default=False, machine=describe_gpu_machine),

@@ -32,6 +32,7 @@ class Workload:
     export: Export | None = None  # A forest has none.
     kind: str = ""  # Its group in the zoo.
     tool: str = ""  # The function of `tools` that then rewrites the file.
+    precision: str = "fp16"  # Of its engine, in the GPU's zoo.
 
     @property
     def name(self) -> str:
@@ -96,7 +97,9 @@ def _spelt(workload: Workload, word: str) -> Workload:
     """The workload as one more word of its name changes it."""
     assert workload.export
     export, kind, tool = workload.export, workload.kind, workload.tool
-    if word == "dynamo":
+    if word in ("fp32", "int8"):
+        workload = replace(workload, precision=word)
+    elif word == "dynamo":
         export = replace(export, dynamo=True)
     elif word == "opset23":
         export = replace(export, dynamo=True, opset=23)
@@ -187,6 +190,18 @@ GPU_ZOO = _by_name(
     *(ZOO[name] for name in ("deeplob", "patchtst-dynamo", "nbeats", "gpt2")),
 )
 
+# These are timed in the same way, and count in no mean.
+GPU_INT8 = _by_name(
+    replace(_spelt(GPU_ZOO["bert-base-128"], "int8"), targets={1: 1, 32: 1.7}),
+)
+GPU_RECURRENT = _by_name(
+    *(
+        workload
+        for layer in ("lstm-256", "lstm-512", "lstm-1024", "gru-1024")
+        for workload in _family(layer, f"sequences.one_layer:{layer}", "100 steps", ". fp32")
+    )
+)
+
 
 def _surveyed(recipe: str, forms: str, kinds: str = "", length: int = 0) -> Iterator[Workload]:
     """A recipe of `survey` in each of its forms, for each of `kinds` if it takes one."""
@@ -228,4 +243,4 @@ SURVEY = _by_name(
     *_surveyed("splines", ". dynamo"),
 )
 
-WORKLOADS = STANDARD | VARIANTS | ZOO | GPU_ZOO | SURVEY
+WORKLOADS = STANDARD | VARIANTS | ZOO | GPU_ZOO | GPU_INT8 | GPU_RECURRENT | SURVEY

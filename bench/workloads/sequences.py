@@ -184,3 +184,10 @@ def packed_lstm() -> Network:
 
 def gru() -> Network:
     return Network(LastStep(nn.GRU(64, 320, 2, batch_first=True), 3), normal("window", 100, 64))
+
+
+def one_layer(name: str) -> Network:
+    """Takes a cell and its units, as in "lstm-512"."""
+    cell, units = name.split("-")
+    layer = {"lstm": nn.LSTM, "gru": nn.GRU}[cell](64, int(units), batch_first=True)
+    return Network(LastStep(layer, 3), normal("window", 100, 64))
