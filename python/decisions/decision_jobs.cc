@@ -21,14 +21,14 @@ auto without_lock(const Work& work) {
   return work();
 }
 
-decision::RequestFileOptions take_reading(Keywords& keywords) {
+decision::RequestFileOptions take_reading(Keywords& keywords, const std::string& prefix = "") {
   decision::RequestFileOptions reading;
   TableSettings table;
   std::string id;
-  keywords.take(table);
+  keywords.take(table, prefix);
   keywords.take("id", id);
   keywords.take("time", reading.time);
-  keywords.take("absent", reading.absent);
+  keywords.take((prefix + "absent").c_str(), reading.absent);
   reading.table = table.resolve(id, "");
   return reading;
 }
@@ -56,12 +56,28 @@ LogSource take_log(Keywords& keywords) {
 
 LabelSource take_labels(Keywords& keywords) {
   LabelSource labels;
+  TableSettings table;
   keywords.take("labels", labels.path);
   keywords.take("labels_id", labels.table.id);
   keywords.take("label", labels.table.label);
   keywords.take("positive", labels.positive);
-  labels.table.flag_prefix = "--labels-";
+  keywords.take(table, "labels_");
+  labels.table = table.resolve(labels.table.id, labels.table.label);
   return labels;
+}
+
+decision::GroupOptions take_groups(Keywords& keywords) {
+  decision::GroupOptions groups;
+  TableSettings table;
+  keywords.take("by", groups.by);
+  keywords.take("groups", groups.file);
+  keywords.take("groups_id", groups.table.id);
+  keywords.take("reference", groups.references);
+  keywords.take("min_group", groups.least_size);
+  keywords.take(table, "groups_");
+  if (groups.least_size < 1) fail(ErrorCode::InvalidArgument, "min_group is 1 or more");
+  groups.table = table.resolve(groups.table.id, "");
+  return groups;
 }
 
 nb::tuple run_decide(OpenDecision& open, const std::string& input, const std::string& output,
@@ -136,18 +152,29 @@ std::pair<std::string, std::string> run_compare(const std::string& old_version,
                                                 const std::string& input,
                                                 const nb::dict& settings) {
   Keywords keywords(settings);
-  const CompareJob job{old_version,        new_version,          input, take_reading(keywords),
-                       take_log(keywords), take_labels(keywords)};
+  CompareJob job{old_version,        new_version,          input, take_reading(keywords),
+                 take_log(keywords), take_labels(keywords)};
+  std::string swaps;  // Lent results.
+  keywords.take("swaps", swaps);
+  job.lists_swaps = !swaps.empty();
   keywords.finish();
   const nb::gil_scoped_release unlocked;
   const decision::Comparison comparison = compare_versions(job);
+  if (job.lists_swaps) comparison.write_swaps(swaps);
   return {comparison.json(), comparison.html()};
 }
 
 std::pair<std::string, std::string> run_report(const nb::dict& settings) {
   Keywords keywords(settings);
-  ReportJob job{take_log(keywords), take_labels(keywords), "", take_reading(keywords)};
+  ReportJob job{take_log(keywords), take_labels(keywords), "", take_reading(keywords, "baseline_")};
+  job.groups = take_groups(keywords);
   keywords.take("baseline", job.baseline);
+  keywords.take("approve", job.approvals);
+  keywords.take("maturity", job.maturity);
+  keywords.take("as_of", job.as_of);
+  keywords.take("assume_good", job.assumes_good);
+  keywords.take("capacity", job.capacities);
+  keywords.take("amount", job.amount);
   keywords.take("bins", job.drift.bins);
   keywords.take("psi_floor", job.drift.psi_floor);
   keywords.finish();

@@ -38,19 +38,24 @@ class Keywords {
     }
   }
 
-  void take(TableSettings& table) {
-    take("ignore", table.given.ignore);
-    take("by_position", table.given.by_position);
-    take("header_line", table.given.header_line);
-    take("encoding", table.given.encoding);
-    take("no_header", table.no_header);
-    take("delimiter", table.delimiter);
-    take("decimal", table.decimal);
-    take("empty_rows", table.empty_rows);
-    take("sheet", table.given.sheet);
-    take("percent", table.percent);
-    take("currency", table.currency);
-    take("yes_no", table.given.yes_no);
+  // The settings of a job's further tables have a prefix, as labels_decimal does.
+  void take(TableSettings& table, const std::string& prefix = "") {
+    table.given.flag_prefix = "--" + prefix;
+    const auto take_own = [&](const char* name, auto& target) {
+      take((prefix + name).c_str(), target);
+    };
+    take_own("ignore", table.given.ignore);
+    take_own("by_position", table.given.by_position);
+    take_own("header_line", table.given.header_line);
+    take_own("encoding", table.given.encoding);
+    take_own("no_header", table.no_header);
+    take_own("delimiter", table.delimiter);
+    take_own("decimal", table.decimal);
+    take_own("empty_rows", table.empty_rows);
+    take_own("sheet", table.given.sheet);
+    take_own("percent", table.percent);
+    take_own("currency", table.currency);
+    take_own("yes_no", table.given.yes_no);
   }
 
   // Throws InvalidArgument for a keyword that nothing took.

@@ -75,18 +75,14 @@ nb::tuple score_file(const Graph& graph, const std::string& name, const Paths& f
 std::tuple<bool, std::string> verify_file(const Graph& graph, const std::string& name,
                                           const Backend& backend, int threads,
                                           const std::string& input, const std::string& expected,
-                                          const nb::dict& given, const nb::dict& of_expected,
-                                          const nb::callable& log) {
+                                          const nb::dict& given, const nb::callable& log) {
   Keywords keywords(given);
   const FileScoring scoring = take_scoring(keywords, input, threads, log);
   Expectation expectation{expected};
-  expectation.table.given.flag_prefix = "--expect-";
+  keywords.take(expectation.table, "expect_");
   keywords.take("tolerance", expectation.tolerance);
   keywords.take("cutoff", expectation.cutoff);
   keywords.finish();
-  Keywords expected_keywords(of_expected);
-  expected_keywords.take(expectation.table);
-  expected_keywords.finish();
 
   const nb::gil_scoped_release unlocked;
   FileScorer file(graph, name, backend, scoring);

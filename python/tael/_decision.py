@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, overload
 
 from tael._errors import InputError
-from tael._frames import Job, is_frame, is_path, library_of, log_notes
+from tael._frames import Job, is_frame, is_path, library_of, log_notes, plain_value
 from tael._model import Path
 
 
@@ -76,24 +76,15 @@ class Decision:
 
 def _plain(value: Any) -> Any:
     """NumPy's and pandas' values and the like, as Python's own types have them."""
-    if type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, datetime.date):
-        return value.isoformat()
-    if isinstance(value, datetime.timedelta):
-        return f"{value // datetime.timedelta(microseconds=1)}us"
     if isinstance(value, decimal.Decimal):
         return float(value)
-    if type(value).__name__ == "datetime64":
-        return value.astype("datetime64[us]").item()
-    if type(value).__name__ == "timedelta64":
-        return value.astype("timedelta64[us]").item()
     if isinstance(value, Mapping):
         return dict(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if type(value).__name__ == "DataFrame":
         return value.to_dict("records") if hasattr(value, "iloc") else value.to_dicts()
-    if hasattr(value, "tolist"):
-        return value.tolist()
+    is_time = isinstance(value, datetime.date | datetime.timedelta)
+    if is_time or hasattr(value, "tolist") or type(value).__name__ in ("NAType", "NaTType"):
+        return plain_value(value)
     raise InputError(f"an input cannot be a {type(value).__name__}")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tael._errors import InputError
 from tael._frames import Job, library_of, log_notes
 from tael._model import Path
 from tael._progress import Progress
@@ -19,6 +20,7 @@ class Report(dict[str, Any]):
     def __init__(self, text: str = "{}", page: str = "") -> None:
         super().__init__(json.loads(text))
         self.html = page
+        self.swaps: Any = None  # A data frame, if `compare` was asked for one.
 
     def _repr_html_(self) -> str:
         # A frame of its own keeps the page's styles out of the notebook.
@@ -64,6 +66,7 @@ def compare(
     new: Path,
     requests: Any = None,
     *,
+    swaps: bool = False,
     labels: Any = None,
     progress: Progress = None,
     **flags: Any,
@@ -71,14 +74,20 @@ def compare(
     """What two versions make of the same requests, as `tael compare --json` gives it.
 
     `requests` and `labels` are paths, data frames or Arrow tables. Without `requests`, `state`
-    names the log that has them. Further keywords are the command's flags.
+    names the log that has them. With `swaps`, the result's member of that name is a frame of the
+    requests that would change. Further keywords are the command's flags.
     """
     from tael import _decisions
 
+    if not isinstance(swaps, bool):
+        raise InputError("swaps takes True or False. They come as a data frame, for you to save")
     with Job(_decisions, progress) as job:
         flags["labels"] = job.table(labels, "labels")
         paths = os.fspath(old), os.fspath(new), job.table(requests, "requests")
-        return Report(*job.run(lambda: _decisions.compare(*paths, flags)))
+        flags["swaps"] = job.results(library_of(requests)) if swaps else None
+        result = Report(*job.run(lambda: _decisions.compare(*paths, flags)))
+        result.swaps = job.frame(like=None) if swaps else None
+        return result
 
 
 def report(
@@ -86,17 +95,18 @@ def report(
     *,
     baseline: Any = None,
     labels: Any = None,
+    groups: Any = None,
     progress: Progress = None,
     **flags: Any,
 ) -> Report:
     """A decision's rates, stability and power, from its log, as `tael report` gives them.
 
-    `baseline` and `labels` are paths, data frames or Arrow tables. Further keywords are the
-    command's flags.
+    `baseline`, `labels` and `groups` are paths, data frames or Arrow tables. Further keywords are
+    the command's flags.
     """
     from tael import _decisions
 
     with Job(_decisions, progress) as job:
-        flags["baseline"] = job.table(baseline, "baseline")
-        flags["labels"] = job.table(labels, "labels")
+        tables = {"baseline": baseline, "labels": labels, "groups": groups}
+        flags |= {name: job.table(table, name) for name, table in tables.items()}
         return Report(*job.run(lambda: _decisions.report(flags | {"state": state})))

@@ -16,6 +16,23 @@ def comes_from(value: object, library: str, name: str | None = None) -> bool:
     )
 
 
+def categorical_columns(rows: Any) -> list[str]:
+    """Those that have the category type, if the rows are a frame of pandas."""
+    if not comes_from(rows, "pandas", "DataFrame"):
+        return []
+    return [str(name) for name, dtype in rows.dtypes.items() if dtype.name == "category"]
+
+
+def lightgbm_categories(model: Any, categorical: list[str]) -> list[str]:
+    """LightGBM keeps the categories of each such column, but not which columns they were. This
+    gives the model's names for them, or none if `categorical` does not account for them all.
+    """
+    booster = getattr(model, "booster_", model)
+    spelled = {name.replace(" ", "_") for name in categorical}
+    names = [name for name in booster.feature_name() if name in spelled]
+    return names if len(names) == len(booster.pandas_categorical or []) else []
+
+
 def export(model: Any, options: ImportOptions) -> bytes | None:
     """The model's file, if its library has one that Tael reads. Sets the options that make Tael
     predict as this object does.

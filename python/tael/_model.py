@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tael._errors import InputError
 from tael._feeder import Feeder
 from tael._html import model_as_html
-from tael._live import export
+from tael._live import categorical_columns, comes_from, export, lightgbm_categories
 from tael._native import Backend, Graph, ImportOptions, Predictor, Ticks, load_with_files
 from tael._stream import Stream
 
@@ -232,6 +232,8 @@ def load(
 
 def _graph_of_live(model: Any, rows: Any, options: ImportOptions) -> Graph:
     if (content := export(model, options)) is not None:
+        if comes_from(model, "lightgbm") and not options.category_columns:
+            options.category_columns = lightgbm_categories(model, categorical_columns(rows))
         return Graph.parse(content, options)
     from tael._fitted import describe  # Only here, so that scoring a file never pays for it.
 

@@ -86,8 +86,6 @@ def verify(
     Each is a path or a data frame. `expect` may also be an array or a series, in the rows' order.
     """
     loaded, name = _open(model, flags)
-    twins = [key for key in flags if key.startswith("expect_")]
-    of_expected = {key.removeprefix("expect_"): flags.pop(key) for key in twins}
     if not (is_path(expect) or is_frame(expect) or isinstance(expect, Mapping)):
         scores = np.asarray(expect)
         if scores.ndim not in (1, 2):
@@ -97,7 +95,7 @@ def verify(
     with Job(_native, progress) as job:
         source = loaded._graph, name, loaded._backend, loaded._threads
         paths = job.table(table, "table"), job.table(expect, "expect")
-        return Verified(*job.run(lambda: verify_file(*source, *paths, flags, of_expected, _log)))
+        return Verified(*job.run(lambda: verify_file(*source, *paths, flags, _log)))
 
 
 def inspect(model: Any, *, batch: int = 1, length: int = 64, **flags: Any) -> dict[str, Any]:

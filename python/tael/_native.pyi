@@ -119,7 +119,6 @@ def verify_file(
     input: str,
     expected: str,
     keywords: dict[str, Any],
-    of_expected: dict[str, Any],
     log: _Log,
     /,
 ) -> tuple[bool, str]: ...

@@ -23,8 +23,8 @@ class CompareCommand : public Command {
            Options{
                {"--json", &json_, "", "Print one JSON object in place of the tables"},
                {"--html", &html_, "OUT.html", "Also write one page with charts"},
-               {"--swaps", &swaps_, "OUT.csv",
-                "List the requests whose outcome or outputs would change"},
+               {"--swaps", &swaps_, "OUT",
+                "List the requests whose outcome or outputs would change, as CSV or OUT.parquet"},
                {"--time", &time_, "COL",
                 "INPUT's column of times, where the decision has no input for them"},
            } +
@@ -56,7 +56,7 @@ class CompareCommand : public Command {
     const decision::Comparison comparison = compare_versions(job_);
     for (const std::string& output : {swaps_, html_}) refuse_to_overwrite(loaded, output);
     print_notes(comparison.notes());
-    if (!swaps_.empty()) write_result(swaps_, comparison.swaps_csv());
+    if (!swaps_.empty()) comparison.write_swaps(swaps_);
     if (!html_.empty()) write_result(html_, comparison.html());
     print_text(json_ ? comparison.json() : comparison.text());
     return Exit::Success;

@@ -115,6 +115,9 @@ class FolderDrafter {
     const std::vector<int32_t>& columns = table->columns().sources;
     name_inputs(schema, *table);
     const std::unique_ptr<RecordParser> parser = table->make_parser();
+    std::vector<bool> may_be_bool;
+    for (const Field& field : schema.fields())
+      may_be_bool.push_back(field.takes_number() || field.categories);
     for (Block block; rows_.size() < kMostDraftRows && table->read(block);) {
       parser->start(block);
       for (Record record; rows_.size() < kMostDraftRows && parser->next(record);) {
@@ -131,12 +134,28 @@ class FolderDrafter {
           }
           append_value(*value, row.cells.emplace_back());
           inputs_[i].optional |= !value->is_present();
+          if (value->is_present() && !equal_ignoring_case(cell, "true") &&
+              !equal_ignoring_case(cell, "false"))
+            may_be_bool[i] = false;
         }
       }
+    }
+    for (size_t i = 0; i < inputs_.size(); ++i) {
+      if (may_be_bool[i]) make_bool(i);
     }
     if (rows_.size() == kMostDraftRows)
       result_.notes.push_back(fmt::format("only the first {} rows were read", kMostDraftRows));
     std::ranges::copy(table->notes(), std::back_inserter(result_.notes));
+  }
+
+  // Requests will say true and false where the table does, whatever the model makes of them.
+  void make_bool(size_t input) {
+    for (Row& row : rows_) {
+      std::string& cell = row.cells[input];
+      if (cell.empty()) continue;
+      cell = parse_number(cell, DecimalMark::PointOnly) == 1 ? "true" : "false";
+      inputs_[input].type = decision::Type::Bool;
+    }
   }
 
   // An input has the name of the model's column or, if the model has none for it, of the table's.

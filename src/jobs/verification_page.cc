@@ -11,7 +11,7 @@
 #include "decision/features/value_text.h"
 #include "decision/features/wall_clock.h"
 #include "page/page.h"
-#include "table/table.h"
+#include "table/formats.h"
 
 namespace tael {
 namespace {
@@ -35,8 +35,12 @@ page::Table file_table(const Evidence& evidence) {
   for (std::set<std::string> listed; const std::string& path : evidence.model_files) {
     if (listed.insert(path).second) add("Model", path);
   }
-  add("Input", evidence.input);
-  add("Expected", evidence.expected);
+  const auto add_table = [&](const std::string& role, const std::string& path) {
+    if (!std::filesystem::is_directory(path)) return add(role, path);
+    for (const std::string& part : list_parquet_folder(path)) add(role, part);
+  };
+  add_table("Input", evidence.input);
+  add_table("Expected", evidence.expected);
   return table;
 }
 
@@ -46,7 +50,7 @@ void require_hashable(const Evidence& evidence) {
   std::vector<std::string> paths = evidence.model_files;
   paths.insert(paths.end(), {evidence.input, evidence.expected});
   for (const std::string& path : paths) {
-    if (path == "-" || (std::filesystem::exists(path) && !std::filesystem::is_regular_file(path)))
+    if (path == "-" || std::filesystem::is_other(path))
       fail(ErrorCode::InvalidArgument, "the report has each file's hash, so {} must be a file",
            table_name(path));
   }

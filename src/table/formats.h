@@ -37,6 +37,8 @@ std::unique_ptr<Table> open_npy_table(std::unique_ptr<ByteStream> bytes, const R
 
 // The files below a folder as one table, with a column for each level that is named KEY=VALUE.
 std::unique_ptr<BatchSource> open_parquet_folder(const std::string& path);
+// The paths of those files, in the order that they are read.
+std::vector<std::string> list_parquet_folder(const std::string& path);
 
 // The header that open_arrow_table would give.
 Header find_arrow_header(const BatchSource& source, const RowSchema& schema);

@@ -45,4 +45,12 @@ std::string advice_on_number(std::string_view cell, const Block& block,
       in_quotes(cell), options.flag("currency"));
 }
 
+std::string_view setting_that_reads(std::string_view cell) {
+  if (parse_number(cell, DecimalMark::PointOnly)) return {};
+  if (parse_truth(cell)) return "yes_no";
+  if (!is_number(cell)) return {};
+  if (!parse_number(cell, NumberStyle::lenient(DecimalMark::PointOnly))) return "decimal";
+  return currencies_in(cell) == 0 ? "percent" : "currency";
+}
+
 }  // namespace tael

@@ -12,4 +12,7 @@ namespace tael {
 std::string advice_on_number(std::string_view cell, const Block& block,
                              const TableOptions& options);
 
+// The same, in a word, for a cell that was read with no settings at all.
+std::string_view setting_that_reads(std::string_view cell);
+
 }  // namespace tael

@@ -64,7 +64,15 @@ class Spelling {
     const char unit = remove_unit(length);
     if (unit == '%' && style.percent == Percent::Unknown) return false;
     if (unit == '$' && (currencies_in(text) & ~style.currencies) != 0) return false;
-    if (!read_digits({typed_.data(), length}, style.mark)) return false;
+    const std::string_view digits(typed_.data(), length);
+    if (unit == '$' && style.mark == DecimalMark::PointOnly) {
+      // No table has settled the mark. An amount of 9.800 is then in doubt, and so is one of 9,800
+      // in euros, which are commonly written both ways.
+      if (digits.find('.') != digits.npos && Spelling().read_digits(digits, DecimalMark::Comma))
+        return false;
+      if (text.find("€") == text.npos) style.mark = DecimalMark::Point;
+    }
+    if (!read_digits(digits, style.mark)) return false;
     // By an exponent, 33.3% is the float nearest to 0.333, which a division would miss.
     if (unit == '%' && style.percent == Percent::Fraction) append("e-2");
     return true;

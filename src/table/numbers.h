@@ -11,7 +11,7 @@ namespace tael {
 enum class DecimalMark : uint8_t {
   Point,      // 1,234.5
   Comma,      // 1.234,5
-  PointOnly,  // 1234.5, as in JSON: a comma is neither mark nor separator.
+  PointOnly,  // 1234.5, as in JSON: a comma is neither mark nor separator, but in $1,234.
 };
 
 // What 33% is.

@@ -71,20 +71,25 @@ void list_parts(const fs::path& folder, const FolderPart& above, std::vector<Fol
   }
 }
 
+std::vector<FolderPart> parts_of(const fs::path& folder) {
+  std::vector<FolderPart> parts;
+  try {
+    list_parts(folder, {}, parts);
+  } catch (const fs::filesystem_error& error) {
+    fail(ErrorCode::Io, "cannot list {}: {}", error.path1().string(), error.code().message());
+  }
+  if (parts.empty()) fail(ErrorCode::InvalidArgument, "this is a folder with no Parquet files");
+  // So that part.2 comes before part.10.
+  std::ranges::sort(parts, [](const FolderPart& a, const FolderPart& b) {
+    return strverscmp(a.name.c_str(), b.name.c_str()) < 0;
+  });
+  return parts;
+}
+
 // The first file says which columns there are. The others are matched to it by name.
 class FolderSource : public BatchSource {
  public:
-  explicit FolderSource(const std::string& folder) : folder_(folder) {
-    try {
-      list_parts(folder_, {}, parts_);
-    } catch (const fs::filesystem_error& error) {
-      fail(ErrorCode::Io, "cannot list {}: {}", error.path1().string(), error.code().message());
-    }
-    if (parts_.empty()) fail(ErrorCode::InvalidArgument, "this is a folder with no Parquet files");
-    // So that part.2 comes before part.10.
-    std::ranges::sort(parts_, [](const FolderPart& a, const FolderPart& b) {
-      return strverscmp(a.name.c_str(), b.name.c_str()) < 0;
-    });
+  explicit FolderSource(const std::string& folder) : folder_(folder), parts_(parts_of(folder)) {
     for (const FolderPart& part : parts_) all_bytes_ += part.size;
 
     const std::unique_ptr<BatchSource> first = open(parts_[0]);
@@ -185,6 +190,12 @@ class FolderSource : public BatchSource {
 
 std::unique_ptr<BatchSource> open_parquet_folder(const std::string& path) {
   return std::make_unique<FolderSource>(path);
+}
+
+std::vector<std::string> list_parquet_folder(const std::string& path) {
+  std::vector<std::string> paths;
+  for (const FolderPart& part : parts_of(path)) paths.push_back(fs::path(path) / part.name);
+  return paths;
 }
 
 }  // namespace tael

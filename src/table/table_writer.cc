@@ -1,5 +1,6 @@
 #include "table/table_writer.h"
 
+#include <algorithm>
 #include <cstdio>
 #include <filesystem>
 #include <set>
@@ -13,6 +14,30 @@
 #include "table/modules.h"
 
 namespace tael {
+namespace {
+
+// No program would open CSV that had one of these names.
+void refuse_misleading_name(const std::string& path) {
+  const std::string extension = std::filesystem::path(path).extension();
+  for (const std::string_view other :
+       {".xlsx", ".xls", ".arrow", ".feather", ".npy", ".json", ".jsonl", ".gz", ".zst", ".zip"}) {
+    if (!equal_ignoring_case(extension, other)) continue;
+    fail(ErrorCode::InvalidArgument,
+         "cannot write {}: a table is written as CSV or Parquet, so end its name in .csv or "
+         ".parquet",
+         path);
+  }
+}
+
+void append_csv_line(std::span<const std::string> cells, std::string& csv) {
+  for (const std::string& cell : cells) {
+    append_csv_cell(cell, csv);
+    csv += ',';
+  }
+  csv.back() = '\n';
+}
+
+}  // namespace
 
 bool takes_types(const std::string& path) {
   const std::string extension = std::filesystem::path(path).extension();
@@ -29,6 +54,11 @@ void TableWriter::Part::add(const ColumnBatch& batch) {
   }
 }
 
+void TableWriter::Part::add_texts(std::span<const std::string> cells) {
+  if (columns.empty()) return append_csv_line(cells, csv);
+  for (size_t i = 0; i < cells.size(); ++i) columns[i].append_text(cells[i]);
+}
+
 TableWriter::TableWriter(const std::string& path, std::vector<TableColumn> columns)
     : columns_(std::move(columns)), sink_(find_lent_sink(path)) {
   const bool has_types = takes_types(path);
@@ -40,6 +70,7 @@ TableWriter::TableWriter(const std::string& path, std::vector<TableColumn> colum
     }
   }
   if (sink_) return;
+  refuse_misleading_name(path);
   if (has_types) {
     sink_ = load_module<ArrowModule>().make_parquet_sink(
         [this](std::string_view bytes) { write_bytes(bytes); });
@@ -65,12 +96,10 @@ void TableWriter::write(Part& part) {
   }
   // The header waits for the first rows, so that a job which fails at once prints nothing.
   if (is_first) {
+    std::vector<std::string> names;
+    std::ranges::transform(columns_, std::back_inserter(names), &TableColumn::name);
     std::string header;
-    for (const TableColumn& column : columns_) {
-      append_csv_cell(column.name, header);
-      header += ',';
-    }
-    header.back() = '\n';
+    append_csv_line(names, header);
     write_bytes(header);
   }
   write_bytes(part.csv);

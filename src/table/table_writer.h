@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,8 @@ class TableWriter {
     // Counting each neighbour of a wide one, the batch has the writer's columns. A text may stand
     // for any type as ColumnBuilder::append_text allows.
     void add(const ColumnBatch& batch);
+    // One row of a table that has only text.
+    void add_texts(std::span<const std::string> cells);
 
     // For a caller that spells its own cells: it adds lines to `csv` if there are no `columns`.
     std::string csv;

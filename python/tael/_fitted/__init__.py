@@ -36,7 +36,7 @@ from tael._fitted.steps import (
     transform,
 )
 from tael._float32 import FLOAT64_FACT
-from tael._live import comes_from
+from tael._live import categorical_columns, comes_from
 from tael._native import Graph, ImportOptions
 
 # What LightGBM and InterpretML call the columns of an array.
@@ -158,7 +158,8 @@ def _describe(model: Any, rows: Any, category_columns: list[str]) -> Graph:
         rounded(raw(place), FLOAT32) if dtype is not None and dtype == FLOAT32 else raw(place)
         for place, dtype in enumerate(dtypes)
     ]
-    notes = Notes(columns, names, category_columns, _missing_as_none(rows, names))
+    as_none, categorical = _missing_as_none(rows, names), set(categorical_columns(rows))
+    notes = Notes(columns, names, category_columns, as_none, categorical)
     notes.facts["estimator"] = type(last).__name__
     table = Table(columns, dtypes, notes, names)
     if hasattr(last, "predict") or not hasattr(last, "transform"):

@@ -20,7 +20,7 @@ from tael._fitted.expressions import (
 from tael._fitted.linear_models import classes_of, exponential
 from tael._fitted.lookups import Keys, around, category_index
 from tael._fitted.steps import Prediction, Refusal, Table, both_classes, predicts
-from tael._live import export
+from tael._live import export, lightgbm_categories
 from tael._native import Graph, ImportOptions, list_columns
 
 
@@ -104,7 +104,12 @@ def _lightgbm(step: Any, given: Table) -> Prediction:
     if callable(step.objective) and hasattr(step, "predict_proba"):
         raise Refusal("with a Python function as its objective, it gives no probabilities")
     options = ImportOptions()
-    options.category_columns = given.notes.category_columns
+    notes = given.notes
+    by_name = zip(notes.names or [], notes.raw_columns, strict=False)
+    raws = {column for name, column in by_name if name in notes.categorical}
+    named = zip(given.names or [], given.columns, strict=False)
+    shown = lightgbm_categories(step, [name for name, column in named if column in raws])
+    options.category_columns = notes.category_columns or shown
     graph = _graph_of(step, options)
     outputs = forest_outputs(graph, _with_codes(graph, given))
     return _prediction(step, outputs["score"], outputs["margin"])

@@ -5,12 +5,24 @@ and an unknown one, and its answers become tables.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tael._fitted.expressions import FLOAT64, Array, Expr, Fill, filled, rounded, table, unless
+from tael._fitted.expressions import (
+    FLOAT64,
+    Array,
+    Expr,
+    Fill,
+    clip,
+    filled,
+    rounded,
+    table,
+    unless,
+    where,
+)
 from tael._fitted.lookups import (
     UNKNOWN,
     Keys,
@@ -21,7 +33,7 @@ from tael._fitted.lookups import (
     is_number,
     just_below,
 )
-from tael._fitted.steps import Notes, Refusal, Table, transforms
+from tael._fitted.steps import Notes, Refusal, Table, predict, transforms
 
 _PROBES_AT_ONCE = 1024  # Keeps a dense one-hot code of very many categories small.
 
@@ -60,7 +72,27 @@ def _imputer(step: Any, given: Table) -> Table:
     return given.array(columns, dtype, given.is_sparse)
 
 
-def _with_missing(column: Expr, categories: Array, notes: Notes) -> tuple[Expr, Any]:
+@transforms("sklearn", "IterativeImputer")
+def _iterative_imputer(step: Any, given: Table) -> Table:
+    """Each of its fitted regressions in turn, as a guess that only a missing value takes."""
+    if step.sample_posterior:
+        raise Refusal("with sample_posterior it draws at random, so a row has no one score")
+    if step._is_empty_feature.any():
+        raise Refusal("one of its columns had no value in training")
+    dtype = given.float_type(step.initial_imputer_._fit_dtype)
+    gaps = [absent(column, _mark_of(step)) for column in given.columns]
+    guesses = _imputer(step.initial_imputer_, given).columns
+    for place, neighbours, estimator in step.imputation_sequence_:
+        others = given.array([guesses[other] for other in neighbours], dtype)
+        (value,) = predict(estimator, others, "estimator").values or []
+        value = clip(value, step._min_value[place], step._max_value[place])
+        guesses[place] = where(gaps[place], rounded(value, dtype), guesses[place])
+    if step.add_indicator:
+        guesses += _indicators(step.indicator_, given.columns)
+    return given.array(guesses, dtype)
+
+
+def _with_missing(column: Expr, categories: Any, notes: Notes) -> tuple[Expr, Any]:
     """The column as an encoder sees it, and what a missing value is there: NaN, None, or unknown.
 
     To Tael, NaN and None are one. To scikit-learn they are two, and its imputer fills only NaN.
@@ -86,11 +118,21 @@ def padded(columns: Sequence[Sequence[Any]]) -> Array:
     return rows
 
 
-def _encoded(step: Any, given: Table, widths: Sequence[int], dtype: Any = FLOAT64) -> list[Expr]:
-    """`widths` says how many columns each one becomes."""
+def _encoded(
+    step: Any,
+    given: Table,
+    widths: Sequence[int],
+    dtype: Any = FLOAT64,
+    *,
+    vocabularies: Sequence[Any] = (),
+    encode: Callable[[Array], Any] | None = None,
+) -> list[Expr]:
+    """`widths` says how many columns each one becomes. An encoder from outside scikit-learn gives
+    the last two, in place of `categories_` and `transform`.
+    """
     takes_unknown = getattr(step, "handle_unknown", None) != "error"
     indexes, probes = [], []
-    for column, categories in zip(given.columns, step.categories_, strict=True):
+    for column, categories in zip(given.columns, vocabularies or step.categories_, strict=True):
         known = [category for category in categories if not is_missing(category)]
         column, missing = _with_missing(column, categories, given.notes)
         keys = Keys(known, takes_unknown or missing is not UNKNOWN, takes_unknown)
@@ -103,7 +145,7 @@ def _encoded(step: Any, given: Table, widths: Sequence[int], dtype: Any = FLOAT6
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of the unknown value, and of columns without names.
         for start in range(0, len(rows), _PROBES_AT_ONCE):
-            part = step.transform(rows[start : start + _PROBES_AT_ONCE])
+            part = (encode or step.transform)(rows[start : start + _PROBES_AT_ONCE])
             answers.append(np.asarray(part.toarray() if hasattr(part, "nnz") else part, dtype))
     blocks = np.split(np.concatenate(answers), np.cumsum(widths)[:-1], axis=1)
     return [
@@ -128,6 +170,51 @@ def _ordinal(step: Any, given: Table) -> Table:
 def _target(step: Any, given: Table) -> Table:
     width = len(step.encodings_) // len(given.columns)
     return given.array(_encoded(step, given, [width] * len(given.columns)), FLOAT64)
+
+
+def _learned_categories(step: Any, name: Any) -> list[Any]:
+    """category_encoders keeps them as the index of a mapping, mostly in an inner OrdinalEncoder."""
+    mappings = getattr(step, "ordinal_encoder", step).mapping
+    if isinstance(mappings, list):
+        mappings = {each["col"]: each["mapping"] for each in mappings}
+    mapping = mappings[name]
+    keys = mapping if isinstance(mapping, dict) else mapping.index
+    return [key for key in keys if not is_missing(key)]
+
+
+@transforms(
+    "category_encoders",
+    "WOEEncoder TargetEncoder MEstimateEncoder JamesSteinEncoder CatBoostEncoder "
+    "LeaveOneOutEncoder QuantileEncoder OrdinalEncoder",
+)
+def _category_encoder(step: Any, given: Table) -> Table:
+    """Each of its `cols` becomes one number, and the other columns pass through."""
+    import pandas
+
+    names = list(step.feature_names_in_)
+    if step.invariant_cols or any(getattr(step, x, 0) for x in ("composite_cols", "min_group_size")):
+        raise Refusal("Tael takes it without drop_invariant, composite_cols and min_group_size")
+    if step.handle_missing == "error":
+        raise Refusal("Tael takes it only with a handle_missing other than 'error'")
+    places = [names.index(name) for name in step.cols]
+    columns, dtypes = list(given.columns), list(given.dtypes)
+
+    def encode(rows: Array) -> Any:
+        frame = pandas.DataFrame(rows, columns=step.cols).reindex(columns=names, fill_value=0)
+        return np.asarray(step.transform(frame))[:, places]
+
+    # It has an answer for a missing value, whether or not training had one.
+    vocabularies = [
+        _learned_categories(step, name) + ([] if columns[place].op == "fill" else [np.nan])
+        for name, place in zip(step.cols, places, strict=True)
+    ]
+    if places:
+        chosen, widths = given.select(places), [1] * len(places)
+        codes = _encoded(step, chosen, widths, vocabularies=vocabularies, encode=encode)
+        for place, code in zip(places, codes, strict=True):
+            columns[place], dtypes[place] = code, FLOAT64
+    labels = [str(name) for name in names] if step.return_df else None
+    return replace(given, columns=columns, dtypes=dtypes, names=labels)
 
 
 def _present(index: Expr, count: int, step: Any, given: Table) -> Expr:

@@ -245,14 +245,35 @@ def apply_numpy(function: Any, x: Expr, dtype: Any = FLOAT64) -> Expr:
     return rising(inside, formula, dtype, lambda values: function(np.maximum(values, least)))
 
 
+def _capped(typed: list[tuple[Expr, Any]], arguments: dict[str, Any]) -> list[Expr]:
+    """np.clip, whose limits are each one number, or one for every column."""
+    if not arguments.keys() <= {"a_min", "a_max", "min", "max"}:
+        raise Refusal("Tael takes np.clip with no arguments but its two limits")
+
+    def limits(name: str, default: float) -> list[float]:
+        given = arguments.get(f"a_{name}", arguments.get(name))
+        values = np.broadcast_to(np.asarray(default if given is None else given, float), len(typed))
+        return list(map(float, values))
+
+    ends = zip(limits("min", -np.inf), limits("max", np.inf), strict=True)
+    return [
+        rising(x, partial(clip, low=low, high=high), dtype)
+        for (x, dtype), (low, high) in zip(typed, ends, strict=True)
+    ]
+
+
 def _apply_function(function: Any, arguments: Any, table: Table) -> Table:
     if function is None:
         return table
-    if arguments:
-        raise Refusal("Tael takes no function with further arguments")
     # In a frame, each column keeps its own type.
     dtypes = [table.select([place]).float_type() for place in range(len(table.columns))]
-    columns = [apply_numpy(function, *each) for each in zip(table.columns, dtypes, strict=True)]
+    typed = list(zip(table.columns, dtypes, strict=True))
+    if function is np.clip:
+        columns = _capped(typed, arguments or {})
+    elif arguments:
+        raise Refusal("of functions with further arguments, Tael takes only np.clip")
+    else:
+        columns = [apply_numpy(function, *each) for each in typed]
     return replace(table, columns=columns, dtypes=list(dtypes))
 
 

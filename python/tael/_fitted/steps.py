@@ -39,6 +39,7 @@ class Notes:
     names: list[str] | None  # Of the raw columns.
     category_columns: list[str]  # The option of that name, for LightGBM.
     missing_as_none: set[int]  # The raw columns in which the user's rows have None, and no NaN.
+    categorical: set[str]  # The names of those that have pandas' category type there.
     facts: dict[str, str] = field(default_factory=dict)
     # Numbers that are no measurements, by the kind of fact that lists them and the raw column.
     marks: dict[tuple[str, int], set[float]] = field(default_factory=dict)
@@ -189,7 +190,8 @@ class Refusal(Exception):
         self.path: list[str] = []
 
     def as_error(self) -> ModelError:
-        step = f"the step {'__'.join(self.path)!r}, a" if self.path else "this"
+        article = "an" if self.kind.startswith(tuple("AEIO")) else "a"
+        step = f"the step {'__'.join(self.path)!r}, {article}" if self.path else "this"
         return ModelError(f"cannot load {step} {self.kind}: {self.reason}")
 
 

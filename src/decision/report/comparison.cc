@@ -6,7 +6,7 @@
 #include "decision/report/file_decisions.h"
 #include "decision/report/follow_up_table.h"
 #include "decision/report/reevaluator.h"
-#include "table/csv_writer.h"
+#include "table/table_writer.h"
 
 namespace tael::decision {
 
@@ -99,13 +99,16 @@ void Comparison::add(std::string_view id, const std::array<Result, 2>& results,
   const std::vector<std::string> changes = add_outputs(results);
   with_other_outputs_ += !is_swap && !changes.empty();
   if (!options_.lists_swaps || (!is_swap && changes.empty())) return;
-  for (const std::string& cell :
-       {std::string(id), results[0].outcome, results[1].outcome, join(rules[0], "; "),
-        join(rules[1], "; "), join(changes, "; ")}) {
-    append_csv_cell(cell, swaps_csv_);
-    swaps_csv_ += ',';
-  }
-  swaps_csv_.back() = '\n';
+  swaps_.push_back({std::string(id), results[0].outcome, results[1].outcome, join(rules[0], "; "),
+                    join(rules[1], "; "), join(changes, "; ")});
+}
+
+void Comparison::write_swaps(const std::string& path) const {
+  TableWriter writer(path, {{"id"}, {"old"}, {"new"}, {"old_rules"}, {"new_rules"}, {"outputs"}});
+  TableWriter::Part part = writer.make_part();
+  for (const auto& cells : swaps_) part.add_texts(cells);
+  writer.write(part);
+  writer.commit();
 }
 
 std::vector<std::string> Comparison::add_outputs(const std::array<Result, 2>& results) {

@@ -36,8 +36,8 @@ class Comparison {
   std::string json() const;
   std::string text() const;
   std::string html() const;
-  // The requests whose outcome or outputs would change, as CSV that a spreadsheet can open safely.
-  const std::string& swaps_csv() const { return swaps_csv_; }
+  // The requests whose outcome or outputs would change, to a path as TableWriter takes it.
+  void write_swaps(const std::string& path) const;
 
  private:
   struct OutputValue {
@@ -96,7 +96,7 @@ class Comparison {
   std::map<std::pair<std::string, std::string>, Cases> moves_;  // By both outcomes.
   int64_t with_other_outputs_ = 0;                              // Of those that keep their outcome.
   std::map<std::string, OutputChange> outputs_;
-  std::string swaps_csv_ = "id,old,new,old_rules,new_rules,outputs\n";
+  std::vector<std::array<std::string, 6>> swaps_;  // The cells that write_swaps() writes.
   std::vector<std::string> notes_;
 };
 

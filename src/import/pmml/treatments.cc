@@ -23,10 +23,8 @@ class Treatment {
     treat_outliers();
     if (field_.find("missingValueTreatment") == "returnInvalid")
       fail_if(graph_.compute(is_nan, term_.scalar), "may not be missing");
-    if (const std::optional<std::string_view> text = field_.find("missingValueReplacement")) {
-      const Term replacement = texts_.constant(*text, term_.type, field_);
-      become(or_else(graph_, term_.scalar, replacement.scalar), replacement);
-    }
+    if (const std::optional<std::string_view> text = field_.find("missingValueReplacement"))
+      replace_missing(*text);
     if (term_.type == Type::Text && data_.find("optype") == "ordinal" && !valid_.empty() &&
         term_.source == Term::kNoSource && term_.choices->size() == valid_.size()) {
       term_.choices = std::make_shared<std::vector<double>>(valid_);
@@ -38,13 +36,30 @@ class Treatment {
  private:
   Term missing() { return {graph_.constant(kMissing), term_.type, {}}; }
 
-  // A field of numbers may list words such as "NA", which no number equals.
-  std::vector<double> numbers_of(std::string_view property) {
+  // NaN for a word in a field of numbers.
+  double lenient_value(std::string_view text) {
     Term lenient = term_;
     lenient.printed_width = 1;
+    return texts_.value_of(lenient, text, field_);
+  }
+
+  // sklearn2pmml takes codes such as postcodes for integers, and still writes its imputer's word.
+  // Only a row that needs the word is at fault.
+  void replace_missing(std::string_view text) {
+    if (term_.type != Type::Text && !trim_space(text).empty() &&
+        !equal_ignoring_case(text, "nan") && std::isnan(lenient_value(text))) {
+      return fail_if(graph_.compute(is_nan, term_.scalar),
+                     fmt::format("is missing, and its replacement {} is no number", excerpt(text)));
+    }
+    const Term replacement = texts_.constant(text, term_.type, field_);
+    become(or_else(graph_, term_.scalar, replacement.scalar), replacement);
+  }
+
+  // A field of numbers may list words such as "NA", which no number equals.
+  std::vector<double> numbers_of(std::string_view property) {
     std::vector<double> numbers;
     for (const std::string_view text : values_of(data_, property)) {
-      const double number = texts_.value_of(lenient, text, data_);
+      const double number = lenient_value(text);
       if (!std::isnan(number)) numbers.push_back(number);
     }
     return numbers;

@@ -52,10 +52,16 @@ std::vector<std::string> string_categories(const Element& encoding, int64_t& los
   return names;
 }
 
+bool has_name_beyond_ascii(const Column& column) {
+  return std::ranges::any_of(column.categories, [](const std::string& name) {
+    return character_bounds(name).size() != name.size() + 1;
+  });
+}
+
 }  // namespace
 
-std::vector<Column> read_columns(const Element& learner, int32_t feature_count,
-                                 std::vector<Fact>& facts) {
+std::vector<Column> read_columns(const Element& learner, const Version& version,
+                                 int32_t feature_count, std::vector<Fact>& facts) {
   const std::optional<Element> names = learner.find("feature_names");
   std::vector<Column> columns =
       feature_columns(feature_count, names ? names->texts() : std::vector<std::string>(), "f");
@@ -87,6 +93,12 @@ std::vector<Column> read_columns(const Element& learner, int32_t feature_count,
                      "file lacks {} of them. "
                      "Rows that hold one are refused; train with XGBoost 3.4 to keep them all",
                      lost),
+         true});
+  } else if (version < Version{3, 4, 0} && std::ranges::any_of(columns, has_name_beyond_ascii)) {
+    facts.push_back(
+        {"categories",
+         "from pandas, XGBoost 3.1 to 3.3 cut short a list of names that is not all ASCII, and the "
+         "file does not always show it. If its names are not yours, train with XGBoost 3.4",
          true});
   }
   return columns;

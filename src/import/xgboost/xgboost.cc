@@ -74,7 +74,8 @@ Graph import_xgboost(const Element& root, const ImportOptions& options) {
   xgboost::read_booster(learner, version, options.all_rounds, forest, graph.facts);
 
   ValueId features = add_features_input(
-      graph, DType::F32, xgboost::read_columns(learner, forest.feature_count, graph.facts));
+      graph, DType::F32,
+      xgboost::read_columns(learner, version, forest.feature_count, graph.facts));
   const std::optional<double> missing =
       options.missing ? options.missing : recorded_missing(learner);
   if (missing && !std::isnan(*missing)) features = mark_missing(graph, features, *missing);

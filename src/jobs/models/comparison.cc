@@ -14,8 +14,8 @@ namespace {
 constexpr size_t kRowsShown = 5;
 
 std::string name_of(const ScoredRow& row) {
-  return row.id.empty() ? fmt::format("line {}", row.line)
-                        : fmt::format("{} (line {})", in_quotes(row.id), row.line);
+  const std::string place = fmt::format("{} {}", row.unit, row.line);
+  return row.id.empty() ? place : fmt::format("{} ({})", in_quotes(row.id), place);
 }
 
 std::optional<ScoredRow> take_partner(std::multimap<std::string, ScoredRow>& waiting,

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tael {
@@ -11,6 +12,7 @@ namespace tael {
 struct ScoredRow {
   std::string id;  // Empty where rows are paired in order.
   int64_t line = 0;
+  std::string_view unit;  // What that counts: see Table::unit.
   std::vector<double> scores;
 };
 

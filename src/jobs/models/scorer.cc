@@ -5,9 +5,20 @@
 #include "base/float_mode.h"
 #include "base/settings.h"
 #include "engine/score.h"
+#include "table/number_advice.h"
 
 namespace tael {
 namespace {
+
+// A model that is called directly has no settings for reading text, as a job on a table has.
+std::string advice_on(const ColumnBatch& table, int64_t row, const BadCell& bad) {
+  int64_t field = bad.field;
+  auto column = table.columns.begin();
+  for (; field >= column->width; ++column) field -= column->width;
+  if (!column->dictionary) return {};
+  const std::string_view setting = setting_that_reads(column->text_at(row));
+  return setting.empty() ? "" : fmt::format("; tael.score reads it, given {}", setting);
+}
 
 // Enough rows to keep a device busy, and few enough to stay in a CPU's cache.
 int64_t default_batch_rows(const Engine& engine, const RowSchema& schema) {
@@ -132,8 +143,9 @@ RowTroubles ScoreRunner::score(const ColumnBatch& table, int64_t batch_rows, boo
     converter_->clear();
     converter_->append(first, count, cells);
     for (const auto& [row, bad] : cells.bad) {
-      const std::string& name = scorer_.schema().fields()[bad.field].name;
-      troubles.failures[row] = fmt::format("column {}: {}", in_quotes(name), bad.reason);
+      const Field& field = scorer_.schema().fields()[bad.field];
+      troubles.failures[row] = fmt::format("column {}: {}{}", in_quotes(field.name), bad.reason,
+                                           field.takes_number() ? advice_on(table, row, bad) : "");
     }
     for (const CellTroubles::Unknown& cell : cells.unknown) ++troubles.unknown_counts[cell.field];
     const Results results = run(converter_->tensors(0, count));

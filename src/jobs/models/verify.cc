@@ -25,7 +25,8 @@ class ExpectedScores {
   std::optional<ScoredRow> next() {
     if (!at_place(name_, [&] { return read_row(); })) return std::nullopt;
     const std::span<const double> scores = reader_.tensors()[0].values<double>();
-    return ScoredRow{reader_.rows()[0].id, reader_.rows()[0].line, {scores.begin(), scores.end()}};
+    const RowInfo& row = reader_.rows()[0];
+    return ScoredRow{row.id, row.line, table_->unit(), {scores.begin(), scores.end()}};
   }
 
   void remark(const Notify& notify) {
@@ -60,13 +61,13 @@ class ExpectedScores {
 // Takes an expected row for each of ours, so that files in one order leave no row waiting.
 class ComparingSink : public ScoreSink {
  public:
-  ComparingSink(ExpectedScores& expected, Comparison& comparison)
-      : expected_(expected), comparison_(comparison), pairs_by_id_(expected.has_ids()) {}
+  ComparingSink(const Table& table, ExpectedScores& expected, Comparison& comparison)
+      : unit_(table.unit()), expected_(expected), comparison_(comparison), pairs_by_id_(expected.has_ids()) {}
 
   void add(const ColumnBatch& results, std::span<const RowInfo> rows) override {
     for (int64_t row = 0; row < results.rows; ++row) {
       ScoredRow& ours =
-          rows_.emplace_back(ScoredRow{pairs_by_id_ ? rows[row].id : "", rows[row].line});
+          rows_.emplace_back(ScoredRow{pairs_by_id_ ? rows[row].id : "", rows[row].line, unit_});
       const TensorView scores = results.columns[0].row(row);
       for (int64_t i = 0; i < scores.shape[0]; ++i) ours.scores.push_back(number_at(scores, i));
     }
@@ -85,6 +86,7 @@ class ComparingSink : public ScoreSink {
   }
 
  private:
+  std::string_view unit_;
   ExpectedScores& expected_;
   Comparison& comparison_;
   bool pairs_by_id_;
@@ -112,7 +114,7 @@ Comparison verify_scores(FileScorer& file, const Expectation& expectation) {
   const bool is_onnx = file.scorer().graph().format == "ONNX";
   Comparison comparison(expectation.tolerance.value_or(is_onnx ? kOnnxTolerance : kTolerance),
                         expectation.cutoff, file.score_type() == DType::F32);
-  file.run([&] { return std::make_unique<ComparingSink>(expected, comparison); });
+  file.run([&] { return std::make_unique<ComparingSink>(file.table(), expected, comparison); });
   while (std::optional<ScoredRow> row = expected.next()) comparison.add_expected(std::move(*row));
   expected.remark(notify);
   return comparison;

@@ -113,7 +113,8 @@ class SheetReader : public XmlHandler {
           "save it",
           name_of(position_));
     }
-    if (type_ == "inlineStr" && value_.empty()) return add_own_text(runs_.take());
+    // Some programs write a number beside the text, which is what a spreadsheet shows.
+    if (std::string text = runs_.take(); !text.empty()) return add_own_text(std::move(text));
     if (value_.empty()) return;
     if (type_ == "s") {
       const auto index = static_cast<size_t>(parse_index(value_));
@@ -135,6 +136,10 @@ class SheetReader : public XmlHandler {
     cell.least_digits = meaning.least_digits;
     if (!parse_plain_number(trim(value_), '.', cell.number))
       refuse_damaged(fmt::format("the number in {} is {}", name_of(position_), in_quotes(value_)));
+    // Days before the 29 February that Excel gives to 1900, such as the usual stand-in for no date.
+    if (cell.kind == Sheet::Kind::Time && !context_.counts_from_1904 && cell.number >= 1 &&
+        cell.number < 60)
+      ++cell.number;
   }
 
   void add_own_text(std::string text) {

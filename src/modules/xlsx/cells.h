@@ -45,6 +45,7 @@ struct SheetContext {
   NumberFormats formats;
   // The program that wrote it asks for every formula to be calculated when it is opened.
   bool awaits_calculation = false;
+  bool counts_from_1904 = false;
 };
 
 void read_sheet(Package& package, const std::string& part, SheetContext& context, Sheet& sheet);

@@ -52,7 +52,10 @@ class Contents : public XmlHandler {
     const auto is_set = [&](std::string_view name) {
       return attributes[name] == "1" || attributes[name] == "true";
     };
-    if (element == "workbookPr" && is_set("date1904")) workbook_.first_day = kFirstDayOf1904;
+    if (element == "workbookPr" && is_set("date1904")) {
+      workbook_.first_day = kFirstDayOf1904;
+      context_.counts_from_1904 = true;
+    }
     if (element == "calcPr") context_.awaits_calculation = is_set("fullCalcOnLoad");
     if (element != "sheet") return;
     constexpr size_t kMostSheets = 10'000;

@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import openpyxl
+import pandas
 import pytest
 import xlsxwriter
 
@@ -86,6 +87,33 @@ def card(tmp_path):
 def test_a_cell_keeps_its_meaning(echo, tmp_path, options, kind, cells, expected):
     rows = [["Applications"], [], [None, "id", "x"], *([None, i, x] for i, x in enumerate(cells))]
     assert echo(kind, save_workbook(tmp_path / "rows.xlsx", {"Data": rows}, **options)) == expected
+
+
+def test_dates_at_the_start_of_1900(echo, tmp_path):
+    rows = [["x"], *([(serial, "yyyy-mm-dd")] for serial in (1, 59, 61))]
+    dates = echo("timestamp", save_workbook(tmp_path / "rows.xlsx", {"Data": rows}))
+    assert [date[:10] for date in dates] == ["1900-01-01", "1900-02-28", "1900-03-01"]
+
+
+def test_a_cell_that_has_a_number_beside_its_text(echo, tmp_path):
+    rows = [["x"], ["1."], ["next"]]
+    plain = save_workbook(tmp_path / "plain.xlsx", {"Data": rows}, constant_memory=True)
+    with zipfile.ZipFile(plain) as source, zipfile.ZipFile(tmp_path / "rows.xlsx", "w") as target:
+        assert b"<is><t>1." in source.read("xl/worksheets/sheet1.xml")
+        for name in source.namelist():
+            target.writestr(name, source.read(name).replace(b"<is><t>1.", b"<v>1.0</v><is><t>1."))
+    assert echo("string", tmp_path / "rows.xlsx") == ["1.", "next"]
+
+
+def test_money_as_text_in_a_table_with_types(echo, tmp_path):
+    def read(cells, *flags):
+        pandas.DataFrame({"x": cells}).to_parquet(tmp_path / "rows.parquet")
+        return echo("number", tmp_path / "rows.parquet", *flags)
+
+    assert read(["$44,683.09", "($9,800)", "$0.125", "$9.80"]) == [44683.09, -9800, 0.125, 9.8]
+    for doubtful in "9.800 €", "€9,800", "$9.800", "$9,80":
+        assert "--decimal point or --decimal comma" in read([doubtful])
+    assert read(["9.800 €"], "--decimal", "comma") == [9800]
 
 
 def test_what_a_workbook_leaves_in_doubt(echo, tmp_path):

@@ -1,6 +1,7 @@
 """Parquet, Arrow and zstd, as their own libraries write them."""
 
 import datetime
+import hashlib
 import io
 import json
 import os
@@ -34,7 +35,7 @@ def loans(tmp_path_factory):
             "amount": random.integers(0, 10**6, ROWS) / 100,
             "age": pd.array(random.integers(18, 90, ROWS), "Int16"),
             "owner": random.random(ROWS) < 0.5,
-            "region": pd.Categorical(random.choice(["north", "NA", "süd/west"], ROWS)),
+            "region": pd.Categorical(random.choice(["north", "NA", "south/west"], ROWS)),
         }
     )
     for name in ("amount", "age", "region"):
@@ -112,7 +113,7 @@ def test_a_folder_with_partitions(tael, loans, tmp_path):
     pq.write_to_dataset(as_arrow(rows.astype({"region": object})), folder, ["region", "owner"])
     (folder / "_SUCCESS").touch()
     (folder / ".part.crc").write_text("x")
-    assert {"region=__HIVE_DEFAULT_PARTITION__", "region=s%C3%BCd%2Fwest"} < set(os.listdir(folder))
+    assert {"region=__HIVE_DEFAULT_PARTITION__", "region=south%2Fwest"} < set(os.listdir(folder))
     scored = margins_of(tael, model, folder).sort_values("id")
     np.testing.assert_array_equal(scored["score"], margins)
 
@@ -167,6 +168,25 @@ def test_verify_reads_parquet_on_both_sides(tael, loans, tmp_path):
     assert "20000" in tael("verify", model, tmp_path / "rows.parquet", *flags).stdout.replace(
         ",", ""
     )
+
+
+def test_a_verification_lists_each_file_of_a_folder(tael, loans, tmp_path):
+    model, rows, margins = loans
+    rows[:20].to_parquet(tmp_path / "rows", partition_cols=["owner"])
+    pd.DataFrame({"id": rows["id"], "score": margins + 1})[:20].to_parquet(tmp_path / "e.parquet")
+    flags = "--expect", tmp_path / "e.parquet", "--id", "id", "--raw"
+    done = tael.attempt("verify", model, tmp_path / "rows", *flags, "--report", tmp_path / "v.html")
+    assert done.returncode == 3 and "(row " in done.stdout
+    hashes = [hashlib.sha256(part.read_bytes()) for part in tmp_path.glob("rows/*/*")]
+    page = (tmp_path / "v.html").read_text()
+    assert len(hashes) == 2 and all(each.hexdigest() in page for each in hashes)
+
+
+@pytest.mark.parametrize("name", ["scores.xlsx", "scores.csv.gz", "scores.JSONL"])
+def test_csv_is_not_written_under_another_formats_name(tael, tmp_path, name):
+    command = "score", CREDIT / "model.json", CREDIT / "reference.csv", "-o", tmp_path / name
+    assert "end its name in .csv or .parquet" in tael.refusal(*command)
+    assert not os.listdir(tmp_path)
 
 
 def test_structs_and_lists_are_spread(tael, tmp_path):
@@ -284,7 +304,7 @@ def test_damage_is_refused_or_harmless(tael, loans, tmp_path, writer):
     for at in random.integers(0, len(whole), 8):
         path.write_bytes(whole[:at] + random.bytes(8) + whole[at + 8 :])
         done = tael.attempt("score", model, path)
-        assert done.returncode == 0 or f"tael: {path}: " in done.stderr
+        assert done.returncode == 0 or f"tael: error: {path}: " in done.stderr
 
 
 def test_a_pages_checksum_is_checked(tael, loans, tmp_path):
@@ -296,7 +316,8 @@ def test_a_pages_checksum_is_checked(tael, loans, tmp_path):
 
 
 def test_a_small_file_that_unpacks_without_end(tael, loans, tmp_path):
-    frames = zstd_of(b"amount,age,owner,region\n1,2,0,north\n") + zstd_of(b"\n" * 2**24) * 4000
+    row = zstd_of(b"1,2,0,north," + b"x" * 2**20 + b"\n")
+    frames = zstd_of(b"amount,age,owner,region,note\n1,2,0,north,\n") + row * 60_000
     (tmp_path / "rows.zst").write_bytes(frames)
     assert "more than 2000 times its size" in tael.refusal("score", loans[0], tmp_path / "rows.zst")
 

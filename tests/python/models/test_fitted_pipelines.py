@@ -3,6 +3,7 @@
 import pickle
 from xml.etree import ElementTree
 
+import category_encoders
 import numpy as np
 import pandas as pd
 import pytest
@@ -31,8 +32,9 @@ from sklearn.compose import (
     make_column_transformer,
 )
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.impute import IterativeImputer, KNNImputer, SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.multiclass import OneVsRestClassifier
@@ -40,10 +42,10 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
-from tael import InputError, ModelError, load
+from tael import Decision, InputError, ModelError, load
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -51,6 +53,7 @@ TRAINING = applications(500, 1)
 BAD = targets(TRAINING, "binary")
 ROWS = pd.concat([TRAINING, applications(300, 2, unseen=True)], ignore_index=True)
 FEW = {"n_estimators": 10, "random_state": 0}
+MOST_FREQUENT = SimpleImputer(strategy="most_frequent")
 QUIET = {"verbose": 0, "thread_count": 1, "allow_writing_files": False}
 
 
@@ -305,6 +308,55 @@ def test_the_boosters_own_settings(last):
     assert_equal_scores(prepared(pre.PowerTransformer(standardize=False), last), ROWS)
 
 
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_the_rows_show_lightgbms_ordered_categories(in_pipeline):
+    random = np.random.default_rng(0)
+    grades = pd.Categorical(random.choice(list("ABCD"), 500), list("DCBA"), ordered=True)
+    rows = pd.DataFrame({"late": random.integers(0, 4, 500), "loan grade": grades})
+    model = LGBMClassifier(**FEW, verbose=-1)
+    model = make_pipeline("passthrough", model) if in_pipeline else model
+    fit(model, rows, rows.late + grades.codes + random.normal(size=500) > 3)
+    with pytest.raises(ValueError, match="does not say whether"):
+        load(model)
+    assert_equal_scores(model, rows, check=rows)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        IterativeImputer(add_indicator=True),
+        IterativeImputer(DecisionTreeRegressor(max_depth=3), max_iter=2, min_value=1),
+        make_pipeline(
+            pre.FunctionTransformer(np.clip, kw_args={"a_min": 0, "a_max": [5e4, 70, 4, np.inf]}),
+            SimpleImputer(),
+        ),
+    ],
+)
+@pytest.mark.parametrize("last", [Ridge(), XGBRegressor(**FEW)])
+def test_imputing_by_regression_and_capping(step, last):
+    columns = make_column_transformer((make_pipeline(step, pre.StandardScaler()), NUMBERS))
+    assert_equal_scores(fit(make_pipeline(columns, last), TRAINING, BAD), ROWS)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["WOE", "Target", "MEstimate", "JamesStein", "CatBoost", "LeaveOneOut", "Quantile", "Ordinal"],
+)
+def test_the_encoders_of_category_encoders(name):
+    encoder = getattr(category_encoders, f"{name}Encoder")
+    with_gaps = encoder(handle_missing="return_nan", handle_unknown="return_nan")
+    for steps in [
+        [encoder(cols=[*TEXTS, "term"]), SimpleImputer(), Ridge()],
+        [with_gaps, XGBRegressor(**FEW)],
+        [make_column_transformer((make_pipeline(MOST_FREQUENT, encoder()), TEXTS)), Ridge()],
+    ]:
+        assert_equal_scores(fit(make_pipeline(*steps), TRAINING, BAD), ROWS)
+    strict = fit(make_pipeline(encoder(handle_unknown="error"), Ridge()), TRAINING[TEXTS], BAD)
+    loaded = assert_equal_scores(strict, TRAINING[TEXTS])
+    with pytest.raises(InputError, match="not trained on the category 'poet'"):
+        loaded.predict({"job": "poet", "region": "north"})
+
+
 def test_many_categories():
     random = np.random.default_rng(0)
     rows = pd.DataFrame(
@@ -475,3 +527,15 @@ def test_check_finds_a_difference_and_records_agreement():
         load(pipeline, check=ROWS)
     with pytest.raises(InputError, match="the original cannot score these rows"):
         load(pipeline, check=ROWS.drop(columns="age"))
+
+
+def test_init_makes_a_bool_input_of_a_column_of_truths(tael, tmp_path):
+    pipeline = prepared(LogisticRegression())
+    load(pipeline).save(tmp_path / "model.tael")
+    TRAINING.to_parquet(tmp_path / "rows.parquet")
+    tael("init", tmp_path / "model.tael", tmp_path / "rows.parquet", "-o", tmp_path / "loans")
+    assert "2 of 2 cases passed" in tael("test", tmp_path / "loans").stdout
+    with Decision(tmp_path / "loans") as loans:
+        answers = [loans.decide(row) for row in TRAINING[:20].to_dict("records")]
+    scores = [answer["scores"]["risk"]["score"] for answer in answers]
+    np.testing.assert_allclose(scores, original_scores(pipeline, TRAINING[:20]), atol=1e-6)

@@ -497,3 +497,10 @@ def test_damage_never_crashes(tael, tmp_path):
     content = document(NUMBER, ensemble("average", segments)).encode()
     rows().to_csv(tmp_path / "rows.csv", index=False)
     assert_refuses_damage(tael, content, tmp_path, ["score", tmp_path / "rows.csv"], len(content))
+
+
+def test_a_word_in_place_of_a_missing_number_fails_only_its_row(tael, save):
+    head = schema("b", "home", a='missingValueReplacement="missing_value"') + PREDICTED
+    path = save(document(NUMBER, regression(table(1, a=2), head=head)))
+    frame = pd.DataFrame({"a": [1, np.nan, 3], "b": 0, "home": "own"})
+    assert_same_numbers(by_tael(tael, path, frame), [3, np.nan, 7])

@@ -15,6 +15,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 from sklearn2pmml import sklearn2pmml
+from sklearn2pmml.decoration import CategoricalDomain
 from sklearn2pmml.pipeline import PMMLPipeline
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -131,7 +132,11 @@ def test_boosted_trees_become_one_forest(tael, tmp_path, model, label):
         tmp_path / "model.pmml",
         FRAME.fillna({"home": "own"}).astype({"home": "category"}),
     )
-    fitted = exported([("model", model)], frame, label, path)
+    columns = ColumnTransformer(
+        [("home", CategoricalDomain(dtype="category"), ["home"])], remainder="passthrough"
+    )
+    steps = [("columns", columns.set_output(transform="pandas")), ("model", model)]
+    fitted = exported(steps, frame, label, path)
     scores = by_tael(tael, path, frame)
     assert_same_numbers(scores, scores_of(fitted, frame), 1e-6)
     assert_same_numbers(scores, by_pypmml(path, frame).iloc[:, -scores.shape[1] :], 1e-6)

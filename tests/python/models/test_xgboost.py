@@ -165,6 +165,14 @@ def test_names_beyond_ascii_that_xgboost_cut_short(tael, tmp_path):
     assert_table_matches(tael, path, frame, model.predict(frame, output_margin=True))
 
 
+def test_a_cut_that_the_file_does_not_show_is_named_as_a_cause(tael, tmp_path):
+    frame, bad = applicants(["baker", "chef", "clerk", "driver", "tänzer"])
+    model = xgboost.XGBClassifier(n_estimators=2, n_jobs=1, enable_categorical=True).fit(frame, bad)
+    model.save_model(tmp_path / "model.json")
+    table = frame.to_csv(index=False).encode()
+    assert "train with XGBoost 3.4" in tael.refusal("score", tmp_path / "model.json", "-", stdin=table)
+
+
 def test_default_feature_names_are_no_names(tael, tmp_path):
     x, signal = tree_rows.training_data(4, np.float32)
     data = xgboost.DMatrix(x, signal, feature_names=[f"f{i}" for i in range(7)])

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -168,12 +169,40 @@ def check_python_installation(requirement, outside, score_of_ones):
     assert run(python, "-c", scoring, cwd=outside).strip() == "1"
 
 
+PIPELINE_TO_SCORES = """
+import numpy, pandas, tael
+from sklearn import compose, impute, linear_model, pipeline, preprocessing
+rows = pandas.read_csv("rows.csv")
+texts = pipeline.make_pipeline(
+    impute.SimpleImputer(strategy="most_frequent"), preprocessing.OneHotEncoder())
+columns = compose.make_column_transformer((texts, ["home"]), (impute.SimpleImputer(), ["debt"]))
+fitted = pipeline.make_pipeline(columns, linear_model.LogisticRegression()).fit(rows, rows.bad)
+tael.load(fitted).save("pipeline.tael")
+scores = tael.score("pipeline.tael", "rows.parquet").score
+print(numpy.abs(scores - fitted.predict_proba(rows)[:, 1]).max(skipna=False))
+"""
+
+
+def check_a_pipeline_scores_parquet(outside):
+    """With the libraries that fitted it, and still no pyarrow."""
+    import pandas
+
+    rows = {"home": ["own", None, "rent", "own"], "debt": [1, 2, None, 4], "bad": [0, 1, 1, 0]}
+    pandas.DataFrame(rows).to_csv(outside / "rows.csv", index=False)
+    pandas.DataFrame(rows).to_parquet(outside / "rows.parquet")
+    python = outside / "venv/bin/python"
+    libraries = [f"{name}=={version(name)}" for name in ("pandas", "scikit-learn")]
+    run(python, "-m", "pip", "install", "--no-compile", *libraries)
+    assert float(run(python, "-c", PIPELINE_TO_SCORES, cwd=outside)) < 1e-6
+
+
 @pytest.mark.long
 def test_the_wheel(outside, score_of_ones):
     run(ROOT / "tools/package.sh", sys.prefix, outside, cwd=ROOT)
     check_python_installation(next(outside.glob("tael-*manylinux*.whl")), outside, score_of_ones)
     module = next((outside / "venv").rglob("tael/_native*.so"))
     assert re.search(r"libprotobuf\S+ => \S+/tael\.libs/", run("ldd", module))
+    check_a_pipeline_scores_parquet(outside)
 
 
 @pytest.mark.long

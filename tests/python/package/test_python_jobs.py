@@ -1,6 +1,7 @@
 """Building with the gate, deciding and backfilling, from Python."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -144,8 +145,51 @@ def test_compare_and_report_give_what_the_commands_print(tael, tmp_path):
     tael("decide", CREDIT, table, "--state", state)
     labels = pd.read_csv(table)[["id"]].assign(label=[0, 1] * 3)
     labels.to_csv(tmp_path / "labels.csv", index=False)
-    flags = ["--labels", tmp_path / "labels.csv", "--bins", 3]
+    flags = ["--labels", tmp_path / "labels.csv", "--bins", 3, "--as-of", "2099-01-01", "--maturity", 0]
     printed = json.loads(tael("report", "--state", state, *flags).stdout)
-    assert report(state, labels=labels, bins=3) == printed and printed["labelled"] == 6
+    assert report(state, labels=labels, bins=3, as_of="2099-01-01", maturity=0) == printed
+    assert printed["labelled"] == 6
     with pytest.raises(Error, match="no setting 'binz'"):
         report(state, binz=3)
+
+
+def test_a_report_takes_the_commands_groups_and_settings(tael, tmp_path):
+    table, state = CREDIT / "applicants.csv", tmp_path / "state"
+    tael("decide", CREDIT, table, "--state", state)
+    people = pd.read_csv(table)[["id"]].assign(sex=["f", "m"] * 3, label=[0, 1, 1] * 2)
+    people.to_csv(tmp_path / "people.csv", index=False, sep="@")
+    settings = {
+        "by": "sex",
+        "reference": "sex=m",
+        "min_group": 2,
+        "approve": "review",
+        "maturity": "0",
+        "as_of": "2099-01-01T00:00:00Z",
+        "capacity": "50%",
+        "amount": "LIMIT_BAL",
+        "labels": tmp_path / "people.csv",
+        "labels_delimiter": "@",
+    }
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    groups = "--groups", tmp_path / "people.csv", "--groups-delimiter", "@"
+    printed = json.loads(tael("report", "--state", state, *groups, *flags).stdout)
+    assert report(state, groups=people, **settings) == printed and printed["groups"]
+
+
+def test_swaps_come_as_a_frame_or_as_parquet(tael, tmp_path):
+    table, lenient = CREDIT / "applicants.csv", shutil.copytree(CREDIT, tmp_path / "lenient")
+    policy = (CREDIT / "decision.yaml").read_text()
+    (lenient / "decision.yaml").write_text(policy.replace("then: decline", "then: review"))
+    swaps = compare(CREDIT, lenient, table, swaps=True).swaps
+    assert set(zip(swaps.old, swaps.new, strict=True)) == {("decline", "review")}
+    tael("compare", CREDIT, lenient, table, "--swaps", tmp_path / "swaps.parquet")
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "swaps.parquet"), swaps)
+
+
+@pytest.mark.parametrize(
+    ("cell", "setting"), [("33%", "percent"), ("$9,800", "currency"), ("Y", "yes_no")]
+)
+def test_predict_names_the_setting_that_reads_a_cell(cell, setting):
+    rows = pd.read_csv(CREDIT / "reference.csv").assign(PAY_2=cell)
+    with pytest.raises(InputError, match=f"'PAY_2'.*tael.score reads it, given {setting}"):
+        load(CREDIT / "model.json").predict(rows)
