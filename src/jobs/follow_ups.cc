@@ -159,9 +159,12 @@ std::string record_review(const CaseSource& cases, const std::string& id, decisi
     const auto version = decision::load_kept_version(stores.folder(), decided.version,
                                                      {make_backend({}), decided.decision});
     const auto result = std::make_shared<std::promise<std::pair<Status, std::string>>>();
-    recorder.record(*version, message, [result](const Status& status, std::string answer) {
-      result->set_value({status, std::move(answer)});
-    });
+    const decision::LiveLists lists(decided.decision, stores);
+    const auto find_version = [&](const std::string& /*hash*/) { return version; };
+    recorder.record({*version, lists, find_version}, message,
+                    [result](const Status& status, std::string answer) {
+                      result->set_value({status, std::move(answer)});
+                    });
     auto [status, answer] = result->get_future().get();
     if (status.ok()) return std::move(answer);
     throw Error(

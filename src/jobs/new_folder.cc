@@ -296,6 +296,13 @@ class FolderDrafter {
     } else {
       for (const decision::InputField& input : inputs_)
         yaml += fmt::format("  {0}: {{text: {0}, features: [{0}]}}\n", yaml_text(input.name));
+      for (const decision::InputField& input : inputs_) {
+        const std::string code = input.name + "_missing";
+        if (!input.optional || std::ranges::count(inputs_, code, &decision::InputField::name) > 0)
+          continue;
+        yaml += fmt::format("  {}: {}\n", yaml_text(code),
+                            yaml_text("No information on " + input.name));
+      }
     }
     return yaml + "\nservice:\n  on_failure: review\n";
   }

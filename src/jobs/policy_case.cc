@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "decision/engine/backfill.h"
+#include "decision/rules/list_edits.h"
 
 namespace tael {
 namespace {
@@ -144,6 +145,18 @@ void set_features(const Setting& test, decision::Stage stage, decision::Evaluato
   }
 }
 
+// What the case puts on the lists, as an edit on a server would.
+std::vector<decision::ListEdit> case_list_edits(const Setting& test, const decision::Scope& scope) {
+  std::vector<decision::ListEdit> edits;
+  for (const Setting& list : test.entries_of("lists")) {
+    if (scope.find_list("lists." + list.key()) == nullptr)
+      list.reject("there is no list {}", in_quotes(list.key()));
+    edits.push_back({.list = list.key()});
+    for (const Setting& entry : list.one_or_more()) edits.back().add.push_back(entry.text());
+  }
+  return edits;
+}
+
 std::optional<decision::Failure> case_failure(const Setting& test) {
   const Setting* cause = test.find("failure");
   if (cause == nullptr) return std::nullopt;
@@ -250,7 +263,8 @@ class CaseChecker {
 }  // namespace
 
 PolicyCase::PolicyCase(const Setting& setting, const Earlier& earlier) : setting_(&setting) {
-  setting.expect_keys({"name", "like", "inputs", "events", "features", "failure", "expect"});
+  setting.expect_keys(
+      {"name", "like", "inputs", "events", "features", "lists", "failure", "expect"});
   if (const Setting* like = setting.find("like")) {
     index_named(earlier, &Earlier::value_type::first, like->text(), *like, "earlier case");
     inputs_ = earlier.at(like->text()).inputs_;
@@ -261,6 +275,9 @@ PolicyCase::PolicyCase(const Setting& setting, const Earlier& earlier) : setting
 std::vector<std::string> PolicyCase::run(const std::shared_ptr<const decision::Decision>& decision,
                                          std::vector<bool>& has_fired) const {
   CaseChecker checker(setting_->require("expect"));
+  decision::ListEdits edits;
+  edits.add_revision(case_list_edits(*setting_, decision->scope));
+  const decision::ListsAsOf lists(edits, {edits.revision()});
   decision::PastEvent request = case_event(*decision, 0, inputs_, decision::wall_time());
   request.is_wanted = true;
   decision::Frame frame;

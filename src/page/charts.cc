@@ -81,14 +81,19 @@ std::string grid(const Axis& y) {
   return svg;
 }
 
+size_t tint_at(const std::vector<BarChart::Series>& series, size_t i) {
+  return series[i].tint ? static_cast<size_t>(*series[i].tint) : i % kTints;
+}
+size_t tint_at(const std::vector<LineChart::Line>& /*lines*/, size_t i) { return i % kTints; }
+
 template <class Named>
 std::string figure(std::string_view title, const std::vector<Named>& series, double height,
                    std::string_view svg) {
   std::string legend;
   for (size_t i = 0; i < series.size(); ++i) {
     if (series[i].name.empty()) continue;
-    legend +=
-        fmt::format(R"(<span class="s{}"><i></i>{}</span>)", i % kTints, escaped(series[i].name));
+    legend += fmt::format(R"(<span class="s{}"><i></i>{}</span>)", tint_at(series, i),
+                          escaped(series[i].name));
   }
   return fmt::format(R"(<figure><figcaption>{0}</figcaption><div class="legend">{1}</div>)"
                      R"(<svg viewBox="0 0 {2} {3}" role="img" aria-label="{0}">{4}</svg></figure>)",
@@ -151,8 +156,8 @@ std::string draw(const BarChart& chart) {
                              y.place(low), y.place(high));
       }
     }
-    svg +=
-        fmt::format(R"(<g class="s{}"><polyline points="{}"/>{}</g>)", s % kTints, points, marks);
+    svg += fmt::format(R"(<g class="s{}"><polyline points="{}"/>{}</g>)", tint_at(chart.series, s),
+                       points, marks);
   }
   for (const double limit : chart.limits)
     svg += fmt::format(R"(<path class="limit" d="M{} {:.1f}H{}"/>)", kLeft, y.place(limit), kRight);
@@ -198,7 +203,8 @@ std::string draw(const LineChart& chart) {
           fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3"><title>{}, {}</title></circle>)",
                       across.place(x), up.place(y), show(x, chart.x_unit), show(y, chart.y_unit));
     }
-    svg += fmt::format(R"(<g class="s{}"><polyline points="{}"/>{}</g>)", i % kTints, points, dots);
+    svg += fmt::format(R"(<g class="s{}"><polyline points="{}"/>{}</g>)", tint_at(chart.lines, i),
+                       points, dots);
   }
   return figure(chart.title, chart.lines, kBottom + 42, svg);
 }

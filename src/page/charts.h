@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -9,12 +10,16 @@ namespace tael::page {
 
 enum class Unit : uint8_t { Number, Share };
 
+// The colours of the style sheet. Series take the first five in turn.
+enum class Tint : uint8_t { Blue, Amber, Green, Violet, Grey, Red };
+
 // Upright bars: for each label, one of each series. For long labels, give a table's cells bars.
 struct BarChart {
   struct Series {
     std::string name;
     std::vector<double> values;                        // One for each label.
     std::vector<std::pair<double, double>> intervals;  // Likewise, if it has any.
+    std::optional<Tint> tint;                          // In place of the one that its turn gives.
   };
 
   std::string title;

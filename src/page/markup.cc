@@ -39,10 +39,11 @@ std::string_view style_sheet() {
   return R"css(
 :root { color-scheme: light dark; --paper: #f5f6f8; --card: #fff; --ink: #18212d; --faint: #5b6675;
   --line: #e1e5ea; --wash: #f0f3f7; --s0: #2563b8; --s1: #d9822b; --s2: #1f8a70; --s3: #8a56c2;
-  --s4: #7b8794; --good: #17734f; --warn: #955f00; --bad: #b8322a; }
+  --s4: #7b8794; --s5: #c9463d; --good: #17734f; --warn: #955f00; --bad: #b8322a; }
 @media screen and (prefers-color-scheme: dark) { :root { --paper: #11151b; --card: #1a2028;
   --ink: #e4e9ef; --faint: #9aa6b5; --line: #2d3642; --wash: #222a35; --s0: #6aa5f0; --s1: #f0a35a;
-  --s2: #4cc2a3; --s3: #b58ce6; --good: #5bcf9c; --warn: #e8b04d; --bad: #f08079; } }
+  --s2: #4cc2a3; --s3: #b58ce6; --s5: #e8756d;
+  --good: #5bcf9c; --warn: #e8b04d; --bad: #f08079; } }
 * { box-sizing: border-box; }
 body { margin: 0; background: var(--paper); color: var(--ink);
   font: 14px/1.5 system-ui, "Segoe UI", Roboto, "Helvetica Neue", sans-serif; }
@@ -78,6 +79,14 @@ th:first-child, td:first-child { padding-left: 0; }
 th:last-child, td:last-child { padding-right: 0; }
 td { border-top: 1px solid var(--line); }
 .report td:first-child { min-width: 9ch; }
+.report td { vertical-align: top; }
+.report td.code { min-width: 14ch; }
+td small { display: block; color: var(--faint); font-size: 0.88em; }
+.report .figures div { display: flex; flex-direction: column; justify-content: space-between; }
+/* A table that is wider than the screen has a shadow at the edge behind which it goes on. */
+@media screen { .card:has(> table) {
+  background: linear-gradient(270deg, var(--card) 50%, transparent) 100% / 48px no-repeat local,
+    linear-gradient(270deg, #0004, transparent) 100% / 14px no-repeat, var(--card); } }
 code, pre, .code { font: 0.92em/1.5 ui-monospace, Menlo, Consolas, monospace;
   overflow-wrap: anywhere; }
 .number { text-align: right; }
@@ -102,10 +111,12 @@ svg polyline { fill: none; stroke: var(--tint); stroke-width: 2; stroke-linejoin
 svg path { fill: none; stroke: var(--ink); }
 svg .limit { stroke: var(--bad); stroke-dasharray: 5 4; }
 .s0 { --tint: var(--s0); } .s1 { --tint: var(--s1); } .s2 { --tint: var(--s2); }
-.s3 { --tint: var(--s3); } .s4 { --tint: var(--s4); }
+.s3 { --tint: var(--s3); } .s4 { --tint: var(--s4); } .s5 { --tint: var(--s5); }
 @media screen and (max-width: 560px) { :root { --bar: 40px; } svg text { font-size: 14.5px; }
   .figures div, figure, .card { padding: 10px 12px; } .list { padding-left: 30px; }
-  th, td { padding-inline: 6px; } .report td.number { white-space: normal; }
+  th, td { padding-inline: 6px; }
+  .report .bar { display: none; } .report th.barred { padding-right: 6px; }
+  .report :is(th, td):first-child { position: sticky; left: -12px; background: var(--card); }
   .report table { font-size: 13px; } }
 @page { margin: 14mm; }
 @media print { :root { color-scheme: light; --paper: #fff; --bar: 50px; }
@@ -120,7 +131,7 @@ svg .limit { stroke: var(--bad); stroke-dasharray: 5 4; }
   .card { overflow: visible; }
   th, .figures div > span, .legend { font-size: 10px; }
   th, td { padding: 3px 5px; }
-  .report td.number { white-space: normal; }
+  .report td small { white-space: normal; }
   svg text { font-size: 13px; } }
 )css";
 }

@@ -21,6 +21,10 @@ std::string bar_of(const Cell& cell) {
                      *cell.bar > 0 ? 100 * std::min(*cell.bar, 1.0) : 0);
 }
 
+std::string remark_of(const Cell& cell) {
+  return cell.remark.empty() ? "" : fmt::format(" <small>{}</small>", escaped(cell.remark));
+}
+
 }  // namespace
 
 std::string as_text(const Table& table) {
@@ -91,8 +95,9 @@ void Page::table(const Table& table) {
   for (const std::vector<Cell>& row : table.rows) {
     body_ += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
-      body_ += fmt::format(R"(<td class="{} {}{}">{}{}</td>)", kind(i), class_of(row[i].tone),
-                           row[i].is_code ? " code" : "", escaped(row[i].text), bar_of(row[i]));
+      body_ += fmt::format(R"(<td class="{} {}{}">{}{}{}</td>)", kind(i), class_of(row[i].tone),
+                           row[i].is_code ? " code" : "", escaped(row[i].text), bar_of(row[i]),
+                           remark_of(row[i]));
     }
     body_ += "</tr>\n";
   }

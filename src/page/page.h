@@ -30,6 +30,7 @@ struct Cell {
   Tone tone = Tone::Plain;
   std::optional<double> bar;  // From 0 to 1: drawn beside the text.
   bool is_code = false;       // Such as a hash, which may be broken anywhere.
+  std::string remark;         // Such as an interval. It is set in small type, under the text.
 };
 
 struct Table {

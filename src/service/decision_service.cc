@@ -4,6 +4,7 @@
 
 #include "base/strings.h"
 #include "connectors/postgres.h"
+#include "decision/engine/archive.h"
 #include "decision/log/removal.h"
 #include "service/scheduled_models.h"
 #include "serving/repository/model_source.h"
@@ -282,8 +283,14 @@ void DecisionService::follow_up(const std::string& name, const Caller& caller,
   if (message.tenant.empty()) message.tenant = service_.access.tenancy.tenants[caller.tenant].name;
   const auto run = [this, name, message = std::move(message), done] {
     const Status refusal = attempt([&] {
+      const auto deployment = engine_.find(name);
+      const auto find_version = [&](const std::string& hash) {
+        if (const auto version = deployment->find(hash)) return version->shared_decision();
+        return decision::load_kept_version(engine_.stores().folder(), hash,
+                                           {engine_.backend(), name});
+      };
       decision::FollowUpRecorder(engine_.stores())
-          .record(engine_.find(name)->live->decision(), message, done);
+          .record({deployment->live->decision(), *deployment->lists, find_version}, message, done);
     });
     if (!refusal.ok()) done(refusal);
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "decision/check/probabilities.h"
 #include "decision/check/simplify.h"
 #include "decision/rules/exact.h"
 
@@ -16,13 +17,18 @@ bool meets(const Value& value, Goal::Wanted wanted) {
   return value == Value::of_bool(wanted == Goal::Wanted::True);
 }
 
+// An empty list may get its entries while a server runs, so the search gives it one of each kind.
+constexpr int kSupposedNumber = 7;
+std::string supposed_text(const NamedList& list) { return "an entry of lists." + list.name(); }
+
 // Gives a domain what is set against one argument of a term: the constants beside it, and the keys
 // of its table or its list.
 void add_constants(const Term& term, size_t argument, Domain& domain) {
   if (term.table) term.table->add_keys(argument, domain.numbers, domain.texts);
-  if (term.list && !term.list->empty()) {
-    domain.texts.insert(term.list->first());
-    domain.numbers.insert(entry_number(term.list->first()).value_or(0));
+  if (term.list) {
+    const std::string entry = term.list->empty() ? supposed_text(*term.list) : term.list->first();
+    domain.texts.insert(entry);
+    domain.numbers.insert(entry_number(entry).value_or(kSupposedNumber));
   }
   if (term.pattern) domain.texts.insert(likely_match(term));
   for (const Term& other : term.arguments) {
@@ -63,6 +69,12 @@ Search::Search(const Decision& decision) : decision_(decision) {
     variables_[window.slot].domain.is_whole = window.half_life == 0;
     variables_[window.slot].domain.least = 0;
   }
+  for (const DecisionModel& model : decision.models) {
+    for (const int32_t slot : slots_of_probabilities(model)) {
+      variables_[slot].domain.least = 0;
+      variables_[slot].domain.most = 1;
+    }
+  }
 }
 
 void Search::declare_object(const InputField& object, bool may_be_missing) {
@@ -100,6 +112,11 @@ void Search::collect_constants(const Term& term) {
     collect_constants(*definition(term.slot));
   if (term.is_fixed) return;
   reads_list_ |= term.list != nullptr;
+  if (term.list && term.list->empty() && filled_lists_.insert(term.list.get()).second) {
+    supposed_entries_.add_revision(
+        {{.list = term.list->name(),
+          .add = {supposed_text(*term.list), std::to_string(kSupposedNumber)}}});
+  }
   if (term.kind == Term::Kind::Member) members_.try_emplace(term.structure->name);
   for (size_t i = 0; i < term.arguments.size(); ++i) {
     collect_constants(term.arguments[i]);
@@ -182,6 +199,7 @@ Search::Result Search::explore(const std::vector<Goal>& goals, bool derives) {
   std::vector<std::set<int32_t>> slots(goals.size());
   for (size_t i = 0; i < goals.size(); ++i) collect_slots(*goals[i].term, derives, slots[i]);
   steps_left_ = kMostSearchSteps;
+  const ListsAsOf lists(supposed_entries_, {supposed_entries_.revision()});
   return descend(goals, slots, derives);
 }
 

@@ -7,6 +7,7 @@
 #include "decision/check/candidates.h"
 #include "decision/check/goal.h"
 #include "decision/folder/decision.h"
+#include "decision/rules/list_edits.h"
 
 namespace tael::decision {
 
@@ -56,6 +57,8 @@ class Search {
   std::vector<Value> values_;        // One that has not been chosen is unavailable.
   std::set<int32_t> collected_;      // The derived features whose constants have been noted.
   bool reads_list_ = false;          // One that a server can edit, so that its file proves nothing.
+  std::set<const NamedList*> filled_lists_;  // The empty ones, and what is supposed of them.
+  ListEdits supposed_entries_;
   MemberConstants members_;
   ValueStore candidate_store_;
   ValueStore derived_store_;

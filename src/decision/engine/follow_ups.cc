@@ -8,6 +8,7 @@
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "decision/engine/request.h"
+#include "decision/folder/record.h"
 
 namespace tael::decision {
 namespace {
@@ -215,6 +216,7 @@ void FollowUpRecorder::record(std::vector<FollowUp> follow_ups,
                       .time = entry.time,
                       .is_own_type = false,
                       .keep_ids = std::min(life, stores_.retention().value_or(life))});
+    claims.back().order = next_arrival();  // It tells the claim from an earlier one like it.
     claimants.push_back(&follow_up);
   }
   if (!claims.empty()) {
@@ -250,9 +252,26 @@ Status FollowUpRecorder::status_of(const FollowUp& follow_up) const {
                       int{LaterOutcome::in(standing).is_bad})};
 }
 
-void FollowUpRecorder::record(const Decision& decision, const FollowUpMessage& message,
+// A case is priced by the version that decided it, from what that knew at the time.
+std::string FollowUpRecorder::outputs_of(const ReviewPolicy& policy, const Entry& decided,
+                                         std::string_view outcome) const {
+  // Of another replica's case, the shared store has only the answer.
+  if (decided.sequence == 0) return policy.live.outputs.empty() ? "" : "null";
+  const std::shared_ptr<const Decision> version = policy.find_version(decided.version);
+  if (version->outputs.empty()) return {};
+  const std::string text = stores_.vault().open(decided.body);
+  JsonDocument document;
+  const JsonValue& record = document.parse(text);
+  const ListsAsOf lists(policy.lists.edits(), list_moment_in(record));
+  Evaluator evaluator(version);
+  return outputs_after_review(record, outcome, evaluator);
+}
+
+void FollowUpRecorder::record(const ReviewPolicy& policy, FollowUpMessage message,
                               OnAnswer done) const {
-  if (const Review* review = std::get_if<Review>(&message.says)) {
+  const Decision& decision = policy.live;
+  Review* review = std::get_if<Review>(&message.says);
+  if (review != nullptr) {
     const std::vector<std::string> allowed = reviewers_outcomes(decision);
     if (std::ranges::count(allowed, review->outcome) == 0) {
       fail(ErrorCode::InvalidArgument, "the outcome of a review is one of {}, and not {}",
@@ -267,6 +286,8 @@ void FollowUpRecorder::record(const Decision& decision, const FollowUpMessage& m
              ? "; once its id is no longer kept, only the replica that decided it knows it"
              : "");
   }
+  if (review != nullptr && !decided->review)
+    review->outputs = outputs_of(policy, decided->decided, review->outcome);
   const auto answer = [recorder = *this, done = std::move(done)](Status status,
                                                                  std::vector<FollowUp> recorded) {
     std::string text;

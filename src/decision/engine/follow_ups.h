@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "decision/engine/live_lists.h"
 #include "decision/engine/stores.h"
 #include "decision/folder/decision.h"
 
@@ -39,6 +40,14 @@ struct DecidedCase {
   std::optional<Entry> outcome;
 };
 
+// What a review is held to, and what gives it its outputs.
+struct ReviewPolicy {
+  const Decision& live;  // It says which outcomes a reviewer may give.
+  const LiveLists& lists;
+  // Finds the version that decided a case, by its hash.
+  FunctionRef<std::shared_ptr<const Decision>(const std::string& version)> find_version;
+};
+
 // Safe to share among threads. The stores must have a log, and outlive it and what it has begun.
 class FollowUpRecorder {
  public:
@@ -55,7 +64,7 @@ class FollowUpRecorder {
   Status status_of(const FollowUp& follow_up) const;
 
   // All of those for one message. The answer is the entry that stands, with "added".
-  void record(const Decision& decision, const FollowUpMessage& message, OnAnswer done) const;
+  void record(const ReviewPolicy& policy, FollowUpMessage message, OnAnswer done) const;
 
   // Whether another replica has claimed the review of this decision's case.
   bool is_claimed_elsewhere(const Entry& decided) const;
@@ -63,6 +72,8 @@ class FollowUpRecorder {
  private:
   std::optional<Entry> find_shared(const std::string& decision, const std::string& tenant,
                                    const std::string& id) const;
+  std::string outputs_of(const ReviewPolicy& policy, const Entry& decided,
+                         std::string_view outcome) const;
 
   Stores& stores_;
 };

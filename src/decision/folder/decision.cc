@@ -5,6 +5,7 @@
 
 #include "base/float_mode.h"
 #include "base/settings.h"
+#include "decision/features/outcome_words.h"
 #include "decision/folder/reading.h"
 
 namespace tael::decision {
@@ -66,9 +67,7 @@ bool Decision::gives(std::string_view outcome) const {
 // Folders have many words for an approval, so it is any outcome of the rules but the usual words
 // for turning a request down or passing it to a person.
 bool Decision::owes(const DecisionOutput& output, std::string_view outcome) const {
-  constexpr std::string_view kOthers[] = {"decline", "reject", "deny", "block", "review", "refer"};
-  const auto is_outcome = [&](std::string_view word) { return equal_ignoring_case(outcome, word); };
-  return !output.only_repeats && gives(outcome) && std::ranges::none_of(kOthers, is_outcome);
+  return !output.only_repeats && gives(outcome) && !turns_down(outcome) && !is_referral(outcome);
 }
 
 Expression Reading::up_to(Stage latest, Expression expression, const Setting& at) const {

@@ -236,6 +236,28 @@ std::optional<Failure> Evaluator::settle_outputs(bool is_fixed) {
   return std::nullopt;
 }
 
+std::vector<std::optional<Value>> Evaluator::outputs_for(std::string_view outcome,
+                                                         const JsonValue& record) {
+  const StandardFloatMode float_mode;
+  std::vector<std::optional<Value>> values;
+  if (decision_->outputs.empty()) return values;
+  forget_models();
+  // After a failure, a score that the record lacks is not missing: there may well be one.
+  if (record.find("fallback") == nullptr || record.require("scores", "the record").size() > 0) {
+    take_scores(record);
+    allocate();
+  }
+  frame_.values[*decision_->outcome_slot] = frame_.keep(Value::of_string(outcome));
+  for (const DecisionOutput& output : decision_->outputs) {
+    const Value holds = output.when ? output.when->evaluate(frame_.values) : Value::of_bool(true);
+    std::optional<Value>& value = values.emplace_back();
+    if (holds == Value::of_bool(false)) continue;
+    value =
+        holds.is_present() ? frame_.keep(output.value.evaluate_exactly(frame_.values)) : Value();
+  }
+  return values;
+}
+
 void Evaluator::add_reasons(const std::vector<const Rule*>& deciding) {
   std::vector<Reason>& reasons = verdict_.reasons;
   const auto add = [&](const Reason& reason) {

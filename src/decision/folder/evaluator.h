@@ -80,6 +80,10 @@ class Evaluator {
   const Verdict& decide(std::optional<Failure> failure,
                         FunctionRef<std::optional<CachedScore>()> find_cached);
 
+  // The outputs that go with an outcome which a person chose, as Verdict has them. The frame is the
+  // record's, and the scores are taken from it. One that cannot be computed has no value.
+  std::vector<std::optional<Value>> outputs_for(std::string_view outcome, const JsonValue& record);
+
  private:
   void note_completeness();
   std::optional<Failure> find_late_feature() const;

@@ -260,4 +260,20 @@ const Verdict& decide_again(const JsonValue& record, Evaluator& evaluator) {
   return evaluator.decide(std::move(failure), [&] { return cached; });
 }
 
+std::string outputs_after_review(const JsonValue& record, std::string_view outcome,
+                                 Evaluator& evaluator) {
+  restore_inputs(record, evaluator);
+  restore_features(record, evaluator);
+  const std::vector<std::optional<Value>> values = evaluator.outputs_for(outcome, record);
+  std::string text;
+  if (std::ranges::none_of(values, &std::optional<Value>::has_value)) return text;
+  JsonWriter json(text);
+  json.begin_object();
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (values[i]) write_value(*values[i], json.key(evaluator.decision().outputs[i].name));
+  }
+  json.end_object();
+  return text;
+}
+
 }  // namespace tael::decision

@@ -46,4 +46,9 @@ std::vector<std::string> restore_features(const JsonValue& record, Evaluator& ev
 // Decides a recorded request again, with no store. Throws as restore_inputs does.
 const Verdict& decide_again(const JsonValue& record, Evaluator& evaluator);
 
+// The outputs that a recorded request gets with the outcome of a review, as a JSON object. Empty if
+// it gets none. The evaluator is of the record's version.
+std::string outputs_after_review(const JsonValue& record, std::string_view outcome,
+                                 Evaluator& evaluator);
+
 }  // namespace tael::decision

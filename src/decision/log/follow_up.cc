@@ -1,7 +1,6 @@
 #include "decision/log/follow_up.h"
 
 #include "base/function_ref.h"
-#include "base/strings.h"
 #include "decision/features/value_text.h"
 
 namespace tael::decision {
@@ -34,11 +33,6 @@ Entry make_follow_up(const Vault& vault, EntryKind kind, const Entry& decided, s
 
 }  // namespace
 
-bool is_referral(std::string_view outcome) {
-  const std::string key = name_key(outcome);
-  return key.starts_with("refer") || key == "review" || key == "manualreview" || key == "manual";
-}
-
 Review Review::in(const JsonValue& body) {
   const auto text = [&](std::string_view key) {
     return std::string(body.require(key, "the review").text());
@@ -66,6 +60,7 @@ Entry follow_up_entry(const Vault& vault, const Entry& decided, std::string_view
       },
       [&](JsonWriter& json) {
         json.member("was", review.was);
+        if (!review.outputs.empty()) json.key("outputs").raw(review.outputs);
         if (!review.key.empty()) json.member("key", review.key);
       });
 }

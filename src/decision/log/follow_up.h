@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "decision/features/outcome_words.h"
 #include "decision/log/entry.h"
 #include "json/document.h"
 
@@ -15,16 +16,14 @@
 
 namespace tael::decision {
 
-// Whether an outcome asks a person to decide, as "review", "manual_review" and "refer" do.
-bool is_referral(std::string_view outcome);
-
 // A person's word on a case. It settles a referral, and overrides any other outcome.
 struct Review {
   std::string outcome;
   std::string by;
   std::string reason;
-  std::string was;  // The outcome of the first answer.
-  std::string key;  // The name of the API key that sent it, if one did.
+  std::string was;      // The outcome of the first answer.
+  std::string key;      // The name of the API key that sent it, if one did.
+  std::string outputs;  // Those of its outcome, as JSON, if it has any. in() does not read them.
 
   static Review in(const JsonValue& body);
   bool is_override() const { return !is_referral(was) && outcome != was; }

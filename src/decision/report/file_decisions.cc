@@ -23,19 +23,33 @@ void note_what_a_file_lacks(const Decision& decision, bool has_times,
   }
 }
 
+RequestBody declared_inputs(const EventType& event_type, const Frame& frame) {
+  Inputs declared;
+  for (const InputField& field : event_type.fields) {
+    if (!field.is_array())
+      declared.add(field.name, frame.values[field.slot]);
+    else if (frame.tensors[field.slot])
+      declared.add(field.name, frame.tensors[field.slot]->values<double>());
+  }
+  return RequestBody::of(std::nullopt, std::move(declared));
+}
+
 }  // namespace
+
+PastEvent past_event(const Version& version, int32_t event_type, const Inputs& inputs,
+                     int64_t time) {
+  Frame frame;
+  version.read_event(event_type, inputs, time, [](std::string_view) { return true; }, frame);
+  return {.event_type = event_type,
+          .body = declared_inputs(version.decision().features.event_types[event_type], frame),
+          .time = time,
+          .is_wanted = false};
+}
 
 PastEvent past_request(const Inputs& inputs, int64_t time, Evaluator& evaluator) {
   evaluator.read_inputs(inputs, time, [](std::string_view) { return true; });
-  const Frame& frame = evaluator.frame();
-  Inputs declared;
-  for (const InputField& field : evaluator.decision().features.requests().fields) {
-    if (field.is_array())
-      declared.add(field.name, frame.tensors[field.slot]->values<double>());
-    else
-      declared.add(field.name, frame.values[field.slot]);
-  }
-  return {.body = RequestBody::of(std::nullopt, std::move(declared)), .time = time};
+  return {.body = declared_inputs(evaluator.decision().features.requests(), evaluator.frame()),
+          .time = time};
 }
 
 void decide_file(const std::shared_ptr<const Decision>& decision, const std::string& path,

@@ -13,6 +13,9 @@ namespace tael::decision {
 // A request as this version takes it, without the inputs that it does not declare. Throws
 // InvalidArgument if the others do not fit.
 PastEvent past_request(const Inputs& inputs, int64_t time, Evaluator& evaluator);
+// Likewise for an event that needed no decision.
+PastEvent past_event(const Version& version, int32_t event_type, const Inputs& inputs,
+                     int64_t time);
 
 // Decides each request of a file with no store: its windows see the file's earlier rows. `visit`
 // gets the row's place among them, from 0, in the order of their times. What the user should know

@@ -4,6 +4,16 @@
 
 namespace tael::decision {
 
+FollowUpTable::Prices FollowUpTable::prices_in(const JsonValue& answer_or_review) {
+  Prices prices;
+  if (const JsonValue* outputs = answer_or_review.find("outputs")) {
+    for (const JsonValue& output : *outputs) {
+      if (const auto price = output.to_number<double>()) prices.emplace(output.key(), *price);
+    }
+  }
+  return prices;
+}
+
 FollowUpTable::FollowUpTable(LogReader& reader, const LogFilter& decisions, int64_t as_of) {
   const LogFilter filter{.kinds = {EntryKind::Review, EntryKind::Outcome},
                          .decision = decisions.decision,
@@ -16,7 +26,9 @@ FollowUpTable::FollowUpTable(LogReader& reader, const LogFilter& decisions, int6
         entry.time >= decisions.requested_since && entry.time < decisions.requested_until;
     const JsonValue& body = document.parse(record.json);
     if (entry.kind == EntryKind::Review) {
-      if (is_wanted) reviews_.try_emplace(case_number(entry), Review::in(body).outcome);
+      if (is_wanted)
+        reviews_.try_emplace(case_number(entry),
+                             Reviewed{Review::in(body).outcome, prices_in(body)});
       return;
     }
     const LaterOutcome outcome = LaterOutcome::in(body);
@@ -27,7 +39,7 @@ FollowUpTable::FollowUpTable(LogReader& reader, const LogFilter& decisions, int6
   });
 }
 
-const std::string* FollowUpTable::reviewed_as(const Entry& decided) const {
+const FollowUpTable::Reviewed* FollowUpTable::review_of(const Entry& decided) const {
   const auto found = reviews_.find(case_number(decided));
   return found == reviews_.end() ? nullptr : &found->second;
 }

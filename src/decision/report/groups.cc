@@ -44,7 +44,8 @@ const InputField* find_field(const EventType& requests, std::string_view name) {
 
 // People type one group as "Female", "female" and "female.".
 std::string spelling_key(std::string text) {
-  while (!text.empty() && (text.back() == '.' || static_cast<uint8_t>(text.back()) <= ' ')) text.pop_back();
+  while (!text.empty() && (text.back() == '.' || static_cast<uint8_t>(text.back()) <= ' '))
+    text.pop_back();
   for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
   return text;
 }
@@ -198,14 +199,15 @@ void Splitter::read_table(Column& column) const {
                    [&](const KeyedRow& row, std::string_view) { keep(row.id, row.numbers[0]); });
 }
 
-void Splitter::add(const JsonValue& record) {
+void Splitter::add(const JsonValue& record, const FollowUpTable::Prices* after_review) {
   if (columns_.empty()) return;
   const JsonValue& inputs = record.require("inputs", "the record");
   const JsonValue* key = key_input_.empty() ? record.find("id") : find_input(inputs, key_input_);
   for (Column& column : columns_) {
     double& value = column.values.emplace_back(NAN);
     if (column.section.empty()) {
-      const auto found = key != nullptr ? column.by_key.find(plain_id(key->text())) : column.by_key.end();
+      const auto found =
+          key != nullptr ? column.by_key.find(plain_id(key->text())) : column.by_key.end();
       if (found != column.by_key.end()) value = found->second;
     } else if (const JsonValue* json =
                    find_input(record.require(column.section, "the record"), column.name)) {
@@ -215,14 +217,11 @@ void Splitter::add(const JsonValue& record) {
         value = column.place_of(json->text(), std::string(json->text()));
     }
   }
-  if (const JsonValue* outputs = record.find("outputs")) {
-    for (const JsonValue& output : *outputs) {
-      const std::optional<double> price = output.to_number<double>();
-      if (!price) continue;
-      std::vector<double>& prices = prices_[std::string(output.key())];
-      prices.resize(cases_, NAN);
-      prices.push_back(*price);
-    }
+  for (const auto& [output, price] :
+       after_review != nullptr ? *after_review : FollowUpTable::prices_in(record)) {
+    std::vector<double>& prices = prices_[output];
+    prices.resize(cases_, NAN);
+    prices.push_back(price);
   }
   ++cases_;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "decision/folder/decision.h"
+#include "decision/report/follow_up_table.h"
 #include "decision/report/model_power.h"
 #include "stats/intervals.h"
 #include "table/options.h"
@@ -64,7 +65,8 @@ class Splitter {
   // Reads the table. Throws InvalidArgument for a name that is neither a column nor an input.
   Splitter(const Decision& decision, GroupOptions options);
 
-  void add(const JsonValue& record);
+  // A case that has a review goes by the prices of that.
+  void add(const JsonValue& record, const FollowUpTable::Prices* after_review);
   std::vector<Split> finish(std::span<const CaseRow> rows, std::span<const ModelPower> models,
                             std::vector<std::string>& notes) const;
 

@@ -128,6 +128,16 @@ void ModelPower::trace_cut_offs(std::span<const CaseRow> rows) {
     cut_offs.push_back({worst_first_[i], approved});
     percent_reached = percent;
   }
+  // Those who were declined seldom have a label. A rate that went on past them would stay flat,
+  // and say that they were no worse than the rest. So it ends at the point after which cases have
+  // labels less than half as often as usual, which is where this surplus is greatest.
+  const double half_usual = share_of(approved.labelled, approved.count) / 2;
+  const auto last_known = std::ranges::max_element(cut_offs, {}, [&](const CutOff& each) {
+    return static_cast<double>(each.approved.labelled) -
+           half_usual * static_cast<double>(each.approved.count);
+  });
+  for (CutOff& each : std::span(cut_offs.begin(), last_known + 1))
+    each.bad_rate = each.approved.bad_rate();
 }
 
 ModelPower::Catch ModelPower::review(std::span<const CaseRow> rows,
@@ -168,11 +178,11 @@ void ModelPower::write(JsonWriter& json) const {
     json.end_object();
   }
   json.end_array().key("cutoffs").begin_array();
-  for (const auto& [last, approved] : cut_offs) {
+  for (const auto& [last, approved, bad_rate] : cut_offs) {
     write_number("score", last.score, json.begin_object());
     if (!std::isnan(last.points)) write_number("points", last.points, json);
     json.member("approval_rate", share_of(approved.count, scored()));
-    write_number("bad_rate", approved.bad_rate(), json.member("labelled", approved.labelled));
+    write_number("bad_rate", bad_rate, json.member("labelled", approved.labelled));
     json.end_object();
   }
   json.end_array().key("capacity").begin_array();

@@ -65,6 +65,7 @@ class ModelPower {
   struct CutOff {
     ScoredCase last;
     Cases approved;
+    double bad_rate = NAN;  // It is not known where the cut-off approves cases that have no labels.
   };
 
   // What reviewers would have caught, had they taken the riskiest cases first.

@@ -12,8 +12,8 @@
 namespace tael::decision {
 
 // Decides recorded requests by any version. A feature comes from the record if the version that
-// wrote it defined it alike. A table is read again, and any other window is computed again from the
-// log's requests.
+// wrote it defined it alike. A table is read again, and any other window or subgraph is computed
+// again from the log's requests and events.
 class Reevaluator {
  public:
   // The reader and the notes, to which it adds what the user should know, must outlive it.
@@ -26,8 +26,17 @@ class Reevaluator {
  private:
   using Place = std::pair<const RecordSource*, int64_t>;
 
-  const std::vector<size_t>& changed_windows(const Entry& entry);
-  void compute_windows(const Entry& like);
+  // A window or a subgraph.
+  struct PastFeature {
+    std::string name;
+    std::string definition;
+    int32_t slot = 0;
+    int64_t span = 0;
+  };
+
+  static std::vector<PastFeature> past_features(const FeatureSet& features);
+  const std::vector<size_t>& changed_features(const Entry& entry);
+  void compute_features(const Entry& like);
 
   std::shared_ptr<const Decision> decision_;
   Evaluator evaluator_;
@@ -37,9 +46,11 @@ class Reevaluator {
   std::vector<std::string>& notes_;
   bool has_refused_ = false;
 
-  std::map<std::string, std::vector<size_t>> changed_windows_;  // By the recording version.
-  std::map<Place, std::vector<Value>> windows_;                 // Empty until one has changed.
-  Frame window_texts_;                                          // Keeps their strings.
+  std::vector<PastFeature> features_;
+  std::map<std::string, std::vector<size_t>> changed_;  // Among those, by the recording version.
+  std::map<Place, std::vector<Value>> computed_;        // Empty until one has changed.
+  Frame computed_texts_;                                // Keeps their strings.
+  int64_t first_time_ = INT64_MAX;                      // Of the log's requests and events.
 };
 
 }  // namespace tael::decision

@@ -96,7 +96,8 @@ class Reporter {
     }
     for_each_record(filter_, [&](const JsonValue& record, const Entry& entry) {
       count(record, entry);
-      splitter.add(record);
+      const FollowUpTable::Reviewed* review = follow_ups_.review_of(entry);
+      splitter.add(record, review != nullptr ? &review->prices : nullptr);
       const bool is_recent = !half || !half->takes(entry.time);
       drift.add_later(record, other_models(entry), is_recent, rows_.back().month);
     });
@@ -293,7 +294,7 @@ class Reporter {
       labels_too_young_ += is_bad ? 1 : 0;
       return options_.maturity.age || assumes_good ? std::nullopt : is_bad;
     }
-    if (!is_bad && assumes_good && !is_decline(last_outcome)) is_bad = false;
+    if (!is_bad && assumes_good && !turns_down(last_outcome)) is_bad = false;
     vintage.cases.add(is_bad);
     if (recorded != nullptr && is_bad == true) vintage.loss += recorded->loss;
     return is_bad;
@@ -308,7 +309,8 @@ class Reporter {
     row.month = months_.at(month_of(entry.time));
     Vintage& vintage = report_.months[row.month];
     const std::string_view first = member("outcome").text();
-    const std::string* reviewed = follow_ups_.reviewed_as(entry);
+    const FollowUpTable::Reviewed* review = follow_ups_.review_of(entry);
+    const std::string* reviewed = review != nullptr ? &review->outcome : nullptr;
     settle(first, reviewed, vintage.settlement);
     const std::string_view last = settle(first, reviewed, report_.settlement);
     row.is_approved = is_approval(last);
@@ -404,10 +406,12 @@ class Reporter {
     }
     if (labels_too_young_ > 0) {
       notes.push_back(fmt::format(
-          "The months that are under {:.6g} days old have {}, which {}. {} sets that age.",
+          "The months that are under {:.6g} days old have not matured. They have {}, which {}. {} "
+          "sets that age.",
           share_of(*maturity.age, kMicrosPerDay), counted(labels_too_young_, "outcome"),
-          options_.maturity.age || maturity.assumes_good ? "no figure counts"
-                                                         : "only the figures by month leave out",
+          options_.maturity.age || maturity.assumes_good
+              ? "no figure counts"
+              : "the overall figures count and those by month do not",
           setting_name("--maturity")));
     }
   }

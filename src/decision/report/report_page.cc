@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "base/version.h"
+#include "decision/features/outcome_words.h"
 #include "decision/report/report.h"
 
 namespace tael::decision {
@@ -23,10 +25,31 @@ page::Tone tone_of(double psi) {
                               : page::Tone::Bad;
 }
 
-std::string show_estimate(const Estimate& estimate, std::string (*show)(double)) {
-  if (std::isnan(estimate.low) || estimate.low == estimate.high) return show(estimate.value);
-  return fmt::format("{} ({} to {})", show(estimate.value), show(estimate.low),
-                     show(estimate.high));
+page::Cell cell_of(const Estimate& estimate, std::string (*show)(double),
+                   page::Tone tone = page::Tone::Plain) {
+  page::Cell cell{show(estimate.value), tone};
+  if (estimate.low < estimate.high)
+    cell.remark = fmt::format("({} to {})", show(estimate.low), show(estimate.high));
+  return cell;
+}
+
+// With only a few cases in each bin, a month's PSI is large by chance, and would dwarf the others.
+double psi_to_show(const Report& report, const Shift& shift, size_t month) {
+  constexpr int64_t kLeastInBin = 5;
+  const bool has_enough =
+      report.months[month].cases.count >= kLeastInBin * report.drift_options.bins;
+  return has_enough ? shift.psi_in(month) : NAN;
+}
+
+// As in the console, a decline is red and a referral is amber. The commonest other is green.
+page::Tint tint_of(std::string_view outcome, std::set<page::Tint>& taken) {
+  const page::Tint tint = turns_down(outcome)    ? page::Tint::Red
+                          : is_referral(outcome) ? page::Tint::Amber
+                                                 : page::Tint::Green;
+  for (const page::Tint each : {tint, page::Tint::Blue, page::Tint::Violet}) {
+    if (taken.insert(each).second) return each;
+  }
+  return page::Tint::Grey;
 }
 
 bool is_main_score(const Shift& shift) {
@@ -98,7 +121,9 @@ void add_trend(const Report& report, Page& out) {
   page::BarChart volume{.title = by_day ? "Decisions by day" : "Decisions by month",
                         .series = {{}}};
   page::BarChart mix{.title = "Outcomes", .unit = page::Unit::Share};
-  for (const auto& [outcome, cases] : report.outcomes.most_first()) mix.series.push_back({outcome});
+  std::set<page::Tint> taken;
+  for (const auto& [outcome, cases] : report.outcomes.most_first())
+    mix.series.push_back({.name = outcome, .tint = tint_of(outcome, taken)});
   std::vector<double>& totals = volume.series[0].values;
   for (const auto& [day, tally] : report.days) {
     const std::string period = by_day ? day : day.substr(0, 7);
@@ -191,7 +216,9 @@ void add_month_charts(const Report& report, Page& out) {
     if (!is_main_score(shift) && shift.kind != "outcome") continue;
     add_series(
         report, shift.name,
-        [&](const Vintage& month) { return shift.psi_in(&month - report.months.data()); },
+        [&](const Vintage& month) {
+          return psi_to_show(report, shift, &month - report.months.data());
+        },
         stability);
   }
   out.chart(stability);
@@ -199,13 +226,11 @@ void add_month_charts(const Report& report, Page& out) {
 
 void add_months(const Report& report, Page& out) {
   out.heading("By month of application");
-  out.paragraph(
-      fmt::format("Approvals are counted after any review. A month has matured, and so has a bad "
-                  "rate, once its "
-                  "last application is {:.6g} days old. PSI is against the same baseline as under "
-                  "Stability, and "
-                  "a month of under {} decisions is too small to judge by it.",
-                  share_of(*report.maturity.age, Contract::kDay), kLeastForPsi));
+  out.paragraph(fmt::format(
+      "Approvals are counted after any review. A month has matured, and so has a bad "
+      "rate, once its last application is {:.6g} days old. PSI is against the same "
+      "baseline as under Stability, and a month of under {} decisions is too small to judge by it.",
+      share_of(*report.maturity.age, Contract::kDay), kLeastForPsi));
   if (report.months.size() > 1) add_month_charts(report, out);
   const bool has_losses =
       std::ranges::any_of(report.months, [](const Vintage& month) { return month.loss != 0; });
@@ -217,9 +242,11 @@ void add_months(const Report& report, Page& out) {
   if (has_losses) table.header.emplace_back("Lost");
   for (size_t i = 0; i < report.months.size(); ++i) {
     const auto& [month, is_matured, cases, loss, settlement, models] = report.months[i];
-    const auto psi_cell = [i, count = cases.count](const Shift& shift, const std::string& prefix) {
-      return page::Cell{prefix + show_index(shift.psi_in(i)),
-                        count < kLeastForPsi ? page::Tone::Plain : tone_of(shift.psi_in(i))};
+    const auto psi_cell = [&, count = cases.count](const Shift& shift, const std::string& remark) {
+      const double psi = psi_to_show(report, shift, i);
+      return page::Cell{.text = show_index(psi),
+                        .tone = count < kLeastForPsi ? page::Tone::Plain : tone_of(psi),
+                        .remark = std::isnan(psi) ? "" : remark};
     };
     std::vector<page::Cell>& row = table.rows.emplace_back(
         std::vector<page::Cell>{{month},
@@ -233,7 +260,7 @@ void add_months(const Report& report, Page& out) {
       if (shift.kind == "input" && shift.psi_in(i) > (worst != nullptr ? worst->psi_in(i) : -1))
         worst = &shift;
     }
-    row.push_back(worst != nullptr ? psi_cell(*worst, worst->name + " ")
+    row.push_back(worst != nullptr ? psi_cell(*worst, "(" + worst->name + ")")
                                    : page::Cell{show_number(NAN)});
     if (report.has_labels) {
       row.push_back({is_matured ? show_number(cases.labelled) : ""});
@@ -250,9 +277,8 @@ void add_reviews(const Report& report, Page& out) {
   out.heading("Reviews and overrides");
   out.paragraph(
       "An override changes an answer that was no referral. One on the low side approves a case "
-      "that "
-      "the policy did not, and one on the high side does the reverse. Each rate is of the answers "
-      "on that side.");
+      "that the policy did not, and one on the high side does the reverse. Each rate is of the "
+      "answers on that side.");
   out.figures({{"Referrals", show_number(all.referrals)},
                {"Settled", show_number(all.settled)},
                {"Overrides", show_number(all.overrides.count)},
@@ -282,7 +308,7 @@ void add_power_by_month(const Report& report, size_t model, Page& out) {
          {show_index(own.power ? own.power->gini() : NAN)},
          {show_index(own.power ? own.power->ks : NAN)},
          {is_probability ? show_share(own.mean_score) : show_number(own.mean_score)},
-         {show_estimate(Share{own.cases.bad, own.cases.labelled}.estimate(), show_share)}});
+         cell_of(Share{own.cases.bad, own.cases.labelled}.estimate(), show_share)});
     if (is_probability) table.rows.back().push_back({show_index(own.brier)});
   }
   if (table.rows.empty()) return;
@@ -314,8 +340,8 @@ void add_cut_offs(const ModelPower& model, Page& out) {
   out.subheading("Approval rate against bad rate");
   out.paragraph(
       "What one cut-off on this score would have done, with no other rule. The bad rate is of the "
-      "approved cases that have an outcome. Beyond today's cut-off few have, so there it is too "
-      "low.");
+      "approved cases that have an outcome. It is not given for cut-offs that would approve "
+      "cases of which few have one, such as those that were declined.");
   const double first_points = model.cut_offs[0].last.points;
   const bool has_points = !std::isnan(first_points) && first_points != model.cut_offs[0].last.score;
   page::Table table{{"Riskiest score approved", "Approval rate", "Labelled", "Bad rate"}};
@@ -327,17 +353,9 @@ void add_cut_offs(const ModelPower& model, Page& out) {
                          {{}},
                          page::Unit::Number,
                          page::Unit::Share};
-  // The curve changes colour where the share of the approved that have an outcome begins to fall.
-  constexpr double kSettledRate = 0.25;
-  constexpr double kThinning = 0.93;
-  double most_known = 0;
-  for (int64_t tenths_reached = 0; const auto& [last, approved] : model.cut_offs) {
+  for (int64_t tenths_reached = 0; const auto& [last, approved, bad_rate] : model.cut_offs) {
     const double rate = share_of(approved.count, model.scored());
-    const double known = share_of(approved.labelled, approved.count);
-    if (rate >= kSettledRate) most_known = std::max(most_known, known);
-    if (curve.lines.size() == 1 && known < kThinning * most_known)
-      curve.lines.push_back({"Outcomes thin out", {curve.lines[0].points.back()}});
-    curve.lines.back().points.emplace_back(rate, approved.bad_rate());
+    curve.lines[0].points.emplace_back(rate, bad_rate);
     scores.lines[0].points.emplace_back(has_points ? last.points : last.score, rate);
     const int64_t tenths = 10 * approved.count / model.scored();
     if (std::exchange(tenths_reached, tenths) == tenths) continue;
@@ -345,7 +363,7 @@ void add_cut_offs(const ModelPower& model, Page& out) {
         table.rows.emplace_back(std::vector<page::Cell>{{fmt::format("{:.4g}", last.score)},
                                                         {show_share(rate)},
                                                         {show_number(approved.labelled)},
-                                                        {show_share(approved.bad_rate())}});
+                                                        {show_share(bad_rate)}});
     if (has_points) row.insert(row.begin() + 1, {fmt::format("{:.1f}", last.points)});
   }
   out.chart(curve);
@@ -358,16 +376,16 @@ void add_catches(const Report& report, const ModelPower& model, Page& out) {
   out.subheading("At a review capacity");
   out.paragraph(
       "Reviewers take the riskiest scores first. Precision is the share of what they review that "
-      "is "
-      "bad, and recall the share of all that is bad which they review, both among the labelled "
+      "is bad, and recall the share of all that is bad which they review, both among the labelled "
       "cases.");
-  page::Table table{{"Capacity", "Reviewed", "Caught", "Precision", "Recall"}};
+  page::Table table{{"Capacity", "Reviewed", "Labelled", "Caught", "Precision", "Recall"}};
   if (!report.amount.empty())
     table.header.insert(table.header.end(),
                         {"Precision by " + report.amount, "Recall by " + report.amount});
   for (const ModelPower::Catch& each : model.catches) {
     table.rows.push_back({{each.capacity.name()},
                           {show_number(each.reviewed.count)},
+                          {show_number(each.reviewed.labelled)},
                           {show_number(each.reviewed.bad)},
                           {show_share(each.precision)},
                           {show_share(each.recall)},
@@ -424,7 +442,7 @@ void add_prices(const Split& split, Page& out) {
     for (size_t i = 0; i < split.groups.size(); ++i) {
       table.rows[i].push_back({show_number(split.groups[i].prices.at(output).value())});
       table.rows[i].push_back(
-          {show_estimate(split.price_difference(split.groups[i], output), show_number)});
+          cell_of(split.price_difference(split.groups[i], output), show_number));
     }
   }
   if (table.header.size() == 1) return;
@@ -464,12 +482,12 @@ void add_split(const Report& report, const Split& split, Page& out) {
         std::vector<page::Cell>{{group.name},
                                 {verdict, tone},
                                 {show_number(group.cases.count)},
-                                {show_estimate(group.approvals().estimate(), show_share)},
-                                {show_estimate(group.impact_ratio, show_index), tone}});
+                                cell_of(group.approvals().estimate(), show_share),
+                                cell_of(group.impact_ratio, show_index, tone)});
     if (report.has_labels) row.push_back({show_share(group.cases.bad_rate())});
     for (const Performance& own : group.models)
-      row.push_back(
-          {show_index(own.auc()) + (own.power && !Split::can_judge(own) ? " (too few)" : "")});
+      row.push_back({.text = show_index(own.auc()),
+                     .remark = own.power && !Split::can_judge(own) ? "(too few)" : ""});
   }
   if (rates.labels.size() > 1) {
     out.chart(rates);

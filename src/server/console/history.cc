@@ -55,8 +55,9 @@ std::string_view kind_name(decision::EntryKind kind) {
 
 LogViews::LogViews(decision::Stores& stores, const std::string& fleet_url)
     : stores_(stores),
-      reader_(fleet_url.empty() ? decision::LogReader(make_folder_source(*stores.folder()))
-                                : decision::LogReader(make_fleet_sources(fleet_url, stores.vault()))),
+      reader_(fleet_url.empty()
+                  ? decision::LogReader(make_folder_source(*stores.folder()))
+                  : decision::LogReader(make_fleet_sources(fleet_url, stores.vault()))),
       summary_(reader_) {
   if (!fleet_url.empty()) fleet_.emplace(fleet_url);
 }

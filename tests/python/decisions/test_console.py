@@ -14,6 +14,7 @@ import pytest
 from browsers import photograph, watched_page
 from decisions import PAYMENTS, decide, make_folder, records
 from playwright.sync_api import expect
+from program import ROOT
 from served_models import write_scale
 from servers import PATIENCE, Servers, json_request, wait_until
 
@@ -213,6 +214,24 @@ def test_a_copied_request_is_sent_as_it_was_and_a_draft_is_kept(browser, server)
         expect(page.get_by_role("alert")).to_contain_text("too large")
 
 
+def test_the_form_takes_objects_and_lists_and_shows_a_counter_offer(browser, serve, tmp_path):
+    example = ROOT / "examples/affordability"
+    server = serve(example, "--state", tmp_path)
+    answer = server.post(
+        "/v1/decisions/affordability", json.loads((example / "request.json").read_text())
+    ).json()
+    with console(browser, server, tab="try") as page:
+        expect(page.get_by_label("accounts")).to_have_attribute(
+            "placeholder", re.compile("balance")
+        )
+        page.get_by_role("button", name="Copy the latest request").click()
+        expect(page.get_by_role("group", name="applicant").get_by_label("born")).not_to_be_empty()
+        page.get_by_role("button", name="Decide").click()
+        offer = page.get_by_role("row").filter(has_text="in place of").first
+        expect(offer).to_contain_text(f"{answer['counter_offers']['amount']['value']:,}")
+        photograph(page, "dry-run-nested")
+
+
 def test_a_value_has_the_digits_that_tell_it_from_a_cut_off(browser, server):
     shown = {509.96: "509.96", 509.998: "509.998", 0.1234567: "0.1235", 0.599996: "0.599996"}
     shown |= {0.1 + 0.2: "0.3", float(np.float32(0.149)): "0.149", 2019: "2019", 0: "0"}
@@ -324,6 +343,7 @@ def test_a_shadow_stands_beside_the_live_version(browser, serve, tael, tmp_path)
             [f'{loans.MARKUP}", when: card.points < 480']
         )
         expect(page.locator("tr.added")).to_contain_text(["card.points < 510"])
+        expect(page.locator("mark")).to_have_text(["480", "510"])
         photograph(page, "versions")
 
 

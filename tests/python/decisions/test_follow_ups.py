@@ -96,6 +96,35 @@ def test_a_review_joins_the_chain_and_leaves_the_first_answer(tael, serve, folde
     review(serve(folder, "--state", tmp_path / "backup"), "a", by="bob").error(409)
 
 
+def test_an_approval_by_a_reviewer_is_priced_as_it_would_have_been(tael, serve, tmp_path):
+    priced = """
+    lists: {staff: []}
+    features: {seen: {count: payments, by: card, window: 1d}}
+    tables: {rate: [["[0, 1000]", 0.1]]}
+    outputs:
+      fee:
+        value: "card in lists.staff ? 0 : tables.rate[amount] * amount + seen"
+        when: outcome == 'approve'
+    """
+    state = ["--state", tmp_path / "state"]
+    server = serve(make_folder(tmp_path / "old", FOLDER + priced), *state)
+    for id, amount in [("a", 500), ("b", 600), ("c", 700), ("large", 5000)]:
+        pay(server, id, amount)
+    assert server.post("/v1/lists/pay/staff", {"add": ["card-1"]}).status == 200
+    pay(server, "staff")
+    for number in ("0.2", "0.3"):  # So that the first version is no longer in service.
+        later = make_folder(tmp_path / number, FOLDER + priced.replace("0.1", number))
+        tael("deploy", later, "--to", f"127.0.0.1:{server.ports['http']}")
+
+    assert review(server, "a").json()["outputs"] == {"fee": 51}
+    assert review(server, "a").json()["outputs"] == {"fee": 51}
+    assert review(server, "staff").json()["outputs"] == {"fee": 0}
+    assert review(server, "large").json()["outputs"] == {"fee": None}
+    assert "outputs" not in review(server, "c", outcome="decline").json()
+    tael("review", "b", "--outcome", "approve", "--by", "ann", "--reason", "seen", *state)
+    assert shown(tael, "b", *state)[1]["outputs"] == {"fee": 62}
+
+
 def test_what_cannot_be_a_review_or_an_outcome_is_refused(tael, serve, folder, tmp_path):
     server = serve(folder, "--state", tmp_path / "state")
     pay(server, "a")
@@ -133,6 +162,7 @@ def test_two_reviewers_cannot_both_settle_a_case(tael, serve, folder, tmp_path):
 
 def test_nor_can_they_on_two_replicas(tael, serve, folder, redis, tmp_path):
     shared = ["--store", "redis", "--redis", redis.url]
+    make_folder(folder, FOLDER + "    outputs: {limit: 2 * amount}")
     servers = [serve(folder, "--state", tmp_path / name, *shared) for name in "ab"]
     both = ["--state", tmp_path / "a", "--state", tmp_path / "b"]
     ids = [pay(servers[i % 2], f"case-{i}", card=f"card-{i}")["id"] for i in range(12)]
@@ -144,7 +174,7 @@ def test_nor_can_they_on_two_replicas(tael, serve, folder, redis, tmp_path):
     pay(servers[0], "far", card="card-far")
     assert [outcome(server, "far").json()["added"] for server in servers[::-1]] == [True, False]
     outcome(servers[0], "far", label=0).error(409)
-    assert review(servers[1], "far").json()["was"] == "review"
+    assert review(servers[1], "far").json().items() >= {"was": "review", "outputs": None}.items()
     assert [each.get("entry") for each in shown(tael, "far", *both)] == [None, "outcome", "review"]
     flags = ["far", "--outcome", "decline", "--by", "cy", "--reason", "no", *both]
     assert "--redis" in tael.refusal("review", *flags)

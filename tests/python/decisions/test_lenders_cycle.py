@@ -73,7 +73,8 @@ def test_from_init_to_the_monthly_pack(tael, shared, serve, browser, tmp_path):
 
     settings = folder / "decision.yaml"
     settings.write_text(settings.read_text().replace(f"> {cutoff}", "> 0.28"))
-    (candidate,) = server.post("/v1/decisions/cards/load", {"as": "shadow"}).json()["shadows"]
+    tael("deploy", folder, "--to", f"127.0.0.1:{server.ports['http']}", "--as", "shadow")
+    (candidate,) = server.get("/v1/decisions/cards").json()["shadows"]
     answers += decide(trial)
     wait_until(lambda: len(records(tael, state[1], "--shadows")) == len(trial))
     swaps = int(((trial.score > 0.28) & (trial.score <= cutoff)).sum())
@@ -154,6 +155,9 @@ def test_from_init_to_the_monthly_pack(tael, shared, serve, browser, tmp_path):
     assert min(group["impact_ratio"] for group in by_sex["groups"]) == pytest.approx(
         demographic_parity_ratio(approved, approved, sensitive_features=cases.SEX)
     )
+    for group in by_sex["groups"]:  # Those whom a reviewer approved have a price too.
+        own = booked[booked.SEX.astype(str) == group["group"]]
+        assert group["prices"]["rate"]["mean"] == pytest.approx((0.06 + own.score / 2).mean())
     assert [group["too_small"] for group in by_age["groups"]] == [
         False,
         False,

@@ -99,7 +99,7 @@ def test_they_are_recorded_replayed_and_erased(tael, loans, tmp_path):
 def test_a_report_and_an_export_read_a_member(tael, serve, loans, tmp_path):
     state = tmp_path / "state"
     decide(tael, loans, ANN, BOB, ANN, flags=["--state", state])
-    printed = tael("report", "--state", state, "--by", "applicant.home.postcode", "--json").stdout
+    printed = tael("report", "--state", state, "--by", "applicant.home.postcode").stdout
     assert "N1 7ZZ" in printed
     exported = serve(loans, "--state", state).get("/console/export/loans").body.decode()
     assert "N1 7ZZ" in exported

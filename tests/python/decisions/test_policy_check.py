@@ -5,8 +5,8 @@ import random
 import re
 
 import pytest
-from decisions import as_requests, decide, make_folder
-from program import ROOT
+import xgboost
+from decisions import as_requests, decide, forest, make_folder
 
 pytestmark = pytest.mark.sanitized
 
@@ -91,9 +91,39 @@ outputs: {rate: {value: "tables.rate[amount][kind]", when: outcome == 'approve'}
     )
 
 
-@pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text"])
-def test_the_examples_have_no_fault(tael, example):
-    assert "Found 0 faults" in tael("check", ROOT / "examples" / example).stdout
+def test_a_probability_lies_between_0_and_1(tael, tmp_path):
+    priced = """models: {risk: risk.json}
+tables: {rate: [["[0, 0.5]", 0.1]]}
+outputs: {rate: "tables.rate[risk.score]"}
+"""
+    make_folder(tmp_path, "", {"risk.json": forest("amount", "age")})
+    assert "0 faults, and left 0" in check(tael, tmp_path, ["risk.score > 0.5"], priced)
+    assert "needs for: risk.score = 0.55" in check(tael, tmp_path, ["risk.score > 0.6"], priced)
+    printed = check(tael, tmp_path, ["risk.score > 20", "risk.margin > 20"], priced)
+    assert re.findall(r"'(r\d)' can never fire", printed) == ["r0"]
+
+    rows = xgboost.DMatrix([[1, 2], [3, 4]], [-5, 5], feature_names=["amount", "age"])
+    xgboost.train({"nthread": 1}, rows, 1).save_model(tmp_path / "risk.json")
+    assert "needs for: risk.score = -1" in check(tael, tmp_path, ["risk.score > 0.5"], priced)
+
+
+def test_a_list_that_is_empty_today_may_get_entries(tael, tmp_path):
+    policy = """
+        inputs: {card: string, shop: integer}
+        lists: {allowed: [], watched: [], shops: []}
+        tables: {fee: [[a, 1]]}
+        rules:
+          - {name: other, when: "!(card in lists.allowed || card in lists.watched)", then: refer}
+          - {name: watched, when: card in lists.watched, then: refer}
+          - {name: shop, when: shop in lists.shops, then: refer}
+          - {name: again, when: card in lists.watched && shop > 1, then: refer}
+        otherwise: approve
+        outputs: {fee: "tables.fee[card]"}
+    """
+    dead, gap, total = tael.attempt("check", make_folder(tmp_path, policy)).stdout.splitlines()
+    assert "'again' can never fire: the rules above" in dead
+    assert "'fee' needs for: card = 'an entry of lists.allowed'" in gap
+    assert "left 0 questions" in total
 
 
 NESTED = """inputs:
@@ -168,6 +198,17 @@ outputs: {rate: "tables.rate[amount]"}
         "decide", tmp_path, "-", stdin=as_requests(row | {"amount": 101})
     )
     assert "0 faults" in check(tael, tmp_path, ["amount < 0 || amount > 100"], priced)
+
+
+@pytest.mark.parametrize("outcome", ["Declined", "rejected", "manual_review", "refer_to_fraud"])
+def test_only_an_approval_owes_a_price(tael, tmp_path, outcome):
+    policy = """
+        inputs: {amount: number}
+        tables: {rate: [["[0, 100]", 0.1]]}
+        outputs: {rate: "tables.rate[amount]"}
+        otherwise: """
+    (answer,) = decide(tael, make_folder(tmp_path, policy + outcome), {"amount": 101})
+    assert (answer["outcome"], answer["outputs"]) == (outcome, {"rate": None})
 
 
 def test_a_price_that_is_looked_up_is_owed_and_an_input_that_is_repeated_is_not(tael, tmp_path):

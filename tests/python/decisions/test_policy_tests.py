@@ -17,6 +17,7 @@ POLICY = """
     event: payments
     inputs: {card: string, amount: {type: number, min: 1}, time: timestamp}
     events: {losses: {card: string, time: timestamp}}
+    lists: {watched: []}
     features:
       period: {redis: "period:{card}", type: duration, otherwise: 1h}
       bureau: {redis: "bureau:{card}"}
@@ -24,6 +25,7 @@ POLICY = """
       lost: {count: losses, by: card, window: 7d}
     rules:
       - {name: lost, when: lost > 0, then: decline, reason: lost}
+      - {name: watched, when: card in lists.watched, then: review}
       - {name: busy, when: recent > 2, then: decline, reason: busy}
       - {name: weak, when: bureau < 500, then: review}
     otherwise: approve
@@ -50,13 +52,15 @@ def test_cases_take_events_lookups_and_failures(tael, tmp_path):
        expect: {reasons: busy, outputs: {fee: null}}}
     - {name: reported, like: usual, features: {bureau: 700}, expect: {rules: [lost]},
        events: [{event: losses, inputs: {card: "007"}}]}
+    - {name: listed, like: usual, features: {bureau: 700}, lists: {watched: ["007"]},
+       expect: {rules: [watched]}}
     - {name: set, like: usual, features: {bureau: 700, recent: 9}, expect: {rules: [busy]}}
     - {name: stale, like: usual, features: {bureau: {is: stale}}, expect: {fallback: late_feature}}
     - {name: full, like: usual, failure: overload, expect: {outcome: review, fallback: overload}}
     - {name: free, like: usual, inputs: {amount: 0}, expect: {refused: at least 1}}
     """
     printed = tael("test", with_cases(tmp_path, cases)).stdout
-    assert printed.endswith("8 of 8 cases passed.\nNo case fires these rules:\n  weak\n")
+    assert printed.endswith("9 of 9 cases passed.\nNo case fires these rules:\n  weak\n")
 
 
 def test_a_failure_says_what_differs(tael, tmp_path):
@@ -85,6 +89,7 @@ def test_a_failure_says_what_differs(tael, tmp_path):
         ("expect: {outcom: x}", "did you mean 'outcome'"),
         ("expect: {}", "must expect something"),
         ("expect: {outputs: {fe: 1}}", "no output 'fe'"),
+        ("lists: {blocked: [a]}, expect: {outcome: x}", "no list 'blocked'"),
         ("failure: overlod, expect: {outcome: x}", "did you mean 'overload'"),
     ],
 )
@@ -97,7 +102,9 @@ def test_a_folder_with_no_case_does_not_pass(tael, tmp_path):
     assert "no case" in tael.refusal("test", make_folder(tmp_path, POLICY))
 
 
-@pytest.mark.parametrize("example", ["credit", "fraud", "advice", "text", "affordability"])
+@pytest.mark.parametrize(
+    "example", sorted(path.parent.name for path in ROOT.glob("examples/*/decision.yaml"))
+)
 def test_an_examples_cases_pass(tael, example):
     printed = tael("test", ROOT / "examples" / example).stdout
     assert "cases passed" in printed and "No case fires" not in printed
@@ -128,6 +135,7 @@ def test_init_writes_a_folder_that_works(tael, tmp_path, named):
     tael(*command, "--decline-share", 0.3)
 
     assert "2 of 2 cases passed.\n" in tael("test", folder).stdout
+    assert 'risk_missing: "No information on risk"' in (folder / "decision.yaml").read_text()
     answers = lines_of(tael("decide", folder, tmp_path / "rows.csv").stdout)
     declined = np.array([each["outcome"] == "decline" for each in answers])
     assert declined.tolist() == (scores > np.quantile(scores, 0.7, method="lower")).tolist()

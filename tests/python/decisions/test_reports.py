@@ -1,6 +1,7 @@
 """`tael compare` and `tael report` agree with pandas and scikit-learn."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -250,12 +251,50 @@ def test_compare_keeps_the_limit_on_a_lookups_age(tael, tmp_path):
     assert json.loads(tael("compare", old, new, *state, "--json").stdout)["swapped"] == 0
 
 
-def test_compare_says_that_a_changed_subgraph_was_not_recorded(tael, tmp_path):
-    old, state = ROOT / "examples/fraud", ["--state", tmp_path / "state"]
-    settings = shutil.copytree(old, tmp_path / "new") / "decision.yaml"
-    tael("decide", old, old / "request.json", *state)
-    assert "subgraph" not in tael("compare", old, settings, *state).stderr
-    settings.write_text(
-        settings.read_text().replace("    fanout:", "    draw: newest\n    fanout:")
+def test_compare_builds_a_new_window_from_the_logs_events_too(tael, serve, tmp_path):
+    yaml = """
+        name: pay
+        event: payments
+        inputs: {card: string, time: timestamp}
+        events: {losses: {card: string, time: timestamp}}
+        features:
+          paid: {count: payments, by: card, window: SPAN}
+          lost: {count: losses, by: card, window: SPAN}
+        otherwise: approve
+        outputs: {seen: "paid + 10 * lost + (paid.complete ? 100 : 0)"}
+    """
+    old = make_folder(tmp_path / "old", yaml.replace("SPAN", "1m"))
+    new = make_folder(tmp_path / "new", yaml.replace("SPAN", "3h"))
+    server = serve(old, "--state", tmp_path / "state")
+    for route, id, hour in [
+        ("events/payments", "a", 1),
+        ("events/losses", "a", 2),
+        ("events/payments", "b", 3),
+        ("decisions/pay", "b", 3),
+        ("decisions/pay", "c", 5),
+    ]:
+        body = {"id": id, "inputs": {"card": "c", "time": f"2026-03-01T0{hour}:00:00Z"}}
+        assert server.post(f"/v1/{route}", body).status == 200
+    tael("compare", old, new, "--state", tmp_path / "state", "--swaps", tmp_path / "swaps.csv")
+    assert re.findall(r"-> (\d+)", (tmp_path / "swaps.csv").read_text()) == ["12", "102"]
+
+
+def test_compare_samples_a_changed_subgraph_from_the_log(tael, tmp_path):
+    old = shutil.copytree(ROOT / "examples/fraud", tmp_path / "old")
+    settings = old / "decision.yaml"
+    new = shutil.copytree(old, tmp_path / "new")
+    changed = settings.read_text().replace("    fanout:", "    draw: newest\n    fanout:")
+    (new / "decision.yaml").write_text(changed)
+    pd.read_csv(old / "history.csv", nrows=300).to_csv(tmp_path / "history.csv", index=False)
+    logs = {}
+    for folder in (old, new):
+        state = ["--state", tmp_path / f"{folder.name}-state"]
+        tael("backfill", folder, tmp_path / "history.csv", *state)
+        logs[folder] = json.loads(tael("decide", folder, old / "request.json", *state).stdout)
+    found = json.loads(
+        tael("compare", old, new, "--state", tmp_path / "old-state", "--json").stdout
     )
-    assert "swaps mean nothing" in tael("compare", old, settings, *state).stderr
+    assert [(each["old"], each["new"]) for each in found["table"]] == [
+        (logs[old]["outcome"], logs[new]["outcome"])
+    ]
+    assert found["new"]["fallbacks"] == 0 and "computed from" in found["notes"][0]

@@ -66,7 +66,7 @@ def book(tael, tmp_path_factory):
     answers = loans.record(tael, folder, cases, root / "state")
     cases["group"] = group
     cases["score"] = [each["scores"]["risk"]["score"] for each in answers]
-    cases["rate"] = [each.get("outputs", {}).get("rate") for each in answers]
+    cases["rate"] = 0.05 + cases.score / 4
     cases["first"] = [each["outcome"] for each in answers]
     cases["month"] = cases.time.dt.strftime("%Y-%m")
     cases["reviewed"] = random.random(size) < np.where(cases["first"] == "review", 0.7, 0.04)
@@ -125,7 +125,7 @@ def test_groups_agree_with_fairlearn_and_scipy(tael, book):
         assert group["approval_rate_interval"] == pytest.approx(
             list(stats.binomtest(count, len(own)).proportion_ci(method="wilson"))
         )
-        prices, best_prices = own.rate[own.approved].dropna(), best.rate[best.approved].dropna()
+        prices, best_prices = own.rate[own.approved], best.rate[best.approved]
         assert group["prices"]["rate"]["mean"] == pytest.approx(prices.mean())
         known = own.dropna(subset="bad")
         assert group["power"][0]["too_small"] == (name == "isles" or known.bad.sum() < 10)
@@ -276,6 +276,22 @@ def test_cut_offs_and_capacity_agree_with_scikit_learn(tael, book, tmp_path):
             assert (figures["precision" + suffix], figures["recall" + suffix]) == pytest.approx(
                 expected[:2]
             )
+
+
+def test_the_curve_of_bad_rates_ends_where_the_outcomes_do(tael, book):
+    cases, points = book.cases, report(tael, *book.state)["power"][0]["cutoffs"]
+    known = [point for point in points if point["bad_rate"] is not None]
+    assert known == points[: len(known)] and 0.3 < known[-1]["score"] <= 0.6 < points[-1]["score"]
+    for point in known:
+        assert point["bad_rate"] == pytest.approx(cases.bad[cases.score <= point["score"]].mean())
+
+
+def test_a_rejected_case_is_not_assumed_good(tael, tmp_path):
+    policy = "inputs: {x: number}\nrules: [{when: x > 1, then: rejected}]\notherwise: approve"
+    state = ["--state", tmp_path / "state"]
+    tael("decide", make_folder(tmp_path / "d", policy), "-", *state, stdin=b"id,x\na,0\nb,0\nc,2\n")
+    tael("outcomes", "-", *state, stdin=b"id,label\na,1\n")
+    assert report(tael, *state, "--as-of", "2200-01-01")["months"][0]["bad_rate"] == 0.5
 
 
 def test_compare_uses_the_recorded_outcomes(tael, book):

@@ -7,16 +7,26 @@ import {rolesOf} from './history.js';
 import {drafts, flattened, headline, why, workings} from './record.js';
 
 const HINTS = {
-  timestamp: '2026-03-01T09:30:00Z',
+  timestamp: '2026-03-01 09:30',
   duration: '15d'
 };
 
 const takesJson = ({type, shape}) => !!shape || type === 'list';
 
+// The form of a list's item, such as {"balance": number}.
+function outline({type, of: parts}) {
+  if (type === 'list') return `[${outline(parts)}, …]`;
+  if (type !== 'object') return type;
+  return `{${
+      Object.entries(parts).map(([name, part]) => `"${name}": ${outline(part)}`).join(', ')}}`;
+}
+
 function control(spec) {
-  const {type, shape, one_of: choices} = spec;
-  if (takesJson(spec))
-    return el('textarea', {rows: 2, placeholder: `JSON, ${shape?.join(' × ') ?? 'a list'}`});
+  const {type, shape, of: item, one_of: choices} = spec;
+  if (takesJson(spec)) {
+    const form = shape?.join(' × ') ?? `[${outline(item)}, …]`;
+    return el('textarea', {rows: shape ? 2 : 3, placeholder: `JSON: ${form}`});
+  }
   if (choices || type === 'bool')
     return choice(['', ...(choices ?? ['true', 'false'])].map((value) => [value, value]));
   if (type !== 'number' && type !== 'integer') return el('input', {placeholder: HINTS[type]});
@@ -36,6 +46,21 @@ function valueOf(name, spec, text) {
     throw new Error(`${name} is too large for a whole number to be held exactly.`);
   if (spec.type === 'bool') return text === 'true';
   return spec.type === 'number' || spec.type === 'integer' ? Number(text) : text;
+}
+
+// The members of an object stand together, under its name.
+function fieldsOf(inputs) {
+  const objectOf = ({name}) => name.slice(0, Math.max(0, name.lastIndexOf('.')));
+  const labelled = ({name, spec, control}, skipped) =>
+      field(name.slice(skipped) + (spec.optional ? ' (optional)' : ''), control);
+  return inputs.map((input) => {
+    const object = objectOf(input);
+    if (!object) return labelled(input, 0);
+    const members = inputs.filter((each) => objectOf(each) === object);
+    return members[0] === input &&
+        el('fieldset', {}, el('legend', {}, object),
+           el('div', {class: 'fields'}, members.map((each) => labelled(each, object.length + 1))));
+  });
 }
 
 export function dryRun(root, decision) {
@@ -108,10 +133,7 @@ export function dryRun(root, decision) {
          'It is decided as a real request would be, but it is not recorded, and it counts in no window.'),
       el('div', {class: 'halves'},
          el('form', {class: 'card', onsubmit: attempt(submit), oninput: edit},
-            el('div', {class: 'fields'},
-               inputs.map(
-                   ({name, spec, control}) =>
-                       field(spec.optional ? `${name} (optional)` : name, control))),
+            el('div', {class: 'fields'}, fieldsOf(inputs)),
             el('div', {class: 'actions'}, button,
                el('button', {type: 'button', onclick: attempt(copyLatest)},
                   'Copy the latest request'))),

@@ -94,11 +94,12 @@ export async function showHistory(root, decision, named, draw) {
   }
 }
 
-// The versions in service as [hash, role], the live one first.
-export const rolesOf =
-    ({live,
-      canary,
-      shadows,
-      previous}) => [[live, 'live'], [canary, 'canary'], ...shadows.map((each) => [each, 'shadow']),
-                     [previous, 'previous']]
-                        .filter(([version]) => version);
+// The versions in service as [hash, role], the live one first. The previous version may be a shadow
+// too, and is then listed as that.
+export function rolesOf({live, canary, shadows, previous}) {
+  const roles = [
+    [live, 'live'], [canary, 'canary'], ...shadows.map((each) => [each, 'shadow']),
+    [previous, 'previous']
+  ];
+  return roles.filter(([hash], i) => hash && roles.findIndex(([other]) => other === hash) === i);
+}

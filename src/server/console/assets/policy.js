@@ -21,8 +21,7 @@ function ruleTable(policy, history, scope, find) {
       ],
       rule.then ? outcomeBadge(rule.then) : toned('recorded only', 'faint'),
       reasons,
-      hits > 0 ? find({rule: rule.name}, number(hits)) :
-                 toned(total > 0 ? 'never' : '0', total > 0 && 'warn'),
+      hits > 0 ? find({rule: rule.name}, number(hits)) : toned('0', total > 0 && 'warn'),
       share(hits),
     ];
   }));

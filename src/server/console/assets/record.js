@@ -28,6 +28,9 @@ export const flattened = (members, prefix = '') =>
 function shown(value) {
   if (value === null || value === undefined) return toned('missing', 'faint');
   if (typeof value === 'number') return el('span', {title: value}, precise(value));
+  // An input that is only a date is held as midnight.
+  if (typeof value === 'string' && /^\d{4}-\d\d-\d\dT00:00:00Z$/.test(value))
+    return el('span', {title: value}, value.slice(0, 10));
   const text = Array.isArray(value) ?
       value.map((each) => (typeof each === 'number' ? precise(each) : JSON.stringify(each)))
               .join(', ') ||
@@ -72,7 +75,8 @@ export function headline({outcome, scores, outputs}, review) {
   return figures([
     ['Outcome', outcome, outcomeTone(outcome)],
     review && ['After review', review.outcome, outcomeTone(review.outcome)],
-    ...[...results, ...flattened(outputs)].map(([name, value]) => [name, shown(value)]),
+    ...[...results, ...flattened(review ? review.outputs : outputs)].map(
+        ([name, value]) => [name, shown(value)]),
   ]);
 }
 
@@ -110,14 +114,17 @@ function firedRules(decision, {rules, version}) {
   return list;
 }
 
+// Outputs in a line of small type.
+export const terms = (outputs) =>
+    el('small', {},
+       flattened(outputs).map(([name, each], i) => [i > 0 && ', ', `${name} `, shown(each)]));
+
 export function why(decision, record) {
   const {fallback, reasons, rules, counter_offers: offers = {}} = record;
+  const asked = new Map(flattened(record.inputs));
   const offerRow = ([input, {value, outputs}]) => [
-      [
-        input,
-        el('small', {}, flattened(outputs).map(([name, each]) => [`${name} `, shown(each), ' ']))
-      ],
-      shown(value)];
+      [input, terms(outputs)],
+      [shown(value), asked.has(input) && el('small', {}, 'in place of ', shown(asked.get(input)))]];
   return card(
       fallback &&
           [
@@ -131,10 +138,8 @@ export function why(decision, record) {
             el('h3', {}, 'Rules that fired'),
             rules.length > 0 ? firedRules(decision, record) : el('p', {}, 'None.'),
           ],
-      Object.keys(offers).length > 0 && [
-        el('h3', {}, 'It would have been approved with'),
-        table([], Object.entries(offers).map(offerRow))
-      ]);
+      Object.keys(offers).length > 0 &&
+          [el('h3', {}, 'Counter-offers'), table([], Object.entries(offers).map(offerRow))]);
 }
 
 function timeline({record, shadows, reviews, outcomes}) {
@@ -164,7 +169,7 @@ function timeline({record, shadows, reviews, outcomes}) {
                    `${each.by}${each.key ? ` (${each.key})` : ''} reviewed it: `,
                    outcomeBadge(each.outcome)
                  ],
-                 el('q', {}, each.reason))),
+                 el('q', {}, each.reason), terms(each.outputs))),
          outcomes.map(fate)));
 }
 

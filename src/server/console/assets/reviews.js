@@ -3,7 +3,7 @@
 import {inquire} from './api.js';
 import {el, empty, link, problem, progress, show, title} from './dom.js';
 import {age, counted} from './format.js';
-import {caseActions, caseView, recordAddress} from './record.js';
+import {caseActions, caseView, recordAddress, terms} from './record.js';
 
 const CASES_IN_PAGE = 25;
 
@@ -20,7 +20,8 @@ export async function reviews(root, decision) {
     function choose(chosen) {
       buttons.forEach((button, i) => button.ariaCurrent = i === chosen ? 'true' : null);
       const {record} = cases[chosen];
-      const onReviewed = ({id, outcome}) => load(skip, chosen, `${id} was settled: ${outcome}.`);
+      const onReviewed = ({id, outcome, outputs}) =>
+          load(skip, chosen, [`${id} was settled: ${outcome}. `, terms(outputs)]);
       show(
           detail,
           title(

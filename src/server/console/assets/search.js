@@ -2,7 +2,7 @@
 
 import {address, inquire} from './api.js';
 import {badge, card, choice, el, empty, field, link, outcomeBadge, problem, progress, show, table, title} from './dom.js';
-import {counted, moment, precise, shortHash} from './format.js';
+import {counted, moment, shortHash} from './format.js';
 import {recordAddress} from './record.js';
 
 const CASES_IN_PAGE = 25;
@@ -11,7 +11,13 @@ const DAY_MILLISECONDS = 86400e3;
 // The score of the last model, which is the one that has the others' to hand.
 function mainScore({scores}) {
   const results = Object.values(scores).at(-1);
-  return results?.points ?? results?.score;
+  return results?.points !== undefined ? ['Points', results.points] : ['Score', results?.score];
+}
+
+// A column reads best with the same places in each row. The record has the rest.
+function scoreCell([kind, value]) {
+  const places = kind === 'Points' || Math.abs(value) >= 100 ? 1 : 4;
+  return el('span', {title: value}, Number.isFinite(value) ? value.toFixed(places) : '–');
 }
 
 export function caseTable(decision, cases, shadow) {
@@ -27,12 +33,13 @@ export function caseTable(decision, cases, shadow) {
       [outcomeBadge(record.outcome), record.fallback && badge('fallback', 'faint')],
       shadow ? other && outcomeBadge(other.outcome) : later,
       record.reasons[0]?.text ?? record.rules.join('; '),
-      precise(mainScore(record)),
+      scoreCell(mainScore(record)),
     ];
   });
   const header = [
     'Request', 'Time, UTC', shadow ? 'Live' : 'Outcome', shadow ? 'Shadow' : 'Since then',
-    'First reason or rule', 'Score'
+    'First reason or rule',
+    cases.some(({record}) => mainScore(record)[0] === 'Points') ? 'Points' : 'Score'
   ];
   return el('div', {class: 'list-of-cases'}, table(header, rows, 5, [1, 4, 5]));
 }

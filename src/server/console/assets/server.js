@@ -48,7 +48,7 @@ class Readings {
 }
 
 function headline(history) {
-  const [times] = history.period(`${REQUEST_TIMES}_count`);
+  const [times, when] = history.period(`${REQUEST_TIMES}_count`);
   const refused = history.rate(REQUESTS, {outcome: 'refused'});
   const failing = history.now.sum('tael_log_failing') > 0;
   return [
@@ -56,8 +56,8 @@ function headline(history) {
         problem(new Error('The decision log cannot be written, so decisions are being refused.')),
     figures([
       ['Requests a second', number(history.rate(REQUESTS))],
-      ['Median', duration(times.quantile(REQUEST_TIMES, 0.5))],
-      ['99th percentile', duration(times.quantile(REQUEST_TIMES, 0.99))],
+      ['Median', duration(times.quantile(REQUEST_TIMES, 0.5)), false, when],
+      ['99th percentile', duration(times.quantile(REQUEST_TIMES, 0.99)), false, when],
       ['Refused a second', number(refused), refused > 0 && 'bad'],
       ['Waiting', number(Math.round(history.now.sum('tael_queue_depth') * 10) / 10)],
       ['Memory', `${number(history.now.sum('process_resident_memory_bytes') / 1e6)} MB`],

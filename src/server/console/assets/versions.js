@@ -42,8 +42,31 @@ function versionTable(history, decision) {
                    role && badge(role, role === 'live' ? 'good' : 'plain'),
                    answers > 0 && `${history.dayAt(first)} to ${history.dayAt(last + 1, -1)}`,
                    number(answers), number(shadowed)]);
-  return card(
-      table(['Version', 'Role', 'Answered within', 'Decisions', 'As a shadow'], rows, 3, [2]));
+  const dates = history.step > 86400 ? 'Answered in the weeks' : 'Answered';
+  return card(table(['Version', 'Role', dates, 'Decisions', 'As a shadow'], rows, 3, [2]));
+}
+
+// Where as many lines were added as were removed just before them, each takes the place of one.
+function counterpart(lines, i) {
+  const side = (at) => lines[at]?.[0] === 0 ? 'added' : lines[at]?.[1] === 0 ? 'removed' : '';
+  let [start, end] = [i, i];
+  while (side(start - 1)) --start;
+  while (side(end)) ++end;
+  const other = i + (i - start < (end - start) / 2 ? 1 : -1) * (end - start) / 2;
+  return side(i) && side(other) && side(other) !== side(i) ? lines[other][2] : undefined;
+}
+
+// A line, with the stretch of words marked in which it differs from another.
+function marked(text, other) {
+  if (other === undefined) return text;
+  const [own, others] = [text, other].map((line) => line.match(/[\p{L}\p{N}_.]+|[^]/gu) ?? []);
+  const shorter = Math.min(own.length, others.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && own[head] === others[head]) ++head;
+  while (head + tail < shorter && own.at(-1 - tail) === others.at(-1 - tail)) ++tail;
+  const part = (from, to) => own.slice(from, to).join('');
+  const end = own.length - tail;
+  return [part(0, head), el('mark', {}, part(head, end)), part(end)];
 }
 
 function fileChanges({name, change, lines}) {
@@ -56,7 +79,7 @@ function fileChanges({name, change, lines}) {
       skips && el('tr', {class: 'gap'}, el('td', {colspan: 4}, '⋯')),
       el('tr', {class: kind},
          [before || '', after || '', sign].map((each) => el('td', {class: 'faint'}, each)),
-         el('td', {}, text)),
+         el('td', {}, kind ? marked(text, counterpart(lines, i)) : text)),
     ];
   });
   return el(
