@@ -1,4 +1,4 @@
-"""What INT8 and pruning gain, and what they cost on real data."""
+"""What INT8 and pruning cost and gain on real data."""
 
 import io
 import json
@@ -7,88 +7,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import SimpleNamespace
 
 import numpy as np
 
-from bench.agreement import check_scores
-from bench.model import BenchError, Feed, Model, feeds_of
-from bench.peers import PEERS
-from bench.program import Program
+from bench.model import BenchError, Model
+from bench.program import Program, data_flags
 from bench.records import Figure
 from bench.settings import Settings
-from bench.timing import Contender, on_cores, python_contender
-from bench.workloads.catalog import STANDARD
-
-INT8_BATCHES = {"dcn": 64, "bert": 32}
-INT8_LEAD = 2.5
-INT8_TOLERANCE = 0.02
+from bench.timing import on_cores
 
 # A text near the border of two intents may move far, so the limits are on decisions.
 BANKING77_LIMITS = ["--max-shift=1", "--max-flips=0.03", "--max-accuracy-loss=0.01", "--max-psi=1"]
-
-
-def _data_flags(files: dict[str, Path]) -> list[str]:
-    return [f"--data={name}={path}" for name, path in files.items()]
-
-
-def _onnxruntime_int8(model: Model, feeds: list[Feed]) -> Iterator[Model]:
-    from onnxruntime import quantization
-
-    dynamic = model.derived("-dynamic.onnx")
-    if not dynamic.exists():
-        quantization.quantize_dynamic(model.path, dynamic, op_types_to_quantize=["MatMul", "Gemm"])
-    yield Model(dynamic, is_forest=False)
-    if "input_ids" in feeds[0]:
-        return  # Its authors advise dynamic quantisation for encoders.
-    static, batches = model.derived("-static.onnx"), iter(feeds)
-    if not static.exists():
-        reader = SimpleNamespace(get_next=lambda: next(batches, None))
-        unsigned = quantization.QuantType.QUInt8
-        quantization.quantize_static(
-            model.path,
-            static,
-            reader,
-            op_types_to_quantize=["MatMul", "Gemm"],
-            activation_type=unsigned,
-        )
-    yield Model(static, is_forest=False)
-
-
-def _time_int8(settings: Settings, model: Model, batch: int) -> Iterator[Figure]:
-    tael, files = settings.tael, model.input_files(batch)
-    feeds = feeds_of(files, batch)
-    with TemporaryDirectory() as folder:
-        engine = Path(folder) / "int8.tael"
-        # With random weights all scores are near a tie, so flips and PSI say nothing.
-        limits = ["--max-flips=1", "--max-psi=100", "--calibration-rows=64"]
-        tael("build", model.path, "-o", engine, "--precision=int8", *_data_flags(files), *limits)
-        few = {name: rows[:2] for name, rows in feeds[0].items()}
-        check_scores("INT8", tael.scores(engine, few), tael.scores(model.path, few), INT8_TOLERANCE)
-
-        contenders: dict[str, Contender] = {
-            "int8": tael.contender(engine, files, batch),
-            "fp32": tael.contender(model.path, files, batch),
-        }
-        runtime = next(peer for peer in PEERS if peer.package == "onnxruntime")
-        for quantised in _onnxruntime_int8(model, feeds):
-            contenders[quantised.path.name] = python_contender(runtime.load(quantised).call, feeds)
-        with on_cores(1):
-            times = {name: t.p50_us for name, t in settings.schedule.race(contenders).items()}
-    ours, own = times.pop("int8"), times.pop("fp32")
-    for rival, theirs, target in [
-        ("Tael's FP32", own, INT8_LEAD),
-        ("ONNX Runtime's INT8", min(times.values()), 1),
-    ]:
-        measure = f"Lead over {rival}, batch {batch}"
-        detail = f"{ours:,.0f} µs against {theirs:,.0f}"
-        yield Figure(model.path.stem, measure, theirs / ours, "x", detail, at_least=target)
-
-
-def int8_suite(settings: Settings) -> Iterator[Figure]:
-    for workload in settings.chosen(*(STANDARD[name] for name in INT8_BATCHES)):
-        batch = INT8_BATCHES[workload.name]
-        yield from _time_int8(settings, settings.store.model(workload, [batch]), batch)
 
 
 def _taiwan(tael: Program, shared: Path, folder: Path) -> Iterator[Figure]:
@@ -125,7 +54,7 @@ def _banking77(settings: Settings, folder: Path) -> Iterator[Figure]:
     wide, small = folder / "fp32.tael", Model(model, is_forest=False).derived("-pruned.tael")
     tael("build", model, "-o", wide)
     if not small.exists():
-        rows = [*_data_flags(train), "--label", made / "train_labels.npy"]
+        rows = [*data_flags(train), "--label", made / "train_labels.npy"]
         tael("prune", model, "-o", small, "--precision=int8", *rows, *BANKING77_LIMITS)
 
     feed, labels = {k: np.load(path) for k, path in test.items()}, np.load(made / "test_labels.npy")

@@ -77,6 +77,10 @@ def input_flags(files: dict[str, Path]) -> list[str]:
     return [part for value in values for part in ("--input", value)]
 
 
+def data_flags(files: dict[str, Path]) -> list[str]:
+    return [f"--data={name}={path}" for name, path in files.items()]
+
+
 @dataclass(frozen=True)
 class Usage:
     seconds: float

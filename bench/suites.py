@@ -7,7 +7,7 @@ from bench.advice import advice_suite
 from bench.backfill import backfill_suite
 from bench.batching import gpu_server_suite
 from bench.compare import shapes_suite, small_batches_suite, standard_suite
-from bench.compression import compression_suite, int8_suite
+from bench.compression import compression_suite
 from bench.console import console_suite
 from bench.decisions import decisions_suite
 from bench.explaining import explaining_suite
@@ -22,6 +22,7 @@ from bench.gpu_zoo import gpu_recurrent_suite, gpu_zoo_suite
 from bench.growth import growth_suite
 from bench.loading import loading_suite
 from bench.pipelines import pipelines_suite
+from bench.precision import auto_suite, int8_suite
 from bench.python_calls import python_suite
 from bench.records import Record, describe_machine
 from bench.rules import rules_suite
@@ -59,6 +60,7 @@ SUITES = {
     "pipelines": Suite(pipelines_suite),
     "rules": Suite(rules_suite),
     "int8": Suite(int8_suite),
+    "auto": Suite(auto_suite),
     "compression": Suite(compression_suite, by_default=False),
     "gpu-zoo": Suite(gpu_zoo_suite, by_default=False, machine=describe_gpu_machine),
     "gpu-recurrent": Suite(gpu_recurrent_suite, by_default=False, machine=describe_gpu_machine),

@@ -181,7 +181,12 @@ void divide_all(float* values, int64_t count, int64_t divisor) {
 }
 
 void reduce_each(Rows rows, Reduction reduction, float* results) {
-  if (reduction == Reduction::Max) return fold_plain_rows<Largest>(rows, results);
+  if (reduction == Reduction::Max) {
+    // A maximum is the minimum between negations, and here each element is negated only once.
+    fold_rows<Smallest>(rows, results, [](Vector x, int64_t) HWY_ATTR { return hn::Neg(x); });
+    for (int64_t row = 0; row < rows.rows; ++row) results[row] = -results[row];
+    return;
+  }
   if (reduction == Reduction::Min) return fold_plain_rows<Smallest>(rows, results);
   fold_plain_rows<Adding>(rows, results);
   if (reduction == Reduction::Mean) divide_all(results, rows.rows, rows.count);

@@ -96,10 +96,7 @@ Operand product_with_weights(Operand a, Operand a_zero, Operand b, Operand b_zer
     };
     Operand sum = term(products[0]);
     for (const Operand& further : std::span(products).subspan(1)) sum = sum + term(further);
-    for (const auto& [zero, factor] : corrections) {
-      sum = map({sum, term(zero), term(factor)},
-                [](std::span<const Expr> in) { return in[0] - in[1] * in[2]; });
-    }
+    for (const auto& [zero, factor] : corrections) sum = sum - term(zero) * term(factor);
     return sum;
   };
   return with_levels(total(DType::I32), total(DType::F32));
