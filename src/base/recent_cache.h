@@ -10,7 +10,8 @@
 namespace tael {
 
 // The values that were last stored, by name, in a bounded amount of memory. It has two generations:
-// when the newer is full it becomes the older, and the older is dropped. Safe to share among threads.
+// when the newer is full it becomes the older, and the older is dropped. Safe to share among
+// threads.
 template <class Value>
 class RecentCache {
  public:

@@ -10,8 +10,8 @@ namespace tael {
 void hoist_slices(Graph& graph);
 
 // A Rewriter rule. PyTorch's tracer writes x[arange(rows), i] as a look-up among all the rows'
-// tokens. This makes a Pick of it, which keeps rows apart. An i outside the row then counts from its
-// end or fails it, as in PyTorch and in a call of that row alone, and never reads a neighbour.
+// tokens. This makes a Pick of it, which keeps rows apart. An i outside the row then counts from
+// its end or fails it, as in PyTorch and in a call of that row alone, and never reads a neighbour.
 std::optional<ValueId> pick_within_rows(Rewriter& rewriter, const Node& node);
 
 }  // namespace tael

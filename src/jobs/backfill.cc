@@ -163,9 +163,11 @@ class Backfiller {
       only_ = at_place(
           job_.only, [&] { return decision::NamedList::from_lines(read_file(job_.only).text()); });
     }
-    if (history::KeyedHistory::can_compute(features, !job_.reading.outcome.empty(), writes_tensors)) {
-      keyed_.emplace(*decision_, history::KeyedHistory::Options{job_.order, writes_tensors, job_.threads,
-                                                       int64_t{job_.memory_megabytes} << 20});
+    if (history::KeyedHistory::can_compute(features, !job_.reading.outcome.empty(),
+                                           writes_tensors)) {
+      keyed_.emplace(*decision_,
+                     history::KeyedHistory::Options{job_.order, writes_tensors, job_.threads,
+                                                    int64_t{job_.memory_megabytes} << 20});
     }
   }
 
@@ -278,8 +280,8 @@ class Backfiller {
     for (int32_t event_type = 1; event_type < std::ssize(features.event_types); ++event_type) {
       if (std::ranges::count(sources_, event_type, &Source::event_type) > 0) continue;
       notes_.push_back(fmt::format("with no {0} {1}=FILE, the windows over {1} are empty",
-                                          setting_name("--events"),
-                                          features.event_types[event_type].name));
+                                   setting_name("--events"),
+                                   features.event_types[event_type].name));
     }
   }
 

@@ -75,8 +75,8 @@ KeyedHistory::KeyedHistory(const decision::Decision& decision, const Options& op
   const auto is_read = [&](const decision::Window& window) {
     return window.sequence && derives_from(features, window.slot);
   };
-  groups_ = group_windows(
-      features, options.writes_tensors || std::ranges::any_of(features.windows, is_read));
+  groups_ = group_windows(features,
+                          options.writes_tensors || std::ranges::any_of(features.windows, is_read));
   for (const decision::EventType& event_type : features.event_types) {
     std::vector<int32_t>& slots = input_slots_.emplace_back();
     for (const decision::InputField* field : event_type.outermost()) list_slots(*field, slots);
@@ -93,10 +93,11 @@ KeyedHistory::Intake::Intake(KeyedHistory& history)
 void KeyedHistory::Intake::add(const decision::PastEvent& event, std::string_view id, int64_t line,
                                decision::Frame& frame) {
   const bool goes_by_time = history_.options_.order == decision::HistoryOrder::Time;
-  RecordHead head{.row = place_,
-                  .time = frame.time,
-                  .known = goes_by_time ? std::max(frame.time, event.arrived.value_or(INT64_MIN)) : 0,
-                  .is_wanted = event.is_wanted};
+  RecordHead head{
+      .row = place_,
+      .time = frame.time,
+      .known = goes_by_time ? std::max(frame.time, event.arrived.value_or(INT64_MIN)) : 0,
+      .is_wanted = event.is_wanted};
   inputs_.clear();
   for (const int32_t slot : history_.input_slots_[event.event_type])
     inputs_.put_value(frame.values[slot]);
@@ -267,8 +268,8 @@ class KeyedHistory::PartitionWorker {
 
   // A text becomes its place among `texts_`.
   void read_texts(std::span<const RecordsByKey::Record> records, size_t kept) {
-    const auto earlier = std::ranges::count_if(std::span(group().kept).first(kept),
-                                               &decision::Series::keeps_texts);
+    const auto earlier =
+        std::ranges::count_if(std::span(group().kept).first(kept), &decision::Series::keeps_texts);
     for (size_t i = 0; i < records.size(); ++i) {
       if (std::isnan(values_[i])) continue;
       RecordReader reader(records[i].body + group().words * sizeof(double));

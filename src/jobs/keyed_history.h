@@ -17,7 +17,8 @@
 //    partitions, by the key. So does its id, by which the rows that come again are then found.
 // 2. Each partition is grouped by key. A KeyHistory computes a window at a time for all of a key's
 //    rows, and the values go back to the blocks that the rows came from.
-// 3. Each block's rows get their values, their look-ups and their derived features, and are written.
+// 3. Each block's rows get their values, their look-ups and their derived features, and are
+// written.
 //
 // It cannot do what ties keys together: subgraphs, and outcomes that have yet to be decided.
 

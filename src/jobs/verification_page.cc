@@ -60,9 +60,10 @@ std::string verification_page(const Comparison& comparison, const Evidence& evid
   page::Page out("Verification of " +
                  std::filesystem::path(evidence.model_files.at(0)).filename().string());
   const std::string now = decision::format_timestamp(decision::wall_time());
-  out.paragraph(fmt::format(
-      "Tael {} scored the input and compared each row with the expected score, on {:.10} at {:.8} UTC.",
-      version(), now, now.substr(now.find('T') + 1)));
+  out.paragraph(
+      fmt::format("Tael {} scored the input and compared each row with the expected score, on "
+                  "{:.10} at {:.8} UTC.",
+                  version(), now, now.substr(now.find('T') + 1)));
   const bool passed = comparison.passed();
   const auto findings = comparison.findings();
   out.figures({{"Result", passed ? "PASS" : "FAIL", passed ? page::Tone::Good : page::Tone::Bad},

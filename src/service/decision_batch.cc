@@ -93,7 +93,8 @@ void DecisionService::submit_batch(const std::string& name, bool are_events, con
     batch->finish_one();
   };
   // Those that keep their order may wait for sources and for a model's batches.
-  if (!workers_.enqueue(caller.tenant, [this, submit_each] { workers_.while_waiting(submit_each); }))
+  if (!workers_.enqueue(caller.tenant,
+                        [this, submit_each] { workers_.while_waiting(submit_each); }))
     batch->replied({Status::Unavailable, "the queue is full", std::chrono::milliseconds(100)}, {});
 }
 

@@ -267,7 +267,8 @@ void DecisionService::submit_event(const std::string& name, const Caller& caller
   request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
   const auto run = [this, name, request, done] { engine_.add_event(name, request, done); };
   if (must_run_here || !options_.stores->shares_state) return run();
-  if (!workers_.enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+  if (!workers_.enqueue(caller.tenant, run))
+    done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
 void DecisionService::follow_up(const std::string& name, const Caller& caller,
@@ -294,7 +295,8 @@ void DecisionService::follow_up(const std::string& name, const Caller& caller,
     });
     if (!refusal.ok()) done(refusal);
   };
-  if (!workers_.enqueue(caller.tenant, run)) done({Status::Unavailable, "the queue is full", 100ms});
+  if (!workers_.enqueue(caller.tenant, run))
+    done({Status::Unavailable, "the queue is full", 100ms});
 }
 
 void DecisionService::dry_run(const std::string& name, const Caller& caller, std::string_view body,
@@ -317,7 +319,8 @@ void DecisionService::dry_run(const std::string& name, const Caller& caller, std
     });
     done(thrown.ok() ? std::move(reply) : decision::Reply{thrown});
   };
-  if (!workers_.enqueue(caller.tenant, run)) done({{Status::Unavailable, "the queue is full", 100ms}});
+  if (!workers_.enqueue(caller.tenant, run))
+    done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
 void DecisionService::report(const std::string& name, const Caller& caller,

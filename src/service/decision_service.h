@@ -81,7 +81,8 @@ class DecisionService {
   // On a worker, it calls `read` to fill the batch, and submits each of its bodies.
   void submit_batch(const std::string& name, bool are_events, const Caller& caller,
                     std::function<void(Batch&)> read, BatchReplied replied);
-  DecisionWorkers::Task on_worker(const decision::Deployment& deployment, DecisionWorkers::Task decide);
+  DecisionWorkers::Task on_worker(const decision::Deployment& deployment,
+                                  DecisionWorkers::Task decide);
   bool may_run_here(const decision::Deployment& deployment) const;
   void report(const std::string& name, const Caller& caller, const TraceContext& context,
               const decision::Reply& reply);

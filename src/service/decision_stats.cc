@@ -37,8 +37,10 @@ void expose_versions(const decision::Deployment& deployment, Exposition& out) {
                     labels, *count);
       }
       if (shared.batches == 0) continue;
-      out.counter("tael_decision_model_batches_total", "Batches that decisions have shared", labels, shared.batches);
-      out.counter("tael_decision_model_rows_total", "The rows of those batches", labels, shared.rows);
+      out.counter("tael_decision_model_batches_total", "Batches that decisions have shared", labels,
+                  shared.batches);
+      out.counter("tael_decision_model_rows_total", "The rows of those batches", labels,
+                  shared.rows);
     }
   };
   out.gauge("tael_deployment_revision", "Counts the changes of versions; equal on all replicas",

@@ -14,9 +14,9 @@ namespace {
 bool gains_from_batches(const Engine& engine) {
   constexpr int64_t kBytesInCache = 2 << 20;
   const auto is_forest = [](const Node& node) { return node.op == kForest.name; };
-  return engine.batches_rows() &&
-         (engine.device().kind == Device::Kind::Cuda ||
-          (serving::weight_bytes(engine) > kBytesInCache && std::ranges::none_of(engine.graph().nodes, is_forest)));
+  return engine.batches_rows() && (engine.device().kind == Device::Kind::Cuda ||
+                                   (serving::weight_bytes(engine) > kBytesInCache &&
+                                    std::ranges::none_of(engine.graph().nodes, is_forest)));
 }
 
 class ScheduledModel final : public decision::SharedModel {
@@ -65,10 +65,12 @@ class ScheduledModel final : public decision::SharedModel {
 
 }  // namespace
 
-decision::ShareModel schedule_large_models(const serving::Tenancy& tenancy, const DecisionOptions& options) {
+decision::ShareModel schedule_large_models(const serving::Tenancy& tenancy,
+                                           const DecisionOptions& options) {
   if (options.max_batch == 1) return nullptr;
   const auto pools = std::make_shared<serving::WorkerPools>(tenancy, options.threads);
-  return [&tenancy, pools, threads = options.threads, most_rows = options.max_batch](const std::shared_ptr<const Engine>& engine) {
+  return [&tenancy, pools, threads = options.threads,
+          most_rows = options.max_batch](const std::shared_ptr<const Engine>& engine) {
     return gains_from_batches(*engine)
                ? std::make_shared<ScheduledModel>(engine, tenancy, pools, threads, most_rows)
                : nullptr;

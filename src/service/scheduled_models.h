@@ -6,7 +6,9 @@
 
 namespace tael::service {
 
-// Puts decisions' large models behind the scheduler that served models have. The tenancy must outlive them.
-decision::ShareModel schedule_large_models(const serving::Tenancy& tenancy, const DecisionOptions& options);
+// Puts decisions' large models behind the scheduler that served models have. The tenancy must
+// outlive them.
+decision::ShareModel schedule_large_models(const serving::Tenancy& tenancy,
+                                           const DecisionOptions& options);
 
 }  // namespace tael::service

@@ -211,7 +211,7 @@ GraphCase ragged_layer(Cell cell, int64_t width, bool reverse) {
             if (cell == Cell::Lstm) inputs.extra = c.input(DType::F32, {width});
             if (cell == Cell::Gru) inputs.extra = c.weights({width});
             std::vector<int64_t> lengths(CaseBuilder::kRows);
-            for (int64_t row = 0; int64_t & length : lengths) length = row++ * 5 % (kSteps + 1);
+            for (int64_t row = 0; int64_t& length : lengths) length = row++ * 5 % (kSteps + 1);
             inputs.lengths = c.input(Tensor::of({CaseBuilder::kRows}, lengths), {});
             for (const ValueId output : add_recurrent(c.graph, inputs, cell, reverse))
               c.output(output);

@@ -10,8 +10,8 @@
 #include "decision/log/reader.h"
 #include "decision/log/removal.h"
 #include "decision/log/stored_timelines.h"
-#include "decision/rules/calendar.h"
 #include "decision/log/verification.h"
+#include "decision/rules/calendar.h"
 #include "support/scratch_folder.h"
 #include "unreliable_disk.h"
 

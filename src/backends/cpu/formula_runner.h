@@ -16,7 +16,8 @@ class FormulaRunner {
  public:
   static constexpr int64_t kChunk = 1024;
   static constexpr int64_t kSlotBytes = kChunk * sizeof(double);
-  // A little over whole pages, so that the same place in two slots is in different sets of the cache.
+  // A little over whole pages, so that the same place in two slots is in different sets of the
+  // cache.
   static constexpr int64_t kSlotStride = kSlotBytes + 320;
 
   FormulaRunner(const Formula& formula, Isa isa);

@@ -21,7 +21,8 @@ bool is_uniform(const Tensor& line) {
 
 // The weights, with zeros after each segment of a window up to a whole group. Nothing if the
 // segments are of whole groups already, which those of an image's three colours are not.
-std::optional<NarrowMatrix> with_whole_segments(const Node& node, const Tensor& weights, int group) {
+std::optional<NarrowMatrix> with_whole_segments(const Node& node, const Tensor& weights,
+                                                int group) {
   if (!has_window(node)) return std::nullopt;
   const int64_t segments = segment_count(window_of(node));
   const int64_t length = weights.shape()[0] / segments;
@@ -30,8 +31,9 @@ std::optional<NarrowMatrix> with_whole_segments(const Node& node, const Tensor& 
   const int64_t whole = round_up(length, group);
   Tensor padded(DType::I8, {segments * whole, columns});
   for (int64_t segment = 0; segment < segments; ++segment) {
-    std::ranges::copy(weights.values<int8_t>().subspan(segment * length * columns, length * columns),
-                      padded.mutable_values<int8_t>().begin() + segment * whole * columns);
+    std::ranges::copy(
+        weights.values<int8_t>().subspan(segment * length * columns, length * columns),
+        padded.mutable_values<int8_t>().begin() + segment * whole * columns);
   }
   return NarrowMatrix(padded, group);
 }
@@ -49,7 +51,8 @@ class IntegerKernel final : public PanelKernel {
         stride_(level_stride(row_length_, ops_)),
         per_row_(constants.per_row),
         has_one_grid_(!per_row_ && is_uniform(constants.gains) && is_uniform(constants.offsets)),
-        window_weights_(has_one_grid_ ? with_whole_segments(node, constants.weights, ops_.group) : std::nullopt),
+        window_weights_(has_one_grid_ ? with_whole_segments(node, constants.weights, ops_.group)
+                                      : std::nullopt),
         gains_(Buffer::copy_of(constants.gains.buffer().bytes())),
         offsets_(Buffer::copy_of(constants.offsets.buffer().bytes())),
         scales_(padded_line(constants.scales)),
@@ -64,7 +67,8 @@ class IntegerKernel final : public PanelKernel {
   }
 
   int64_t packed_bytes() const override {
-    return weights_.bytes() + (window_weights_ ? window_weights_->bytes() : 0) + static_cast<int64_t>(2 * gains_.size() + 3 * scales_.size());
+    return weights_.bytes() + (window_weights_ ? window_weights_->bytes() : 0) +
+           static_cast<int64_t>(2 * gains_.size() + 3 * scales_.size());
   }
 
  private:
@@ -96,7 +100,8 @@ class IntegerKernel final : public PanelKernel {
 
   void multiply(const Block& block, int64_t panel, const Sums& sums) const override {
     const int64_t column = panel * kPanelWidth;
-    const NarrowMatrix& weights = block.windows != nullptr && window_weights_ ? *window_weights_ : weights_;
+    const NarrowMatrix& weights =
+        block.windows != nullptr && window_weights_ ? *window_weights_ : weights_;
     ops_.multiply({block.rows, weights.width_from(column), weights.groups(), block.prepared,
                    stride_, block.windows, weights.panel_from(column), bias_.as<float>() + column,
                    sums.residual, sums.residual_stride, sums.relu, sums.data, sums.stride,

@@ -82,7 +82,8 @@ template <int kRows, int64_t kElementBytes>
 struct NarrowRows {
   [[gnu::always_inline]] NarrowRows(const NarrowPanel& p, int64_t first)
       : windows(p.windows),
-        segment_bytes(windows != nullptr ? round_up(windows->length * kElementBytes, 4) : p.groups * 4) {
+        segment_bytes(windows != nullptr ? round_up(windows->length * kElementBytes, 4)
+                                         : p.groups * 4) {
     for (int r = 0; r < kRows; ++r) {
       rows[r] = p.x + (windows != nullptr ? windows->rows[first + r] * kElementBytes
                                           : (first + r) * p.x_stride);

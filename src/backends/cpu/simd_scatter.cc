@@ -95,7 +95,8 @@ class ScatterKernel final : public Kernel {
       const auto own =
           indices.subspan(places.outer == 1 ? 0 : outer * places.extent, places.extent);
       // The plain definition knows which row a bad index fails.
-      if (!TAEL_FOR_ISA(isa_, merge_lines)(merge_, x, own, updates + outer * places.extent * x.inner,
+      if (!TAEL_FOR_ISA(isa_, merge_lines)(merge_, x, own,
+                                           updates + outer * places.extent * x.inner,
                                            result + outer * x.extent * x.inner))
         return kScatter.evaluate(node_, call);
     }

@@ -201,7 +201,9 @@ class DepthwiseKernel final : public StretchKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_unfold_kernel(const Graph& graph, const Node& node, Isa isa) {
-  const auto only_pads = [](const Window::Axis& axis) { return axis.size == 1 && axis.stride == 1; };
+  const auto only_pads = [](const Window::Axis& axis) {
+    return axis.size == 1 && axis.stride == 1;
+  };
   if (std::ranges::all_of(window_of(node).axes, only_pads))
     return std::make_unique<PadKernel>(node);
   return std::make_unique<UnfoldKernel>(

@@ -32,7 +32,8 @@ void read_past_frame(const Version& version, const PastEvent& event, Frame& fram
   const EventType& event_type = version.decision().features.event_types[event.event_type];
   const int64_t given_time = event.time.value_or(kNoTime);
   if (event.body.inputs != nullptr)
-    event_type.read(*event.body.inputs, EventType::Purpose::Event, given_time, kNoOtherFields, frame);
+    event_type.read(*event.body.inputs, EventType::Purpose::Event, given_time, kNoOtherFields,
+                    frame);
   else
     frame.time = event_type.time_in(frame, given_time);
   if (event.event_type == 0) derive(version.decision().features.derived, Stage::Inputs, frame);

@@ -78,7 +78,8 @@ class DecisionEngine::DecisionCall {
     engine_.settle_id(*intake_, operation_);
     const Status inputs = attempt([&] { read_inputs(); });
     mark(Reply::Inputs);
-    reply_.times[Reply::Inputs] = inputs_read_ = std::min(inputs_read_, reply_.times[Reply::Inputs]);
+    reply_.times[Reply::Inputs] = inputs_read_ =
+        std::min(inputs_read_, reply_.times[Reply::Inputs]);
     if (!inputs.ok()) return refuse_unless_answered(inputs);
     look_up();
     mark(Reply::Lookups);
@@ -122,7 +123,9 @@ class DecisionEngine::DecisionCall {
       failure_ = {Cause::Overload, "the deadline passed before the request's turn came"};
   }
 
-  TimePoint part_of_time_left(double part) const { return part_of_time_until(reply_.deadline, part); }
+  TimePoint part_of_time_left(double part) const {
+    return part_of_time_until(reply_.deadline, part);
+  }
 
   void read_inputs() {
     operation_.arrival = stores_.note_arrival();

@@ -97,8 +97,9 @@ class DecisionEngine {
   // long calls this every second or so.
   void watch_shared_store();
 
-  // Does all but the sync, and what `resume` takes, on this thread. It calls `replied` once, on any thread, perhaps before it
-  // returns, and never throws. `replied` must not call the decision engine.
+  // Does all but the sync, and what `resume` takes, on this thread. It calls `replied` once, on any
+  // thread, perhaps before it returns, and never throws. `replied` must not call the decision
+  // engine.
   void decide(const DeploymentPtr& deployment, const Request& request, Replied replied);
   // Waits for the reply.
   Reply decide(const DeploymentPtr& deployment, const Request& request);

@@ -21,7 +21,9 @@ Deployment::VersionPtr new_version(const Deployment& before, const Deployment& a
 }  // namespace
 
 Deployer::Deployer(DecisionEngine& engine, ShareModel share_model)
-    : engine_(engine), log_(*engine.stores().log()), loader_(engine.stores(), engine.backend(), std::move(share_model)) {
+    : engine_(engine),
+      log_(*engine.stores().log()),
+      loader_(engine.stores(), engine.backend(), std::move(share_model)) {
   if (engine.stores().is_shared()) fleet_.emplace(engine, loader_);
 }
 

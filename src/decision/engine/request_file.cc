@@ -388,9 +388,9 @@ void RequestFile::read_record(const Record& record, const Block& block, Frame* f
     fail(ErrorCode::InvalidArgument, "its id is missing");
   if (!record.problem.empty()) throw Error(ErrorCode::InvalidArgument, record.problem);
   if (outcome_column_) row.outcome = trim(cell_in(outcome_column_));
-  const bool is_plain_id = id.empty() ? !options_.ids_are_kept
-                                      : id.size() <= RequestBody::kLongestId &&
-                                            valid_utf8_length(id) == id.size();
+  const bool is_plain_id =
+      id.empty() ? !options_.ids_are_kept
+                 : id.size() <= RequestBody::kLongestId && valid_utf8_length(id) == id.size();
   if (frame != nullptr && is_plain_id && read_into_frame(record, block, *frame))
     return settle_row(options_, cell_in(time_column_), cell_in(arrived_column_), row);
   const auto value_in = [&](int32_t column, Type type) {

@@ -9,8 +9,8 @@
 
 #include "decision/engine/deployment.h"
 #include "decision/rules/list_edits.h"
-#include "decision/state/decision_log.h"
 #include "decision/sources/inquiry.h"
+#include "decision/state/decision_log.h"
 #include "decision/state/redis_lookups.h"
 
 namespace tael::decision {

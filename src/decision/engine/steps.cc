@@ -28,7 +28,8 @@ void settle_calls(Evaluator& evaluator, const RequestBody& body, Inquiry& inquir
   });
 }
 
-void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry, TimePoint deadline) {
+void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry,
+                 TimePoint deadline) {
   for (settle_calls(evaluator, body, inquiry); inquiry.has_questions();
        settle_calls(evaluator, body, inquiry))
     inquiry.ask_and_wait(deadline);

@@ -16,7 +16,8 @@ std::string fetch_lookups(const Decision& decision, const RequestBody& body, Red
 // Settles those in sources, as far as the inquiry has their responses.
 void settle_calls(Evaluator& evaluator, const RequestBody& body, Inquiry& inquiry);
 // Settles them all, and waits on this thread for the responses.
-void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry, TimePoint deadline);
+void fetch_calls(Evaluator& evaluator, const RequestBody& body, Inquiry inquiry,
+                 TimePoint deadline);
 
 // Samples a graph as a transaction would, and holds nothing.
 void peek_at_subgraph(const Version& version, const Subgraph& subgraph, Store& store,

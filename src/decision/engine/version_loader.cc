@@ -27,7 +27,8 @@ std::vector<fs::path> uploads_in(const std::string& folder) {
 
 }  // namespace
 
-VersionLoader::VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend, ShareModel share_model)
+VersionLoader::VersionLoader(Stores& stores, std::shared_ptr<const Backend> backend,
+                             ShareModel share_model)
     : stores_(stores),
       backend_(std::move(backend)),
       share_model_(std::move(share_model)),
@@ -51,7 +52,8 @@ VersionLoader::VersionPtr VersionLoader::hold(std::shared_ptr<const Decision> de
 
 VersionLoader::VersionPtr VersionLoader::from_folder(const std::string& folder,
                                                      const std::string& name) {
-  return hold(load_decision(folder, {.backend = backend_, .name = name, .share_model = share_model_}));
+  return hold(
+      load_decision(folder, {.backend = backend_, .name = name, .share_model = share_model_}));
 }
 
 VersionLoader::VersionPtr VersionLoader::from_upload(const JsonValue& files,

@@ -10,9 +10,9 @@
 #include "decision/features/window.h"
 
 // Features are what a decision knows beside the request itself: formulas of the inputs, values
-// looked up in a table, in Redis or at a source, aggregates over windows of earlier events, and samples of a
-// graph. This folder defines them and does their arithmetic, and reads no store. Serving and a
-// backfill hand it the same events, and so get the same values.
+// looked up in a table, in Redis or at a source, aggregates over windows of earlier events, and
+// samples of a graph. This folder defines them and does their arithmetic, and reads no store.
+// Serving and a backfill hand it the same events, and so get the same values.
 
 namespace tael::decision {
 

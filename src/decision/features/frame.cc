@@ -5,8 +5,8 @@
 namespace tael::decision {
 namespace {
 
-constexpr std::string_view kFlawNames[] = {"",        "absent",     "stale",   "unreachable",
-                                           "invalid", "incomplete", "skipped", "lost", "unasked"};
+constexpr std::string_view kFlawNames[] = {
+    "", "absent", "stale", "unreachable", "invalid", "incomplete", "skipped", "lost", "unasked"};
 
 }  // namespace
 

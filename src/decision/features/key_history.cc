@@ -148,7 +148,8 @@ void KeyHistory::slide_sequence(const Window& window, std::span<double> results)
   std::vector<Event> events;
   size_t first = 0;
   const auto enter = [&](size_t row) {
-    events.push_back({.time = rows_[row].time, .text = (*texts_)[static_cast<size_t>(values_[row])]});
+    events.push_back(
+        {.time = rows_[row].time, .text = (*texts_)[static_cast<size_t>(values_[row])]});
   };
   const auto read = [&](size_t row) {
     const size_t count = std::min<size_t>(events.size() - first, window.sequence->events);

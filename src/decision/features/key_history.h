@@ -29,8 +29,8 @@ class KeyHistory {
   void start(std::span<const Row> rows, std::span<const double> values,
              std::vector<std::string>& texts);
 
-  // Gives each request's value, with a bool as 0 or 1, and a text as its place, which for a sequence
-  // is a new one. `starts` is for a window that is not fixed, and `sought` for SeenBefore.
+  // Gives each request's value, with a bool as 0 or 1, and a text as its place, which for a
+  // sequence is a new one. `starts` is for a window that is not fixed, and `sought` for SeenBefore.
   void compute(const Window& window, SummaryKind kind, std::span<const int64_t> starts,
                std::span<const double> sought, std::span<double> results);
 
@@ -50,7 +50,7 @@ class KeyHistory {
   std::span<const Row> rows_;
   std::span<const double> values_;
   std::vector<std::string>* texts_ = nullptr;
-  bool are_in_order_ = true;  // Of time, and none is a repeat, of those that add or ask.
+  bool are_in_order_ = true;     // Of time, and none is a repeat, of those that add or ask.
   std::vector<ExactSum> terms_;  // Of the values, once a window has needed them.
   std::vector<size_t> queue_;
   std::unordered_map<double, int64_t> counts_;

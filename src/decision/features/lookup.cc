@@ -104,7 +104,8 @@ void Lookup::go_without(Flaw flaw, Frame& frame) const {
   if (otherwise)
     frame.values[slot] = *value_from_text(otherwise->text, type);
   else
-    frame.values[slot] = flaw == Flaw::Absent || flaw == Flaw::Unasked ? Value() : Value::unavailable();
+    frame.values[slot] =
+        flaw == Flaw::Absent || flaw == Flaw::Unasked ? Value() : Value::unavailable();
 }
 
 void Lookup::read_column(std::optional<int64_t> limit, Frame& frame) const {

@@ -28,7 +28,9 @@ struct Fetched {
   int64_t time = 0;
 
   // A value that does not say when it was true is as old as our copy of it.
-  int64_t age(int64_t now) const { return std::max<int64_t>(now - found.updated.value_or(time), 0); }
+  int64_t age(int64_t now) const {
+    return std::max<int64_t>(now - found.updated.value_or(time), 0);
+  }
 };
 
 // One column of a table file, by key. A key may have a row for each time that it changed.
@@ -80,7 +82,8 @@ struct Lookup {
   // Each sets the slot and its origin. A request may have a tighter limit than max_age.
   void take(const Found& found, std::optional<int64_t> age, std::optional<int64_t> limit,
             Frame& frame) const;
-  void settle(const Fetched& fetched, int64_t now, std::optional<int64_t> limit, Frame& frame) const;
+  void settle(const Fetched& fetched, int64_t now, std::optional<int64_t> limit,
+              Frame& frame) const;
   void go_without(Flaw flaw, Frame& frame) const;
   // For one that waits for a response, or for a feature that has no value.
   void postpone(Frame& frame) const;

@@ -78,7 +78,8 @@ Expression Reading::up_to(Stage latest, Expression expression, const Setting& at
 
 bool Decision::shares_models() const {
   return std::ranges::any_of(models, [](const DecisionModel& model) {
-    return std::ranges::any_of(model.files, [](const ModelFile& file) { return file.shared != nullptr; });
+    return std::ranges::any_of(model.files,
+                               [](const ModelFile& file) { return file.shared != nullptr; });
   });
 }
 
@@ -110,9 +111,9 @@ std::shared_ptr<const Decision> load_decision(const std::string& path, const Loa
   const Setting root =
       Setting::parse(decision->files.read_text(*file), decision->files.path(*file));
   check_format(root);
-  root.expect_keys({"format",     "name",     "inputs", "time",      "customer", "event",
-                    "events",     "lists",    "tables", "features",  "models",   "portfolio",
-                    "reasons",    "outcomes", "rules",  "otherwise", "outputs",  "counter_offers",
+  root.expect_keys({"format",     "name",     "inputs",  "time",      "customer", "event",
+                    "events",     "lists",    "tables",  "features",  "models",   "portfolio",
+                    "reasons",    "outcomes", "rules",   "otherwise", "outputs",  "counter_offers",
                     "time_zones", "service",  "tenants", "sources"});
   decision->name = read_name(root, folder, options.name);
 

@@ -112,7 +112,7 @@ class Evaluator {
   std::vector<const Rule*> deciding_;
   std::unique_ptr<Evaluator> trial_;  // It tries the values of counter-offers.
   bool shares_models_ = true;
-  bool is_trial_ = false;             // It needs no reasons, which cost more than all the rest.
+  bool is_trial_ = false;  // It needs no reasons, which cost more than all the rest.
 };
 
 }  // namespace tael::decision

@@ -95,7 +95,8 @@ void trace_input(const Setting& at, const InputField& input, const Decision& dec
               input.name, feature, remedy);
   };
   for (const Lookup& lookup : features.lookups) {
-    if (dependents.are_read_by(lookup.key) || (lookup.call && dependents.are_read_by(lookup.call->when)))
+    if (dependents.are_read_by(lookup.key) ||
+        (lookup.call && dependents.are_read_by(lookup.call->when)))
       refuse(lookup.name, "; a table under 'tables' can be read for each value");
   }
   for (const Subgraph& subgraph : features.subgraphs) {

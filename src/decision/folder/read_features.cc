@@ -153,7 +153,8 @@ class FeatureReader {
     }
     feature.reject(
         "a feature is an expression, or has one of count, sum, mean, min, max, distinct, "
-        "time_since_last, stddev, first, last, seen_before, sequence, redis, table, from and subgraph");
+        "time_since_last, stddev, first, last, seen_before, sequence, redis, table, from and "
+        "subgraph");
   }
 
   Expression read_up_to(Stage latest, const Setting& setting, std::optional<Type> wanted = {}) {
@@ -163,7 +164,8 @@ class FeatureReader {
   // A source is called once the windows are known, since its condition may read them.
   void add_lookup(const Setting& feature) {
     Lookup& lookup = set_.lookups.emplace_back(read_lookup(feature, reading_));
-    lookup.slot = declare(feature, lookup.type, lookup.call ? Stage::Windows : Stage::Lookups, false);
+    lookup.slot =
+        declare(feature, lookup.type, lookup.call ? Stage::Windows : Stage::Lookups, false);
   }
 
   // With no `events` to confuse it with, the first name used is what the requests are called.

@@ -58,7 +58,8 @@ class LookupReader {
     call.text = read_pattern(pattern, Stage::Windows, call.source->is_postgres);
     if (!call.source->is_postgres) check_path(pattern, call.text);
     if (posts) read_body(feature_.require("body"), call.body = {""});
-    if (const Setting* when = feature_.find("when")) call.when = when->expression(scope_, Type::Bool);
+    if (const Setting* when = feature_.find("when"))
+      call.when = when->expression(scope_, Type::Bool);
     lookup_.time_field.clear();
     read_reply_settings();
   }
@@ -109,8 +110,10 @@ class LookupReader {
       return letter <= ' ' || letter > '~' || letter == '#' || letter == '$';
     };
     if (std::ranges::any_of(join(literals, ""), needs_encoding)) {
-      pattern.reject("percent-encode the spaces, #, $ and letters beyond ASCII of '{}'; a secret "
-                     "goes in the source's headers", pattern.key());
+      pattern.reject(
+          "percent-encode the spaces, #, $ and letters beyond ASCII of '{}'; a secret "
+          "goes in the source's headers",
+          pattern.key());
     }
   }
 

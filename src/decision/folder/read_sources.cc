@@ -70,11 +70,13 @@ void read_postgres_source(const Setting& entry, Source& source) {
   entry.expect_keys({"url", "timeout", "connections", "password"});
   if (matches(source.url, R"(^\w+://[^/@]*:[^/]*@|[?&](ssl)?password=|\{)")) {
     entry.require("url").reject(
-        "'url' holds no password or braces: write 'password: ${{NAME}}' beside it, and give that to "
+        "'url' holds no password or braces: write 'password: ${{NAME}}' beside it, and give that "
+        "to "
         "the server in the environment variable TAEL_SECRET_NAME");
   }
   source.connections = 8;
-  if (const Setting* password = entry.find("password")) source.password = read_line(*password, true);
+  if (const Setting* password = entry.find("password"))
+    source.password = read_line(*password, true);
 }
 
 }  // namespace
@@ -94,12 +96,12 @@ void read_sources(Reading& reading) {
     }
     if (const Setting* count = entry.find("connections"))
       source.connections = read_count(*count, 1, kMostConnections);
-    source.definition = to_hex(
-        sha256_of_parts({source.name, source.url, std::to_string(source.timeout),
-                         std::to_string(source.connections), source.password,
-                         join(source.headers, "\n"), source.authority, source.certificate,
-                         source.key, source.proxy})
-            .view(16));
+    source.definition =
+        to_hex(sha256_of_parts({source.name, source.url, std::to_string(source.timeout),
+                                std::to_string(source.connections), source.password,
+                                join(source.headers, "\n"), source.authority, source.certificate,
+                                source.key, source.proxy})
+                   .view(16));
     reading.decision.features.sources.push_back(std::make_shared<Source>(std::move(source)));
   }
 }

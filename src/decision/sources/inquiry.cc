@@ -17,7 +17,8 @@ std::string text_of(const Value& value) {
   return text;
 }
 
-// Each value stays one value, whatever it holds. Empty if the values can name nothing at the source.
+// Each value stays one value, whatever it holds. Empty if the values can name nothing at the
+// source.
 std::optional<SourceRequest> write_request(const SourceCall& call, std::span<const Value> values) {
   SourceRequest request{.text = call.text[0]};
   const size_t in_text = call.text.size() - 1;
@@ -132,7 +133,8 @@ void Inquiry::settle(const Lookup& lookup, std::optional<int64_t> limit, Frame& 
     return lookup.settle(fetched, now, limit, frame);
   }
   if (cached != nullptr) {
-    if (const Fetched fetched = read_response(lookup, *cached); lookup.may_reuse(fetched, now, limit)) {
+    if (const Fetched fetched = read_response(lookup, *cached);
+        lookup.may_reuse(fetched, now, limit)) {
       pool_->count_cached(question);
       responses_[question.name] = cached;
       return lookup.settle(fetched, now, limit, frame);

@@ -30,8 +30,9 @@ std::string with_secrets(std::string_view text, const Source& source, bool is_on
     std::string_view secret = given != nullptr ? given : "";
     secret = secret.substr(0, secret.find_last_not_of("\r\n") + 1);
     if (secret.empty() || (is_one_line && secret.find_first_of("\r\n") != secret.npos)) {
-      fail(ErrorCode::InvalidArgument, "the source '{}' needs the environment variable {}, which {}",
-           source.name, variable, secret.empty() ? "is not set" : "must be one line");
+      fail(ErrorCode::InvalidArgument,
+           "the source '{}' needs the environment variable {}, which {}", source.name, variable,
+           secret.empty() ? "is not set" : "must be one line");
     }
     filled.append(text.substr(0, open)).append(secret);
     text.remove_prefix(close + 1);
@@ -66,7 +67,8 @@ SourcePool::~SourcePool() {
 void SourcePool::open(const Source& source) {
   const std::lock_guard lock(mutex_);
   if (sources_.contains(source.definition)) return;
-  sources_.emplace(source.definition, OpenSource{.name = source.name, .client = make_client(source)});
+  sources_.emplace(source.definition,
+                   OpenSource{.name = source.name, .client = make_client(source)});
   if (!timer_.joinable())
     timer_ = std::jthread([this](const std::stop_token& stop) { watch_deadlines(stop); });
 }
@@ -144,7 +146,8 @@ void SourcePool::take_response(OpenSource& source, const std::string& name, Sour
 std::string SourcePool::judge(OpenSource& source, const Response& response) {
   const bool has_failed = response.kind == Response::Kind::Failed;
   ++(has_failed ? source.counts.failed : source.counts.answered);
-  source.failures_in_row = has_failed ? std::min(source.failures_in_row + 1, kFailuresThatCutOff) : 0;
+  source.failures_in_row =
+      has_failed ? std::min(source.failures_in_row + 1, kFailuresThatCutOff) : 0;
   const bool is_cut_off = source.failures_in_row == kFailuresThatCutOff;
   const TimePoint now = Clock::now();
   if (std::exchange(source.counts.is_cut_off, is_cut_off) != is_cut_off) {

@@ -14,9 +14,9 @@
 
 // Look-ups in outside sources: HTTP services and PostgreSQL. A call takes far longer than all the
 // rest of a decision, so nothing waits for one while it holds an id, a key or a server's thread. A
-// decision runs until it finds that it lacks responses, notes the questions in its Inquiry, and lets
-// go of everything. The SourcePool makes those calls side by side, and the decision then runs again
-// from its start. So a repeated id, or a condition that a window settles, costs no call.
+// decision runs until it finds that it lacks responses, notes the questions in its Inquiry, and
+// lets go of everything. The SourcePool makes those calls side by side, and the decision then runs
+// again from its start. So a repeated id, or a condition that a window settles, costs no call.
 
 namespace tael::decision {
 

@@ -82,8 +82,7 @@ std::string RedisLookups::fetch(std::span<const Lookup> lookups, std::optional<i
     } else {
       if (!replies.empty())
         problem = fmt::format("Redis at {}: {}", redis_->name(), replies[i].text);
-      if (cached && lookup.may_stand_in(*cached, now, limit))
-        fetched = *cached;
+      if (cached && lookup.may_stand_in(*cached, now, limit)) fetched = *cached;
     }
     lookup.settle(fetched, now, limit, frame);
   }

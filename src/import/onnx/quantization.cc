@@ -188,7 +188,8 @@ std::pair<Operand, Grid> quantized_dynamically(Operand x) {
   const Operand none = builder.scalar(0, DType::F32);
   const bool starts_at_zero = is_rectified(x);
   const Operand low =
-      starts_at_zero ? none : map(extreme(Reduction::Min), [](Expr v) { return minimum(v, v.like(0)); });
+      starts_at_zero ? none
+                     : map(extreme(Reduction::Min), [](Expr v) { return minimum(v, v.like(0)); });
   const Operand scale = map(low, extreme(Reduction::Max), [](Expr least, Expr most) {
     const Expr step = (maximum(most, most.like(0)) - least) / 255;
     return select(equal(step, step.like(0)), step.like(1),

@@ -62,7 +62,10 @@ class ExpectedScores {
 class ComparingSink : public ScoreSink {
  public:
   ComparingSink(const Table& table, ExpectedScores& expected, Comparison& comparison)
-      : unit_(table.unit()), expected_(expected), comparison_(comparison), pairs_by_id_(expected.has_ids()) {}
+      : unit_(table.unit()),
+        expected_(expected),
+        comparison_(comparison),
+        pairs_by_id_(expected.has_ids()) {}
 
   void add(const ColumnBatch& results, std::span<const RowInfo> rows) override {
     for (int64_t row = 0; row < results.rows; ++row) {

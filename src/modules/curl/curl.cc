@@ -1,13 +1,13 @@
 // Sources that speak HTTP, through libcurl, which resolves names, pools connections and speaks
 // HTTP/2 without blocking.
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
+
+#include <curl/curl.h>
 
 #include "base/error.h"
 #include "base/module.h"

@@ -120,8 +120,8 @@ class QueryConnection {
     for (const std::string& argument : query->request.arguments) values.push_back(argument.c_str());
     response_ = {Kind::Absent};
     statement_ = 0;
-    return send_one(kSettings, {timeout.c_str()}) && send_one(query->request.text.c_str(), values) &&
-           PQpipelineSync(handle_.get()) == 1;
+    return send_one(kSettings, {timeout.c_str()}) &&
+           send_one(query->request.text.c_str(), values) && PQpipelineSync(handle_.get()) == 1;
   }
 
   std::optional<SourceResponse> read_results() {
@@ -178,7 +178,8 @@ class QuerySource final : public SourceClient {
 
   void call(SourceRequest request, Responded responded) override {
     const std::lock_guard lock(mutex_);
-    arrived_.push_back({std::move(request), std::move(responded), Clock::now() + settings_.timeout});
+    arrived_.push_back(
+        {std::move(request), std::move(responded), Clock::now() + settings_.timeout});
     ring();
   }
 

@@ -81,7 +81,7 @@ void answer_later(Exchange& exchange, std::function<std::string(const Asked&)> a
     wake(attempt([&] {
       std::shared_ptr<console::LogViews>& views = exchange.frontend.log_views;
       if (views == nullptr || views->is_outdated())
- views = std::make_shared<console::LogViews>(engine.stores(), decisions->fleet_log_url());
+        views = std::make_shared<console::LogViews>(engine.stores(), decisions->fleet_log_url());
       exchange.reply.body = answer({*views, engine, *deployment});
     }));
   });

@@ -86,8 +86,7 @@ Buffer pack_compact_nodes(const Node& node) {
             static_cast<unsigned>(child + 1 - place) << gpu::kCompactPlacesShift |
                 2 * static_cast<unsigned>(at.feature) | (at.missing_goes_left ? 1U : 0U)};
   };
-  return pack_breadth_first(
-      forest, [](const TreeNode& at) { return at.missing_goes_left; }, pack);
+  return pack_breadth_first(forest, [](const TreeNode& at) { return at.missing_goes_left; }, pack);
 }
 
 template <class Item, class Pack>
@@ -108,9 +107,9 @@ bool has_compact_nodes(const Graph& graph, const Node& node) {
   return graph.type(node.inputs[0]).dtype == DType::F32 &&
          forest.feature_count < gpu::kCompactFeatures &&
          std::ranges::none_of(forest.leaves, &Leaf::linear) &&
-         std::ranges::none_of(forest.nodes, [](const TreeNode& at) {
-           return at.kind == NodeKind::Members || at.zero_is_missing;
-         });
+         std::ranges::none_of(
+             forest.nodes,
+             [](const TreeNode& at) { return at.kind == NodeKind::Members || at.zero_is_missing; });
 }
 
 Buffer pack_forest(const Graph& graph, const Node& node, Weights::Form form) {
@@ -119,9 +118,8 @@ Buffer pack_forest(const Graph& graph, const Node& node, Weights::Form form) {
     case Weights::Form::ForestNodes:
       return has_compact_nodes(graph, node) ? pack_compact_nodes(node) : pack_nodes(graph, node);
     case Weights::Form::ForestTrees:
-      return pack_each(forest.trees, [](const Tree& tree) {
-        return gpu::PackedTree{tree.root, tree.output};
-      });
+      return pack_each(forest.trees,
+                       [](const Tree& tree) { return gpu::PackedTree{tree.root, tree.output}; });
     case Weights::Form::ForestMembers: return copy_of(forest.members);
     case Weights::Form::ForestLeafValues:
       return forest.leaf_width > 1 || forest.sum_type == DType::F64 ? copy_of(forest.leaf_values)

@@ -57,8 +57,8 @@ __forceinline__ CellState state_from_gates(CellState state, const float* gates) 
 
 // p and q have an element for each gate.
 template <Cell kCell, bool kQuick>
-requires(kCell != Cell::GruResetFirst) __forceinline__ CellState
-    next_state(CellState state, const float* p, const float* q) {
+  requires(kCell != Cell::GruResetFirst)
+__forceinline__ CellState next_state(CellState state, const float* p, const float* q) {
   constexpr int kCandidate = gate_count(kCell) - 1;
   float gates[kCandidate + 1];
   unrolled<kCandidate>([&](int j) { gates[j] = open_gate<kCell, kQuick>(false, p[j] + q[j]); });

@@ -15,7 +15,8 @@ namespace tael::gpu {
 
 // Product is one of the classes of recurrent_products.cuh.
 template <class Product, Cell kCell, bool kReverse, int kSharedBytes>
-requires(kCell != Cell::GruResetFirst) class RecurrentByCluster {
+  requires(kCell != Cell::GruResetFirst)
+class RecurrentByCluster {
  public:
   __forceinline__ RecurrentByCluster(const uint4* weights, void* scratch)
       : shared_(*static_cast<Shared*>(scratch)),

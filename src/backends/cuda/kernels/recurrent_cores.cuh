@@ -11,7 +11,8 @@ namespace tael::gpu {
 
 // A warp has 8 units, and the block has a warp for every 8 of kWidth rounded up to 16.
 template <class Element, Cell kCell, bool kReverse, int kWidth>
-requires(kCell == Cell::Lstm || kCell == Cell::Gru) class RecurrentByCores {
+  requires(kCell == Cell::Lstm || kCell == Cell::Gru)
+class RecurrentByCores {
  public:
   __forceinline__ RecurrentByCores(const float* weights, void* scratch)
       : hidden_(static_cast<HiddenRows*>(scratch)) {

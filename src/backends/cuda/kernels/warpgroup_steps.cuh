@@ -77,12 +77,13 @@ __forceinline__ StepOperand describe_lines(const PanelLine* lines) {
 // Starts a step for 64 lines of x, 16 for each warp, and kColumns lines of the weights. A lane's
 // sums[j] is of row lane / 4 + j / 2 % 2 * 8, and of line j / 4 * 8 + lane % 4 * 2 + j % 2.
 template <class Element, int kColumns, class Sum>
-requires(kColumns % (kColumns <= 64    ? 16
-                     : kColumns <= 128 ? 32
-                                       : 64) ==
-             0 &&
-         kColumns <= 256) __forceinline__
-    void start_warpgroup_step(unsigned long long x, unsigned long long weights, Sum* sums) {
+  requires(kColumns % (kColumns <= 64    ? 16
+                       : kColumns <= 128 ? 32
+                                         : 64) ==
+               0 &&
+           kColumns <= 256)
+__forceinline__ void start_warpgroup_step(unsigned long long x, unsigned long long weights,
+                                          Sum* sums) {
   if constexpr (math::kSame<Element, math::Float16>) {
     TAEL_STEP_OF_ANY_WIDTH("k16.f32.f16.f16", "+f", "1, 1, 1, 0, 0");
   } else if constexpr (math::kSame<Element, math::BFloat16>) {
