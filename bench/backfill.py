@@ -37,8 +37,8 @@ def _by_polars(source: str, target: str) -> list[float]:
     for key in ("card", "shop"):
         for length in ("1d", "7d", "30d"):
             windows[f"{key}_count_{length}"] = pl.col.one.rolling_sum_by("time", length).over(key)
-            windows[f"{key}_mean_{length}"] = (
-                pl.col.amount.rolling_mean_by("time", length).over(key)
+            windows[f"{key}_mean_{length}"] = pl.col.amount.rolling_mean_by("time", length).over(
+                key
             )
     features = payments.select("id", **windows)
     computed = time.perf_counter()
@@ -56,7 +56,7 @@ def _check(payments: pd.DataFrame, ours: Path, theirs: Path) -> None:
 
 
 def _written_figure(settings: Settings, folder: Path, history: Path, state: Path) -> Figure:
-    command = [settings.tael.path, "backfill", folder, history, "--state", state]
+    command: list[str | Path] = [settings.tael.path, "backfill", folder, history, "--state", state]
     start = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
@@ -82,12 +82,14 @@ def backfill_suite(settings: Settings) -> Iterator[Figure]:
         history, ours, theirs = (work / f"{part}.csv" for part in ("history", "ours", "theirs"))
         payments.to_csv(history, index=False)
         folder = write_folder(work / "twelve", TWELVE_WINDOWS)
-        command = [settings.tael.path, "backfill", folder, history, "-o", ours]
+        command: list[str | Path] = [settings.tael.path, "backfill", folder, history, "-o", ours]
         peer = [*one_core, sys.executable, "-m", __name__, str(history), str(theirs)]
         own_times, peer_times = [], []
         for _ in range(3):
             own_times.append(usage_of([*one_core, *command]).seconds)
-            peer_times.append(json.loads(subprocess.check_output(peer, cwd=Path(__file__).parents[1])))
+            peer_times.append(
+                json.loads(subprocess.check_output(peer, cwd=Path(__file__).parents[1]))
+            )
         _check(payments, ours, theirs)
         own, (whole, windows) = min(own_times), min(peer_times)
         detail = f"{own:.2f} s against {whole:.2f} s, of which its windows take {windows:.2f} s"
@@ -103,7 +105,9 @@ def backfill_suite(settings: Settings) -> Iterator[Figure]:
         pl.from_pandas(pd.concat(later)).write_csv(history)
         alone, together = usage_of([*one_core, *command]), usage_of(command)
         measure = "Memory for ten times the payments, on one core"
-        yield Figure(NAME, measure, alone.peak_megabytes, " MB", f"{alone.seconds:.1f} s", at_most=200)
+        yield Figure(
+            NAME, measure, alone.peak_megabytes, " MB", f"{alone.seconds:.1f} s", at_most=200
+        )
         measure = f"Speed of those on {len(os.sched_getaffinity(0))} cores, over one"
         detail = f"{together.seconds:.1f} s, in {together.peak_megabytes:.0f} MB"
         yield Figure(NAME, measure, alone.seconds / together.seconds, "x", detail)

@@ -82,7 +82,7 @@ def gpu_decisions_suite(settings: Settings) -> Iterator[Figure]:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             (folder / "risk").mkdir()
-            shutil.copy(built_engine(settings, model, in_half=True), folder / "risk/model.tael")
+            shutil.copy(built_engine(settings, model, "fp16"), folder / "risk/model.tael")
             policy, rows = _policy(model)
             (folder / "risk/decision.yaml").write_text(policy)
             lines = (json.dumps({"inputs": row}) + "\n" for row in rows)

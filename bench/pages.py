@@ -16,7 +16,12 @@ from bench.tables import REFERENCE_PEER, number, render, table
 from bench.workloads.catalog import GPU_ZOO, PADDED_TEXT, STANDARD, VARIANTS, WORKLOADS, ZOO
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = ("README.md", "docs/performance.md", "docs/reference/benchmarks.md", "docs/guides/operations.md")
+PAGES = (
+    "README.md",
+    "docs/performance.md",
+    "docs/reference/benchmarks.md",
+    "docs/guides/operations.md",
+)
 CHART = "docs/performance.svg"
 BLOCK = re.compile(r"(<!-- bench: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 NOT_MEASURED = "Not measured."

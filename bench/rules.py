@@ -84,7 +84,8 @@ def _zen_decision(conditions: list[str]) -> Callable[[Applicant], Any]:
         for source, target in [("in", "table"), ("table", "out")]
     ]
     content = zen.ZenDecisionContent(json.dumps({"nodes": nodes, "edges": edges}))
-    return zen.ZenEngine().create_decision(content).evaluate
+    evaluate: Callable[[dict[str, Any]], Any] = zen.ZenEngine().create_decision(content).evaluate
+    return evaluate
 
 
 def rules_suite(settings: Settings) -> Iterator[Figure]:

@@ -65,7 +65,9 @@ def _original_scores(original: Any, loaded: "Model", rows: Any) -> tuple[Any, di
         scores = np.asarray(original.predict(rows))[:, None] == original.classes_
     else:
         # A bare XGBoost model with this objective scores a row with its class.
-        gives_class = loaded.facts.get("objective") == "multi:softmax" and "probabilities" not in names
+        gives_class = (
+            loaded.facts.get("objective") == "multi:softmax" and "probabilities" not in names
+        )
         has_probabilities = hasattr(original, "predict_proba") and not gives_class
         default = "predict_proba" if has_probabilities else "predict"
         scores = getattr(original, method or default)(rows)

@@ -192,7 +192,9 @@ def _category_encoder(step: Any, given: Table) -> Table:
     import pandas
 
     names = list(step.feature_names_in_)
-    if step.invariant_cols or any(getattr(step, x, 0) for x in ("composite_cols", "min_group_size")):
+    if step.invariant_cols or any(
+        getattr(step, x, 0) for x in ("composite_cols", "min_group_size")
+    ):
         raise Refusal("Tael takes it without drop_invariant, composite_cols and min_group_size")
     if step.handle_missing == "error":
         raise Refusal("Tael takes it only with a handle_missing other than 'error'")

@@ -40,11 +40,15 @@ def test_keys_give_what_rows_give(tael, tmp_path):
     def events():
         times = 1.7e9 + 3600 * random.integers(500, size=count)
         cards = random.choice(["", *"abcdefg"], count)
-        return pd.DataFrame({"card": cards, "amount": random.integers(9000, size=count) / 100}), times
+        return pd.DataFrame(
+            {"card": cards, "amount": random.integers(9000, size=count) / 100}
+        ), times
 
     payments, times = events()
     payments = payments.rename(columns={"amount": "paid.amount"}).assign(
-        at=times, tags=random.choice(["[]", '["x", "y"]'], count), days=random.integers(7, size=count)
+        at=times,
+        tags=random.choice(["[]", '["x", "y"]'], count),
+        days=random.integers(7, size=count),
     )
     payments["paid.shop"] = random.choice(list("pqr"), count)
     payments["result"] = np.where(payments["paid.amount"] > 80, "decline", "approve")
@@ -55,7 +59,11 @@ def test_keys_give_what_rows_give(tael, tmp_path):
     refunds[refunds.card != ""].to_csv(tmp_path / "refunds.csv", index=False)
     limits = {"limits.csv": "card,limit,since\na,500,2023-01-01\na,900,2023-11-25\n"}
 
-    command = ["backfill", make_folder(tmp_path / "d", EVERYTHING, limits), tmp_path / "payments.csv"]
+    command = [
+        "backfill",
+        make_folder(tmp_path / "d", EVERYTHING, limits),
+        tmp_path / "payments.csv",
+    ]
     command += ["--events", f"refunds={tmp_path / 'refunds.csv'}", "--time=at", "--arrived=known"]
     by_row = tael(*command).stdout
     assert ",true," in by_row and ",false," in by_row

@@ -1,15 +1,10 @@
 """Three replicas behind a real HAProxy, as deploy/haproxy.cfg sets it up, with a real Redis."""
 
-import collections
 import contextlib
-import http.client
-import itertools
 import json
 import resource
-import shutil
 import socket
 import socketserver
-import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,8 +13,7 @@ import numpy as np
 import pytest
 from balancer import CALLERS, CARDS, Callers, haproxy
 from decisions import PAYMENTS, ask, kill, make_folder, post, records, replayed
-from program import ROOT
-from servers import PATIENCE, wait_until
+from servers import wait_until
 
 pytestmark = pytest.mark.sanitized
 

@@ -227,8 +227,18 @@ def test_priors_stand_in_for_no_result(tael, save):
 @pytest.mark.long
 @pytest.mark.parametrize(
     "link",
-    ["identity", "log", "logc", "logit", "loglog", "cloglog", "probit", "negbin"]
-    + ["power", "oddspower"],
+    [
+        "identity",
+        "log",
+        "logc",
+        "logit",
+        "loglog",
+        "cloglog",
+        "probit",
+        "negbin",
+        "power",
+        "oddspower",
+    ],
 )
 def test_generalized_linear(matches_pypmml, link):
     attributes = (

@@ -170,7 +170,9 @@ def test_a_cut_that_the_file_does_not_show_is_named_as_a_cause(tael, tmp_path):
     model = xgboost.XGBClassifier(n_estimators=2, n_jobs=1, enable_categorical=True).fit(frame, bad)
     model.save_model(tmp_path / "model.json")
     table = frame.to_csv(index=False).encode()
-    assert "train with XGBoost 3.4" in tael.refusal("score", tmp_path / "model.json", "-", stdin=table)
+    assert "train with XGBoost 3.4" in tael.refusal(
+        "score", tmp_path / "model.json", "-", stdin=table
+    )
 
 
 def test_default_feature_names_are_no_names(tael, tmp_path):

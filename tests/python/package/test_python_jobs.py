@@ -145,7 +145,16 @@ def test_compare_and_report_give_what_the_commands_print(tael, tmp_path):
     tael("decide", CREDIT, table, "--state", state)
     labels = pd.read_csv(table)[["id"]].assign(label=[0, 1] * 3)
     labels.to_csv(tmp_path / "labels.csv", index=False)
-    flags = ["--labels", tmp_path / "labels.csv", "--bins", 3, "--as-of", "2099-01-01", "--maturity", 0]
+    flags = [
+        "--labels",
+        tmp_path / "labels.csv",
+        "--bins",
+        3,
+        "--as-of",
+        "2099-01-01",
+        "--maturity",
+        0,
+    ]
     printed = json.loads(tael("report", "--state", state, *flags).stdout)
     assert report(state, labels=labels, bins=3, as_of="2099-01-01", maturity=0) == printed
     assert printed["labelled"] == 6
