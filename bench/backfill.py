@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from bench.decisions import require_disk
 from bench.model import BenchError
@@ -31,6 +30,8 @@ COLUMNS |= {"TX_AMOUNT": "amount", "TX_DATETIME": "time"}
 def _by_polars(source: str, target: str) -> list[float]:
     """The seconds of the whole, and of the windows alone."""
     start = time.perf_counter()
+    import polars as pl
+
     payments = pl.read_csv(source, schema_overrides={"time": pl.Datetime}).with_columns(one=1)
     read = time.perf_counter()
     windows = {}
@@ -70,6 +71,8 @@ def _written_figure(settings: Settings, folder: Path, history: Path, state: Path
 
 
 def backfill_suite(settings: Settings) -> Iterator[Figure]:
+    import polars as pl
+
     data = settings.shared / "data/card-transactions-simulated/transactions.csv.gz"
     if not data.exists():
         raise BenchError(f"{data} is missing; TAEL_SHARED names another place")
