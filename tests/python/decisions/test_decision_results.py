@@ -8,7 +8,17 @@ from fractions import Fraction
 import lightgbm
 import pandas as pd
 import pytest
-from decisions import as_requests, ask, decide, forest, lines_of, make_folder, records, replayed
+from decisions import (
+    PAYMENTS,
+    as_requests,
+    ask,
+    decide,
+    forest,
+    lines_of,
+    make_folder,
+    records,
+    replayed,
+)
 from servers import wait_until
 
 pytestmark = pytest.mark.sanitized

@@ -124,6 +124,7 @@ SYMPTOMS = {
     "TaelNeedsRestart": [("tael_live", "1x60", "0x60")],
     "TaelLogFailing": [("tael_log_failing", "0x60", "1x60")],
     "TaelShippingBehind": [("tael_log_shipping_lag_seconds", "60x60", "0+60x60")],
+    "TaelSourceCutOff": [("tael_source_cut_off", "0 1 0x60", "1x60")],
     "TaelKafkaStalled": [("tael_kafka_stalled", "0 1 0x60", "1x60")],
     "TaelWindowsIncomplete": [('tael_decision_notes_total{note="incomplete"}', "9x60", "0+9x60")],
     "TaelRedisFailing": [("tael_redis_failures_total", "0 9x60", "0+9x60")],
@@ -169,9 +170,10 @@ def test_the_chart_starts_a_server_that_has_every_series_asked_for(
     secrets = ["tenantsSecret=t", "decisions.keySecret=k", "decisions.redisSecret=r"]
     streams = [f"decisions.shipTo[0]={postgres.url}", f"kafka.brokers={kafka.brokers}"]
     streams += ["kafka.requests.asked=pay", "kafka.answers=answered", "kafka.secret=s"]
-    objects = render(helm, f"decisions.redis={redis.url}", *secrets, *streams)
+    objects = render(helm, f"decisions.redis={redis.url}", "lookupSecret=l", *secrets, *streams)
     (container,) = objects["StatefulSet"]["spec"]["template"]["spec"]["containers"]
-    make_folder(tmp_path / "srv/tael/pay", PAYMENTS)
+    source = f'    sources: {{core: {{url: "{postgres.url}", password: "${{CORE}}"}}}}'
+    make_folder(tmp_path / "srv/tael/pay", PAYMENTS + source)
     add_scale(tmp_path / "srv/tael")
     for mount in container["volumeMounts"]:
         (tmp_path / mount["mountPath"][1:]).mkdir(parents=True, exist_ok=True)
@@ -184,7 +186,8 @@ def test_the_chart_starts_a_server_that_has_every_series_asked_for(
         re.sub("(^|=)/", rf"\1{tmp_path}/", here.get(flag, flag)) for flag in container["args"]
     ]
     assert flags[0] == "serve"
-    server = serve(*flags[1:], env={container["env"][0]["name"]: "sesame"})
+    variables = [container["env"][0]["name"], container["envFrom"][0]["prefix"] + "CORE"]
+    server = serve(*flags[1:], env=dict.fromkeys(variables, "sesame"))
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         assert server.get(container[probe]["httpGet"]["path"]).status == 200
 
