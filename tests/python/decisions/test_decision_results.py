@@ -190,7 +190,7 @@ def test_a_file_is_known_by_its_rows_and_not_by_its_name_alone(tael, tmp_path):
     def recorded_after(*amounts, path=tmp_path / "batch.csv"):
         text = "card,amount\n" + "".join(f"k,{amount}\n" for amount in amounts)
         (tmp_path / "batch.csv").write_text(text)
-        tael.attempt("decide", folder, path, "--state", state, stdin=text.encode())
+        tael.attempt("decide", folder, path, "--absent=time", "--state", state, stdin=text.encode())
         return len(records(tael, state))
 
     assert recorded_after(1, "oops", 3) == 1

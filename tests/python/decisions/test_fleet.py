@@ -1,17 +1,17 @@
 """Three replicas behind HAProxy, with Redis, PostgreSQL and Kafka, through a day's changes."""
 
 import collections
-import itertools
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import pytest
 from balancer import CARDS, Callers, haproxy
-from decisions import PAYMENTS, Redis, kill, make_folder, records, replayed
+from decisions import PAYMENTS, kill, make_folder, records, replayed
 from servers import wait_until
 
 PAY = "/v1/decisions/pay"
+BLOCKED = "/v1/lists/pay/blocked"
 POLICY = PAYMENTS.replace(
     "    otherwise:",
     "      - {when: card in lists.blocked, then: decline, reason: blocked}\n    otherwise:",
@@ -37,67 +37,78 @@ def test_each_answer_is_in_postgresql_once_and_replays(
         ports = ["--agent-port", agent, "--http-port", http]
         return serve(folder, "--state", tmp_path / name, *flags, *ports)
 
-    replicas = [start("a"), start("b")]
-    # The balancer knows where the third will be.
-    third = SimpleNamespace(ports={"http": Redis.free_port(), "agent": Redis.free_port()})
-    sent = itertools.count()
+    replicas = [start(name) for name in "abc"]
+    sent = []
     done = threading.Event()
 
     def produce():
         while not done.wait(0.03):
-            number = next(sent)
+            number = len(sent)
+            sent.append(f"k{number}")
             inputs = {"card": f"c{number % CARDS}", "amount": 1}
-            kafka.send("asked", {"id": f"k{number}", "inputs": inputs}, key=inputs["card"])
+            kafka.send("asked", {"id": sent[-1], "inputs": inputs}, key=inputs["card"])
 
-    with haproxy([*replicas, third], tmp_path) as port, ThreadPoolExecutor(5) as pool:
+    with haproxy(replicas, tmp_path) as port, ThreadPoolExecutor(5) as pool:
         callers = Callers(port)
         running = [pool.submit(produce), *(pool.submit(callers.run) for _ in range(4))]
 
-        def next_answers(count=200):
-            """Those under way when it was called are passed over."""
-            first = next(callers.ids) + 1
-            ids = [str(number) for number in range(first, first + count)]
-            wait_until(lambda: all(id in callers.answers for id in ids))
-            return [callers.answers[id] for id in ids]
+        def next_outcomes():
+            """By card, over both HTTP and Kafka. Requests that were under way are passed over."""
+            over_http, over_kafka = next(callers.ids) + 1, len(sent) + 1
+            ids = [str(over_http + n) for n in range(6 * CARDS)]
+            ids += [f"k{over_kafka + n}" for n in range(CARDS)]
 
-        def share_of(outcome):
-            return sum(answer["outcome"] == outcome for answer in next_answers()) / 200
+            def answers():
+                return callers.answers | {each["id"]: each for each in kafka.values("answered")}
 
-        def await_fleet():
-            standings = lambda: {str(each.get(PAY).json()["revision"]) for each in replicas}  # noqa: E731
-            wait_until(lambda: len(standings()) == 1)
+            wait_until(lambda: answers().keys() >= set(ids))
+            found = answers()
+            pairs = {(int(id.lstrip("k")) % CARDS, found[id]["outcome"]) for id in ids}
+            assert len(pairs) == CARDS
+            return dict(pairs)
+
+        def await_fleet(path):
+            wait_until(lambda: len({each.get(path).body for each in replicas}) == 1)
 
         try:
-            assert share_of("approve") == 1
-            tael("deploy", candidate, "--to", f"127.0.0.1:{port}", "--as=canary", "--share=0.25")
-            await_fleet()
-            assert 0.1 < share_of("review") < 0.4
+            usual = dict.fromkeys(range(CARDS), "approve")
+            assert next_outcomes() == usual
+            first = f"127.0.0.1:{replicas[0].ports['http']}"
+            tael("deploy", candidate, "--to", first, "--as=canary", "--share=0.25")
+            await_fleet(PAY)
+            with_canary = next_outcomes()
+            assert set(with_canary.values()) == {"approve", "review"}
 
-            assert replicas[0].post("/v1/lists/pay/blocked", {"add": ["c0"]}).status == 200
-            wait_until(lambda: share_of("decline") == 1 / CARDS)
+            assert replicas[1].post(BLOCKED, {"add": ["c0"]}).status == 200
+            await_fleet(f"{BLOCKED}?entry=c0")
+            assert next_outcomes() == with_canary | {0: "decline"}
 
-            replicas.append(start("c", **third.ports))
+            # One leaves with its volume, and a new one takes its place behind the balancer.
+            old = replicas.pop()
+            old.stop()
+            shutil.rmtree(tmp_path / "c")
+            replicas.append(start("d", old.ports["agent"], old.ports["http"]))
             wait_until(lambda: callers.shares_of_the_next(100)[2] > 0.2)
-            assert 0.1 < share_of("review") < 0.4
+            assert next_outcomes() == with_canary | {0: "decline"}
 
             assert replicas[2].post(f"{PAY}/rollback").status == 200
-            await_fleet()
-            assert (share_of("review"), share_of("decline")) == (0, 1 / CARDS)
+            await_fleet(PAY)
+            assert next_outcomes() == usual | {0: "decline"}
 
+            # So the replica dies with records that PostgreSQL lacks.
             postgres.server.stop()
-            next_answers(100)
+            wait_until(lambda: callers.shares_of_the_next(100)[1] > 0)
             kill(serve, replicas.pop(1))
-            next_answers(100)
+            assert next_outcomes() == usual | {0: "decline"}
             postgres.server.start()
-            assert (share_of("review"), share_of("decline")) == (0, 1 / CARDS)
+            assert next_outcomes() == usual | {0: "decline"}
         finally:
             callers.done.set()
             done.set()
         for task in running:
             task.result()
 
-    messages = next(sent)
-    wait_until(lambda: len({each["id"] for each in kafka.values("answered")}) == messages)
+    wait_until(lambda: {each["id"] for each in kafka.values("answered")} == set(sent))
     answers = [*callers.answers.values(), *kafka.values("answered")]
     ids = {answer["id"] for answer in answers}
     tael("log", "ship", "--state", tmp_path / "b", "--to", postgres.url)
@@ -109,9 +120,11 @@ def test_each_answer_is_in_postgresql_once_and_replays(
     by_id = {record["id"]: record for record in records(tael, postgres.url)}
     assert all(answer.items() <= by_id[answer["id"]].items() for answer in answers)
     assert replayed(tael, postgres.url) == ["same"] * len(ids)
-    assert tael("log", "verify", "--state", postgres.url).stdout.count("is sound") == 3
+    assert tael("log", "verify", "--state", postgres.url).stdout.count("is sound") == 4
     # A payment may be counted by others before its own retry is answered, but never twice.
     paid = collections.Counter(record["inputs"]["card"] for record in by_id.values())
     for card, count in paid.items():
-        seen = [each["features"]["seen"] for each in by_id.values() if each["inputs"]["card"] == card]
+        seen = [
+            each["features"]["seen"] for each in by_id.values() if each["inputs"]["card"] == card
+        ]
         assert max(seen) == count

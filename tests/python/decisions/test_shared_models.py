@@ -20,13 +20,14 @@ POLICY = """
 
 @pytest.fixture
 def folder(tmp_path):
+    """The model is too costly for the scheduler to let each caller run it."""
     net = Network()
-    x = net.dense(net.input("x", [8]), net.weights(8, 800))
+    x = net.dense(net.input("x", [8]), net.weights(8, 2000))
     kind = net.input("kind", [], TensorProto.INT64)
-    x = net.add("Add", x, net.add("Gather", net.weights(4, 800), kind))
-    x = net.add("Relu", net.dense(net.add("Relu", x), net.weights(800, 800)))
+    x = net.add("Add", x, net.add("Gather", net.weights(4, 2000), kind))
+    x = net.add("Relu", net.dense(net.add("Relu", x), net.weights(2000, 2000)))
     made = make_folder(tmp_path / "pay", POLICY)
-    net.save(made / "risk.onnx", net.add("Sigmoid", net.dense(x, net.weights(800, 1))))
+    net.save(made / "risk.onnx", net.add("Sigmoid", net.dense(x, net.weights(2000, 1))))
     return made
 
 

@@ -218,7 +218,8 @@ def test_batches_shadows_dry_runs_and_cases(tael, bureau, lender, tmp_path):
       - {name: young, inputs: {ssn: a, age: 17}, expect: {outcome: decline, reasons: [out]}}
       - {name: low, inputs: {ssn: a, age: 30}, features: {score: 1, debt: 0},
          expect: {outcome: decline, reasons: [low]}}
-      - {name: away, inputs: {ssn: a, age: 30}, expect: {outcome: review}}
+      - {name: away, inputs: {ssn: a, age: 30},
+         expect: {outcome: review, fallback: late_feature}}
     """
     tael("test", make_folder(tmp_path / "tested", text, {"tests/cases.yaml": cases}))
     assert len(bureau.calls) == 3
