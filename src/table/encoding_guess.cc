@@ -1,6 +1,7 @@
 #include "table/encoding_guess.h"
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <set>
 
@@ -18,6 +19,11 @@ namespace {
 // characters that are not among the two thousand which ICU lists.
 constexpr double kLeastWesternShare = 0.8;
 constexpr double kLeastChineseShare = 0.5;
+
+// For Central European, Cyrillic, Greek, Turkish, Hebrew, Arabic and Baltic text.
+constexpr std::array<std::string_view, 8> kOtherCodePages = {
+    "Windows-1250", "ISO-8859-2",   "Windows-1251", "Windows-1253",
+    "Windows-1254", "Windows-1255", "Windows-1256", "Windows-1257"};
 
 // The distinct cells that are not all ASCII. The digits and delimiters around them would only
 // dilute the evidence.
@@ -151,6 +157,8 @@ EncodingGuess guess_encoding(std::string_view bytes, bool whole,
   const std::optional<int64_t> chinese = count_names(kGb18030);
   if (chinese > 0 && chinese > western) return {kGb18030};
   if (utf8) return {kUtf8};
+  const auto other = std::ranges::max_element(kOtherCodePages, {}, count_names);
+  if (const auto found = count_names(*other); found > 0 && found > western) return {*other};
   if (western > 0 && western > chinese) return {kWindows1252};
   return EncodingJudge(bytes, whole).choose(western.has_value(), chinese.has_value());
 }

@@ -7,7 +7,8 @@
 namespace tael {
 
 struct EncodingGuess {
-  // The likeliest of UTF-8, Windows-1252 and GB18030. Empty if the bytes are valid in none.
+  // The likeliest of UTF-8, Windows-1252 and GB18030, unless the names show another
+  // code page. Empty if the bytes are valid in none.
   std::string_view encoding;
   // Empty if that can be relied on. Otherwise: "a cell is 'x' in Windows-1252 and 'y' in GB18030".
   std::string doubt;

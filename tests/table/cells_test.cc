@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "base/strings.h"
+#include "support/errors.h"
 #include "table/csv_splitter.h"
 #include "table/encoding.h"
 #include "table/encoding_guess.h"
@@ -103,6 +104,13 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
        "d\x9F,1\n",
        {},
        ""},  // Łódź in Windows-1250.
+      {"\xA3\xF3"
+       "d\x9F,1\n",
+       {"Łódź"},
+       "Windows-1250"},
+      {"Plze\xF2,1\n", {"Plzeň"}, "Windows-1250"},
+      {"per\xF2,1\n", {"però", "Plzeň"}, kWindows1252},
+      {"\xE4\xE0,1\n", {"да"}, "Windows-1251"},
       {"\xB1\xB1\xBE\xA9,1\n", {}, kGb18030},
       {"\xC5\xAE,1\n", {"女"}, kGb18030},            // Also valid UTF-8.
       {"T\xD0\xF4,1\n", {}, ""},                     // A T-shirt, or "TÐô".
@@ -112,6 +120,13 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
     const EncodingGuess guess = guess_encoding(bytes, true, names);
     EXPECT_EQ(guess.doubt.empty() ? guess.encoding : "", encoding) << in_quotes(bytes);
   }
+}
+
+TEST(Encoding, OneWordIsReadRightlyOrRefusedWithItsReadings) {
+  EXPECT_EQ(decode_text("\xDE\xF3r"), "Þór");
+  EXPECT_EQ(decode_text("\xE4\xF6\xFC"), "äöü");
+  EXPECT_TRUE(test::fails_with("'éèàç' in Windows-1252", [] { decode_text("\xE9\xE8\xE0\xE7"); }));
+  EXPECT_TRUE(test::fails_with("'Łódź' in WINDOWS-1250", [] { decode_text("\xA3\xF3\x64\x9F"); }));
 }
 
 using Records = std::vector<std::pair<int64_t, std::vector<std::string>>>;
