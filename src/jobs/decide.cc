@@ -111,10 +111,16 @@ DecideTotals decide_table(const DecideJob& job, FunctionRef<void(const DecidedRo
       if (row.status.ok()) scope.note_answered(row.line);
       visit(row);
     });
-    scope.finish();
+    scope.finish(totals.failed_rows == 0);
+    if (scope.is_known_file()) {
+      totals.notes.push_back(job.input +
+                             ": its rows have no ids, and it was decided before, so those that "
+                             "were answered then got the same answers and no new record. If they "
+                             "are new requests, give the file another name");
+    }
     return totals;
   } catch (const Error&) {
-    attempt([&] { scope.finish(); });
+    attempt([&] { scope.finish(false); });
     throw;
   }
 }

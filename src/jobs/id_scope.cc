@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "base/error.h"
 #include "base/hex.h"
 #include "base/status.h"
 #include "decision/crypto/digest.h"
@@ -32,7 +33,7 @@ IdScope::IdScope(const std::string& path, const decision::Decision& decision,
   for (std::string line; std::getline(lines, line);) {
     std::istringstream words(line);
     KnownFile& file = known_.emplace_back();
-    words >> file.number;
+    words >> file.number >> file.answered.rows >> file.answered.sum;
     for (uint64_t mark = 0; words >> mark;) file.marks.insert(mark);
   }
   // Whatever is wrong with the file is reported when it is decided.
@@ -41,7 +42,7 @@ IdScope::IdScope(const std::string& path, const decision::Decision& decision,
     sample_rows(file);
   });
   if (sample_.empty()) return;
-  choose_file();
+  choose_file(path);
   if (known_.back().number > 0) text_ += fmt::format("/{}", known_.back().number);
   save(false);
 }
@@ -60,6 +61,10 @@ void IdScope::sample_rows(decision::RequestFile& file) {
           decision::sha256_of_parts({row.id, row.body.digest(stores_.vault())});
       const auto mark = static_cast<uint64_t>(decision::unpack(digest.view(8)));
       for (auto [each, end] = sought.equal_range(mark); each != end; ++each) ++each->second->found;
+      whole_ = {whole_.rows + 1, whole_.sum + mark};
+      for (KnownFile& known : known_) {
+        if (known.answered.rows == whole_.rows) known.start = whole_;
+      }
       sample_[mark] = {row.line};
       if (sample_.size() > kRowsInSample) sample_.erase(std::prev(sample_.end()));
       return true;
@@ -69,13 +74,23 @@ void IdScope::sample_rows(decision::RequestFile& file) {
 
 // It moves this file to the end. One that had too few rows answered to be recognised was cut short,
 // so the very next file is taken for it.
-void IdScope::choose_file() {
+void IdScope::choose_file(const std::string& path) {
   const auto same = std::find_if(known_.rbegin(), known_.rend(), [&](const KnownFile& file) {
-    return 2 * file.found > file.marks.size() || (file.marks.empty() && &file == &known_.back());
+    if (file.marks.empty()) return &file == &known_.back();
+    return file.found == file.marks.size() && file.start == file.answered;
   });
   if (same != known_.rend()) {
+    is_known_file_ = !same->marks.empty();
     std::rotate(std::prev(same.base()), same.base(), known_.end());
     return;
+  }
+  const auto is_alike = [](const KnownFile& file) { return 2 * file.found > file.marks.size(); };
+  if (std::ranges::any_of(known_, is_alike)) {
+    fail(ErrorCode::InvalidArgument,
+         "{}: its rows have no ids, and it has most but not all of those that were decided from a "
+         "file of this name, so they could be retries or new requests. Give the rows a column of "
+         "ids, or put those that are new in a file of another name",
+         path);
   }
   const auto last = std::ranges::max_element(known_, {}, &KnownFile::number);
   known_.push_back({last == known_.end() ? 0 : last->number + 1});
@@ -86,8 +101,10 @@ void IdScope::note_answered(int64_t line) {
   for (auto& [mark, row] : sample_) row.is_answered |= row.line == line;
 }
 
-void IdScope::finish() {
-  if (!sample_.empty()) save(true);
+void IdScope::finish(bool all_were_answered) {
+  if (sample_.empty()) return;
+  if (all_were_answered) known_.back().answered = whole_;
+  save(true);
 }
 
 void IdScope::save(bool only_answered) {
@@ -97,7 +114,7 @@ void IdScope::save(bool only_answered) {
   }
   std::string text;
   for (const KnownFile& file : known_) {
-    text += std::to_string(file.number);
+    text += fmt::format("{} {} {}", file.number, file.answered.rows, file.answered.sum);
     for (const uint64_t mark : file.marks) text += fmt::format(" {}", mark);
     text += '\n';
   }

@@ -201,6 +201,19 @@ def test_a_file_is_known_by_its_rows_and_not_by_its_name_alone(tael, tmp_path):
     assert [recorded_after(1, path="-") for _ in range(2)] == [12, 13]
 
 
+def test_a_file_that_could_be_old_or_new_is_refused(tael, tmp_path):
+    folder, state = make_folder(tmp_path / "pay", PAYMENTS), tmp_path / "state"
+    table = tmp_path / "subscriptions.csv"
+    command = ["decide", folder, table, "--state", state, "--absent", "time"]
+    text = "card,amount\n" + "".join(f"k{row},9\n" for row in range(500))
+    table.write_text(text)
+    assert "decided before" not in tael.attempt(*command).stderr
+    assert "decided before" in tael.attempt(*command).stderr
+    table.write_text(text.replace("k250,9", "k250,12"))
+    assert "could be retries or new requests" in tael.refusal(*command)
+    assert len(records(tael, state)) == 500
+
+
 def test_like_rows_of_two_files_are_two_decisions_and_a_rerun_is_none(tael, tmp_path):
     folder = make_folder(tmp_path / "d", BLOCKING, {"lists/stolen.txt": "k-9\n"})
     state = tmp_path / "state"
