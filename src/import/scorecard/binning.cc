@@ -35,16 +35,21 @@ bool has_two_decimals(std::string_view range) {
 }
 
 // Leaves in no bin the values that may lie on either side of a cut point that was rounded to two
-// decimals. One that ends in .00 or .50 lies between whole numbers, and was not rounded.
+// decimals. If every cut point ends in .00 or .50, the variable has whole numbers, and one of those
+// may equal a cut point.
 void open_rounded_cuts(std::vector<Binning::Range>& ranges) {
   constexpr double kRounding = 0.005;
-  const auto margin = [&](double cut) {
-    return std::isinf(cut) || 2 * cut == std::floor(2 * cut) ? 0 : kRounding;
-  };
+  const bool has_whole_numbers = std::ranges::all_of(ranges, [](const Binning::Range& range) {
+    return 2 * range.low == std::floor(2 * range.low);
+  });
   std::vector<Binning::Range> opened;
   for (const auto& [low, high, bin] : ranges) {
-    const double sure_low = low + margin(low);
-    const double sure_high = std::max(high - margin(high), sure_low);
+    const double sure_low = low + kRounding;
+    const double sure_high = std::max(high - kRounding, sure_low);
+    if (!opened.empty() && has_whole_numbers) {
+      opened.push_back({opened.back().high, low});
+      opened.push_back({low, std::nextafter(low, kInfinity), bin});
+    }
     if (!opened.empty() && opened.back().high < sure_low)
       opened.push_back({opened.back().high, sure_low});
     opened.push_back({sure_low, sure_high, bin});

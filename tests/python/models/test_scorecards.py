@@ -9,8 +9,8 @@ from tree_checks import assert_refuses_damage, assert_table_matches, score_table
 
 OPTBINNING = """\
 ,Variable,Bin,Points
-0,age,"(-inf, 25.50)",10.5
-1,age,"[25.50, 40.00)",20
+0,age,"(-inf, 25.500)",10.5
+1,age,"[25.500, 40.00)",20
 2,age,"[40.00, inf)",30
 3,age,Special,7
 4,age,Missing,5
@@ -147,6 +147,16 @@ def test_a_value_beside_a_rounded_cut_point_fails_its_row(tael, card):
         assert "line 2: a value falls in no bin" in message and "show_digits" in message
     exact = card(table.replace("0.27", "0.270"))
     assert score_table(tael, exact, "use\n0.269\n0.27\n").tolist() == [[30], [5]]
+
+
+def test_a_cut_point_may_have_been_rounded_to_a_half(tael, card):
+    halves = detailed(("(-inf, 3.00)", 90, 0.02, 30), ("[3.00, inf)", 10, 0.3, 5))
+    assert score_table(tael, card(halves), "use\n2\n3\n4\n").tolist() == [[30], [5], [5]]
+    mixed = detailed(
+        ("(-inf, 0.27)", 80, 0.02, 30), ("[0.27, 3.00)", 10, 0.1, 20), ("[3.00, inf)", 10, 0.3, 5)
+    )
+    for table, value in [(halves, b"2.998"), (halves, b"3.002"), (mixed, b"3")]:
+        assert "show_digits" in tael.refusal("score", card(table), "-", stdin=b"use\n" + value)
 
 
 def test_points_have_the_tables_decimal_mark(tael, card):
