@@ -106,7 +106,9 @@ def _lightgbm(step: Any, given: Table) -> Prediction:
     options = ImportOptions()
     notes = given.notes
     by_name = zip(notes.names or [], notes.raw_columns, strict=False)
-    raws = {column for name, column in by_name if name in notes.categorical}
+    # As a pipeline's first step, LightGBM has named the raw columns, with underscores for spaces.
+    categorical = notes.categorical | {name.replace(" ", "_") for name in notes.categorical}
+    raws = {column for name, column in by_name if name in categorical}
     named = zip(given.names or [], given.columns, strict=False)
     shown = lightgbm_categories(step, [name for name, column in named if column in raws])
     options.category_columns = notes.category_columns or shown

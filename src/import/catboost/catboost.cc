@@ -1,6 +1,7 @@
 #include "import/catboost/catboost.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "base/strings.h"
@@ -156,22 +157,31 @@ void add_outputs(Graph& graph, ValueId margins, const Info& info, const std::str
   add_score_outputs(graph, add_link(graph, margins, link), margins, labels);
 }
 
-// The trees test only some of a one-hot column's values. Two things can show that another value is
-// unknown: the tests are as many as such a column may have values, or the model was saved with its
-// training pool, and so lists every hash. find_learned_values() reads these facts.
+// The trees test only some of a one-hot column's values. Three things can show that another value
+// is unknown: the tests are as many as such a column may have values, every training row passed one
+// of them, or the model was saved with its training pool, and so lists every hash.
+// find_learned_values() reads these facts.
 void list_known_categories(const Element& root, const Info& info,
-                           const catboost::Features& features, std::vector<Fact>& facts) {
+                           const catboost::Features& features, const catboost::Splits& splits,
+                           std::vector<Fact>& facts) {
+  constexpr double kRounding = 1e-9;
   constexpr size_t kMostListedHashes = 1 << 16;
   const auto most = find_info(info, {"params", "cat_feature_params", "one_hot_max_size"});
+  std::vector<double> shares;
+  size_t next_test = splits.first_one_hot;
   bool is_any_open = false;
   size_t column = features.numbers.entries.size();
   for (const Element& entry : features.categories.entries) {
     ++column;
     const std::optional<Element> tested = entry.find("values");
-    if (tested && most && tested->size() == most->number<uint64_t>())
+    if (!tested) continue;
+    if (shares.empty()) shares = catboost::training_shares(root, splits.nodes.size());
+    double share = 0;
+    for (size_t i = 0; i < tested->size(); ++i) share += shares[next_test++];
+    if (std::abs(share - 1) < kRounding || (most && tested->size() == most->number<uint64_t>()))
       facts.push_back({fmt::format("categories of column {}", column), "all are tested"});
     else
-      is_any_open |= tested.has_value();
+      is_any_open = true;
   }
   const std::vector<Element> seen = root["features_info"].items_of("cat_features_hash");
   if (!is_any_open || seen.empty() || seen.size() > kMostListedHashes) return;
@@ -189,9 +199,9 @@ Graph import_catboost(const Element& root, const Info& info) {
   const Link link = read_link(loss, graph.facts);
   const catboost::Features features = catboost::add_inputs(graph, root["features_info"]);
   const catboost::Splits splits = catboost::read_splits(graph, root, features);
-  list_known_categories(root, info, features, graph.facts);
   const auto columns = static_cast<int32_t>(graph.type(splits.matrix).dims[1].constant());
   Forest forest = catboost::read_forest(root, splits.nodes, columns);
+  list_known_categories(root, info, features, splits, graph.facts);
   const int64_t outputs = forest.output_count();
   const ValueId sums = add_ensemble(graph, splits.matrix, std::move(forest));
 

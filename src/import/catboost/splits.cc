@@ -57,12 +57,13 @@ class SplitsBuilder {
     if (features_.categories.input >= 0)
       hashes_ = add_hash_category(graph_, features_.categories.input);
     add_numbers();
+    const size_t first_one_hot = splits_.size();
     add_one_hots();
     if (!ctrs.empty()) add_ctrs(ctrs, root["ctr_data"]);
     root["features_info"].check(!parts_.empty(), "there is nothing for a tree to test");
     const ValueId matrix = join_columns(graph_, parts_);
     name_nodes(graph_, first_node, "categories");
-    return {matrix, std::move(splits_)};
+    return {matrix, std::move(splits_), first_one_hot};
   }
 
  private:

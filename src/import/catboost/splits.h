@@ -13,6 +13,7 @@ namespace tael::catboost {
 struct Splits {
   ValueId matrix = -1;
   std::vector<TreeNode> nodes;  // By split_index, without children.
+  size_t first_one_hot = 0;  // Those tests go by column, and then as the column lists its values.
 };
 
 Splits read_splits(Graph& graph, const Element& root, const Features& features);

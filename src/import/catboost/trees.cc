@@ -1,6 +1,7 @@
 #include "import/catboost/trees.h"
 
 #include <bit>
+#include <numeric>
 
 #include "import/ensemble/trees.h"
 
@@ -102,6 +103,25 @@ Forest read_forest(const Element& root, std::span<const TreeNode> splits, int32_
   root.check(!forest.trees.empty(), "the model has no trees");
   add_up_covers(forest);
   return forest;
+}
+
+std::vector<double> training_shares(const Element& root, size_t split_count) {
+  std::vector<double> shares(split_count);
+  for (const Element& tree : root.items_of("oblivious_trees")) {
+    const std::optional<Element> listed = tree.find("leaf_weights");
+    if (!listed) continue;
+    const auto weights = listed->numbers<double>();
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    const std::vector<Element> splits = tree.items_of("splits");
+    for (size_t bit = 0; bit < splits.size() && total > 0; ++bit) {
+      double held = 0;
+      for (size_t leaf = 0; leaf < weights.size(); ++leaf) {
+        if (((leaf >> bit) & 1U) != 0) held += weights[leaf];
+      }
+      shares[splits[bit]["split_index"].number<int32_t>()] = held / total;
+    }
+  }
+  return shares;
 }
 
 }  // namespace tael::catboost

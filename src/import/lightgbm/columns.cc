@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/settings.h"
 #include "base/strings.h"
@@ -146,17 +147,20 @@ std::vector<size_t> infer_features(const ModelText& model, std::span<const Colum
 
   std::vector<size_t> chosen = best_features(shapes, features, Account::TrainedAsCategorical, true);
   check_model(!chosen.empty(), "the lists do not fit the features; {}", remedy);
+  std::vector<std::set<size_t>> owners(lists.size());
   for (const Account account : {Account::TrainedAsCategorical, Account::FillsTheCodes}) {
     for (const bool earliest : {true, false}) {
       const std::vector<size_t> rival = best_features(shapes, features, account, earliest);
-      const size_t i = std::ranges::mismatch(chosen, rival).in1 - chosen.begin();
-      if (i == chosen.size()) continue;
-      const auto [first, second] = std::minmax(chosen[i], rival[i]);
-      fail(ErrorCode::InvalidArgument,
-           "the file does not say whether the categories {} belong to {} or to {}; {}",
-           excerpt(join(lists[i].categories)), excerpt(names[first]), excerpt(names[second]),
-           remedy);
+      for (size_t i = 0; i < rival.size(); ++i) owners[i].insert(rival[i]);
     }
+  }
+  for (size_t i = 0; i < lists.size(); ++i) {
+    if (owners[i].size() == 1) continue;
+    std::vector<std::string> quoted;
+    for (const size_t feature : owners[i]) quoted.push_back(excerpt(names[feature]));
+    fail(ErrorCode::InvalidArgument,
+         "the file does not say whether the categories {} belong to {}; {}",
+         excerpt(join(lists[i].categories)), join(quoted, " or to "), remedy);
   }
   return chosen;
 }

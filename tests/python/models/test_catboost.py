@@ -227,19 +227,20 @@ def test_damage_to_a_cbm_never_crashes(tael, tmp_path):
     assert_refuses_damage(tael, content, tmp_path, command, len(content))
 
 
-@pytest.mark.parametrize("shown_by", ["pool", "every test", None])
+@pytest.mark.parametrize("shown_by", ["pool", "every test", "weights", None])
 def test_an_unknown_value_of_a_one_hot_column_is_counted(tael, tmp_path, shown_by):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"card": random.choice(["visa", "amex", "jcb"], 300)})
     label = frame.card.map({"visa": 0, "amex": 5, "jcb": 9}) + random.normal(size=300)
     pool, path = catboost.Pool(frame, label, cat_features=["card"]), tmp_path / "model.json"
     options = {
-        "iterations": 60 if shown_by == "every test" else 1,
+        "iterations": 60 if shown_by in ("every test", "weights") else 1,
         "depth": 1,
-        "one_hot_max_size": 3,
+        "one_hot_max_size": 10 if shown_by == "weights" else 3,
     }
     model = catboost.CatBoost(SMALL | options).fit(pool)
     model.save_model(path, format="json", pool=pool if shown_by == "pool" else None)
+    path = as_cbm(model, path) if shown_by == "weights" else path
     assert tael("score", path, "-", stdin=b"card\nvisa\namex\njcb\n").stderr == ""
     said = tael("score", path, "-", stdin=b"card\nvisa\ndiners\n").stderr
     assert ("'diners'" in said) == (shown_by is not None)
