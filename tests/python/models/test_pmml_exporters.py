@@ -139,9 +139,11 @@ def test_boosted_trees_become_one_forest(tael, tmp_path, model, label):
     fitted = exported(steps, frame, label, path)
     scores = by_tael(tael, path, frame)
     assert_same_numbers(scores, scores_of(fitted, frame), 1e-6)
-    assert_same_numbers(scores, by_pypmml(path, frame).iloc[:, -scores.shape[1] :], 1e-6)
-    trees = 8 * (3 if label == "three" else 1)
-    assert f" {trees}, with " in tael("inspect", path).stdout.partition("trees")[2].splitlines()[0]
+    # XGBoost's thresholds are training rows, which pypmml does not round to float as it should.
+    fresh = applicants(1)[0].fillna({"home": "own"})
+    scores = by_tael(tael, path, fresh)
+    assert_same_numbers(scores, by_pypmml(path, fresh).iloc[:, -scores.shape[1] :], 1e-6)
+    assert " 1 Forest," in tael("inspect", path).stdout
 
 
 def test_a_forest_that_refuses_missing_values_is_explained_exactly(tael, tmp_path):
