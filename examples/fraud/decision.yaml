@@ -18,6 +18,7 @@ features:
   amount_to_mean: amount / card_mean_30d
   card_chargebacks_7d: {count: chargebacks, by: card, window: 7d}
   terminal_chargebacks_7d: {count: chargebacks, by: terminal, window: 7d}
+  recent: {sequence: math.log(1 + amount), events: 16, by: card, window: 30d}
   around:
     subgraph: [card, terminal]
     edges:
@@ -30,7 +31,8 @@ features:
 
 models:
   network: {file: sage.onnx, inputs: {nodes: around.nodes, mask: around.mask}}
-  risk: {file: forest.ubj, inputs: {network_score: network.score}}
+  habits: {file: gru.onnx, inputs: {values: recent.values, ages: recent.ages, mask: recent.mask}}
+  risk: {file: forest.ubj, inputs: {network_score: network.score, habits_score: habits.score}}
 
 outcomes: [approve, review, decline]
 
@@ -61,6 +63,7 @@ reasons:
     when: terminal_chargebacks_7d > 0
   reports: {text: The record of this card and terminal, features: [card_chargebacks_7d, terminal_chargebacks_7d]}
   pattern: {text: The pattern of payments around this card and terminal, features: network.score}
+  recent_payments: {text: The card's latest payments, features: habits.score}
 
 service:
   deadline: 200ms

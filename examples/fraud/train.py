@@ -1,4 +1,4 @@
-"""Trains sage.onnx and forest.ubj on features and subgraphs from `tael backfill`, and tests them.
+"""Trains the three models on features and tensors from `tael backfill`, and tests them.
 
 The payments are simulated: see "Reproducible Machine Learning for Credit Card Fraud Detection", by
 Y.-A. Le Borgne, W. Siblini, B. Lebichot and G. Bontempi (2022).
@@ -7,6 +7,7 @@ Y.-A. Le Borgne, W. Siblini, B. Lebichot and G. Bontempi (2022).
 import argparse
 import subprocess
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,23 @@ class GraphSage(nn.Module):
         return self.margin(self.near_and_far(nodes, mask), mask).sigmoid()
 
 
+class Habits(nn.Module):
+    """A GRU over a card's latest payments, of which the last is the one to judge."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layer = nn.GRU(3, 16, batch_first=True)
+        self.head = nn.Linear(16, 1)
+
+    def margin(self, values: Tensor, ages: Tensor, mask: Tensor) -> Tensor:
+        steps = torch.stack([values[..., 0] - 4, (ages / 86400 + 1).log(), mask], -1)
+        result: Tensor = self.head(self.layer(steps * mask.unsqueeze(-1))[0][:, -1])
+        return result
+
+    def forward(self, values: Tensor, ages: Tensor, mask: Tensor) -> Tensor:
+        return self.margin(values, ages, mask).sigmoid()
+
+
 def choose_rows(payments: pd.DataFrame) -> pd.DataFrame:
     day = (payments.time - payments.time.min().normalize()).dt.days
     luck = np.random.default_rng(0).random(len(payments))
@@ -71,7 +89,7 @@ def choose_rows(payments: pd.DataFrame) -> pd.DataFrame:
 
 
 def backfill(tael: Path, payments: pd.DataFrame, rows: pd.DataFrame, work: Path) -> pd.DataFrame:
-    """The features of the rows. Their subgraphs are left in `work`."""
+    """The features of the rows. Their tensors are left in `work`."""
     reported = payments[payments.fraud].assign(time=payments.time + REPORTING_DELAY)
     for name, table in [("payments", payments), ("chargebacks", reported)]:
         table.to_csv(work / f"{name}.csv", index=False, date_format="%Y-%m-%dT%H:%M:%SZ")
@@ -81,9 +99,46 @@ def backfill(tael: Path, payments: pd.DataFrame, rows: pd.DataFrame, work: Path)
     (work / "folder").mkdir()
     (work / "folder/decision.yaml").write_text(features + "\notherwise: approve\n")
     command = "folder payments.csv --events chargebacks=chargebacks.csv --only ids.txt"
-    outputs = "-o features.csv --subgraphs ."
+    outputs = "-o features.csv --tensors ."
     subprocess.run([tael, "backfill", *command.split(), *outputs.split()], cwd=work, check=True)
     return pd.read_csv(work / "features.csv").drop(columns="id")
+
+
+def fit(network: nn.Module, margin: Callable[[Tensor], Tensor], rows: pd.DataFrame) -> None:
+    """`margin` gives the network's for some rows, by their places."""
+    fraud = torch.tensor(rows.fraud.to_numpy(), dtype=torch.float32).unsqueeze(1)
+    own = torch.tensor(np.flatnonzero(rows.period == "network"))
+    batches = [b for _ in range(30) for b in torch.split(own[torch.randperm(len(own))], 128)]
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, len(batches))
+    for batch in batches:
+        optimizer.zero_grad()
+        nn.BCEWithLogitsLoss()(margin(batch), fraud[batch]).backward()
+        optimizer.step()
+        schedule.step()
+    network.requires_grad_(False)
+
+
+def export(network: nn.Module, inputs: dict[str, Tensor], path: Path) -> None:
+    torch.onnx.export(
+        network,
+        tuple(tensor[:2] for tensor in inputs.values()),
+        path,
+        input_names=list(inputs),
+        output_names=["score"],
+        dynamic_axes={name: {0: "batch"} for name in [*inputs, "score"]},
+        dynamo=False,
+    )
+
+
+def train_habits(work: Path, rows: pd.DataFrame, path: Path) -> NDArray[np.float32]:
+    """Returns its score for every row."""
+    parts = ("values", "ages", "mask")
+    inputs = {part: torch.tensor(np.load(work / f"recent.{part}.npy")) for part in parts}
+    network = Habits()
+    fit(network, lambda at: network.margin(*(tensor[at] for tensor in inputs.values())), rows)
+    export(network, inputs, path)
+    return np.asarray(network(**inputs).numpy().ravel())
 
 
 def train_network(work: Path, rows: pd.DataFrame, path: Path) -> NDArray[np.float32]:
@@ -92,35 +147,15 @@ def train_network(work: Path, rows: pd.DataFrame, path: Path) -> NDArray[np.floa
     mask = torch.tensor(np.load(work / "around.mask.npy"))
     parts = (slice(first, first + 1024) for first in range(0, len(rows), 1024))
     joined = torch.cat([GraphSage.near_and_far(torch.tensor(nodes[at]), mask[at]) for at in parts])
-    fraud = torch.tensor(rows.fraud.to_numpy(), dtype=torch.float32).unsqueeze(1)
     own = torch.tensor(np.flatnonzero(rows.period == "network"))
 
     # It learns on standardised columns, and the scaling is then folded into its first layer.
     centre, spread = joined[own].mean((0, 1)), joined[own].std((0, 1)) + 0.1
     network = GraphSage()
-    batches = [b for _ in range(30) for b in torch.split(own[torch.randperm(len(own))], 128)]
-    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.3)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 1e-2, len(batches))
-    for batch in batches:
-        margin = network.margin((joined[batch] - centre) / spread, mask[batch])
-        optimizer.zero_grad()
-        nn.BCEWithLogitsLoss()(margin, fraud[batch]).backward()
-        optimizer.step()
-        schedule.step()
-    network.requires_grad_(False)
+    fit(network, lambda at: network.margin((joined[at] - centre) / spread, mask[at]), rows)
     network.first.weight /= spread
     network.first.bias.sub_(network.first.weight @ centre)
-
-    names = ["nodes", "mask", "score"]
-    torch.onnx.export(
-        network,
-        (torch.tensor(nodes[:2]), mask[:2]),
-        path,
-        input_names=names[:2],
-        output_names=names[2:],
-        dynamic_axes={name: {0: "batch"} for name in names},
-        dynamo=False,
-    )
+    export(network, {"nodes": torch.tensor(nodes[:2]), "mask": mask}, path)
     return np.asarray(network.margin(joined, mask).sigmoid().numpy().ravel())
 
 
@@ -147,17 +182,24 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         windows = backfill(arguments.tael.resolve(), payments, rows, Path(work))
         network_score = train_network(Path(work), rows, arguments.output / "sage.onnx")
+        habits_score = train_habits(Path(work), rows, arguments.output / "gru.onnx")
     windows["amount"] = rows.amount
-    everything = windows.assign(network_score=network_score)
-    forest = train_forest(everything, rows)
-    forest.save_model(arguments.output / "forest.ubj")
-
+    choices = {
+        "the windows": windows,
+        "those and GraphSAGE": windows.assign(network_score=network_score),
+        "those and the GRU": windows.assign(habits_score=habits_score),
+        "all three": windows.assign(network_score=network_score, habits_score=habits_score),
+    }
     scores = {
         "The amount alone": rows.amount.to_numpy(),
-        "A forest on the windows": train_forest(windows, rows).predict_proba(windows)[:, 1],
         "GraphSAGE alone": network_score,
-        "A forest on both": forest.predict_proba(everything)[:, 1],
+        "The GRU alone": habits_score,
     }
+    for name, features in choices.items():
+        forest = train_forest(features, rows)
+        scores[f"A forest on {name}"] = forest.predict_proba(features)[:, 1]
+    forest.save_model(arguments.output / "forest.ubj")
+
     test = rows[rows.period == "test"]
     print(f"AUC and average precision, on {test.fraud.sum()} frauds in {len(test):,} payments")
     for name, score in scores.items():
@@ -165,7 +207,7 @@ def main() -> None:
         figures = [
             each(test.fraud, score[test.index], sample_weight=test.weight) for each in measures
         ]
-        print(f"  {name:<24} {figures[0]:.3f}  {figures[1]:.3f}")
+        print(f"  {name:<32} {figures[0]:.3f}  {figures[1]:.3f}")
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@
   events: [{inputs: {card: card-1, terminal: grocer, amount: 40}, ago: 2d, times: 5}]
   expect: {outcome: decline, rules: [likely fraud]}
 
-- name: four times the usual amount is reviewed
+- name: three and a half times the usual amount is reviewed
   like: a card with no history is reviewed
-  inputs: {amount: 160}
+  inputs: {amount: 140}
   events: [{inputs: {card: card-1, terminal: grocer, amount: 40}, ago: 2d, times: 5}]
   expect: {outcome: review, rules: [possible fraud]}
 

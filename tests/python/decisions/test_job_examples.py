@@ -83,7 +83,10 @@ def test_payments_get_the_scores_of_the_libraries_on_backfilled_features(tael, t
         "blocked": ("decline", "blocked_terminal"),
     }
 
-    assert [each["reasons"][1]["code"] for each in answers[1:3]] == ["terminal_history", "amount"]
+    assert [each["reasons"][1]["code"] for each in answers[1:3]] == [
+        "terminal_history",
+        "recent_payments",
+    ]
 
     payments = pd.concat(pd.read_csv(FRAUD / name) for name in ("history.csv", "payments.csv"))
     outputs = ["-o", tmp_path / "features.csv", "--subgraphs", tmp_path]
@@ -93,10 +96,17 @@ def test_payments_get_the_scores_of_the_libraries_on_backfilled_features(tael, t
     network = onnxruntime.InferenceSession(FRAUD / "sage.onnx").run(None, feed)[0].ravel()
     ours = pd.json_normalize([each["scores"] for each in answers])
     np.testing.assert_allclose(ours["network.score"], network, atol=1e-5)
+    recent = {
+        name: np.load(tmp_path / f"recent.{name}.npy")[-4:] for name in ("values", "ages", "mask")
+    }
+    habits = onnxruntime.InferenceSession(FRAUD / "gru.onnx").run(None, recent)[0].ravel()
+    np.testing.assert_allclose(ours["habits.score"], habits, atol=1e-5)
 
     forest = xgboost.Booster(model_file=FRAUD / "forest.ubj")
     features = pd.read_csv(tmp_path / "features.csv")[-4:].assign(
-        amount=payments.amount[-4:].to_numpy(), network_score=ours["network.score"].to_numpy()
+        amount=payments.amount[-4:].to_numpy(),
+        network_score=ours["network.score"].to_numpy(),
+        habits_score=ours["habits.score"].to_numpy(),
     )
     margins = forest.inplace_predict(features[forest.feature_names], predict_type="margin")
     assert np.float32(ours["risk.margin"]).tolist() == margins.tolist()
