@@ -130,12 +130,12 @@ Summary Timeline::summarise(TimeSpan span) {
 
 std::optional<int64_t> Timeline::latest_time(TimeSpan span) {
   open_at(span.last + 1);
-  int64_t latest = INT64_MIN;
+  std::optional<int64_t> latest;
   const TimeSpan until{INT64_MIN, span.last};
   if (const auto events = events_in(until); !events.empty()) latest = events.back().time;
   if (const auto pages = pages_in(until); !pages.empty())
-    latest = std::max(latest, pages.back().summary.latest_time);
-  return latest >= span.first ? std::optional(latest) : std::nullopt;
+    latest = std::max(latest, std::optional(pages.back().summary.latest_time));
+  return latest >= span.first ? latest : std::nullopt;
 }
 
 std::vector<Event> Timeline::latest_events(TimeSpan span, size_t count) {

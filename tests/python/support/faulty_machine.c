@@ -2,6 +2,7 @@
 
      clock     The time of day is off by this many seconds.
      sync      Syncs fail for files whose names end as this one says.
+     crash     The program is killed in place of its Nth sync or send, and this is N.
      nfs       Every folder seems to be on NFS.
      resolver  The host "redis.test" has the addresses listed after the first word, which is how
                many seconds it takes to say so. */
@@ -12,9 +13,12 @@
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <netdb.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
@@ -44,7 +48,19 @@ int clock_gettime(clockid_t clock, struct timespec* time) {
   return result;
 }
 
+static void crash_if_due(void) {
+  static atomic_long steps;
+  char due[kRoom];
+  if (read_fault("crash", due) && ++steps == atol(due)) raise(SIGKILL);
+}
+
+ssize_t send(int socket, const void* bytes, size_t size, int flags) {
+  crash_if_due();
+  return REAL(send)(socket, bytes, size, flags);
+}
+
 static int fails_to_sync(int file) {
+  crash_if_due();
   char ending[kRoom], link[64], path[kRoom] = "";
   if (!read_fault("sync", ending)) return 0;
   snprintf(link, sizeof link, "/proc/self/fd/%d", file);

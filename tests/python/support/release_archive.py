@@ -4,16 +4,21 @@ Run it once for each release that changes a format. An archive is never made aga
 
     engines/NAME/    model.tael, in/INPUT.npy and out/OUTPUT.npy
     decisions/NAME/  folder/, state/ as a crash left it, perhaps its key, and expected.json
+
+tests/releases/windows/VERSION.tar.xz has busy windows, for each store and with and without a key:
+
+    NAME/  folder/, state/, perhaps its key and Redis's dump.rdb, and expected.json
 """
 
 import json
 import shutil
 import tarfile
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from decisions import ask, decide, forest, kill, make_folder, records
+from decisions import Redis, ask, decide, forest, kill, make_folder, records
 from fuzz_seeds import models
 from onnx import TensorProto
 from program import ROOT, Tael
@@ -38,6 +43,28 @@ PAYMENTS = """
     outputs: {spent: spent, refunded: refunded, band: band}
     reasons: {large: {text: Large payments, features: [amount, spent]}}
     service: {keep_ids: 30000d}
+"""
+
+WINDOWS = """
+    name: pay
+    customer: card
+    event: payments
+    inputs: {card: string, shop: string, amount: number, time: timestamp}
+    events: {refunds: {card: string, shop: string, time: timestamp}}
+    features:
+      count: {count: payments, by: shop, window: 30000d}
+      sum: {sum: amount, by: shop, window: 30000d}
+      most: {max: amount, by: shop, window: 30000d}
+      faded: {sum: amount, by: shop, window: 30000d, half_life: 30d}
+      cards: {distinct: card, by: shop, window: 30000d}
+      spent: {sum: amount, by: card, window: 30000d}
+      refunded: {count: refunds, by: shop, window: 30000d}
+      usual: {mean: amount, by: [card, shop], window: 30000d, where: amount > 5}
+      since: {time_since_last: payments, by: card, window: 30000d}
+    otherwise: approve
+    outputs:
+      {n: count, s: sum, m: most, f: faded, c: cards, p: spent, r: refunded, u: usual, t: since}
+    service: {keep_ids: 30000d, max_lateness: 30d}
 """
 
 
@@ -154,6 +181,52 @@ def keep_example(tael, case, name):
     keep_expectations(tael, case, [request], carries_on=False)
 
 
+def redis_on(folder, dump=None):
+    """A Redis that keeps its data in dump.rdb, and starts from that one if it is given."""
+    return Redis(folder, "--appendonly", "no", *(["--dir", dump.parent] if dump else []))
+
+
+def keep_windows(tael, case, store, key):
+    """Most events are at one shop. They come as history, as events of their own, and live."""
+
+    def payment(number):
+        shop = "busy" if number % 10 else f"s{number % 30}"
+        time = 1_735_689_600 + 600 * number
+        return {"card": f"c{number % 47}", "shop": shop, "amount": number % 89 / 4, "time": time}
+
+    def requests(numbers):
+        return [{"id": str(number), "inputs": payment(number)} for number in numbers]
+
+    def table(numbers):
+        rows = (",".join(map(str, [number, *payment(number).values()])) for number in numbers)
+        return "\n".join(["id,card,shop,amount,time", *rows]).encode()
+
+    folder = make_folder(case / "folder", WINDOWS)
+    if key:
+        (case / "key").write_text(key)
+    with tempfile.TemporaryDirectory() as scratch, closing(redis_on(Path(scratch, "r"))) as redis:
+        shared = [*key_flags(case), "--store", store, *["--redis", redis.url] * (store == "redis")]
+        flags = ["--state", case / "state", *shared]
+        tael("backfill", folder, "-", *flags, stdin=table(range(600)))
+        tael("backfill", folder, "--events", "refunds=-", *flags, stdin=table(range(0, 600, 7)))
+        decide(tael, folder, *requests(range(600, 700)), flags=flags)
+        if store == "redis":
+            redis("SAVE")
+            shutil.copy(redis.folder / "dump.rdb", case)
+        asked = requests([5, 650, 699, *range(700, 712)])
+        copy = shutil.copytree(case / "state", Path(scratch, "state"))
+        answers = decide(tael, folder, *asked, flags=["--state", copy, *shared])
+    (case / "expected.json").write_text(json.dumps({"requests": asked, "answers": answers}))
+
+
+def archive_windows(tael, archive):
+    with tempfile.TemporaryDirectory() as name, tarfile.open(archive, "x:xz") as file:
+        for store in ("embedded", "redis"):
+            for ending, key in (("", None), ("-encrypted", "5e" * 32)):
+                keep_windows(tael, Path(name, store + ending), store, key)
+                file.add(Path(name, store + ending), store + ending)
+
+
 def main():
     tael = Tael()
     archive = ROOT / "tests/releases" / f"{tael('--version').stdout.split()[1]}.tar.xz"
@@ -167,6 +240,7 @@ def main():
         with tarfile.open(archive, "x:xz") as file:
             for part in ("engines", "decisions"):
                 file.add(kept / part, part)
+    archive_windows(tael, archive.parent / "windows" / archive.name)
     print(archive)
 
 
