@@ -194,7 +194,11 @@ TEST_P(StoreContract, ASeriesIsCompleteFromItsFirstRequestOrItsHistory) {
   for (const int64_t second : {10, 15})
     store().note_history({"pay", "", std::span(&kSeries, 1), {start_ + second * kSecond, start_}});
   EXPECT_EQ(complete_from(), 10);
-  EXPECT_EQ(store().histories("pay", "").size(), 2);
+  std::vector<int64_t> firsts;
+  for (const TimeSpan& span : store().histories("pay", ""))
+    firsts.push_back((span.first - start_) / kSecond);
+  std::ranges::sort(firsts);
+  EXPECT_EQ(firsts, (std::vector<int64_t>{10, 15, 20}));
 }
 
 TEST_P(StoreContract, AnyMixOfRepeatsAndLateEventsCountsEachIdOnce) {

@@ -15,6 +15,14 @@ namespace {
 
 constexpr auto kNoOtherFields = [](std::string_view) { return false; };
 
+// Why a row might count twice. Each takes the name of the setting for ids.
+constexpr std::string_view kHasNoId =
+    "events of this time have been loaded before or came live, and without ids this row could "
+    "count twice: leave out the overlap, or load every file with {}";
+constexpr std::string_view kEarlierHadNoIds =
+    "history of this time has been loaded without ids, so this row could count twice: leave out "
+    "the overlap, or begin a new state and load every file with {}";
+
 Operation read_past_event(const Version& version, const PastEvent& event, std::string_view tenant,
                           Frame& frame) {
   read_past_frame(version, event, frame);
@@ -124,8 +132,8 @@ HistoryLoader::HistoryLoader(const std::shared_ptr<const Decision>& decision, St
       is_beside_server_(!stores.is_shared() && stores.folder() != nullptr &&
                         stores.folder()->has_a_decider()) {}
 
-void HistoryLoader::add(const PastEvent& event, std::string place) {
-  Operation read = at_place(place, [&] {
+Operation HistoryLoader::read(const PastEvent& event, const std::string& place) {
+  return at_place(place, [&] {
     Operation operation = read_past_event(version_, event, tenant_, frame_);
     if (!operation.former_event_key.empty()) stores_.store().settle_id(operation);
     if (stores_.log() != nullptr) {
@@ -134,29 +142,50 @@ void HistoryLoader::add(const PastEvent& event, std::string place) {
     }
     return operation;
   });
-  const auto [found, is_first] = times_.try_emplace(event.event_type);
-  auto& [loaded, earlier, has_outcomes] = found->second;
-  has_outcomes &= !event.outcome.empty();
-  const int64_t time = read.time;
-  if (is_first) {
-    loaded = {time, time};
-    earlier = stores_.store().histories(read.decision,
-                                        std::string(version_.stored_name(event.event_type)));
-  }
-  loaded = {std::min(loaded.first, time), std::max(loaded.last, time)};
-  const bool is_in_doubt = !event.has_own_id && !earlier.empty();
-  read.must_be_known = is_in_doubt && std::ranges::any_of(earlier, [&](const TimeSpan& span) {
-                         return span.first <= time && time <= span.last;
-                       });
-  if (is_in_doubt && !read.must_be_known)
-    held_back_.push_back({std::move(read), std::move(place)});
-  else
-    send({std::move(read), std::move(place)});
 }
 
-void HistoryLoader::send(Placed event) {
-  places_.emplace_back(std::move(event.place), event.operation.must_be_known);
-  operations_.push_back(std::move(event.operation));
+std::string HistoryLoader::name_without_ids(int32_t event_type) const {
+  return fmt::format("{} without ids {}", version_.stored_name(event_type),
+                     version_.separates_tenants() ? tenant_ : "");
+}
+
+void HistoryLoader::add(const PastEvent& event, std::string place) {
+  Operation operation = read(event, place);
+  const int64_t time = operation.time;
+  const auto [found, is_first] = times_.try_emplace(event.event_type, Times{{time, time}});
+  Times& times = found->second;
+  if (is_first) {
+    Store& store = stores_.store();
+    times.earlier =
+        store.histories(operation.decision, std::string(version_.stored_name(event.event_type)));
+    times.earlier_without_ids =
+        store.histories(operation.decision, name_without_ids(event.event_type));
+  }
+  times.has_outcomes &= !event.outcome.empty();
+  const auto widened = [&](TimeSpan span) {
+    return TimeSpan{std::min(span.first, time), std::max(span.last, time)};
+  };
+  times.loaded = widened(times.loaded);
+  if (!event.has_own_id)
+    times.loaded_without_ids = widened(times.loaded_without_ids.value_or(TimeSpan{time, time}));
+
+  const auto holds_it = [&](const TimeSpan& span) { return span.holds(time); };
+  if (event.has_own_id) {
+    const bool is_in_doubt = std::ranges::any_of(times.earlier_without_ids, holds_it);
+    send(std::move(operation), std::move(place), is_in_doubt ? kEarlierHadNoIds : "");
+  } else if (std::ranges::any_of(times.earlier, holds_it)) {
+    send(std::move(operation), std::move(place), kHasNoId);
+  } else if (times.earlier.empty()) {
+    send(std::move(operation), std::move(place));
+  } else {
+    held_back_.push_back({event, std::move(place)});
+  }
+}
+
+void HistoryLoader::send(Operation operation, std::string place, std::string_view doubt) {
+  operation.must_be_known = !doubt.empty();
+  places_.emplace_back(std::move(place), doubt);
+  operations_.push_back(std::move(operation));
   if (operations_.size() < (is_beside_server_ ? 32 : 2048)) return;
   // A server's decisions wait for each of these commits, so it gets short ones, and half the time.
   const TimePoint began = Clock::now();
@@ -175,12 +204,10 @@ void HistoryLoader::flush() {
   const auto places = std::exchange(places_, {});
   if (!status.ok()) throw Error(ErrorCode::Unavailable, status.message);
   for (size_t i = 0; i < additions.size(); ++i) {
-    const auto& [place, must_be_known] = places[i];
-    if (additions[i] == Addition::Conflict && must_be_known) {
-      fail(ErrorCode::InvalidArgument,
-           "{}: history of this time has been loaded before, and without ids this row could count "
-           "twice: leave out the overlap, or load every file with {}",
-           place, setting_name("--id"));
+    const auto& [place, doubt] = places[i];
+    if (additions[i] == Addition::Conflict && !doubt.empty()) {
+      fail(ErrorCode::InvalidArgument, "{}: {}", place,
+           fmt::format(fmt::runtime(doubt), setting_name("--id")));
     }
     if (additions[i] == Addition::Conflict)
       fail(ErrorCode::InvalidArgument, "{}: {}", place, id_conflict().message);
@@ -192,7 +219,8 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
   const auto send_all = [&] {
     add_all();
     flush();
-    for (Placed& event : std::exchange(held_back_, {})) send(std::move(event));
+    for (const auto& [event, place] : std::exchange(held_back_, {}))
+      send(read(event, place), place);
     flush();
   };
   if (is_beside_server_)
@@ -207,6 +235,10 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
       const Series& each = decision.features.series[i];
       if (each.event_type == event_type && (!each.outcome_slot || times.has_outcomes))
         series.push_back(version_.series_ids()[i]);
+    }
+    if (times.loaded_without_ids) {
+      stores_.store().note_history(
+          {decision.name, name_without_ids(event_type), {}, *times.loaded_without_ids});
     }
     stores_.store().note_history(
         {decision.name, std::string(version_.stored_name(event_type)), series, times.loaded});

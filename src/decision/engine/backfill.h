@@ -64,8 +64,9 @@ class HistoryLoader {
   // Throws InvalidArgument, with its place, for an event that is wrong, or whose id is another's.
   // Earlier ones may have been loaded, and loading them again does no harm.
   //
-  // An event with no id of its own cannot be told from one that an earlier history had. So if it
-  // lies within such a history, and is not the same line of the same file, no such event is loaded.
+  // An event with no id of its own cannot be told from one that came live, or in an earlier
+  // history. So if it lies within the times of those, and is not the same line of the same file, no
+  // such event is loaded. Nor is a new one with an id, within a history that had none.
   void add(const PastEvent& event, std::string place);
 
   // Runs `add_all`, which calls add() for one history. It then makes all durable, and marks the
@@ -74,16 +75,21 @@ class HistoryLoader {
 
  private:
   struct Placed {
-    Operation operation;
+    PastEvent event;
     std::string place;
   };
   struct Times {
     TimeSpan loaded;
+    std::optional<TimeSpan> loaded_without_ids;
     std::vector<TimeSpan> earlier;
+    std::vector<TimeSpan> earlier_without_ids;
     bool has_outcomes = true;
   };
 
-  void send(Placed event);
+  Operation read(const PastEvent& event, const std::string& place);
+  // The store keeps the times of such events under this name, as if it were an event type's.
+  std::string name_without_ids(int32_t event_type) const;
+  void send(Operation operation, std::string place, std::string_view doubt = {});
   void flush();
 
   Stores& stores_;
@@ -92,9 +98,10 @@ class HistoryLoader {
   bool is_beside_server_;
   Frame frame_;
   std::vector<Operation> operations_;
-  std::vector<std::pair<std::string, bool>> places_;  // And whether each must be known.
-  std::map<int32_t, Times> times_;                    // By event type.
-  std::vector<Placed> held_back_;  // Until all that overlap are known to be repeats.
+  // With the refusal for each that must be known.
+  std::vector<std::pair<std::string, std::string_view>> places_;
+  std::map<int32_t, Times> times_;  // By event type.
+  std::vector<Placed> held_back_;   // Until all that overlap are known to be repeats.
   Totals totals_;
 };
 

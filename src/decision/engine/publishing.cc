@@ -46,6 +46,10 @@ DecisionEngine::DeploymentPtr DecisionEngine::put(Deployment deployment, bool ke
   Intake intake{.versions = coming, .latest_time = before.latest_time};
   try {
     if (stores_.log() != nullptr) prepare(name, before.versions, coming);
+    for (const Deployment::VersionPtr& version : {deployment.live, deployment.canary}) {
+      if (version != nullptr && stores_.is_shared())
+        inherit_completeness(stores_.store(), *version, coming);
+    }
     std::vector<Graphs::Lease> graphs;
     for (const Deployment::VersionPtr& version : coming)
       version->open_graphs(stores_.store(), graphs);

@@ -176,4 +176,21 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   return operation.accesses.empty() ? std::nullopt : std::optional(std::move(operation));
 }
 
+void inherit_completeness(Store& shared, const Version& version,
+                          std::span<const Deployment::VersionPtr> in_service) {
+  for (size_t own = 0; own < version.series_ids().size(); ++own) {
+    const Series& series = version.decision().features.series[own];
+    const int64_t to = version.series_ids()[own];
+    for (const Deployment::VersionPtr& other : in_service) {
+      if (other->separates_tenants() != version.separates_tenants()) continue;
+      for (size_t i = 0; i < other->series_ids().size(); ++i) {
+        const Series& related = other->decision().features.series[i];
+        const int64_t from = other->series_ids()[i];
+        if (from != to && related.span >= series.span && related.keeps_as(series))
+          shared.copy_series({version.decision().name, from, to, 0, series.kind, true});
+      }
+    }
+  }
+}
+
 }  // namespace tael::decision

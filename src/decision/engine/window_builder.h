@@ -47,4 +47,10 @@ class WindowBuilder {
   Frame frame_;
 };
 
+// No replica's log can vouch for a series in a shared store. But one that is cut from a longer one
+// is as complete as that, if it gets that one's events when all the replicas feed both. They do by
+// the time that a version answers.
+void inherit_completeness(Store& shared, const Version& version,
+                          std::span<const Deployment::VersionPtr> in_service);
+
 }  // namespace tael::decision

@@ -67,7 +67,18 @@ void EmbeddedStore::note_history(const LoadedHistory& history) {
 
 std::vector<TimeSpan> EmbeddedStore::histories(const std::string& decision,
                                                const std::string& event_type) {
-  return loaded_histories(*readers_.borrow(), decision, event_type);
+  const Pool<Database>::Loan database = readers_.borrow();
+  std::vector<TimeSpan> spans = loaded_histories(*database, decision, event_type);
+  if (!event_type.empty()) return spans;
+  // The first that needed no decision, and the first that had one.
+  for (const std::optional<int64_t> first :
+       {read_number_setting(*database, "first live " + decision),
+        database->integer(
+            "SELECT time FROM log WHERE kind = 0 AND decision = ? ORDER BY seq LIMIT 1",
+            decision)}) {
+    if (first) spans.push_back({*first, INT64_MAX});
+  }
+  return spans;
 }
 
 // Each step reads and writes in one transaction, so an erasure comes wholly before it or after.

@@ -306,6 +306,10 @@ bool EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operatio
     file_event_id(database, entry);
     // One late event says nothing of the others of its time.
     if (!is_history) begin_its_series(database, operation, std::max(time, entry.recorded));
+    if (!is_history && operation.is_own_type && !operation.accesses.empty()) {
+      database.run("INSERT OR IGNORE INTO settings VALUES ('first live ' || ?, ?)",
+                   operation.decision, time);
+    }
   }
   additions.push_back(addition);
   return addition == Addition::Added || (addition == Addition::Duplicate && is_history);

@@ -28,6 +28,7 @@ class MemoryStore final : public Store {
       const auto [addition, time] = operation.judge_as_event(holders_of(operation));
       operation.time = time;
       additions.push_back(addition);
+      if (!are_history && operation.is_own_type) note_live(operation);
       if (addition == Addition::Added && keeps_ids_)
         ids_[operation.event_key].holders.event = operation.as_holder();
       if (addition == Addition::Added || (addition == Addition::Duplicate && are_history))
@@ -93,6 +94,7 @@ class MemoryStore final : public Store {
     }
     void commit(Entry /*entry*/, bool /*has_scores*/, std::string answer, OnAnswer done) override {
       store_.add(operation_);
+      if (!operation_.accesses.empty()) store_.note_live(operation_);
       if (store_.keeps_ids_) {
         HeldId& held = store_.ids_[operation_.event_key];
         held.holders.decision = operation_.as_holder();
@@ -139,8 +141,13 @@ class MemoryStore final : public Store {
     }
   }
 
+  void note_live(const Operation& operation) {
+    if (!std::exchange(is_live_, true)) histories_[""].push_back({operation.time, INT64_MAX});
+  }
+
   const bool keeps_ids_;
   std::mutex mutex_;
+  bool is_live_ = false;
   TextMap<HeldId> ids_;
   TextMap<std::vector<TimeSpan>> histories_;
   MemoryTimelines events_;

@@ -9,12 +9,15 @@ namespace {
 
 constexpr auto kLifeOfCopy = std::chrono::milliseconds(20);
 
-// ARGV: the series that this replica feeds or nothing, a time, and the series to begin then.
+// ARGV: the series that this replica feeds or nothing, a time, the time of a live request or
+// nothing, and the series to begin then.
 const RedisScript kAskSeries(R"(
 for _, series in ipairs(ARGV[1] == '' and {} or redis.call('HKEYS', KEYS[1])) do
-  if not ARGV[1]:find(' ' .. series .. ' ', 1, true) then redis.call('HDEL', KEYS[1], series) end
+  local stays = series == 'live' or ARGV[1]:find(' ' .. series .. ' ', 1, true)
+  if not stays then redis.call('HDEL', KEYS[1], series) end
 end
-for i = 3, #ARGV do redis.call('HSETNX', KEYS[1], ARGV[i], ARGV[2]) end
+if ARGV[3] ~= '' then redis.call('HSETNX', KEYS[1], 'live', ARGV[3]) end
+for i = 4, #ARGV do redis.call('HSETNX', KEYS[1], ARGV[i], ARGV[2]) end
 return redis.call('HGETALL', KEYS[1])
 )");
 
@@ -41,7 +44,8 @@ std::optional<RedisCommand> RedisSeries::asking(const Operation& operation, int6
   if (Clock::now() < copy.lapses && std::ranges::all_of(operation.accesses, is_known))
     return std::nullopt;
   copy.lapses = Clock::now() + kLifeOfCopy;
-  RedisCommand arguments{copy.fed, std::to_string(since)};
+  RedisCommand arguments{copy.fed, std::to_string(since),
+                         operation.is_own_type ? std::to_string(operation.time) : ""};
   for (const KeyAccess& access : operation.accesses)
     arguments.push_back(std::to_string(access.series));
   return kAskSeries.command(redis_keys::series(operation.decision), std::move(arguments));
@@ -49,8 +53,10 @@ std::optional<RedisCommand> RedisSeries::asking(const Operation& operation, int6
 
 void RedisSeries::take(const std::string& decision, const RedisReply& reply) {
   std::map<int64_t, int64_t> since;
-  for (size_t i = 0; i + 1 < reply.elements.size(); i += 2)
-    since[std::stoll(reply.elements[i].text)] = std::stoll(reply.elements[i + 1].text);
+  for (size_t i = 0; i + 1 < reply.elements.size(); i += 2) {
+    if (reply.elements[i].text != "live")
+      since[std::stoll(reply.elements[i].text)] = std::stoll(reply.elements[i + 1].text);
+  }
   const std::lock_guard lock(mutex_);
   copies_[decision].since = std::move(since);
 }

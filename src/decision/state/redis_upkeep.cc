@@ -93,11 +93,14 @@ void RedisStore::copy_series(const SeriesCopy& copy) {
   if (copy.is_divided) return;
   const std::string handed_over = redis_keys::of_decision(copy.decision, "handed over");
   const std::string series = std::to_string(copy.to);
-  const bool is_done_once = copy.is_to_tenant || copy.is_as_complete;
-  if (is_done_once && redis_.call_one({"SISMEMBER", handed_over, series}).integer != 0) return;
-  const RedisReply since =
-      redis_.call_one({"HGET", redis_keys::series(copy.decision), std::to_string(copy.from)});
-  if (copy.is_as_complete && since.text.empty()) return;
+  if (copy.is_to_tenant && redis_.call_one({"SISMEMBER", handed_over, series}).integer != 0) return;
+  const auto since_of = [&](int64_t id) {
+    const RedisReply since =
+        redis_.call_one({"HGET", redis_keys::series(copy.decision), std::to_string(id)});
+    return since.text.empty() ? INT64_MAX : std::stoll(since.text);
+  };
+  const int64_t since = since_of(copy.from);
+  if (copy.is_as_complete && since_of(copy.to) <= since) return;
 
   const bool has_edges =
       redis_.call_one({"EXISTS", redis_keys::edges(key_of_edges(vault_, copy.from))}).integer > 0;
@@ -129,9 +132,8 @@ void RedisStore::copy_series(const SeriesCopy& copy) {
                 scan_timeline(entities_, redis_, std::move(reply), *digest++, copy.from, take);
             });
   flush();
-  if (copy.is_as_complete)
-    redis_.call_one(series_.completing(copy.decision, copy.to, std::stoll(since.text)));
-  if (is_done_once) redis_.call_one({"SADD", handed_over, series});
+  if (copy.is_as_complete) redis_.call_one(series_.completing(copy.decision, copy.to, since));
+  if (copy.is_to_tenant) redis_.call_one({"SADD", handed_over, series});
 }
 
 void RedisStore::note_history(const LoadedHistory& history) {
@@ -150,6 +152,9 @@ std::vector<TimeSpan> RedisStore::histories(const std::string& decision,
       redis_.call_one({"SMEMBERS", redis_keys::of_decision(decision, "histories:", event_type)});
   for (const RedisReply& span : listed.elements)
     spans.push_back({unpack(span.text), unpack(span.text.substr(sizeof(int64_t)))});
+  if (!event_type.empty()) return spans;
+  const RedisReply live = redis_.call_one({"HGET", redis_keys::series(decision), "live"});
+  if (!live.text.empty()) spans.push_back({std::stoll(live.text), INT64_MAX});
   return spans;
 }
 

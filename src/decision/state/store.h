@@ -192,7 +192,7 @@ class Store {
   virtual void in_bulk(FunctionRef<void()> load) { load(); }
 
   virtual void note_history(const LoadedHistory& history) = 0;
-  // The times that those covered.
+  // The times that those covered. For the requests, also all time from the first that came live.
   virtual std::vector<TimeSpan> histories(const std::string& decision,
                                           const std::string& event_type) = 0;
   // From now on the decision adds events to these series, and to no others.

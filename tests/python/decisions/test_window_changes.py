@@ -61,6 +61,21 @@ def test_a_shorter_window_has_the_other_replicas_events(serve, tmp_path, redis):
     assert ask(second, "2", card="a", land="XX", amount=1)["outputs"]["value"] == 2
 
 
+def test_a_shorter_window_is_as_complete_as_the_longer_one_was(tael, serve, tmp_path, redis):
+    folder = make_folder(tmp_path / "pay", PAYMENTS)
+    shared = ["--store", "redis", "--redis", redis.url]
+    tael("backfill", folder, "-", *shared, stdin=b"id,card,amount,time\nold,a,1,2023-01-01")
+    servers = [serve(folder, "--state", tmp_path / name, *shared) for name in "ab"]
+    for id, server in enumerate(servers):
+        ask(server, str(id), card="a", amount=10, time="2023-01-08")
+    shorter = PAYMENTS.replace("30d", "9d")
+    load(servers[0], folder, shorter)
+    answer = ask(servers[0], "early", card="a", amount=0, time="2023-01-09")
+    assert (answer["outputs"]["spent"], answer["notes"]) == (21, {"spent": "incomplete"})
+    answer = ask(servers[0], "later", card="a", amount=0, time="2023-01-10")
+    assert answer["outputs"]["spent"] == 20 and "notes" not in answer
+
+
 def test_no_event_is_missed_or_doubled_while_windows_change_under_load(tael, serve, tmp_path):
     folder, traffic = make_folder(tmp_path / "pay", PAYMENTS), Traffic()
     server = serve(folder, "--state", tmp_path / "state")
@@ -185,6 +200,28 @@ def test_exports_that_overlap_need_ids(tael, tmp_path, redis, store):
     assert "line 4" in refusal and "--id" in refusal
     (answer,) = decide(tael, folder, {"card": "a", "amount": 0, "time": "2023-01-09"}, flags=flags)
     assert answer["outputs"]["spent"] == 600
+
+
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+@pytest.mark.parametrize("first", ["decisions/pay", "events/payments", "export"])
+def test_a_payment_that_comes_with_its_id_and_without_counts_once(
+    tael, serve, tmp_path, redis, store, first
+):
+    folder = make_folder(tmp_path / "pay", PAYMENTS)
+    flags = ["--state", tmp_path / "state", "--store", store, "--redis", redis.url]
+    load, server = ["backfill", folder, "-", *flags], serve(folder, *flags)
+    header, earlier, both = b"txn,card,amount,time\n", b"p,a,1,2023-01-01\n", b"q,a,20,2023-01-02\n"
+    if first == "export":
+        tael(*load, stdin=header + earlier + both)
+        assert "loaded without ids" in tael.refusal(*load, "--id", "txn", stdin=header + both)
+    else:
+        request = {"id": "q", "inputs": {"card": "a", "amount": 20, "time": "2023-01-02"}}
+        assert server.post(f"/v1/{first}", request).status == 200
+        refusal = tael.refusal(*load, stdin=header + earlier + both)
+        assert "line 3" in refusal and "came live" in refusal
+        tael(*load, "--id", "txn", stdin=header + earlier + both)
+    tael(*load, stdin=header + b"o,a,300,2022-12-31\n")
+    assert ask(server, "r", card="a", amount=0, time="2023-01-03")["outputs"]["spent"] == 321
 
 
 def test_history_shows_each_row_what_had_arrived_by_then(tael, tmp_path):
