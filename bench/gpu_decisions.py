@@ -31,7 +31,7 @@ features:
     fanout: [9, 9]
     width: 64
 models:
-  network: {file: model.tael, inputs: {nodes: around.nodes, mask: around.mask}}
+  network: {file: model.tael, unchecked: true, inputs: {nodes: around.nodes, mask: around.mask}}
 otherwise: approve
 """
 
@@ -48,7 +48,8 @@ def _policy(model: Model) -> tuple[str, list[Report]]:
         return SAGE, _payments()
     feeds = feeds_of(model.input_files(1), 1)
     inputs = {name: {"type": "number", "shape": row.shape[1:]} for name, row in feeds[0].items()}
-    policy = {"inputs": inputs, "models": {"network": {"file": "model.tael"}}, "otherwise": "route"}
+    network = {"file": "model.tael", "unchecked": True}
+    policy = {"inputs": inputs, "models": {"network": network}, "otherwise": "route"}
     return json.dumps(policy), [{name: x[0].tolist() for name, x in feed.items()} for feed in feeds]
 
 
