@@ -13,13 +13,26 @@ namespace {
 // Longer than a server waits for its replicas, so that its own message comes first.
 constexpr auto kDeployPatience = std::chrono::minutes(15);
 
-std::string upload_of(const DeployJob& job, const decision::Decision& decision) {
+// In base64 these are just under the most JSON that a server reads.
+constexpr int64_t kLargestUpload = 380 << 20;
+
+std::string deploy_request(const DeployJob& job, const decision::Decision& decision) {
+  const decision::Upload files = upload_of(decision, job.folder);
+  int64_t bytes = 0;
+  for (const decision::UploadedFile& file : files) bytes += std::ssize(file.bytes);
+  if (bytes > kLargestUpload) {
+    fail(
+        ErrorCode::InvalidArgument,
+        "the version has {} of files, and an upload at most {}: put them in a server's own folder, "
+        "and post to /v1/decisions/{}/load",
+        format_bytes(bytes), format_bytes(kLargestUpload), decision.name);
+  }
   std::string body;
   JsonWriter json(body);
   json.begin_object().member("as", role_name(job.role));
   if (job.share != 0) json.member("share", job.share);
   if (job.is_new) json.member("new", true);
-  pack_files(decision, job.folder, json.key("files"));
+  write_upload(files, json.key("files"));
   json.end_object();
   return body;
 }
@@ -48,7 +61,7 @@ Deployed deploy(const DeployJob& job) {
   if (job.key.find_first_of("\r\n") != job.key.npos)
     fail(ErrorCode::InvalidArgument, "the API key has a line break in it");
   const auto decision = decision::load_decision(job.folder, {make_backend({}), job.name});
-  const std::string body = upload_of(job, *decision);
+  const std::string body = deploy_request(job, *decision);
 
   if (url.path.ends_with('/')) url.path.pop_back();
   url.path += fmt::format("/v1/decisions/{}/deploy", net::percent_encode(decision->name));

@@ -74,8 +74,8 @@ Deployment::VersionPtr Fleet::version(const std::string& name, const std::string
          "answered with it",
          hash);
   }
-  JsonDocument document;
-  version = loader_.from_upload(document.parse(engine_.stores().vault().open(*packed)), name);
+  const Upload files = unpack_upload(engine_.stores().vault().open(*packed));
+  version = loader_.from_upload(files, name);
   check_model(version->hash() == hash, "the files of the version {} were altered in Redis", hash);
   return version;
 }
@@ -83,9 +83,7 @@ Deployment::VersionPtr Fleet::version(const std::string& name, const std::string
 void Fleet::share_files(const Deployment& deployment, const Version& version) {
   if (!version.decision().has_its_tables() || store_.has_files(deployment.name(), version.hash()))
     return;
-  std::string packed;
-  JsonWriter json(packed);
-  loader_.pack(version, deployment.folder, json);
+  const std::string packed = pack_upload(loader_.files_of(version, deployment.folder));
   store_.put_files(deployment.name(), version.hash(), engine_.stores().vault().seal(packed));
 }
 

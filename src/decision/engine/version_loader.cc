@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "decision/engine/archive.h"
-#include "decision/engine/upload.h"
 #include "decision/log/version_copies.h"
 
 namespace tael::decision {
@@ -56,14 +55,13 @@ VersionLoader::VersionPtr VersionLoader::from_folder(const std::string& folder,
       load_decision(folder, {.backend = backend_, .name = name, .share_model = share_model_}));
 }
 
-VersionLoader::VersionPtr VersionLoader::from_upload(const JsonValue& files,
-                                                     const std::string& name) {
+VersionLoader::VersionPtr VersionLoader::from_upload(const Upload& files, const std::string& name) {
   const std::lock_guard lock(uploads_mutex_);
   const std::string draft = fs::path(uploads_) / "partial";
   fs::remove_all(draft);
   VersionPtr version;
   const Status status = attempt([&] {
-    unpack_files(files, draft);
+    save_upload(files, draft);
     if (!find_decision_file(draft)) fail(ErrorCode::InvalidArgument, "it has no decision.yaml");
     version = from_folder(draft, name);
     require_all_read(files, version->decision());
@@ -94,9 +92,8 @@ VersionLoader::VersionPtr VersionLoader::from_copy(std::string_view hash, const 
   return hold(load_kept_version(stores_.folder(), hash, options));
 }
 
-void VersionLoader::pack(const Version& version, const std::string& folder,
-                         JsonWriter& json) const {
-  pack_files(version.decision(), tables_of(version.hash(), folder), json);
+Upload VersionLoader::files_of(const Version& version, const std::string& folder) const {
+  return upload_of(version.decision(), tables_of(version.hash(), folder));
 }
 
 void VersionLoader::remove_unused_uploads() {

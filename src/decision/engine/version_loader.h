@@ -7,6 +7,7 @@
 
 #include "decision/engine/deployment.h"
 #include "decision/engine/stores.h"
+#include "decision/engine/upload.h"
 
 namespace tael::decision {
 
@@ -25,16 +26,14 @@ class VersionLoader {
 
   // With no name, the decision has the one that it gives itself.
   VersionPtr from_folder(const std::string& folder, const std::string& name = {});
-  // `files` is as upload.h has it.
-  VersionPtr from_upload(const JsonValue& files, const std::string& name);
+  VersionPtr from_upload(const Upload& files, const std::string& name);
   // By the first digits of its hash. It lacks its tables of customers, unless `folder` has them or
   // they were uploaded. Throws NotFound.
   VersionPtr from_copy(std::string_view hash, const std::string& name, const std::string& folder);
   // Null unless it is held, and has its tables.
   VersionPtr held(const std::string& name, const std::string& hash);
 
-  // Writes a version's files as an upload has them.
-  void pack(const Version& version, const std::string& folder, JsonWriter& json) const;
+  Upload files_of(const Version& version, const std::string& folder) const;
 
   // Removes the uploads whose versions are no longer held.
   void remove_unused_uploads();

@@ -35,7 +35,7 @@ CREATE INDEX IF NOT EXISTS entries_by_version ON tael.entries (version);
 CREATE INDEX IF NOT EXISTS entries_by_customer ON tael.entries (customer) WHERE customer <> '';
 CREATE INDEX IF NOT EXISTS entries_by_time ON tael.entries USING brin (recorded, time);
 CREATE TABLE IF NOT EXISTS tael.versions (
-  version text, name bytea, bytes bytea NOT NULL, PRIMARY KEY (version, name));
+  version text, name bytea, start bigint, bytes bytea NOT NULL, PRIMARY KEY (version, name, start));
 CREATE TABLE IF NOT EXISTS tael.settings (
   log text, name text, value bytea NOT NULL, PRIMARY KEY (log, name));
 CREATE OR REPLACE VIEW tael.once AS SELECT * FROM tael.entries e WHERE NOT EXISTS (
@@ -145,15 +145,17 @@ std::optional<std::string> FleetLog::setting(const std::string& log, std::string
 }
 
 void FleetLog::write_copy(const std::string& version, const std::string& folder) const {
-  const auto files =
-      database_->query("SELECT name, bytes FROM tael.versions WHERE version = $1", version);
-  for (int row = 0; row < files->size(); ++row) {
-    const fs::path name = fs::path(files->bytes(row, 0)).lexically_normal();
+  const auto files = database_->query(
+      "SELECT name, bytes FROM tael.versions WHERE version = $1 ORDER BY name, start", version);
+  for (int row = 0; row < files->size();) {
+    const std::string_view stored_name = files->bytes(row, 0);
+    const fs::path name = fs::path(stored_name).lexically_normal();
     check_model(name.is_relative() && name.has_filename() && *name.begin() != "..",
                 "the copy of the version {} at {} was altered", version, address_);
     fs::create_directories((folder / name).parent_path());
     OutputFile file(folder / name);
-    file.write(files->bytes(row, 1));
+    for (; row < files->size() && files->bytes(row, 0) == stored_name; ++row)
+      file.write(files->bytes(row, 1));
     file.commit();
   }
 }

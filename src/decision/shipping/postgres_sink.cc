@@ -189,10 +189,21 @@ class PostgresSink final : public Sink {
     const std::string root = folder_.version_path(version);
     std::error_code absent;  // Of a version that only added history.
     for (const auto& file : std::filesystem::recursive_directory_iterator(root, absent)) {
-      if (!file.is_regular_file()) continue;
+      if (file.is_regular_file())
+        ship_file(version, file.path().lexically_relative(root), map_file(file.path()).text());
+    }
+  }
+
+  // In pieces, since PostgreSQL takes no row of a large model's size. An empty file has one.
+  void ship_file(const std::string& version, const std::string& name, std::string_view bytes) {
+    constexpr int64_t kPieceBytes = 4 << 20;
+    for (int64_t start = 0; start == 0 || start < std::ssize(bytes); start += kPieceBytes) {
       CopyWriter row;
-      row.text(version).bytes(file.path().lexically_relative(root).string());
-      row.bytes(map_file(file.path()).text()).end_row();
+      row.text(version)
+          .bytes(name)
+          .integer(start)
+          .bytes(bytes.substr(start, kPieceBytes))
+          .end_row();
       database_.copy("COPY tael.versions FROM STDIN", row.rows());
     }
   }

@@ -102,7 +102,7 @@ void deploy_version(Exchange& exchange) {
       tael::fail(ErrorCode::InvalidArgument, "a new decision begins with its live version");
     if (!order.is_new) change.engine.find(change.name);
     const Deployment::VersionPtr version =
-        change.deployer.loader().from_upload(*order.files, change.name);
+        change.deployer.loader().from_upload(decision::read_upload(*order.files), change.name);
     if (order.is_new) return change.deployer.add(version, change.author);
     return change.apply(
         [&](Deployment& deployment) { deployment.place(version, order.role, order.share); });

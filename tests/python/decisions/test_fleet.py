@@ -1,4 +1,4 @@
-"""Three replicas behind HAProxy, with Redis, PostgreSQL and Kafka, through a day's changes."""
+"""Replicas with Redis, PostgreSQL, Kafka and HAProxy, through a day's changes."""
 
 import collections
 import shutil
@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from balancer import CARDS, Callers, haproxy
-from decisions import PAYMENTS, kill, make_folder, records, replayed
+from decisions import PAYMENTS, ask, kill, make_folder, records, replayed
+from onnx import TensorProto
 from servers import wait_until
+from small_networks import Network
 
 PAY = "/v1/decisions/pay"
 BLOCKED = "/v1/lists/pay/blocked"
@@ -128,3 +130,26 @@ def test_each_answer_is_in_postgresql_once_and_replays(
             each["features"]["seen"] for each in by_id.values() if each["inputs"]["card"] == card
         ]
         assert max(seen) == count
+
+
+@pytest.mark.long
+def test_a_model_too_large_for_json_or_a_row_reaches_the_replicas_and_postgresql(
+    tael, serve, redis, postgres, tmp_path
+):
+    plain = "{name: pay, inputs: {kind: number}, otherwise: approve}"
+    folder = make_folder(tmp_path / "pay", plain)
+    shared = ["--store=redis", "--redis", redis.url, "--threads=1"]
+    first = serve(folder, "--state", tmp_path / "a", *shared)
+    second = serve(folder, "--state", tmp_path / "b", *shared, "--ship-to", postgres.url)
+
+    net = Network()
+    row = net.add("Gather", net.weights(140_000, 1000), net.input("kind", [], TensorProto.INT64))
+    net.save(folder / "risk.onnx", net.add("Sigmoid", net.dense(row, net.weights(1000, 1))))
+    make_folder(folder, plain.replace("otherwise", "models: {risk: risk.onnx}, otherwise"))
+    url = f"127.0.0.1:{first.ports['http']}"
+    assert "an upload at most" in tael.refusal("deploy", folder, "--to", url)
+    version = first.post(f"{PAY}/load").json()["live"]
+    wait_until(lambda: second.get(PAY).json()["live"] == version)
+    assert ask(second, "1", kind=139_999)["scores"] == ask(first, "2", kind=139_999)["scores"]
+    wait_until(lambda: postgres.count("tael.decisions") == 1)
+    assert replayed(tael, postgres.url) == ["same"]
