@@ -1,5 +1,8 @@
 // Several requests for one decision that come, and are answered, together.
 
+#include <map>
+#include <set>
+
 #include "base/error.h"
 #include "service/decision_service.h"
 
@@ -14,13 +17,41 @@ bool has_windows(const decision::Deployment& deployment) {
                              [](const auto& version) { return !version->series_ids().empty(); });
 }
 
+// How many requests can call their sources at once. More would only spend their timeouts waiting
+// for a connection, and then trip the breaker for everybody.
+size_t room_in_sources(const decision::Deployment& deployment) {
+  size_t room = SIZE_MAX;
+  for (const auto& version : {deployment.live, deployment.canary}) {
+    if (version == nullptr) continue;
+    std::map<const decision::Source*, std::set<std::vector<std::string>>> calls;
+    for (const decision::Lookup& lookup : version->decision().features.lookups) {
+      if (lookup.call) calls[lookup.call->source.get()].insert(lookup.call->text);
+    }
+    for (const auto& [source, texts] : calls)
+      room = std::min(room, source->connections / texts.size());
+  }
+  return room;
+}
+
 }  // namespace
 
 struct DecisionService::Batch {
+  Batch(std::string its_name, bool has_events, Caller its_caller, BatchReplied its_replied)
+      : name(std::move(its_name)),
+        are_events(has_events),
+        caller(std::move(its_caller)),
+        replied(std::move(its_replied)) {}
+
+  const std::string name;
+  const bool are_events;
+  const Caller caller;
+  const BatchReplied replied;
+  bool is_in_order = true;
+  bool is_paced = false;  // Each answer then makes room for another request.
   std::vector<decision::RequestBody> bodies;
   std::vector<BatchItem> items;
+  std::atomic<size_t> next = 0;
   std::atomic<size_t> unanswered = 0;
-  BatchReplied replied;
 
   // A request that cannot be read gets its refusal at once, and no body.
   void read(std::string_view text) {
@@ -53,49 +84,70 @@ struct DecisionService::Batch {
 
 void DecisionService::decide_batch(const std::string& name, const Caller& caller,
                                    std::string_view body, BatchReplied replied) {
-  submit_batch(name, false, caller, [body](Batch& batch) { batch.read(body); }, std::move(replied));
+  submit_batch(std::make_shared<Batch>(name, false, caller, std::move(replied)), 1,
+               [body](Batch& batch) { batch.read(body); });
 }
 
 void DecisionService::take_each(const std::string& name, bool are_events, const Caller& caller,
-                                std::vector<decision::RequestBody> bodies, BatchReplied replied) {
+                                std::vector<decision::RequestBody> bodies, size_t batches,
+                                BatchReplied replied) {
   const auto fill = [bodies = std::move(bodies)](Batch& batch) {
     batch.bodies = bodies;
     batch.items.resize(bodies.size());
   };
-  submit_batch(name, are_events, caller, fill, std::move(replied));
+  submit_batch(std::make_shared<Batch>(name, are_events, caller, std::move(replied)), batches,
+               fill);
 }
 
-void DecisionService::submit_batch(const std::string& name, bool are_events, const Caller& caller,
-                                   std::function<void(Batch&)> read, BatchReplied replied) {
-  const auto batch = std::make_shared<Batch>();
-  batch->replied = std::move(replied);
-  const auto submit_each = [this, name, are_events, caller, read = std::move(read), batch] {
-    bool is_in_order = true;
+void DecisionService::submit_batch(const std::shared_ptr<Batch>& batch, size_t batches,
+                                   std::function<void(Batch&)> read) {
+  const auto begin = [this, batch, batches, read = std::move(read)] {
+    size_t room = SIZE_MAX;
     const Status status = attempt([&] {
-      if (!are_events) is_in_order = has_windows(*engine_.find(name));
+      if (!batch->are_events) {
+        const auto deployment = engine_.find(batch->name);
+        batch->is_in_order = has_windows(*deployment);
+        if (!batch->is_in_order) room = std::max<size_t>(room_in_sources(*deployment) / batches, 1);
+      }
       read(*batch);
     });
     if (!status.ok()) return batch->replied(status, {});
+    batch->is_paced = room < batch->bodies.size();
     batch->unanswered = batch->items.size() + 1;
-    for (size_t i = 0; i < batch->bodies.size(); ++i) {
-      const decision::Request request{.typed = &batch->bodies[i]};
-      const auto answer = [batch, i](decision::Reply reply) { batch->answer(i, std::move(reply)); };
-      // One that waits for those before it has its deadline from when its turn comes.
-      Caller each = caller;
-      if (is_in_order) each.received = Clock::now();
-      if (request.typed->inputs == nullptr)
-        batch->finish_one();
-      else if (are_events)
-        submit_event(name, each, request, true, answer);
-      else
-        submit(name, each, request, is_in_order, answer);
-    }
+    for (size_t i = 0; i < std::min(room, batch->bodies.size()); ++i) submit_next(batch);
     batch->finish_one();
   };
   // Those that keep their order may wait for sources and for a model's batches.
-  if (!workers_.enqueue(caller.tenant,
-                        [this, submit_each] { workers_.while_waiting(submit_each); }))
+  if (!workers_.enqueue(batch->caller.tenant, [this, begin] { workers_.while_waiting(begin); }))
     batch->replied({Status::Unavailable, "the queue is full", std::chrono::milliseconds(100)}, {});
+}
+
+// A request's deadline counts from its turn, as it must not pay for those before it.
+void DecisionService::submit_next(const std::shared_ptr<Batch>& batch) {
+  size_t i = batch->next++;
+  for (; i < batch->bodies.size(); i = batch->next++) {
+    if (batch->bodies[i].inputs == nullptr)
+      batch->finish_one();
+    else if (stopping_)
+      batch->answer(i, {{Status::Unavailable, "the server is stopping"}});
+    else
+      break;
+  }
+  if (i >= batch->bodies.size()) return;
+  const auto answer = [this, batch, i](decision::Reply reply) {
+    if (stopping_)
+      submit_next(batch);  // It refuses the rest, for which there may be no workers.
+    else if (batch->is_paced)
+      workers_.resume(batch->caller.tenant, [this, batch] { submit_next(batch); });
+    batch->answer(i, std::move(reply));
+  };
+  const decision::Request request{.typed = &batch->bodies[i]};
+  Caller caller = batch->caller;
+  if (batch->is_in_order || batch->is_paced) caller.received = Clock::now();
+  if (batch->are_events)
+    submit_event(batch->name, caller, request, true, answer);
+  else
+    submit(batch->name, caller, request, batch->is_in_order, answer);
 }
 
 }  // namespace tael::service

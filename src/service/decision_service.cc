@@ -81,7 +81,7 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
     : options_(std::move(options)),
       service_(service),
       engine_(store_options_of(options_, service.access), backends(options_.device)),
-      deployer_(engine_, schedule_large_models(service.access.tenancy, options_)),
+      deployer_(engine_, schedule_large_models(options_)),
       workers_(service.access.tenancy,
                options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1),
                options_.max_queued) {
@@ -203,7 +203,7 @@ DecisionWorkers::Task DecisionService::on_worker(const Deployment& deployment,
 
 void DecisionService::decide(const std::string& name, const Caller& caller, std::string_view body,
                              Replied replied) {
-  submit(name, caller, {.body = body}, false, std::move(replied));
+  submit(name, caller, {.body = body, .received = caller.received}, false, std::move(replied));
 }
 
 void DecisionService::submit(const std::string& name, const Caller& caller,
@@ -223,7 +223,6 @@ void DecisionService::submit(const std::string& name, const Caller& caller,
     replied(std::move(reply));
   };
   request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
-  request.received = caller.received;
   request.deadline = caller.deadline;
   // Requests that keep their order wait for their sources one by one.
   if (!must_run_here) {

@@ -40,9 +40,9 @@ class DecisionService {
   void decide_batch(const std::string& name, const Caller& caller, std::string_view body,
                     BatchReplied replied);
   // Likewise, for requests or events that have been read. They always keep their order where it
-  // matters.
+  // matters. `batches` is how many the caller submits together, which share the sources.
   void take_each(const std::string& name, bool are_events, const Caller& caller,
-                 std::vector<decision::RequestBody> bodies, BatchReplied replied);
+                 std::vector<decision::RequestBody> bodies, size_t batches, BatchReplied replied);
 
   // Records a review or an outcome, as the tenant's unless the message names another.
   void follow_up(const std::string& name, const Caller& caller, decision::FollowUpMessage message,
@@ -72,15 +72,17 @@ class DecisionService {
 
  private:
   void stage_candidates();
-  // `request` has only its body. One that `must_run_here` does not wait for a worker.
+  // `request` has only its body, and the time from which its deadline counts. One that
+  // `must_run_here` does not wait for a worker.
   void submit(const std::string& name, const Caller& caller, decision::Request request,
               bool must_run_here, Replied replied);
   void submit_event(const std::string& name, const Caller& caller, decision::Request request,
                     bool must_run_here, Replied replied);
   struct Batch;
-  // On a worker, it calls `read` to fill the batch, and submits each of its bodies.
-  void submit_batch(const std::string& name, bool are_events, const Caller& caller,
-                    std::function<void(Batch&)> read, BatchReplied replied);
+  // On a worker, it calls `read` to fill the batch, and submits its bodies.
+  void submit_batch(const std::shared_ptr<Batch>& batch, size_t batches,
+                    std::function<void(Batch&)> read);
+  void submit_next(const std::shared_ptr<Batch>& batch);
   DecisionWorkers::Task on_worker(const decision::Deployment& deployment,
                                   DecisionWorkers::Task decide);
   bool may_run_here(const decision::Deployment& deployment) const;

@@ -19,9 +19,10 @@ constexpr size_t kMostMessagesInRound = 1000;
 constexpr size_t kLongestDeadLetter = 900'000;
 
 // Then the fault is the server's, or will pass, and every other message would meet it too.
-bool is_worth_another_try(const Status& status) {
-  return status.code == Status::Unavailable || status.code == Status::OverQuota ||
-         status.code == Status::NotFound;
+bool is_worth_another_try(const decision::Reply& reply) {
+  const auto code = reply.status.code;
+  return (code == Status::Unavailable && !reply.has_bad_feature) || code == Status::OverQuota ||
+         code == Status::NotFound;
 }
 
 KafkaMessage dead_letter(const KafkaMessage& message, const Status& status,
@@ -117,16 +118,19 @@ void KafkaIntake::decide(std::vector<Work>& round) {
                           const Status& status, std::vector<DecisionService::BatchItem> items) {
       problem = status;
       for (size_t i = 0; i < items.size(); ++i) {
-        if (is_worth_another_try(items[i].reply.status))
-          problem = items[i].reply.status;
-        else
+        if (!is_worth_another_try(items[i].reply)) {
           its[i]->reply = std::move(items[i].reply);
+          continue;
+        }
+        problem = items[i].reply.status;
+        // Its own deadline has been missed, and one that can never be met would stop the topic.
+        its[i]->body.deadline.reset();
       }
       unanswered->count_down();
     };
     decisions_.take_each((are_events ? options_.events : options_.requests).at(place.first),
                          are_events, {.tenant = tenant_, .received = Clock::now()},
-                         std::move(bodies), take);
+                         std::move(bodies), partitions.size(), take);
   }
   unanswered->wait();
   for (const Status& status : setbacks) {

@@ -65,11 +65,12 @@ class ScheduledModel final : public decision::SharedModel {
 
 }  // namespace
 
-decision::ShareModel schedule_large_models(const serving::Tenancy& tenancy,
-                                           const DecisionOptions& options) {
+decision::ShareModel schedule_large_models(const DecisionOptions& options) {
   if (options.max_batch == 1) return nullptr;
+  // A decision has had its tenant's turn by now, and no tier's goal may refuse it halfway.
+  static const serving::Tenancy tenancy;
   const auto pools = std::make_shared<serving::WorkerPools>(tenancy, options.threads);
-  return [&tenancy, pools, threads = options.threads,
+  return [pools, threads = options.threads,
           most_rows = options.max_batch](const std::shared_ptr<const Engine>& engine) {
     return gains_from_batches(*engine)
                ? std::make_shared<ScheduledModel>(engine, tenancy, pools, threads, most_rows)

@@ -97,13 +97,20 @@ class DecisionEngine::DecisionCall {
     reply_.times[Reply::Rules] = verdict.rules_ended;
     mark(Reply::Reasons);
     if (verdict.failure) reply_.cause = verdict.failure->cause;
-    if (verdict.is_refusal())
-      reply_.status = refusal_for(*verdict.failure);
-    else
-      commit(verdict, *transaction);
+    if (!verdict.is_refusal()) return commit(verdict, *transaction);
+    reply_.status = refusal_for(*verdict.failure);
+    reply_.has_bad_feature = reply_.cause == Cause::LateFeature && has_bad_feature();
   }
 
  private:
+  bool has_bad_feature() const {
+    return std::ranges::any_of(version_.decision().features.listed, [&](const auto& feature) {
+      const Flaw flaw = frame_.origins[feature.slot].flaw;
+      return frame_.values[feature.slot].is_unavailable() &&
+             (flaw == Flaw::Invalid || flaw == Flaw::Stale);
+    });
+  }
+
   void mark(Reply::Step step) {
     std::fill(reply_.times.begin() + step, reply_.times.end(), Clock::now());
   }

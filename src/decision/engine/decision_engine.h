@@ -44,6 +44,8 @@ struct Reply {
 
   Status status;
   std::string answer;
+  // It was refused for a value that is invalid or stale, which no store's recovery will mend.
+  bool has_bad_feature = false;
 
   // These are for metrics, and are empty for a refusal or a repeat.
   std::string version;

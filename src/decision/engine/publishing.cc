@@ -94,9 +94,17 @@ void DecisionEngine::watch_shared_store() {
 }
 
 void DecisionEngine::check_fitness(const Deployment& deployment) {
-  for (const Deployment::VersionPtr& version : deployment.all()) {
-    if (version == deployment.previous) continue;  // It answers nothing, unless it comes back.
-    for (const auto& source : version->decision().features.sources) stores_.sources().open(*source);
+  const std::vector<Deployment::VersionPtr> versions = deployment.all();
+  for (const Deployment::VersionPtr& version : versions) {
+    const auto open_sources = [&] {
+      for (const auto& each : version->decision().features.sources) stores_.sources().open(*each);
+    };
+    // With no other role it answers only dry runs, so it may lack a secret until it comes back.
+    if (version == deployment.previous && std::ranges::count(versions, version) == 1) {
+      attempt(open_sources);
+      continue;
+    }
+    open_sources();
     if (needs_one_tenant(*version) && stores_.tenants().size() > 1)
       refuse_tenants(*version, stores_.tenants());
     if (stores_.retention() && *stores_.retention() < version->decision().service.keep_ids) {

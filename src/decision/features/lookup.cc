@@ -77,6 +77,7 @@ bool Lookup::redis_key(const Frame& frame, std::string& text) const {
 void Lookup::take(const Found& found, std::optional<int64_t> age, std::optional<int64_t> limit,
                   Frame& frame) const {
   const std::optional<Value> value = value_from_text(found.text, type);
+  frame.origins[slot] = {};  // It may have been postponed.
   if (age && !is_fresh(*age, limit))
     go_without(Flaw::Stale, frame);
   else if (!value || valid_utf8_length(found.text) != found.text.size())

@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 
+#include "base/status.h"
 #include "decision/folder/reading.h"
 #include "json/writer.h"
 
@@ -7,6 +9,25 @@ namespace tael::decision {
 namespace {
 
 constexpr int64_t kUsualCacheTime = 1'000'000;
+
+// Whether the start of a statement ends within quotes or a comment.
+bool ends_outside_code(std::string_view sql) {
+  using Marks = std::pair<std::string_view, std::string_view>;
+  constexpr std::array<Marks, 5> kMarks{
+      {{"'", "'"}, {"\"", "\""}, {"$$", "$$"}, {"--", "\n"}, {"/*", "*/"}}};
+  for (size_t at = 0; at < sql.size();) {
+    const auto* const marks = std::ranges::find_if(
+        kMarks, [&](const Marks& each) { return sql.substr(at).starts_with(each.first); });
+    if (marks == kMarks.end()) {
+      ++at;
+      continue;
+    }
+    at = sql.find(marks->second, at + marks->first.size());
+    if (at == sql.npos) return true;
+    at += marks->second.size();
+  }
+  return false;
+}
 
 // Reads where one look-up's value comes from.
 class LookupReader {
@@ -75,6 +96,12 @@ class LookupReader {
                 suggest(name.text(), names));
   }
 
+  bool reads_a_value(std::string_view source) const {
+    bool reads = false;
+    attempt([&] { reads = !Expression(source, scope_).slots().empty(); });
+    return reads;
+  }
+
   // Adds the expressions in braces to the key, and returns the texts around them. In SQL, braces
   // between quotes are the statement's own, as an array's are.
   std::vector<std::string> read_pattern(const Setting& pattern, Stage latest, bool is_sql = false) {
@@ -84,15 +111,16 @@ class LookupReader {
       literals.back() += rest.substr(0, open);
       if (open == rest.npos) return literals;
       const size_t close = rest.find('}', open);
-      if (close == rest.npos) pattern.reject("a brace never closes");
       const std::string_view source = rest.substr(open + 1, close - open - 1);
-      if (is_sql && std::ranges::count(literals.back(), '\'') % 2 == 1) {
-        if (scope_.find_variable(source))
-          pattern.reject("write {{{}}} outside quotes, as it is sent as a value", source);
+      if (is_sql && ends_outside_code(literals.back())) {
+        if (reads_a_value(source))
+          pattern.reject("write {{{}}} outside quotes and comments, as it is sent as a value",
+                         source);
         literals.back() += '{';
         rest.remove_prefix(open + 1);
         continue;
       }
+      if (close == rest.npos) pattern.reject("a brace never closes");
       lookup_.key.push_back(
           reading_.up_to(latest, Expression(source, scope_, pattern.place_of(source)), pattern));
       if (is_nested(lookup_.key.back().type()))

@@ -21,7 +21,7 @@ bool matches(std::string_view text, const char* pattern) {
 // console, so a setting that `is_secret` must name one. No message quotes the text.
 const std::string& read_line(const Setting& setting, bool is_secret) {
   const std::string& text = setting.text();
-  if (!matches(text, R"(^(\$\{[A-Z0-9_]+\}|\$[^{\r\n]|[^$\r\n\x00])*\$?$)"))
+  if (!matches(text, R"(^(\$+\{[A-Z0-9_]+\}|\$+[^${\r\n\x00]|[^$\r\n\x00])*\$*$)"))
     setting.reject("'{}' is one line, and names a secret as ${{NAME}}, in capitals", setting.key());
   if (is_secret && text.find("${") == text.npos) {
     setting.reject(
@@ -71,8 +71,7 @@ void read_postgres_source(const Setting& entry, Source& source) {
   if (matches(source.url, R"(^\w+://[^/@]*:[^/]*@|[?&](ssl)?password=|\{)")) {
     entry.require("url").reject(
         "'url' holds no password or braces: write 'password: ${{NAME}}' beside it, and give that "
-        "to "
-        "the server in the environment variable TAEL_SECRET_NAME");
+        "to the server in the environment variable TAEL_SECRET_NAME");
   }
   source.connections = 8;
   if (const Setting* password = entry.find("password"))

@@ -72,10 +72,7 @@ const JsonValue* find_by_path(const JsonValue& value, std::string_view path) {
 
 Fetched read_json(const Lookup& lookup, std::string_view text) {
   thread_local JsonDocument document;
-  // In an array, so that a bare number is a document too.
-  const JsonValue& wrapped = document.parse(fmt::format("[{}]", text));
-  if (wrapped.size() != 1) return {Flaw::Invalid};
-  const JsonValue& whole = *wrapped.begin();
+  const JsonValue& whole = parse_reply(text, document);
   const bool is_row = lookup.call->source->is_postgres;
   const std::string& path = lookup.field.empty() ? lookup.name : lookup.field;
   const JsonValue* value = find_by_path(whole, path);
@@ -118,28 +115,34 @@ void Inquiry::settle(const Lookup& lookup, std::optional<int64_t> limit, Frame& 
   if (std::ranges::any_of(values, &Value::is_unavailable)) return lookup.postpone(frame);
   std::optional<SourceRequest> request = write_request(*lookup.call, values);
   if (!request) return lookup.go_without(Flaw::Absent, frame);
-  Question question{lookup.call->source, *request, name_of(*lookup.call->source, *request),
-                    lookup.cache_time > 0};
+  const auto earlier = asked_.find(&lookup);
+  Question question{
+      .lookup = &lookup,
+      .request = *request,
+      .name = earlier != asked_.end() ? earlier->second : name_of(*lookup.call->source, *request)};
 
   const int64_t now = wall_time();
-  const auto known = responses_.find(question.name);
-  const ResponsePtr cached = question.is_cached ? pool_->recall(question) : nullptr;
-  if (known != responses_.end()) {
-    Fetched fetched = read_response(lookup, *known->second);
+  const ResponsePtr cached = lookup.cache_time > 0 ? pool_->recall(question) : nullptr;
+  if (const auto known = known_.find(question.name); known != known_.end()) {
+    const auto& [response, recalled] = known->second;
+    Fetched fetched = read_response(lookup, *response);
     if (fetched.flaw == Flaw::Unreachable && cached != nullptr) {
       Fetched old = read_response(lookup, *cached);
       if (lookup.may_stand_in(old, now, limit)) fetched = std::move(old);
     }
-    return lookup.settle(fetched, now, limit, frame);
+    // What was new enough for another look-up may be too old for this one.
+    if (!recalled || (lookup.cache_time > 0 && lookup.may_reuse(fetched, *recalled, limit)))
+      return lookup.settle(fetched, recalled.value_or(now), limit, frame);
   }
   if (cached != nullptr) {
     if (const Fetched fetched = read_response(lookup, *cached);
         lookup.may_reuse(fetched, now, limit)) {
       pool_->count_cached(question);
-      responses_[question.name] = cached;
+      known_[question.name] = {cached, now};
       return lookup.settle(fetched, now, limit, frame);
     }
   }
+  asked_[&lookup] = question.name;
   questions_.push_back(std::move(question));
   lookup.postpone(frame);
 }
@@ -149,7 +152,7 @@ void Inquiry::ask(TimePoint deadline, std::function<void()> answered) {
   pool_->ask(questions, deadline,
              [this, questions, answered = std::move(answered)](std::vector<ResponsePtr> responses) {
                for (size_t i = 0; i < questions.size(); ++i)
-                 responses_[questions[i].name] = std::move(responses[i]);
+                 known_[questions[i].name] = {std::move(responses[i])};
                answered();
              });
 }

@@ -18,7 +18,8 @@ class Inquiry {
   explicit Inquiry(SourcePool& pool) : pool_(&pool) {}
 
   // Gives a look-up its value if the response is at hand. Otherwise it notes the question, and
-  // leaves the value unavailable. `limit` is the request's own on the value's age.
+  // leaves the value unavailable. `limit` is the request's own on the value's age. A look-up asks
+  // only once, even if a window that it sends has moved on by the time that the response comes.
   void settle(const Lookup& lookup, std::optional<int64_t> limit, Frame& frame);
 
   bool has_questions() const { return !questions_.empty(); }
@@ -27,9 +28,15 @@ class Inquiry {
   void ask_and_wait(TimePoint deadline);
 
  private:
+  struct Known {
+    ResponsePtr response;
+    std::optional<int64_t> recalled;  // When it was taken from the cache, if it was.
+  };
+
   SourcePool* pool_;
   std::vector<Question> questions_;
-  std::map<std::string, ResponsePtr> responses_;  // By the questions' names.
+  std::map<std::string, Known> known_;          // By the questions' names.
+  std::map<const Lookup*, std::string> asked_;  // The name of each one's question.
 };
 
 }  // namespace tael::decision

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/module.h"
+#include "base/status.h"
 #include "connectors/postgres.h"
 #include "decision/features/wall_clock.h"
 
@@ -12,7 +13,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// After so many failures in a row, a source gets one call in each pause until one succeeds.
+// After so many failures in a row, a path or a query gets one call in each pause until one
+// succeeds.
 constexpr int kFailuresThatCutOff = 5;
 constexpr Duration kPauseWhileCutOff = 2s;
 constexpr size_t kMostCallsUnderWay = 4096;
@@ -55,7 +57,28 @@ std::unique_ptr<SourceClient> make_client(const Source& source) {
                             : load_module<Curl>().open_source(settings);
 }
 
+// What is not JSON must not get into the cache, where it would outlast the fault and displace a
+// good copy.
+SourceResponse checked(SourceResponse response) {
+  using Kind = SourceResponse::Kind;
+  thread_local JsonDocument document;
+  if (response.kind != Kind::Found || attempt([&] { parse_reply(response.text, document); }).ok())
+    return response;
+  // A gateway may give its page of apology with the status 200.
+  if (trim(response.text).starts_with('<')) return {Kind::Failed, "it gave HTML or XML, not JSON"};
+  return {Kind::Unusable, "its reply is not JSON"};
+}
+
 }  // namespace
+
+const JsonValue& parse_reply(std::string_view text, JsonDocument& document) {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  // In an array, so that a bare number is a document too.
+  const JsonValue& wrapped = document.parse(fmt::format("[{}]", text));
+  if (wrapped.size() != 1) fail(ErrorCode::InvalidArgument, "a reply is one value of JSON");
+  return *wrapped.begin();
+}
 
 SourcePool::SourcePool(std::function<void(const std::string&)> warn) : warn_(std::move(warn)) {}
 
@@ -73,10 +96,28 @@ void SourcePool::open(const Source& source) {
     timer_ = std::jthread([this](const std::stop_token& stop) { watch_deadlines(stop); });
 }
 
-bool SourcePool::OpenSource::admits_call(TimePoint now) {
-  if (calls.size() >= kMostCallsUnderWay || (counts.is_cut_off && now < next_trial)) return false;
+bool SourcePool::Breaker::is_cut_off() const { return failures_in_row == kFailuresThatCutOff; }
+
+bool SourcePool::Breaker::admits_call(TimePoint now) {
+  if (is_cut_off() && now < next_trial) return false;
   next_trial = now + kPauseWhileCutOff;
   return true;
+}
+
+std::string SourcePool::Breaker::judge(const Response& response) {
+  const bool was_cut_off = is_cut_off();
+  const bool has_failed = response.kind == Response::Kind::Failed;
+  failures_in_row = has_failed ? std::min(failures_in_row + 1, kFailuresThatCutOff) : 0;
+  const TimePoint now = Clock::now();
+  if (is_cut_off() != was_cut_off) {
+    next_trial = now + kPauseWhileCutOff;
+    return was_cut_off ? fmt::format("answers again for '{}'", feature)
+                       : fmt::format("is cut off for '{}' until it answers again: {}", feature,
+                                     response.text);
+  }
+  if (response.kind <= Response::Kind::Absent || now < next_warning) return {};
+  next_warning = now + 1min;
+  return fmt::format("gave no value for '{}': {}", feature, response.text);
 }
 
 void SourcePool::ask(const std::vector<Question>& questions, TimePoint deadline,
@@ -89,23 +130,28 @@ void SourcePool::ask(const std::vector<Question>& questions, TimePoint deadline,
   std::unique_lock lock(mutex_);
   for (size_t i = 0; i < questions.size() && !is_stopped_ && now < deadline; ++i) {
     const Question& question = questions[i];
-    OpenSource& source = sources_.at(question.source->definition);
+    const Lookup& lookup = *question.lookup;
+    const auto opened = sources_.find(lookup.call->source->definition);
+    if (opened == sources_.end()) continue;
+    OpenSource& source = opened->second;
     if (!source.calls.contains(question.name)) {
-      if (!source.admits_call(now)) {
+      Breaker& breaker =
+          source.breakers.try_emplace(lookup.call->text, Breaker{lookup.name}).first->second;
+      if (source.calls.size() >= kMostCallsUnderWay || !breaker.admits_call(now)) {
         ++source.counts.withheld;
         continue;
       }
-      source.calls[question.name].began = now;
+      source.calls[question.name] = {.began = now, .breaker = &breaker};
       source.client->call(question.request,
                           [this, &source, name = question.name](SourceResponse response) {
                             take_response(source, name, std::move(response));
                           });
     }
     Call& call = source.calls[question.name];
-    call.is_cached |= question.is_cached;
+    call.is_cached |= lookup.cache_time > 0;
     call.waiters.emplace_back(waiter, i);
     ++waiter->lacking;
-    longest_timeout = std::max(longest_timeout, question.source->timeout);
+    longest_timeout = std::max(longest_timeout, lookup.call->source->timeout);
   }
   // A client that is resolving a name, or has no connection free, may pass its own timeout.
   deadline = std::min(deadline, now + std::chrono::microseconds(longest_timeout) + 50ms);
@@ -126,13 +172,15 @@ void SourcePool::answer(const std::vector<WaiterPtr>& waiters, std::unique_lock<
 }
 
 void SourcePool::take_response(OpenSource& source, const std::string& name, SourceResponse given) {
-  const auto response = std::make_shared<const Response>(Response{std::move(given), wall_time()});
+  const auto response =
+      std::make_shared<const Response>(Response{checked(std::move(given)), wall_time()});
   std::unique_lock lock(mutex_);
   const Call call = std::move(source.calls.extract(name).mapped());
   if (call.is_cached && response->kind <= Response::Kind::Absent)
     cache_.store(name, response, response->text.size());
   source.counts.waited += Clock::now() - call.began;
-  const std::string warning = judge(source, *response);
+  ++(response->kind == Response::Kind::Failed ? source.counts.failed : source.counts.answered);
+  const std::string warning = call.breaker->judge(*response);
   std::vector<WaiterPtr> complete;
   for (const auto& [waiter, place] : call.waiters) {
     waiter->responses[place] = response;
@@ -140,23 +188,6 @@ void SourcePool::take_response(OpenSource& source, const std::string& name, Sour
   }
   answer(complete, lock);
   if (!warning.empty()) warn_(fmt::format("the source '{}' {}", source.name, warning));
-}
-
-// Keeps the breaker, and returns what an operator should be told.
-std::string SourcePool::judge(OpenSource& source, const Response& response) {
-  const bool has_failed = response.kind == Response::Kind::Failed;
-  ++(has_failed ? source.counts.failed : source.counts.answered);
-  source.failures_in_row =
-      has_failed ? std::min(source.failures_in_row + 1, kFailuresThatCutOff) : 0;
-  const bool is_cut_off = source.failures_in_row == kFailuresThatCutOff;
-  const TimePoint now = Clock::now();
-  if (std::exchange(source.counts.is_cut_off, is_cut_off) != is_cut_off) {
-    source.next_trial = now + kPauseWhileCutOff;
-    return is_cut_off ? "is cut off until it answers again: " + response.text : "answers again";
-  }
-  if (response.kind <= Response::Kind::Absent || now < source.next_warning) return {};
-  source.next_warning = now + 1min;
-  return "gave no value: " + response.text;
 }
 
 void SourcePool::watch_deadlines(const std::stop_token& stop) {
@@ -186,7 +217,7 @@ ResponsePtr SourcePool::recall(const Question& question) const {
 
 void SourcePool::count_cached(const Question& question) {
   const std::lock_guard lock(mutex_);
-  ++sources_.at(question.source->definition).counts.cached;
+  ++sources_.at(question.lookup->call->source->definition).counts.cached;
 }
 
 std::map<std::string, SourcePool::Counts> SourcePool::counts() const {
@@ -200,7 +231,8 @@ std::map<std::string, SourcePool::Counts> SourcePool::counts() const {
     total.cached += source.counts.cached;
     total.waited += source.counts.waited;
     // One that nobody asks any more is not a cause for alarm.
-    total.is_cut_off |= source.counts.is_cut_off && Clock::now() < source.next_trial + 5min;
+    for (const auto& [text, breaker] : source.breakers)
+      total.is_cut_off |= breaker.is_cut_off() && Clock::now() < breaker.next_trial + 5min;
   }
   return by_name;
 }

@@ -10,7 +10,8 @@
 
 #include "base/recent_cache.h"
 #include "connectors/source_client.h"
-#include "decision/features/source.h"
+#include "decision/features/lookup.h"
+#include "json/document.h"
 
 // Look-ups in outside sources: HTTP services and PostgreSQL. A call takes far longer than all the
 // rest of a decision, so nothing waits for one while it holds an id, a key or a server's thread. A
@@ -21,16 +22,18 @@
 namespace tael::decision {
 
 struct Question {
-  std::shared_ptr<const Source> source;
+  const Lookup* lookup = nullptr;  // That asks it. The pool does not keep the pointer.
   SourceRequest request;
   std::string name;  // Equal for two that would make the same call.
-  bool is_cached = false;
 };
 
 struct Response : SourceResponse {
   int64_t time = 0;  // When it came.
 };
 using ResponsePtr = std::shared_ptr<const Response>;
+
+// The one value of JSON in a response's text. Throws InvalidArgument.
+const JsonValue& parse_reply(std::string_view text, JsonDocument& document);
 
 // A process's connections to its sources, with their breakers and their cache. Safe to share among
 // threads.
@@ -55,7 +58,7 @@ class SourcePool {
   void open(const Source& source);
 
   // Calls `answered` by the deadline, with a failure for each response that has not come. Those
-  // calls go on, for the cache and the breaker. The sources must have been opened.
+  // calls go on, for the cache and the breaker. A source that was not opened fails.
   void ask(const std::vector<Question>& questions, TimePoint deadline, Answered answered);
   // The last response that was cached, of any age, or null.
   ResponsePtr recall(const Question& question) const;
@@ -76,27 +79,37 @@ class SourcePool {
   using WaiterPtr = std::shared_ptr<Waiter>;
   using Deadlines = std::multimap<TimePoint, std::weak_ptr<Waiter>>;
 
+  // Each path or query of a source has its own, so that a mistake in one, as in a shadow's, does
+  // not cut off the others.
+  struct Breaker {
+    std::string feature;  // The first that asked, for messages.
+    int failures_in_row = 0;
+    TimePoint next_trial;  // While it is cut off.
+    TimePoint next_warning;
+
+    bool is_cut_off() const;
+    bool admits_call(TimePoint now);
+    // Returns what an operator should be told.
+    std::string judge(const Response& response);
+  };
+
   // Those who ask what is already being asked share the call.
   struct Call {
     std::vector<std::pair<WaiterPtr, size_t>> waiters;  // With the question's place.
     bool is_cached = false;
     TimePoint began;
+    Breaker* breaker = nullptr;
   };
 
   struct OpenSource {
     std::string name;
     Counts counts;
-    int failures_in_row = 0;
-    TimePoint next_trial;  // While it is cut off.
-    TimePoint next_warning;
+    std::map<std::vector<std::string>, Breaker> breakers;  // By the texts around the values.
     std::map<std::string, Call> calls;
     std::unique_ptr<SourceClient> client;
-
-    bool admits_call(TimePoint now);
   };
 
   void take_response(OpenSource& source, const std::string& name, SourceResponse given);
-  std::string judge(OpenSource& source, const Response& response);
   void watch_deadlines(const std::stop_token& stop);
   void answer(const std::vector<WaiterPtr>& waiters, std::unique_lock<std::mutex>& lock);
 

@@ -97,6 +97,7 @@ class CurlSource final : public SourceClient {
     };
     set(CURLOPT_URL, (settings_.url + transfer.request.text).c_str());
     set(CURLOPT_PROXY, settings_.proxy.c_str());
+    set(CURLOPT_NOPROXY, "");
     set(CURLOPT_HTTPHEADER, headers_.get());
     set(CURLOPT_USERAGENT, "tael");
     set(CURLOPT_ACCEPT_ENCODING, "");

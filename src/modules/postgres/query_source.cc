@@ -42,6 +42,7 @@ SourceResponse response_to_error(const PGresult* result) {
 
 SourceResponse response_to_row(const PGresult* row) {
   constexpr Oid kBoolean = 16;
+  constexpr Oid kPaddedText = 1042;  // char(n), whose trailing spaces SQL takes for nothing.
   SourceResponse response{Kind::Found};
   JsonWriter json(response.text);
   json.begin_object();
@@ -52,6 +53,8 @@ SourceResponse response_to_row(const PGresult* row) {
       json.raw("null");
     else if (PQftype(row, column) == kBoolean)
       json.value(text == "t");
+    else if (PQftype(row, column) == kPaddedText)
+      json.value(text.substr(0, text.find_last_not_of(' ') + 1));
     else
       json.value(text);
   }
@@ -66,8 +69,10 @@ class QueryConnection {
   explicit QueryConnection(const SourceSettings& settings) {
     // With no password libpq would send the environment's, which is for the log's database.
     const char* password = settings.password.empty() ? "none" : settings.password.c_str();
-    const char* names[] = {"application_name", "dbname", "client_encoding", "password", nullptr};
-    const char* values[] = {"tael", settings.url.c_str(), "UTF8", password, nullptr};
+    // A firewall forgets an idle connection without a word, and a query would wait on it in vain.
+    const char* names[] = {"application_name", "keepalives_idle", "dbname",
+                           "client_encoding",  "password",        nullptr};
+    const char* values[] = {"tael", "60", settings.url.c_str(), "UTF8", password, nullptr};
     handle_.reset(PQconnectStartParams(names, values, 1));
     PQsetNoticeProcessor(handle_.get(), [](void*, const char*) {}, nullptr);
   }

@@ -56,6 +56,15 @@ def test_decisions_share_batches_and_a_bad_row_fails_alone(
     assert set(replayed(tael, tmp_path / "state")) == {"same"}
 
 
+def test_a_tiers_goal_does_not_refuse_a_decision_halfway(serve, folder, tmp_path):
+    tenants = tmp_path / "tenants.yaml"
+    tenants.write_text("{tiers: [{name: quick, p99_ms: 0.01}], tenants: [{name: shop}]}")
+    server = serve(folder, "--state", tmp_path / "state", "--threads", 1, "--tenants", tenants)
+    requests = 300 * [{"inputs": {"x": [0] * 8, "kind": 1}}]
+    answers = server.post("/v1/decisions/pay/batch", {"requests": requests}).json()["answers"]
+    assert [each for each in answers if not each.get("scores")] == []
+
+
 def test_sharing_can_be_turned_off(serve, folder, tmp_path):
     server = serve(folder, "--state", tmp_path / "state", "--max-decision-batch", 1)
     assert "risk" in ask(server, "1", x=[0] * 8, kind=1)["scores"]

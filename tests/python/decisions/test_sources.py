@@ -101,6 +101,7 @@ def test_a_bureau_is_paid_once_and_only_after_the_knock_outs(
     server = lender(LENDING, "--store", store, *flags, env=SECRET | {"http_proxy": "127.0.0.1:1"})
     first = ask(server, "1", ssn="a", age=30)
     assert (first["outcome"], first["outputs"]) == ("approve", {"debt": 12.5})
+    assert first["notes"] == {"tries": "incomplete"}
     assert ask(server, "1", ssn="a", age=30) == first
     assert ask(server, "2", ssn="b", age=17)["notes"]["score"] == "unasked"
     assert [ask(server, id, ssn="a", age=30)["outcome"] for id in "34"] == ["approve", "decline"]
@@ -120,7 +121,8 @@ def test_each_kind_of_reply_has_its_note(bureau, lender):
         "unknown": ((404, {}), "absent", "refer"),
         "thin": ((200, {"report": {"score": None}}), "absent", "refer"),
         "refused": ((422, {}), "invalid", "review"),
-        "page": ((200, b"<html>"), "invalid", "review"),
+        "page": ((200, b"<html>"), "unreachable", "review"),
+        "text": ((200, b"Try later"), "invalid", "review"),
         "two": ((200, b"1, 2"), "invalid", "review"),
         "words": ((200, {"report": {"score": "high"}}), "invalid", "review"),
         "huge": ((200, REPORT | {"name": "x" * (5 << 20)}), "invalid", "review"),
@@ -133,6 +135,44 @@ def test_each_kind_of_reply_has_its_note(bureau, lender):
         answer = ask(server, ssn, ssn=ssn, age=30)
         assert (answer["notes"]["score"], answer["outcome"]) == (note, outcome), ssn
     assert len(bureau.calls) == len(replies)
+
+
+def test_a_reply_may_begin_with_a_byte_order_mark(bureau, lender):
+    bureau.reply = lambda path: (200, json.dumps(REPORT).encode("utf-8-sig") + b"\r\n")
+    assert ask(lender(), "1", ssn="a", age=30)["outputs"] == {"debt": 12.5}
+
+
+@pytest.mark.parametrize("garbage", [b"<html>", b"Try later", b""])
+def test_a_reply_that_is_not_json_is_not_cached(bureau, lender, garbage):
+    server = lender(LENDING.replace("cache: off", "cache: 1h"))
+    bureau.reply = lambda path: (200, garbage)
+    assert ask(server, "1", ssn="a", age=30)["outcome"] == "review"
+    bureau.reply = lambda path: (200, REPORT)
+    assert ask(server, "2", ssn="a", age=30)["outcome"] == "approve"
+
+
+def test_each_feature_keeps_to_its_own_cache_time(bureau, lender):
+    server = lender(LENDING.replace("cache: off", "cache: 1h", 1))
+    ask(server, "1", ssn="a", age=30)
+    bureau.reply = lambda path: (200, REPORT | {"accounts": [{}, {"debt": 99}]})
+    assert ask(server, "2", ssn="a", age=30)["outputs"] == {"debt": 99}
+
+
+def test_a_call_that_sends_a_moving_window_is_made_once(bureau, lender):
+    more = """
+      vendor: {from: bureau, post: /risk, body: {tries: tries}, field: report.score}
+    rules:"""
+    server = lender(LENDING.replace("\n    rules:", more))
+
+    def reply_after_another_event(path):
+        if path == "/v2/risk" and len(bureau.calls) < 10:
+            event = {"inputs": {"ssn": "a", "age": 17}}
+            assert server.post("/v1/events/applications", event).status == 200
+        return 200, REPORT
+
+    bureau.reply = reply_after_another_event
+    assert ask(server, "1", ssn="a", age=17)["outcome"] == "decline"
+    assert [json.loads(body) for _, _, body in bureau.calls] == [{"tries": 1}]
 
 
 def test_a_users_text_stays_one_value(bureau, lender):
@@ -200,6 +240,75 @@ def test_the_breaker_opens_and_closes_and_a_fresh_copy_serves_meanwhile(bureau, 
     wait_until(lambda: "status 503" in server.log and "answers again" in server.log)
 
 
+def test_a_shadows_mistakes_do_not_cut_off_the_live_version(tael, bureau, lender, tmp_path):
+    wrong = "".join(f"\n      f{n}: {{from: bureau, get: /wrong/{n}}}" for n in range(5))
+    text = LENDING.replace("URL", bureau.url).replace("\n    rules:", wrong + "\n    rules:")
+    server = lender(LENDING, "--shadow", make_folder(tmp_path / "next", text))
+    bureau.reply = lambda path: (403, {}) if "wrong" in path else (200, REPORT)
+    for count in range(1, 7):
+        assert ask(server, str(count), ssn=str(count), age=30)["outcome"] == "approve"
+        wait_until(lambda n=count: len(records(tael, tmp_path / "state", "--shadows")) == n)
+    wait_until(lambda: "is cut off for 'f0'" in server.log)
+
+
+def test_the_previous_version_still_calls_its_sources_after_a_restart(
+    tael, bureau, lender, tmp_path
+):
+    server = lender()
+    plain = make_folder(tmp_path / "next", "{name: pay, inputs: {age: number}, otherwise: refer}")
+    tael("deploy", plain, "--to", f"127.0.0.1:{server.ports['http']}")
+    server.stop()
+    server = lender()
+    previous = server.get("/v1/decisions/pay").json()["previous"]
+    request = {"inputs": {"ssn": "a", "age": 30}}
+    trial = server.post(f"/v1/decisions/pay/versions/{previous}/dry-run", request).json()
+    assert trial["outcome"] == "approve"
+
+
+SCORED = """
+    name: pay
+    inputs: {ssn: string}
+    sources: {bureau: {url: URL, timeout: 30s, connections: 2}}
+    features: {score: {from: bureau, get: "/{ssn}", field: report.score, cache: off}}
+    otherwise: approve
+"""
+
+
+def test_a_batch_begins_no_more_calls_than_there_are_connections(bureau, lender):
+    """The others would spend their timeouts in a queue. The last would then not be in the cache."""
+    server = lender(SCORED.replace("cache: off", "cache: 1h"))
+    requests = [{"id": str(i), "inputs": {"ssn": str(i % 50)}} for i in range(51)]
+    requests[20:20] = [7, {"inputs": {"ssn": []}}]
+    together = threading.Barrier(2, timeout=PATIENCE)
+    bureau.reply = lambda path: (together.wait(), (200, REPORT))[1]
+    answers = server.post("/v1/decisions/pay/batch", {"requests": requests}).json()["answers"]
+    assert [answers.pop(20)["status"] for _ in range(2)] == [400, 400]
+    assert [(each["id"], each["outcome"]) for each in answers] == [
+        (str(i), "approve") for i in range(51)
+    ]
+    assert server.metrics()['tael_source_calls_total{source="bureau",result="cached"}'] == 1
+
+
+def test_a_message_that_can_never_be_decided_does_not_stop_its_topic(bureau, lender, kafka):
+    bureau.reply = lambda path: (422, {}) if path == "/refused" else (200, REPORT)
+    requests = [{"id": ssn, "inputs": {"ssn": ssn}} for ssn in ("refused", "hasty", "usual")]
+    requests[1]["deadline_ms"] = 0
+    kafka.send("asked", *requests, key="k")
+    flags = ["--kafka", kafka.brokers, "--kafka-requests=asked=pay", "--kafka-answers=answered"]
+    lender(SCORED, *flags)
+    wait_until(lambda: len(kafka.values("answered")) == 2 and kafka.messages("tael-dead-letters"))
+    assert {each["id"] for each in kafka.values("answered")} == {"hasty", "usual"}
+    (letter,) = kafka.messages("tael-dead-letters")
+    assert b"'score' is invalid" in dict(letter.headers())["tael-error"]
+    assert bureau.paths().count("/refused") == 1
+
+
+def test_a_proxy_is_used_whatever_the_environment_says(bureau, lender):
+    yaml = SCORED.replace("url: URL", 'url: "http://127.0.0.1:1", proxy: URL')
+    assert ask(lender(yaml, env={"no_proxy": "*"}), "1", ssn="a")["outcome"] == "approve"
+    assert bureau.paths() == ["http://127.0.0.1:1/a"]
+
+
 def test_batches_shadows_dry_runs_and_cases(tael, bureau, lender, tmp_path):
     text = LENDING.replace("URL", bureau.url)
     shadow = make_folder(tmp_path / "next", text.replace("< 600", "< 800"))
@@ -212,7 +321,7 @@ def test_batches_shadows_dry_runs_and_cases(tael, bureau, lender, tmp_path):
     assert [each["reasons"][0]["code"] for each in shadows] == ["low", "low", "out"]
     assert len(bureau.calls) == 2
     trial = server.post("/v1/decisions/pay/dry-run", {"inputs": {"ssn": "b", "age": 30}}).json()
-    assert trial["outcome"] == "approve"
+    assert (trial["outcome"], trial["notes"]) == ("approve", {"tries": "incomplete"})
 
     cases = """
       - {name: young, inputs: {ssn: a, age: 17}, expect: {outcome: decline, reasons: [out]}}
@@ -227,8 +336,8 @@ def test_batches_shadows_dry_runs_and_cases(tael, bureau, lender, tmp_path):
 
 def test_mutual_tls(tael, bureau, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
-    command = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=b -addext".split()
-    names = ["subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    command = ["openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=b"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
     subprocess.run([*command, *names], check=True, capture_output=True)
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     context.load_cert_chain(certificate, key)
@@ -254,6 +363,7 @@ def test_mutual_tls(tael, bureau, tmp_path):
     [
         ("${TOKEN}", "hidden-word", "a folder holds no secret"),
         ("${TOKEN}", "${TOKEN", "names a secret as"),
+        ("${TOKEN}", "$${TOKEN", "names a secret as"),
         ("${TOKEN}", "${PATH}", "TAEL_SECRET_PATH, which is not set"),
         ("URL", "http://me:hidden-word@127.0.0.1:1", "with no user"),
         ("URL", "http://{ssn}.example", "'url' is"),
@@ -298,6 +408,7 @@ def test_a_query_takes_values_and_keeps_their_types(tael, postgres, tmp_path):
         f"opened: {{{row}, field: at, type: timestamp}}",
         f"n: {{{row}}}",
         f"misspelt: {{{row}, otherwise: -1}}",
+        """grade: {from: core, type: string, query: "-- It's so\\nSELECT {'A'}::char(3)"}""",
         'cast: {from: core, query: "SELECT {who}::int", otherwise: -1}',
         'write: {from: core, query: "DELETE FROM accounts RETURNING 1", otherwise: -1}',
     )
@@ -310,6 +421,7 @@ def test_a_query_takes_values_and_keeps_their_types(tael, postgres, tmp_path):
         "shut": True,
         "opened": "2026-03-01T09:30:00Z",
         "n": None,
+        "grade": "A",
     } | dict.fromkeys(["misspelt", "cast", "write"], -1)
     flaws = {"n": "absent", "misspelt": "invalid", "cast": "invalid", "write": "unreachable"}
     assert found["notes"] == flaws
@@ -318,6 +430,8 @@ def test_a_query_takes_values_and_keeps_their_types(tael, postgres, tmp_path):
 
     for text, message in [
         (yaml.replace("= {who}", "= '{who}'"), "outside quotes"),
+        (yaml.replace("= {who}", "LIKE '{who + who}%'"), "outside quotes"),
+        (yaml.replace("WHERE who", "-- folded WHERE who"), "outside quotes and comments"),
         (yaml.replace("tael@", "tael:word@"), "holds no password"),
     ]:
         assert message in tael.refusal("check", make_folder(tmp_path / "bad", text))
