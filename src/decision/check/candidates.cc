@@ -18,21 +18,6 @@ bool has_few_numbers(const Domain& domain) {
   return domain.is_whole && domain.most - domain.least <= kMostWholeValues;
 }
 
-// Each of the numbers, one between each two, and one beyond each end.
-std::set<double> on_and_between(const std::set<double>& numbers, bool is_whole) {
-  std::set<double> points;
-  for (auto number = numbers.begin(); number != numbers.end(); ++number) {
-    const auto next = std::next(number);
-    const double above = std::max(std::floor(*number) + 1, std::nextafter(*number, INFINITY));
-    if (!is_whole || *number == std::trunc(*number)) points.insert(*number);
-    points.insert(
-        is_whole || next == numbers.end() || above < *next ? above : std::midpoint(*number, *next));
-  }
-  points.insert(
-      std::min(std::ceil(*numbers.begin()) - 1, std::nextafter(*numbers.begin(), -INFINITY)));
-  return points;
-}
-
 std::vector<Value> candidate_texts(Domain domain, ValueStore& store) {
   std::string other = "other";
   while (!domain.texts.insert(other).second) other += '_';
@@ -146,6 +131,20 @@ std::vector<Value> candidate_lists(const Domain& domain, const MemberConstants& 
 }
 
 }  // namespace
+
+std::set<double> on_and_between(const std::set<double>& numbers, bool is_whole) {
+  std::set<double> points;
+  for (auto number = numbers.begin(); number != numbers.end(); ++number) {
+    const auto next = std::next(number);
+    const double above = std::max(std::floor(*number) + 1, std::nextafter(*number, INFINITY));
+    if (!is_whole || *number == std::trunc(*number)) points.insert(*number);
+    points.insert(
+        is_whole || next == numbers.end() || above < *next ? above : std::midpoint(*number, *next));
+  }
+  points.insert(
+      std::min(std::ceil(*numbers.begin()) - 1, std::nextafter(*numbers.begin(), -INFINITY)));
+  return points;
+}
 
 Domain Domain::of(const InputField& field) {
   return {field.type,

@@ -33,6 +33,9 @@ struct Domain {
 // items have the empty name.
 using MemberConstants = std::map<std::string, Domain>;
 
+// Each of the numbers, one between each two, and one beyond each end. There must be some.
+std::set<double> on_and_between(const std::set<double>& numbers, bool is_whole);
+
 // The values that a search tries: those on and between the constants, and lists and objects that
 // are made of such values. The store keeps what they refer to.
 std::vector<Value> choose_candidates(Domain domain, const MemberConstants& members,

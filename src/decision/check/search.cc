@@ -43,6 +43,14 @@ void add_constants(const Term& term, size_t argument, Domain& domain) {
   }
 }
 
+void collect_member_slots(const InputField& object, std::set<int32_t>& slots) {
+  slots.insert(object.slot);
+  for (const InputField& part : object.parts) {
+    slots.insert(part.slot);
+    if (part.type == Type::Object) collect_member_slots(part, slots);
+  }
+}
+
 Domain domain_of_result(const Term& term) {
   Domain domain{.type = term.type, .is_whole = term.whole};
   if (term.kind == Term::Kind::Call && term.function->name.ends_with("size")) {
@@ -70,6 +78,7 @@ Search::Search(const Decision& decision) : decision_(decision) {
     variables_[window.slot].domain.least = 0;
   }
   for (const DecisionModel& model : decision.models) {
+    ties_.push_back(find_tied_results(model));
     for (const int32_t slot : slots_of_probabilities(model)) {
       variables_[slot].domain.least = 0;
       variables_[slot].domain.most = 1;
@@ -126,6 +135,20 @@ void Search::collect_constants(const Term& term) {
   }
 }
 
+void Search::share_constants(const std::vector<TiedResult>& tied, const std::set<int32_t>& slots) {
+  if (std::ranges::count_if(tied, [&](const auto& each) { return slots.contains(each.slot); }) < 2)
+    return;
+  std::set<double> shared = {0};
+  for (const TiedResult& result : tied) {
+    for (const double number : variables_[result.slot].domain.numbers)
+      shared.insert(result.to_shared(number));
+  }
+  for (const double number : on_and_between(shared, false)) {
+    for (const TiedResult& result : tied)
+      variables_[result.slot].domain.numbers.insert(result.from_shared(number));
+  }
+}
+
 std::set<int32_t> Search::prepare(const std::vector<Goal>& goals) {
   collected_.clear();
   members_.clear();
@@ -140,6 +163,7 @@ std::set<int32_t> Search::prepare(const std::vector<Goal>& goals) {
     collect_constants(*goal.term);
     collect_slots(*goal.term, true, slots);
   }
+  for (const std::vector<TiedResult>& tied : ties_) share_constants(tied, slots);
   for (const int32_t slot : slots)
     variables_[slot].candidates =
         choose_candidates(variables_[slot].domain, members_, candidate_store_);
@@ -159,11 +183,31 @@ bool Search::is_possible(const InputField& object, bool& has_member) const {
   return !(has_own_member || whole.is_present()) || !(lacks_needed || whole.is_missing());
 }
 
+std::set<int32_t> Search::find_disagreement() const {
+  for (const std::vector<TiedResult>& tied : ties_) {
+    for (size_t i = 0; i < tied.size(); ++i) {
+      for (size_t j = 0; j < i; ++j) {
+        const Value& one = values_[tied[i].slot];
+        const Value& other = values_[tied[j].slot];
+        if (!one.is_unavailable() && !other.is_unavailable() &&
+            !go_together(tied[i], one, tied[j], other))
+          return {tied[i].slot, tied[j].slot};
+      }
+    }
+  }
+  return {};
+}
+
 Search::Result Search::descend(const std::vector<Goal>& goals,
-                               const std::vector<std::set<int32_t>>& slots, bool derives) {
+                               const std::vector<std::set<int32_t>>& slots, bool derives,
+                               std::set<int32_t>& culprits) {
+  culprits = find_disagreement();
+  if (!culprits.empty()) return Result::Impossible;
   if (--steps_left_ < 0) return Result::Unknown;
   for (const InputField& object : decision_.features.requests().objects) {
-    if (bool has_member = false; !is_possible(object, has_member)) return Result::Impossible;
+    if (bool has_member = false; is_possible(object, has_member)) continue;
+    collect_member_slots(object, culprits);
+    return Result::Impossible;
   }
   derived_store_.clear();
   for (const Derived& feature : decision_.features.derived) {
@@ -174,7 +218,10 @@ Search::Result Search::descend(const std::vector<Goal>& goals,
   for (size_t i = 0; i < goals.size(); ++i) {
     if (goals[i].term->uses_scratch) forget_earlier_evaluations();
     const Value value = evaluate_exactly(*goals[i].term, values_);
-    if (!value.is_unavailable() && !meets(value, goals[i].wanted)) return Result::Impossible;
+    if (!value.is_unavailable() && !meets(value, goals[i].wanted)) {
+      culprits = slots[i];
+      return Result::Impossible;
+    }
     for (auto slot = slots[i].begin(); value.is_unavailable() && !next && slot != slots[i].end();
          ++slot) {
       if (values_[*slot].is_unavailable() && !(derives && definition(*slot) != nullptr))
@@ -186,8 +233,14 @@ Search::Result Search::descend(const std::vector<Goal>& goals,
     values_[*next] = candidate;
     if (candidate.is_present() && candidate.type() == Type::List)
       steps_left_ -= std::ssize(candidate.parts());
-    if (const Result result = descend(goals, slots, derives); result != Result::Impossible)
+    std::set<int32_t> blamed;
+    if (const Result result = descend(goals, slots, derives, blamed); result != Result::Impossible)
       return result;
+    if (!blamed.contains(*next)) {
+      culprits = std::move(blamed);
+      break;
+    }
+    culprits.merge(blamed);
   }
   values_[*next] = Value::unavailable();
   return Result::Impossible;
@@ -200,7 +253,8 @@ Search::Result Search::explore(const std::vector<Goal>& goals, bool derives) {
   for (size_t i = 0; i < goals.size(); ++i) collect_slots(*goals[i].term, derives, slots[i]);
   steps_left_ = kMostSearchSteps;
   const ListsAsOf lists(supposed_entries_, {supposed_entries_.revision()});
-  return descend(goals, slots, derives);
+  std::set<int32_t> culprits;
+  return descend(goals, slots, derives, culprits);
 }
 
 bool Search::is_impossible_with_stand_ins(const std::vector<Goal>& goals) {
@@ -250,11 +304,12 @@ std::string Search::example() const {
 }
 
 bool Search::example_is_doubtful() const {
-  return std::ranges::any_of(decision_.models, [&](const DecisionModel& model) {
-    return std::ranges::count_if(model.variables, [&](const auto& each) {
-             return !values_[each.slot].is_unavailable();
-           }) > 1;
-  });
+  const auto is_set = [&](const auto& result) { return !values_[result.slot].is_unavailable(); };
+  for (size_t model = 0; model < ties_.size(); ++model) {
+    const int64_t set = std::ranges::count_if(decision_.models[model].variables, is_set);
+    if (set > 1 && set > std::ranges::count_if(ties_[model], is_set)) return true;
+  }
+  return false;
 }
 
 }  // namespace tael::decision

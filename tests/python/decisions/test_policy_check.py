@@ -1,6 +1,8 @@
 """`tael check` finds dead rules and gaps in tables, and claims no more than it knows."""
 
 import itertools
+import json
+import math
 import random
 import re
 
@@ -105,6 +107,47 @@ outputs: {rate: "tables.rate[risk.score]"}
     rows = xgboost.DMatrix([[1, 2], [3, 4]], [-5, 5], feature_names=["amount", "age"])
     xgboost.train({"nthread": 1}, rows, 1).save_model(tmp_path / "risk.json")
     assert "needs for: risk.score = -1" in check(tael, tmp_path, ["risk.score > 0.5"], priced)
+
+
+def test_a_score_and_its_points_go_together(tael, tmp_path):
+    def priced(least, higher_is="worse"):
+        return f"""models:
+  risk: {{file: risk.json, higher_is: {higher_is}, points: {{score: 600, odds: 4, pdo: 20}}}}
+tables: {{rate: [["[{least}, inf)", 0.1]]}}
+outputs: {{rate: "tables.rate[risk.points]"}}
+"""
+
+    # A probability of 0.2 is 600 points, and one of 0.5 is 560 points and a margin of 0.
+    make_folder(tmp_path, "", {"risk.json": forest("amount", "age")})
+    assert "0 faults, and left 0" in check(tael, tmp_path, ["risk.score > 0.2"], priced(599))
+    assert "0 faults, and left 0" in check(tael, tmp_path, ["risk.margin >= 0"], priced(560))
+    printed = check(tael, tmp_path, ["risk.score < 0.8"], priced(599, "better"))
+    assert "0 faults, and left 0" in printed
+
+    printed = check(tael, tmp_path, ["risk.score > 0.2"], priced(601))
+    score, points = re.search(r"FAULT.*score = ([\d.]+), risk.points = ([\d.]+)", printed).groups()
+    assert float(score) <= 0.2 and float(points) < 601
+    assert float(points) == pytest.approx(560 + 20 * math.log2(1 / float(score) - 1))
+
+    rules = ["risk.score > 0.5", "risk.points < 559", "risk.margin > 1", "risk.points < 561"]
+    printed = check(tael, tmp_path, [*rules, "risk.score == 0"], priced(0))
+    assert re.findall(r"'(r\d)' can never fire", printed) == ["r1", "r2"] and "left 0" in printed
+
+
+def test_rules_about_other_things_do_not_hide_a_gap(tael, tmp_path):
+    others = [f"x{number}" for number in range(12)]
+    policy = {
+        "inputs": dict.fromkeys([*others, "amount", "income"], "number"),
+        "tables": {"rate": [["[10, inf)", 0.1]]},
+        "rules": [
+            *({"when": f"2 * {name} > 5000", "then": "review"} for name in others),
+            {"when": "amount * income < 3 || income > 1", "then": "review"},
+        ],
+        "otherwise": "approve",
+        "outputs": {"rate": "tables.rate[amount]"},
+    }
+    printed = tael.attempt("check", make_folder(tmp_path, json.dumps(policy))).stdout
+    assert "tables.rate has no row" in printed and "1 fault, and left 0" in printed
 
 
 def test_a_list_that_is_empty_today_may_get_entries(tael, tmp_path):
