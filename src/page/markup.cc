@@ -118,12 +118,13 @@ svg .limit { stroke: var(--bad); stroke-dasharray: 5 4; }
   .report .bar { display: none; } .report th.barred { padding-right: 6px; }
   .report :is(th, td):first-child { position: sticky; left: -12px; background: var(--card); }
   .report table { font-size: 13px; } }
-@page { margin: 14mm; }
+@page { margin: 14mm; @bottom-right { content: counter(page) " of " counter(pages);
+  font: 9px system-ui, sans-serif; color: #5b6675; } }
 @media print { :root { color-scheme: light; --paper: #fff; --bar: 50px; }
   body { font-size: 11px; print-color-adjust: exact; }
   main { max-width: none; padding: 0; }
   h2, h3, h2 + p, h3 + p { break-after: avoid; }
-  figure, tr, .figures, .contents { break-inside: avoid; }
+  figure, tr, .figures, .contents, .card:not(:has(tr:nth-child(11))) { break-inside: avoid; }
   .charts { grid-template-columns: 1fr 1fr; }
   .figures { grid-template-columns: repeat(auto-fit, minmax(70px, 1fr)); gap: 6px; }
   .figures div { padding: 6px 8px; }

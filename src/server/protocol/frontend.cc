@@ -17,9 +17,10 @@ std::string_view presented_key(const net::Headers& headers) {
 }
 
 // A proxy or a browser on this machine connects over loopback too, on behalf of anyone. The console
-// posts reviews, so for those the server's own pages may speak.
+// posts reviews, and dry runs whose records it shows, so for those the server's own pages may
+// speak.
 bool speaks_for_another(const net::Headers& headers, Right right) {
-  const bool is_console = right == Right::Review && headers["sec-fetch-site"] == "same-origin";
+  const bool is_console = right != Right::Admin && headers["sec-fetch-site"] == "same-origin";
   return (!headers["origin"].empty() && !is_console) || !headers["forwarded"].empty() ||
          !headers["x-forwarded-for"].empty() || !headers["x-real-ip"].empty();
 }

@@ -186,7 +186,7 @@ def test_the_form_makes_a_dry_run_and_charts_the_reasons(browser, server):
         photograph(page, "dry-run")
 
         fill_form(page, income=70, age=40)
-        expect(page.locator("#result")).to_contain_text("It used fixed_outcome")
+        expect(page.locator("#result")).to_contain_text("that the policy has for a failure")
         fill_form(page, time="noon")
         expect(page.get_by_role("alert")).to_contain_text("'time'")
 
@@ -222,13 +222,14 @@ def test_the_form_takes_objects_and_lists_and_shows_a_counter_offer(browser, ser
     ).json()
     with console(browser, server, tab="try") as page:
         expect(page.get_by_label("accounts")).to_have_attribute(
-            "placeholder", re.compile("balance")
+            "placeholder", re.compile('"payment": number')
         )
         page.get_by_role("button", name="Copy the latest request").click()
         expect(page.get_by_role("group", name="applicant").get_by_label("born")).not_to_be_empty()
         page.get_by_role("button", name="Decide").click()
         offer = page.get_by_role("row").filter(has_text="in place of").first
         expect(offer).to_contain_text(f"{answer['counter_offers']['amount']['value']:,}")
+        expect(page.locator("#result")).to_contain_text(re.compile("Rules that fired.*instalment"))
         photograph(page, "dry-run-nested")
 
 
@@ -331,6 +332,9 @@ def test_a_shadow_stands_beside_the_live_version(browser, serve, tael, tmp_path)
         expect(page.locator("#records a")).to_have_text(list(requests.id[before != after][::-1]))
         assert sorted(plotted(page, "Share of each outcome")["Shadow"]) == pytest.approx(
             sorted(after.value_counts(normalize=True))
+        )
+        expect(page.locator("#records tr").nth(1)).to_contain_text(
+            re.compile("decline(Income|Age)")
         )
         photograph(page, "shadow")
         swaps = page.locator(".card", has_text="Each row is a live outcome")

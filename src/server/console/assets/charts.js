@@ -34,10 +34,16 @@ export function endUnseenCharts() {
 }
 
 // Returns a figure, whose `plot(labels, series)` gives it its data. Where labels are too
-// many to fit, it leaves some out, unless it `slants` them.
-export function emptyChart(
-    heading,
-    {type = 'bar', format = number, stacked = false, slants = false, fromZero = true} = {}) {
+// many to fit, it leaves some out, unless it `slants` them. A lone series has a legend only if the
+// chart `names` it.
+export function emptyChart(heading, {
+  type = 'bar',
+  format = number,
+  stacked = false,
+  slants = false,
+  fromZero = true,
+  names = false
+} = {}) {
   Chart.defaults.color = colour('--faint');
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
   const canvas = el('canvas', {role: 'img', 'aria-label': heading});
@@ -71,6 +77,7 @@ export function emptyChart(
       el('figure', {}, el('figcaption', {}, heading), el('div', {class: 'plot'}, canvas));
   figure.plot = (labels, series) => {
     drawn.data = {labels, datasets: datasets(series, type)};
+    drawn.options.plugins.legend.display = series.length > 1 || names;
     drawn.update();
     return figure;
   };

@@ -2,7 +2,7 @@
 
 import {call, inquire} from './api.js';
 import {choice, el, empty, field, problem, show, title} from './dom.js';
-import {shortHash} from './format.js';
+import {shortHash, withoutMidnight} from './format.js';
 import {rolesOf} from './history.js';
 import {drafts, flattened, headline, why, workings} from './record.js';
 
@@ -29,7 +29,8 @@ function control(spec) {
   }
   if (choices || type === 'bool')
     return choice(['', ...(choices ?? ['true', 'false'])].map((value) => [value, value]));
-  if (type !== 'number' && type !== 'integer') return el('input', {placeholder: HINTS[type]});
+  if (type !== 'number' && type !== 'integer')
+    return el('input', {class: type, placeholder: HINTS[type]});
   return el('input', {type: 'number', step: type === 'integer' ? '1' : 'any'});
 }
 
@@ -84,6 +85,7 @@ export function dryRun(root, decision) {
     for (const {name, spec, control} of inputs) {
       const value = given.get(name);
       control.value = Array.isArray(value) ? JSON.stringify(value) : (value ?? '');
+      if (spec.type === 'timestamp') control.value = withoutMidnight(control.value);
       if (spec.type === 'string' && typeof value === 'string') unedited.set(control, value);
       control.required = !spec.optional && !unedited.has(control);
     }

@@ -45,5 +45,7 @@ export function age(time) {
 }
 
 export const moment = (time) => time.slice(0, 16).replace('T', ' ');
+// An input that is only a date is held as midnight.
+export const withoutMidnight = (text) => text.replace(/^(\d{4}-\d\d-\d\d)T00:00:00Z$/, '$1');
 export const shortHash = (version) => version.slice(0, 8);
 export const sum = (values) => values.reduce((total, value) => total + value, 0);

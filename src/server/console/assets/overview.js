@@ -29,11 +29,13 @@ function headline(history, decision, find) {
             ([outcome, count]) =>
                 [outcomeBadge(outcome), link(find({outcome}), percent(count / total)), false,
                  number(count)]),
-    referrals + overrides > 0 &&
+    referrals > 0 &&
         [
           'Awaiting review', link(address('reviews', decision), number(waiting)), false,
-          counted(overrides, 'override')
+          `of ${counted(referrals, 'referral')}`
         ],
+    overrides > 0 &&
+        ['Overridden', percent(overrides / (total - referrals)), false, number(overrides)],
     known > 0 && ['Gone bad so far', number(bad), false, `of ${counted(known, 'outcome')}`],
     [
       'Fallbacks', link(find({fallback: 'only'}), percent(fallbacks / total)),
@@ -60,8 +62,11 @@ function trends(history) {
   const busy = totals.filter(Boolean).length;
   const width =
       Math.min(Math.ceil(LEAST_IN_POINT * busy / sum(totals)), Math.ceil(busy / LEAST_POINTS));
-  const labels = history.labels.filter((_, i) => i % width === 0);
-  const pooled = (values, i) => sum(values.slice(i * width, (i + 1) * width));
+  // The last point takes the steps that are left over, as they would be too few for their own.
+  const points = Math.max(1, Math.floor((totals.findLastIndex(Boolean) + 1) / width));
+  const labels = history.labels.filter((_, i) => i % width === 0).slice(0, points);
+  const pooled = (values, i) =>
+      sum(values.slice(i * width, i + 1 < points ? (i + 1) * width : undefined));
   const ratios = (above, below) => labels.map((_, i) => pooled(above, i) / pooled(below, i));
   const shares = outcomes.map((each) => ({...each, values: ratios(each.values, totals)}));
   const scores = history.ranked({topic: 'value', other: 'score'}).map(([name]) => {

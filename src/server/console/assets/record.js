@@ -2,11 +2,17 @@
 
 import {address, call, inquire} from './api.js';
 import {bar, card, el, empty, field, figures, link, outcomeBadge, outcomeTone, panel, problem, show, table, title, toned} from './dom.js';
-import {moment, number, precise, shortHash} from './format.js';
+import {moment, number, precise, shortHash, withoutMidnight} from './format.js';
 
 const REVIEWER = 'tael-reviewer';
 // A subgraph's sample runs to thousands of characters. The JSON has it whole.
 const LONGEST_TEXT = 120;
+
+const REMEDIES = {
+  fixed_outcome: 'It gave the outcome that the policy has for a failure',
+  rules_alone: 'It used the rules that need no model',
+  cached_score: 'It used the customer’s last score',
+};
 
 // What each decision's form is to begin with, by the decision's name.
 export const drafts = new Map();
@@ -28,9 +34,8 @@ export const flattened = (members, prefix = '') =>
 function shown(value) {
   if (value === null || value === undefined) return toned('missing', 'faint');
   if (typeof value === 'number') return el('span', {title: value}, precise(value));
-  // An input that is only a date is held as midnight.
-  if (typeof value === 'string' && /^\d{4}-\d\d-\d\dT00:00:00Z$/.test(value))
-    return el('span', {title: value}, value.slice(0, 10));
+  if (typeof value === 'string' && withoutMidnight(value) !== value)
+    return el('span', {title: value}, withoutMidnight(value));
   const text = Array.isArray(value) ?
       value.map((each) => (typeof each === 'number' ? precise(each) : JSON.stringify(each)))
               .join(', ') ||
@@ -92,10 +97,13 @@ function reasonChart({reasons, attributions = {}}) {
         [number(weight), bar(Math.abs(weight) / largest, weight > 0 ? 'adverse' : 'favourable')];
     return [el('span', {title: code}, `${i + 1}. ${text}`), size];
   });
-  const methods = Object.entries(attributions).map(([model, {method}]) => `${model} (${method})`);
+  const models = Object.keys(attributions);
   return [
     el('div', {class: 'reasons'}, table([], rows)),
-    methods.length > 0 && el('p', {}, `Bars show how far each moved ${methods.join(' and ')}.`),
+    models.length > 0 &&
+        el('p', {},
+           `Each bar shows how much that reason counted against this case in the model ${
+               models.join(' and ')}.`),
   ];
 }
 
@@ -129,10 +137,13 @@ export function why(decision, record) {
       fallback &&
           [
             el('h3', {}, 'Fallback'),
-            el('p', {class: 'warn'}, `It used ${fallback.used}, as ${fallback.detail}.`)
+            el('p', {class: 'warn'}, `${REMEDIES[fallback.used]}, as ${fallback.detail}.`)
           ],
-      el('h3', {}, 'Reasons'),
-      reasons.length > 0 ? reasonChart(record) : el('p', {}, 'This outcome gives none.'),
+      (reasons.length > 0 || !rules) &&
+          [
+            el('h3', {}, 'Reasons'),
+            reasons.length > 0 ? reasonChart(record) : el('p', {}, 'This outcome gives none.'),
+          ],
       rules &&
           [
             el('h3', {}, 'Rules that fired'),

@@ -27,18 +27,25 @@ export function caseTable(decision, cases, shadow) {
       review ? outcomeBadge(review.outcome) : is_referral && badge('waiting', 'faint'),
       outcomes.at(-1)?.label === 1 && badge('went bad', 'bad'),
     ];
+    const {reasons, rules} = other || record;
     return [
-      link(recordAddress(decision, record), record.id),
+      [
+        link(recordAddress(decision, record), record.id),
+        el('small', {class: 'narrow-only'}, moment(record.time))
+      ],
       el('time', {}, moment(record.time)),
-      [outcomeBadge(record.outcome), record.fallback && badge('fallback', 'faint')],
+      [
+        outcomeBadge(record.outcome), record.fallback && badge('fallback', 'faint'),
+        record.counter_offers && badge('offer', 'faint')
+      ],
       shadow ? other && outcomeBadge(other.outcome) : later,
-      record.reasons[0]?.text ?? record.rules.join('; '),
+      reasons[0]?.text ?? rules.join('; '),
       scoreCell(mainScore(record)),
     ];
   });
   const header = [
     'Request', 'Time, UTC', shadow ? 'Live' : 'Outcome', shadow ? 'Shadow' : 'Since then',
-    'First reason or rule',
+    shadow ? 'The shadow’s reason or rule' : 'First reason or rule',
     cases.some(({record}) => mainScore(record)[0] === 'Points') ? 'Points' : 'Score'
   ];
   return el('div', {class: 'list-of-cases'}, table(header, rows, 5, [1, 4, 5]));

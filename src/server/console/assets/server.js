@@ -207,12 +207,15 @@ export async function server(root) {
   const history = new Readings();
   const [top, tables] = [el('div'), el('div')];
   const trends = [
-    emptyChart('Answers a second', {type: 'line'}),
+    emptyChart('Answers a second', {type: 'line', names: true}),
     emptyChart('Time to answer', {type: 'line', format: duration}),
   ];
+  const charts = el('section', {class: 'charts', hidden: true}, trends);
+  const idle =
+      el('p', {}, 'Charts appear here while requests come. The overview has the longer history.');
   show(
-      root, title('Server'), el('p', {}, 'This replica, over the last minute.'), top,
-      el('section', {class: 'charts'}, trends), tables);
+      root, title('Server'), el('p', {}, 'This replica, over the last minute.'), top, idle, charts,
+      tables);
   while (root.isConnected) {
     try {
       const [text, decisions, models] = await Promise.all(
@@ -220,6 +223,8 @@ export async function server(root) {
       if (!root.isConnected) return;
       history.add(Metrics.parse(text));
       plotTrends(history, trends);
+      idle.hidden = history.recent.sum(REQUESTS) > 0;
+      charts.hidden = !idle.hidden;
       // Drawing again would undo a selection that is about to be copied.
       if (getSelection().isCollapsed) {
         show(top, headline(history));

@@ -73,7 +73,7 @@ function comparison(history, decision, version) {
            'Share of each outcome', outcomes, mix,
            {slants: true, format: (share) => percent(share, 0)}),
        chart(
-           `Swaps by ${history.stepName}`, history.labels.slice(first, last), swaps,
+           `Share of swaps by ${history.stepName}`, history.labels.slice(first, last), swaps,
            {format: percent})),
   ];
 }
@@ -94,7 +94,7 @@ export async function shadow(root, decision, parameters) {
             empty(
                 'No shadow ran in this period',
                 'A shadow sees every request, and its answers are only recorded. Start one with ',
-                el('code', {}, 'tael serve --shadow FOLDER'), '.')
+                el('code', {}, 'tael deploy FOLDER --to URL --as shadow'), '.')
       ];
     }
     const chooser = choice(
