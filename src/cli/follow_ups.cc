@@ -92,6 +92,10 @@ class OutcomesCommand : public Command {
         fmt::print(stderr, "tael: {}: {}\n", table_name(job_.input), problem);
     };
     const OutcomeTotals totals = record_outcomes(job_);
+    if (!totals.good_labels.empty()) {
+      fmt::print(stderr, "tael: these labels were taken as good: {}\n",
+                 list_in_quotes(std::vector(totals.good_labels.begin(), totals.good_labels.end())));
+    }
     std::string summary = "recorded " + counted(totals.added, "outcome");
     if (totals.known > 0) summary += fmt::format("; {} known already", totals.known);
     if (totals.unlabelled > 0) summary += fmt::format("; {} with no label", totals.unlabelled);

@@ -30,6 +30,8 @@ std::list<decision::Stores> open_replicas(const CaseSource& cases) {
   return replicas;
 }
 
+constexpr size_t kMostGoodLabels = 100;
+
 struct OutcomeRow {
   std::string place;
   FollowUpMessage message;
@@ -51,6 +53,8 @@ std::vector<OutcomeRow> read_outcome_rows(const OutcomesJob& job, OutcomeTotals&
     if (labels.emplace(row.id, *is_bad).first->second != *is_bad)
       fail(ErrorCode::InvalidArgument, "the id {} has another label above", in_quotes(row.id));
     any_is_bad |= *is_bad;
+    if (!*is_bad && !job.positive.empty() && totals.good_labels.size() < kMostGoodLabels)
+      totals.good_labels.emplace(trim(row.texts[0]));
     decision::LaterOutcome outcome{.is_bad = *is_bad};
     if (!job.positive.empty() && !is_number(trim(row.texts[0]))) outcome.kind = trim(row.texts[0]);
     if (!job.time.empty()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct OutcomeTotals {
   int64_t known = 0;  // The log had them already.
   int64_t unlabelled = 0;
   int64_t refused = 0;
+  std::set<std::string> good_labels;  // The first few, where `positive` names the bad one.
 };
 
 // Nothing is recorded unless the whole table can be read. A row is then refused alone, if no record

@@ -162,7 +162,7 @@ class Mapper {
       advice += fmt::format(". {} takes the columns in the model's order, whatever their names",
                             options_.flag("by-position"));
     }
-    fail(ErrorCode::InvalidArgument, "the model needs the column{} {}{}",
+    fail(ErrorCode::InvalidArgument, "the table needs the column{} {}{}",
          absent.size() == 1 ? "" : "s", list_in_quotes(absent), advice);
   }
 

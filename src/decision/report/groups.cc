@@ -1,7 +1,6 @@
 #include "decision/report/groups.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 #include <ranges>
 #include <set>
@@ -40,14 +39,6 @@ const InputField* find_field(const EventType& requests, std::string_view name) {
       std::ranges::find(requests.fields, name_key(name),
                         [](const InputField& field) { return name_key(field.name); });
   return found == requests.fields.end() ? nullptr : &*found;
-}
-
-// People type one group as "Female", "female" and "female.".
-std::string spelling_key(std::string text) {
-  while (!text.empty() && (text.back() == '.' || static_cast<uint8_t>(text.back()) <= ' '))
-    text.pop_back();
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
 }
 
 void write_estimate(std::string_view key, const Estimate& estimate, JsonWriter& json) {
@@ -228,9 +219,14 @@ void Splitter::add(const JsonValue& record, const FollowUpTable::Prices* after_r
 
 std::vector<int32_t> Splitter::divide(const Column& column,
                                       std::vector<Split::Group>& groups) const {
-  if (!column.is_number && !column.cuts.empty())
-    fail(ErrorCode::InvalidArgument, "{} is not a number, so it takes no cuts",
-         in_quotes(column.name));
+  if (!column.is_number && !column.cuts.empty()) {
+    const auto word = std::ranges::find_if(column.texts, [](const std::string& text) {
+      return !is_number(text) && !means_missing(text);
+    });
+    fail(ErrorCode::InvalidArgument, "{} is not a number{}, so it takes no cuts",
+         in_quotes(column.name),
+         word != column.texts.end() ? fmt::format(" (it has {})", in_quotes(*word)) : "");
+  }
   std::set<double> distinct;
   for (const double value : column.values) {
     if (!std::isnan(value) && distinct.size() <= kMostGroups) distinct.insert(value);

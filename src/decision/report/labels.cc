@@ -1,8 +1,8 @@
 #include "decision/report/labels.h"
 
-#include <algorithm>
-#include <cctype>
+#include <utf8proc.h>
 
+#include "base/utf8.h"
 #include "table/row_reader.h"
 
 namespace tael::decision {
@@ -41,6 +41,15 @@ std::string_view plain_id(std::string_view id) {
   return digits != 0 && digits != id.npos && id.substr(digits) == ".0" ? id.substr(0, digits) : id;
 }
 
+std::string spelling_key(std::string_view text) {
+  std::string key;
+  for (const char32_t character : to_utf32(tidy(text)))
+    append_utf8(utf8proc_tolower(static_cast<utf8proc_int32_t>(character)), key);
+  while (!key.empty() && (key.back() == '.' || static_cast<uint8_t>(key.back()) <= ' '))
+    key.pop_back();
+  return key;
+}
+
 std::optional<bool> read_label(std::string_view label, std::string_view bad) {
   label = trim(label);
   if (label.empty() || (label != bad && means_missing(label))) return std::nullopt;
@@ -50,8 +59,8 @@ std::optional<bool> read_label(std::string_view label, std::string_view bad) {
   };
   const std::optional<double> number = number_in(label);
   if (!bad.empty()) {
-    const auto fold = [](unsigned char letter) { return std::tolower(letter); };
-    return std::ranges::equal(label, bad, {}, fold, fold) || (number && number == number_in(bad));
+    return label == bad || spelling_key(label) == spelling_key(bad) ||
+           (number && number == number_in(bad));
   }
   if (number == 0 || number == 1) return number == 1;
   fail(ErrorCode::InvalidArgument, "the label {} is not 0 or 1; {} names the bad one",

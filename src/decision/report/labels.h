@@ -27,6 +27,9 @@ void read_keyed_table(const std::string& path, const TableOptions& options,
 // A data frame with a gap among its ids saves 1006 as 1006.0. This gives the first for both.
 std::string_view plain_id(std::string_view id);
 
+// People type one label or group as "Female", "female" and "female.". All get the same key.
+std::string spelling_key(std::string_view text);
+
 // Whether a label says that a case went bad, or nothing if it is missing. `bad` is the label of a
 // bad case, or empty if the labels are 0 and 1.
 std::optional<bool> read_label(std::string_view label, std::string_view bad);

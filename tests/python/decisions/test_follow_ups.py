@@ -180,9 +180,10 @@ def test_nor_can_they_on_two_replicas(tael, serve, folder, redis, tmp_path):
     assert "--redis" in tael.refusal("review", *flags)
     assert "another replica" in tael.refusal("review", *flags, *shared)
 
-    before = int(redis("DBSIZE"))
+    before = set(redis("KEYS", "*").split())
     tael("log", "erase", "--customer", "card-far", *both)
-    assert before - int(redis("DBSIZE")) == 3, "the answer, and the two claims"
+    gone = sorted(key[:7] for key in before - set(redis("KEYS", "*").split()))
+    assert gone == [b"tael:c:"] + 3 * [b"tael:i:"], "the customer, the answer and the two claims"
     assert all(b'"far"' not in bytes_in(tmp_path / name) for name in "ab")
 
     pay(servers[0], "outage")
@@ -275,6 +276,7 @@ def test_a_file_of_outcomes_is_recorded_once(tael, folder, tmp_path):
     done = send(later, *flags, "default")
     assert (done.returncode, done.stdout) == (3, "recorded 1 outcome; 2 refused\n")
     assert "line 3: the case has another outcome" in done.stderr and "'r999'" in done.stderr
+    assert "taken as good: 'Paid'" in done.stderr
     send(later, *flags, "default", "--replace")
     _, first, second = shown(tael, "r1", *both)
     assert (first["label"], second["label"], second["replaces"]) == (0, 1, 0)
@@ -283,6 +285,16 @@ def test_a_file_of_outcomes_is_recorded_once(tael, folder, tmp_path):
 
     assert "not a state folder" in tael.refusal("outcomes", "-", "--state", tmp_path / "c")
     assert not (tmp_path / "c").exists()
+
+
+def test_the_bad_label_is_found_however_it_was_typed(tael, folder, tmp_path):
+    state = ["--state", tmp_path / "state"]
+    labels = ["défaut", "DÉFAUT", "Défaut.", "de\u0301faut", "sans défaut"]
+    requests = [{"id": f"r{i}", "inputs": {"card": "c", "amount": 1}} for i in range(len(labels))]
+    decide(tael, folder, *requests, flags=state)
+    table = "id,label\n" + "".join(f"r{i},{label}\n" for i, label in enumerate(labels))
+    tael("outcomes", "-", "--positive", "défaut", *state, stdin=table.encode())
+    assert [each["label"] for each in records(tael, state[1], "--outcomes")] == [1, 1, 1, 1, 0]
 
 
 def test_ids_that_a_data_frame_saved_as_floats_still_match(tael, folder, tmp_path):
