@@ -98,6 +98,13 @@ void Gate::settle_cutoff() {
          setting_name("--cutoff"), *limits_.cutoff);
 }
 
+std::string needs_of_labels() {
+  return fmt::format(
+      "AUC and KS need one score, and a {} that has both classes (see {}); accuracy needs a score "
+      "for each class",
+      setting_name("--label"), setting_name("--positive"));
+}
+
 // A verdict must not pass for want of a check that was asked for.
 void Gate::require_checks() const {
   const std::vector<Check> checks = judge(reference_).checks;
@@ -111,9 +118,9 @@ void Gate::require_checks() const {
   require(limits_.flips, "--max-flips",
           fmt::format("say with {} where a decision turns", setting_name("--cutoff")));
   require(limits_.psi, "--max-psi", "it needs one score, or one for each class");
-  require(limits_.auc_loss, "--max-auc-loss", kLabelsNeed);
-  require(limits_.ks_loss, "--max-ks-loss", kLabelsNeed);
-  require(limits_.accuracy_loss, "--max-accuracy-loss", kLabelsNeed);
+  require(limits_.auc_loss, "--max-auc-loss", needs_of_labels());
+  require(limits_.ks_loss, "--max-ks-loss", needs_of_labels());
+  require(limits_.accuracy_loss, "--max-accuracy-loss", needs_of_labels());
 }
 
 // An output that stays between 0 and 1 has the scale 1. Otherwise each column has its range.

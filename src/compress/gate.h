@@ -24,9 +24,8 @@ struct Limits {
   bool low_is_risky = false;
 };
 
-constexpr std::string_view kLabelsNeed =
-    "AUC and KS need one score, and a --label that has both classes (see --positive); accuracy "
-    "needs a score for each class";
+// For a message: what the checks against labels need.
+std::string needs_of_labels();
 
 struct Check {
   std::string name;    // "largest shift", "tail: bias".

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/settings.h"
 #include "ops/custom_library.h"
 
 namespace tael {
@@ -22,7 +23,9 @@ constexpr ElementType kTypes[] = {{DType::F32, TAEL_OP_FLOAT32},
 const TaelOp& op_of(const Node& node) {
   const auto& name = node.get<std::string>("operator");
   const TaelOp* op = find_custom_op(name);
-  if (!op) fail(ErrorCode::Unsupported, "{} is a custom operator: add --op-library FILE.so", name);
+  if (!op)
+    fail(ErrorCode::Unsupported, "{} is a custom operator: add {}", name,
+         setting_name("--op-library FILE.so", "its operator library"));
   if (op->version != node.get<int64_t>("version")) {
     fail(ErrorCode::Unsupported,
          "the engine was built with version {} of {}, but the library has {}",

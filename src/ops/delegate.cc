@@ -21,7 +21,7 @@ std::vector<TensorType> infer_delegate(Graph& graph, const Node& node) {
 }
 
 void evaluate_delegate(const Node& /*node*/, const OpCall& /*call*/) {
-  fail(ErrorCode::Unsupported, "a model for ONNX Runtime runs only with --device cpu");
+  fail(ErrorCode::Unsupported, "a model for ONNX Runtime runs only on the CPU");
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/settings.h"
 #include "base/strings.h"
 #include "decision/engine/archive.h"
 #include "decision/engine/decision_engine.h"
@@ -64,8 +65,8 @@ DecisionEngine::DeploymentPtr DecisionEngine::put(Deployment deployment, bool ke
     throw;
   }
   if (stores_.redis() == nullptr && deployment.live->decision().reads_redis())
-    stores_.warn(
-        fmt::format("'{}' has look-ups in Redis, which all fail without --redis URL", name));
+    stores_.warn(fmt::format("'{}' has look-ups in Redis, which all fail without {}", name,
+                             setting_name("--redis URL", "the setting redis")));
 
   // The change stands by now, so if the old series cannot be paused they are fed beside the new.
   const Status retirement = attempt([&] {

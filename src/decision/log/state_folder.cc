@@ -14,6 +14,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hex.h"
+#include "base/settings.h"
 #include "base/status.h"
 #include "base/strings.h"
 #include "connectors/postgres.h"
@@ -150,11 +151,12 @@ void StateFolder::check(Use use) const {
 
   const std::string fingerprint = read_setting(*database, "key").value_or("");
   if (fingerprint == vault_.fingerprint() || (use == Use::Sealed && !vault_.has_key())) return;
+  const std::string setting = setting_name("--key-file");
   fail(ErrorCode::InvalidArgument, "{} {}", path(),
        fingerprint.empty()
-           ? "was begun without encryption: leave out --key-file, or use a new folder"
+           ? fmt::format("was begun without encryption: leave out {}, or use a new folder", setting)
        : vault_.has_key() ? "is encrypted with another key"
-                          : "is encrypted: give its key with --key-file");
+                          : "is encrypted: give its key with " + setting);
 }
 
 bool StateFolder::needs_upgrade() const {
@@ -231,8 +233,8 @@ StateFolder::DecidingLock StateFolder::lock_for_deciding() const {
     if (Clock::now() > give_up) {
       fail(ErrorCode::Unavailable,
            "another process is deciding with the state folder {}: send it the request, or give "
-           "this one another with --state",
-           path());
+           "this one another with {}",
+           path(), setting_name("--state"));
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/settings.h"
 #include "base/strings.h"
 #include "decision/report/file_decisions.h"
 #include "decision/report/follow_up_table.h"
@@ -55,8 +56,8 @@ void Comparison::add_log(LogReader& reader, LogFilter filter,
         outcome != nullptr ? std::optional(outcome->is_bad) : std::nullopt);
   });
   if (requests_ == 0) {
-    fail(ErrorCode::NotFound, "there is no such record of {}; --decision names another",
-         in_quotes(filter.decision));
+    fail(ErrorCode::NotFound, "there is no such record of {}; {} names another",
+         in_quotes(filter.decision), setting_name("--decision"));
   }
   if (all > requests_)
     notes_.push_back(fmt::format("Left out: {}.", counted(all - requests_, "erased record")));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/settings.h"
+
 namespace tael::decision {
 namespace {
 
@@ -16,8 +18,10 @@ void note_what_a_file_lacks(const Decision& decision, bool has_times,
                notes);
     } else if (!has_times) {
       add_note(
-          "The file's rows have no times, so each window sees all the rows above; --time names "
-          "a column of times.",
+          fmt::format(
+              "The file's rows have no times, so each window sees all the rows above; {} names "
+              "a column of times.",
+              setting_name("--time")),
           notes);
     }
   }

@@ -4,6 +4,7 @@
 #include <set>
 #include <tuple>
 
+#include "base/settings.h"
 #include "decision/engine/archive.h"
 #include "decision/folder/record.h"
 #include "decision/report/file_decisions.h"
@@ -38,8 +39,8 @@ const Evaluator* Reevaluator::decide(const LogRecord& logged, const JsonValue& r
   Frame& frame = evaluator_.frame();
   const auto note_lacking = [&](const Lookup& lookup) {
     add_note(fmt::format("Some records lack the look-up '{}', so it takes its 'otherwise'. Run "
-                         "that version as a shadow, and compare with --shadows.",
-                         lookup.name),
+                         "that version as a shadow, and compare with {}.",
+                         lookup.name, setting_name("--shadows")),
              notes_);
   };
   for (const Lookup& lookup : decision_->features.lookups) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/settings.h"
 #include "decision/engine/archive.h"
 #include "decision/folder/record.h"
 #include "decision/log/follow_up.h"
@@ -178,8 +179,8 @@ class Reporter {
     });
     if (times.empty()) fail(ErrorCode::NotFound, "there is no such record to report on");
     if (names.size() > 1) {
-      fail(ErrorCode::InvalidArgument, "these records are of {}: choose one with --decision",
-           list_in_quotes(std::vector(names.begin(), names.end())));
+      fail(ErrorCode::InvalidArgument, "these records are of {}: choose one with {}",
+           list_in_quotes(std::vector(names.begin(), names.end())), setting_name("--decision"));
     }
     report_.decision = filter_.decision = *names.begin();
     decision_ = load(newest);

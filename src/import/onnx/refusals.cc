@@ -1,5 +1,6 @@
 #include "import/onnx/refusals.h"
 
+#include "base/settings.h"
 #include "base/strings.h"
 #include "import/onnx/operators.h"
 #include "ops/custom_library.h"
@@ -60,8 +61,12 @@ void refuse_model(const ModelDef& model, const Error& error) {
   }
   std::string message = error.what();
   if (!items.empty()) message += ". The operators that Tael lacks here are: " + join(items);
-  if (is_custom) message += ". An --op-library can add your own";
-  if (TAEL_HAS_ONNXRUNTIME && !is_random) message += ". --backend onnxruntime may run it";
+  if (is_custom)
+    message +=
+        fmt::format(". An {} can add your own", setting_name("--op-library", "operator library"));
+  if (TAEL_HAS_ONNXRUNTIME && !is_random)
+    message += fmt::format(". {} may run it",
+                           setting_name("--backend onnxruntime", "backend='onnxruntime'"));
   fail(ErrorCode::Unsupported, "{}. See docs/reference/onnx.md", message);
 }
 

@@ -66,8 +66,8 @@ size_t trees_to_use(const Element& learner, std::span<const int32_t> outputs, bo
                               *best, ends.size(), setting_name("--all-rounds"));
   facts.push_back({"early stopping",
                    fmt::format("using the first {} of {} rounds, as XGBoost's scikit-learn "
-                               "models do; --all-rounds uses all, as Booster.predict does",
-                               rounds, ends.size()),
+                               "models do; {} uses all, as Booster.predict does",
+                               rounds, ends.size(), setting_name("--all-rounds")),
                    true});
   return ends[*best];
 }

@@ -158,7 +158,7 @@ BuildResult build_engine(Graph graph, const std::string& model_name,
     notify_of_outcome(outcome, notify);
     if (outcome.verdict && !sample->labels.empty() &&
         std::ranges::none_of(outcome.verdict->checks, &compress::Check::is_loss))
-      notify(fmt::format("the labels were not used: {}", compress::kLabelsNeed));
+      notify(fmt::format("the labels were not used: {}", compress::needs_of_labels()));
     if (!settings.report.empty()) {
       const std::string timed_on =
           fmt::format("{} with {}, in a call of {}", backend.hardware(),

@@ -23,8 +23,8 @@ def test_onnxruntime_is_suggested_only_if_the_build_has_it(tael, tmp_path):
     path = save(tmp_path, "g (float[N, 3, 3] x) => (float[N] y) { y = Det(x) }")
     np.save(tmp_path / "x.npy", np.ones((1, 3, 3), "f"))
     arguments = ["run", path, "--input", f"x={tmp_path / 'x.npy'}", "-o", tmp_path / "out"]
-    runs = tael.attempt(*arguments, "--backend", "onnxruntime").returncode == 0
-    assert ("--backend onnxruntime" in tael.refusal(*arguments)) == runs
+    lacks_it = "has no ONNX Runtime" in tael.attempt(*arguments, "--backend", "onnxruntime").stderr
+    assert ("--backend onnxruntime" in tael.refusal(*arguments)) != lacks_it
 
 
 @pytest.mark.parametrize("draw", ["RandomNormalLike", "RandomUniformLike", "Bernoulli"])

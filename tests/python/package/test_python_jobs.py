@@ -84,6 +84,14 @@ def test_backfill_takes_and_gives_frames(cards):
         backfill(cards, payments.drop(columns="amount"))
 
 
+def test_messages_name_keywords_and_not_flags(cards, tmp_path):
+    (tmp_path / "key").write_text("ab" * 32)
+    with Decision(cards, state=tmp_path / "state", key_file=tmp_path / "key"):
+        pass
+    with pytest.raises(InputError, match=r"give its key with key_file$"):
+        Decision(cards, state=tmp_path / "state")
+
+
 def test_scoring_loads_no_database():
     program = f"""import tael; tael.load({str(CREDIT / "model.json")!r})
 print(open("/proc/self/maps").read())"""
@@ -139,7 +147,8 @@ def test_missing_text_and_durations_from_pandas(tmp_path):
 
 def test_compare_and_report_give_what_the_commands_print(tael, tmp_path):
     table, state = CREDIT / "applicants.csv", tmp_path / "state"
-    printed = json.loads(tael("compare", CREDIT, CREDIT, table, "--json").stdout)
+    printed = tael("compare", CREDIT, CREDIT, table, "--json").stdout
+    printed = json.loads(printed.replace("--time", "time"))
     assert compare(CREDIT, CREDIT, pd.read_csv(table)) == printed and printed["requests"] == 6
 
     tael("decide", CREDIT, table, "--state", state)

@@ -198,7 +198,7 @@ StepCode tensor_core_step(KernelWriter& writer, const Node& node, Product produc
   const Setting& setting = writer.setting();
   if (product.dtype == DType::BF16 && setting.target.architecture < 80) {
     fail(ErrorCode::Unsupported,
-         "this GPU (sm_{}) has no bfloat16 arithmetic; build the engine with --precision fp16",
+         "this GPU (sm_{}) has no bfloat16 arithmetic; build the engine in FP16",
          setting.target.architecture);
   }
   find_fetches(writer, node.inputs[0], product);

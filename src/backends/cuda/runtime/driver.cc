@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "backends/cuda/runtime/shared_library.h"
+#include "base/settings.h"
 #include "engine/device_loss.h"
 
 namespace tael::cuda {
@@ -53,8 +54,8 @@ Driver load_driver() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
     fail(ErrorCode::Unavailable,
-         "there is no NVIDIA driver here (libcuda.so.1 was not found); install one, or use "
-         "--device cpu");
+         "there is no NVIDIA driver here (libcuda.so.1 was not found); install one, or use {}",
+         setting_name("--device cpu", "device='cpu'"));
   }
   Driver loaded;
 #define TAEL_BIND(name) \
@@ -69,9 +70,8 @@ Driver load_driver() {
   if (result == CUDA_SUCCESS) result = loaded.cuDriverGetVersion(&loaded.version);
   if (result != CUDA_SUCCESS) {
     fail(ErrorCode::Unavailable,
-         "the NVIDIA driver has no GPU to offer ({}); see what nvidia-smi says, or use "
-         "--device cpu",
-         reason(loaded, result));
+         "the NVIDIA driver has no GPU to offer ({}); see what nvidia-smi says, or use {}",
+         reason(loaded, result), setting_name("--device cpu", "device='cpu'"));
   }
   return loaded;
 }

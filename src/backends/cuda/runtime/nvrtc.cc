@@ -9,6 +9,7 @@
 #include "backends/cuda/runtime/kernel_files.h"
 #include "backends/cuda/runtime/shared_library.h"
 #include "base/hash.h"
+#include "base/settings.h"
 #include "base/strings.h"
 
 namespace tael::cuda {
@@ -99,8 +100,8 @@ Nvrtc::Nvrtc(int newest_major) {
   fail(ErrorCode::Unavailable,
        "NVRTC, which compiles the GPU's kernels, is missing: libnvrtc.so.{} is not in "
        "$CUDA_HOME/lib64, on the library path, in /usr/local/cuda/lib64 or in /opt/cuda/lib64; "
-       "install the CUDA toolkit, or use --device cpu",
-       newest_major);
+       "install the CUDA toolkit, or use {}",
+       newest_major, setting_name("--device cpu", "device='cpu'"));
 }
 
 Nvrtc::~Nvrtc() = default;
@@ -113,9 +114,8 @@ void Nvrtc::check_architecture(int architecture) const {
   nvrtc.check(nvrtc.nvrtcGetSupportedArchs(supported.data()));
   if (std::ranges::count(supported, architecture) > 0) return;
   fail(ErrorCode::Unavailable,
-       "NVRTC {} cannot compile for this GPU (sm_{}); install a CUDA toolkit that can, or use "
-       "--device cpu",
-       nvrtc.version, architecture);
+       "NVRTC {} cannot compile for this GPU (sm_{}); install a CUDA toolkit that can, or use {}",
+       nvrtc.version, architecture, setting_name("--device cpu", "device='cpu'"));
 }
 
 Nvrtc::Output Nvrtc::compile(const std::string& source, int architecture) const {
