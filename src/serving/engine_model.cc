@@ -32,9 +32,9 @@ std::vector<int> tiers_of(const std::vector<WorkerPlan>& workers) {
 }  // namespace
 
 void allow_padding(const Engine& engine, BatchPolicy& policy) {
-  if (!engine.batches_rows() || !skips_padding(engine.graph())) return;
+  if (!engine.batches_rows()) return;
   policy.pads = policy.pads || ignores_padding(engine.graph());
-  policy.packs = policy.pads;
+  policy.packs = policy.pads && skips_padding(engine.graph());
 }
 
 EngineModel::EngineModel(Identity identity, const ModelPlan& plan, Binding binding,

@@ -17,6 +17,8 @@ Binning read_toad_ranges(Variable variable) {
     if (is_toad_missing(bin.label)) bin.label = "missing";
   }
   Binning binning = read_binning(variable);
+  check_model(!binning.ranges.empty(), "variable {}: its bins are not ranges of numbers",
+              excerpt(variable.name));
   // Where training saw no missing value, toad puts -1 in its place.
   if (!binning.missing)
     binning.missing = std::ranges::upper_bound(binning.ranges, -1, {}, &Binning::Range::high)->bin;

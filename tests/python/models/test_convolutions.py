@@ -93,8 +93,10 @@ def test_one_position_of_a_stack(tael, tmp_path, length, position):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16", "int8"])
-def test_lower_precision_has_the_reference_bits(tael, tmp_path, precision):
+def test_lower_precision_has_the_reference_bits(tael, tmp_path, monkeypatch, precision):
     """The first layer's windows overlap, and the second's leave gaps."""
+    if precision == "bf16":  # Its own instructions add in another order.
+        monkeypatch.setenv("TAEL_ISA", "avx2")
     random = np.random.default_rng(8)
     text = """g (float[N, 10, 15, 14] x) => (y) {
         a = Conv<pads = [1, 1, 1, 1]>(x, first)

@@ -249,6 +249,11 @@ def test_a_card_from_toad_gives_its_predictions(tael, tmp_path, name):
     assert "'pilot'" in said and "points" in said
 
 
+def test_toads_ranges_must_be_of_numbers(tael, tmp_path):
+    (tmp_path / "card.json").write_text('{"age": {"[young ~ old)": 1}}')
+    assert "not ranges of numbers" in tael.refusal("inspect", tmp_path / "card.json")
+
+
 def test_toad_gives_unlisted_categories_its_bin_else(tael, card):
     model = card('name,value,score\nhome,"own,rent",1\nhome,else,5\nhome,nan,3\n')
     assert list(score_table(tael, model, "id,home\n1,rent\n2,boat\n3,\n")[:, 0]) == [1, 5, 3]

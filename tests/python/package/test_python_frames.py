@@ -2,6 +2,7 @@
 
 import _thread
 import html
+import signal
 import subprocess
 import sys
 import tempfile
@@ -129,6 +130,15 @@ def test_a_report_is_a_dictionary_that_shows_as_a_page(applicants, tmp_path):
         assert html.escape(shown.html) in shown._repr_html_()
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("interruptible")
 def test_progress_and_interruption(model, rows, applicants, capsys, tmp_path):
     many = rows.drop(columns="unused").sample(40_000, replace=True, random_state=0)
     seen = []

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import math
 import signal
 import socket
@@ -396,7 +397,8 @@ def test_every_route_of_the_openapi_description_exists(server):
     assert "/v2/models/{model}/versions/{version}/infer" in description["paths"]
     for path, operations in description["paths"].items():
         for method in operations:
-            reply = server.request(method.upper(), path.format(model="scale", version=1, name="r"))
+            filled = re.sub(r"{\w+}", "1", path.replace("{model}", "scale"))
+            reply = server.request(method.upper(), filled)
             assert b"route" not in reply.body or reply.status == 200, path
 
 

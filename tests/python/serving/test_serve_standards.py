@@ -196,8 +196,9 @@ def test_reflection_is_enough_to_call_the_server(server):
     with grpc.insecure_channel(f"127.0.0.1:{server.ports['grpc']}") as channel:
         database = ProtoReflectionDescriptorDatabase(channel)
         pool = descriptor_pool.DescriptorPool(database)
-        services = [pool.FindServiceByName(name) for name in database.get_services()]
-        health, inference = services
+        services = {name: pool.FindServiceByName(name) for name in database.get_services()}
+        health = services["grpc.health.v1.Health"]
+        inference = services["inference.GRPCInferenceService"]
         assert [method.name for method in health.methods] == ["Check", "Watch"]
         official = service_pb2.DESCRIPTOR.services_by_name[inference.name].methods_by_name
         assert {method.name for method in inference.methods} <= set(official)
