@@ -44,7 +44,7 @@ def test_a_step_with_no_tuned_kernel_is_marked(tael, model):
     for words in (["inspect"], ["bench", "--profile", "--batch", 1, "--seconds", 0.01]):
         lines = tael(words[0], model, *words[1:]).stdout.splitlines()
         marked = [line for line in lines if "(no tuned kernel)" in line]
-        assert len(marked) == 1 and "ArgReduce" in marked[0]
+        assert len(marked) == 1 and "Accumulate" in marked[0]
 
 
 def test_a_table_counts_only_the_rows_that_are_read(tael, tmp_path):

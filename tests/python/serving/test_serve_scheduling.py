@@ -73,10 +73,16 @@ def test_lengths_share_a_batch_only_where_the_configuration_says_how_to_pad(serv
     assert server.batches("padded") == {4: 1} and server.batches("exact") == {1: 2, 2: 1}
 
 
-def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tmp_path):
+@pytest.mark.parametrize(
+    ("outputs", "lengths"),
+    [("float[N, 8] first", (2, 61, 9)), ("float[N, L, 8] y, float[N, 8] first", (33, 61, 40))],
+)
+def test_an_encoder_that_masks_its_padding_batches_unasked(serve, tmp_path, outputs, lengths):
+    """Any lengths if the padding costs nothing, and similar ones if every token is computed."""
     write_onnx(
         tmp_path / "encoder/1/model.onnx",
-        """m (int64[N, L] ids, int64[N, L] mask) => (float[N, L, 8] y, float[N, 8] first) {
+        f"m (int64[N, L] ids, int64[N, L] mask) => ({outputs})"
+        + """{
         x = Gather(table, ids) q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)
         q4 = Reshape(q, heads) k4 = Reshape(k, heads) v4 = Reshape(v, heads)
         qt = Transpose<perm=[0, 2, 1, 3]>(q4) kt = Transpose<perm=[0, 2, 3, 1]>(k4)
@@ -93,16 +99,16 @@ def test_an_encoder_that_masks_its_padding_batches_any_lengths_unasked(serve, tm
     )
     write_config(tmp_path / "encoder", f"max_batch_size: 3 dynamic_batching {{ {TEN_MINUTES} }}")
     server = serve(tmp_path)
-    texts = [np.arange(length)[None] % 20 for length in (2, 61, 9)]
+    texts = [np.arange(length)[None] % 20 for length in lengths]
     requests = [json_request(ids=ids, mask=np.ones_like(ids)) for ids in texts]
     # A row with no key attends to all of its own tokens, but not to the batch's padding.
     requests[2] = json_request(ids=texts[2], mask=np.zeros_like(texts[2]))
-    together = [[r.output(0), r.output(1)] for r in at_once(server, "encoder", requests)]
+    together = [r.json()["outputs"] for r in at_once(server, "encoder", requests)]
     assert server.batches("encoder") == {3: 1}
     alone = serve(tmp_path / "encoder/1/model.onnx")
     replies = [alone.infer("model", request) for request in requests]
-    assert together == [[reply.output(0), reply.output(1)] for reply in replies]
-    assert any(together[2][1])
+    assert together == [reply.json()["outputs"] for reply in replies]
+    assert any(together[2][-1]["data"])
 
 
 def test_the_agent_check_asks_for_less_while_requests_wait(serve, tmp_path):
