@@ -2,8 +2,8 @@
 
 import gzip
 import json
-import re
 import math
+import re
 import signal
 import socket
 import struct
