@@ -182,13 +182,20 @@ def _learned_categories(step: Any, name: Any) -> list[Any]:
     return [key for key in keys if not is_missing(key)]
 
 
+def _made_names(step: Any, name: Any) -> list[Any]:
+    """The columns that category_encoders puts in the place of one."""
+    listed = step.mapping if isinstance(step.mapping, list) else []
+    mapping = next((each["mapping"] for each in listed if each["col"] == name), None)
+    return list(getattr(mapping, "columns", [name]))
+
+
 @transforms(
     "category_encoders",
     "WOEEncoder TargetEncoder MEstimateEncoder JamesSteinEncoder CatBoostEncoder "
-    "LeaveOneOutEncoder QuantileEncoder OrdinalEncoder",
+    "LeaveOneOutEncoder QuantileEncoder OrdinalEncoder OneHotEncoder BaseNEncoder BinaryEncoder",
 )
 def _category_encoder(step: Any, given: Table) -> Table:
-    """Each of its `cols` becomes one number, and the other columns pass through."""
+    """Each of its `cols` becomes one number or several, and the other columns pass through."""
     import pandas
 
     names = list(step.feature_names_in_)
@@ -199,23 +206,26 @@ def _category_encoder(step: Any, given: Table) -> Table:
     if step.handle_missing == "error":
         raise Refusal("Tael takes it only with a handle_missing other than 'error'")
     places = [names.index(name) for name in step.cols]
-    columns, dtypes = list(given.columns), list(given.dtypes)
+    made = [_made_names(step, name) for name in step.cols]
+    code_names = [name for group in made for name in group]
+    results = list(step.feature_names_out_)
 
     def encode(rows: Array) -> Any:
         frame = pandas.DataFrame(rows, columns=step.cols).reindex(columns=names, fill_value=0)
-        return np.asarray(step.transform(frame))[:, places]
+        return np.asarray(step.transform(frame))[:, [results.index(name) for name in code_names]]
 
     # It has an answer for a missing value, whether or not training had one.
     vocabularies = [
-        _learned_categories(step, name) + ([] if columns[place].op == "fill" else [np.nan])
+        _learned_categories(step, name) + ([] if given.columns[place].op == "fill" else [np.nan])
         for name, place in zip(step.cols, places, strict=True)
     ]
+    by_name = dict(zip(names, zip(given.columns, given.dtypes, strict=True), strict=True))
     if places:
-        chosen, widths = given.select(places), [1] * len(places)
+        chosen, widths = given.select(places), [len(group) for group in made]
         codes = _encoded(step, chosen, widths, vocabularies=vocabularies, encode=encode)
-        for place, code in zip(places, codes, strict=True):
-            columns[place], dtypes[place] = code, FLOAT64
-    labels = [str(name) for name in names] if step.return_df else None
+        by_name |= {name: (code, FLOAT64) for name, code in zip(code_names, codes, strict=True)}
+    columns, dtypes = [by_name[x][0] for x in results], [by_name[x][1] for x in results]
+    labels = [str(name) for name in results] if step.return_df else None
     return replace(given, columns=columns, dtypes=dtypes, names=labels)
 
 

@@ -340,7 +340,10 @@ def test_imputing_by_regression_and_capping(step, last):
 
 @pytest.mark.parametrize(
     "name",
-    ["WOE", "Target", "MEstimate", "JamesStein", "CatBoost", "LeaveOneOut", "Quantile", "Ordinal"],
+    [
+        *["WOE", "Target", "MEstimate", "JamesStein", "CatBoost", "LeaveOneOut", "Quantile"],
+        *["Ordinal", "OneHot", "Binary", "BaseN"],
+    ],
 )
 def test_the_encoders_of_category_encoders(name):
     encoder = getattr(category_encoders, f"{name}Encoder")
