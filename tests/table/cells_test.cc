@@ -114,6 +114,7 @@ TEST(Encoding, IsGuessedOnlyOnEvidence) {
       {"\xB1\xB1\xBE\xA9,1\n", {}, kGb18030},
       {"\xC5\xAE,1\n", {"女"}, kGb18030},            // Also valid UTF-8.
       {"T\xD0\xF4,1\n", {}, ""},                     // A T-shirt, or "TÐô".
+      {"\x93\x8C\x8B\x9E,1\n", {}, ""},              // 東京 in Shift JIS.
       {"\xCF\xF0\xE8\xE2\xE5\xF2\xE8,1\n", {}, ""},  // Cyrillic.
   };
   for (const auto& [bytes, names, encoding] : cases) {

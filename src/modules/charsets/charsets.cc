@@ -56,10 +56,33 @@ bool is_gap(UChar32 character) {
          (character > 0x2000 && u_ispunct(character) != 0);
 }
 
+bool is_ideograph(UChar32 character) {
+  return u_hasBinaryProperty(character, UCHAR_IDEOGRAPHIC) != 0;
+}
+
+// What a byte of some wider encoding may become, when it is read alone.
+bool is_accent_or_sign(UChar32 character) {
+  return character > 0x7F && u_isUWhiteSpace(character) == 0 && !is_ideograph(character);
+}
+
+// Words seldom have a sign beside an accented letter, or an accented capital after a small one, as
+// the bytes of Chinese do: 揭 is ½Ò in Windows-1252, and 鑫 is öÎ.
+bool is_jumbled(std::u16string_view word) {
+  return std::ranges::adjacent_find(word, [](char16_t first, char16_t second) {
+           return is_accent_or_sign(first) && is_accent_or_sign(second) &&
+                  (is_sign(first) || is_sign(second) ||
+                   (u_islower(first) != 0 && u_isupper(second) != 0));
+         }) != word.end();
+}
+
 // Signs at the ends of a word, as in £5 or m², are no part of it.
 void count_word(icu::UnicodeString word, std::span<const icu::UnicodeSet> alphabets,
                 WordCensus& census) {
   const int32_t whole_length = word.length();
+  if (is_jumbled({word.getBuffer(), static_cast<size_t>(whole_length)})) {
+    ++census.words;
+    return;
+  }
   int32_t first = 0;
   while (first < whole_length && is_sign(word.char32At(first))) ++first;
   word.remove(0, first);
@@ -97,10 +120,12 @@ class Charsets : public CharsetsModule {
     const icu::UnicodeString all = from_utf8(text).append(u' ');
     for (int32_t start = 0, at = 0; at < all.length(); at = all.moveIndex32(at, 1)) {
       const UChar32 character = all.char32At(at);
-      const bool is_ideograph = u_hasBinaryProperty(character, UCHAR_IDEOGRAPHIC) != 0;
-      if (!is_ideograph && !is_gap(character)) continue;
+      const bool is_enclosed = at > start && is_accent_or_sign(all.char32At(at - 1)) &&
+                               is_accent_or_sign(character) &&
+                               is_accent_or_sign(all.char32At(at + 1));
+      if (!is_ideograph(character) && (is_enclosed || !is_gap(character))) continue;
       count_word(all.tempSubStringBetween(start, at), alphabets, census);
-      if (is_ideograph) count_word(icu::UnicodeString(character), alphabets, census);
+      if (is_ideograph(character)) count_word(icu::UnicodeString(character), alphabets, census);
       start = all.moveIndex32(at, 1);
     }
     return census;

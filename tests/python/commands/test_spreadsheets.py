@@ -261,7 +261,7 @@ def test_rule_tables_and_lists_as_excel_saves_them(pricing):
             "Þór|äöü|Müller|São Paulo|Bjørn|España|João|Città"
             "|£5|m²|°C|Nº 5|O´Brien|don’t|EDUCAÇÃO|¿Qué?|Øre",
         ),
-        ("gb18030", "北京|是|否|男|上海|A级|VIP客户|张三|低|已婚"),
+        ("gb18030", "北京|是|否|男|上海|A级|VIP客户|张三|低|已婚|按揭"),
     ],
 )
 def test_one_word_shows_the_encoding(echo, encoding, words):
@@ -277,6 +277,7 @@ def test_one_word_shows_the_encoding(echo, encoding, words):
         ("cp1250", "Wrocław"),
         ("cp1252", "éèàç"),
         ("cp1251", "да"),
+        ("gb18030", "鑫"),
     ],
 )
 def test_a_word_that_could_be_another(echo, encoding, word):
