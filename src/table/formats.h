@@ -18,8 +18,9 @@ struct TableFile {
   std::unique_ptr<ByteStream> bytes;
 };
 
-// A workbook gives the bytes of its sheet as CSV, and changes the options to say so.
-TableFile open_table_file(const std::string& path, TableOptions& options);
+// A workbook gives the bytes of its sheet as CSV, and changes the options to say so. The schema
+// helps to find that sheet.
+TableFile open_table_file(const std::string& path, const RowSchema& schema, TableOptions& options);
 
 // Refuses, with a remedy, what is neither CSV nor JSON.
 std::unique_ptr<TextBlocks> open_text(std::unique_ptr<ByteStream> bytes, const RowSchema& schema,

@@ -104,7 +104,7 @@ std::unique_ptr<TextBlocks> open_text(std::unique_ptr<ByteStream> bytes, const R
   return text;
 }
 
-TableFile open_table_file(const std::string& path, TableOptions& options) {
+TableFile open_table_file(const std::string& path, const RowSchema& schema, TableOptions& options) {
   if (std::unique_ptr<BatchSource> lent = open_lent_table(path)) return {std::move(lent)};
   if (std::error_code left_to_open;
       path != "-" && std::filesystem::is_directory(path, left_to_open))
@@ -116,9 +116,9 @@ TableFile open_table_file(const std::string& path, TableOptions& options) {
     options.decimal = options.decimal.value_or(DecimalMark::PointOnly);
     options.delimiter = ',';
     options.encoding = kUtf8;
-    return {nullptr,
-            ByteStream::of(sheet_as_csv(read_all(*bytes),
-                                        {options.sheet, options.flag("sheet"), *options.decimal}))};
+    SheetOptions sheet{options.sheet, options.flag("sheet"), *options.decimal};
+    for (const Field& field : schema.fields()) sheet.columns.push_back(field.name);
+    return {nullptr, ByteStream::of(sheet_as_csv(read_all(*bytes), sheet))};
   }
   if (!options.sheet.empty())
     fail(ErrorCode::InvalidArgument, "{} is for an Excel workbook", options.flag("sheet"));
@@ -131,7 +131,7 @@ TableFile open_table_file(const std::string& path, TableOptions& options) {
 std::unique_ptr<Table> open_table(const std::string& path, const RowSchema& schema,
                                   const TableOptions& given) {
   TableOptions options = given;
-  auto [batches, bytes] = open_table_file(path, options);
+  auto [batches, bytes] = open_table_file(path, schema, options);
   if (batches) return open_arrow_table(std::move(batches), schema, options);
   if (is_npy(bytes->peek(kStartBytes))) return open_npy_table(std::move(bytes), schema, options);
   std::unique_ptr<TextBlocks> text = open_text(std::move(bytes), schema, options);

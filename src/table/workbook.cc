@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/module.h"
 #include "base/strings.h"
@@ -17,6 +18,7 @@ namespace {
 
 // A header lies within so many rows. A column that is empty there has no name, and is left out.
 constexpr int32_t kRowsThatGiveWidth = 1000;
+constexpr size_t kLongestName = 256;
 
 // Spells one sheet. A small file can describe a vast one, by merged cells, by one long text in many
 // cells, or by rows far apart, so the text has a limit.
@@ -118,6 +120,20 @@ class SheetSpeller {
   std::string csv_;
 };
 
+// Whether one row names most of the columns. Notes that describe them have one on each row.
+bool has_header(const Sheet& sheet, const std::vector<std::string>& columns) {
+  std::set<std::string> keys;
+  for (const std::string& column : columns) keys.insert(name_key(column));
+  std::map<int32_t, size_t> names_by_row;
+  for (const Sheet::Cell& cell : sheet.cells) {
+    if (cell.row > sheet.cells[0].row + kRowsThatGiveWidth) break;
+    if (cell.kind != Sheet::Kind::Text || cell.text->size() > kLongestName) continue;
+    if (keys.contains(name_key(*cell.text)) && 2 * ++names_by_row[cell.row] > keys.size())
+      return true;
+  }
+  return false;
+}
+
 std::vector<std::string> spell_sheets(std::string_view bytes, const SheetOptions& options,
                                       bool must_be_one) {
   const std::unique_ptr<Workbook> workbook =
@@ -139,7 +155,9 @@ std::vector<std::string> spell_sheets(std::string_view bytes, const SheetOptions
          in_quotes(options.name), list_in_quotes(all_names));
   }
   if (must_be_one && filled.empty()) fail(ErrorCode::InvalidArgument, "the workbook is empty");
-  if (must_be_one && filled.size() > 1) {
+  if (must_be_one && filled.size() > 1)
+    std::erase_if(filled, [&](const Sheet* sheet) { return !has_header(*sheet, options.columns); });
+  if (must_be_one && filled.size() != 1) {
     fail(ErrorCode::InvalidArgument, "the workbook has the sheets {}; name one with {}",
          list_in_quotes(filled_names), options.setting);
   }

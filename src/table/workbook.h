@@ -19,12 +19,13 @@ struct SheetOptions {
   std::string setting;  // What a message calls the setting that gives the name.
   DecimalMark mark = DecimalMark::Point;
   bool drops_empty_columns = false;
+  std::vector<std::string> columns;  // The names that the table's header is expected to have.
 };
 
 // Those of the sheets that hold something. Each throws InvalidArgument for a workbook that is
 // damaged or too large.
 std::vector<std::string> sheets_as_csv(std::string_view bytes, const SheetOptions& options);
-// Throws, with the sheets' names, unless there is just one.
+// Throws, with the sheets' names, unless there is just one, or just one with most of the columns.
 std::string sheet_as_csv(std::string_view bytes, const SheetOptions& options);
 
 }  // namespace tael

@@ -157,7 +157,7 @@ RequestFile::RequestFile(const std::string& path, const EventType& event_type,
   for (const InputField& field : event_type.fields) fields.push_back(&field);
   for (const InputField& object : event_type.objects) fields.push_back(&object);
   const RowSchema whole = schema_of(fields);
-  TableFile file = open_table_file(path, options_.table);
+  TableFile file = open_table_file(path, whole, options_.table);
   if (file.batches) {
     open_columns(find_arrow_header(*file.batches, whole), [&](const RowSchema& schema) {
       return open_arrow_table(std::move(file.batches), schema, options_.table);

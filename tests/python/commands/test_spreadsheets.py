@@ -128,6 +128,11 @@ def test_what_a_workbook_leaves_in_doubt(echo, tmp_path):
     assert "--decimal point or --decimal comma" in echo("number", path, "--sheet", "June")
     assert echo("number", path, "--sheet", "June", "--decimal", "point") == [1234]
 
+    save_workbook(path, {"Read me": [["Loans of May"]], "Data": [["id", "X"], [1, 5]]})
+    assert echo("number", path) == [5]
+    save_workbook(path, {"Read me": [["Loans of May"]], "Data": [["id", "z"], [1, 5]]})
+    assert "the sheets 'Read me' and 'Data'; name one with --sheet" in echo("number", path)
+
     save_workbook(path, {"Data": [["id", "x"], [1, "=A2*2"]]})
     assert "the formula in B2 has never been calculated" in echo("number", path)
     book = openpyxl.Workbook()
