@@ -219,7 +219,7 @@ void DecisionService::submit(const std::string& name, const Caller& caller,
   const TraceContext context = service_.tracer.begin(caller.trace);
   const auto done = [this, name, caller, context,
                      replied = std::move(replied)](decision::Reply reply) {
-    report(name, caller, context, reply);
+    account_for(name, caller, context, reply);
     replied(std::move(reply));
   };
   request.tenant = service_.access.tenancy.tenants[caller.tenant].name;
@@ -322,8 +322,8 @@ void DecisionService::dry_run(const std::string& name, const Caller& caller, std
     done({{Status::Unavailable, "the queue is full", 100ms}});
 }
 
-void DecisionService::report(const std::string& name, const Caller& caller,
-                             const TraceContext& context, const decision::Reply& reply) {
+void DecisionService::account_for(const std::string& name, const Caller& caller,
+                                  const TraceContext& context, const decision::Reply& reply) {
   using decision::Reply;
   const TimePoint now = Clock::now();
   const auto& times = reply.times;

@@ -57,7 +57,7 @@ class DecisionService {
   void query_log(std::function<void()> task) { log_queries_.post(std::move(task)); }
   // Runs a short task that may wait for the disk or a shared store, such as the edit of a list. No
   // change of versions holds it up.
-  void keep_in_step(std::function<void()> task) { reporting_.post(std::move(task)); }
+  void run_short_task(std::function<void()> task) { reporting_.post(std::move(task)); }
   // Logs the deployments that have changed since it last did.
   void announce();
 
@@ -86,8 +86,9 @@ class DecisionService {
   DecisionWorkers::Task on_worker(const decision::Deployment& deployment,
                                   DecisionWorkers::Task decide);
   bool may_run_here(const decision::Deployment& deployment) const;
-  void report(const std::string& name, const Caller& caller, const TraceContext& context,
-              const decision::Reply& reply);
+  // Adds a reply to the metrics, the tenant's accounts and the trace.
+  void account_for(const std::string& name, const Caller& caller, const TraceContext& context,
+                   const decision::Reply& reply);
   void follow_folders();
   void watch_clock();
   void tidy_state();

@@ -149,7 +149,7 @@ void Search::share_constants(const std::vector<TiedResult>& tied, const std::set
   }
 }
 
-std::set<int32_t> Search::prepare(const std::vector<Goal>& goals) {
+void Search::prepare(const std::vector<Goal>& goals) {
   collected_.clear();
   members_.clear();
   reads_list_ = false;
@@ -167,7 +167,6 @@ std::set<int32_t> Search::prepare(const std::vector<Goal>& goals) {
   for (const int32_t slot : slots)
     variables_[slot].candidates =
         choose_candidates(variables_[slot].domain, members_, candidate_store_);
-  return slots;
 }
 
 bool Search::is_possible(const InputField& object, bool& has_member) const {
@@ -253,8 +252,7 @@ Search::Result Search::explore(const std::vector<Goal>& goals, bool derives) {
   for (size_t i = 0; i < goals.size(); ++i) collect_slots(*goals[i].term, derives, slots[i]);
   steps_left_ = kMostSearchSteps;
   const ListsAsOf lists(supposed_entries_, {supposed_entries_.revision()});
-  std::set<int32_t> culprits;
-  return descend(goals, slots, derives, culprits);
+  return descend(goals, slots, derives, culprits_);
 }
 
 bool Search::is_impossible_with_stand_ins(const std::vector<Goal>& goals) {
@@ -271,17 +269,17 @@ bool Search::is_impossible_with_stand_ins(const std::vector<Goal>& goals) {
 
 Search::Result Search::run(const std::vector<Goal>& goals, std::string_view outcome) {
   outcome_ = outcome;
-  const std::set<int32_t> slots = prepare(goals);
+  prepare(goals);
   Simplifier simplifier(0);
   if (explore(simplifier.simple_parts(goals), false) == Result::Impossible)
     return Result::Impossible;
   const Result result = explore(goals, true);
   if (result == Result::Found) return result;
-  const bool tried_all =
-      result == Result::Impossible && !reads_list_ && std::ranges::all_of(slots, [&](int32_t slot) {
-        return variables_[slot].domain.is_small() || definition(slot) != nullptr ||
-               slot == decision_.outcome_slot;
-      });
+  const bool tried_all = result == Result::Impossible && !reads_list_ &&
+                         std::ranges::all_of(culprits_, [&](int32_t slot) {
+                           return variables_[slot].domain.is_small() ||
+                                  definition(slot) != nullptr || slot == decision_.outcome_slot;
+                         });
   return tried_all || is_impossible_with_stand_ins(goals) ? Result::Impossible : Result::Unknown;
 }
 

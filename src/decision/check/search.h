@@ -44,8 +44,8 @@ class Search {
   void collect_constants(const Term& term);
   // Gives tied results candidates that go together, on and between the constants of them all.
   void share_constants(const std::vector<TiedResult>& tied, const std::set<int32_t>& slots);
-  // Chooses the candidates of the variables that the goals read, and returns those.
-  std::set<int32_t> prepare(const std::vector<Goal>& goals);
+  // Chooses the candidates of the variables that the goals read.
+  void prepare(const std::vector<Goal>& goals);
   bool is_impossible_with_stand_ins(const std::vector<Goal>& goals);
   // False if the values so far give an object some members, and not all that it needs.
   bool is_possible(const InputField& object, bool& has_member) const;
@@ -71,6 +71,7 @@ class Search {
   ValueStore candidate_store_;
   ValueStore derived_store_;
   std::string outcome_;
+  std::set<int32_t> culprits_;  // Of the last exploration.
   int64_t steps_left_ = 0;
 };
 

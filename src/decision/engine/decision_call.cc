@@ -85,7 +85,7 @@ class DecisionEngine::DecisionCall {
     mark(Reply::Lookups);
 
     const std::unique_ptr<Transaction> transaction = begin_transaction();
-    if (is_settled(*transaction)) return;
+    if (settle_known_id(*transaction)) return;
     read_windows(*transaction);
     if (!failure_) settle_calls(*evaluator_, body_, inquiry_);
     if (inquiry_.has_questions()) return;
@@ -147,7 +147,7 @@ class DecisionEngine::DecisionCall {
   void refuse_unless_answered(const Status& refusal) {
     const std::unique_ptr<Transaction> transaction = stores_.store().begin(operation_);
     reply_.status = refusal;
-    if (transaction->id_state() == IdState::Answered) transaction->repeat(hand_on({}));
+    if (transaction->id_state() == IdState::Answered) transaction->repeat(reply_when_durable({}));
   }
 
   void look_up() {
@@ -217,11 +217,12 @@ class DecisionEngine::DecisionCall {
     }
   }
 
-  bool is_settled(Transaction& transaction) {
+  // Repeats the answer that the id has, or refuses a conflict. False if there is still to decide.
+  bool settle_known_id(Transaction& transaction) {
     switch (transaction.id_state()) {
       case IdState::Conflict:
       case IdState::OtherTime: reply_.status = id_conflict(); return true;
-      case IdState::Answered: transaction.repeat(hand_on({})); return true;
+      case IdState::Answered: transaction.repeat(reply_when_durable({})); return true;
       default: return false;
     }
   }
@@ -268,8 +269,8 @@ class DecisionEngine::DecisionCall {
   }
 
   static JsonDocument& document() {
-    thread_local JsonDocument each_threads;
-    return each_threads;
+    thread_local JsonDocument parser;
+    return parser;
   }
 
   std::optional<CachedScore> find_cached() {
@@ -313,7 +314,7 @@ class DecisionEngine::DecisionCall {
     std::string text;
     if (stores_.log() == nullptr) {
       write_answer(*evaluator_, body_.id, text);
-      return transaction.commit({}, false, std::move(text), hand_on({}));
+      return transaction.commit({}, false, std::move(text), reply_when_durable({}));
     }
     text.reserve(2048);
     const size_t answer_size = write_record(
@@ -321,7 +322,7 @@ class DecisionEngine::DecisionCall {
     Entry entry = make_entry(*evaluator_, operation_, text, answer_size, stores_.vault());
     const bool has_scores = version_.decision().service.uses_cached_scores && !verdict.failure;
     transaction.commit(std::move(entry), has_scores, answer_in(text, answer_size),
-                       hand_on(case_for_shadows()));
+                       reply_when_durable(case_for_shadows()));
   }
 
   std::optional<Shadows::Case> case_for_shadows() const {
@@ -344,7 +345,7 @@ class DecisionEngine::DecisionCall {
     return decided;
   }
 
-  OnAnswer hand_on(std::optional<Shadows::Case> decided) {
+  OnAnswer reply_when_durable(std::optional<Shadows::Case> decided) {
     return [reply = std::move(reply_), replied = std::exchange(replied_, nullptr),
             shadows = shadows_, intake = intake_,
             decided = std::move(decided)](const Status& status, std::string answer) mutable {
@@ -384,16 +385,16 @@ void DecisionEngine::decide(const DeploymentPtr& deployment, const Request& requ
 }
 
 void DecisionEngine::carry_on(const std::shared_ptr<Pending>& pending, const Request& request) {
-  Replied unused = [pending](Reply whole) { pending->reply(std::move(whole)); };
+  Replied replied_once = [pending](Reply whole) { pending->reply(std::move(whole)); };
   Reply reply;
   reply.times.fill(pending->began);
   const Status thrown = attempt([&] {
     if (!pending->body) pending->body = request.read();
-    DecisionCall(*this, *pending, request, unused, reply).run();
+    DecisionCall(*this, *pending, request, replied_once, reply).run();
   });
   if (!thrown.ok()) return pending->reply({.status = thrown, .times = reply.times});
-  if (!unused) return;
-  if (!pending->inquiry.has_questions()) return unused(std::move(reply));
+  if (!replied_once) return;  // The transaction has taken it.
+  if (!pending->inquiry.has_questions()) return replied_once(std::move(reply));
 
   const TimePoint deadline = part_of_time_until(reply.deadline, 0.75);
   if (!request.resume) {

@@ -80,7 +80,7 @@ int64_t remove_events(
   return removed;
 }
 
-void note_sweep(Database& database, int64_t second) {
+void note_expired_through(Database& database, int64_t second) {
   if (read_number_setting(database, "swept_through") < second)
     write_setting(database, "swept_through", std::to_string(second));
 }
@@ -126,7 +126,7 @@ void expire_pages(Writer& writer, int64_t second, FunctionRef<bool()> may_go_on)
         "SELECT key, number, latest FROM pages WHERE rowid = ? AND expires <= ?", row, second);
     if (!found.next()) return true;
     if (const std::string key(found.bytes(0)); found.integer(1) == 0) {
-      note_swept(database, series_in_key(key).value(), found.integer(2));
+      note_events_removed(database, series_in_key(key).value(), found.integer(2));
       if (timelines.forget_values(key, INT64_MAX)) return false;
     }
     database.run("DELETE FROM pages WHERE rowid = ?", row);
@@ -144,7 +144,7 @@ void expire_pages(Writer& writer, int64_t second, FunctionRef<bool()> may_go_on)
     if (last == first) return;
     while (!old.empty()) {
       writer.transact([&](LogTransaction& /*transaction*/) {
-        note_sweep(database, second);
+        note_expired_through(database, second);
         while (!old.empty() && expire(old.back())) old.pop_back();
       });
     }
@@ -323,7 +323,7 @@ void expire_events(const StateFolder& folder, int64_t now, FunctionRef<bool()> m
   const int64_t second = now / 1'000'000;
   const auto has_expired = [&](const Posting& row) { return row.expires <= second; };
   const auto note_time = [&](std::span<const Posting> /*rows*/) {
-    note_sweep(writer.database(), second);
+    note_expired_through(writer.database(), second);
   };
   // A request that comes very late must learn that its window is no longer whole.
   const auto note_gaps = [&](std::span<const Posting> rows) {
@@ -335,7 +335,7 @@ void expire_events(const StateFolder& folder, int64_t now, FunctionRef<bool()> m
         time = std::max(time, row.time);
       }
     }
-    for (const auto& [series, time] : latest) note_swept(writer.database(), series, time);
+    for (const auto& [series, time] : latest) note_events_removed(writer.database(), series, time);
   };
   remove_events(writer, kEvents, has_expired, may_go_on, note_gaps);
   expire_pages(writer, second, may_go_on);

@@ -166,7 +166,7 @@ void note_history(Database& database, const LoadedHistory& history) {
   }
 }
 
-void note_swept(Database& database, int64_t series, int64_t time) {
+void note_events_removed(Database& database, int64_t series, int64_t time) {
   if (time >= series_lost_until(database, series))
     write_setting(database, lost_setting(series), std::to_string(time + 1));
 }

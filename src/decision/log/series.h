@@ -71,7 +71,7 @@ std::vector<TimeSpan> loaded_histories(Database& database, std::string_view deci
                                        std::string_view event_type);
 
 // The series has lost an event of this time to age.
-void note_swept(Database& database, int64_t series, int64_t time);
+void note_events_removed(Database& database, int64_t series, int64_t time);
 // Every series must be fed the whole log again. If its events are `gone`, it is no more complete
 // than the log is.
 void distrust_series(Database& database, bool gone);

@@ -92,8 +92,8 @@ class Verifier {
   void check_indexes() {
     constexpr int64_t kEntriesInStep = 4096;
     Database& database = *database_;
-    swept_through_ = std::max(read_number_setting(database, "swept_through").value_or(0),
-                              wall_time() / 1'000'000);
+    expired_through_ = std::max(read_number_setting(database, "swept_through").value_or(0),
+                                wall_time() / 1'000'000);
     const int64_t filed = filed_through(database);
     if (filed > chain_.last())
       chain_.report("the indexes claim entry {}, and the log ends before it", filed);
@@ -104,7 +104,7 @@ class Verifier {
     }
     for (EntryCursor cursor(database); const Entry* entry = cursor.peek(); cursor.advance()) {
       const auto id = entry->kind == EntryKind::Event ? event_id_in(*entry) : std::nullopt;
-      if (id && id->expires > swept_through_ &&
+      if (id && id->expires > expired_through_ &&
           !database.integer("SELECT 1 FROM event_ids WHERE key = ?", Blob{id->key}))
         chain_.report("the index of events' ids lacks entry {}", entry->sequence);
     }
@@ -119,7 +119,7 @@ class Verifier {
           chain_.report("the index of ids lacks entry {}", posting.sequence);
         break;
       case Posting::Index::Events:
-        if (posting.expires > swept_through_ &&
+        if (posting.expires > expired_through_ &&
             !database_->integer("SELECT 1 FROM events WHERE key = ? AND time = ? AND id = ?", key,
                                 posting.time, posting.id) &&
             !is_folded(posting))
@@ -152,7 +152,7 @@ class Verifier {
   const StateFolder& folder_;
   std::unique_ptr<Database> database_;
   ChainCheck chain_;
-  int64_t swept_through_ = 0;
+  int64_t expired_through_ = 0;
 };
 
 }  // namespace

@@ -155,7 +155,7 @@ void list_replicas(Exchange& exchange) {
   decision::Fleet* fleet = decisions.deployer().fleet();
   if (fleet == nullptr)
     tael::fail(ErrorCode::NotFound, "this server shares no store, and so has no replicas");
-  decisions.keep_in_step([fleet, name = exchange.path.name, replied = reply_later(exchange)] {
+  decisions.run_short_task([fleet, name = exchange.path.name, replied = reply_later(exchange)] {
     decision::Reply reply;
     reply.status = attempt([&] { reply.answer = "[" + join(fleet->reports(name), ",") + "]"; });
     replied(std::move(reply));

@@ -11,8 +11,8 @@ constexpr int64_t kListEntriesInPage = 1000;
 
 void edit_list(Exchange& exchange) {
   DecisionService& decisions = decisions_of(exchange);
-  decisions.keep_in_step([&exchange, deployment = decisions.engine().find(exchange.path.name),
-                          author = author_of(exchange), replied = reply_later(exchange)] {
+  decisions.run_short_task([&exchange, deployment = decisions.engine().find(exchange.path.name),
+                            author = author_of(exchange), replied = reply_later(exchange)] {
     decision::Reply reply;
     reply.status = attempt([&] {
       decision::ListEdit edit =

@@ -150,6 +150,15 @@ def test_rules_about_other_things_do_not_hide_a_gap(tael, tmp_path):
     assert "tables.rate has no row" in printed and "1 fault, and left 0" in printed
 
 
+def test_nor_do_they_keep_a_whole_table_from_being_proved(tael, tmp_path):
+    priced = """tables: {rate: [["[36, 180]", 0.1]]}
+outputs: {rate: "tables.rate[2 * age]"}
+"""
+    assert "0 faults, and left 0" in check(tael, tmp_path, ["amount * amount > 7"], priced)
+    printed = check(tael, tmp_path, ["amount * amount > 7"], priced.replace("180", "179"))
+    assert "needs for: age = 90" in printed
+
+
 def test_a_list_that_is_empty_today_may_get_entries(tael, tmp_path):
     policy = """
         inputs: {card: string, shop: integer}
