@@ -13,7 +13,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// A round grows while it is quick. Its answers wait for its end, and a member that does not poll
+// for long is put out of its group, so it stays small where each message waits for a source.
+constexpr size_t kFewestMessagesInRound = 16;
 constexpr size_t kMostMessagesInRound = 1000;
+constexpr Duration kLongRound = 2s;
 // A broker takes about a megabyte by default, and a dead letter that it refused would stop the
 // topic.
 constexpr size_t kLongestDeadLetter = 900'000;
@@ -68,12 +72,17 @@ KafkaIntake::~KafkaIntake() {
 
 void KafkaIntake::consume_until_stopped() {
   pthread_setname_np(pthread_self(), "tael-kafka");
-  while (!stopping_) {
+  for (size_t room = kFewestMessagesInRound; !stopping_;) {
     std::vector<Work> round;
-    for (KafkaMessage& message : consumer_->poll(kMostMessagesInRound, 100ms))
+    for (KafkaMessage& message : consumer_->poll(room, 100ms))
       read(round.emplace_back(Work{std::move(message)}));
     if (round.empty()) continue;
+    const TimePoint began = Clock::now();
     if (!insist([&] { decide(round); }) || !insist([&] { send_results(round); })) return;
+    if (Clock::now() - began > kLongRound)
+      room = std::max(round.size() / 2, kFewestMessagesInRound);
+    else if (round.size() == room)
+      room = std::min(2 * room, kMostMessagesInRound);
     std::vector<KafkaMessage> done;
     for (Work& work : round) {
       ++(work.reply->status.ok() ? recorded_ : dead_letters_);

@@ -87,7 +87,10 @@ class DecisionEngine::DecisionCall {
     const std::unique_ptr<Transaction> transaction = begin_transaction();
     if (settle_known_id(*transaction)) return;
     read_windows(*transaction);
-    if (!failure_) settle_calls(*evaluator_, body_, inquiry_);
+    if (failure_)
+      skip_calls();
+    else
+      settle_calls(*evaluator_, body_, inquiry_);
     if (inquiry_.has_questions()) return;
     evaluator_->finish(Stage::Windows);
     mark(Reply::Windows);
@@ -164,6 +167,12 @@ class DecisionEngine::DecisionCall {
         stores_.note_lookups(problem);
     }
     evaluator_->finish(Stage::Lookups);
+  }
+
+  void skip_calls() {
+    for (const Lookup& lookup : version_.decision().features.lookups) {
+      if (lookup.call) lookup.go_without(Flaw::Skipped, frame_);
+    }
   }
 
   bool goes_by_clock() const {

@@ -116,7 +116,7 @@ def test_a_bureau_is_paid_once_and_only_after_the_knock_outs(
     assert b"hidden-word" not in kept and b"unrecorded" not in kept
 
 
-def test_each_kind_of_reply_has_its_note(bureau, lender):
+def test_each_kind_of_reply_has_its_note(tael, bureau, lender, tmp_path):
     replies = {
         "unknown": ((404, {}), "absent", "refer"),
         "thin": ((200, {"report": {"score": None}}), "absent", "refer"),
@@ -134,7 +134,21 @@ def test_each_kind_of_reply_has_its_note(bureau, lender):
     for ssn, (_, note, outcome) in replies.items():
         answer = ask(server, ssn, ssn=ssn, age=30)
         assert (answer["notes"]["score"], answer["outcome"]) == (note, outcome), ssn
+    assert replayed(tael, tmp_path / "state") == len(replies) * ["same"]
     assert len(bureau.calls) == len(replies)
+
+
+def test_a_fallback_for_another_cause_calls_nobody_and_replays(
+    tael, bureau, lender, redis, tmp_path
+):
+    server = lender(LENDING, "--store=redis", "--redis", redis.url)
+    request = {"id": "1", "deadline_ms": 0, "inputs": {"ssn": "a", "age": 30}}
+    late = server.post("/v1/decisions/pay", request).json()
+    redis.stop()
+    cut_off = ask(server, "2", ssn="a", age=30)
+    assert [each["fallback"]["cause"] for each in (late, cut_off)] == ["overload", "store_error"]
+    assert late["notes"]["score"] == cut_off["notes"]["score"] == "skipped"
+    assert replayed(tael, tmp_path / "state") == 2 * ["same"] and bureau.calls == []
 
 
 def test_a_reply_may_begin_with_a_byte_order_mark(bureau, lender):
@@ -301,6 +315,17 @@ def test_a_message_that_can_never_be_decided_does_not_stop_its_topic(bureau, len
     (letter,) = kafka.messages("tael-dead-letters")
     assert b"'score' is invalid" in dict(letter.headers())["tael-error"]
     assert bureau.paths().count("/refused") == 1
+
+
+def test_a_backlogs_first_answers_do_not_wait_for_its_last_calls(bureau, lender, kafka):
+    released = threading.Event()
+    bureau.reply = lambda path: (path != "/99" or released.wait(PATIENCE), (200, REPORT))[1]
+    kafka.send("asked", *({"inputs": {"ssn": str(i)}} for i in range(100)), key="k")
+    flags = ["--kafka", kafka.brokers, "--kafka-requests=asked=pay", "--kafka-answers=answered"]
+    lender(SCORED, *flags)
+    assert len(wait_until(lambda: kafka.values("answered"))) < 100
+    released.set()
+    wait_until(lambda: len(kafka.values("answered")) == 100)
 
 
 def test_a_proxy_is_used_whatever_the_environment_says(bureau, lender):
