@@ -30,11 +30,20 @@ struct DecisionOptions {
   std::function<void(const std::string& message)> warn;
 };
 
-// std::monostate and NaN are missing. An array input takes all of its numbers in one vector.
-using InputValue = std::variant<std::monostate, bool, int64_t, double, std::string,
-                                std::chrono::system_clock::time_point, std::chrono::microseconds,
-                                std::vector<double>>;
+struct InputObject;
+
+// std::monostate and NaN are missing. An array input takes all of its numbers in one vector. An
+// object's members are inputs of their own, named as "applicant.income".
+using InputValue =
+    std::variant<std::monostate, bool, int64_t, double, std::string,
+                 std::chrono::system_clock::time_point, std::chrono::microseconds,
+                 std::vector<double>, std::vector<std::string>, std::vector<InputObject>>;
 using DecisionInputs = std::vector<std::pair<std::string, InputValue>>;
+
+// An item of a list of objects, such as one of an applicant's accounts.
+struct InputObject {
+  DecisionInputs members;
+};
 
 struct Answer {
   // A time, a duration and an infinity are strings, as they are in JSON.
@@ -50,6 +59,7 @@ struct Answer {
   std::vector<Reason> reasons;          // The principal one is first.
   std::map<std::string, Value> scores;  // By their names in rules, such as "risk.score".
   std::map<std::string, Value> outputs;
+  std::map<std::string, double> counter_offers;  // By input. Their outputs are in `json`.
   std::map<std::string, std::string> notes;
   std::string fallback_cause;  // Empty unless a fallback was used.
 

@@ -51,5 +51,34 @@ TEST(DecisionApi, DecidesFromTypedInputsOnceForEachId) {
   EXPECT_TRUE(test::fails_with("'customer' must be a string", [&] { loans.decide(inputs); }));
 }
 
+TEST(DecisionApi, TakesObjectsAndListsAndGivesCounterOffers) {
+  const test::ScratchFolder scratch;
+  scratch.write("decision.yaml", R"yaml(
+inputs:
+  amount: number
+  applicant: {type: object, of: {income: number}}
+  tags: {type: list, of: string}
+  accounts: {type: list, of: {balance: number, closed: optional bool}}
+features: {debt: "accounts.filter(a, !a.closed.orValue(false)).map(a, a.balance).sum()"}
+rules: [{when: "debt + amount > applicant.income && !('staff' in tags)", then: decline, reason: debt}]
+otherwise: approve
+counter_offers: {amount: {find: largest, min: 100, max: 1000, step: 100}}
+)yaml");
+  const Decision loans = Decision::open(scratch.path());
+  const InputObject open{{{"balance", 250.0}}};
+  const InputObject closed{{{"balance", 900.0}, {"closed", true}}};
+  DecisionInputs inputs = {{"tags", std::vector<std::string>{"new"}},
+                           {"amount", 800},
+                           {"applicant.income", 1000},
+                           {"accounts", std::vector{open, closed, open}}};
+
+  const Answer declined = loans.decide(inputs);
+  EXPECT_EQ(declined.outcome, "decline");
+  EXPECT_EQ(declined.counter_offers, (std::map<std::string, double>{{"amount", 500}}));
+
+  inputs[0].second = std::vector<std::string>{"new", "staff"};
+  EXPECT_EQ(loans.decide(inputs).outcome, "approve");
+}
+
 }  // namespace
 }  // namespace tael

@@ -5,6 +5,8 @@
 namespace tael {
 namespace {
 
+decision::Inputs packed(const DecisionInputs& given);
+
 struct InputAdder {
   using Given = decision::Value;
 
@@ -21,15 +23,29 @@ struct InputAdder {
     inputs.add(name, Given::of_duration(length.count()));
   }
   void operator()(const std::vector<double>& numbers) const { inputs.add(name, numbers); }
+  void operator()(const std::vector<std::string>& texts) const {
+    inputs.push_name(name);
+    inputs.push_array(std::ssize(texts));
+    for (const std::string& text : texts) inputs.push_value(Given::of_string(text));
+  }
+  void operator()(const std::vector<InputObject>& objects) const {
+    inputs.push_name(name);
+    inputs.push_array(std::ssize(objects));
+    for (const InputObject& object : objects) inputs.push_object(packed(object.members));
+  }
 
   decision::Inputs& inputs;
   const std::string& name;
 };
 
-decision::RequestBody body_of(const DecisionInputs& given, const std::optional<std::string>& id) {
+decision::Inputs packed(const DecisionInputs& given) {
   decision::Inputs inputs;
   for (const auto& [name, value] : given) std::visit(InputAdder{inputs, name}, value);
-  return decision::RequestBody::of(id, std::move(inputs));
+  return inputs;
+}
+
+decision::RequestBody body_of(const DecisionInputs& given, const std::optional<std::string>& id) {
+  return decision::RequestBody::of(id, packed(given));
 }
 
 Answer::Value answer_value(const JsonValue& json) {
@@ -57,6 +73,11 @@ Answer read_answer(std::string json) {
   if (const JsonValue* outputs = object.find("outputs")) {
     for (const JsonValue& output : *outputs)
       answer.outputs.emplace(output.key(), answer_value(output));
+  }
+  if (const JsonValue* offers = object.find("counter_offers")) {
+    for (const JsonValue& offer : *offers)
+      answer.counter_offers.emplace(offer.key(),
+                                    *offer.require("value", "an offer").to_number<double>());
   }
   if (const JsonValue* notes = object.find("notes")) {
     for (const JsonValue& note : *notes) answer.notes.emplace(note.key(), note.text());
