@@ -28,6 +28,15 @@ Xml find_model(Xml root) {
   return scorable == models.end() ? models.front() : *scorable;
 }
 
+int64_t count_trees(Xml model) {
+  if (model.name() == "TreeModel") return 1;
+  int64_t count = 0;
+  for (const Xml segment : model.child("Segmentation").children("Segment")) {
+    for (const Xml part : segment.children()) count += count_trees(part);
+  }
+  return count;
+}
+
 void describe(Xml root, Xml model, const Prediction& prediction, Graph& graph) {
   graph.format = prediction.is_points ? "Scorecard" : "PMML";
   const std::string_view version = root.get("version", "");
@@ -203,11 +212,10 @@ Graph import_pmml(std::string_view text) {
   announce_transformed_outputs(model, prediction, graph);
   inputs.add_to(graph);
   OutputWriter(reading, graph).write(prediction);
-  // Only the score's trees are worth describing, and they were written first.
-  bool has_trees = false;
-  std::erase_if(graph.facts, [&](const Fact& fact) {
-    return fact.name == "trees" && std::exchange(has_trees, true);
-  });
+  // The graph's forests have trees that the file lacks, and may each hold only some of its own.
+  std::erase_if(graph.facts, [](const Fact& fact) { return fact.name == "trees"; });
+  if (const int64_t trees = count_trees(model); trees > 0)
+    graph.facts.push_back({"trees", std::to_string(trees)});
   return graph;
 }
 

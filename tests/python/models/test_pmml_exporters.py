@@ -127,7 +127,7 @@ def test_a_pipeline_through_sklearn2pmml(tael, tmp_path, model, label):
         long(lightgbm.LGBMRegressor(**FEW, verbose=-1, n_jobs=1, min_data_per_group=5), "number"),
     ],
 )
-def test_boosted_trees_become_one_forest(tael, tmp_path, model, label):
+def test_boosted_trees_become_whole_forests(tael, tmp_path, model, label):
     path, frame = (
         tmp_path / "model.pmml",
         FRAME.fillna({"home": "own"}).astype({"home": "category"}),
@@ -143,7 +143,9 @@ def test_boosted_trees_become_one_forest(tael, tmp_path, model, label):
     fresh = applicants(1)[0].fillna({"home": "own"})
     scores = by_tael(tael, path, fresh)
     assert_same_numbers(scores, by_pypmml(path, fresh).iloc[:, -scores.shape[1] :], 1e-6)
-    assert " 1 Forest," in tael("inspect", path).stdout
+    shown, classes = tael("inspect", path).stdout, 3 if label == "three" else 1
+    assert ["trees", str(8 * classes)] in map(str.split, shown.splitlines())
+    assert 1 <= shown.count("  Forest  ") <= classes
 
 
 def test_a_forest_that_refuses_missing_values_is_explained_exactly(tael, tmp_path):
