@@ -236,6 +236,10 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
       if (each.event_type == event_type && (!each.outcome_slot || times.has_outcomes))
         series.push_back(version_.series_ids()[i]);
     }
+    if (event_type == 0 && !times.has_outcomes) {
+      stores_.store().note_history(
+          {decision.name, std::string(kWithoutOutcomes), {}, times.loaded});
+    }
     if (times.loaded_without_ids) {
       stores_.store().note_history(
           {decision.name, name_without_ids(event_type), {}, *times.loaded_without_ids});

@@ -49,6 +49,10 @@ void compute_history(const std::shared_ptr<const Decision>& decision,
                      const std::function<void(Evaluator& evaluator)>& set_lookups = {},
                      std::span<const int64_t> since = {});
 
+// A store keeps the times of requests that were loaded with no outcomes under this name, as if it
+// were an event type's.
+constexpr std::string_view kWithoutOutcomes = " without outcomes";
+
 // Loads past events into a store's windows, once for each id, while a server may be using it.
 class HistoryLoader {
  public:

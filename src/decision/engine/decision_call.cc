@@ -216,13 +216,14 @@ class DecisionEngine::DecisionCall {
     };
     for (const Deployment::VersionPtr& other : intake_->versions) {
       if (other.get() == &version_ || std::ranges::all_of(other->series_ids(), is_fed)) continue;
-      // What it cannot read is no event of its own, and no fault in this request.
-      attempt([&] {
+      // What it cannot read is no fault in this request.
+      const Status status = attempt([&] {
         Frame event;
         other->read_event(
             0, *body_.inputs, frame_.time, [](std::string_view) { return true; }, event);
         feed(*other, event);
       });
+      if (!status.ok()) other->note_missed(0, version_, operation_);
     }
   }
 
@@ -316,9 +317,6 @@ class DecisionEngine::DecisionCall {
     reply_.fired = verdict.fired;
     for (const DecisionModel& model : reply_.decision->models)
       reply_.scores.push_back(score_in(frame_, model));
-    // One request that is dated ahead must not make every event seem late.
-    if (frame_.time > *intake_->latest_time)
-      *intake_->latest_time = std::min(frame_.time, stores_.latest_arrival());
     add_outcome(verdict.outcome);
     std::string text;
     if (stores_.log() == nullptr) {

@@ -75,6 +75,7 @@ std::vector<Operation> DecisionEngine::operations_for_event(
   for (const DeploymentPtr& deployment : all) {
     const ListsAsOf lists(deployment->lists->edits(), deployment->lists->now());
     std::optional<Operation> operation;
+    const Version* first = nullptr;
     const Intake& intake = *intakes.emplace_back(intake_of(deployment->name()));
     for (const Deployment::VersionPtr& version : intake.versions) {
       const std::optional<int32_t> event_type = version->find_event_type(name);
@@ -93,17 +94,18 @@ std::vector<Operation> DecisionEngine::operations_for_event(
         version->add_event(*event_type, frame, *operation);
       };
       // The first version to know the event says what it must hold.
-      if (operation)
-        attempt(add);
-      else
+      if (first == nullptr) {
+        first = version.get();
         add();
+      } else if (!attempt(add).ok()) {
+        version->note_missed(*event_type, *first, *operation);
+      }
     }
     if (!operation) continue;
     for (const Window& window : deployment->live->decision().features.windows) {
       const auto access = std::ranges::find(
           operation->accesses, deployment->live->series_ids()[window.series], &KeyAccess::series);
-      if (access != operation->accesses.end() &&
-          operation->time + window.span < *intake.latest_time)
+      if (access != operation->accesses.end() && operation->time < window.fixed_start(arrival))
         too_late_for.push_back(window.name);
     }
     operations.push_back(std::move(*operation));

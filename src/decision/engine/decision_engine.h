@@ -128,9 +128,6 @@ class DecisionEngine {
   struct Intake {
     std::vector<Deployment::VersionPtr> versions;  // Whose windows are fed. The live one is first.
     int64_t former_ids_until = INT64_MIN;          // Some may be held from before they were shared.
-    // Of the decision's requests, by their own times. All its intakes share it.
-    std::shared_ptr<std::atomic<int64_t>> latest_time =
-        std::make_shared<std::atomic<int64_t>>(INT64_MIN);
   };
   using IntakePtr = std::shared_ptr<const Intake>;
 

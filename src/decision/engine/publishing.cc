@@ -44,7 +44,7 @@ DecisionEngine::DeploymentPtr DecisionEngine::put(Deployment deployment, bool ke
   const std::vector<Deployment::VersionPtr> coming = deployment.all();
   const Intake before = *intake_of(name);
   check_fitness(deployment);
-  Intake intake{.versions = coming, .latest_time = before.latest_time};
+  Intake intake{.versions = coming};
   try {
     if (stores_.log() != nullptr) prepare(name, before.versions, coming);
     for (const Deployment::VersionPtr& version : {deployment.live, deployment.canary}) {

@@ -181,6 +181,14 @@ void Version::add_event(int32_t event_type, const Frame& event, Operation& opera
   }
 }
 
+void Version::note_missed(int32_t event_type, const Version& reader, Operation& operation) const {
+  for (size_t i = 0; i < series_ids_.size(); ++i) {
+    if (decision_->features.series[i].event_type == event_type &&
+        std::ranges::count(reader.series_ids_, series_ids_[i]) == 0)
+      operation.missed_series.push_back(series_ids_[i]);
+  }
+}
+
 void Version::add_outcome(const Frame& request, std::string_view outcome,
                           Operation& operation) const {
   for (int32_t i = 0; reads_outcomes_ && i < std::ssize(series_ids_); ++i) {

@@ -58,6 +58,8 @@ class Version {
   // Adds an access for each series that takes the event, unless the operation has one.
   // A series that reads the outcome gets its access, and no event until add_outcome().
   void add_event(int32_t event_type, const Frame& event, Operation& operation) const;
+  // In place of that, for an event that only `reader` could read, as when it lacks an input.
+  void note_missed(int32_t event_type, const Version& reader, Operation& operation) const;
   bool reads_outcomes() const { return reads_outcomes_; }
   void add_outcome(const Frame& request, std::string_view outcome, Operation& operation) const;
   // Adds what the windows read. It settles those that can read nothing.

@@ -3,9 +3,41 @@
 #include <algorithm>
 #include <set>
 
+#include "decision/engine/backfill.h"
 #include "decision/log/reader.h"
 
 namespace tael::decision {
+namespace {
+
+// A decision's record has null for an input that was declared and not given. An event's leaves that
+// out, and has the members of objects under their whole names.
+bool names_input(const JsonValue& inputs, std::string_view name) {
+  if (inputs.find(name) != nullptr) return true;
+  const size_t dot = name.find('.');
+  const JsonValue* object = dot == name.npos ? nullptr : inputs.find(name.substr(0, dot));
+  return object != nullptr &&
+         (!object->is(JsonValue::Kind::Object) || names_input(*object, name.substr(dot + 1)));
+}
+
+// The slots that a series reads of an event, directly or through derived values.
+std::set<int32_t> slots_read_by(const Series& series, const FeatureSet& features) {
+  std::set<int32_t> slots;
+  const auto add = [&](const Expression& expression) {
+    slots.insert(expression.slots().begin(), expression.slots().end());
+  };
+  std::ranges::for_each(series.key, add);
+  std::ranges::for_each(series.columns, add);
+  if (series.edge_values) std::ranges::for_each(*series.edge_values, add);
+  if (series.value) add(*series.value);
+  if (series.where) add(*series.where);
+  if (series.event_type != 0) return slots;
+  for (auto derived = features.derived.rbegin(); derived != features.derived.rend(); ++derived) {
+    if (slots.contains(derived->slot)) add(derived->expression);
+  }
+  return slots;
+}
+
+}  // namespace
 
 WindowBuilder::WindowBuilder(Stores& stores, const Version& version)
     : stores_(stores), log_(*stores.log()), version_(version), decision_(version.decision()) {
@@ -111,8 +143,43 @@ void WindowBuilder::catch_up() {
   stores_.store().summarise();
 
   std::vector<SeriesOrigin> origins;
-  for (const Unfed& unfed : series_) origins.push_back(unfed.origin);
+  for (const Unfed& unfed : series_) {
+    SeriesOrigin& origin = origins.emplace_back(unfed.origin);
+    origin.unreadable_until = std::max(origin.unreadable_until, silent_until(unfed));
+  }
   log_.resume_series(decision_.name, origins);
+}
+
+void WindowBuilder::note_fields(const Entry& entry, int32_t event_type, const JsonValue& inputs) {
+  const std::vector<InputField>& fields = decision_.features.event_types[event_type].fields;
+  Records& records = records_[{entry.version, entry.kind, event_type}];
+  records.latest_time = std::max(records.latest_time, entry.time);
+  records.name_field.resize(fields.size());
+  for (size_t i = 0; i < fields.size(); ++i)
+    records.name_field[i] = records.name_field[i] || names_input(inputs, fields[i].name);
+}
+
+int64_t WindowBuilder::silent_until(const Unfed& unfed) {
+  // One that was given all of another's events knows as much as that did.
+  if (unfed.origin.donor && unfed.origin.donor_reaches == INT64_MIN) return INT64_MIN;
+  const Series& series = decision_.features.series[unfed.index];
+  const EventType& event_type = decision_.features.event_types[series.event_type];
+  const std::set<int32_t> slots = slots_read_by(series, decision_.features);
+  int64_t until = INT64_MIN;
+  for (const auto& [writer, records] : records_) {
+    const auto& [version, kind, type] = writer;
+    if (type != series.event_type || version == version_.hash()) continue;
+    for (size_t i = 0; i < event_type.fields.size(); ++i) {
+      const InputField& field = event_type.fields[i];
+      if (!records.name_field[i] && !field.is_array() && slots.contains(field.slot) &&
+          field.slot != event_type.time_slot)
+        until = std::max(until, records.latest_time + 1);
+    }
+  }
+  if (!series.outcome_slot) return until;
+  for (const TimeSpan& span : log_.histories(decision_.name, std::string(kWithoutOutcomes)))
+    until = std::max(until, span.last + 1);
+  return until;
 }
 
 std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t oldest) {
@@ -136,6 +203,8 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   const std::string_view name = named != nullptr ? named->text() : "";
   const std::optional<int32_t> event_type = named != nullptr ? version_.find_event_type(name) : 0;
   if (!event_type) return std::nullopt;
+  const JsonValue& inputs = record.require("inputs", "the record");
+  note_fields(entry, *event_type, inputs);
 
   Operation operation{.decision = entry.decision,
                       .tenant = entry.tenant,
@@ -151,21 +220,13 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   // An earlier version may not have had an input that this one's windows read.
   const Status read = attempt([&] {
     version_.read_event(
-        *event_type, Inputs::of(record.require("inputs", "the record")), entry.time,
-        [](std::string_view) { return true; }, frame_);
+        *event_type, Inputs::of(inputs), entry.time, [](std::string_view) { return true; }, frame_);
     operation.time = event_id_in(entry).value_or(EventId()).shared_time.value_or(entry.time);
     version_.add_event(*event_type, frame_, operation);
     if (const JsonValue* outcome = record.find("outcome"))
       version_.add_outcome(frame_, outcome->text(), operation);
   });
   if (!read.ok()) return go_without(name);
-  // History that gave no outcomes cannot fill a window over them.
-  for (Unfed& unfed : series_) {
-    if (decision_.features.series[unfed.index].outcome_slot && *event_type == 0 && lacks(unfed) &&
-        record.find("outcome") == nullptr &&
-        entry.recorded - entry.time > decision_.service.max_lateness)
-      unfed.origin.unreadable_until = std::max(unfed.origin.unreadable_until, entry.time + 1);
-  }
   const auto has_it = [&](const auto& addition) {
     return std::ranges::none_of(series_, [&](const Unfed& unfed) {
       return unfed.origin.series == addition.series && lacks(unfed);

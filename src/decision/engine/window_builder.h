@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <tuple>
 
 #include "decision/engine/deployment.h"
 #include "decision/engine/stores.h"
@@ -32,17 +34,27 @@ class WindowBuilder {
     SeriesOrigin origin;
   };
 
+  // The entries that one version wrote of one kind and event type.
+  struct Records {
+    int64_t latest_time = INT64_MIN;
+    std::vector<bool> name_field;  // Whether any of them does, by this version's fields.
+  };
+
   void copy_of_other_length(Unfed& unfed, std::span<const Deployment::VersionPtr> others);
   void copy_of_plain_kind(Unfed& unfed);
   SeriesCopy copy_for_heir();
   // Nothing if none of the series lacks the entry.
   std::optional<Operation> read_entry(const Entry& entry, int64_t oldest);
+  void note_fields(const Entry& entry, int32_t event_type, const JsonValue& inputs);
+  // Up to when the records say nothing of an optional input or an outcome that a series reads.
+  int64_t silent_until(const Unfed& unfed);
 
   Stores& stores_;
   DecisionLog& log_;
   const Version& version_;
   const Decision& decision_;
   std::vector<Unfed> series_;
+  std::map<std::tuple<std::string, EntryKind, int32_t>, Records> records_;
   JsonDocument document_;
   Frame frame_;
 };

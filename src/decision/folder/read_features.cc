@@ -1,9 +1,38 @@
 #include <algorithm>
+#include <set>
 
 #include "decision/folder/reading.h"
 
 namespace tael::decision {
 namespace {
+
+void add_outcomes_of_rule(const Setting& rule, std::set<std::string>& outcomes) {
+  if (!rule.is_map()) return;
+  if (const Setting* outcome = rule.find("then")) outcomes.insert(outcome->text());
+  if (const Setting* collected = rule.find("collect")) {
+    for (const Setting& each : collected->items()) add_outcomes_of_rule(each, outcomes);
+  }
+}
+
+// Those that are declared, or else those that the rules and the remedies give. A window over any
+// other would count nothing, and the rules are read only after the features.
+std::vector<std::string> possible_outcomes(const Reading& reading) {
+  if (reading.root.find("outcomes") != nullptr) return declared_outcomes(reading);
+  std::set<std::string> outcomes;
+  if (const Setting* rules = reading.root.find("rules")) {
+    for (const Setting& rule : rules->items()) add_outcomes_of_rule(rule, outcomes);
+  }
+  const Setting& otherwise = reading.root.require("otherwise");
+  outcomes.insert((otherwise.is_map() ? otherwise.require("then") : otherwise).text());
+  for (const Setting& setting : reading.root.entries_of("service")) {
+    if (!setting.key().starts_with("on_")) continue;
+    for (const Setting& remedy : setting.one_or_more()) {
+      if (remedy.is_text() && remedy.text() != "refuse" && remedy.text() != "rules_alone")
+        outcomes.insert(remedy.text());
+    }
+  }
+  return {outcomes.begin(), outcomes.end()};
+}
 
 // In the order of Aggregate.
 constexpr std::string_view kAggregateKeys[] = {
@@ -205,7 +234,7 @@ class FeatureReader {
       return read_of_event(series.event_type, setting, series.definition, wanted);
     const Scope without = scope_;
     const int32_t slot = reading_.add_variable(setting, "outcome", Type::String, Stage::Inputs,
-                                               declared_outcomes(reading_));
+                                               possible_outcomes(reading_));
     Expression expression = read_of_event(0, setting, series.definition, wanted);
     scope_ = without;
     reading_.stages.pop_back();

@@ -137,6 +137,12 @@ void begin_series(Database& database, std::string_view decision, int64_t series,
       since, decision, series);
 }
 
+void note_missed(Database& database, std::string_view decision, int64_t series, int64_t time) {
+  database.run(
+      "UPDATE series SET since = max(coalesce(since, ?1), ?1) WHERE decision = ?2 AND series = ?3",
+      time + 1, decision, series);
+}
+
 std::vector<TimeSpan> loaded_histories(Database& database, std::string_view decision,
                                        std::string_view event_type) {
   std::vector<TimeSpan> spans;

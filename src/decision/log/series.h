@@ -58,6 +58,8 @@ void declare_event_types(Database& database, std::string_view decision,
 void resume_series(Database& database, std::string_view decision, const SeriesOrigin& origin);
 // Sets `since`, if it is not yet known.
 void begin_series(Database& database, std::string_view decision, int64_t series, int64_t since);
+// Moves it past an event that the series could not read.
+void note_missed(Database& database, std::string_view decision, int64_t series, int64_t time);
 
 // All the events of one type, over some time, have been loaded into these series and the log.
 struct LoadedHistory {

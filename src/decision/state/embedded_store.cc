@@ -35,6 +35,11 @@ void begin_its_series(Database& database, const Operation& operation, int64_t si
     begin_series(database, operation.decision, access.series, since);
 }
 
+void note_missed_series(Database& database, const Operation& operation) {
+  for (const int64_t series : operation.missed_series)
+    note_missed(database, operation.decision, series, operation.time);
+}
+
 // The latest of these entries that is a record of the operation's decision, is not erased, and
 // fits.
 std::optional<Entry> latest_among(Database& database, std::span<const int64_t> sequences,
@@ -135,6 +140,7 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
       transaction.append(entry, has_scores);
       insert_edges(transaction.database, vault, operation);
       if (begins_series) begin_its_series(transaction.database, operation, operation.time);
+      note_missed_series(transaction.database, operation);
     };
     if (begins_series_) {  // The next request may come before this one is on the disk.
       const std::lock_guard lock(store_.since_mutex_);
@@ -306,6 +312,7 @@ bool EmbeddedStore::insert_once(LogTransaction& transaction, Operation& operatio
     file_event_id(database, entry);
     // One late event says nothing of the others of its time.
     if (!is_history) begin_its_series(database, operation, std::max(time, entry.recorded));
+    note_missed_series(database, operation);
     if (!is_history && operation.is_own_type && !operation.accesses.empty()) {
       database.run("INSERT OR IGNORE INTO settings VALUES ('first live ' || ?, ?)",
                    operation.decision, time);

@@ -446,7 +446,7 @@ std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, 
   for (const Operation& operation : operations) {
     all.push_back(shared_of(operation));
     updates.push_back({operation.event_key});
-    if (are_history || operation.accesses.empty()) continue;
+    if (are_history || (operation.accesses.empty() && operation.missed_series.empty())) continue;
     // One late event says nothing of the others of its time.
     if (const auto series = series_.asking(operation, std::max(operation.time, wall_time())))
       series_.take(operation.decision, redis_.call_one(*series));

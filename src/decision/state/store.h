@@ -58,6 +58,8 @@ struct Operation {
   int64_t time = 0;
   std::vector<KeyAccess> accesses;
   std::vector<SeriesEdge> edges;  // Without their time and id.
+  // Other versions' series that could not read it, and so are complete only after it.
+  std::vector<int64_t> missed_series;
 
   // Where tenants share ids: the key that this one would have had before they did.
   bool shares_ids = false;

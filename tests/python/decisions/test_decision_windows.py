@@ -193,7 +193,8 @@ def test_events_count_once_from_their_arrival(serve, tmp_path, redis, store):
         return ask(server, id, card="a", time="2023-03-10")["outputs"]
 
     assert outputs("1") == {"seen": 1, "lost": 0}
-    assert add("c", lost=7, time="2023-03-01").json() == {"id": "c", "added": True}
+    added = add("c", lost=7, time="2023-03-01").json()
+    assert added == {"id": "c", "added": True, "too_late_for": ["lost"]}  # For a request of today.
     assert add("c", lost=7, time="2023-03-01").json() == {"id": "c", "added": False}
     assert "other inputs" in add("c", lost=8, time="2023-03-01").error(409)
     assert add("too old", lost=100, time="2023-01-01").status == 200

@@ -101,6 +101,62 @@ def test_a_window_is_complete_only_as_far_back_as_the_records_can_fill_it(tael, 
     assert notes(with_fee, 14, fee=1) == {}
 
 
+@pytest.mark.parametrize("command", ["decide", "backfill"])
+def test_an_optional_input_that_the_records_never_had_leaves_a_gap(tael, tmp_path, command):
+    state = ["--state", tmp_path / "state"]
+    old = make_folder(
+        tmp_path / "old", PAYMENTS.replace("card: string", "card: string, tip: optional number")
+    )
+    table = b"id,card,amount,tip,time\n1,a,1,2,2022-01-01\n2,a,1,,2023-01-01\n"
+    tael(command, old, "-", *state, stdin=table)
+    yaml = """
+        name: pay
+        inputs: {card: string, tip: optional number, fee: optional number, time: timestamp}
+        features:
+          doubled: 2 * fee
+          fees: {sum: doubled, by: card, window: 30d}
+          tips: {sum: tip, by: card, window: 30d}
+        otherwise: approve
+    """
+    rows = [{"card": "a", "time": time} for time in ("2023-01-30", "2023-01-31")]
+    answers = decide(tael, make_folder(tmp_path / "new", yaml), *rows, flags=state)
+    assert [answer.get("notes") for answer in answers] == [{"fees": "incomplete"}, None]
+
+
+@pytest.mark.parametrize("store", ["embedded", "redis"])
+@pytest.mark.parametrize("route", ["decisions/pay", "events/payments"])
+def test_a_version_that_could_not_read_a_payment_comes_back_incomplete(
+    serve, tmp_path, redis, store, route
+):
+    folder = make_folder(tmp_path / "pay", PAYMENTS)
+    server = serve(folder, "--state", tmp_path / "state", "--store", store, "--redis", redis.url)
+    ask(server, "1", card="a", amount=1, time="2022-01-01")
+    without_amount = """
+        name: pay
+        inputs: {card: string, time: optional timestamp}
+        features: {seen: {count: payments, by: card, window: 1h}}
+        otherwise: approve
+    """
+    load(server, folder, without_amount)
+    assert (
+        server.post(f"/v1/{route}", {"inputs": {"card": "a", "time": "2023-01-01"}}).status == 200
+    )
+    assert server.post("/v1/decisions/pay/rollback").status == 200
+    answers = [ask(server, at, card="a", amount=1, time=at) for at in ("2023-01-30", "2023-02-01")]
+    assert [answer.get("notes") for answer in answers] == [{"spent": "incomplete"}, None]
+
+
+def test_a_window_over_outcomes_needs_them_in_history_and_spelt_right(tael, tmp_path):
+    yaml = PAYMENTS.replace("1h}", "1h, where: outcome == 'decline'}")
+    folder, state = make_folder(tmp_path / "pay", yaml), ["--state", tmp_path / "state"]
+    table = f"id,card,amount,time\n1,a,1,2020-01-01\n2,a,2000,{int(time.time()) - 60}\n"
+    tael("backfill", folder, "-", *state, stdin=table.encode())
+    (answer,) = decide(tael, folder, {"card": "a", "amount": 1}, flags=state)
+    assert answer["notes"] == {"seen": "incomplete"}
+    make_folder(folder, yaml.replace("'decline'", "'declined'"))
+    assert "'approve' and 'decline'" in tael.refusal("decide", folder, "-", stdin=b"")
+
+
 def test_a_request_too_late_for_its_events_says_so(tael, tmp_path):
     service = "    service: {max_lateness: 1ms, keep_ids: 1ms, on_late_feature: review}"
     folder = make_folder(tmp_path / "pay", PAYMENTS.replace("1h", "1s") + service)
@@ -141,7 +197,6 @@ def test_rules_and_metrics_know_of_an_incomplete_window(tael, serve, tmp_path):
 
 def test_an_event_that_comes_too_late_for_a_window_says_so(serve, tmp_path):
     server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "state")
-    ask(server, "1", card="a", amount=1)
     event = {"id": "2", "inputs": {"card": "a", "amount": 1, "time": time.time() - 7200}}
     reply = server.post("/v1/events/payments", event).json()
     assert reply == {"id": "2", "added": True, "too_late_for": ["seen"]}
