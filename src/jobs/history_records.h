@@ -32,9 +32,10 @@ class RecordWriter {
 
  private:
   char* grow(size_t more) {
-    if ((size_ += more) > room_.size()) room_.resize(2 * size_);
+    if ((size_ += more) > room_.size()) make_room();
     return room_.data() + size_ - more;
   }
+  [[gnu::noinline]] void make_room() { room_.resize(2 * size_); }
 
   std::string room_;
   size_t size_ = 0;

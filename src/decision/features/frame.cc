@@ -19,8 +19,11 @@ std::optional<Flaw> parse_flaw(std::string_view name) {
 }
 
 void Frame::reset(size_t value_count, size_t tensor_count) {
-  values.assign(value_count, Value());
-  origins.assign(value_count, Origin());
+  // These build each item in its place. A copy of one that was just built would wait for its parts.
+  values.clear();
+  values.resize(value_count);
+  origins.clear();
+  origins.resize(value_count);
   tensors.assign(tensor_count, std::nullopt);
   store.clear();
 }

@@ -4,6 +4,8 @@
 #include <chrono>
 #include <cmath>
 
+#include <fmt/compile.h>
+
 #include "base/error.h"
 #include "base/strings.h"
 #include "decision/features/frame.h"
@@ -138,7 +140,7 @@ void append_value(const Value& value, std::string& text) {
   if (!value.is_present()) return;
   char digits[32];
   const auto append_digits = [&](auto number) {
-    text.append(digits, std::to_chars(digits, std::end(digits), number).ptr);
+    text.append(digits, std::to_chars(digits, std::end(digits), number).ptr - digits);
   };
   switch (value.type()) {
     case Type::Bool: text += value.boolean() ? "true" : "false"; break;
@@ -159,6 +161,8 @@ void append_value(const Value& value, std::string& text) {
         text += "-0.0";
       else if (std::abs(number) < 0x1p53 && number == std::trunc(number))
         append_digits(static_cast<int64_t>(number));
+      else if (std::abs(number) >= 1e-3 && std::abs(number) < 0x1p53)  // The same text, sooner.
+        text.append(digits, fmt::format_to(digits, FMT_COMPILE("{}"), number) - digits);
       else
         append_digits(number);
     }
