@@ -192,6 +192,7 @@ void RedisStore::check_marks(TimePoint deadline) {
     if (!mark[1].text.empty())
       after = mark.at(3).text == shards[i].slots ? std::stoll(mark[2].text) : 0;
     replay_ = {std::min(after, replay_ ? replay_->after : after), Clock::now() + kLongestRequest};
+    is_replaying_ = true;
     has_lost_events_ = true;
     graphs_.start_again();
   }
@@ -217,6 +218,7 @@ void RedisStore::replay_some(TimePoint deadline) {
     has_lost_events_ = false;
   }
   if (is_over) replay_.reset();
+  is_replaying_ = !is_over;
 }
 
 // An id that fails to shrink only takes more room.

@@ -67,7 +67,7 @@ class RedisStore::RedisTransaction final : public Transaction {
   RedisTransaction(RedisStore& store, const Operation& operation)
       : store_(store),
         operation_(operation),
-        lacks_events_(store.is_behind()),
+        lacks_events_(store.may_lack_events()),
         local_operation_(without_windows(operation)),
         local_(store.log_->begin(local_operation_)),
         id_state_(local_->id_state()),
@@ -293,7 +293,7 @@ class RedisStore::RedisTransaction final : public Transaction {
 
   RedisStore& store_;
   const Operation& operation_;
-  const bool lacks_events_;  // Redis has yet to be given some that this replica answered.
+  const bool lacks_events_;
   const uint64_t claimant_ = unpack(random_bytes(sizeof(uint64_t)));
   const Operation local_operation_;
   const std::unique_ptr<Transaction> local_;
@@ -390,7 +390,7 @@ void RedisStore::peek(const Operation& operation, const KeyAccess& access, ReadE
       {"HGET", redis_keys::series(operation.decision), std::to_string(access.series)}};
   std::vector<RedisReply> replies = redis_.call_all(questions);
   std::optional<int64_t> since;
-  if (!replies[1].text.empty() && !is_behind()) since = std::stoll(replies[1].text);
+  if (!replies[1].text.empty() && !may_lack_events()) since = std::stoll(replies[1].text);
   if (!series_in_key(access.key)) {  // It is a graph's node, whose edges are elsewhere.
     Timeline none;
     graphs_.follow({&access.series, 1}, kNever);

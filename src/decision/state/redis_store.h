@@ -105,6 +105,8 @@ class RedisStore final : public Store {
   void repay(TimePoint deadline);
   void give_again(std::span<const Entry> entries, TimePoint deadline);
   bool is_behind() const;
+  // Whether windows may lack events: this replica's, or those that others are yet to give again.
+  bool may_lack_events() const { return is_behind() || is_replaying_; }
   // Gives Redis a part of what it lacks. False if it could not.
   bool catch_up(TimePoint deadline);
   void share_unshared(TimePoint deadline);
@@ -150,6 +152,7 @@ class RedisStore final : public Store {
   std::atomic<uint64_t> unshared_settled_ = 0;  // The mailbox's count when the log last had none.
   std::atomic<bool> must_check_marks_ = false;
   std::atomic<bool> has_lost_events_ = false;
+  std::atomic<bool> is_replaying_ = false;
 
   std::jthread tender_;
 };

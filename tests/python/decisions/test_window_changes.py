@@ -1,5 +1,6 @@
 """A window that is new, edited or back again is built from the stored events before it answers."""
 
+import itertools
 import time
 
 import pytest
@@ -220,6 +221,21 @@ def test_a_window_that_another_process_does_not_feed_is_incomplete(tael, serve, 
     )
     time.sleep(0.05)  # A replica's copy of the series lasts for 20 ms.
     assert ask(first, "3", card="a", amount=1)["notes"] == {"spent": "incomplete"}
+
+
+def test_a_replica_doubts_its_windows_while_others_may_be_giving_events_again(
+    tael, serve, tmp_path, redis
+):
+    folder = make_folder(tmp_path / "pay", PAYMENTS)
+    flags = ["--state", tmp_path / "state", "--store", "redis", "--redis", redis.url]
+    decide(tael, folder, {"card": "a", "amount": 1, "time": "2020-01-01"}, flags=flags)
+    assert "notes" not in decide(tael, folder, {"card": "a", "amount": 1}, flags=flags)[0]
+    redis.stop()
+    redis.start()  # It now has another replication id, as after a failover.
+    (answer,) = decide(tael, folder, {"card": "a", "amount": 1}, flags=flags)
+    assert answer["notes"] == {"seen": "incomplete", "spent": "incomplete"}
+    server, ids = serve(folder, *flags), itertools.count()
+    wait_until(lambda: "notes" not in ask(server, str(next(ids)), card="a", amount=1))
 
 
 def test_an_emptied_redis_is_filled_again_from_the_logs(tael, serve, tmp_path, redis):
