@@ -160,8 +160,8 @@ std::string record_review(const CaseSource& cases, const std::string& id, decisi
            stores.folder()->path());
     }
     const decision::Entry& decided = found->decided;
-    const auto version = decision::load_kept_version(stores.folder(), decided.version,
-                                                     {make_backend({}), decided.decision});
+    auto version = decision::load_kept_version(stores.folder(), decided.version,
+                                               {make_backend({}), decided.decision});
     const auto result = std::make_shared<std::promise<std::pair<Status, std::string>>>();
     const decision::LiveLists lists(decided.decision, stores);
     const auto find_version = [&](const std::string& /*hash*/) { return version; };

@@ -47,7 +47,7 @@ Fingerprint Fingerprint::of(std::string_view text, uint64_t kind) {
 void RecordsByKey::for_each_key(std::string_view records,
                                 FunctionRef<void(std::span<Record>)> visit) {
   starts_.clear();
-  for (RecordReader reader(records.data()); reader.place() < records.data() + records.size();) {
+  for (RecordReader reader(records); reader.place() < records.data() + records.size();) {
     starts_.push_back(reader.place());
     reader.skip(reader.take<RecordHead>().body_bytes);
   }

@@ -45,6 +45,7 @@ class RecordWriter {
 class RecordReader {
  public:
   explicit RecordReader(const char* bytes) : at_(bytes) {}
+  explicit RecordReader(std::string_view bytes) : at_(bytes.data()) {}
 
   const char* place() const { return at_; }
   void skip(size_t bytes) { at_ += bytes; }

@@ -407,7 +407,7 @@ class KeyedHistory::BlockWriter final : public OrderedWorker {
     frame_.store.clear();
     frame_.time = reader.take<int64_t>();
     if (const Repeat* repeat = history_.repeat_at({block_, index})) frame_.time = repeat->time;
-    RecordReader inputs(reader.take_text().data());
+    RecordReader inputs(reader.take_text());
     for (const int32_t slot : history_.input_slots_[0])
       frame_.values[slot] = inputs.take_value(frame_.store);
     derive(features_.derived, decision::Stage::Inputs, frame_);

@@ -81,7 +81,7 @@ class SheetSpeller {
     constexpr double kMostDays = 3e6;
     if (cell.kind == Sheet::Kind::Number || !(std::abs(cell.number) < kMostDays))
       return append_plain(cell);
-    const int64_t micros = std::llround(cell.number * (kMicrosInDay / 1000)) * 1000;
+    const int64_t micros = std::llround(cell.number * (kMicrosInDay / 1e3)) * 1000;
     if (cell.kind == Sheet::Kind::Elapsed)
       append_duration(micros, csv_);
     else if (micros >= 0 && micros < kMicrosInDay)

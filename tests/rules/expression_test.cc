@@ -96,8 +96,8 @@ TEST_F(Expressions, GoThroughListsAndMakeStrings) {
            "[1, 0].exists(x, x == 0 || absent > 1) && ![1, 0].all(x, x == 1 && bureau > 1)",
            "[0.1, 0.2].sum() == 0.3 && 0.3 in [1, 3].map(x, x * 0.1) && [0.1 * 3][0] == 0.3",
            "[1.0, 2].map(x, x / 3).map(x, x * 3).exists(x, x == 1) && [1.0 / 3].max() * 3 == 1",
-           "country + '-' + string(0.1 + 0.2) == 'SG-0.3' && [country, word].join(', ') == 'SG, "
-           "true'",
+           "country + '-' + string(0.1 + 0.2) == 'SG-0.3'",
+           "[country, word].join(', ') == 'SG, true'",
            R"(' \u00a0é \n'.trim() == 'é' && ' '.trim() == '' && (country + ' ').trim() == 'SG')",
            "'Émile'.upperAscii() == 'ÉMILE' && 'ÉMILE'.lowerAscii() == 'Émile'",
            R"('''it's''' == "it\047s" && r'''\''' == '\X5c' && int('-12') == -12)",

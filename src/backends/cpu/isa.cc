@@ -61,7 +61,7 @@ Isa detect_features() {
   if (!isa.has(Feature::Vnni) || !isa.has(Feature::Bfloat16)) return isa;
 
   // Linux lets a process use the tiles once it has asked.
-  constexpr unsigned kAmxBits = bit_AMX_TILE | bit_AMX_INT8 | bit_AMX_BF16;
+  constexpr unsigned kAmxBits = 1 << 22 | 1 << 24 | 1 << 25;  // BF16, tiles and INT8.
   constexpr int kTileState = 18;
   unsigned words[4] = {};
   __get_cpuid_count(7, 0, &words[0], &words[1], &words[2], &words[3]);

@@ -54,7 +54,7 @@ Deployer::DeploymentPtr Deployer::make_change(const std::string& name, const Aut
   const std::unique_ptr<Fleet, decltype(end)> announcer(fleet(), end);
   for (Deployment::VersionPtr announced;;) {
     if (fleet_) fleet_->follow(name);
-    const DeploymentPtr current = engine_.find(name);
+    DeploymentPtr current = engine_.find(name);
     Deployment next = *current;
     next.proposed_by = {};
     const std::string unchanged = note_of(next);

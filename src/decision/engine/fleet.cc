@@ -57,7 +57,7 @@ bool Fleet::is_behind() const {
 
 std::optional<std::string> Fleet::starting_note(const std::string& name,
                                                 const std::optional<std::string>& own) {
-  const std::string shared = store_.standing(name).deployment;
+  std::string shared = store_.standing(name).deployment;
   if (shared.empty() || (own && NoteHeading(*own).is_ahead_of(NoteHeading(shared)))) return own;
   return shared;
 }

@@ -79,7 +79,7 @@ class FleetSource final : public RecordSource {
     const std::string hash = rows->text(0, 0);
     check_model(from_hex(hash).has_value(), "'{}' is not a version", hash);
     if (!shared_->copies) shared_->copies.emplace();
-    const std::string folder = std::filesystem::path(shared_->copies->path()) / hash;
+    std::string folder = std::filesystem::path(shared_->copies->path()) / hash;
     if (!std::filesystem::exists(folder)) shared_->fleet.write_copy(hash, folder);
     return folder;
   }

@@ -147,8 +147,9 @@ void StoredTimelines::add(const std::string& key, std::vector<Event> events) {
   std::ranges::stable_sort(events, {}, &Event::position);
   Timeline timeline = load(key);
   for (Event& event : events) {
+    const bool is_last = &event == &events.back();
     timeline.add(std::move(event));
-    if (timeline.events_added() == kEventsInFold || &event == &events.back()) save(key, timeline);
+    if (timeline.events_added() == kEventsInFold || is_last) save(key, timeline);
   }
 }
 

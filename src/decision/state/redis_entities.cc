@@ -199,11 +199,14 @@ Entity::Entity(RedisEntities& entities, std::string digest, RedisReply reply, Ti
   for (size_t i = 0; i + 1 < parts.size(); i += 2) {
     std::string& field = parts[i].text;
     std::string& value = parts[i + 1].text;
-    if (field[0] == kVersionField) version_ = std::move(value);
-    if (field[0] == kHeadField) heads_[digest_ + field.substr(1)] = std::move(value);
-    if (field[0] != kTailField) continue;
-    unpack_tail(entities.vault_.open(value), digest_, tail_);
-    tail_fields_.push_back(std::move(field));
+    if (field[0] == kVersionField) {
+      version_ = std::move(value);
+    } else if (field[0] == kHeadField) {
+      heads_[digest_ + field.substr(1)] = std::move(value);
+    } else if (field[0] == kTailField) {
+      unpack_tail(entities.vault_.open(value), digest_, tail_);
+      tail_fields_.push_back(std::move(field));
+    }
   }
   // Of two with one id, the first to arrive gives the value.
   std::ranges::stable_sort(tail_, {}, [](const KeyedEvent& each) { return each.event.arrival; });

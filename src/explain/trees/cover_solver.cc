@@ -151,7 +151,7 @@ struct CoverSolver::Loops {
         holds |= uint32_t{truths[demands[i].conditions[lane + at]]} << at;
       const uint64_t met = ((holds << lane) ^ demands[i].negated) | demands[i].fillers;
       // 1 or 0 by way of their bits, since GCC 12 would select one lane at a time.
-      const Flags ones = -((Flags{} + met) >> lanes & 1) & math::bits_of(1.0);
+      const Flags ones = -((Flags{} + met) >> lanes & 1) & uint64_t{math::bits_of(1.0)};
       gains[i] =
           reinterpret_cast<Lanes>(ones) - *reinterpret_cast<const Lanes*>(&demands[i].shares[lane]);
     }

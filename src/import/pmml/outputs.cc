@@ -61,7 +61,7 @@ Term read_feature(Xml field, Xml model, const Prediction& prediction, Scope& sco
     if (classes.size() == 0) return {prediction.value};
     if (feature == "predictedDisplayValue")
       return scope.texts.pick(prediction.value, display_names(model, classes));
-    const Term name = scope.texts.pick(prediction.value, classes.names());
+    Term name = scope.texts.pick(prediction.value, classes.names());
     if (field.find("dataType")) return name;
     return scope.texts.convert(name, find_type(classes.field()).value_or(Type::Text), field);
   }

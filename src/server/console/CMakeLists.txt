@@ -16,4 +16,5 @@ foreach(asset IN LISTS assets)
 endforeach()
 file(CONFIGURE OUTPUT console_assets.inc CONTENT "@entries@" @ONLY)
 target_include_directories(tael_console PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-set_source_files_properties(assets.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# policy.cc is alone so that this folder's .clang-tidy applies to it.
+set_source_files_properties(assets.cc policy.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
