@@ -223,12 +223,28 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
       send(read(event, place), place);
     flush();
   };
-  if (is_beside_server_)
-    send_all();
-  else
-    stores_.store().in_bulk(send_all);
-  stores_.store().summarise();
   const Decision& decision = version_.decision();
+  const auto note_rows_without_ids = [&] {
+    for (const auto& [event_type, times] : times_) {
+      if (!times.loaded_without_ids) continue;
+      stores_.store().note_history(
+          {decision.name, name_without_ids(event_type), {}, *times.loaded_without_ids});
+    }
+  };
+  const int64_t added_before = totals_.added;
+  try {
+    if (is_beside_server_)
+      send_all();
+    else
+      stores_.store().in_bulk(send_all);
+  } catch (const Error&) {
+    // These keep the rows before a wrong one, which the mended file must not bring again with ids.
+    if (totals_.added > added_before && (is_beside_server_ || stores_.is_shared()))
+      attempt(note_rows_without_ids);
+    throw;
+  }
+  note_rows_without_ids();
+  stores_.store().summarise();
   for (const auto& [event_type, times] : std::exchange(times_, {})) {
     std::vector<int64_t> series;
     for (size_t i = 0; i < version_.series_ids().size(); ++i) {
@@ -239,10 +255,6 @@ HistoryLoader::Totals HistoryLoader::load(FunctionRef<void()> add_all) {
     if (event_type == 0 && !times.has_outcomes) {
       stores_.store().note_history(
           {decision.name, std::string(kWithoutOutcomes), {}, times.loaded});
-    }
-    if (times.loaded_without_ids) {
-      stores_.store().note_history(
-          {decision.name, name_without_ids(event_type), {}, *times.loaded_without_ids});
     }
     stores_.store().note_history(
         {decision.name, std::string(version_.stored_name(event_type)), series, times.loaded});

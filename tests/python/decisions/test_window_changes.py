@@ -1,6 +1,7 @@
 """A window that is new, edited or back again is built from the stored events before it answers."""
 
 import itertools
+import re
 import time
 
 import pytest
@@ -293,6 +294,18 @@ def test_a_payment_that_comes_with_its_id_and_without_counts_once(
         tael(*load, "--id", "txn", stdin=header + earlier + both)
     tael(*load, stdin=header + b"o,a,300,2022-12-31\n")
     assert ask(server, "r", card="a", amount=0, time="2023-01-03")["outputs"]["spent"] == 321
+
+
+def test_a_file_that_was_half_loaded_without_ids_is_not_loaded_with_them(tael, tmp_path, redis):
+    load = ["backfill", make_folder(tmp_path, PAYMENTS), "-", "--store=redis", "--redis", redis.url]
+    rows = "".join(f"{'t' * 200}{n},c{n % 50},1,{1_700_000_000 + n}\n" for n in range(12_000))
+    table = f"txn,card,amount,time\n{rows}".encode()
+    assert "line 12002" in tael.refusal(*load, stdin=table + b"u,c0,one,1700020000\n")
+    assert "loaded without ids" in tael.refusal(*load, "--id", "txn", stdin=table)
+    assert (
+        sum(map(int, re.findall(r"(\d+) (?:events|known)", tael(*load, stdin=table).stderr)))
+        == 12_000
+    )
 
 
 def test_history_shows_each_row_what_had_arrived_by_then(tael, tmp_path):
