@@ -198,16 +198,17 @@ def _shard_figures(settings: Settings, work: Path) -> Iterator[Figure]:
         with tael_server(settings.tael, work, *flags) as server:
 
             def so_far() -> list[float]:
-                return [redis.cpu_seconds(), server.cpu_seconds(), redis.total("used_memory")]
+                totals = map(redis.total, ["used_cpu_sys", "used_memory"])
+                return [redis.cpu_seconds(), server.cpu_seconds(), *totals]
 
             before = so_far()
             pace = ["--connections", 64, "--seconds", 2 * turn_of(settings)]
             requests = ["/v1/decisions/pay", "--requests", work / "requests.jsonl"]
             count = answered_whole(load(settings.tael, server, *requests, *pace))["answered"]
             time.sleep(0.5)  # Ids shrink to their answers a moment later.
-            shard, replica, memory = np.subtract(so_far(), before) / count
+            shard, replica, kernel, memory = np.subtract(so_far(), before) / count
             check_counts(server, count)
-        detail = f"over {count:,} decisions"
+        detail = f"over {count:,} decisions; {1e6 * kernel:.0f} µs of it in the kernel"
         yield Figure(name, SHARD_CPU, 1e6 * shard, " µs", detail, at_most=150)
         yield Figure(name, REPLICA_CPU, 1e6 * replica, " µs")
         yield Figure(name, SHARD_MEMORY, memory, " B")
