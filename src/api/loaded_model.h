@@ -3,6 +3,11 @@
 #include "engine/engine.h"
 #include "tael/model.h"
 
+// This folder implements the public headers of include/tael, which name none of the engine's types,
+// so that those can change without breaking a user's program. A Model is a handle to what is below.
+// The C API wraps the C++ one, and backends.cc is the only place where a device's name becomes a
+// backend.
+
 namespace tael {
 
 struct Model::Loaded {

@@ -4,6 +4,11 @@
 #include <string>
 #include <vector>
 
+// Each folder here reads one kind of model file, and returns a Graph of Tael's own operators. All
+// of a format's quirks end there, so that nothing above needs to know where a model came from. What
+// an importer cannot run as the model's own library would, it refuses by name. loader/formats.cc
+// tells the formats apart.
+
 namespace tael {
 
 // What a model file does not say. An engine file has these settled.

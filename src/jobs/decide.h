@@ -8,6 +8,10 @@
 #include "decision/engine/decision_engine.h"
 #include "decision/engine/request_file.h"
 
+// A job is the whole of what a command does, as a library call that takes a struct of settings and
+// returns values. The command line and Python are both thin callers of it, so they cannot disagree.
+// This folder has the jobs of decisions, and `models` those of bare models.
+
 namespace tael {
 
 struct DecideJob {

@@ -9,6 +9,11 @@
 #include "base/function_ref.h"
 #include "ir/graph.h"
 
+// An operator is one OpDef, which checks a node, finds its shapes, and computes it in the plainest
+// way. That plain `evaluate` defines the operator's bits, and a backend's kernels are only faster
+// ways to the same ones. There are few operators, as importers lower everything onto them;
+// registry.cc lists them.
+
 namespace tael {
 
 // One evaluation of a node. The outputs have their shapes, and do not overlap the inputs.

@@ -5,6 +5,11 @@
 
 #include "engine/backend.h"
 
+// The GPU's backend writes a program for each model as it loads. `kernels` holds CUDA templates,
+// `codegen` chooses among them and writes the few lines that instantiate them for this graph, and
+// `runtime` has NVRTC compile those, and moves a call's data to the GPU and back. The driver and
+// NVRTC are opened at run time, so the same build works on a machine that has neither.
+
 namespace tael {
 
 // None of these changes a result.

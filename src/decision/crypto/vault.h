@@ -5,6 +5,10 @@
 
 #include "decision/crypto/digest.h"
 
+// Whatever a state folder or Redis holds about a person passes through this folder. What must be
+// read again, such as a record, is sealed. What must only be found again, such as an id or a
+// window's key, is replaced by a digest. The algorithms are OpenSSL's.
+
 namespace tael::decision {
 
 // Hides what is stored about people, if it has a key. Without one it still digests, and seals by

@@ -9,6 +9,12 @@
 
 #include "decision/rules/scope.h"
 
+// The conditions and formulas of a policy are written in the subset of CEL that
+// docs/reference/rules.md describes. When a folder loads, each is parsed and checked against a
+// Scope, which gives every name a type and a numbered slot. A request then fills those slots, and
+// evaluating is a walk over a small tree of terms. A value may be missing or unavailable, and
+// whatever depends on it is then so too, instead of passing for false or for 0.
+
 namespace tael::decision {
 
 // Where the first character of an expression stands. Lines and columns count from 1.
@@ -18,12 +24,6 @@ struct SourcePlace {
   int32_t column = 1;
 };
 
-// The conditions and formulas of a policy are written in the subset of CEL that
-// docs/reference/rules.md describes. When a folder loads, each is parsed and checked against a
-// Scope, which gives every name a type and a numbered slot. A request then fills those slots, and
-// evaluating is a walk over a small tree of terms. A value may be missing or unavailable, and
-// whatever depends on it is then so too, instead of passing for false or for 0.
-//
 // An expression is immutable, cheap to copy, and safe to share among threads.
 class Expression {
  public:

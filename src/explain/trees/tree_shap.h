@@ -7,6 +7,11 @@
 
 #include "explain/trees/patches.h"
 
+// TreeSHAP shares a forest's margin among its columns. Each leaf is a small game, which pays its
+// value when a row meets all the splits above it, and the forest's Shapley values are the sums of
+// those of its leaves (paths.h). A column that is left out of a coalition takes its value from a
+// background: the trees' own cover, or a group of reference rows.
+
 namespace tael::tree_shap {
 
 struct Game {

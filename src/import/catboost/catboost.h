@@ -3,6 +3,10 @@
 #include "import/document/document.h"
 #include "ir/graph.h"
 
+// CatBoost's trees become an ordinary forest. Its splits on categories do not test the category
+// itself, but a hash of it, or a statistic that training gathered for that hash (ctr.h). Those are
+// computed by operators before the forest.
+
 namespace tael {
 
 // Reads what save_model(format="json") writes. The graph takes the numbers as "features", F32, and

@@ -9,6 +9,10 @@
 
 #include "base/error.h"
 
+// Tree libraries save their models as JSON or as its binary twin, UBJSON. This folder parses either
+// into one form, so that an importer is written once for both, and every complaint about a file can
+// say where in it the fault lies.
+
 namespace tael {
 
 // A value of a document, as its parser leaves it. Numbers stay as they are in the file until they

@@ -7,7 +7,9 @@
 #include "ir/forest.h"
 #include "ir/graph.h"
 
-// The parts that the graphs of all tree libraries share.
+// Every tree library's model becomes the same graph: an input of features, one Forest node that
+// gives the margin, and a link function after it. This folder holds the parts that their importers
+// share. trees.h builds the forest, and checks that a file's nodes do form trees.
 
 namespace tael {
 

@@ -7,6 +7,10 @@
 #include "import/options.h"
 #include "ir/graph.h"
 
+// A hybrid is a forest whose leaves or margin feed a network. Each part is loaded as it would be
+// alone, and both are then copied into one graph, so that a call runs them together and one engine
+// file holds them.
+
 namespace tael {
 
 // Gives the canonical graph of a model file.

@@ -5,6 +5,10 @@
 #include "import/document/document.h"
 #include "ir/graph.h"
 
+// A scorecard is a table that gives points for each bin of each variable. The libraries write their
+// bins as labels for people, such as "[1.5, 3.0)", so most of the work is to read those exactly,
+// and to refuse gaps and overlaps.
+
 namespace tael {
 
 // Whether the text is a CSV file with the columns Variable, Bin and Points, or with toad's.

@@ -2,6 +2,10 @@
 
 #include "import/hybrid/hybrid.h"
 
+// A text model is a network with its tokenizer. This folder reads the tokenizer's files into the
+// steps of src/text, and makes those an operator of the graph. The model then takes strings, in a
+// table or a request alike.
+
 namespace tael {
 
 // Puts a tokenizer before the network that a description names, as docs/reference/text.md defines

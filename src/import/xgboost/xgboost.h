@@ -4,6 +4,10 @@
 #include "import/options.h"
 #include "ir/graph.h"
 
+// XGBoost's model becomes a forest whose raw score has the library's own bits. To that end the
+// leaves are added in its order and in float32. Its releases differ in such details, so the
+// importer goes by the one that wrote the file.
+
 namespace tael {
 
 // Reads what Booster.save_model writes, as JSON or UBJSON. Where versions of XGBoost differ, the

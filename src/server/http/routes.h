@@ -6,6 +6,11 @@
 
 #include "server/http/exchange.h"
 
+// An HTTP request is read by a connection, matched against these tables of routes by the Router,
+// and given to a handler as an Exchange, once the caller is known to have the route's right. A
+// handler only translates: it reads the request, calls `service`, and writes the reply. It runs on
+// a network thread, so it must never block.
+
 namespace tael::server::http {
 
 struct Route {

@@ -6,8 +6,10 @@
 #include "server/protocol/sites.h"
 #include "service/infer_call.h"
 
-// What HTTP and gRPC have in common. Both carry the same headers, within the same limits, and both
-// answer the Open Inference Protocol's questions with the same messages.
+// This folder holds what HTTP and gRPC have in common. Both carry the same headers, within the same
+// limits, and both answer the Open Inference Protocol's questions with the same messages. The
+// Frontend is what every connection of either kind shares: it says who a caller is, and whether
+// they may do what they ask.
 
 namespace tael::server {
 

@@ -5,6 +5,10 @@
 #include "backends/cuda/codegen/launch.h"
 #include "backends/cuda/codegen/schedule.h"
 
+// This folder turns a graph into CUDA source and a list of launches, and needs no GPU to do so. The
+// graph is cut into segments that the GPU can run. Which kernel is best depends on the size of a
+// call, so a segment's plan has a routine for each bucket of sizes.
+
 namespace tael::cuda {
 
 // How to run every chunk of a call up to some size.

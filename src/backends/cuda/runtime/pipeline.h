@@ -6,6 +6,10 @@
 
 #include "backends/cuda/runtime/stage.h"
 
+// This folder runs what `codegen` has planned. It opens the driver, compiles and caches the
+// kernels, owns the GPU's memory, and takes each call through the stages of a Pipeline. Operators
+// that have no kernel make up stages of their own, which the CPU's backend runs.
+
 namespace tael::cuda {
 
 // A whole graph as stages that run in order, each on the GPU or on the host.
