@@ -9,9 +9,8 @@
 #include <vector>
 
 // Each command of `tael` is a Command, which lists its options and then runs. It only reads flags
-// and prints: the work is a call into `jobs`, `server` or `loadgen`, which Python can make too.
-// command_line.cc parses for all of them, and main.cc turns whatever they throw into a message and
-// an exit status.
+// and prints: the work is a call into `jobs`, `server` or `loadgen`. command_line.cc parses for all
+// of them, and main.cc turns whatever they throw into a message and an exit status.
 
 namespace tael::cli {
 
