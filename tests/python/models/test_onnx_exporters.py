@@ -86,8 +86,7 @@ def test_other_opsets(tael, tmp_path, name, opset, dynamo):
 def test_indexing_by_row_number(tael, tmp_path, dynamo):
     path = export(IndexedByRow().eval(), ragged(3, 10), tmp_path, dynamo)
     assert_agrees(tael, path, arrays(ragged(5, 17)), 0)
-    # The traced graph indexes the flattened batch, where a bad length would reach another row.
-    assert ("each computed alone" in tael("inspect", path).stdout) == dynamo
+    assert "each computed alone" in tael("inspect", path).stdout
 
 
 def test_packed_sequences(tael, tmp_path):

@@ -13,7 +13,10 @@ from sklearn import svm
 pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore")]
 BACKEND = ["--backend", "onnxruntime"]
 ROWS = np.random.default_rng(0).normal(size=(30, 3)).astype(np.float32)
-ARCTANGENT = "g (float[N, 3] x) => (float[N, 1] y) { a = Atan(x) y = MatMul(a, w) }"
+# Tael lacks Det, and the determinant of a single number is that number.
+ARCTANGENT = """g (float[N, 3] x) => (float[N, 1] y) {
+    axes = Constant<value_ints = [2, 3]>() cells = Unsqueeze(x, axes) same = Det(cells)
+    a = Atan(same) y = MatMul(a, w) }"""
 
 
 @pytest.fixture(autouse=True)
