@@ -101,14 +101,14 @@ TEST_F(Expressions, GoThroughListsAndMakeStrings) {
            R"(' \u00a0é \n'.trim() == 'é' && ' '.trim() == '' && (country + ' ').trim() == 'SG')",
            "'Émile'.upperAscii() == 'ÉMILE' && 'ÉMILE'.lowerAscii() == 'Émile'",
            R"('''it's''' == "it\047s" && r'''\''' == '\X5c' && int('-12') == -12)",
-           "!has(int(country)) && int(time) == 1709249405 && (time - "
-           "duration('1us')).getMilliseconds() == 999",
+           "!has(int(country)) && int(time) == 1709249405",
+           "(time - duration('1us')).getMilliseconds() == 999",
            "math.least([2, amount]) == 2 && math.greatest(amount) == 250",
            "'ÉMILE'.lower() == 'émile' && 'łódź'.upper() == 'ŁÓDŹ'",
            "country.matches('^[A-Z]{2}$') && matches('新加坡', '^...$') && !word.matches('^r')",
            "tables.limit[560][country.lower().upper()] == 5000",
-           "time.date() == timestamp('2024-02-29T00:00:00Z') && time.date('+01:00').getMonth() == "
-           "2",
+           "time.date() == timestamp('2024-02-29T00:00:00Z')",
+           "time.date('+01:00').getMonth() == 2",
            "yearsBetween(time, timestamp('2025-02-28T23:59:00Z')) == 0",
            "monthsBetween(time, timestamp('2025-03-01T00:00:00Z')) / 8 == 1.5",
        }) {
