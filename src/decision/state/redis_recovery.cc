@@ -144,7 +144,9 @@ bool RedisStore::is_behind() const {
 }
 
 bool RedisStore::catch_up(TimePoint deadline) {
-  const std::unique_lock lock(recovery_mutex_, deadline);
+  // By the system's clock, as GCC 12's ThreadSanitizer does not see a lock taken by the steady one.
+  const Duration patience = std::min<Duration>(deadline - Clock::now(), std::chrono::hours(1));
+  const std::unique_lock lock(recovery_mutex_, std::chrono::system_clock::now() + patience);
   const auto work = [&] {
     if (must_check_marks_) check_marks(deadline);
     share_unshared(deadline);
