@@ -66,9 +66,11 @@ def postgres(postgres_server):
 
 
 @pytest.fixture
-def kafka():
+def kafka(tael):
     from kafka_cluster import MockCluster
 
+    if b"libtsan" in tael.path.read_bytes():
+        pytest.skip("ThreadSanitizer crashes in the C11 threads that librdkafka starts")
     with MockCluster() as cluster:
         yield cluster
 
