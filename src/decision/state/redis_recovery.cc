@@ -128,8 +128,12 @@ void RedisStore::give_again(std::span<const Entry> entries, TimePoint deadline) 
   for (size_t i = 0; i < all.size(); ++i) {
     const HeldId id = HeldId::unpack(updates[i].held);
     const HeldId::Holder* first = id.first();
-    const bool is_retry = first != nullptr && first->request == all[i].holder.request &&
-                          all[i].id_expires * 1'000'000 > now;
+    // A backfill may have given it as an event meanwhile, whose digest is not the request's.
+    const auto is_own = [&](const std::optional<HeldId::Holder>& holder) {
+      return holder && holder->request == all[i].holder.request;
+    };
+    const bool is_retry =
+        (is_own(id.event) || is_own(id.decision)) && all[i].id_expires * 1'000'000 > now;
     if (!is_retry || first->time == all[i].holder.time) continue;
     const CustomerItem item = all[i].item();
     for (const std::string& digest : item.entities)
