@@ -45,6 +45,15 @@ void EdgeList::prefetch() const {
     __builtin_prefetch(words(size_) - back);
 }
 
+bool EdgeList::has_near(EdgeOrder place, Time leeway) const {
+  for (int64_t edge = count_until(place.time + leeway) - 1; edge >= 0; --edge) {
+    const EdgeOrder other = order(edge);
+    if (other.time < place.time - leeway) break;
+    if (other.content == place.content && other.event == place.event) return true;
+  }
+  return false;
+}
+
 bool EdgeList::insert(EdgeOrder place, NodeId other_end, std::span<const float> values) {
   const int64_t before = count_while([=](EdgeOrder each) { return each < place; }, size_);
   if (before < size_ && order(before) == place) return false;

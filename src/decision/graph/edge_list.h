@@ -36,6 +36,9 @@ class EdgeList {
   int64_t count_until(Time moment, int64_t among) const;
   int64_t count_until(Time moment) const { return count_until(moment, size_); }
 
+  // Whether it has an edge that differs from this one only in its time, and by at most `leeway`.
+  bool has_near(EdgeOrder place, Time leeway) const;
+
   // Each moves the edges that come after this one, and is false if there was nothing to do.
   bool insert(EdgeOrder place, NodeId other_end, std::span<const float> values);
   bool remove(EdgeOrder place);

@@ -18,14 +18,20 @@ EdgeOrder order_of(const Edge& edge) {
 
 }  // namespace
 
-LiveGraph::LiveGraph(GraphSchema schema)
-    : schema_(std::move(schema)), indexes_(schema_.node_types) {}
+LiveGraph::LiveGraph(GraphSchema schema, Time leeway)
+    : schema_(std::move(schema)), leeway_(leeway), indexes_(schema_.node_types) {}
 
 bool LiveGraph::add(int kind, const Edge& edge) {
   if (edge.time <= expired_until_) return false;
   const std::array ends{find_or_add(schema_.type_in(2 * kind), edge.ends[0]),
                         find_or_add(schema_.type_in(2 * kind + 1), edge.ends[1])};
   const EdgeOrder place = order_of(edge);
+  if (leeway_ > 0) {
+    // Both ends would have it, and the quieter is the quicker to search.
+    const EdgeList& from = edges(ends[0], 2 * kind);
+    const EdgeList& to = edges(ends[1], 2 * kind + 1);
+    if ((from.size() < to.size() ? from : to).has_near(place, leeway_)) return false;
+  }
   bool is_new = false;
   for (const int end : {0, 1}) {
     EdgeList& list = nodes_[ends[end]].lists[2 * kind + end];

@@ -44,7 +44,8 @@ struct Edge {
 // const members only.
 class LiveGraph {
  public:
-  explicit LiveGraph(GraphSchema schema);
+  // An edge that comes again with a time within `leeway` of its first is not added twice.
+  explicit LiveGraph(GraphSchema schema, Time leeway = 0);
 
   const GraphSchema& schema() const { return schema_; }
 
@@ -81,6 +82,7 @@ class LiveGraph {
   void collect_next_node();
 
   GraphSchema schema_;
+  Time leeway_;
   std::vector<std::unordered_map<NodeKey, NodeId>> indexes_;  // By type.
   std::deque<Node> nodes_;
   std::vector<NodeId> free_;

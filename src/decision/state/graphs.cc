@@ -63,7 +63,8 @@ void Graphs::build(Held& held) {
   const uint64_t changes = disk_ ? disk_->outside_changes() : 0;
   std::unique_ptr<graph::LiveGraph> retired;
   std::unique_lock lock(mutex_);
-  retired = std::exchange(held.building, std::make_unique<graph::LiveGraph>(definition.schema));
+  retired = std::exchange(held.building, std::make_unique<graph::LiveGraph>(
+                                             definition.schema, disk_ ? disk_->leeway : 0));
   for (const auto& [ticket, edges] : pending_) {
     for (const SeriesEdge& each : edges)
       add_to(held.building.get(), definition, each.series, each.edge);

@@ -40,6 +40,7 @@ class Graphs {
   struct Disk {
     std::function<void(int64_t series, FunctionRef<void(const graph::Edge&)> visit)> read;
     std::function<uint64_t()> outside_changes;  // Counts what others have added or erased.
+    int64_t leeway = 0;  // It may have one edge twice, with times that are so far apart.
   };
 
   struct Sample {

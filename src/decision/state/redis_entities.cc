@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <thread>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -328,14 +329,46 @@ void RedisEntities::note_time(int64_t second) {
 
 namespace {
 
+// Removes the events that have the id of one at these positions, and nearly its time. It reads each
+// stretch of time once, however many of the positions lie there.
+void remove_copies(Timeline& timeline, std::vector<Position> positions, int64_t leeway) {
+  std::ranges::sort(positions);
+  std::vector<TimeSpan> stretches;
+  std::unordered_map<uint64_t, int64_t> times;  // By id.
+  for (const auto& [time, id] : positions) {
+    times[id] = time;
+    if (stretches.empty() || stretches.back().last < time - leeway)
+      stretches.push_back({time - leeway});
+    stretches.back().last = time + leeway;
+  }
+  std::vector<Position> copies;
+  for (const TimeSpan& stretch : stretches) {
+    timeline.scan({stretch.first, 0}, [&](const Event& event) {
+      const auto own = times.find(event.id);
+      if (own != times.end() && own->second != event.time &&
+          std::abs(own->second - event.time) <= leeway)
+        copies.push_back(event.position());
+      return event.time <= stretch.last;
+    });
+  }
+  for (const Position& copy : copies) timeline.remove(copy);
+}
+
 // One round's part of a change.
 struct ChangeStep {
   static constexpr size_t kMostEvents = 512;
 
   // Returns how many events it removed.
-  int64_t apply(Entity& entity, RedisEntities::Changed& changed) const {
-    for (const auto& [key, event] : std::span(change.additions).subspan(added, additions()))
-      entity.timeline(key).add(event);
+  int64_t apply(Entity& entity, int64_t leeway, RedisEntities::Changed& changed) const {
+    std::map<Timeline*, std::vector<Position>> new_positions;
+    for (const auto& [key, event] : std::span(change.additions).subspan(added, additions())) {
+      Timeline& timeline = entity.timeline(key);
+      if (leeway > 0 && timeline.find(event.position()) == nullptr)
+        new_positions[&timeline].push_back(event.position());
+      timeline.add(event);
+    }
+    for (auto& [timeline, positions] : new_positions)
+      remove_copies(*timeline, std::move(positions), leeway);
     int64_t count = 0;
     for (const std::string& key : removals() == 0 ? std::set<std::string>() : entity.keys()) {
       Timeline& timeline = entity.timeline(key);
@@ -363,7 +396,7 @@ struct ChangeStep {
 
 }  // namespace
 
-RedisEntities::Changed RedisEntities::change(Changes changes, TimePoint deadline) {
+RedisEntities::Changed RedisEntities::change(Changes changes, TimePoint deadline, int64_t leeway) {
   constexpr size_t kEntitiesAtOnce = 128;
   constexpr int kMostFailures = 200;
   std::deque<ChangeStep> waiting;
@@ -394,7 +427,7 @@ RedisEntities::Changed RedisEntities::change(Changes changes, TimePoint deadline
       waiting.pop_front();
       try {
         Entity entity(*this, step.digest, std::move(reply), deadline);
-        step.removing = step.apply(entity, changed);
+        step.removing = step.apply(entity, leeway, changed);
         if (step.additions() == 0 && step.removing == 0) {
           go_on(step);
           continue;

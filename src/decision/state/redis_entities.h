@@ -88,8 +88,9 @@ class RedisEntities {
 
   // Reads an entity, and then adds one event to the windows that `events` name, if any.
   RedisCommand reading(std::string_view digest, std::span<const KeyedEvent> events = {}) const;
-  // Makes changes in the timelines themselves, a few hundred events at a time.
-  Changed change(Changes changes, TimePoint deadline);
+  // Makes changes in the timelines themselves, a few hundred events at a time. An addition takes
+  // the place of an event that has its id, and a time within `leeway` of its own.
+  Changed change(Changes changes, TimePoint deadline, int64_t leeway = 0);
 
   // By how many seconds Redis's clock is ahead of this one, or 0. Redis's clock says what has
   // expired, so a replica whose own is behind must date expiries later.

@@ -2,6 +2,7 @@
 
 #include "decision/features/wall_clock.h"
 #include "decision/state/redis_keys.h"
+#include "decision/state/store.h"
 #include "decision/state/stored_edges.h"
 
 namespace tael::decision {
@@ -27,7 +28,7 @@ RedisGraphs::RedisGraphs(Redis& redis, const Vault& vault)
       graphs_(Graphs::Disk{[this](int64_t series, FunctionRef<void(const graph::Edge&)> visit) {
                              read_whole(series, visit);
                            },
-                           [this] { return changes_.load(); }}) {}
+                           [this] { return changes_.load(); }, kClockSlack}) {}
 
 RedisCommand RedisGraphs::adding(const Posting& edge) {
   std::string bytes;

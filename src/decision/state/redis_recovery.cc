@@ -80,6 +80,7 @@ void RedisStore::give_again(std::span<const Entry> entries, TimePoint deadline) 
   std::vector<const Entry*> given;
   std::vector<Shared> all;
   std::vector<RedisIds::Update> updates;
+  int64_t leeway = 0;  // The log has both of an event's times, so the search need be no wider.
   for (const Entry& entry : entries) {
     const std::optional<EventId> id = entry.is_event() ? event_id_in(entry) : std::nullopt;
     if (!id) continue;
@@ -98,6 +99,7 @@ void RedisStore::give_again(std::span<const Entry> entries, TimePoint deadline) 
       if (each.event.arrival != 0) arrival = each.event.arrival;
     }
     shared.follow({id->shared_time.value_or(entry.time), arrival});
+    leeway = std::clamp(entry.time - shared.holder.time, leeway, kClockSlack);
     given.push_back(&entry);
     updates.push_back({id->key});
   }
@@ -140,7 +142,7 @@ void RedisStore::give_again(std::span<const Entry> entries, TimePoint deadline) 
       changes[digest].removals.push_back({item.position()});
     all[i].follow(*first);
   }
-  merge(all, std::move(changes), deadline);
+  merge(all, std::move(changes), deadline, leeway);
 }
 
 bool RedisStore::is_behind() const {

@@ -427,7 +427,8 @@ void RedisStore::append(const Shared& shared, std::vector<RedisCommand> commands
   });
 }
 
-void RedisStore::merge(std::span<Shared> all, RedisEntities::Changes changes, TimePoint deadline) {
+void RedisStore::merge(std::span<Shared> all, RedisEntities::Changes changes, TimePoint deadline,
+                       int64_t leeway) {
   std::vector<RedisCommand> commands;
   for (Shared& shared : all) {
     shared.list(commands);
@@ -436,7 +437,7 @@ void RedisStore::merge(std::span<Shared> all, RedisEntities::Changes changes, Ti
   }
   redis_.call_all(commands, deadline);
   entities_.change(std::move(changes),
-                   deadline == kNever ? Clock::now() + std::chrono::seconds(1) : deadline);
+                   deadline == kNever ? Clock::now() + std::chrono::seconds(1) : deadline, leeway);
 }
 
 std::vector<Addition> RedisStore::add_to_redis(std::span<Operation> operations, bool are_history) {

@@ -20,6 +20,11 @@ namespace tael::decision {
 // Instead a request first claims its id, which settles the time of its event, and every later write
 // counts once for that id and time. So a retry, or the replica's log, can finish what was begun,
 // and give Redis again what an outage kept from it or a failover dropped.
+//
+// The record of a request that was overtaken has a later time than its claim, by up to kClockSlack.
+// Once the id has expired or been lost, a backfill of that record cannot learn the claim's time. So
+// whatever gives Redis events of the past takes one with the same id and nearly the same time to be
+// the same event.
 class RedisStore final : public Store {
  public:
   // Is told after each call to Redis why it failed, or nothing.
@@ -91,7 +96,8 @@ class RedisStore final : public Store {
   Shared shared_of(const Operation& operation) const;
   // Gives Redis these events. Those of a request or a live event go to the entities' tails.
   void append(const Shared& shared, std::vector<RedisCommand> commands, TimePoint deadline);
-  void merge(std::span<Shared> all, RedisEntities::Changes changes, TimePoint deadline);
+  void merge(std::span<Shared> all, RedisEntities::Changes changes, TimePoint deadline,
+             int64_t leeway = kClockSlack);
   std::vector<Addition> add_to_redis(std::span<Operation> operations, bool are_history);
   Coverage coverage(const Operation& operation, const KeyAccess& access,
                     std::optional<int64_t> since, Timeline* events) const;

@@ -1,7 +1,6 @@
 """Three replicas behind a real HAProxy, as deploy/haproxy.cfg sets it up, with a real Redis."""
 
 import contextlib
-import json
 import resource
 import socket
 import socketserver
@@ -12,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from balancer import CALLERS, CARDS, Callers, haproxy
-from decisions import PAYMENTS, ask, kill, make_folder, post, records, replayed
+from decisions import PAYMENTS, as_history, ask, kill, make_folder, post, records, replayed
 from servers import wait_until
 
 pytestmark = pytest.mark.sanitized
@@ -101,9 +100,7 @@ def test_no_answer_is_lost_or_counted_twice_as_replicas_and_redis_fail(
 
     # The logs are enough to fill an empty Redis, as docs/guides/operations.md has it.
     redis("FLUSHALL")
-    merged = records(tael, states[0], *others)
-    rows = [record["inputs"] | {"id": record["id"], "time": record["time"]} for record in merged]
-    (tmp_path / "history.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    (tmp_path / "history.jsonl").write_bytes(as_history(records(tael, states[0], *others)))
     tael("backfill", folder, tmp_path / "history.jsonl", "--redis", redis.url, *flags[:3])
     answer = ask(back, "afresh", card="c0", amount=1)
     assert answer["outputs"]["seen"] == paid[0] + 2

@@ -11,6 +11,7 @@ from decisions import (
     PAYMENTS,
     Redis,
     Traffic,
+    as_history,
     ask,
     bytes_in,
     decide,
@@ -157,6 +158,26 @@ def test_simultaneous_events_on_replicas_are_ordered(replica, moment):
 
     with ThreadPoolExecutor(6) as pool:
         assert sorted(pool.map(seen, range(90))) == list(range(1, 91))
+
+
+@pytest.mark.parametrize("earlier", [0, 300])
+def test_an_overtaken_request_counts_once_when_its_record_is_backfilled(
+    tael, replica, redis, tmp_path, earlier
+):
+    """Its record has the time of the one that overtook it, and Redis the time at which it came."""
+    server = replica("a")
+    for number in range(earlier):  # So many lie in pages.
+        ask(server, f"earlier-{number}", card="c", amount=1)
+    ahead = time.time() + 4
+    ask(server, "ahead", card="c", amount=1, time=ahead)
+    ask(server, "overtaken", card="c", amount=1)
+    recorded = records(tael, tmp_path / "a")
+    assert recorded[-1]["time"] == recorded[-2]["time"]
+
+    redis("DEL", *redis("KEYS", "tael:i:*").decode().split())  # As when ids expire.
+    flags = ["--store=redis", "--redis", redis.url]
+    tael("backfill", tmp_path / "pay", "-", *flags, stdin=as_history(recorded))
+    assert ask(server, "last", card="c", amount=1, time=ahead)["outputs"]["seen"] == earlier + 3
 
 
 def test_a_retry_has_the_first_replicas_lookups_and_counts_once(serve, replica, redis):

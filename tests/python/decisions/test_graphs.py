@@ -265,6 +265,19 @@ def test_replicas_share_a_graph_through_redis(tael, serve, folder, redis, tmp_pa
     assert scores_of(answers) == backfilled_scores(tael, folder, history)
 
 
+def test_an_edge_that_redis_gets_again_a_moment_later_counts_once(
+    tael, serve, folder, redis, tmp_path
+):
+    history = as_history(made_up_ratings(100))
+    shared = ["--store", "redis", "--redis", redis.url]
+    tael("backfill", folder, "-", *shared, stdin=as_csv(history[:-1]))
+    redis("DEL", *redis("KEYS", "tael:i:*").decode().split())  # As when ids expire.
+    later = history[:-1].assign(time=history.time.str.replace("Z", ".25Z"))
+    tael("backfill", folder, "-", *shared, stdin=as_csv(later))
+    answer = post(serve(folder, "--state", tmp_path / "a", *shared), history.iloc[-1]).json()
+    assert scores_of([answer]) == backfilled_scores(tael, folder, history)[-1:]
+
+
 def test_the_answer_says_when_edges_are_lacking(tael, folder, tmp_path):
     history = as_history(made_up_ratings(100))
     answers = decide(

@@ -77,6 +77,12 @@ def records(tael, state, *flags):
     return lines_of(tael("log", "export", "--state", state, *flags).stdout)
 
 
+def as_history(records):
+    """Records as the JSON Lines that a backfill reads."""
+    rows = (each["inputs"] | {"id": each["id"], "time": each["time"]} for each in records)
+    return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
 def replayed(tael, state, *flags):
     return [line["result"] for line in lines_of(tael("replay", "--state", state, *flags).stdout)]
 
