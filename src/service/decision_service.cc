@@ -16,8 +16,9 @@ namespace {
 using namespace std::chrono_literals;
 using decision::Deployment;
 
-// A worker spends most of a decision that reads Redis waiting for it.
-constexpr int kWorkersForEachCoreWithRedis = 8;
+// A worker spends most of a decision that reads Redis waiting for it, and those that wait together
+// share their round trips.
+int workers_with_redis(int cores) { return std::max(8 * cores, 32); }
 // How often a replica looks for the fleet's changes.
 constexpr auto kFollowInterval = 200ms;
 
@@ -83,7 +84,7 @@ DecisionService::DecisionService(DecisionOptions options, const BackendFactory& 
       engine_(store_options_of(options_, service.access), backends(options_.device)),
       deployer_(engine_, schedule_large_models(options_)),
       workers_(service.access.tenancy,
-               options_.threads * (engine_.stores().redis() ? kWorkersForEachCoreWithRedis : 1),
+               engine_.stores().redis() ? workers_with_redis(options_.threads) : options_.threads,
                options_.max_queued) {
   // Requests report a Redis that is away.
   reporting_.repeat(kFollowInterval, [this] { attempt([&] { deployer_.report(); }); });

@@ -1,5 +1,6 @@
 find_library(HIREDIS hiredis REQUIRED)
+find_library(LZ4 lz4 REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(ZLIB REQUIRED)
-tael_layer(state USES tael_log PRIVATE ${HIREDIS} Boost::headers OpenSSL::Crypto ZLIB::ZLIB)
+tael_layer(state USES tael_log PRIVATE ${HIREDIS} ${LZ4} Boost::headers OpenSSL::Crypto ZLIB::ZLIB)

@@ -119,7 +119,6 @@ class Redis::Call {
   };
 
   void run_round() {
-    static const RedisCommand kAsking{"ASKING"};
     const std::shared_ptr<const Layout> layout = redis_.layout();
     std::map<RedisNode*, std::vector<Errand>> by_node;
     for (const Errand& errand : std::exchange(errands_, {}))
@@ -129,25 +128,39 @@ class Redis::Call {
       go_round(nullptr, unserved.mapped(),
                fmt::format("Redis at {}: a slot has no primary", redis_.name()));
 
-    std::list<RedisNode::Exchange> exchanges;
-    for (const auto& [node, errands] : by_node) {
-      std::vector<const RedisCommand*> commands;
-      for (const Errand& errand : errands) {
-        if (errand.must_ask) commands.push_back(&kAsking);
-        commands.push_back(errand.command);
-      }
-      exchanges.emplace_back(*node, std::move(commands), deadline_);
+    // A thread that waits for several nodes must not send for others, as one node that hangs would
+    // then hold up the batches of all. Nor may a long call hold up short ones.
+    constexpr size_t kMostCommandsToBatch = 16;
+    if (by_node.size() == 1 && by_node.begin()->second.size() <= kMostCommandsToBatch) {
+      const auto& only = *by_node.begin();
+      return take_replies(*only.first, only.second, [&] {
+        return only.first->call_in_batch(pipeline_of(only.second), deadline_);
+      });
     }
-    for (auto exchange = exchanges.begin(); const auto& [node, errands] : by_node) {
-      std::vector<RedisReply> replies;
-      if (const Status status = attempt([&] { replies = exchange++->replies(); }); !status.ok()) {
-        go_round(node, errands, status.message);
-        continue;
-      }
-      for (auto reply = replies.begin(); const Errand& errand : errands) {
-        if (errand.must_ask) ++reply;
-        take_reply(*node, errand, std::move(*reply++));
-      }
+    std::list<RedisNode::Exchange> exchanges;
+    for (const auto& [node, errands] : by_node)
+      exchanges.emplace_back(*node, pipeline_of(errands), deadline_);
+    for (auto exchange = exchanges.begin(); const auto& [node, errands] : by_node)
+      take_replies(*node, errands, [&] { return exchange++->replies(); });
+  }
+
+  static RedisPipeline pipeline_of(std::span<const Errand> errands) {
+    RedisPipeline commands;
+    for (const Errand& errand : errands) {
+      if (errand.must_ask) commands.add(RedisCommand{"ASKING"});
+      commands.add(*errand.command);
+    }
+    return commands;
+  }
+
+  void take_replies(const RedisNode& node, std::span<const Errand> errands,
+                    FunctionRef<std::vector<RedisReply>()> wait) {
+    std::vector<RedisReply> replies;
+    if (const Status status = attempt([&] { replies = wait(); }); !status.ok())
+      return go_round(&node, errands, status.message);
+    for (auto reply = replies.begin(); const Errand& errand : errands) {
+      if (errand.must_ask) ++reply;
+      take_reply(node, errand, std::move(*reply++));
     }
   }
 
@@ -182,13 +195,12 @@ class Redis::Call {
   }
 
   bool spell_out(Errand& errand) {
-    KnownScripts& scripts = KnownScripts::all();
-    const std::lock_guard lock(scripts.mutex);
-    const auto text = scripts.texts.find(errand.command->at(1));
-    if (text == scripts.texts.end()) return false;
     RedisCommand& whole = spelt_out_.emplace_back(*errand.command);
-    whole[0] = "EVAL";
-    whole[1] = text->second;
+    const auto script = std::ranges::find(whole, "EVALSHA");
+    if (script == whole.end()) return false;
+    const std::lock_guard lock(KnownScripts::all().mutex);
+    script[0] = "EVAL";
+    script[1] = KnownScripts::all().texts.at(script[1]);
     errand.command = &whole;
     return true;
   }

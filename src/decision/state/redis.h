@@ -23,6 +23,10 @@ struct RedisReply {
 
 using RedisCommand = std::vector<std::string>;
 
+// Two commands on one key, as one that runs them with nothing in between. The second may be a
+// script. Its reply is the array of both of theirs, or the first error.
+RedisCommand in_transaction(RedisCommand first, RedisCommand second);
+
 // Lua that is sent by its digest, and whole only to a server that does not know that yet. It must
 // last as long as the process.
 class RedisScript {

@@ -5,6 +5,8 @@
 #include <thread>
 #include <unordered_map>
 
+#include <lz4.h>
+
 #include "base/error.h"
 #include "base/hash.h"
 #include "decision/features/wall_clock.h"
@@ -16,18 +18,18 @@ namespace {
 
 // The fields of an entity's hash begin with these.
 constexpr char kVersionField = 'v';
-constexpr char kHeadField = 'h';  // Then the window's key, without the entity's digest.
+constexpr char kHeadsField = 'h';
 constexpr char kTailField = 't';  // Then a checksum of the field's value.
 
-// ARGV: a field of the tail or nothing, its value, and the least life of the hash.
-const RedisScript kReadEntity(std::string(kLuaKeep) + R"(
-local held = redis.call('HGETALL', KEYS[1])
+// ARGV: a field of the tail or nothing, its value, and the least life of the hash. It returns the
+// time. The hash is read outside it, as taking that through Lua would cost Redis five times as
+// much.
+const RedisScript kAddToTail(std::string(kLuaKeep) + R"(
 if ARGV[1] then
   redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
   keep(KEYS[1], ARGV[3])
 end
-held[#held + 1] = redis.call('TIME')[1]
-return held
+return redis.call('TIME')[1]
 )");
 
 // A busy key's index of values is a sorted set in the order of its members' bytes. Each event is
@@ -129,18 +131,28 @@ std::string pack_tail(std::span<const KeyedEvent> events) {
   return bytes;
 }
 
-void unpack_tail(std::string_view bytes, const std::string& digest,
-                 std::vector<KeyedEvent>& events) {
+// An entity's timelines mostly have the same events, so their heads shrink well together.
+std::string compress_heads(std::string_view heads) {
+  const int size = static_cast<int>(heads.size());
+  std::string bytes;
+  Packer(bytes).count(size);
+  const size_t start = bytes.size();
+  bytes.resize(start + LZ4_compressBound(size));
+  bytes.resize(start +
+               LZ4_compress_default(heads.data(), &bytes[start], size, LZ4_compressBound(size)));
+  return bytes;
+}
+
+std::string expand_heads(std::string_view bytes) {
   Unpacker unpacker(bytes);
-  Event event{unpacker.integer(), unpacker.word()};
-  event.arrival = event.time + unpacker.integer();
-  while (!unpacker.is_done()) {
-    std::string key = digest + std::string(unpacker.text());
-    event.value = unpacker.number();
-    event.text = unpacker.text();
-    event.expires = event.time / 1'000'000 + unpacker.integer();
-    events.push_back({std::move(key), event});
-  }
+  const uint64_t size = unpacker.count();
+  check_model(size <= LZ4_MAX_INPUT_SIZE, "a window in Redis is damaged");
+  std::string heads(size, '\0');
+  const int expanded =
+      LZ4_decompress_safe(unpacker.rest().data(), heads.data(),
+                          static_cast<int>(unpacker.rest().size()), static_cast<int>(size));
+  check_model(expanded == std::ssize(heads), "a window in Redis is damaged");
+  return heads;
 }
 
 // The keys and the arguments of kSaveEntity.
@@ -194,40 +206,64 @@ class SaveSteps {
 Entity::Entity(RedisEntities& entities, std::string digest, RedisReply reply, TimePoint deadline)
     : entities_(entities), digest_(std::move(digest)), deadline_(deadline) {
   entities.redis_.check(reply);
-  std::vector<RedisReply>& parts = reply.elements;
-  second_ = std::stoll(parts.at(parts.size() - 1).text);
+  std::vector<RedisReply>& parts = reply.elements.at(0).elements;
+  second_ = std::stoll(reply.elements.at(1).text);
   entities.note_time(second_);
+  constexpr size_t kUsualWindowsOfEvent = 8;
+  tail_.reserve(parts.size() / 2 * kUsualWindowsOfEvent);
   for (size_t i = 0; i + 1 < parts.size(); i += 2) {
     std::string& field = parts[i].text;
     std::string& value = parts[i + 1].text;
     if (field[0] == kVersionField) {
       version_ = std::move(value);
-    } else if (field[0] == kHeadField) {
-      heads_[digest_ + field.substr(1)] = std::move(value);
+    } else if (field[0] == kHeadsField) {
+      take_heads(value);
     } else if (field[0] == kTailField) {
-      unpack_tail(entities.vault_.open(value), digest_, tail_);
+      take_tail(value);
       tail_fields_.push_back(std::move(field));
     }
   }
   // Of two with one id, the first to arrive gives the value.
-  std::ranges::stable_sort(tail_, {}, [](const KeyedEvent& each) { return each.event.arrival; });
+  std::ranges::stable_sort(tail_, {}, [](const auto& each) { return each.second.arrival; });
+}
+
+void Entity::take_heads(std::string_view sealed) {
+  for (Unpacker heads(opened_.emplace_back(expand_heads(entities_.vault_.open(sealed))));
+       !heads.is_done();) {
+    const std::string_view key = heads.text();
+    heads_[key] = heads.text();
+  }
+}
+
+void Entity::take_tail(std::string_view sealed) {
+  Unpacker unpacker(opened_.emplace_back(entities_.vault_.open(sealed)));
+  Event event{unpacker.integer(), unpacker.word()};
+  event.arrival = event.time + unpacker.integer();
+  while (!unpacker.is_done()) {
+    const std::string_view key = unpacker.text();
+    event.value = unpacker.number();
+    event.text = unpacker.text();
+    event.expires = event.time / 1'000'000 + unpacker.integer();
+    tail_.emplace_back(key, event);
+  }
 }
 
 std::set<std::string> Entity::keys() const {
   std::set<std::string> keys;
-  for (const auto& [key, head] : heads_) keys.insert(key);
+  for (const auto& [key, head] : heads_) keys.insert(digest_ + std::string(key));
   for (const auto& [key, timeline] : timelines_) keys.insert(key);
-  for (const KeyedEvent& each : tail_) keys.insert(each.key);
+  for (const auto& [key, event] : tail_) keys.insert(digest_ + std::string(key));
   return keys;
 }
 
 Timeline& Entity::timeline(const std::string& key) {
   if (const auto known = timelines_.find(key); known != timelines_.end()) return known->second;
-  const auto head = heads_.find(key);
-  Timeline timeline(key, *this, head == heads_.end() ? "" : entities_.vault_.open(head->second));
+  const std::string_view within = std::string_view(key).substr(kKeyDigestBytes);
+  const auto head = heads_.find(within);
+  Timeline timeline(key, *this, head == heads_.end() ? "" : head->second);
   timeline.expire(second_);
-  for (const KeyedEvent& each : tail_) {
-    if (each.key == key) timeline.add(each.event);
+  for (const auto& [its_key, event] : tail_) {
+    if (its_key == within) timeline.add(event);
   }
   return timelines_[key] = std::move(timeline);
 }
@@ -247,7 +283,7 @@ RedisCommand Entity::saving(bool removes) {
   SaveSteps steps(name, version_, tail_fields_.empty() ? "" : tail_fields_[0]);
   // A Redis that is full refuses a script only if its first write needs memory.
   if (removes) steps.add("HDEL", name, {{kVersionField}});
-  RedisCommand set{{kVersionField}, random_bytes(8)};
+  std::string heads;
   std::vector<std::string> gone = std::move(tail_fields_);
   int64_t expires = 0;
   for (const std::string& key : keys()) {
@@ -256,16 +292,19 @@ RedisCommand Entity::saving(bool removes) {
     const TimelineChanges changes = has_changed ? events.save() : TimelineChanges();
     steps.add_pages_and_values(vault, key, changes, second_);
     expires = std::max(expires, changes.head.expires);
-    std::string field = kHeadField + key.substr(kKeyDigestBytes);
-    if (events.is_empty())
-      gone.push_back(std::move(field));
-    else if (has_changed)
-      set.insert(set.end(), {std::move(field), vault.seal(changes.head.bytes, key)});
+    const std::string_view within = std::string_view(key).substr(kKeyDigestBytes);
+    if (!events.is_empty())
+      Packer(heads).text(within).text(has_changed ? changes.head.bytes : heads_.at(within));
   }
-  if (!std::ranges::all_of(timelines_, [](const auto& each) { return each.second.is_empty(); }))
-    steps.add("HSET", name, std::move(set));
-  else
-    gone.push_back({kVersionField});
+  if (heads.empty()) {
+    gone.insert(gone.end(), {{kVersionField}, {kHeadsField}});
+  } else {
+    steps.add("HSET", name,
+              {{kVersionField},
+               random_bytes(8),
+               {kHeadsField},
+               vault.seal(compress_heads(heads), digest_)});
+  }
   for (std::span<const std::string> rest = gone; !rest.empty();) {
     const auto some = rest.first(std::min(rest.size(), kMostArguments));
     steps.add("HDEL", name, {some.begin(), some.end()});
@@ -311,14 +350,15 @@ bool Entity::has_value(std::string_view key, TimeSpan span, double value,
 
 RedisCommand RedisEntities::reading(std::string_view digest,
                                     std::span<const KeyedEvent> events) const {
-  if (events.empty()) return kReadEntity.command(redis_keys::entity(digest), {});
+  const std::string name = redis_keys::entity(digest);
+  if (events.empty()) return in_transaction({"HGETALL", name}, kAddToTail.command(name, {}));
   std::string sealed = vault_.seal(pack_tail(events), digest);
   std::string field = kTailField + std::string(Packed(static_cast<int64_t>(checksum(sealed))));
   int64_t expires = 0;
   for (const KeyedEvent& each : events) expires = std::max(expires, each.event.expires);
-  return kReadEntity.command(
-      redis_keys::entity(digest),
-      {std::move(field), std::move(sealed), life_until(expires, wall_time() / 1'000'000)});
+  return in_transaction({"HGETALL", name},
+                        kAddToTail.command(name, {std::move(field), std::move(sealed),
+                                                  life_until(expires, wall_time() / 1'000'000)}));
 }
 
 void RedisEntities::note_time(int64_t second) {

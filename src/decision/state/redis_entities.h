@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <list>
 #include <map>
 #include <set>
 #include <string>
@@ -10,12 +11,12 @@
 #include "decision/features/timeline.h"
 #include "decision/state/redis.h"
 
-// The windows' events in Redis. An entity, such as one card, is one hash. It has the head of each
-// of the entity's timelines, and a short tail of the events that are not yet in those.
+// The windows' events in Redis. An entity, such as one card, is one hash. It has the heads of the
+// entity's timelines, and a short tail of the events that are not yet in those.
 //
-// A request reads the whole hash and adds its event to the tail, in one script, so requests on an
-// entity see each other in order and never have to try again. Whoever finds the tail long folds it
-// into the heads, and writes those back unless another replica has meanwhile.
+// A request reads the whole hash and adds its event to the tail, in one transaction, so requests on
+// an entity see each other in order and never have to try again. Whoever finds the tail long folds
+// it into the heads, and writes those back unless another replica has meanwhile.
 
 namespace tael::decision {
 
@@ -45,6 +46,9 @@ class Entity final : private TimelineSource {
   RedisCommand saving(bool removes = false);
 
  private:
+  void take_heads(std::string_view sealed);
+  void take_tail(std::string_view sealed);
+
   std::optional<std::string> page(std::string_view key, int64_t number) override;
   int64_t count_values(std::string_view key, TimeSpan span,
                        std::span<const double> except) override;
@@ -56,9 +60,11 @@ class Entity final : private TimelineSource {
   const TimePoint deadline_;
   int64_t second_ = 0;  // By Redis's clock.
   std::string version_;
-  std::map<std::string, std::string> heads_;  // Sealed, by key.
   std::vector<std::string> tail_fields_;
-  std::vector<KeyedEvent> tail_;
+  // The fields' plain bytes. The next two point into them, and have keys without the digest.
+  std::list<std::string> opened_;
+  std::map<std::string_view, std::string_view> heads_;
+  std::vector<std::pair<std::string_view, Event>> tail_;
   std::map<std::string, Timeline> timelines_;
 };
 

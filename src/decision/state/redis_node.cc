@@ -15,6 +15,8 @@
 namespace tael::decision {
 namespace {
 
+constexpr std::string_view kTooSlow = "it did not answer in time";
+
 RedisReply copy_reply(const redisReply& reply) {
   using Kind = RedisReply::Kind;
   if (reply.type == REDIS_REPLY_NIL) return {};
@@ -22,24 +24,10 @@ RedisReply copy_reply(const redisReply& reply) {
   if (reply.type != REDIS_REPLY_ARRAY)
     return {reply.type == REDIS_REPLY_ERROR ? Kind::Error : Kind::Text, {reply.str, reply.len}};
   RedisReply array{Kind::Array};
+  array.elements.reserve(reply.elements);
   for (size_t i = 0; i < reply.elements; ++i)
     array.elements.push_back(copy_reply(*reply.element[i]));
   return array;
-}
-
-void append_command(const RedisCommand& command, std::string& bytes) {
-  std::vector<const char*> words;
-  std::vector<size_t> lengths;
-  for (const std::string& word : command) {
-    words.push_back(word.data());
-    lengths.push_back(word.size());
-  }
-  char* formatted = nullptr;
-  const auto length = redisFormatCommandArgv(&formatted, static_cast<int>(words.size()),
-                                             words.data(), lengths.data());
-  if (length < 0) throw std::bad_alloc();
-  bytes.append(formatted, length);
-  redisFreeCommand(formatted);
 }
 
 // False if the deadline comes first.
@@ -93,41 +81,39 @@ class RedisNode::Connection {
     transport_.emplace(connect_to_any(addresses, deadline), address.tls ? &*address.tls : nullptr,
                        node.host_);
     reader_.reset(redisReaderCreate());
-    std::vector<const RedisCommand*> greeting;
+    RedisPipeline greeting;
     for (const RedisCommand& each :
          node.is_sentinel_ ? address.sentinel_greeting : address.greeting)
-      greeting.push_back(&each);
+      greeting.add(each);
     send(greeting, deadline);
-    for (const RedisReply& reply : receive(greeting.size(), deadline)) {
+    for (const RedisReply& reply : receive(greeting, deadline)) {
       // Sentinels often have no password, and one that does refuses the next command.
       if (reply.kind == RedisReply::Kind::Error && !node.is_sentinel_)
         fail(ErrorCode::Unavailable, "{}", reply.text);
     }
   }
 
-  void send(std::span<const RedisCommand* const> commands, TimePoint deadline) {
-    std::string bytes;
-    for (const RedisCommand* command : commands) append_command(*command, bytes);
-    for (std::string_view rest = bytes; !rest.empty();)
+  void send(const RedisPipeline& commands, TimePoint deadline) {
+    for (std::string_view rest = commands.bytes(); !rest.empty();)
       rest.remove_prefix(settle(transport_->write(rest), deadline));
   }
 
-  std::vector<RedisReply> receive(size_t count, TimePoint deadline) {
-    std::vector<RedisReply> replies;
-    while (replies.size() < count) {
+  std::vector<RedisReply> receive(const RedisPipeline& commands, TimePoint deadline) {
+    return commands.collect([&] { return next_reply(deadline); });
+  }
+
+ private:
+  RedisReply next_reply(TimePoint deadline) {
+    while (true) {
       void* reply = nullptr;
       if (redisReaderGetReply(reader_.get(), &reply) != REDIS_OK)
         fail(ErrorCode::Unavailable, "its reply is not in Redis's protocol");
       const std::unique_ptr<void, void (*)(void*)> owner(reply, freeReplyObject);
-      if (reply != nullptr)
-        replies.push_back(copy_reply(*static_cast<redisReply*>(reply)));
-      else
-        redisReaderFeed(reader_.get(), room_.data(), settle(transport_->read(room_), deadline));
+      if (reply != nullptr) return copy_reply(*static_cast<redisReply*>(reply));
+      redisReaderFeed(reader_.get(), room_.data(), settle(transport_->read(room_), deadline));
     }
-    return replies;
   }
 
- private:
   // Waits if the socket was not ready. Returns the bytes that it moved.
   size_t settle(net::Transport::Result result, TimePoint deadline) {
     using Result = net::Transport::Result;
@@ -136,7 +122,7 @@ class RedisNode::Connection {
     if (result.outcome == Result::Failed) fail(ErrorCode::Unavailable, "{}", transport_->failure());
     const short events = result.outcome == Result::NeedsRead ? POLLIN : POLLOUT;
     if (!await_socket(transport_->socket(), events, deadline))
-      fail(ErrorCode::Unavailable, "it did not answer in time");
+      fail(ErrorCode::Unavailable, "{}", kTooSlow);
     return 0;
   }
 
@@ -151,12 +137,27 @@ RedisNode::RedisNode(const RedisAddress& address, std::string host, int port, bo
       name_(net::Url{.host = host_, .port = port}.authority()),
       is_sentinel_(is_sentinel),
       lookup_(host_, port),
-      connections_([] { return std::make_unique<Connection>(); }) {}
+      connections_([] { return std::make_unique<Connection>(); }),
+      batcher_([this](RedisPipeline commands, TimePoint deadline) {
+        return Exchange(*this, std::move(commands), deadline).replies();
+      }) {}
 
 RedisNode::~RedisNode() = default;
 
-RedisNode::Exchange::Exchange(RedisNode& node, std::vector<const RedisCommand*> commands,
-                              TimePoint deadline)
+RedisReply RedisNode::call(const RedisCommand& command, TimePoint deadline) {
+  RedisPipeline alone;
+  alone.add(command);
+  return std::move(Exchange(*this, std::move(alone), deadline).replies()[0]);
+}
+
+std::vector<RedisReply> RedisNode::call_in_batch(const RedisPipeline& commands,
+                                                 TimePoint deadline) {
+  std::optional<std::vector<RedisReply>> replies = batcher_.call(commands, deadline);
+  if (!replies) fail(ErrorCode::Unavailable, "Redis at {}: {}", name_, kTooSlow);
+  return std::move(*replies);
+}
+
+RedisNode::Exchange::Exchange(RedisNode& node, RedisPipeline commands, TimePoint deadline)
     : node_(node),
       commands_(std::move(commands)),
       deadline_(deadline),
@@ -186,7 +187,7 @@ std::vector<RedisReply> RedisNode::Exchange::replies() {
   for (;; send()) {
     try {
       if (failure_) std::rethrow_exception(failure_);
-      std::vector<RedisReply> replies = connection_->receive(commands_.size(), deadline_);
+      std::vector<RedisReply> replies = connection_->receive(commands_, deadline_);
       const auto refusal = std::ranges::find_if(replies, is_from_standby);
       is_waiting_ = refusal != replies.end();
       if (!is_waiting_) return replies;

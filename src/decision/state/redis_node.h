@@ -6,6 +6,7 @@
 #include "decision/state/host_lookup.h"
 #include "decision/state/pool.h"
 #include "decision/state/redis_address.h"
+#include "decision/state/redis_batcher.h"
 
 namespace tael::decision {
 
@@ -17,8 +18,8 @@ class RedisNode {
   // Commands that have been sent. Having this apart lets a caller wait for several nodes at once.
   class Exchange {
    public:
-    // The node and the commands must outlive it. It does not throw.
-    Exchange(RedisNode& node, std::vector<const RedisCommand*> commands, TimePoint deadline);
+    // The node must outlive it. It does not throw.
+    Exchange(RedisNode& node, RedisPipeline commands, TimePoint deadline);
     ~Exchange();
     Exchange(const Exchange&) = delete;
     Exchange& operator=(const Exchange&) = delete;
@@ -30,7 +31,7 @@ class RedisNode {
     void send();
 
     RedisNode& node_;
-    const std::vector<const RedisCommand*> commands_;
+    const RedisPipeline commands_;
     const TimePoint deadline_;
     Pool<Connection>::Loan connection_;
     bool was_open_ = false;
@@ -44,9 +45,9 @@ class RedisNode {
 
   const std::string& host() const { return host_; }
   const std::string& name() const { return name_; }
-  RedisReply call(const RedisCommand& command, TimePoint deadline) {
-    return std::move(Exchange(*this, {&command}, deadline).replies()[0]);
-  }
+  RedisReply call(const RedisCommand& command, TimePoint deadline);
+  // As an Exchange, but in one round trip with other threads' commands.
+  std::vector<RedisReply> call_in_batch(const RedisPipeline& commands, TimePoint deadline);
 
  private:
   const RedisAddress& address_;
@@ -56,6 +57,7 @@ class RedisNode {
   HostLookup lookup_;
   std::atomic<size_t> first_address_ = 0;  // It moves on when one turns out to be a standby.
   Pool<Connection> connections_;
+  RedisBatcher batcher_;
 };
 
 }  // namespace tael::decision
