@@ -119,6 +119,19 @@ def _ratio(store: str, measure: str, busy: float, quiet: float, unit: str, event
     return Figure(store, measure, busy / quiet, "x", detail, at_most=2)
 
 
+def _bytes_moved(server: Server) -> int:
+    counts = re.findall(r"[rw]char: (\d+)", Path(f"/proc/{server.pid}/io").read_text())
+    return sum(map(int, counts))
+
+
+def _await_quiet(server: Server) -> None:
+    """A server begins by searching all of its state for what has expired. No key causes that."""
+    last = 0
+    while (moved := _bytes_moved(server)) - last > 100_000:
+        last = moved
+        time.sleep(1)
+
+
 def _costs(server: Server, redis: Redis | None, path: str, rows: pd.DataFrame) -> list[float]:
     """Microseconds of CPU and bytes for each request: to and from Redis, or else the state."""
 
@@ -126,8 +139,7 @@ def _costs(server: Server, redis: Redis | None, path: str, rows: pd.DataFrame) -
         if redis:
             moved = redis.total("total_net_input_bytes|total_net_output_bytes")
             return [1e6 * (server.cpu_seconds() + redis.cpu_seconds()), moved]
-        counts = re.findall(r"[rw]char: (\d+)", Path(f"/proc/{server.pid}/io").read_text())
-        return [1e6 * server.cpu_seconds(), sum(map(int, counts))]
+        return [1e6 * server.cpu_seconds(), _bytes_moved(server)]
 
     before = so_far()
     with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
@@ -172,6 +184,7 @@ def _busy_key_figures(settings: Settings, work: Path) -> Iterator[Figure]:
             settings.tael("backfill", folder, work / "history.csv", *flags)
             flags = ["--state", str(work / store), *(redis.flags if redis else [])]
             with tael_server(settings.tael, work, folder, *flags) as server:
+                _await_quiet(server)
                 ways = {"a decision": ("/v1/decisions/pay", asked)}
                 if not redis:  # A dry run never uses the cache. With Redis there is none.
                     still = [rows.assign(time=last) for rows in asked]

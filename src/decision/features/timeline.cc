@@ -107,12 +107,14 @@ void Timeline::add(Event event) {
   }
   event.value += 0.0;  // Minus zero is zero.
   if (indexes_values()) indexed_.push_back(event);
+  add_to_tally(event);
   events_.insert(place, std::move(event));
 }
 
 bool Timeline::remove(Position position) {
   const Event* event = find(position);
   if (event == nullptr) return false;
+  tally_.reset();
   const auto is_it = [&](const Event& each) { return each.position() == position; };
   if (indexes_values() && std::erase_if(indexed_, is_it) == 0) unindexed_.push_back(*event);
   events_.erase(place_of(position));
@@ -160,36 +162,6 @@ std::vector<Event> Timeline::latest_events(TimeSpan span, size_t count) {
     }
     open(rival - pages_.data());
   }
-}
-
-std::vector<Position> Timeline::unindexed_positions() const {
-  std::vector<Position> positions;
-  for (const Event& event : unindexed_) positions.push_back(event.position());
-  return positions;
-}
-
-int64_t Timeline::count_values(TimeSpan span, std::optional<double> also) {
-  std::vector<double> values;
-  if (also) values.push_back(*also + 0.0);
-  for (const Event& event : next_page_ == 0 ? events_ : indexed_) {
-    if (span.holds(event.time)) values.push_back(event.value);
-  }
-  std::ranges::sort(values);
-  values.erase(std::unique(values.begin(), values.end()), values.end());
-  int64_t count = std::ssize(values);
-  if (next_page_ == 0) return count;
-  // The index counts the rest, but for those of events that it does not know to have been removed.
-  for (const Event& removed : unindexed_) {
-    if (std::ranges::count(values, removed.value) > 0) continue;
-    values.push_back(removed.value);
-    count += source_->has_value(key_, span, removed.value, unindexed_positions()) ? 1 : 0;
-  }
-  return count + source_->count_values(key_, span, values);
-}
-
-bool Timeline::has_value(TimeSpan span, double value) {
-  return std::ranges::count(events_in(span), value, &Event::value) > 0 ||
-         (next_page_ != 0 && source_->has_value(key_, span, value + 0.0, unindexed_positions()));
 }
 
 void Timeline::scan(Position from, FunctionRef<bool(const Event&)> visit) const {

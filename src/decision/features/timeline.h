@@ -129,6 +129,14 @@ class Timeline {
   };
   using Piece = std::variant<Event, Page>;
   class Packing;
+  // The last count of a busy key's values. The next is of nearly the same span, so it is cheaper to
+  // correct this one than to ask the index.
+  struct Tally {
+    TimeSpan span;
+    int64_t count = 0;
+    std::optional<double> asked;  // The value that was to be counted with those.
+    bool is_asked_new = false;
+  };
 
   // timeline_format.cc has these three.
   std::string pack_head(std::span<const Piece> pieces) const;
@@ -146,7 +154,13 @@ class Timeline {
   std::span<const Page> pages_in(TimeSpan span) const;
   bool scan(std::span<const Event> events, std::span<const Page> pages, Position from,
             FunctionRef<bool(const Event&)> visit) const;
+
+  // timeline_values.cc has these.
   std::vector<Position> unindexed_positions() const;
+  int64_t count_afresh(TimeSpan span, std::optional<double> also);
+  // False if the spans are too far apart.
+  bool slide(Tally& tally, TimeSpan span);
+  void add_to_tally(const Event& event);
 
   std::string key_;
   SummaryKind kind_;
@@ -165,6 +179,8 @@ class Timeline {
   std::vector<int64_t> retired_;
   std::vector<Event> indexed_;  // These two are what the index of values has yet to be told.
   std::vector<Event> unindexed_;
+  std::optional<Tally> tally_;
+  bool has_counted_ = false;
 };
 
 }  // namespace tael::decision

@@ -3,6 +3,8 @@
 // `sightings` has a row for each event, in order of value. `last_seen` has, with a `width` of 0, a
 // row for each value at the latest time that it was seen. Its other rows count those by the second,
 // the minute, the hour and the day. So the values seen since a time are the sum of a few rows.
+// Only a minute that has had many values is counted by the second, as each kind of row costs an
+// event one more page to write.
 
 #include <algorithm>
 #include <bit>
@@ -13,9 +15,19 @@
 namespace tael::decision {
 namespace {
 
-constexpr int64_t kBucketWidths[] = {1'000'000, 60'000'000, 3'600'000'000, 86'400'000'000};
+constexpr int64_t kSecond = 1'000'000;
+constexpr int64_t kMinute = 60 * kSecond;
+constexpr int64_t kBucketWidths[] = {kSecond, kMinute, 60 * kMinute, 24 * 60 * kMinute};
+constexpr int64_t kMostValuesOfPlainMinute = 128;
 
 int64_t bucket_of(int64_t time, int64_t width) { return time - (time % width + width) % width; }
+
+bool has_seconds(Database& database, Blob key, int64_t minute) {
+  return database
+      .integer("SELECT 1 FROM last_seen WHERE key = ? AND width = ? AND time >= ? AND time < ?",
+               key, kSecond, minute, minute + kMinute)
+      .has_value();
+}
 
 // Moves values in `last_seen`, and changes each count once for all of them.
 class LastSeenChanges {
@@ -38,24 +50,47 @@ class LastSeenChanges {
   void finish() {
     for (const auto& [bucket, change] : counts_) {
       const auto [width, time] = bucket;
-      if (change == 0) continue;
-      const bool is_emptied =
-          change < 0 && database_.run(
-                            "DELETE FROM last_seen WHERE key = ? AND width = ? AND "
-                            "time = ? AND value = 0 AND count = ?",
-                            key_, width, time, -change) > 0;
-      if (is_emptied) continue;
-      database_.run(
-          "INSERT INTO last_seen VALUES (?1, ?2, ?3, 0, ?4) "
-          "ON CONFLICT DO UPDATE SET count = count + ?4",
-          key_, width, time, change);
+      if (change == 0 || (width == kSecond && !had_seconds(bucket_of(time, kMinute)))) continue;
+      change_count(width, time, change);
+      if (width == kMinute && change > 0 && !had_seconds(time)) count_seconds_if_many(time);
     }
   }
 
  private:
+  void change_count(int64_t width, int64_t time, int64_t change) {
+    const bool is_emptied =
+        change < 0 && database_.run(
+                          "DELETE FROM last_seen WHERE key = ? AND width = ? AND "
+                          "time = ? AND value = 0 AND count = ?",
+                          key_, width, time, -change) > 0;
+    if (is_emptied) return;
+    database_.run(
+        "INSERT INTO last_seen VALUES (?1, ?2, ?3, 0, ?4) "
+        "ON CONFLICT DO UPDATE SET count = count + ?4",
+        key_, width, time, change);
+  }
+
+  // Whether the minute was counted by the second before these changes.
+  bool had_seconds(int64_t minute) {
+    const auto [known, is_new] = had_seconds_.try_emplace(minute);
+    if (is_new) known->second = has_seconds(database_, key_, minute);
+    return known->second;
+  }
+
+  void count_seconds_if_many(int64_t minute) {
+    if (database_.integer("SELECT count FROM last_seen WHERE key = ? AND width = ? AND time = ?",
+                          key_, kMinute, minute) <= kMostValuesOfPlainMinute)
+      return;
+    database_.run(
+        "INSERT INTO last_seen SELECT ?1, ?2, time - (time - ?3) % ?2, 0, count(*) FROM last_seen "
+        "WHERE key = ?1 AND width = 0 AND time >= ?3 AND time < ?4 GROUP BY 3",
+        key_, kSecond, minute, minute + kMinute);
+  }
+
   Database& database_;
   Blob key_;
-  std::map<std::pair<int64_t, int64_t>, int64_t> counts_;
+  std::map<std::pair<int64_t, int64_t>, int64_t> counts_;  // By width and time.
+  std::map<int64_t, bool> had_seconds_;
 };
 
 }  // namespace
@@ -131,6 +166,9 @@ int64_t StoredTimelines::count_values(std::string_view key, TimeSpan span,
     return bucket_of(span.first + kBucketWidths[width] - 1, kBucketWidths[width]);
   };
   // While this statement is open, the others see the index as it does.
+  Rows snapshot = database_.query("SELECT 1 FROM sqlite_master");
+  snapshot.next();
+  const bool is_by_second = has_seconds(database_, Blob{key}, bucket_of(span.first, kMinute));
   Rows since = database_.query(
       "WITH counts AS NOT MATERIALIZED (SELECT width, time, count FROM last_seen WHERE key = ?1) "
       "SELECT (SELECT total(count) FROM counts WHERE width = 0 AND time >= ?2 AND time < ?3) + "
@@ -138,8 +176,8 @@ int64_t StoredTimelines::count_values(std::string_view key, TimeSpan span,
       "(SELECT total(count) FROM counts WHERE width = ?8 AND time >= ?4 AND time < ?5) + "
       "(SELECT total(count) FROM counts WHERE width = ?9 AND time >= ?5 AND time < ?6) + "
       "(SELECT total(count) FROM counts WHERE width = ?10 AND time >= ?6)",
-      Blob{key}, span.first, next(0), next(1), next(2), next(3), kBucketWidths[0], kBucketWidths[1],
-      kBucketWidths[2], kBucketWidths[3]);
+      Blob{key}, span.first, next(is_by_second ? 0 : 1), next(1), next(2), next(3),
+      kBucketWidths[0], kBucketWidths[1], kBucketWidths[2], kBucketWidths[3]);
   since.next();
   int64_t count = since.integer(0);
   for (Rows later =

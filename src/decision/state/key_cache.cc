@@ -12,7 +12,8 @@ void CachedKey::add(const Event& event) {
 }
 
 void Stripe::catch_up(uint64_t epoch, uint64_t committed) {
-  // Any key is read from the disk in microseconds, so few are worth their room.
+  // Any key is read from the disk in microseconds, so few are worth their room. But a request
+  // reads all of an entity's keys, which lie in one stripe, so the latest entity keeps all of its.
   constexpr size_t kKeysKept = 3;
 
   if (epoch != epoch_) {
@@ -22,6 +23,9 @@ void Stripe::catch_up(uint64_t epoch, uint64_t committed) {
   }
   const auto is_durable = [&](const auto& pending) { return pending.write <= committed; };
   std::erase_if(answers, is_durable);
+  const auto entity_of = [](const CachedKey& cached) {
+    return std::string_view(cached.key).substr(0, kKeyDigestBytes);
+  };
   size_t kept = 0;
   for (auto cached = keys_.begin(); cached != keys_.end();) {
     std::erase_if(cached->pending, is_durable);
@@ -29,7 +33,7 @@ void Stripe::catch_up(uint64_t epoch, uint64_t committed) {
       cached->folding = 0;
       cached->unload();
     }
-    const bool has_room = ++kept <= kKeysKept;
+    const bool has_room = ++kept <= kKeysKept || entity_of(*cached) == entity_of(keys_.front());
     cached = has_room || !cached->pending.empty() ? std::next(cached) : keys_.erase(cached);
   }
 }
