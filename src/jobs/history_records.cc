@@ -4,7 +4,8 @@
 #include <bit>
 #include <map>
 
-#include "base/hash.h"
+#define XXH_INLINE_ALL  // Keys are so short that a call would take as long as their hash.
+#include <xxhash.h>
 
 namespace tael::history {
 
@@ -39,9 +40,9 @@ Value RecordReader::take_value(decision::ValueStore& store) {
   return type == Type::List ? Value::of_list(parts) : Value::of_object(parts);
 }
 
-Fingerprint Fingerprint::of(std::string_view text, uint64_t kind) {
-  constexpr uint64_t kOtherSeed = 0x9e37'79b9'7f4a'7c15;
-  return {checksum(text, kind), checksum(text, kind + kOtherSeed)};
+Fingerprint Fingerprint::then(std::string_view text) const {
+  const XXH128_hash_t hash = XXH3_128bits_withSeed(text.data(), text.size(), low);
+  return {hash.low64, hash.high64 + 3 * high};
 }
 
 void RecordsByKey::for_each_key(std::string_view records,
@@ -79,6 +80,21 @@ void RecordsByKey::for_each_key(std::string_view records,
     if (!std::ranges::is_sorted(of_key_, {}, known)) std::ranges::stable_sort(of_key_, {}, known);
     visit(of_key_);
   }
+}
+
+std::vector<uint64_t> repeated_hashes(std::string_view hashes) {
+  // Zero marks a free place, so a hash of zero passes for a repeat, which does no harm.
+  std::vector<uint64_t> table(std::bit_ceil(3 * hashes.size() / sizeof(uint64_t)));
+  const size_t mask = table.size() - 1;
+  std::vector<uint64_t> repeated;
+  for (RecordReader reader(hashes); reader.place() < hashes.data() + hashes.size();) {
+    const auto hash = reader.take<uint64_t>();
+    size_t slot = hash & mask;
+    while (table[slot] != 0 && table[slot] != hash) slot = (slot + 1) & mask;
+    if (std::exchange(table[slot], hash) == hash) repeated.push_back(hash);
+  }
+  std::ranges::sort(repeated);
+  return repeated;
 }
 
 std::vector<WindowGroup> group_windows(const decision::FeatureSet& features, bool has_sequences) {

@@ -26,6 +26,11 @@ class RecordWriter {
     put_bytes(text);
   }
   void put_value(const decision::Value& value);
+  // For one of so many writers that the next record's room would not be in the cache.
+  [[gnu::always_inline]] void prefetch() const {
+    __builtin_prefetch(room_.data() + size_, 1);
+    __builtin_prefetch(room_.data() + std::min(size_ + 63, room_.size()), 1);
+  }
 
   std::string_view bytes() const { return {room_.data(), size_}; }
   void clear() { size_ = 0; }
@@ -80,7 +85,8 @@ struct Fingerprint {
   uint64_t low = 0;
   uint64_t high = 0;
 
-  static Fingerprint of(std::string_view text, uint64_t kind = 0);
+  // That of this one's texts, and then of one more.
+  Fingerprint then(std::string_view text) const;
   bool operator==(const Fingerprint&) const = default;
 };
 
@@ -113,6 +119,9 @@ class RecordsByKey {
   std::vector<uint32_t> firsts_;
   std::vector<Record> of_key_;
 };
+
+// Of hashes that lie one after another, those that come more than once, in ascending order.
+std::vector<uint64_t> repeated_hashes(std::string_view hashes);
 
 // The windows that have one `by`. A row has a record for each such group, whose body has a number
 // for each of `kept`, the start of each window that is not fixed, the value that each `seen_before`

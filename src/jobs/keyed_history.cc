@@ -6,7 +6,6 @@
 #include "base/float_mode.h"
 #include "base/hash.h"
 #include "base/progress.h"
-#include "base/thread_pool.h"
 #include "decision/engine/steps.h"
 #include "decision/features/key_history.h"
 #include "jobs/ordered_work.h"
@@ -70,7 +69,10 @@ bool KeyedHistory::can_compute(const decision::FeatureSet& features, bool has_ou
 }
 
 KeyedHistory::KeyedHistory(const decision::Decision& decision, const Options& options)
-    : decision_(decision), options_(options), spool_(options.memory_bytes) {
+    : decision_(decision),
+      options_(options),
+      spool_(options.memory_bytes * 15 / 16),
+      seldom_read_(options.memory_bytes / 16) {
   const decision::FeatureSet& features = decision.features;
   const auto is_read = [&](const decision::Window& window) {
     return window.sequence && derives_from(features, window.slot);
@@ -93,7 +95,7 @@ KeyedHistory::Intake::Intake(KeyedHistory& history)
 void KeyedHistory::Intake::add(const decision::PastEvent& event, std::string_view id, int64_t line,
                                decision::Frame& frame) {
   const bool goes_by_time = history_.options_.order == decision::HistoryOrder::Time;
-  RecordHead head{
+  const RecordHead head{
       .row = place_,
       .time = frame.time,
       .known = goes_by_time ? std::max(frame.time, event.arrived.value_or(INT64_MIN)) : 0,
@@ -116,20 +118,27 @@ void KeyedHistory::Intake::add(const decision::PastEvent& event, std::string_vie
     for (const std::optional<Tensor>& array : frame.tensors) {
       if (array) inputs_.put_text(array->buffer().text());
     }
-    body_.clear();
-    body_.put(IdBody{checksum(inputs_.bytes()), line});
-    head.key = Fingerprint::of(id, event.event_type);
-    send(history_.first_id_partition(), head);
+    const Fingerprint key = Fingerprint{static_cast<uint64_t>(event.event_type)}.then(id);
+    ids_.put(RecordHead{key, head.row, head.time, head.known, sizeof(IdBody)});
+    ids_.put(IdBody{checksum(inputs_.bytes()), line});
+    staged_.put(key.high);
+    send(history_.first_id_partition() + key.low % kPartitions);
   }
+  constexpr size_t kMostStaged = 96;
+  if (addresses_.size() >= kMostStaged) distribute();
   ++place_.index;
 }
 
 void KeyedHistory::Intake::add_to_group(size_t index, const decision::PastEvent& event,
-                                        const decision::Frame& frame, RecordHead head) {
+                                        const decision::Frame& frame, const RecordHead& head) {
   const WindowGroup& group = history_.groups_[index];
-  key_.clear();
-  const auto* key = group.keys[event.event_type];
-  if (key == nullptr || !append_key(*key, frame, key_)) return;
+  if (group.keys[event.event_type] == nullptr) return;
+  Fingerprint key;
+  for (const decision::Expression& part : *group.keys[event.event_type]) {
+    const Value value = part.evaluate(frame.values);
+    if (!value.is_present()) return;
+    key = key.then(as_identifier(value, room_));
+  }
 
   const auto digest = [](std::string_view text) { return static_cast<int64_t>(checksum(text)); };
   body_.clear();
@@ -155,25 +164,55 @@ void KeyedHistory::Intake::add_to_group(size_t index, const decision::PastEvent&
     body_.put(sought.is_present() ? as_distinct(sought, digest) : double{NAN});
   }
   for (const std::string& text : texts_) body_.put_text(text);
-  head.key = Fingerprint::of(key_);
-  send(index * kPartitions, head);
+  staged_.put(RecordHead{key, head.row, head.time, head.known,
+                         static_cast<uint32_t>(body_.bytes().size()), head.is_wanted});
+  staged_.put_bytes(body_.bytes());
+  send(index * kPartitions + key.low % kPartitions);
 }
 
-void KeyedHistory::Intake::send(size_t first_partition, RecordHead head) {
-  RecordWriter& partition = partitions_[first_partition + head.key.low % kPartitions];
-  head.body_bytes = body_.bytes().size();
-  partition.put(head);
-  partition.put_bytes(body_.bytes());
+void KeyedHistory::Intake::distribute() {
+  for (const auto& [partition, end] : addresses_) partitions_[partition].prefetch();
+  for (size_t start = 0; const auto& [partition, end] : addresses_) {
+    partitions_[partition].put_bytes(staged_.bytes().substr(start, end - start));
+    start = end;
+  }
+  addresses_.clear();
+  staged_.clear();
 }
 
 void KeyedHistory::Intake::deliver() {
+  distribute();
   for (size_t i = 0; i < partitions_.size(); ++i) {
     history_.partitions_[i].add(partitions_[i].bytes());
     partitions_[i].clear();
   }
   history_.rows_.emplace_back(history_.spool_, 1).add(rows_.bytes());
+  history_.ids_.emplace_back(history_.seldom_read_, 1).add(ids_.bytes());
   history_.block_sizes_.push_back(place_.index);
   rows_.clear();
+  ids_.clear();
+}
+
+// Few ids come twice, so the partitions have had only a hash of each. This gives them the whole
+// records of those whose hash is not alone.
+void KeyedHistory::sift_ids(ThreadPool& pool) {
+  std::vector<std::vector<uint64_t>> twice(kPartitions);
+  pool.for_each(kPartitions, [&](int64_t partition, int /*thread*/) {
+    std::string hashes;
+    partitions_[first_id_partition() + partition].take(hashes);
+    twice[partition] = repeated_hashes(hashes);
+  });
+  const bool has_any = !std::ranges::all_of(twice, &std::vector<uint64_t>::empty);
+  std::string bytes;
+  for (; !ids_.empty(); ids_.pop_front()) {
+    if (has_any) ids_.front().take(bytes);
+    constexpr size_t kRecordBytes = sizeof(RecordHead) + sizeof(IdBody);
+    for (std::string_view rest = bytes; !rest.empty(); rest.remove_prefix(kRecordBytes)) {
+      const auto [low, high] = RecordReader(rest).take<RecordHead>().key;
+      if (std::ranges::binary_search(twice[low % kPartitions], high))
+        partitions_[first_id_partition() + low % kPartitions].add(rest.substr(0, kRecordBytes));
+    }
+  }
 }
 
 // As a store does, it takes an id for a new one once `keep_ids` has passed.
@@ -185,6 +224,7 @@ void KeyedHistory::find_repeats(FunctionRef<std::string(uint32_t, int64_t)> plac
     std::pair<RowPlace, int64_t> conflict{{UINT32_MAX}, 0};  // The first, with its line.
   };
   ThreadPool pool(options_.threads);
+  sift_ids(pool);
   std::vector<Found> by_thread(pool.size());
   pool.for_each(kPartitions, [&](int64_t partition, int thread) {
     Found& found = by_thread[thread];
@@ -379,6 +419,7 @@ class KeyedHistory::BlockWriter final : public OrderedWorker {
     for (RecordReader reader(rows_.data()); reader.place() < rows_.data() + rows_.size();) {
       const auto index = reader.take<uint32_t>();
       const std::string_view id = reader.take_text();
+      prefetch_values(index);
       if (history_.keeps_inputs_) read_inputs(index, reader);
       for (size_t group = 0; group < history_.groups_.size(); ++group)
         read_windows(history_.groups_[group], found_[index * history_.groups_.size() + group]);
@@ -400,6 +441,20 @@ class KeyedHistory::BlockWriter final : public OrderedWorker {
         const auto number = reader.take<double>();
         if (member.gives_text && !std::isnan(number)) reader.take_text();
       }
+    }
+  }
+
+  // They lie in the order of their keys, so the processor cannot guess which come next.
+  // GCC sees no effect in prefetching, and would drop a call.
+  [[gnu::always_inline]] void prefetch_values(uint32_t index) const {
+    constexpr size_t kRowsAhead = 4;
+    const size_t groups = history_.groups_.size();
+    const size_t first = (index + kRowsAhead) * groups;
+    for (size_t at = first; at < std::min(first + groups, found_.size()); ++at) {
+      if (found_[at] == nullptr) continue;
+      __builtin_prefetch(found_[at]);
+      __builtin_prefetch(found_[at] + history_.groups_[at - first].members.size() * sizeof(double) -
+                         1);
     }
   }
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "decision/engine/backfill.h"
 #include "jobs/feature_writer.h"
 #include "jobs/history_records.h"
@@ -14,7 +15,8 @@
 // on all threads, and leaves its work in a Spool.
 //
 // 1. Blocks of rows are read. What a row adds to a key's windows goes to one of some hundreds of
-//    partitions, by the key. So does its id, by which the rows that come again are then found.
+//    partitions, by the key. So does a hash of its id, by which the rows that come again are then
+//    found.
 // 2. Each partition is grouped by key. A KeyHistory computes a window at a time for all of a key's
 //    rows, and the values go back to the blocks that the rows came from.
 // 3. Each block's rows get their values, their look-ups and their derived features, and are
@@ -48,18 +50,25 @@ class KeyedHistory {
 
    private:
     void add_to_group(size_t index, const decision::PastEvent& event, const decision::Frame& frame,
-                      RecordHead head);
-    void send(size_t first_partition, RecordHead head);
+                      const RecordHead& head);
+    // What has been staged since the last call is for this partition.
+    void send(size_t partition) { addresses_.push_back({partition, staged_.bytes().size()}); }
+    void distribute();
 
     KeyedHistory& history_;
     decision::RedisLookups no_redis_{nullptr};
     RowPlace place_;
     std::vector<RecordWriter> partitions_;
+    // The partitions are too many for the cache. Their records wait here, so that the misses come
+    // together and overlap, where each would stall the reading of a row.
+    RecordWriter staged_;
+    std::vector<std::pair<size_t, size_t>> addresses_;  // Each record's partition, and its end.
     RecordWriter rows_;
+    RecordWriter ids_;
     RecordWriter inputs_;
     RecordWriter body_;
     std::vector<std::string> texts_;
-    std::string key_;
+    std::string room_;
   };
 
   // The decision must outlive it.
@@ -86,6 +95,7 @@ class KeyedHistory {
     int64_t time = 0;
   };
 
+  void sift_ids(ThreadPool& pool);
   void find_repeats(FunctionRef<std::string(uint32_t block, int64_t line)> place);
   const Repeat* repeat_at(RowPlace row) const;
   size_t first_id_partition() const { return groups_.size() * kPartitions; }
@@ -97,6 +107,8 @@ class KeyedHistory {
   bool keeps_inputs_ = false;                      // For the third pass.
 
   Spool spool_;
+  Spool seldom_read_;  // It has little room, which is better spent on what is sure to be read.
+  std::deque<Spool::Pile> ids_;         // By block.
   std::deque<Spool::Pile> partitions_;  // Those of each group, and then those of the ids.
   std::deque<Spool::Pile> rows_;        // These two are by block, and have only wanted rows.
   std::deque<Spool::Pile> values_;

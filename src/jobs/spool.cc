@@ -8,19 +8,32 @@
 
 namespace tael {
 
+std::string_view Spool::Pile::add_to_memory(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (pieces_.empty() || pieces_.back().page == nullptr || pieces_.back().size == kPageBytes) {
+      char* page = spool_.take_page();
+      if (page == nullptr) break;
+      pieces_.push_back({page});
+    }
+    Piece& last = pieces_.back();
+    const size_t count = bytes.copy(last.page + last.size, kPageBytes - last.size);
+    last.size += count;
+    bytes.remove_prefix(count);
+  }
+  return bytes;
+}
+
 void Spool::Pile::add(std::string_view bytes) {
   const std::lock_guard lock(mutex_);
-  const auto hand_over = [&](std::string_view piece) {
-    if (spool_.take_room(std::ssize(piece)))
-      pieces_.push_back({std::string(piece), 0, piece.size()});
-    else
-      pieces_.push_back({{}, spool_.write(piece), piece.size()});
+  const auto spill = [&](std::string_view piece) {
+    pieces_.push_back({nullptr, spool_.write(piece), piece.size()});
   };
   if (!tail_.empty() && tail_.size() + bytes.size() > piece_bytes_) {
-    hand_over(tail_);
+    spill(tail_);
     tail_.clear();
   }
-  if (bytes.size() >= piece_bytes_) return hand_over(bytes);
+  if (tail_.empty()) bytes = add_to_memory(bytes);
+  if (bytes.size() >= piece_bytes_) return spill(bytes);
   if (!bytes.empty()) tail_.reserve(piece_bytes_);
   tail_ += bytes;
 }
@@ -28,28 +41,37 @@ void Spool::Pile::add(std::string_view bytes) {
 void Spool::Pile::take(std::string& bytes) {
   bytes.clear();
   for (const Piece& piece : std::exchange(pieces_, {})) {
-    if (piece.held.empty()) {
+    if (piece.page == nullptr) {
       bytes.resize(bytes.size() + piece.size);
       spool_.read(piece.offset, bytes.data() + bytes.size() - piece.size, piece.size);
     } else {
-      bytes += piece.held;
-      spool_.give_room(std::ssize(piece.held));
+      bytes.append(piece.page, piece.size);
+      spool_.give_page(piece.page);
     }
   }
   bytes += tail_;
   std::string().swap(tail_);
 }
 
-bool Spool::take_room(int64_t bytes) {
+char* Spool::take_page() {
+  constexpr int64_t kSlabBytes = 512 << 10;
   const std::lock_guard lock(mutex_);
-  if (bytes > room_) return false;
-  room_ -= bytes;
-  return true;
+  if (free_pages_.empty()) {
+    const size_t size = std::min(room_, kSlabBytes) / kPageBytes * kPageBytes;
+    if (size == 0) return nullptr;
+    char* slab = slabs_.emplace_back(Buffer::allocate_unset(size)).as<char>();
+    room_ -= static_cast<int64_t>(size);
+    for (size_t end = size; end > 0; end -= kPageBytes)
+      free_pages_.push_back(slab + end - kPageBytes);
+  }
+  char* page = free_pages_.back();
+  free_pages_.pop_back();
+  return page;
 }
 
-void Spool::give_room(int64_t bytes) {
+void Spool::give_page(char* page) {
   const std::lock_guard lock(mutex_);
-  room_ += bytes;
+  free_pages_.push_back(page);
 }
 
 int64_t Spool::write(std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/buffer.h"
 #include "net/descriptor.h"
 
 namespace tael {
@@ -17,7 +18,7 @@ class Spool {
   // Bytes that are added a little at a time, and taken all at once.
   class Pile {
    public:
-    // It gathers `piece_bytes` before it hands them to the spool, which must outlive it.
+    // It gathers `piece_bytes` before it writes them to the file. The spool must outlive it.
     Pile(Spool& spool, size_t piece_bytes) : spool_(spool), piece_bytes_(piece_bytes) {}
 
     // Any number of threads.
@@ -27,10 +28,13 @@ class Spool {
 
    private:
     struct Piece {
-      std::string held;  // Empty if it is in the file.
+      char* page = nullptr;  // Null if it is in the file.
       int64_t offset = 0;
       size_t size = 0;
     };
+
+    // Returns those for which there is no room.
+    std::string_view add_to_memory(std::string_view bytes);
 
     Spool& spool_;
     const size_t piece_bytes_;
@@ -42,15 +46,19 @@ class Spool {
   explicit Spool(int64_t memory_bytes) : room_(memory_bytes) {}
 
  private:
-  // False if there is not so much.
-  bool take_room(int64_t bytes);
-  void give_room(int64_t bytes);
+  static constexpr size_t kPageBytes = 4 << 10;
+
+  // Null once the limit is reached.
+  char* take_page();
+  void give_page(char* page);
   // Returns their offset.
   int64_t write(std::string_view bytes);
   void read(int64_t offset, char* bytes, size_t size) const;
 
   std::mutex mutex_;
-  int64_t room_;
+  int64_t room_;  // That has yet to be allocated.
+  std::vector<Buffer> slabs_;
+  std::vector<char*> free_pages_;
   std::string folder_;
   net::Descriptor file_;
   int64_t file_size_ = 0;

@@ -195,6 +195,7 @@ std::optional<bool> parse_truth(std::string_view text) {
 }
 
 bool means_missing(std::string_view text) {
+  if (!text.empty() && text[0] >= '0' && text[0] <= '9') return false;
   text = trim(text);
   return std::ranges::any_of(
       kMissingWords, [&](std::string_view word) { return equal_ignoring_case(text, word); });

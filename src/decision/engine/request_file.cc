@@ -322,7 +322,8 @@ void RequestFile::for_each(FunctionRef<void(RequestRow&)> visit) {
 void RequestFile::for_each(const Block& block, FunctionRef<bool(RequestRow&)> visit,
                            Frame* frame) const {
   const auto offer = [&](int64_t line, const auto& fill) {
-    RequestRow row{.line = line};
+    RequestRow row;
+    row.line = line;
     try {
       fill(row);
     } catch (const Error& error) {

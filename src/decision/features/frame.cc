@@ -1,6 +1,7 @@
 #include "decision/features/frame.h"
 
 #include <algorithm>
+#include <memory>
 
 namespace tael::decision {
 namespace {
@@ -20,10 +21,10 @@ std::optional<Flaw> parse_flaw(std::string_view name) {
 
 void Frame::reset(size_t value_count, size_t tensor_count) {
   // These build each item in its place. A copy of one that was just built would wait for its parts.
-  values.clear();
   values.resize(value_count);
-  origins.clear();
   origins.resize(value_count);
+  for (Value& value : values) std::construct_at(&value);
+  for (Origin& origin : origins) std::construct_at(&origin);
   tensors.assign(tensor_count, std::nullopt);
   store.clear();
 }

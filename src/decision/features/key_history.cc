@@ -29,7 +29,8 @@ void KeyHistory::start(std::span<const Row> rows, std::span<const double> values
   rows_ = rows;
   values_ = values;
   texts_ = &texts;
-  terms_.clear();
+  times_.clear();
+  sums_.clear();
   are_in_order_ = true;
   int64_t latest = INT64_MIN;
   for (size_t i = 0; i < rows.size(); ++i) {
@@ -54,7 +55,10 @@ void KeyHistory::compute(const Window& window, SummaryKind kind, std::span<const
     case Aggregate::First:
     case Aggregate::Last: return slide_ends(window, results);
     case Aggregate::Sequence: return slide_sequence(window, results);
-    default: return slide_totals(window, results);
+    case Aggregate::Stddev: return slide_totals(window, results);
+    default:
+      return window.half_life != 0 ? slide_totals(window, results)
+                                   : subtract_totals(window, results);
   }
 }
 
@@ -78,18 +82,41 @@ void KeyHistory::slide(const Window& window, std::span<double> results, Enter en
   }
 }
 
-void KeyHistory::slide_totals(const Window& window, std::span<double> results) {
-  const bool counts_only = window.half_life == 0 && (window.aggregate == Aggregate::Count ||
-                                                     window.aggregate == Aggregate::TimeSinceLast);
-  if (!counts_only && terms_.empty()) {
-    for (const double value : values_) terms_.emplace_back(std::isnan(value) ? 0 : value);
+// A count or a sum is the difference of two running totals.
+void KeyHistory::subtract_totals(const Window& window, std::span<double> results) {
+  if (times_.empty()) {
+    ExactSum sum;
+    for (size_t row = 0; row < rows_.size(); ++row) {
+      if (std::isnan(values_[row])) continue;
+      times_.push_back(rows_[row].time);
+      sums_.push_back(sum);
+      if (values_[row] != 0) sum += ExactSum(values_[row]);
+    }
+    times_.push_back(INT64_MAX);
+    sums_.push_back(sum);
   }
+  Summary summary;
+  for (size_t row = 0, first = 0, added = 0; row < rows_.size(); ++row) {
+    const size_t earlier = std::exchange(added, added + (std::isnan(values_[row]) ? 0 : 1));
+    if (!rows_[row].is_request) continue;
+    const int64_t start = window.fixed_start(rows_[row].time);
+    // Up to three events usually leave, and a branch could not predict how many.
+    for (int step = 0; step < 3; ++step) first += times_[first] < start ? 1 : 0;
+    while (times_[first] < start) ++first;
+    const size_t end = window.includes_current ? added : earlier;
+    summary.count = static_cast<int64_t>(end - first);
+    (summary.sum = sums_[end]) -= sums_[first];
+    if (end > 0) summary.latest_time = times_[end - 1];
+    results[row] = as_result(window.value_of(summary, rows_[row].time));
+  }
+}
+
+void KeyHistory::slide_totals(const Window& window, std::span<double> results) {
   Summary summary;
   const auto change = [&](size_t row, int sign) {
     summary.count += sign;
     if (sign > 0) summary.latest_time = rows_[row].time;
-    if (counts_only) return;
-    const ExactSum term = terms_[row];
+    const ExactSum term(values_[row]);
     sign > 0 ? summary.sum += term : summary.sum -= term;
     if (window.half_life != 0) summary.decayed.add(rows_[row].time, term, window.half_life, sign);
     if (window.aggregate == Aggregate::Stddev)
@@ -129,7 +156,8 @@ void KeyHistory::slide_values(const Window& window, std::span<const double> soug
     if (!window.sought) return static_cast<double>(counts_.size());
     return std::isnan(sought[row]) ? NAN : static_cast<double>(counts_.contains(sought[row]));
   };
-  slide(window, results, [&](size_t row) { ++counts_[values_[row]]; }, leave, read);
+  slide(
+      window, results, [&](size_t row) { ++counts_[values_[row]]; }, leave, read);
 }
 
 void KeyHistory::slide_ends(const Window& window, std::span<double> results) {
@@ -155,7 +183,8 @@ void KeyHistory::slide_sequence(const Window& window, std::span<double> results)
     const size_t count = std::min<size_t>(events.size() - first, window.sequence->events);
     return keep_text(sequence_as_text(window, std::span(events).last(count), rows_[row].time));
   };
-  slide(window, results, enter, [&](size_t /*row*/) { ++first; }, read);
+  slide(
+      window, results, enter, [&](size_t /*row*/) { ++first; }, read);
 }
 
 // As a server would have met them, one by one.

@@ -37,6 +37,7 @@ class KeyHistory {
  private:
   template <class Enter, class Leave, class Read>
   void slide(const Window& window, std::span<double> results, Enter enter, Leave leave, Read read);
+  void subtract_totals(const Window& window, std::span<double> results);
   void slide_totals(const Window& window, std::span<double> results);
   void slide_extreme(const Window& window, std::span<double> results);
   void slide_values(const Window& window, std::span<const double> sought,
@@ -50,8 +51,10 @@ class KeyHistory {
   std::span<const Row> rows_;
   std::span<const double> values_;
   std::vector<std::string>* texts_ = nullptr;
-  bool are_in_order_ = true;     // Of time, and none is a repeat, of those that add or ask.
-  std::vector<ExactSum> terms_;  // Of the values, once a window has needed them.
+  bool are_in_order_ = true;  // Of time, and none is a repeat, of those that add or ask.
+  // Of the rows that add, once a window has needed them: the time of each, and the sum before it.
+  std::vector<int64_t> times_;
+  std::vector<ExactSum> sums_;
   std::vector<size_t> queue_;
   std::unordered_map<double, int64_t> counts_;
 };

@@ -15,8 +15,8 @@ std::string Subgraph::as_text(std::string_view sample) const {
 
 std::optional<graph::NodeKey> node_named(const Value& name) {
   if (!name.is_present()) return std::nullopt;
-  std::string text;
-  append_identifier(name, text);
+  std::string room;
+  const std::string_view text = as_identifier(name, room);
   return sha256(text).number();
 }
 

@@ -1,10 +1,13 @@
 #include "decision/features/value_text.h"
 
+#include <bit>
 #include <charconv>
 #include <chrono>
 #include <cmath>
+#include <cstring>
+#include <utility>
 
-#include <fmt/compile.h>
+#include <dragonbox/dragonbox.h>
 
 #include "base/error.h"
 #include "base/strings.h"
@@ -57,6 +60,60 @@ std::optional<int64_t> parse_usual_time(std::string_view text) {
       second > 59s)
     return std::nullopt;
   return (sys_days(date) + hour + minute + second + fraction).time_since_epoch().count();
+}
+
+constexpr uint64_t kZeros = 0x3030'3030'3030'3030;  // As text.
+
+// The digits of a number under 10^8, one to a byte and the first in the lowest. It halves all of
+// the parts at once, and each product and shift is a division by 100 or by 10.
+inline uint64_t eight_digits(uint64_t number) {
+  const uint64_t fours = number / 10'000 | number % 10'000 << 32;
+  const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f'0000'007f;
+  const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+  const uint64_t tens = twos * 103 >> 10 & 0x000f'000f'000f'000f;
+  return tens | (twos - 10 * tens) << 8;
+}
+
+// std::to_chars gives the same text as these two, but branches on the count of digits, which in a
+// column of counts or means cannot be predicted.
+
+// A whole number under 10,000.
+char* write_small(int64_t whole, char* text) {
+  const int length = 1 + int{whole >= 10} + int{whole >= 100} + int{whole >= 1000};
+  const uint64_t characters = (eight_digits(whole) | kZeros) >> (64 - 8 * length);
+  std::memcpy(text, &characters, sizeof characters);
+  return text + length;
+}
+
+// The part after the point, of a number from 0.001 on that is not whole.
+char* write_decimals(double size, uint64_t whole, char* text) {
+  namespace policy = jkj::dragonbox::policy;
+  static constexpr auto kTens = [] {
+    std::array<uint64_t, 20> powers{1};
+    for (size_t i = 1; i < powers.size(); ++i) powers[i] = 10 * powers[i - 1];
+    return powers;
+  }();
+  const auto [significand, exponent] =
+      jkj::dragonbox::to_decimal(size, policy::sign::ignore, policy::trailing_zero::ignore);
+  int places = -exponent;
+  uint64_t decimals = significand - whole * kTens[places];
+  if (places > 16) {  // Up to three come before the last sixteen.
+    const int more = std::exchange(places, 16) - 16;
+    const uint64_t first = (eight_digits(decimals / kTens[16]) | kZeros) >> (64 - 8 * more);
+    std::memcpy(text, &first, sizeof first);
+    text += more;
+    decimals %= kTens[16];
+  }
+  decimals *= kTens[16 - places];
+  const uint64_t middle = eight_digits(decimals / kTens[8]);
+  const uint64_t last = eight_digits(decimals % kTens[8]);
+  for (int at = 0; const uint64_t digits : {middle | kZeros, last | kZeros})
+    std::memcpy(text + 8 * at++, &digits, sizeof digits);
+  if (decimals == 0) {  // As in 0.5, when that has seventeen places.
+    while (text[-1] == '0') --text;
+    return text;
+  }
+  return text + 16 - (std::countl_zero(last) + (last == 0 ? std::countl_zero(middle) : 0)) / 8;
 }
 
 template <class T, class Make>
@@ -136,12 +193,25 @@ std::optional<Value> value_from_given(const GivenValue& given, Type type) {
   return std::nullopt;
 }
 
+char* write_number(double number, char* text) {
+  char* const limit = text + kRoomForNumber;
+  const double size = std::abs(number);
+  if (size >= 1e-3 && size < 0x1p53) {
+    if (number < 0) *text++ = '-';
+    const auto whole = static_cast<int64_t>(size);
+    text = whole < 10'000 ? write_small(whole, text) : std::to_chars(text, limit, whole).ptr;
+    *text = '.';
+    return static_cast<double>(whole) == size ? text : write_decimals(size, whole, text + 1);
+  }
+  if (!std::isinf(number) && number != 0) return std::to_chars(text, limit, number).ptr;
+  const std::string_view word = number == 0  ? (std::signbit(number) ? "-0.0" : "0")
+                                : number > 0 ? "Infinity"
+                                             : "-Infinity";
+  return text + word.copy(text, word.size());
+}
+
 void append_value(const Value& value, std::string& text) {
   if (!value.is_present()) return;
-  char digits[32];
-  const auto append_digits = [&](auto number) {
-    text.append(digits, std::to_chars(digits, std::end(digits), number).ptr - digits);
-  };
   switch (value.type()) {
     case Type::Bool: text += value.boolean() ? "true" : "false"; break;
     case Type::String: text += value.string(); break;
@@ -154,17 +224,8 @@ void append_value(const Value& value, std::string& text) {
     }
     case Type::Duration: append_duration(value.micros(), text); break;
     case Type::Number: {
-      const double number = value.number();
-      if (std::isinf(number))
-        text += number > 0 ? "Infinity" : "-Infinity";
-      else if (number == 0 && std::signbit(number))
-        text += "-0.0";
-      else if (std::abs(number) < 0x1p53 && number == std::trunc(number))
-        append_digits(static_cast<int64_t>(number));
-      else if (std::abs(number) >= 1e-3 && std::abs(number) < 0x1p53)  // The same text, sooner.
-        text.append(digits, fmt::format_to(digits, FMT_COMPILE("{}"), number) - digits);
-      else
-        append_digits(number);
+      char digits[kRoomForNumber];
+      text.append(digits, write_number(value.number(), digits) - digits);
     }
   }
 }

@@ -27,6 +27,10 @@ inline std::optional<Value> value_from_json(const JsonValue& json, Type type) {
 }
 std::optional<Value> value_from_text(std::string_view text, Type type, NumberStyle style = {});
 
+// The shortest text that gives the number back. Returns its end, and may change all of the room.
+constexpr int kRoomForNumber = 40;
+char* write_number(double number, char* text);
+
 // A value that is not present is null. Strict JSON has no infinities, so those are strings.
 void write_value(const Value& value, JsonWriter& json);
 // A value that is not present adds nothing. A list or an object adds its JSON.

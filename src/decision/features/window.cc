@@ -1,7 +1,6 @@
 #include "decision/features/window.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "base/error.h"
@@ -85,30 +84,26 @@ std::optional<Series::Kept> Series::keep(std::span<const Value> event, Digester 
 
 double as_distinct(const Value& value, Series::Digester digest) {
   if (value.type() == Type::Number) return value.number() + 0.0;
-  std::string text;
-  append_identifier(value, text);
-  return static_cast<double>(digest(text) >> 11);
+  std::string room;
+  return static_cast<double>(digest(as_identifier(value, room)) >> 11);
 }
 
-bool append_identifier(const Value& value, std::string& text) {
+std::string_view as_identifier(const Value& value, std::string& room) {
   if (value.type() != Type::String) {
-    append_value(value, text);
-    return false;
+    room.clear();
+    append_value(value, room);
+    return room;
   }
   const std::string_view name = value.string();
   const bool has_point = name.size() > 2 && name.ends_with(".0") &&
                          name.find_first_not_of("0123456789") == name.size() - 2;
-  text += name.substr(0, name.size() - (has_point ? 2 : 0));
-  return has_point;
+  return name.substr(0, name.size() - (has_point ? 2 : 0));
 }
 
 void append_key_part(const Value& part, std::string& key) {
-  const size_t before = key.size();
-  append_identifier(part, key);
-  char ending[24] = ":";
-  char* end = std::to_chars(ending + 1, std::end(ending) - 1, key.size() - before).ptr;
-  *end = ';';
-  key.append(ending, end + 1 - ending);
+  std::string room;
+  const std::string_view text = as_identifier(part, room);
+  key.append(text).append(1, ':').append(std::to_string(text.size())).append(1, ';');
 }
 
 bool append_key(std::span<const Expression> parts, const Frame& frame, std::string& key) {
@@ -123,7 +118,9 @@ bool append_key(std::span<const Expression> parts, const Frame& frame, std::stri
 bool is_respelt_key(std::span<const Expression> parts, const Frame& frame) {
   std::string text;
   return std::ranges::any_of(parts, [&](const Expression& part) {
-    return append_identifier(part.evaluate(frame.values), text);
+    const Value value = part.evaluate(frame.values);
+    return value.is_present() && value.type() == Type::String &&
+           as_identifier(value, text) != value.string();
   });
 }
 

@@ -55,9 +55,9 @@ Value value_in_text(std::string_view text, Type type);
 // A value as an index of distinct values has it: a number, or 53 bits of anything else's digest.
 double as_distinct(const Value& value, Series::Digester digest);
 
-// Appends a value that names something. "12345.0", which is how pandas writes an identifier from a
-// column with gaps, is "12345". Returns whether it was spelt so.
-bool append_identifier(const Value& value, std::string& text);
+// The text of a value that names something, which may lie in `room`. "12345.0", which is how pandas
+// writes an identifier from a column with gaps, is "12345".
+std::string_view as_identifier(const Value& value, std::string& room);
 
 // Appends the parts of a key, so that no two keys give one text. False if a part is not present.
 bool append_key(std::span<const Expression> parts, const Frame& frame, std::string& key);
