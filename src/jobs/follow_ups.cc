@@ -6,7 +6,6 @@
 
 #include "api/backends.h"
 #include "decision/engine/archive.h"
-#include "decision/log/backlog.h"
 #include "decision/report/labels.h"
 #include "table/table.h"
 
@@ -95,11 +94,6 @@ std::vector<OutcomeRow> record_own_cases(const OutcomesJob& job, decision::Store
   constexpr size_t kRowsInStep = 128;
   constexpr int64_t kStepsBetweenFilings = 512;
   const FollowUpRecorder recorder(stores);
-  decision::Writer filer(*stores.folder());
-  const auto file_ids = [&] {
-    decision::Backlog backlog(filer.database());
-    file_backlog(filer, backlog);
-  };
   const auto refuse = [&](const OutcomeRow& row, const Status& status) {
     ++totals.refused;
     job.on_refusal(fmt::format("{}: {}", row.place, status.message));
@@ -137,9 +131,9 @@ std::vector<OutcomeRow> record_own_cases(const OutcomesJob& job, decision::Store
         refuse(**source, status);
       ++source;
     }
-    if (steps % kStepsBetweenFilings == 0) file_ids();
+    if (steps % kStepsBetweenFilings == 0) stores.log()->update_indexes();
   }
-  file_ids();
+  stores.log()->update_indexes();
   return others;
 }
 

@@ -69,7 +69,7 @@ def postgres(postgres_server):
 def kafka(tael):
     from kafka_cluster import MockCluster
 
-    if b"libtsan" in tael.path.read_bytes():
+    if tael.sanitizer == "thread":
         pytest.skip("ThreadSanitizer crashes in the C11 threads that librdkafka starts")
     with MockCluster() as cluster:
         yield cluster

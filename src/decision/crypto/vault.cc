@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/hex.h"
+#include "base/settings.h"
 
 namespace tael::decision {
 namespace {
@@ -64,6 +65,18 @@ Vault::Vault(const std::string& key_file) {
 
 std::string Vault::fingerprint() const {
   return keys_ ? to_hex(digest({"fingerprint"}).view(8)) : "";
+}
+
+void Vault::require_key_of(std::string_view its_fingerprint, std::string_view holder,
+                           std::string_view kind) const {
+  if (its_fingerprint == fingerprint()) return;
+  const std::string setting = setting_name("--key-file");
+  if (its_fingerprint.empty()) {
+    fail(ErrorCode::InvalidArgument,
+         "{} was begun without encryption: leave out {}, or use a new {}", holder, setting, kind);
+  }
+  if (has_key()) fail(ErrorCode::InvalidArgument, "{} is encrypted with another key", holder);
+  fail(ErrorCode::InvalidArgument, "{} is encrypted: give its key with {}", holder, setting);
 }
 
 Digest Vault::digest(std::initializer_list<std::string_view> parts) const {

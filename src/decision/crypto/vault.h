@@ -21,6 +21,10 @@ class Vault {
   bool has_key() const { return keys_.has_value(); }
   // Tells keys apart, and reveals none. Empty with no key.
   std::string fingerprint() const;
+  // Throws InvalidArgument unless the fingerprint is this one's. `holder` names what has it, and
+  // `kind` says what that is, such as a folder.
+  void require_key_of(std::string_view its_fingerprint, std::string_view holder,
+                      std::string_view kind) const;
 
   // Stands for the parts wherever they have to be found again. With a key, nobody else can make it.
   Digest digest(std::initializer_list<std::string_view> parts) const;

@@ -30,8 +30,7 @@ void write_copy(const Decision& decision, const fs::path& root) {
 
 }  // namespace
 
-void keep_version(const Decision& decision, DecisionLog& log) {
-  const StateFolder& folder = log.folder();
+void keep_version(const Decision& decision, const StateFolder& folder, DecisionLog& log) {
   const std::string root = folder.version_path(decision.version);
   const std::string setting = version_setting(decision.version);
   if (!fs::exists(root)) {

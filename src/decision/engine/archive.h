@@ -14,7 +14,7 @@ namespace tael::decision {
 inline std::string deployment_setting(const std::string& name) { return "deployment " + name; }
 
 // Returns once the copy is durable, and its digest is in the log.
-void keep_version(const Decision& decision, DecisionLog& log);
+void keep_version(const Decision& decision, const StateFolder& folder, DecisionLog& log);
 
 // `options` need say only the backend, the name and the original. Throws InvalidModel if the copy
 // was altered.

@@ -131,7 +131,7 @@ void DecisionEngine::prepare(const std::string& name,
   }
   list_in_service(name, both.versions);
   for (const Deployment::VersionPtr& version : coming)
-    keep_version(version->decision(), *stores_.log());
+    keep_version(version->decision(), *stores_.folder(), *stores_.log());
   for (const Deployment::VersionPtr& version : coming) {
     WindowBuilder builder(stores_, *version);
     if (!builder.has_work()) continue;

@@ -4,7 +4,6 @@
 #include <set>
 
 #include "decision/engine/backfill.h"
-#include "decision/log/reader.h"
 
 namespace tael::decision {
 namespace {
@@ -107,7 +106,7 @@ SeriesCopy WindowBuilder::copy_for_heir() {
   std::vector<int64_t> logged;
   log_.read_events(decision_.name, 0, [&](const Entry& entry) {
     tenants.insert(entry.tenant);
-    logged.push_back(unpack(event_key_in(log_.folder(), entry)));
+    logged.push_back(unpack(log_.event_key_of(entry)));
   });
   std::ranges::sort(logged);
   if (tenants.empty()) tenants.insert(stores_.tenants().begin(), stores_.tenants().end());
@@ -198,7 +197,7 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   };
   if (std::max(entry.time, entry.recorded) < oldest) return go_without(std::nullopt);
 
-  const JsonValue& record = document_.parse(open_body(log_.folder(), entry));
+  const JsonValue& record = document_.parse(log_.body_of(entry));
   const JsonValue* named = entry.kind == EntryKind::Event ? record.find("event") : nullptr;
   const std::string_view name = named != nullptr ? named->text() : "";
   const std::optional<int32_t> event_type = named != nullptr ? version_.find_event_type(name) : 0;
@@ -209,7 +208,7 @@ std::optional<Operation> WindowBuilder::read_entry(const Entry& entry, int64_t o
   Operation operation{.decision = entry.decision,
                       .tenant = entry.tenant,
                       .tenant_mask = mask_of_tenant(entry.tenant),
-                      .event_key = event_key_in(log_.folder(), entry),
+                      .event_key = log_.event_key_of(entry),
                       .request = entry.request,
                       .customer = entry.customer,
                       .sequence = entry.sequence,

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/module.h"
-#include "base/settings.h"
 #include "decision/log/posting.h"
 
 namespace tael::decision {
@@ -118,14 +117,7 @@ FleetLog::FleetLog(const std::string& url, const Vault* creates_for)
 }
 
 void FleetLog::require_key(const Vault& vault) const {
-  if (key_ == vault.fingerprint()) return;
-  const std::string setting = setting_name("--key-file");
-  fail(ErrorCode::InvalidArgument, "the log at {} {}", address_,
-       key_.empty()
-           ? fmt::format("was begun without encryption: leave out {}, or use another database",
-                         setting)
-       : vault.has_key() ? "is encrypted with another key"
-                         : "is encrypted: give its key with " + setting);
+  vault.require_key_of(key_, "the log at " + address_, "database");
 }
 
 std::vector<ShippedLog> FleetLog::logs() const {

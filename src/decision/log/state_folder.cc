@@ -59,7 +59,7 @@ void require_local_disk(const std::string& path) {
   constexpr int64_t kNetworkTypes[] = {NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  CIFS_SUPER_MAGIC,
                                        SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
                                        AFS_FS_MAGIC,     kLustre};
-  struct statfs disk{};
+  struct statfs disk {};
   if (statfs(path.c_str(), &disk) != 0) fail_from_errno("examine", path);
   if (std::ranges::count(kNetworkTypes, disk.f_type) == 0) return;
   fail(ErrorCode::Unsupported,
@@ -149,14 +149,8 @@ void StateFolder::check(Use use) const {
                std::atoll(read_setting(*database, "feature_state_format").value_or("").c_str()),
                kFeatureStateFormat);
 
-  const std::string fingerprint = read_setting(*database, "key").value_or("");
-  if (fingerprint == vault_.fingerprint() || (use == Use::Sealed && !vault_.has_key())) return;
-  const std::string setting = setting_name("--key-file");
-  fail(ErrorCode::InvalidArgument, "{} {}", path(),
-       fingerprint.empty()
-           ? fmt::format("was begun without encryption: leave out {}, or use a new folder", setting)
-       : vault_.has_key() ? "is encrypted with another key"
-                          : "is encrypted: give its key with " + setting);
+  if (use == Use::Sealed && !vault_.has_key()) return;
+  vault_.require_key_of(read_setting(*database, "key").value_or(""), path(), "folder");
 }
 
 bool StateFolder::needs_upgrade() const {

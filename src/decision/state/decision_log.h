@@ -10,12 +10,20 @@ namespace tael::decision {
 // one. Safe to share among threads.
 class DecisionLog : public Store {
  public:
-  // Where the versions' copies are, and what the console reads.
-  virtual const StateFolder& folder() const = 0;
-
   // Whether a decision would now be refused, as it could not be recorded.
   virtual bool is_failing() = 0;
+  // Throws if that is so until the process is started again.
+  virtual void require_running() const = 0;
   virtual uint64_t commits() const = 0;
+
+  virtual int64_t last_sequence() = 0;
+  // In order, of every kind, and with those that are erased.
+  virtual std::vector<Entry> entries_after(int64_t sequence, int64_t most) = 0;
+  // These two are as open_body() and event_key_in() of log/reader.h.
+  virtual std::string body_of(const Entry& entry) const = 0;
+  virtual std::string event_key_of(const Entry& entry) const = 0;
+  // Brings the indexes on the disk up to date, which otherwise only a process that decides does.
+  virtual void update_indexes() = 0;
 
   // The customer's last record whose scores came from its models, if it was committed with those.
   virtual std::optional<Entry> last_scores(const Operation& operation) = 0;

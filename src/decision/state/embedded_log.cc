@@ -8,6 +8,29 @@ namespace tael::decision {
 
 bool EmbeddedStore::is_failing() { return folder_.health().has_stopped() || journal_.is_failing(); }
 
+int64_t EmbeddedStore::last_sequence() { return decision::last_sequence(*readers_.borrow()); }
+
+std::vector<Entry> EmbeddedStore::entries_after(int64_t sequence, int64_t most) {
+  const Pool<Database>::Loan database = readers_.borrow();
+  std::vector<Entry> entries;
+  EntryCursor cursor(*database);
+  for (cursor.skip_through(sequence); std::ssize(entries) < most && cursor.peek(); cursor.advance())
+    entries.push_back(*cursor.peek());
+  return entries;
+}
+
+std::string EmbeddedStore::body_of(const Entry& entry) const { return open_body(folder_, entry); }
+
+std::string EmbeddedStore::event_key_of(const Entry& entry) const {
+  return event_key_in(folder_, entry);
+}
+
+void EmbeddedStore::update_indexes() {
+  Writer writer(folder_);
+  Backlog backlog(writer.database());
+  file_backlog(writer, backlog);
+}
+
 std::optional<std::string> EmbeddedStore::setting(std::string_view name) {
   return read_setting(*readers_.borrow(), name);
 }

@@ -31,9 +31,14 @@ class EmbeddedStore final : public DecisionLog, private TimelineSource {
   void feed_only(const std::string& decision, std::span<const int64_t> series) override;
   Graphs& graphs() override { return graphs_; }
 
-  const StateFolder& folder() const override { return folder_; }
   bool is_failing() override;
+  void require_running() const override { folder_.health().require_running(); }
   uint64_t commits() const override { return journal_.commits(); }
+  int64_t last_sequence() override;
+  std::vector<Entry> entries_after(int64_t sequence, int64_t most) override;
+  std::string body_of(const Entry& entry) const override;
+  std::string event_key_of(const Entry& entry) const override;
+  void update_indexes() override;
   std::optional<Entry> last_scores(const Operation& operation) override;
   void record_shadow(Operation operation, Entry entry,
                      std::function<void(const Status&)> done) override;

@@ -9,7 +9,6 @@
 #include <condition_variable>
 
 #include "decision/features/wall_clock.h"
-#include "decision/log/reader.h"
 #include "decision/log/stored_timelines.h"
 #include "decision/state/redis_keys.h"
 #include "decision/state/redis_store.h"
@@ -173,8 +172,8 @@ void RedisStore::share_unshared(TimePoint deadline) {
 void RedisStore::check_marks(TimePoint deadline) {
   const std::vector<Redis::Shard> shards = redis_.shards(deadline);
   // Redis has been given all of the entries up to this one.
-  int64_t through = last_sequence(*database_);
-  through = database_->integer("SELECT min(seq) - 1 FROM unshared").value_or(through);
+  int64_t through = log_->last_sequence();
+  for (const Entry& oldest : log_->unshared(1)) through = oldest.sequence - 1;
   if (replay_) through = std::min(through, replay_->after);
   std::vector<RedisCommand> commands;
   std::string tags;
@@ -184,7 +183,7 @@ void RedisStore::check_marks(TimePoint deadline) {
     tags += tag;
   }
   const std::vector<RedisReply> replies = redis_.call_all(commands, deadline);
-  const std::optional<std::string> marked = read_setting(*database_, "marked shards");
+  const std::optional<std::string> marked = log_->setting("marked shards");
   bool are_all_marked = true;
   for (size_t i = 0; i < shards.size(); ++i) {
     const std::vector<RedisReply>& mark = replies[i].elements;
@@ -212,14 +211,10 @@ void RedisStore::check_marks(TimePoint deadline) {
 
 void RedisStore::replay_some(TimePoint deadline) {
   const bool is_time_up = Clock::now() > replay_->until;
-  std::vector<Entry> entries;
-  EntryCursor cursor(*database_);
-  for (cursor.skip_through(replay_->after); std::ssize(entries) < kEntriesAtOnce && cursor.peek();
-       cursor.advance())
-    entries.push_back(*cursor.peek());
+  const std::vector<Entry> entries = log_->entries_after(replay_->after, kEntriesAtOnce);
   give_again(entries, deadline);
   if (!entries.empty()) replay_->after = entries.back().sequence;
-  if (is_time_up && !replay_->last) replay_->last = last_sequence(*database_);
+  if (is_time_up && !replay_->last) replay_->last = log_->last_sequence();
   const bool is_over = replay_->last && (entries.empty() || replay_->after >= *replay_->last);
   if ((is_over || std::ssize(entries) < kEntriesAtOnce) && has_lost_events_) {
     ids_.restore_phrases();

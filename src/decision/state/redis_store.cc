@@ -316,12 +316,12 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Obser
       vault_(vault),
       log_(log),
       observer_(std::move(observer)),
+      decides_(decides),
       ids_(redis, vault),
       entities_(redis, vault),
       graphs_(redis, vault) {
   check_format();
   if (!decides) return;
-  database_ = log->folder().connect();
   replica_ = log->setting("replica").value_or(to_hex(random_bytes(8)));
   log->keep_setting("replica", replica_, false);
   mailbox_->unshared = log->unshared(1).size();
@@ -333,7 +333,7 @@ RedisStore::RedisStore(Redis& redis, const Vault& vault, DecisionLog* log, Obser
 bool RedisStore::observe(FunctionRef<void()> work) {
   const Status status = attempt(work);
   observer_(status.message);
-  if (!status.ok() && database_ != nullptr) must_check_marks_ = true;
+  if (!status.ok() && decides_) must_check_marks_ = true;
   return status.ok();
 }
 
@@ -404,7 +404,7 @@ void RedisStore::peek(const Operation& operation, const KeyAccess& access, ReadE
 // Redis must not count what this replica cannot record.
 void RedisStore::require_working_log() {
   if (log_ == nullptr || !log_->is_failing()) return;
-  log_->folder().health().require_running();
+  log_->require_running();
   fail(ErrorCode::Unavailable, "it could not be recorded, as the log cannot be written");
 }
 

@@ -132,6 +132,7 @@ class RedisStore final : public Store {
   const Vault& vault_;
   DecisionLog* log_;
   Observer observer_;
+  const bool decides_;
   RedisIds ids_;
   RedisEntities entities_;
   RedisSeries series_;
@@ -150,7 +151,6 @@ class RedisStore final : public Store {
     std::optional<int64_t> last;  // Of those, once it has passed.
   };
   std::timed_mutex recovery_mutex_;
-  std::unique_ptr<Database> database_;
   std::string replica_;
   std::map<std::string, std::string> histories_;  // By shard: the one that the replay is for.
   int64_t marked_through_ = 0;

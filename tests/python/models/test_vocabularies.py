@@ -115,5 +115,5 @@ def test_processes_share_one_copy_of_the_tables(tael, tmp_path, serve):
         assert reply.json()["outputs"][0]["data"][0] == rows - 1
         # The pages of a mapped file are the kernel's one copy. On tmpfs they count as Shmem.
         assert resident_kilobytes(server, "File") + resident_kilobytes(server, "Shmem") > table
-        assert server.is_sanitized() or resident_kilobytes(server, "Anon") < table / 2
+        assert tael.sanitizer or resident_kilobytes(server, "Anon") < table / 2
     assert resident_kilobytes(serve(engine), "Anon") > table

@@ -167,7 +167,7 @@ def test_sigterm_ends_a_stream_that_never_pauses(serve, tmp_path):
 
 
 @pytest.mark.parametrize("reloads", [25, pytest.param(1000, marks=pytest.mark.long)])
-def test_reloads_under_load_lose_nothing_and_leave_memory_flat(serve, tmp_path, reloads):
+def test_reloads_under_load_lose_nothing_and_leave_memory_flat(tael, serve, tmp_path, reloads):
     # A megabyte of weights, so that a model that was never freed would show.
     text = "m (float[N, 3] x) => (float[N, 3] y) { h = MatMul(x, a) y = MatMul(h, b) }"
     wide = np.eye(3, 40_000, dtype=np.float32)
@@ -209,5 +209,5 @@ def test_reloads_under_load_lose_nothing_and_leave_memory_flat(serve, tmp_path, 
         finally:
             done.set()
         assert set().union(*(caller.result() for caller in callers)) == {(2, 2, 2), (3, 3, 3)}
-    if reloads >= 1000 and not server.is_sanitized():  # A sanitizer holds on to freed memory.
+    if reloads >= 1000 and not tael.sanitizer:  # A sanitizer holds on to freed memory.
         assert np.median(resident[-100:]) < np.median(resident[100:200]) + (4 << 20)

@@ -1,5 +1,6 @@
 """The checkout, and the program that was built from it."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -12,6 +13,13 @@ class Tael:
 
     def __init__(self):
         self.path = Path(os.environ.get("TAEL_BIN", ROOT / "build/bin/tael")).resolve()
+
+    @functools.cached_property
+    def sanitizer(self):
+        """The one that the program was built with, "address" or "thread", if any."""
+        program = self.path.read_bytes()
+        marks = {"address": b"__asan_init", "thread": b"__tsan_init"}
+        return next((name for name, mark in marks.items() if mark in program), None)
 
     def attempt(self, *args, stdin=None, env=None):
         done = subprocess.run(

@@ -9,7 +9,6 @@ import socket
 import subprocess
 import threading
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 import tritonclient.grpc
@@ -190,10 +189,6 @@ class Server:
 
     def queued(self, model):
         return self.metrics()[f'nv_inference_pending_request_count{{model="{model}",version="1"}}']
-
-    def is_sanitized(self):
-        program = Path(self.process.args[0]).read_bytes()
-        return b"__asan_init" in program or b"__tsan_init" in program
 
     def resident_bytes(self):
         return self.metrics()["process_resident_memory_bytes"]

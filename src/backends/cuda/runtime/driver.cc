@@ -2,8 +2,8 @@
 
 #include <atomic>
 
+#include "backends/cuda/runtime/cpu_setting.h"
 #include "backends/cuda/runtime/shared_library.h"
-#include "base/settings.h"
 #include "engine/device_loss.h"
 
 namespace tael::cuda {
@@ -55,7 +55,7 @@ Driver load_driver() {
   if (library == nullptr) {
     fail(ErrorCode::Unavailable,
          "there is no NVIDIA driver here (libcuda.so.1 was not found); install one, or use {}",
-         setting_name("--device cpu", "device='cpu'"));
+         cpu_setting());
   }
   Driver loaded;
 #define TAEL_BIND(name) \
@@ -71,7 +71,7 @@ Driver load_driver() {
   if (result != CUDA_SUCCESS) {
     fail(ErrorCode::Unavailable,
          "the NVIDIA driver has no GPU to offer ({}); see what nvidia-smi says, or use {}",
-         reason(loaded, result), setting_name("--device cpu", "device='cpu'"));
+         reason(loaded, result), cpu_setting());
   }
   return loaded;
 }

@@ -7,8 +7,8 @@
 #include <mutex>
 
 #include "backends/cuda/kernels/protocol.h"
+#include "backends/cuda/runtime/cpu_setting.h"
 #include "base/arithmetic.h"
-#include "base/settings.h"
 #include "base/strings.h"
 
 namespace tael::cuda {
@@ -93,7 +93,7 @@ Gpu::Gpu(int ordinal) : nvrtc_(driver().version / 1000), cache_(KernelCache::def
       .shared_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)};
   if (target_.architecture < kOldestArchitecture) {
     fail(ErrorCode::Unavailable, "{} is sm_{}, and Tael needs sm_{} (a T4) or later; use {}", name_,
-         target_.architecture, kOldestArchitecture, setting_name("--device cpu", "device='cpu'"));
+         target_.architecture, kOldestArchitecture, cpu_setting());
   }
   nvrtc_.check_architecture(target_.architecture);
   compiler_fingerprint_ = nvrtc_.fingerprint(target_.architecture);

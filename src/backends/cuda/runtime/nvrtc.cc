@@ -6,10 +6,10 @@
 
 #include <nvrtc.h>
 
+#include "backends/cuda/runtime/cpu_setting.h"
 #include "backends/cuda/runtime/kernel_files.h"
 #include "backends/cuda/runtime/shared_library.h"
 #include "base/hash.h"
-#include "base/settings.h"
 #include "base/strings.h"
 
 namespace tael::cuda {
@@ -101,7 +101,7 @@ Nvrtc::Nvrtc(int newest_major) {
        "NVRTC, which compiles the GPU's kernels, is missing: libnvrtc.so.{} is not in "
        "$CUDA_HOME/lib64, on the library path, in /usr/local/cuda/lib64 or in /opt/cuda/lib64; "
        "install the CUDA toolkit, or use {}",
-       newest_major, setting_name("--device cpu", "device='cpu'"));
+       newest_major, cpu_setting());
 }
 
 Nvrtc::~Nvrtc() = default;
@@ -115,7 +115,7 @@ void Nvrtc::check_architecture(int architecture) const {
   if (std::ranges::count(supported, architecture) > 0) return;
   fail(ErrorCode::Unavailable,
        "NVRTC {} cannot compile for this GPU (sm_{}); install a CUDA toolkit that can, or use {}",
-       nvrtc.version, architecture, setting_name("--device cpu", "device='cpu'"));
+       nvrtc.version, architecture, cpu_setting());
 }
 
 Nvrtc::Output Nvrtc::compile(const std::string& source, int architecture) const {
