@@ -38,6 +38,8 @@ class Feeder:
         if (result := self.predictor.run_plain(x, keep_going)) is not None:
             return result
         if comes_from(x, "pandas", "DataFrame"):
+            if len(x) == 1 and (result := self._run_one_row(x, keep_going)) is not None:
+                return result
             series = [column for _, column in x.items()]
             return self._run_table(x.columns, series.__getitem__, keep_going)
         if comes_from(x, "pandas", "Series") and len(self.fields) > 1:
@@ -79,6 +81,23 @@ class Feeder:
         if self.float64_groups:
             self._check_types([getattr(column, "dtype", float) for column in columns])
         return self.predictor.run_columns(columns, keep_going)
+
+    def _run_one_row(self, frame: Any, keep_going: bool) -> Any:
+        """As a record, since pandas takes longer to hand out columns than a model to score them.
+
+        None for a row that needs its columns' types to be read, or to be refused.
+        """
+        labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+        sources = self._match([str(label) for label in labels])
+        for source, (_, kind) in zip(sources, self.fields, strict=True):
+            dtype = dtypes[source]
+            if kind == "number" and hasattr(dtype, "categories"):
+                return None
+            if dtype.kind in "mMc" or (dtype.kind == "f" and dtype != "f8"):
+                return None
+        self.predictor.expect_record(labels, sources)
+        cells = frame.to_numpy(object)[0].tolist()
+        return self.predictor.run_plain(dict(zip(labels, cells, strict=True)), keep_going)
 
     def _check_types(self, dtypes: list[Any]) -> None:
         refuse_float32(self.float64_groups, dtypes, [name for name, _ in self.fields])

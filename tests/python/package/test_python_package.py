@@ -150,6 +150,22 @@ def test_records_one_after_another_score_as_their_table_does(frame, xgb, lgb):
         model.predict(records[1] | {"job": "pilot"})
 
 
+def test_frames_of_one_row_score_and_are_refused_as_their_table_is(frame, xgb, lgb):
+    nullable = frame.astype({"age": "Int64", "owner": "boolean", "job": "string"})
+    for live in (xgb, lgb):
+        model = load(live)
+        for table in (frame, nullable, frame.astype({"loan amount": np.float32}).iloc[:, ::-1]):
+            scores = np.concatenate([model.predict(table[at : at + 1]) for at in range(40)])
+            assert_array_equal(scores, model.predict(table[:40]), strict=True)
+    for x, message in [
+        (frame.astype({"age": "category"}), "'age'.*category type"),
+        (frame.assign(age=pd.Timestamp("2026-01-01")), "'age'.*datetime"),
+        (pd.concat([frame, frame.age], axis=1), "could both be 'age'$"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            model.predict(x[:1])
+
+
 def test_named_columns_that_go_by_position_are_logged(matrix, plain, caplog):
     load(plain).predict(pd.DataFrame(matrix[:2], columns=list("dcba")))
     assert "'d' as features_0, 'c' as features_1" in caplog.text
