@@ -105,6 +105,10 @@ void KeyHistory::subtract_totals(const Window& window, std::span<double> results
     while (times_[first] < start) ++first;
     const size_t end = window.includes_current ? added : earlier;
     summary.count = static_cast<int64_t>(end - first);
+    if (window.aggregate == Aggregate::Count) {
+      results[row] = static_cast<double>(summary.count);
+      continue;
+    }
     (summary.sum = sums_[end]) -= sums_[first];
     if (end > 0) summary.latest_time = times_[end - 1];
     results[row] = as_result(window.value_of(summary, rows_[row].time));

@@ -36,8 +36,9 @@ std::optional<int64_t> parse_usual_time(std::string_view text) {
       (text[10] != 'T' && text[10] != ' ') || text[13] != ':' || text[16] != ':')
     return std::nullopt;
   bool are_digits = true;
-  const auto number_at = [&](size_t first, size_t end) {
+  const auto number_at = [&](size_t first, size_t end) __attribute__((always_inline)) {
     unsigned number = 0;
+#pragma GCC unroll 6
     for (size_t i = first; i < end; ++i) {
       const unsigned digit = i < text.size() ? text[i] - '0' : 0;
       are_digits &= digit < 10;
@@ -64,14 +65,17 @@ std::optional<int64_t> parse_usual_time(std::string_view text) {
 
 constexpr uint64_t kZeros = 0x3030'3030'3030'3030;  // As text.
 
-// The digits of a number under 10^8, one to a byte and the first in the lowest. It halves all of
-// the parts at once, and each product and shift is a division by 100 or by 10.
-inline uint64_t eight_digits(uint64_t number) {
-  const uint64_t fours = number / 10'000 | number % 10'000 << 32;
+// The digits of the two numbers under 10,000 in a word's halves, one to a byte and the first in the
+// lowest. Each product and shift divides all of the parts at once, by 100 or by 10.
+inline uint64_t digits_of_halves(uint64_t fours) {
   const uint64_t hundreds = fours * 10'486 >> 20 & 0x7f'0000'007f;
   const uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
   const uint64_t tens = twos * 103 >> 10 & 0x000f'000f'000f'000f;
   return tens | (twos - 10 * tens) << 8;
+}
+
+inline uint64_t eight_digits(uint64_t number) {
+  return digits_of_halves(number / 10'000 | number % 10'000 << 32);
 }
 
 // std::to_chars gives the same text as these two, but branches on the count of digits, which in a
@@ -80,7 +84,7 @@ inline uint64_t eight_digits(uint64_t number) {
 // A whole number under 10,000.
 char* write_small(int64_t whole, char* text) {
   const int length = 1 + int{whole >= 10} + int{whole >= 100} + int{whole >= 1000};
-  const uint64_t characters = (eight_digits(whole) | kZeros) >> (64 - 8 * length);
+  const uint64_t characters = (digits_of_halves(whole) | kZeros) >> (32 - 8 * length);
   std::memcpy(text, &characters, sizeof characters);
   return text + length;
 }

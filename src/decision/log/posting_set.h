@@ -30,11 +30,27 @@ class PostingSet {
  private:
   static constexpr int kLeadingBits = 10;
 
+  // A posting after its leading bits, which settle most comparisons without a visit to its key.
+  using Ranked = std::pair<uint64_t, Posting>;
+  struct Sought {
+    uint64_t leading;
+    const Posting& posting;
+  };
+  struct Order {
+    using is_transparent = void;
+    bool operator()(const auto& a, const auto& b) const {
+      const auto& [a_leading, a_posting] = a;
+      const auto& [b_leading, b_posting] = b;
+      return a_leading != b_leading ? a_leading < b_leading : a_posting < b_posting;
+    }
+  };
   struct Part {
     mutable std::mutex mutex;
-    std::set<Posting> postings;
+    std::set<Ranked, Order> postings;
   };
-  static size_t part_of(const Posting& posting);
+
+  static Sought seek(const Posting& posting);
+  static size_t part_of(const Sought& sought);
 
   std::vector<Part> parts_{size_t{Posting::kIndexes} << kLeadingBits};
   std::atomic<size_t> size_ = 0;

@@ -135,7 +135,11 @@ class EmbeddedStore::EmbeddedTransaction final : public Transaction {
     const Vault& vault = store_.folder_.vault();
     if (entry.events.empty())
       entry.events = pack_events(event_id_of(operation_), window_events(vault, operation_));
-    auto apply = [&vault, operation = operation_, entry = std::move(entry), has_scores,
+    // Nearly always the entry is all that is written, and the operation is slow to copy.
+    const bool writes_more =
+        begins_series_ || !operation_.edges.empty() || !operation_.missed_series.empty();
+    auto apply = [&vault, operation = writes_more ? operation_ : Operation(),
+                  entry = std::move(entry), has_scores,
                   begins_series = begins_series_](LogTransaction& transaction) mutable {
       transaction.append(entry, has_scores);
       insert_edges(transaction.database, vault, operation);
