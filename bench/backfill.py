@@ -29,9 +29,9 @@ COLUMNS |= {"TX_AMOUNT": "amount", "TX_DATETIME": "time"}
 
 def _by_polars(source: str, target: str) -> list[float]:
     """The seconds of the whole, and of the windows alone."""
-    start = time.perf_counter()
     import polars as pl
 
+    start = time.perf_counter()
     payments = pl.read_csv(source, schema_overrides={"time": pl.Datetime}).with_columns(one=1)
     read = time.perf_counter()
     windows = {}

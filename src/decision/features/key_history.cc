@@ -160,8 +160,7 @@ void KeyHistory::slide_values(const Window& window, std::span<const double> soug
     if (!window.sought) return static_cast<double>(counts_.size());
     return std::isnan(sought[row]) ? NAN : static_cast<double>(counts_.contains(sought[row]));
   };
-  slide(
-      window, results, [&](size_t row) { ++counts_[values_[row]]; }, leave, read);
+  slide(window, results, [&](size_t row) { ++counts_[values_[row]]; }, leave, read);
 }
 
 void KeyHistory::slide_ends(const Window& window, std::span<double> results) {
@@ -187,8 +186,7 @@ void KeyHistory::slide_sequence(const Window& window, std::span<double> results)
     const size_t count = std::min<size_t>(events.size() - first, window.sequence->events);
     return keep_text(sequence_as_text(window, std::span(events).last(count), rows_[row].time));
   };
-  slide(
-      window, results, enter, [&](size_t /*row*/) { ++first; }, read);
+  slide(window, results, enter, [&](size_t /*row*/) { ++first; }, read);
 }
 
 // As a server would have met them, one by one.

@@ -59,7 +59,7 @@ void require_local_disk(const std::string& path) {
   constexpr int64_t kNetworkTypes[] = {NFS_SUPER_MAGIC,  SMB_SUPER_MAGIC,  CIFS_SUPER_MAGIC,
                                        SMB2_SUPER_MAGIC, CEPH_SUPER_MAGIC, AFS_SUPER_MAGIC,
                                        AFS_FS_MAGIC,     kLustre};
-  struct statfs disk {};
+  struct statfs disk{};
   if (statfs(path.c_str(), &disk) != 0) fail_from_errno("examine", path);
   if (std::ranges::count(kNetworkTypes, disk.f_type) == 0) return;
   fail(ErrorCode::Unsupported,
