@@ -132,7 +132,7 @@ std::string pack_tail(std::span<const KeyedEvent> events) {
 }
 
 // An entity's timelines mostly have the same events, so their heads shrink well together.
-std::string compress_heads(std::string_view heads) {
+std::string compress_heads(const std::string& heads) {
   const int size = static_cast<int>(heads.size());
   std::string bytes;
   Packer(bytes).count(size);
