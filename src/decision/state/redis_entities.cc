@@ -21,14 +21,15 @@ constexpr char kVersionField = 'v';
 constexpr char kHeadsField = 'h';
 constexpr char kTailField = 't';  // Then a checksum of the field's value.
 
-// ARGV: a field of the tail or nothing, its value, and the least life of the hash. It returns the
-// time. The hash is read outside it, as taking that through Lua would cost Redis five times as
-// much.
+// For a reading alone. A Redis that is full refuses any transaction, and an erasure must still
+// read.
+const RedisScript kReadEntity("return {redis.call('HGETALL', KEYS[1]), redis.call('TIME')[1]}");
+
+// ARGV: a field of the tail, its value, and the least life of the hash. It returns the time. The
+// hash is read before it in a transaction, which costs Redis less than taking that through Lua.
 const RedisScript kAddToTail(std::string(kLuaKeep) + R"(
-if ARGV[1] then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-  keep(KEYS[1], ARGV[3])
-end
+redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
+keep(KEYS[1], ARGV[3])
 return redis.call('TIME')[1]
 )");
 
@@ -351,7 +352,7 @@ bool Entity::has_value(std::string_view key, TimeSpan span, double value,
 RedisCommand RedisEntities::reading(std::string_view digest,
                                     std::span<const KeyedEvent> events) const {
   const std::string name = redis_keys::entity(digest);
-  if (events.empty()) return in_transaction({"HGETALL", name}, kAddToTail.command(name, {}));
+  if (events.empty()) return kReadEntity.command(name, {});
   std::string sealed = vault_.seal(pack_tail(events), digest);
   std::string field = kTailField + std::string(Packed(static_cast<int64_t>(checksum(sealed))));
   int64_t expires = 0;

@@ -16,6 +16,13 @@ redis.call('XADD', KEYS[1], 'MINID', '~', oldest, '*', 'edge', ARGV[1])
 keep(KEYS[1], ARGV[2])
 )");
 
+// An empty entry tells replicas to read the edges again. The deletion finds nothing, and comes
+// first because a Redis that is full refuses a script only if its first write needs memory.
+const RedisScript kMarkErasure(R"(
+redis.call('XDEL', KEYS[1], '0-1')
+return redis.call('XADD', KEYS[1], 'NOMKSTREAM', '*', 'edge', '')
+)");
+
 std::pair<uint64_t, uint64_t> parse_entry_id(const std::string& text) {
   return {std::stoull(text), std::stoull(text.substr(text.find('-') + 1))};
 }
@@ -137,7 +144,7 @@ int64_t RedisGraphs::erase(const std::string& key, FunctionRef<bool(const Postin
     if (edge && goes(*edge)) commands.push_back({"XDEL", name, id});
   });
   redis_.call_all(commands, within_a_minute());
-  redis_.call_one({"XADD", name, "NOMKSTREAM", "*", "edge", ""});
+  redis_.call_one(kMarkErasure.command(name, {}));
   return std::ssize(commands);
 }
 

@@ -38,7 +38,9 @@ std::string record_of_format_1(std::string_view packed) {
 void RedisStore::check_format() {
   const std::string ours = fmt::format("{} {}", kFeatureStateFormat, vault_.fingerprint());
   const TimePoint deadline = Clock::now() + std::chrono::seconds(10);
-  redis_.call_one({"SET", "tael:format", ours, "NX"}, deadline);
+  // A Redis that is full refuses any SET, and must still be open to an erasure.
+  if (redis_.call_one({"EXISTS", "tael:format"}, deadline).integer == 0)
+    redis_.call_one({"SET", "tael:format", ours, "NX"}, deadline);
   const std::string theirs = redis_.call_one({"GET", "tael:format"}, deadline).text;
   if (std::atoi(theirs.c_str()) > kFeatureStateFormat) {
     fail(ErrorCode::Unsupported,

@@ -188,7 +188,8 @@ def test_output_never_destroys_anything(tael, pair, tmp_path):
 
 def test_progress_is_drawn_only_on_a_terminal(tael, pair):
     def score_slowly(stderr):
-        command = [tael.path, "score", pair, "-", "-o", os.devnull]
+        # Only the first thread draws, and another might take all the rows after the pause.
+        command = [tael.path, "score", pair, "-", "-o", os.devnull, "--threads", "1"]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=stderr) as run:
             run.stdin.write(b"x_0,x_1\n" + b"1,2\n" * 300_000)
             time.sleep(0.25)  # A quick run draws nothing.

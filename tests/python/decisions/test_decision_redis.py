@@ -93,8 +93,8 @@ def test_a_full_queue_takes_the_declared_answer(serve, redis, tmp_path):
     flags = ["--redis", redis.url, "--threads", 1, "--max-queue-size", 1]
     server = serve(make_folder(tmp_path / "pay", yaml), "--state", tmp_path / "state", *flags)
     redis.freeze()
-    with ThreadPoolExecutor(12) as pool:
-        asked = [pool.submit(ask, server, str(i), card="a") for i in range(12)]
+    with ThreadPoolExecutor(36) as pool:  # With Redis there are 32 workers.
+        asked = [pool.submit(ask, server, str(i), card="a") for i in range(36)]
         wait_until(lambda: sum(each.done() for each in asked) >= 3)
         redis.thaw()
     assert {each.result()["outcome"] for each in asked} == {"later", "approve"}
@@ -311,6 +311,13 @@ def test_a_full_redis_takes_no_answers(replica, redis):
     assert redis("DBSIZE") == keys and "answers again" not in server.log
     redis("CONFIG", "SET", "maxmemory", 0)
     assert ask(server, "last", card="c", amount=1)["outputs"]["seen"] == 21
+
+
+def test_a_customer_is_erased_from_a_full_redis(tael, replica, redis, tmp_path):
+    ask(replica("a"), "1", card="4000-1234", amount=1)
+    redis("CONFIG", "SET", "maxmemory", 1)
+    tael("log", "erase", "--customer", "4000-1234", "--state", tmp_path / "a")
+    assert redis("KEYS", "tael:[ice]:*") == b""
 
 
 def test_erasure_reaches_the_redis_that_a_folder_was_used_with(tael, replica, redis, tmp_path):

@@ -278,6 +278,19 @@ def test_an_edge_that_redis_gets_again_a_moment_later_counts_once(
     assert scores_of([answer]) == backfilled_scores(tael, folder, history)[-1:]
 
 
+def test_edges_are_erased_from_a_full_redis(tael, serve, folder, redis, tmp_path):
+    (folder / "decision.yaml").write_text(POLICY + "customer: source\n")
+    history = as_history(made_up_ratings(60))
+    server = serve(folder, "--state", tmp_path / "a", "--store", "redis", "--redis", redis.url)
+    for _, row in history[:-1].iterrows():
+        assert post(server, row).status == 200
+    redis("CONFIG", "SET", "maxmemory", 1)
+    tael("log", "erase", "--customer", "1", "--state", tmp_path / "a")
+    redis("CONFIG", "SET", "maxmemory", 0)
+    (edges,) = redis("KEYS", "tael:g:*").decode().split()
+    assert int(redis("XLEN", edges)) == (history[:-1].source != "1").sum() + 1
+
+
 def test_the_answer_says_when_edges_are_lacking(tael, folder, tmp_path):
     history = as_history(made_up_ratings(100))
     answers = decide(
