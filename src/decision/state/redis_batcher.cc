@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <exception>
 #include <list>
+
+#include "base/error.h"
+#include "base/status.h"
 
 namespace tael::decision {
 namespace {
@@ -22,7 +24,7 @@ struct RedisBatcher::Batch {
 
   bool is_done = false;
   std::vector<RedisReply> replies;
-  std::exception_ptr failure;
+  Status status;
 };
 
 std::optional<std::vector<RedisReply>> RedisBatcher::call(const RedisPipeline& commands,
@@ -52,7 +54,7 @@ std::optional<std::vector<RedisReply>> RedisBatcher::call(const RedisPipeline& c
   }
   if (!own.wait_until(lock, deadline, [&] { return batch->is_done; })) return std::nullopt;
   lock.unlock();
-  if (batch->failure) std::rethrow_exception(batch->failure);
+  if (!batch->status.ok()) throw Error(ErrorCode::Unavailable, batch->status.message);
   const auto replies = std::move_iterator(batch->replies.begin() + first);
   return std::vector(replies, replies + commands.size());
 }
@@ -61,11 +63,7 @@ void RedisBatcher::send(Batch& batch, std::unique_lock<std::mutex>& lock) {
   gathering_ = nullptr;
   ++round_trips_;
   lock.unlock();
-  try {
-    batch.replies = send_(std::move(batch.commands), batch.deadline);
-  } catch (...) {
-    batch.failure = std::current_exception();
-  }
+  batch.status = attempt([&] { batch.replies = send_(std::move(batch.commands), batch.deadline); });
   lock.lock();
   --round_trips_;
   batch.is_done = true;

@@ -22,7 +22,8 @@ class RedisBatcher {
 
   explicit RedisBatcher(Send send) : send_(std::move(send)) {}
 
-  // Throws what `send` does. Nothing if the deadline passes while another thread is sending.
+  // Throws Unavailable if `send` fails. Nothing if the deadline passes while another thread is
+  // sending.
   std::optional<std::vector<RedisReply>> call(const RedisPipeline& commands, TimePoint deadline);
 
  private:

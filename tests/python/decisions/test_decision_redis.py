@@ -1,5 +1,6 @@
 """Look-ups and shared state in a real Redis, which is frozen and stopped mid-run."""
 
+import itertools
 import json
 import signal
 import subprocess
@@ -226,12 +227,20 @@ def test_a_request_that_was_refused_in_a_stall_is_given_back_later(serve, redis,
     # With a database to select, a new connection sends nothing until Redis answers.
     shared = ["--store", "redis", "--redis", redis.url + "/1"]
     server = serve(make_folder(tmp_path / "pay", PAYMENTS), "--state", tmp_path / "a", *shared)
-    ask(server, "first", card="c", amount=1)
-    redis.freeze()
-    assert "store_error" in post(server, "x", card="c", amount=5).error(503)
-    redis.thaw()
-    wait_until(lambda: len(redis("-n", 1, "KEYS", "tael:i:*").split()) == 2)
-    assert ask(server, "x", card="c", amount=2)["outputs"] == {"seen": 2, "spent": 3}
+    numbers = itertools.count()
+
+    def refusal_whose_claim_arrived():
+        """Not every one does, as the server's own upkeep may have taken the open connection."""
+        id = f"refused-{next(numbers)}"
+        ask(server, f"before-{id}", card="other", amount=1)
+        redis.freeze()
+        assert "store_error" in post(server, id, card="c", amount=5).error(503)
+        redis.thaw()
+        has_listed_the_card = len(redis("-n", 1, "KEYS", "tael:c:*").split()) == 2
+        return has_listed_the_card and id
+
+    id = wait_until(refusal_whose_claim_arrived)
+    assert ask(server, id, card="c", amount=2)["outputs"] == {"seen": 1, "spent": 2}
 
 
 def test_redis_stops_mid_run(tael, replica, redis, tmp_path):
