@@ -4,6 +4,8 @@ import base64
 import csv
 import io
 import re
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -141,6 +143,34 @@ def test_loaded_history_gives_the_plain_bits(tael, tmp_path, redis, store):
     logged = records(tael, tmp_path / "state")
     for place, record in zip(range(2450, len(payments)), logged, strict=True):
         assert_same(record["features"], features_of(payments[place], payments[:place]), place)
+
+
+def test_distinct_values_are_exact_as_minutes_become_crowded_and_empty_again(tael, tmp_path):
+    """A state folder counts only a crowded minute by the second."""
+    yaml = """
+        name: pay
+        inputs: {card: string, shop: string, time: timestamp}
+        features: {cards: {distinct: card, by: shop, window: 150s}}
+        otherwise: approve
+        outputs: {cards: cards}
+    """
+    folder, state = make_folder(tmp_path / "pay", yaml), tmp_path / "state"
+    random = np.random.default_rng(5)
+    gaps = random.integers(1, 8, 3000) * np.repeat([1, 8, 1], 1000)
+    times = 1_700_000_000 + np.cumsum(gaps) / 32
+    cards = random.integers(1500, size=len(times))
+    rows = [{"card": f"c{c}", "shop": "s", "time": t} for c, t in zip(cards, times, strict=True)]
+    found = []
+    for first in range(0, len(rows), 100):  # Each start counts afresh, from the index.
+        part = ({"id": str(at), "inputs": rows[at]} for at in range(first, first + 100))
+        answers = decide(tael, folder, *part, flags=["--state", state])
+        found += [answer["outputs"]["cards"] for answer in answers]
+    starts = np.searchsorted(times, times - 150, side="right")
+    assert found == [len(set(cards[start : at + 1])) for at, start in enumerate(starts)]
+    with closing(sqlite3.connect(state / "state.db")) as database:
+        minutes = "SELECT count(DISTINCT time / 60000000) FROM last_seen WHERE width = ?"
+        crowded, every = (database.execute(minutes, [w]).fetchone()[0] for w in (10**6, 6 * 10**7))
+    assert 0 < crowded < every
 
 
 def test_a_sequence_is_padded_before_its_oldest_event(tael, tmp_path):
