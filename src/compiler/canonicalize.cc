@@ -21,9 +21,10 @@ void tidy(Graph& graph) {
 }
 
 std::optional<ValueId> apply_rules(Rewriter& rewriter, const Node& node) {
-  for (const auto rule : {transpose_for_joined_slices, map_before_expanding,
-                          multiply_before_reordering, multiply_columns_as_rows, skip_round_trip,
-                          pick_within_rows, keep_rows_first, recognise_attention}) {
+  for (const auto rule :
+       {transpose_for_joined_slices, map_before_expanding, reduce_before_expanding,
+        multiply_before_reordering, multiply_columns_as_rows, skip_round_trip, pick_within_rows,
+        keep_rows_first, recognise_attention}) {
     if (const auto replacement = rule(rewriter, node)) return replacement;
   }
   return std::nullopt;

@@ -12,6 +12,7 @@
 #include "ops/attention.h"
 #include "ops/epilogue.h"
 #include "ops/gather.h"
+#include "ops/half_operands.h"
 #include "ops/map.h"
 #include "ops/movement.h"
 #include "ops/normalize.h"
@@ -222,6 +223,8 @@ class Packer {
     inputs.starts = index_.starts;
     inputs.positions = index_.positions;
     Node replacement = attention_node(inputs, attention_shape(node));
+    if (node.find(kHalfOperandsAttribute) != nullptr)
+      replacement.set(kHalfOperandsAttribute, int64_t{1});
     node.inputs = std::move(replacement.inputs);
     node.attributes = std::move(replacement.attributes);
     node.set("padded_keys", Dims{grid_.length()});

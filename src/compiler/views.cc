@@ -6,6 +6,7 @@
 #include "ops/map.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
+#include "ops/reduce.h"
 
 namespace tael {
 namespace {
@@ -161,6 +162,21 @@ std::optional<ValueId> map_before_expanding(Rewriter& rewriter, const Node& node
   const ValueId result = rewriter.repeat(node, inputs);
   const Dims dims = graph.type(node.outputs[0]).dims;
   return graph.type(result).dims == dims ? result : add_expand(graph, result, dims);
+}
+
+std::optional<ValueId> reduce_before_expanding(Rewriter& rewriter, const Node& node) {
+  if (node.op != kReduce.name) return std::nullopt;
+  Graph& graph = rewriter.graph();
+  const auto expand = rewriter.producer(node.inputs[0], kExpand.name);
+  if (!expand || graph.constant(expand->inputs[0]) == nullptr) return std::nullopt;
+  const Dims whole = graph.type(node.inputs[0]).dims;
+  const int64_t axis = node.get<int64_t>("axis");
+  Dims needed = graph.type(expand->inputs[0]).dims;
+  needed.insert(needed.begin(), whole.size() - needed.size(), 1);
+  needed[axis] = whole[axis];
+  if (needed == whole) return std::nullopt;
+  const ValueId result = rewriter.repeat(node, {add_expand(graph, expand->inputs[0], needed)});
+  return add_expand(graph, result, graph.type(node.outputs[0]).dims);
 }
 
 }  // namespace tael

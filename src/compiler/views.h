@@ -50,4 +50,7 @@ std::optional<ValueId> multiply_before_reordering(Rewriter& rewriter, const Node
 // A Map broadcasts by itself, so it reads past an Expand, and does less work.
 std::optional<ValueId> map_before_expanding(Rewriter& rewriter, const Node& node);
 
+// A sum over copies of a constant, such as the count of a mask of ones, is the same in every row.
+std::optional<ValueId> reduce_before_expanding(Rewriter& rewriter, const Node& node);
+
 }  // namespace tael

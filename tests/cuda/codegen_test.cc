@@ -244,6 +244,27 @@ TEST(Segments, RoundAProductsFactorsUnlessAFormulaHasEnlargedThem) {
   EXPECT_FALSE(is_rounded(1e6));
 }
 
+TEST(Plan, GivesOneTextsAttentionToManyBlocksThoughItsTokensArePacked) {
+  const Routine routine = plans_for(in_half("long_encoder"), kH100, 1).at(0).routines.back();
+  EXPECT_GT(std::ranges::count(routine.launches, "attention_by_teams_step", &Launch::name), 0);
+}
+
+TEST(Plan, RunsStackedRecurrentLayersInOneKernel) {
+  for (const auto& [name, layers] : {std::pair{"gru_stack", 2}, {"lstm_stack", 3}}) {
+    const Routine routine = plans_for(in_half(name), kH100, 1).at(0).routines.at(0);
+    EXPECT_TRUE(std::ranges::any_of(routine.launches, [&](const Launch& launch) {
+      return launch.name.starts_with("recurrent") && launch.steps.size() == layers;
+    })) << name;
+  }
+}
+
+TEST(Plan, ComputesAFormulaOfASumAsTheSumIsStored) {
+  const Routine routine =
+      plans_for(build_case("standardised_over_time"), kH100, 1).at(0).routines.back();
+  EXPECT_EQ(std::ranges::count(routine.steps, "reduce", &StepInfo::kernel), 2);
+  EXPECT_EQ(std::ranges::count(routine.steps, "elements", &StepInfo::kernel), 0);
+}
+
 TEST(Plan, KeepsNoKernelResidentThatALaunchWouldBeat) {
   CaseBuilder c;
   const ValueId wide = c.dense(c.input(DType::F32, {64}), 2000);

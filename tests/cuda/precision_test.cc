@@ -299,9 +299,10 @@ INSTANTIATE_TEST_SUITE_P(, InHalf,
                                          "leaves_into_network", "short_encoder", "long_encoder",
                                          "encoder_of_many_keys", "lstm_in_registers", "gru_ragged",
                                          "lstm_ragged", "lstm_beyond_registers", "gru_in_a_cluster",
-                                         "tanh_cell_in_a_cluster", "computed_factors",
-                                         "long_computed_factors", "residual_images",
-                                         "wide_channels", "dilated_stack", "separable_layers"),
+                                         "tanh_cell_in_a_cluster", "lstm_stack", "gru_stack",
+                                         "computed_factors", "long_computed_factors",
+                                         "residual_images", "wide_channels", "dilated_stack",
+                                         "separable_layers"),
                          [](const auto& test) { return test.param; });
 
 class AttentionInHalf : public InHalf {};

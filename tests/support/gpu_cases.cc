@@ -135,6 +135,36 @@ void computed_factors(CaseBuilder& c, const Dim& lines, int64_t depth) {
       add_matmul(c.graph, add_softmax(c.graph, c.input(DType::F32, {9, lines})), c.dense(x, 19)));
 }
 
+// Few long sums along a middle axis, with formulas of them that many elements read. One counts a
+// mask of ones.
+void standardised_over_time(CaseBuilder& c) {
+  const ValueId x = c.input(DType::F32, {c.symbol("length", 300), 5});
+  const ValueId ones = add_expand(c.graph, c.weights({1}), {Dim::symbol(kBatchSymbol), 9, 5});
+  const auto ratio = [&](ValueId a, ValueId b) {
+    return add_map(c.graph, a, b, [](Expr top, Expr bottom) { return top / (abs(bottom) + 1); });
+  };
+  const auto sum = [&](ValueId terms) { return add_reduce(c.graph, terms, Reduction::Sum, 1); };
+  const ValueId mean = ratio(sum(x), sum(ones));
+  const ValueId spread = ratio(sum(ratio(x, mean)), mean);
+  c.output(c.dense(ratio(x, spread), 2));
+}
+
+void recurrent_stack(CaseBuilder& c, Cell cell, int64_t width, int layers, int64_t steps) {
+  const int64_t columns = gate_count(cell) * width;
+  ValueId sequence = c.input(DType::F32, {steps, 3});
+  const ValueId first_state = c.input(DType::F32, {width});
+  for (int layer = 0; layer < layers; ++layer) {
+    const std::vector<ValueId> outputs =
+        add_recurrent(c.graph,
+                      {c.dense(sequence, columns), c.weights({width, columns}, 0.05), first_state,
+                       cell == Cell::Lstm ? first_state : c.weights({width})},
+                      cell, false);
+    sequence = outputs[0];
+    c.output(outputs.back());
+  }
+  c.output(add_reduce(c.graph, sequence, Reduction::Mean, 2));
+}
+
 // Gates that reach both ends of the exponential's range, and go past them.
 void saturated_gates(CaseBuilder& c) {
   const RecurrentInputs inputs{c.hostile_input(DType::F32, {2, 80}, 70), c.weights({20, 80}),
@@ -174,6 +204,10 @@ void add_gpu_cases(std::vector<GraphCase>& cases) {
   add_recurrence("gru_reset_first_of_two_runs", Cell::GruResetFirst, 70, false);
   add_recurrence("tanh_cell", Cell::Tanh, 33, true);
   add_recurrence("relu_cell", Cell::Relu, 2, false);
+  cases.push_back(
+      {"lstm_stack", [](CaseBuilder& c) { recurrent_stack(c, Cell::Lstm, 24, 3, 47); }});
+  cases.push_back({"gru_stack", [](CaseBuilder& c) { recurrent_stack(c, Cell::Gru, 136, 2, 37); }});
+  cases.push_back({"standardised_over_time", standardised_over_time});
   cases.push_back({"lstm_saturated", saturated_gates});
   cases.push_back({"separate_products", [](CaseBuilder& c) { separate_products(c, 200, 192); }});
   cases.push_back(

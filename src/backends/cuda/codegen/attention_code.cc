@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "backends/cuda/codegen/kernel_writer.h"
 #include "backends/cuda/codegen/narrowing.h"
@@ -6,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/strings.h"
 #include "ops/attention.h"
+#include "ops/half_operands.h"
 #include "ops/strides.h"
 
 namespace tael::cuda {
@@ -13,6 +15,7 @@ namespace {
 
 constexpr int64_t kWidestHead = 256;
 constexpr int64_t kMostSlots = 64;
+constexpr int64_t kSpanKeys = 512;  // As in kernels/attention_weights.cuh.
 constexpr int kLeastRoomForLongSpans = 128 << 10;
 
 bool supports_attention(const Graph& /*graph*/, const Node& node) {
@@ -75,20 +78,29 @@ struct AttentionLoad {
   int64_t rows = 0;
   int64_t queries = 0;  // Of all rows.
   int64_t longest = 0;  // The most queries in one.
+  int64_t keys = 0;     // And the most keys.
+
+  int64_t blocks(const AttentionShape& shape, int64_t tile_queries) const {
+    return rows * shape.heads * std::min(ceil_div(longest, tile_queries), kMostSlots);
+  }
 };
 
 struct AttentionKernel {
   std::string name;  // For `inspect`.
   std::string file;
   std::string type;
-  int64_t queries = 0;  // In a block's tile.
+  int64_t blocks = 0;
   int threads = kDefaultThreads;
   int resident_blocks = 2;
   int64_t scratch_bytes = 0;
+  bool must_spread = true;
+  int neighbour_threads = 0;
 };
 
 // The size of a KeyList, rounded up.
-int64_t list_bytes(int64_t span, int64_t threads) { return 12 * (span + threads) + 32; }
+int64_t list_bytes(int64_t span, int64_t threads) {
+  return 12 * (span + threads) + threads / 8 + 16;
+}
 
 AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
                                   const AttentionLoad& load) {
@@ -115,34 +127,71 @@ AttentionKernel float32_attention(const KernelWriter& writer, const Node& node,
           .type = fmt::format("AttentionKernel<{}, {}, {}, {}, {}, {}>", form_text(node),
                               graph.run_length, warp_queries, span, chunk,
                               heads_start_on(4, graph, node)),
-          .queries = kDefaultWarps * warp_queries,
+          .blocks = load.blocks(shape, kDefaultWarps * warp_queries),
           .scratch_bytes = scratch_bytes(kDefaultWarps * warp_queries)};
+}
+
+// Empty unless the tiles are few enough for each to have a multiprocessor of its own.
+std::optional<AttentionKernel> attention_by_teams(const KernelWriter& writer, const Node& node,
+                                                  const AttentionLoad& load) {
+  constexpr int64_t kQueries = 16;
+  constexpr int64_t kBlockKeys = 64;
+  constexpr int64_t kMostRoundBlocks = 4;
+  const Target& target = writer.setting().target;
+  const AttentionShape shape = attention_shape(node);
+  const int64_t tiles = shape.heads * std::min(load.rows * ceil_div(load.longest, kQueries),
+                                               ceil_div(load.queries, kQueries) + load.rows - 1);
+  const int64_t steps = ceil_div(shape.head_width, 16);
+  const int64_t blocks = std::min(ceil_div(load.keys, kBlockKeys), kMostRoundBlocks);
+  const int64_t groups = 4 * blocks;
+  const int threads =
+      kWarpSize * static_cast<int>(std::bit_ceil<uint64_t>(std::max(steps, groups)));
+  const int64_t bytes = (32 * steps + 16) * (kQueries + 2 * blocks * kBlockKeys) +
+                        24 * kWarpSize * groups + 4 * kQueries * ((groups | 4) + blocks + 2) +
+                        list_bytes(kSpanKeys, threads);
+  if (tiles > target.multiprocessors || bytes > target.shared_bytes) return std::nullopt;
+  const DType dtype = writer.graph().type(node.inputs[0]).dtype;
+  return AttentionKernel{.name = fmt::format("attention_by_teams {}x{}, {}", kQueries,
+                                             blocks * kBlockKeys, dtype_name(dtype)),
+                         .file = "attention_teams.cuh",
+                         .type = fmt::format("AttentionByTeams<{}, {}, {}, {}>", type_text(dtype),
+                                             form_text(node), blocks, bytes),
+                         .blocks = tiles,
+                         .threads = threads,
+                         .resident_blocks = threads > kDefaultThreads ? 1 : 2,
+                         .scratch_bytes = bytes,
+                         .must_spread = false,
+                         // It has much to prepare, and so must start beside the product before it.
+                         .neighbour_threads = threads > kDefaultThreads ? kDefaultThreads : 0};
 }
 
 AttentionKernel tensor_core_attention(const KernelWriter& writer, const Node& node,
                                       const AttentionLoad& load) {
+  constexpr int64_t kQueries = 64;
+  const bool adds_groups = node.find(kHalfOperandsAttribute) != nullptr;
+  if (const auto by_teams = adds_groups ? attention_by_teams(writer, node, load) : std::nullopt)
+    return *by_teams;
+
   const Target& target = writer.setting().target;
   const AttentionShape shape = attention_shape(node);
   const DType dtype = writer.graph().type(node.inputs[0]).dtype;
   const bool by_warpgroups = target.architecture == 90 && shape.head_width <= 64;
   const int64_t head_bytes = by_warpgroups ? 128 : 2 * round_up(shape.head_width, 16) + 16;
-  constexpr int64_t kQueries = 64;
   // Where tiles are too few to fill the GPU, each has twice the threads.
-  const bool is_spread =
-      by_warpgroups &&
-      shape.heads * load.rows * ceil_div(load.longest, kQueries) <= target.multiprocessors;
+  const bool is_spread = by_warpgroups && load.blocks(shape, kQueries) <= target.multiprocessors;
   const int threads = is_spread ? 256 : 128;
   const int64_t buffers = is_spread ? 8 : target.architecture >= 80 ? 2 : 1;
-  return {.name = fmt::format("attention_by_cores {}x64, {}", kQueries, dtype_name(dtype)),
-          .file = "attention_cores.cuh",
-          .type = fmt::format("AttentionByCores<{}, {}, {}>", type_text(dtype), form_text(node),
-                              by_warpgroups ? "ProductsByWarpgroup" : "ProductsByWarps"),
-          .queries = kQueries,
-          .threads = threads,
-          .resident_blocks = is_spread                ? 1
-                             : shape.head_width <= 64 ? 4
-                                                      : 2,
-          .scratch_bytes = head_bytes * (kQueries + 128 * buffers) + list_bytes(512, threads)};
+  return {
+      .name = fmt::format("attention_by_cores {}x64, {}", kQueries, dtype_name(dtype)),
+      .file = "attention_cores.cuh",
+      .type = fmt::format("AttentionByCores<{}, {}, {}, {}>", type_text(dtype), form_text(node),
+                          by_warpgroups ? "ProductsByWarpgroup" : "ProductsByWarps", adds_groups),
+      .blocks = load.blocks(shape, kQueries),
+      .threads = threads,
+      .resident_blocks = is_spread                ? 1
+                         : shape.head_width <= 64 ? 4
+                                                  : 2,
+      .scratch_bytes = head_bytes * (kQueries + 128 * buffers) + list_bytes(kSpanKeys, threads)};
 }
 
 std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
@@ -157,11 +206,13 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
   load.longest =
       std::min(load.queries,
                writer.expected(queries.rank() == 2 ? padded_keys(graph, node) : queries.dims[1]));
+  const Dims& keys = graph.type(inputs.keys).dims;
+  load.keys =
+      std::min(writer.expected(padded_keys(graph, node)), writer.expected(keys[keys.size() - 2]));
   const AttentionKernel kernel = is_half(queries.dtype) ? tensor_core_attention(writer, node, load)
                                                         : float32_attention(writer, node, load);
   writer.include(kernel.file);
 
-  const int64_t slots = std::min(ceil_div(load.longest, kernel.queries), kMostSlots);
   const auto operand = [&](ValueId value, int64_t column) {
     return fmt::format("{{{} + {}, {}}}", writer.dense(value), column,
                        graph.type(value).dims.back().constant());
@@ -185,10 +236,11 @@ std::optional<StepCode> attention_step(KernelWriter& writer, const Node& node) {
           kernel.type, operands, arguments),
       .scratch_bytes = kernel.scratch_bytes,
       .awaits_inputs = true,
-      .must_spread = true,
-      .blocks = load.rows * shape.heads * slots,
+      .must_spread = kernel.must_spread,
+      .blocks = kernel.blocks,
       .threads = kernel.threads,
-      .resident_blocks = kernel.resident_blocks};
+      .resident_blocks = kernel.resident_blocks,
+      .neighbour_threads = kernel.neighbour_threads};
 }
 
 }  // namespace

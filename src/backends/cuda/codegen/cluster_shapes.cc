@@ -16,8 +16,9 @@ constexpr int64_t kWidestBlockOfUnits = 128;
 constexpr int64_t kFreeRegisters = 88;  // Of a thread's 128, for sums, state and weights.
 
 // A cluster lies within one group of about 18 multiprocessors, of which 16 can be counted on.
+// A share of the GPU may have half a group.
 int64_t clusters_at_once(const Target& target, int64_t size) {
-  return std::max<int64_t>(target.multiprocessors / 18, 1) * (16 / size);
+  return std::max<int64_t>(target.multiprocessors / 9 * (16 / size) / 2, 1);
 }
 
 // Larger clusters keep more of R in registers, but fewer of them run at once.
@@ -29,29 +30,34 @@ int64_t most_blocks(const Recurrence& layer, const Target& target) {
   return std::min(eight_do ? 8 : 16, target.largest_cluster());
 }
 
-// Sets the parts and the pieces, and returns how many sums a thread has. The sizes are those of
-// RecurrentProductByCores, and in the next function of RecurrentProductByRuns. The kernels assert
-// them.
+// The sizes in the next three functions are those of RecurrentProductByCores, and in the fourth of
+// RecurrentProductByRuns. The kernels assert them.
+int64_t own_tiles(const Recurrence& layer, int64_t units, int64_t parts) {
+  return ceil_div(layer.gates * units / 16, kClusterWarps / parts);
+}
+
+// With few parts, every warp reads much of h. With many, their sums take room and time.
+int64_t count_parts_on_cores(const Recurrence& layer, int64_t units) {
+  return std::ranges::min(std::views::iota(int64_t{1}, int64_t{9}), {}, [&](int64_t parts) {
+    return std::pair(own_tiles(layer, units, parts) * ceil_div(ceil_div(layer.width, 32), parts),
+                     std::abs(parts - 4));
+  });
+}
+
+// These two set the pieces and the bytes, and return how many sums a thread has.
 int64_t divide_among_warps(const Recurrence& layer, ClusterLayout& layout) {
   const int64_t columns = layer.gates * layout.units;
   const int64_t pairs = ceil_div(layer.width, 32);
-  const auto own_tiles = [&](int64_t parts) {
-    return ceil_div(columns / 16, kClusterWarps / parts);
-  };
-  // With few parts, every warp reads much of h. With many, their sums take room and time.
-  layout.parts = std::ranges::min(std::views::iota(int64_t{1}, int64_t{9}), {}, [&](int64_t parts) {
-    return std::pair(own_tiles(parts) * ceil_div(pairs, parts), std::abs(parts - 4));
-  });
-  layout.pieces = 2 * own_tiles(layout.parts) * ceil_div(pairs, layout.parts);
+  const int64_t tiles = own_tiles(layer, layout.units, layout.parts);
+  layout.pieces = 2 * tiles * ceil_div(pairs, layout.parts);
   const int64_t longest =
       std::max(layout.units * layout.cluster_size, 32 * round_up(pairs, layout.parts));
   layout.shared_bytes = 4 * layout.rows * (longest + 8 + layout.parts * (columns + 4));
-  return 4 * own_tiles(layout.parts) * ceil_div(layout.rows, 8);
+  return 4 * tiles * ceil_div(layout.rows, 8);
 }
 
 int64_t divide_among_threads(const Recurrence& layer, ClusterLayout& layout) {
   const int64_t columns = layer.gates * layout.units;
-  layout.parts = ceil_div(layer.width, layer.run_length);
   const int64_t own = ceil_div(columns, ClusterLayout::kThreads / layout.parts);
   layout.pieces = layer.run_length / 4 * own;
   const int64_t longest =
@@ -67,6 +73,13 @@ std::optional<ClusterLayout> lay_out_cluster(const Recurrence& layer, const Targ
   ClusterLayout layout;
   layout.units =
       round_up(ceil_div(layer.width, most_blocks(layer, target)), layer.on_cores ? 16 : 4);
+  // The parts set the bits, and so on the tensor cores are found before the rows are looked at.
+  layout.parts = layer.on_cores ? count_parts_on_cores(layer, layout.units)
+                                : ceil_div(layer.width, layer.run_length);
+  // Where each row has a cluster, a step is quickest if one warp advances all of a block's units.
+  if (layer.on_cores && layer.rows <= clusters_at_once(target, 16) &&
+      layer.width <= kWarpSize * target.largest_cluster())
+    layout.units = std::min<int64_t>(layout.units, kWarpSize);
   layout.cluster_size = static_cast<int>(ceil_div(layer.width, layout.units));
   if (layout.cluster_size == 1 || layout.units > kWidestBlockOfUnits) return std::nullopt;
 

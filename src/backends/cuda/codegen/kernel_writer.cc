@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/source_text.h"
 #include "backends/cuda/kernels/protocol.h"
 #include "base/arithmetic.h"
@@ -153,22 +154,30 @@ void KernelWriter::allow_for(ValueId value) {
   needs_wide_indexes_ |= setting_.storage.elements[value] >= kMostNarrowElements;
 }
 
-// What the Map makes of `value`, which may be a Pack.
-std::string KernelWriter::narrowed_text(const Node& narrowing) {
-  const auto& formula = narrowing.get<Formula>("formula");
-  const DType from = graph().type(narrowing.inputs[0]).dtype;
+// What the leader's follower makes of `value`, which is its element `i`, or a Pack from there on.
+std::string KernelWriter::follower_text(ValueId leader) {
+  const Node& map = *setting_.schedule.follower(leader);
+  const auto& formula = map.get<Formula>("formula");
+  const DType from = graph().type(leader).dtype;
   // Only in an output would the bits of a NaN show.
   const bool is_hidden = std::ranges::none_of(graph().outputs, [&](const Output& output) {
     return is_half(graph().type(output.value).dtype);
   });
-  if (is_hidden && from == DType::F32 && formula.terms.size() == 2 &&
-      formula.terms[1].op == ScalarOp::Cast) {
+  if (is_hidden && is_narrowing(graph(), map) && map.inputs[0] == leader && from == DType::F32 &&
+      formula.terms.size() == 2 && formula.terms[1].op == ScalarOp::Cast) {
     include("tensor_cores.cuh");
     return fmt::format("narrowed<{}>(value)", type_text(formula.dtype()));
   }
-  return fmt::format("convert_each(value, {})",
-                     lambda("narrow", fmt::format("({} value)", type_text(from)),
-                            formula_text(formula, std::array{std::string("value")})));
+  // The Map gets readers of its own, in which the leader is a variable.
+  const std::string given = fresh_name("given");
+  declarations_ += fmt::format("{} {};\n", type_text(from), given);
+  const auto others = std::exchange(readers_, {});
+  readers_[leader] = lambda("read", "(Index)", fmt::format("return {};", given));
+  const std::string read = element_reader(map);
+  readers_ = others;
+  return fmt::format("convert_each(i, value, {})",
+                     lambda("follow", fmt::format("(Index i, {} value)", type_text(from)),
+                            fmt::format("{} = value; return {}(i);", given, read)));
 }
 
 std::string KernelWriter::put(ValueId value, std::string_view exchange) {
@@ -187,9 +196,9 @@ std::string KernelWriter::put(ValueId value, std::string_view exchange) {
   } else if (!setting_.schedule.is_only_followed(value)) {
     body = fmt::format("store({} + i, value);", dense(value));
   }
-  if (const Node* narrowing = setting_.schedule.follower(value)) {
-    const std::string narrow = narrowed_text(*narrowing);
-    body += fmt::format("\nstore({} + i, {});", dense(narrowing->outputs[0]), narrow);
+  if (const Node* map = setting_.schedule.follower(value)) {
+    const std::string followed = follower_text(value);
+    body += fmt::format("\nstore({} + i, {});", dense(map->outputs[0]), followed);
   }
   return lambda("put", "(Index i, auto value)", body);
 }
@@ -378,7 +387,8 @@ void KernelWriter::complete(StepCode& code) {
   if (setting_.is_resident) setting_.free_registers -= code.held_registers;
 }
 
-Launch KernelWriter::finish(std::string_view statements, Launch launch, int resident_blocks) const {
+Launch KernelWriter::finish(std::string_view statements, Launch launch, int resident_blocks,
+                            int neighbour_threads) const {
   std::string& source = launch.source;
   source = fmt::format(
       "using Index = {};\nconstexpr int kThreads = {};\nconstexpr int kClusterSize = {};\n"
@@ -388,18 +398,23 @@ Launch KernelWriter::finish(std::string_view statements, Launch launch, int resi
   for (const std::string& file : includes_) source += fmt::format("#include \"{}\"\n", file);
   source += fmt::format(
       "\nusing namespace tael;\nusing namespace tael::gpu;\n\n"
-      "extern \"C\" __global__ void __launch_bounds__(kThreads, {}){}\n{}({}) {{\n"
+      "extern \"C\" __global__ void __launch_bounds__({}, {}){}\n{}({}) {{\n"
       "  extern __shared__ __align__(1024) char shared[];\n{}}}\n",
-      resident_blocks, setting_.cluster_size > 1 ? " __cluster_dims__(kClusterSize)" : "",
-      launch.name, join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
+      launch.threads + neighbour_threads, resident_blocks,
+      setting_.cluster_size > 1 ? " __cluster_dims__(kClusterSize)" : "", launch.name,
+      join(parameters_, ",\n    "), indented(declarations_) + indented(statements));
   launch.cluster_size = setting_.cluster_size;
   launch.arguments = arguments_;
   return launch;
 }
 
 StepInfo describe_step(const Schedule& schedule, const Node& node, std::string kernel) {
-  std::vector<std::string> layers = schedule.inlined_layers(node.inputs);
-  layers.insert(layers.end(), node.layers.begin(), node.layers.end());
+  std::vector<std::string> layers;
+  for (const Node* each : {&node, schedule.follower(node.outputs[0])}) {
+    if (each == nullptr) continue;
+    std::ranges::copy(schedule.inlined_layers(each->inputs), std::back_inserter(layers));
+    std::ranges::copy(each->layers, std::back_inserter(layers));
+  }
   return {node.name, std::move(layers), schedule.graph().type(node.outputs[0]), std::move(kernel)};
 }
 

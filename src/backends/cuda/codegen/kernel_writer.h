@@ -27,6 +27,7 @@ struct Setting {
   bool is_resident = false;  // It then keeps them for good, and leaves fewer to the next.
   // Whether the steps that make the outputs send them to the host themselves.
   bool steps_answer = false;
+  size_t wave = 0;  // Of the schedule, which the kernel belongs to.
 };
 
 // Builds the source and the arguments of one kernel. Names are given in order of use, so layers of
@@ -114,7 +115,8 @@ class KernelWriter {
 
   // Takes the statements that follow the declarations, and a launch with all but its source and
   // arguments.
-  Launch finish(std::string_view statements, Launch launch, int resident_blocks) const;
+  Launch finish(std::string_view statements, Launch launch, int resident_blocks,
+                int neighbour_threads = 0) const;
 
  private:
   struct Check {
@@ -125,7 +127,7 @@ class KernelWriter {
   void add_checks(StepCode& code);
   std::string stored(int64_t offset, std::string_view element_type, std::string_view stem);
   std::string element_reader(const Node& node);
-  std::string narrowed_text(const Node& narrowing);
+  std::string follower_text(ValueId leader);
 
   Setting setting_;
   std::string suffix_;

@@ -101,6 +101,7 @@ struct Launch {
   int threads = 0;
   int shared_bytes = 0;
   int cluster_size = 1;
+  bool leaves_room = false;  // Its multiprocessors must be set up for later kernels' shared memory.
   std::vector<Argument> arguments;
 
   // For profiles. Empty for a kernel that only receives or answers, or that is the whole model.

@@ -52,6 +52,35 @@ std::string chain_element(KernelWriter& writer, const Node& node) {
                         "extent");
 }
 
+// Where the results are few, one thread would take too long over each.
+std::optional<StepCode> chains_step(KernelWriter& writer, const Node& node) {
+  constexpr int64_t kResults = 8;  // Of a block.
+  constexpr int64_t kLeastExtent = 16;
+  const Graph& graph = writer.graph();
+  const TensorType& x = graph.type(node.inputs[0]);
+  const int64_t axis = node.get<int64_t>("axis");
+  const int64_t blocks =
+      ceil_div(writer.expected(product(graph.type(node.outputs[0]).dims)), kResults);
+  if (writer.whole_model() || writer.expected(x.dims[axis]) < kLeastExtent ||
+      blocks > kDefaultResidentBlocks * writer.setting().target.multiprocessors)
+    return writer.store_elements(node);
+
+  writer.include("lines.cuh");
+  const std::string extent = writer.extent(x.dims[axis]);
+  const std::string arguments = join(std::array{
+      writer.elements(node.outputs[0]), extent,
+      writer.extent(product(std::span(x.dims).subspan(axis + 1))), writer.reader(node.inputs[0]),
+      identity_text(x.dtype, reduction_of(node)), combine_text(x.dtype, reduction_of(node)),
+      writer.lambda("finish", "(auto total)", reduction_text(graph, node, "total", extent)),
+      writer.put(node.outputs[0])});
+  return StepCode{
+      .kernel = "reduce",
+      .run = fmt::format("reduce_few_chains<{}>(blocks, {}, scratch);", kResults, arguments),
+      .scratch_bytes = byte_size(x.dtype, {kResults, kDefaultThreads}),
+      .cycles = writer.cycles_for(0) + 5 * static_cast<double>(writer.expected(x.dims[axis])),
+      .blocks = blocks};
+}
+
 std::string arg_reduce_element(KernelWriter& writer, const Node& node) {
   return line_text(writer, node) + fmt::format("return find_extreme<{}, {}>(line, extent);",
                                                reduction_of(node) == Reduction::Max,
@@ -96,7 +125,7 @@ int64_t held_elements(const Graph& graph, const Node& node) {
 }
 
 Access rescale_access(const Graph& graph, const Node& node, int input) {
-  return input == 0 && held_elements(graph, node) > 0 ? Access::Once : Access::Repeatedly;
+  return input == 0 && held_elements(graph, node) > 0 ? Access::InLines : Access::Repeatedly;
 }
 
 bool reduces_lines(const Graph& graph, const Node& node) {
@@ -122,7 +151,9 @@ int64_t team_warps(const KernelWriter& writer, const Node& norm, int64_t lines) 
   constexpr int64_t kWarpsToFill = 8;  // Of a multiprocessor.
   const TensorType& x = writer.graph().type(norm.inputs[0]);
   if (!writer.in_arena(norm.inputs[0]) || x.dtype != DType::F32 ||
-      held_elements(writer.graph(), norm) < 2 || x.dims.back().constant() % 4 != 0)
+      held_elements(writer.graph(), norm) < 2 || x.dims.back().constant() % 4 != 0 ||
+      writer.graph().constant(norm.inputs[1]) == nullptr ||
+      writer.graph().constant(norm.inputs[2]) == nullptr)
     return 0;
   const int64_t parts = ceil_div(x.dims.back().constant(), 4 * kWarpSize);
   const int64_t spare = kWarpsToFill * writer.setting().target.multiprocessors / lines;
@@ -142,9 +173,10 @@ std::optional<StepCode> layer_norm_step(KernelWriter& writer, const Node& node) 
         join(std::array{writer.extent(lines), writer.dense(node.inputs[0]), scale, shift, epsilon,
                         writer.put(node.outputs[0])});
     return StepCode{.kernel = "layer_norm",
-                    .run = fmt::format("layer_norm_by_teams<{}, {}>(blocks, {});",
+                    .run = fmt::format("layer_norm_by_teams<{}, {}>(blocks, {}, await_inputs);",
                                        dims.back().constant(), warps, arguments),
                     .cycles = writer.cycles_for(0),
+                    .awaits_inputs = true,
                     .blocks = ceil_div(writer.expected(lines) * warps, kLineThreads / kWarpSize),
                     .threads = kLineThreads};
   }
@@ -185,7 +217,7 @@ const Operator kTopCode{
 const Operator kReduceLinesCode{
     .name = "Reduce", .puts = true, .is_supported = reduces_lines, .step = reduce_step};
 const Operator kReduceChainsCode{
-    .name = "Reduce", .element = chain_element, .element_cost = chain_cost};
+    .name = "Reduce", .element = chain_element, .element_cost = chain_cost, .step = chains_step};
 const Operator kArgReduceCode{
     .name = "ArgReduce", .element = arg_reduce_element, .element_cost = chain_cost};
 const Operator kSoftmaxCode{

@@ -15,6 +15,8 @@ namespace {
 
 // Up to this width one tile spans the output, so each element of x is read once.
 constexpr int64_t kWidestSingleTile = 64;
+// Up to this depth, reading x again for each tile costs little beside storing the tile.
+constexpr int64_t kMostRereadDepth = 16;
 
 constexpr int64_t kMostShallowDepth = 4;
 
@@ -37,8 +39,9 @@ bool supports_linear(const Graph& graph, const Node& node) {
 }
 
 Access linear_access(const Graph& graph, const Node& node, int input) {
-  if (input == 0)
-    return weights_shape(graph, node)[1] <= kWidestSingleTile ? Access::Once : Access::Rows;
+  if (const Shape& shape = weights_shape(graph, node); input == 0)
+    return shape[1] <= kWidestSingleTile || shape[0] <= kMostRereadDepth ? Access::Once
+                                                                         : Access::Rows;
   return is_per_column(graph, node, node.inputs[input]) ? Access::Repeatedly : Access::Once;
 }
 

@@ -35,12 +35,14 @@ struct StepCode {
   int threads = kDefaultThreads;
   // How many must fit on a multiprocessor, which caps their registers.
   int resident_blocks = kDefaultResidentBlocks;
-  int cluster_size = 1;  // It divides `blocks`.
+  int neighbour_threads = 0;  // Of another kernel, whose registers must fit beside theirs.
+  int cluster_size = 1;       // It divides `blocks`.
 };
 
 // How a node reads an input, which decides whether the input is computed in the reading.
 enum class Access {
   Once,        // Every element, once or nearly.
+  InLines,     // The same, but a thread takes many, and so should not have to look each up.
   Repeatedly,  // Every element, many times.
   Sparsely,    // Some elements, with no more reads than there are elements.
   Partly,      // Some elements, any number of times.
@@ -53,7 +55,7 @@ Access always(const Graph& /*graph*/, const Node& /*node*/, int /*input*/) {
   return kAccess;
 }
 
-// A node whose operator has no `step` may be computed inside whatever reads it.
+// A node whose operator has an `element` may be computed inside whatever reads it.
 struct Operator {
   std::string_view name;
   bool heavy = false;  // Worth a trip to the GPU.

@@ -13,7 +13,7 @@
 namespace tael::cuda {
 namespace {
 
-constexpr int kLastBucket = 24;
+constexpr int64_t kLargestBucket = 1 << 24;
 constexpr int64_t kArenaAlignment = 256;
 constexpr int64_t kTypicalLength = 32;
 
@@ -40,6 +40,18 @@ int64_t power_of_two_from(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
 }
 
+// The powers of two. A count of tokens can be anything, and where a product has about one tile for
+// each multiprocessor, tiles for a third more rows leave a quarter of them idle. So it has sizes
+// between those too.
+std::vector<int64_t> list_bucket_sizes(const Segment& segment) {
+  std::vector<int64_t> sizes;
+  for (int64_t size = 1; size <= kLargestBucket; size *= 2) {
+    sizes.push_back(size);
+    if (segment.tokens && size >= 128 && size <= 1024) sizes.push_back(size + size / 2);
+  }
+  return sizes;
+}
+
 bool has_large_narrow_product(const Graph& graph) {
   return std::ranges::any_of(graph.nodes, [&](const Node& node) {
     return is_linear(node) && graph.type(node.inputs[1]).dtype != DType::F32 &&
@@ -57,18 +69,17 @@ int64_t output_elements(const Graph& graph, Symbols symbols) {
 }  // namespace
 
 int Planner::bucket_of(Symbols symbols) const {
-  constexpr int64_t kLargest = int64_t{1} << kLastBucket;
   int64_t size = 1;
   for (const int64_t symbol :
        segment_.tokens ? symbols.subspan(segment_.tokens->index, 1) : symbols)
-    size = std::min(size * std::clamp<int64_t>(symbol, 1, kLargest), kLargest);
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(size - 1)));
+    size = std::min(size * std::clamp<int64_t>(symbol, 1, kLargestBucket), kLargestBucket);
+  return static_cast<int>(std::ranges::lower_bound(bucket_sizes_, size) - bucket_sizes_.begin());
 }
 
 // What a call in this bucket is like: its lengths as long as they may be, and then its rows. Packed
 // rows, though, are mostly short.
 std::vector<int64_t> Planner::typical_symbols(int bucket, Symbols capacity) const {
-  const int64_t size = int64_t{1} << bucket;
+  const int64_t size = bucket_sizes_[bucket];
   std::vector<int64_t> symbols(capacity.size());
   int64_t left = size;
   for (size_t symbol = capacity.size(); symbol-- > 0;) {
@@ -88,6 +99,7 @@ Planner::Planner(Segment segment, const Target& target)
       chunk_bytes_(tuned_number(segment_.graph, kChunkQuestion,
                                 has_large_narrow_product(segment_.graph) ? kNarrowChunkTransferBytes
                                                                          : kChunkTransferBytes)),
+      bucket_sizes_(list_bucket_sizes(segment_)),
       extents_{Dim::symbol(kBatchSymbol)} {
   const auto add_extents = [&](ValueId value) {
     for (const Dim& dim : segment_.graph.type(value).dims) {

@@ -44,8 +44,7 @@ class Planner {
   // Whether a plan with this capacity has room for a chunk with these symbols. Allocates nothing.
   bool fits(Symbols chunk, Symbols capacity) const;
 
-  // Calls are bucketed by their packed tokens, or else by the product of their symbols: bucket b
-  // takes those up to 2^b.
+  // Calls are bucketed by their packed tokens, or else by the product of their symbols.
   int bucket_of(Symbols symbols) const;
 
  private:
@@ -60,7 +59,8 @@ class Planner {
   Schedule step_by_step_;
   Schedule whole_model_;
   int64_t chunk_bytes_;
-  Dims extents_;  // The distinct ones that are not constant, over all values.
+  std::vector<int64_t> bucket_sizes_;  // The most that each takes.
+  Dims extents_;                       // The distinct ones that are not constant, over all values.
 };
 
 }  // namespace tael::cuda

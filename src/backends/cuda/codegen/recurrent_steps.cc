@@ -18,8 +18,6 @@ namespace {
 constexpr std::string_view kLoopValuesAttribute = "loop_values";
 enum LoopValue : uint8_t { kFactors, kBias, kProducts, kStepsDone, kNarrowHidden };
 
-// Beyond this, a cluster must read a part of a narrow R again at every step.
-constexpr int64_t kWidestNarrowCluster = 512;
 constexpr double kCyclesBetweenProducts = 3200;
 
 ValueId loop_value(const Node& layer, LoopValue which) {

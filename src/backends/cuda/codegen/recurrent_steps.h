@@ -8,6 +8,9 @@
 
 namespace tael::cuda {
 
+// Beyond this, a cluster must read a part of a narrow R again at every step.
+constexpr int64_t kWidestNarrowCluster = 512;
+
 // Gives each layer that could run so the values which that needs, as further outputs.
 void prepare_recurrent_steps(Graph& graph);
 

@@ -17,6 +17,8 @@ namespace {
 
 constexpr int64_t kCheapCost = 8;         // Computing this much again is no worse than a load.
 constexpr int64_t kMostInlineCost = 400;  // Beyond this, a step of its own spreads the work better.
+constexpr int64_t kMostFollowerCost = 64;
+constexpr int64_t kMostIndexCost = 32;  // Beside the load that waits for it.
 constexpr int kDeepestInline = 24;
 constexpr size_t kMostStepsInAWave = 3;
 
@@ -28,6 +30,10 @@ struct Demand {
   // A rejected index must be noticed by the block that reports it, before it does, even if the
   // element is never needed.
   bool hides_faults = false;
+  bool in_lines = false;
+  // It is the table or the indices of a Gather, in a kernel that is one step.
+  bool is_looked_up = false;
+  bool is_index = false;
 };
 
 std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
@@ -45,9 +51,14 @@ std::vector<Demand> find_demands(const Graph& graph, Schedule::Form form) {
         access = has_window(node) ? Access::Partly : Access::Once;
       // Inside a join, costly elements would fall to only some of a block's warps.
       if (whole_model && node.op == kConcat.name) access = Access::Repeatedly;
+      if (whole_model && access == Access::InLines) access = Access::Once;
       Demand& demand = demands[node.inputs[input]];
       ++demand.readers;
-      demand.repeated |= access != Access::Once && access != Access::Sparsely;
+      demand.repeated |=
+          access != Access::Once && access != Access::Sparsely && access != Access::InLines;
+      demand.in_lines |= access == Access::InLines;
+      if (!whole_model && node.op == kGatherCode.name)
+        (input == 0 ? demand.is_looked_up : demand.is_index) = true;
       demand.stored |= access == Access::Stored;
       demand.hides_faults |= access == Access::Partly || access == Access::Sparsely ||
                              (whole_model && is_linear(node));
@@ -65,6 +76,8 @@ struct Expression {
   int64_t cost = 0;
   int depth = 0;
   bool rejects = false;
+  // It finds some faults only in the elements that are read. A Gather checks all of its indices.
+  bool rejects_lazily = false;
   bool is_dense = true;  // It is a load from the same position of some memory.
 };
 
@@ -73,9 +86,11 @@ bool puts_result(const Operator& known) { return known.puts || known.element != 
 bool should_inline(const Expression& expression, const Demand& demand) {
   if (expression.is_dense) return true;
   if (demand.stored || expression.depth > kDeepestInline) return false;
-  if (expression.rejects && demand.hides_faults) return false;
+  const bool is_checked = demand.is_looked_up && demand.readers == 1 && !expression.rejects_lazily;
+  if (expression.rejects && ((demand.hides_faults && !is_checked) || demand.in_lines)) return false;
   const bool read_once = demand.readers == 1 && !demand.repeated;
-  return expression.cost <= (read_once ? kMostInlineCost : kCheapCost);
+  const bool is_index = demand.readers == 1 && demand.is_index;
+  return expression.cost <= (read_once ? kMostInlineCost : is_index ? kMostIndexCost : kCheapCost);
 }
 
 }  // namespace
@@ -89,40 +104,71 @@ Schedule::Schedule(const Segment& segment, Form form)
       costs_(segment.graph.values.size()) {
   const std::vector<Demand> demands = find_demands(graph(), form);
   std::vector<Expression> expressions(graph().values.size());
-  std::vector<bool> takes_follower(graph().values.size());
+  std::vector<size_t> made_by(graph().values.size());  // How many steps it takes to store each.
   for (const Node& node : graph().nodes) {
-    if (form == Form::StepByStep && is_narrowing(graph(), node) && takes_follower[node.inputs[0]]) {
-      takes_follower[node.inputs[0]] = false;
-      followers_[node.inputs[0]] = &node;
-      only_followed_[node.inputs[0]] = demands[node.inputs[0]].readers == 1;
-      continue;
-    }
     const Operator& known = *find_operator(graph(), node);
     Expression expression{
         .cost = known.element_cost != nullptr ? known.element_cost(graph(), node) : 0,
         .rejects = cuda::may_reject(graph(), node),
         .is_dense = node.op == kReshape.name};
+    expression.rejects_lazily = expression.rejects && node.op != kGatherCode.name;
     may_reject_ |= expression.rejects;
     for (const ValueId input : node.inputs) {
       const Expression& part = expressions[input];
       expression.cost += part.cost;
       expression.depth = std::max(expression.depth, part.depth + 1);
       expression.rejects |= part.rejects;
+      expression.rejects_lazily |= part.rejects_lazily;
       expression.is_dense &= part.is_dense;
     }
 
     const ValueId output = node.outputs[0];
     costs_[output] = expression.cost;
-    if (known.step == nullptr && should_inline(expression, demands[output])) {
+    const bool may_inline = known.element != nullptr && should_inline(expression, demands[output]);
+    std::optional<ValueId> leader;
+    if (form == Form::StepByStep && node.op == kMap.name && !expression.rejects &&
+        (is_narrowing(graph(), node) || !may_inline) && expression.cost <= kMostFollowerCost)
+      leader = find_leader(node, made_by);
+    if (leader) {
+      followers_[*leader] = &node;
+      only_followed_[*leader] = *leader == node.inputs[0] && demands[*leader].readers == 1;
+      made_by[output] = made_by[*leader];
+    } else if (may_inline) {
       inlined_[output] = &node;
       expressions[output] = expression;
     } else {
       steps_.push_back(&node);
-      takes_follower[output] = puts_result(known);
+      for (const ValueId stored : node.outputs) made_by[stored] = steps_.size();
     }
   }
   group_into_waves();
   if (!waves_.empty()) answered_ = find_answered();
+}
+
+// The last stored value that the Map reads, if the step that puts it can compute the Map as well:
+// it has no follower yet, and each element of the Map needs only the same element of it.
+std::optional<ValueId> Schedule::find_leader(const Node& map,
+                                             const std::vector<size_t>& made_by) const {
+  size_t last = 0;
+  walk(map.inputs, [&](ValueId id) { last = std::max(last, made_by[id]); });
+  if (last == 0) return std::nullopt;
+  const Node& step = *steps_[last - 1];
+  const ValueId leader = step.outputs[0];
+  const auto elements = [&](ValueId id) { return product(graph().type(id).dims); };
+  bool fits = followers_[leader] == nullptr && puts_result(*find_operator(graph(), step)) &&
+              elements(leader) == elements(map.outputs[0]);
+  std::unordered_set<ValueId> followed{leader};
+  walk(map.inputs, [&](ValueId id) {
+    const Node* node = inlined_[id];
+    if (node == nullptr) {
+      fits &= id == leader || made_by[id] < last;
+    } else if (std::ranges::any_of(node->inputs,
+                                   [&](ValueId in) { return followed.contains(in); })) {
+      fits &= node->op == kMap.name || node->op == kReshape.name;
+      followed.insert(id);
+    }
+  });
+  return fits ? std::optional(leader) : std::nullopt;
 }
 
 std::vector<ValueId> Schedule::find_answered() const {
@@ -151,16 +197,22 @@ void Schedule::group_into_waves() {
   ready_.resize(graph().values.size());
   for (const Node* step : steps_) {
     size_t wave = 0;
-    walk(step->inputs, [&](ValueId id) { wave = std::max(wave, ready_[id]); });
-    while (wave < waves_.size() && waves_[wave].size() == most_steps) ++wave;
+    walk(read_by(*step), [&](ValueId id) { wave = std::max(wave, ready_[id]); });
+    // Recurrent layers take long and share a kernel only with one another, so they keep together.
+    const auto has_room = [&](const std::vector<const Node*>& others) {
+      return others.size() < most_steps &&
+             (others[0]->op == kRecurrentCode.name) == (step->op == kRecurrentCode.name);
+    };
+    while (wave < waves_.size() && !has_room(waves_[wave])) ++wave;
     if (wave == waves_.size()) waves_.emplace_back();
     waves_[wave].push_back(step);
     for (const ValueId output : stored_by(*step)) ready_[output] = wave + 1;
   }
 }
 
-// A kernel starts once the one before the last has ended. A value of a later wave, though, may lie
-// where another did, of which a multiprocessor's own cache could still hold lines.
+// No kernel of the third wave starts before the first wave has ended. A value of a later wave may
+// not be there yet, and may lie where another did, of which a multiprocessor's own cache could
+// still hold lines.
 bool Schedule::may_read_early(const Node& step, std::span<const ValueId> values) const {
   size_t latest = 0;
   walk(values, [&](ValueId id) { latest = std::max(latest, ready_[id]); });
@@ -169,7 +221,17 @@ bool Schedule::may_read_early(const Node& step, std::span<const ValueId> values)
 
 std::vector<ValueId> Schedule::stored_by(const Node& step) const {
   std::vector<ValueId> values = step.outputs;
-  if (const Node* narrowing = followers_[step.outputs[0]]) values.push_back(narrowing->outputs[0]);
+  if (const Node* map = followers_[step.outputs[0]]) values.push_back(map->outputs[0]);
+  return values;
+}
+
+std::vector<ValueId> Schedule::read_by(const Node& step) const {
+  std::vector<ValueId> values = step.inputs;
+  if (const Node* map = followers_[step.outputs[0]]) {
+    walk(map->inputs, [&](ValueId id) {
+      if (inlined_[id] == nullptr && id != step.outputs[0]) values.push_back(id);
+    });
+  }
   return values;
 }
 
@@ -222,7 +284,7 @@ Storage Schedule::place(Symbols symbols, int64_t alignment, bool reuse) const {
   for (const std::vector<const Node*>& wave : waves_) {
     Node& whole = outline.nodes.emplace_back();
     for (const Node* step : wave) {
-      add_stored(step->inputs, whole.inputs);
+      add_stored(read_by(*step), whole.inputs);
       std::ranges::copy(stored_by(*step), std::back_inserter(whole.outputs));
     }
   }

@@ -39,7 +39,8 @@ class Schedule {
   // About how many instructions an element of the node's output takes, with those inlined in it.
   int64_t element_cost(const Node& node) const { return costs_[node.outputs[0]]; }
 
-  // The Map that narrows this value for the tensor cores as it is stored, or null.
+  // The Map that is computed and stored as this value is, or null. Mostly it narrows the value for
+  // the tensor cores. It may read the value through other Maps, which are inlined.
   const Node* follower(ValueId value) const { return followers_[value]; }
   // Whether nothing but its follower reads the value, so that it need not be stored itself.
   bool is_only_followed(ValueId value) const { return only_followed_[value]; }
@@ -64,6 +65,8 @@ class Schedule {
   void group_into_waves();
   std::vector<ValueId> find_answered() const;
   std::vector<ValueId> stored_by(const Node& step) const;
+  std::vector<ValueId> read_by(const Node& step) const;
+  std::optional<ValueId> find_leader(const Node& map, const std::vector<size_t>& made_by) const;
   // Calls visit once for each of these values and each that an inlined one reads, inputs first.
   void walk(std::span<const ValueId> values, FunctionRef<void(ValueId)> visit) const;
 

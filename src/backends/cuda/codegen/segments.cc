@@ -5,6 +5,7 @@
 
 #include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/operators.h"
+#include "backends/cuda/codegen/recurrent_stacks.h"
 #include "backends/cuda/codegen/recurrent_steps.h"
 #include "compiler/passes.h"
 
@@ -116,6 +117,7 @@ std::vector<Segment> split_into_segments(Graph& graph) {
   std::optional<RowLayout> layout = find_row_layout(graph);
   const std::optional<TokenSymbol> tokens = pack_tokens(graph);
   fuse(graph);
+  overlap_stacked_layers(graph);
   narrow_products(graph);
   remove_dead_code(graph);
   if (layout) layout->strides.resize(graph.values.size());

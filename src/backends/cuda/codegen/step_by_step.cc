@@ -2,6 +2,7 @@
 #include <array>
 
 #include "backends/cuda/codegen/kernel_writer.h"
+#include "backends/cuda/codegen/narrowing.h"
 #include "backends/cuda/codegen/recurrent_steps.h"
 #include "backends/cuda/codegen/routines.h"
 #include "backends/cuda/kernels/protocol.h"
@@ -15,6 +16,9 @@ constexpr double kLaunchCycles = 2200;
 // After a longer kernel, the next starts only at its end. Waiting blocks would keep out the work of
 // other chunks, and crowd onto the multiprocessors that are free first.
 constexpr double kLongKernelCycles = 60000;
+// A shorter kernel than this may end before the next has started, or made its preparations. So it
+// admits the next as soon as it starts itself.
+constexpr double kShortKernelCycles = 10000;
 constexpr size_t kMostSharedArguments = 256;
 constexpr int64_t kMostBlocksPerMultiprocessor = 64;
 
@@ -44,10 +48,13 @@ Launch write_receive(const Setting& setting) {
       std::min(ceil_div(largest, kDefaultThreads * gpu::kTransferUnit), kMostBlocksPerInput);
 
   const std::string request = writer.request();
+  const std::string pinned =
+      writer.argument({Argument::Kind::PinnedRequest}, "const Word", "request");
   const std::string header = writer.header();
   const std::string faults = writer.faults();
-  const std::string call = fmt::format("receive_call<{}, {}>({}, {}, {});", graph.symbols.size(),
-                                       graph.inputs.size(), request, header, faults);
+  const std::string call =
+      fmt::format("receive_call<{}, {}>({}, {}, {}, {});", graph.symbols.size(),
+                  graph.inputs.size(), request, pinned, header, faults);
   return writer.finish(call,
                        {.name = "receive",
                         .blocks = static_cast<int>(blocks_per_input *
@@ -85,14 +92,16 @@ int shared_bytes_to_spread(const Target& target, int blocks) {
 // One kernel, whose blocks are divided among the parts.
 //
 // The kernel after `receive` waits before it reads the symbols. Any later one starts only when that
-// wait is over, and so may read them first.
+// wait is over, and so may read them first. The second wave holds back the later ones likewise: see
+// Schedule::may_read_early.
 void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
   const StepCode& first = parts[0]->code;
   Launch launch{.name = first.kernel.substr(0, first.kernel.find_first_of(" ,")) + "_step",
                 .blocks = 0,
                 .threads = first.threads};
-  const bool is_long = std::ranges::any_of(
-      parts, [](const Part* part) { return part->code.cycles > kLongKernelCycles; });
+  const double cycles =
+      std::ranges::max(parts, {}, [](const Part* part) { return part->code.cycles; })->code.cycles;
+  const bool is_long = cycles > kLongKernelCycles;
   const bool waits_first = routine.launches.size() == 1;
   Setting in_clusters = setting;
   in_clusters.cluster_size = first.cluster_size;
@@ -122,12 +131,26 @@ void add_kernel(const Setting& setting, const Parts& parts, Routine& routine) {
     launch.shared_bytes = std::max(launch.shared_bytes, static_cast<int>(code.scratch_bytes));
     resident_blocks = std::min(resident_blocks, code.resident_blocks);
   }
+  const int multiprocessors = setting.target.multiprocessors;
+  launch.leaves_room = setting.target.architecture >= 90 && setting.schedule.waves().size() > 2 &&
+                       cycles < kShortKernelCycles && launch.blocks <= 4 * multiprocessors;
+  if (launch.leaves_room) {
+    // The next kernel's blocks would crowd onto the multiprocessors that this one leaves empty, so
+    // it takes them all. Its further blocks have no work.
+    if (launch.shared_bytes > setting.target.shared_bytes / 2 && first.cluster_size == 1 &&
+        launch.blocks < multiprocessors) {
+      launch.blocks = multiprocessors;
+      if (parts.size() > 1) statements += "await_inputs();\n";
+    }
+    if (setting.wave >= 2) statements.insert(0, "admit_next_kernel();\n");
+  }
   if (setting.target.architecture >= 90 &&
       launch.blocks <= resident_blocks * setting.target.multiprocessors &&
       std::ranges::any_of(parts, [](const Part* part) { return part->code.must_spread; }))
     launch.shared_bytes =
         std::max(launch.shared_bytes, shared_bytes_to_spread(setting.target, launch.blocks));
-  routine.launches.push_back(writer.finish(statements, std::move(launch), resident_blocks));
+  routine.launches.push_back(
+      writer.finish(statements, std::move(launch), resident_blocks, first.neighbour_threads));
 }
 
 // Sends what the steps do not.
@@ -151,8 +174,9 @@ Part write_answer(const Setting& setting) {
   return {{std::move(writer), std::move(code)}};
 }
 
-void add_loop(const Setting& setting, const Node& node, const RecurrentLoop& loop,
-              Routine& routine) {
+void add_loop(Setting setting, const Node& node, const RecurrentLoop& loop, Routine& routine) {
+  // Each of its kernels reads early what the one before the last has stored.
+  setting.wave = 0;
   const auto add = [&](const WrittenStep& step, const Node* shown = nullptr) {
     const Part part{step, false, shown};
     add_kernel(setting, {&part}, routine);
@@ -171,10 +195,13 @@ void add_loop(const Setting& setting, const Node& node, const RecurrentLoop& loo
   std::ranges::copy(loop.product.writer.questions(), std::back_inserter(routine.questions));
 }
 
-// Its multiplications, or 0 unless it is a product.
+// In proportion to its multiplications, or 0 unless it is a product or a narrow recurrent layer
+// that runs in one kernel.
 double product_work(const Setting& setting, const Node& node) {
-  if (!is_linear(node)) return 0;
   const Graph& graph = setting.schedule.graph();
+  const bool is_one_layer = node.op == kRecurrentCode.name && product_type_of(node) &&
+                            graph.constant(node.inputs[1])->shape()[0] <= kWidestNarrowCluster;
+  if (!is_linear(node) && !is_one_layer) return 0;
   return static_cast<double>(graph.constant(node.inputs[1])->shape()[0]) *
          static_cast<double>(product(graph.type(node.outputs[0]).dims).evaluate(setting.symbols));
 }
@@ -188,7 +215,7 @@ void add_wave(const Setting& setting, std::span<const Node* const> wave, const P
   std::vector<Part> parts;
   double cycles = 0;
   for (const Node* node : wave) {
-    // Each product is shaped for its share of the GPU.
+    // Each of those is shaped for its share of the GPU.
     Setting own = setting;
     if (const double work = product_work(setting, *node); work > 0)
       own.target.multiprocessors =
@@ -227,17 +254,18 @@ bool should_steps_answer(const Schedule& schedule, Symbols symbols) {
 
 Routine write_step_by_step(const Schedule& schedule, const Target& target, const Storage& storage,
                            Symbols symbols) {
-  const Setting setting{.schedule = schedule,
-                        .target = target,
-                        .storage = storage,
-                        .symbols = symbols,
-                        .steps_answer = should_steps_answer(schedule, symbols)};
+  Setting setting{.schedule = schedule,
+                  .target = target,
+                  .storage = storage,
+                  .symbols = symbols,
+                  .steps_answer = should_steps_answer(schedule, symbols)};
   Routine routine{.launches = {write_receive(setting)}};
   const Part answer = write_answer(setting);
   for (const std::vector<const Node*>& wave : schedule.waves()) {
     const bool sends_faults =
         setting.steps_answer && schedule.may_reject() && &wave == &schedule.waves().back();
     add_wave(setting, wave, sends_faults ? &answer : nullptr, routine);
+    ++setting.wave;
   }
   if (!setting.steps_answer) add_kernel(setting, {&answer}, routine);
   describe_answers(schedule, "answer", routine.steps);

@@ -55,13 +55,18 @@ std::string fold_taps(KernelWriter& writer, const Node& node, std::string_view s
                       std::string_view next) {
   const int64_t taps = window_of(node).taps();
   const std::string read = writer.reader(node.inputs[0]);
+  // Written so, the compiler sees that four neighbours have one window, and joins their loads.
+  const Dim& channels = writer.graph().type(node.inputs[0]).dims.back();
+  const int neighbours = channels.is_constant() && channels.constant() % 4 == 0 ? 4 : 1;
   return fmt::format(
-      "const auto windows = {};\nconst Index channel = i % windows.channels;\n{} total = {};\n"
+      "const auto windows = {};\nconst Index own = i % {};\n"
+      "const Index first = (i - own) % windows.channels;\n"
+      "[[maybe_unused]] const Index channel = first + own;\n{} total = {};\n"
       "#pragma unroll {}\nfor (unsigned tap = 0; tap < {}; ++tap) {{\n"
-      "  total = windows.at_tap(i / windows.channels, tap, channel, {},\n"
-      "      [&](auto x) {{ return {}; }}, total);\n}}\n",
-      windows_text(writer, node), type_text(writer.graph().type(node.inputs[0]).dtype), start,
-      std::min(taps, kMostUnrolledTaps), taps, read, next);
+      "  total = windows.at_tap((i - own) / windows.channels, tap, first,\n"
+      "      [&](Index at) {{ return {}(at + own); }}, [&](auto x) {{ return {}; }}, total);\n}}\n",
+      windows_text(writer, node), neighbours, type_text(writer.graph().type(node.inputs[0]).dtype),
+      start, std::min(taps, kMostUnrolledTaps), taps, read, next);
 }
 
 std::string pool_element(KernelWriter& writer, const Node& node) {

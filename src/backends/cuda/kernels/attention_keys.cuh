@@ -1,6 +1,6 @@
 #pragma once
 
-// What the two kernels for attention share: who takes which queries, and which keys they see.
+// What the kernels for attention share: who takes which queries, and which keys they see.
 // ops/attention.h defines the terms.
 
 #include "common.cuh"
@@ -59,6 +59,17 @@ Biases(Key, Outside, Score) -> Biases<Key, Outside, Score>;
 
 constexpr int kBlockKeys = 64;
 constexpr int kNoPlace = -1;
+
+struct KeyBlocks {
+  int begin;
+  int end;
+};
+
+// The first and the last position of some queries.
+struct QueryBounds {
+  int least;
+  int most;
+};
 
 // A span of up to kSpan of the keys that a tile attends to, in shared memory. It is padded to whole
 // blocks with keys that have kNoPlace, a bias of -infinity, and the position of the last real one.
@@ -121,6 +132,18 @@ struct KeyList {
     return count;
   }
 
+  // Those blocks of a span of so many keys that the bands of these queries reach.
+  template <class Tile>
+  __forceinline__ KeyBlocks blocks_in_reach(const Tile& tile, QueryBounds queries,
+                                            int count) const {
+    if (!kForm.has_band() || tile.takes_all_keys) return {0, ceil_div(count, kBlockKeys)};
+    const int* const own = positions + lane() * kBlockKeys;
+    const unsigned reached = __ballot_sync(
+        0xFFFFFFFF, lane() * kBlockKeys < count &&
+                        tile.bands_reach(queries.least, queries.most, own[0], own[kBlockKeys - 1]));
+    return {max(__ffs(reached) - 1, 0), kWarpSize - __clz(reached)};
+  }
+
  private:
   __forceinline__ void set(int slot, int place, float bias, int position) {
     places[slot] = place;
@@ -150,7 +173,7 @@ struct KeyList {
     bool is_masked = false;
     for_each_slot([&](int j, int slot, Index place) {
       is_masked |= !tile.takes_all_keys && own_biases[j] <= kMaskedBias;
-      set(slot, slot < count ? place : kNoPlace,
+      set(slot, slot < count ? static_cast<int>(place) : kNoPlace,
           slot < count ? own_biases[j] : -math::infinity<float>(), own_positions[j]);
     });
     if (__syncthreads_or(is_masked) != 0) return false;
@@ -189,6 +212,17 @@ struct AttentionTile {
     return key_tokens.position(row, keys.first + place);
   }
 
+  // Of the row's whole blocks of 64 queries that the tile lies in. A key outside a query's band
+  // still gives NaN if its value is infinite, so which keys are skipped must not depend on the
+  // tile.
+  __forceinline__ QueryBounds bounds() const {
+    if (!kForm.has_band()) return {};
+    const TokenRange all = query_tokens.range(row);
+    const Index first = (queries.first - all.first) / 64 * 64;
+    return {query_tokens.position(row, all.first + first),
+            query_tokens.position(row, all.first + min(first + 64, all.count) - 1)};
+  }
+
   // Whether one of these keys can be in the band of one of these queries.
   __forceinline__ bool bands_reach(int least_query, int most_query, int least_key,
                                    int most_key) const {
@@ -212,9 +246,22 @@ struct AttentionTile {
   __forceinline__ float with_score_bias(float score, int query, int key) const {
     return kForm.has_score_bias ? score + biases.score(row, head, query, key) : score;
   }
+
+  // Scales the product of a query and a key of the list, and adds the biases. Gives -infinity if
+  // the query does not attend to the key, and otherwise sets `has_key`.
+  template <class List>
+  __forceinline__ float finished_score(float product, float scale, int query, const List& list,
+                                       int slot, bool& has_key) const {
+    if (takes_all_keys && list.places[slot] == kNoPlace) return -math::infinity<float>();
+    const int key = list.positions[slot];
+    const float score =
+        with_score_bias(__fmaf_rn(product, scale, key_bias(query, list, slot)), query, key);
+    has_key |= attends(query, key);
+    return attends(query, key) ? score : -math::infinity<float>();
+  }
 };
 
-// The base of both kernels. A Kernel has kQueries, and attend(tile, wanted, put, await_inputs),
+// The base of the kernels. A Kernel has kQueries, and attend(tile, wanted, put, await_inputs),
 // which takes a tile of up to that many queries. `wanted` has a bit for each of the calling
 // thread's queries. It puts those of them that are not left for a second pass, and returns the
 // others. It may read the Tokens and the keys' biases before it awaits its other inputs.
@@ -256,6 +303,35 @@ class AttentionOverTiles {
   template <class Tile>
   static __forceinline__ bool is_left(const Tile& tile, bool has_key) {
     return kForm.keyless != Keyless::Zeros && !tile.takes_all_keys && !has_key;
+  }
+
+  // For the tensor cores, where a lane has this query and the one 8 further. Puts its share of
+  // kUnits times 8 columns of their results, and returns what attend() does.
+  template <int kUnits, class Tile, class Put>
+  static __forceinline__ unsigned put_queries(const Tile& tile, Index query, unsigned wanted,
+                                              const bool (&has_key)[2], const float (&totals)[2],
+                                              int first_unit, const float* sums, const Put& put) {
+    // A total is 1 or more, unless its scores are all -infinity. It is then 0, and gives NaN.
+    const float factors[2] = {reciprocal(totals[0]), reciprocal(totals[1])};
+    unsigned left = 0;
+    unrolled<2>([&](int q) {
+      if (query + 8 * q >= tile.queries.count || (wanted >> q & 1) == 0) return;
+      if (is_left(tile, has_key[q])) {
+        left |= 1U << q;
+        return;
+      }
+      const bool gives_zeros =
+          !has_key[q] || (kForm.keyless == Keyless::AllKeysWithoutNan && !(totals[q] > 0));
+      const Index first = tile.first_result(query + 8 * q) + lane() % 4 * 2;
+      unrolled<kUnits>([&](int unit) {
+        if (kForm.width % 16 != 0 && 8 * (first_unit + unit) >= kForm.width) return;
+        const float* const pair = sums + 4 * unit + 2 * q;
+        put(first + 8 * (first_unit + unit),
+            gives_zeros ? Pack<float, 2>{}
+                        : Pack<float, 2>{pair[0] * factors[q], pair[1] * factors[q]});
+      });
+    });
+    return left;
   }
 
   const Operand<Element> queries_;

@@ -25,6 +25,14 @@ __forceinline__ tael::math::Float16 tael::math::cast<tael::math::Float16, float>
   return is_nan(x) ? Float16{0x7e00} : Float16{bits};
 }
 
+// So is this, but for which NaN it gives.
+template <>
+__forceinline__ float tael::math::minimum<float>(float a, float b) {
+  if constexpr (kArchitecture < 80) return is_nan(a) || is_nan(b) ? a + b : fminf(a, b);
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
 // A division has a branch for its rare cases, which keeps independent ones from overlapping. These
 // two know their divisors, and give the general definitions' bits with none.
 
@@ -142,14 +150,17 @@ union Held {
   }
 };
 
-// Waits for the kernel before this one. With kAdmitsNext, the next may start on its own
-// preparations now, and otherwise once this one ends.
+// Lets the next kernel start on its own preparations.
+inline void admit_next_kernel() {
+  if constexpr (kArchitecture >= 90) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
+}
+
+// Waits for the kernel before this one, and so for all before that. Unless the next is admitted, it
+// starts once this one ends.
 template <bool kAdmitsNext = true>
 __forceinline__ void await_previous_kernel() {
-  if constexpr (kArchitecture >= 90) {
-    asm volatile("griddepcontrol.wait;" ::: "memory");
-    if (kAdmitsNext) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-  }
+  if constexpr (kArchitecture >= 90) asm volatile("griddepcontrol.wait;" ::: "memory");
+  if (kAdmitsNext) admit_next_kernel();
 }
 
 // Neighbouring elements, which one instruction loads or stores. put() takes one as it does an
@@ -160,15 +171,15 @@ struct alignas(kCount * sizeof(T)) Pack {
 };
 
 template <class T, class Convert>
-__forceinline__ auto convert_each(T value, const Convert& convert) {
-  return convert(value);
+__forceinline__ auto convert_each(Index i, T value, const Convert& convert) {
+  return convert(i, value);
 }
 
 template <class T, int kCount, class Convert>
-__forceinline__ auto convert_each(Pack<T, kCount> values, const Convert& convert) {
-  Pack<decltype(convert(T{})), kCount> results;
+__forceinline__ auto convert_each(Index first, Pack<T, kCount> values, const Convert& convert) {
+  Pack<decltype(convert(0, T{})), kCount> results;
 #pragma unroll
-  for (int j = 0; j < kCount; ++j) results.at[j] = convert(values.at[j]);
+  for (int j = 0; j < kCount; ++j) results.at[j] = convert(first + j, values.at[j]);
   return results;
 }
 

@@ -4,7 +4,7 @@
 // docs/internals/numerics.md. A line of 16 or fewer takes only kLanes of them, a power of two: the
 // other partial sums would be +0, which changes nothing.
 
-#include "common.cuh"
+#include "elements.cuh"
 #include "row_grid.h"
 
 namespace tael::gpu {
@@ -88,6 +88,33 @@ __forceinline__ void reduce_lines(Share blocks, Index lines, Index extent, const
   });
 }
 
+// Reduces a tensor [outer, extent, inner] along its middle, for too few results to fill the GPU.
+// Each is still one chain, but the whole block reads its terms. `scratch` has room for kThreads
+// times kResults of them.
+template <int kResults, class T, class Read, class Combine, class Finish, class Put>
+__forceinline__ void reduce_few_chains(Share blocks, Index results, Index extent, Index inner,
+                                       const Read& x, T start, const Combine& combine,
+                                       const Finish& finish, const Put& put, void* scratch) {
+  T* const terms = static_cast<T*>(scratch);
+  for (Index first = blocks.index * kResults; first < results; first += blocks.count * kResults) {
+    const Index own = min(first + threadIdx.x % kResults, results - 1);
+    const auto line = line_through(x, extent, inner, own);
+    T total = start;
+    for (Index done = 0; done < extent; done += kThreads) {
+      const unsigned count = min(extent - done, Index{kThreads});
+      __syncthreads();
+      deal<kResults * kThreads, 4>(
+          kResults * count, [&](unsigned i) { return line(done + i / kResults); },
+          [&](unsigned i, T term) { terms[i] = term; });
+      __syncthreads();
+      if (threadIdx.x >= kResults) continue;
+      total = chain<16>(
+          total, [&](Index j) { return terms[j * kResults + threadIdx.x]; }, count, combine);
+    }
+    if (threadIdx.x < kResults && first + threadIdx.x < results) put(own, finish(total));
+  }
+}
+
 template <int kLanes, int kHeld, class Read, class Put>
 __forceinline__ void softmax(Share blocks, Index lines, Index extent, const Read& x,
                              const Put& put) {
@@ -126,11 +153,12 @@ __forceinline__ void layer_norm(Share blocks, Index lines, Index extent, const R
 }
 
 // The same for lines that are too few to fill the GPU, where only the time of one counts. Each of
-// kWarps warps takes the sums of the whole line, and finishes a part of it in fours.
-template <int kExtent, int kWarps, class Scale, class Shift, class Put>
+// kWarps warps takes the sums of the whole line, and finishes a part of it in fours. It reads the
+// scales and the shifts before it awaits x.
+template <int kExtent, int kWarps, class Scale, class Shift, class Put, class Await>
 __forceinline__ void layer_norm_by_teams(Share blocks, Index lines, const float* x,
                                          const Scale& scale, const Shift& shift, float epsilon,
-                                         const Put& put) {
+                                         const Put& put, const Await& await_inputs) {
   using Four = Pack<float, 4>;
   constexpr int kOwn = ceil_div(kExtent, 4 * kWarpSize * kWarps);
   for_each_line<kWarpSize>(blocks, lines * kWarps, [&](Index item) {
@@ -138,17 +166,22 @@ __forceinline__ void layer_norm_by_teams(Share blocks, Index lines, const float*
     const auto own = [&](int j) {
       return 4 * min((item % kWarps * kOwn + j) * kWarpSize + lane(), Index{kExtent / 4 - 1});
     };
+    Four scales[kOwn];
+    Four shifts[kOwn];
+    unrolled<kOwn>([&](int j) {
+      scales[j] = read_four(scale, own(j));
+      shifts[j] = read_four(shift, own(j));
+      unrolled<4>([&](int c) {
+        pin(scales[j].at[c]);
+        pin(shifts[j].at[c]);
+      });
+    });
+    await_inputs();
     const auto read = [start = x + first](Index i) { return start[i]; };
     const Line<float, kWarpSize, ceil_div(kExtent, kWarpSize), decltype(read)> line(read, 0,
                                                                                     kExtent);
     Four values[kOwn];
-    Four scales[kOwn];
-    Four shifts[kOwn];
-    unrolled<kOwn>([&](int j) {
-      values[j] = *reinterpret_cast<const Four*>(x + first + own(j));
-      scales[j] = read_four(scale, own(j));
-      shifts[j] = read_four(shift, own(j));
-    });
+    unrolled<kOwn>([&](int j) { values[j] = *reinterpret_cast<const Four*>(x + first + own(j)); });
     const auto norm = norm_of(line, kExtent, epsilon);
     unrolled<kOwn>([&](int j) {
       unrolled<4>([&](int c) {

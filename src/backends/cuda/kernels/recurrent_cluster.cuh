@@ -56,6 +56,7 @@ class RecurrentByCluster {
         unrolled<2>([&](int turn) { fetch(j, item, turn, item.ahead[turn]); });
       });
 
+      const Index even_steps = (steps + 1) / 2 * 2;
       // The new h is published first, and the rest of a step passes while it is on its way.
       if (steps > 0) for_each_item(items, [&](int j, Item& item) { publish(j, item, 0); });
 #pragma unroll 1
@@ -69,7 +70,7 @@ class RecurrentByCluster {
           for_each_item(items, [&](int j, Item& item) {
             const CellState next = advance(j, item.state, item.ahead[turn]);
             if (step < item.steps) item.state = next;
-            if (turn == 0 || done + 2 < steps) publish(j, item, 1 - turn);
+            if (step + 1 < even_steps) publish(j, item, 1 - turn);
           });
           for_each_item(items, [&](int j, Item& item) {
             fetch(j, item, step + 2, item.ahead[turn]);

@@ -41,13 +41,17 @@ struct Request {
 };
 
 // The first kernel of a call that has several. Brings the tag, the symbols and the inputs to the
-// device, and clears the rows' faults. Block b works on input b % kInputs.
+// device, and clears the rows' faults. Block b works on input b % kInputs. The tag is read from the
+// request's pinned copy, so that a call like the last one need not change the kernel's argument.
 template <int kSymbols, int kInputs>
-__forceinline__ void receive_call(const Word* request, Word* header, unsigned* faults) {
+__forceinline__ void receive_call(const Word* request, const Word* pinned_request, Word* header,
+                                  unsigned* faults) {
   constexpr int kInFlight = 4;
   await_previous_kernel();
-  for_each_element(whole_grid(), transfer_word(kSymbols, 0),
-                   [&](Index i) { header[i] = request[i]; });
+  const bool takes_tag = blockIdx.x == 0 && threadIdx.x == kThreads - 1;
+  const Word tag = takes_tag ? pinned_request[kTagWord] : 0;
+  for_each_element(whole_grid(), kSymbols,
+                   [&](Index i) { header[kFirstSymbolWord + i] = request[kFirstSymbolWord + i]; });
   for_each_element(whole_grid(), request[kFirstSymbolWord], [&](Index i) { faults[i] = kNoFault; });
 
   if constexpr (kInputs > 0) {
@@ -67,6 +71,7 @@ __forceinline__ void receive_call(const Word* request, Word* header, unsigned* f
       });
     }
   }
+  if (takes_tag) header[kTagWord] = tag;
 }
 
 // One tile of an input on its way from host memory to shared memory. It waits in registers, so that

@@ -44,8 +44,11 @@ ChunkSlot::ChunkSlot(const GpuAssets& assets, const Planner& planner, const Plan
     marks_ = Marks(gpu_, launches(*std::ranges::max_element(plan.routines, {}, launches)));
   }
   for (const Routine& routine : plan.routines) {
-    buckets_.push_back({LaunchGraph(assets, routine, stream_.get(), words_at(0), address, marks_),
-                        routine.tile_rows > 0, routine.reads_staging, &routine});
+    buckets_.push_back(
+        {LaunchGraph(assets, routine, stream_.get(), words_at(0), address, marks_),
+         routine.tile_rows > 0, routine.reads_staging, &routine,
+         std::vector<gpu::Word>(gpu::transfer_word(std::ssize(symbols_), std::ssize(inputs_)) -
+                                gpu::kFirstSymbolWord)});
   }
 }
 
@@ -143,7 +146,12 @@ void ChunkSlot::start(const StageCall& call, Symbols chunk, int64_t first_row) {
   std::ranges::copy(chunk, request + gpu::kFirstSymbolWord);
   for (int index = 0; index < std::ssize(inputs_); ++index)
     send_input(call, inputs_[index], request + gpu::transfer_word(std::ssize(chunk), index));
-  in_flight_->graph.launch(chunk);
+
+  // Changing a graph's argument costs half a microsecond.
+  std::vector<gpu::Word>& last = in_flight_->last_request;
+  const std::span words(request + gpu::kFirstSymbolWord, last.size());
+  in_flight_->graph.launch(chunk, in_flight_->is_whole_model || !std::ranges::equal(words, last));
+  std::ranges::copy(words, last.begin());
 }
 
 void ChunkSlot::finish(const StageCall& call) {

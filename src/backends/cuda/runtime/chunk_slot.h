@@ -42,6 +42,7 @@ class ChunkSlot {
     bool is_whole_model = false;
     bool reads_staging = false;
     const Routine* routine = nullptr;
+    std::vector<gpu::Word> last_request;  // From its first symbol on.
   };
 
   void lay_out(const Graph& graph, const Plan& plan);
@@ -65,7 +66,7 @@ class ChunkSlot {
   std::vector<Bucket> buckets_;
 
   uint32_t tag_ = 0;
-  const Bucket* in_flight_ = nullptr;
+  Bucket* in_flight_ = nullptr;
   std::vector<int64_t> symbols_;
   int64_t first_row_ = 0;
   bool uses_engine_ = false;  // For an input of this chunk.

@@ -238,6 +238,13 @@ Kernel Gpu::load(const Launch& launch) const {
   check(driver().cuFuncSetAttribute(
             kernel.function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, target_.shared_bytes),
         "give a kernel its shared memory");
+  // A multiprocessor must be idle to divide its cache and its shared memory anew.
+  if (launch.leaves_room) {
+    check(driver().cuFuncSetAttribute(kernel.function,
+                                      CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+                                      CU_SHAREDMEM_CARVEOUT_MAX_SHARED),
+          "give a kernel its shared memory");
+  }
   if (launch.cluster_size > kLargestPortableCluster) {
     check(driver().cuFuncSetAttribute(kernel.function,
                                       CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1),

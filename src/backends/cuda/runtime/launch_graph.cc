@@ -103,9 +103,9 @@ LaunchGraph::LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstre
   add_piece(routine.launches.size(), nullptr);
 }
 
-void LaunchGraph::launch(Symbols symbols) const {
+void LaunchGraph::launch(Symbols symbols, bool reads_request) const {
   constexpr std::string_view kAction = "run the model on the GPU";
-  if (takes_request_) {
+  if (takes_request_ && reads_request) {
     check(driver().cuGraphExecKernelNodeSetParams(
               pieces_[0].executable.get(), takes_request_->handle, &takes_request_->parameters),
           kAction);

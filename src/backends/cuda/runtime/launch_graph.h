@@ -19,7 +19,8 @@ class LaunchGraph {
   LaunchGraph(const GpuAssets& assets, const Routine& routine, CUstream stream, void* request,
               FunctionRef<CUdeviceptr(const Argument&)> address_of, const Marks& marks = {});
 
-  void launch(Symbols symbols) const;
+  // Without `reads_request`, the kernels get the request of the last launch.
+  void launch(Symbols symbols, bool reads_request) const;
 
  private:
   // Moving it leaves its pointers valid.
