@@ -83,31 +83,48 @@ bool leads_with_batch(const Dims& dims) {
   return !dims.empty() && dims[0] == Dim::symbol(kBatchSymbol) && batch_axis(dims);
 }
 
-}  // namespace
-
-std::optional<RowLayout> find_row_layout(const Graph& graph) {
-  if (graph.inputs.empty()) return std::nullopt;
+// Returns what stands in the way, if anything.
+std::string lay_out_rows(const Graph& graph, RowLayout& layout) {
+  if (graph.inputs.empty()) return "the model has no inputs";
   for (const Requirement& requirement : graph.requirements) {
     // A condition on the batch alone, such as a fixed size, would not hold for a part of a call.
     const auto each_row = requirement.non_negative.divided_by(Dim::symbol(kBatchSymbol));
-    if (mentions_batch(each_row.value_or(requirement.non_negative))) return std::nullopt;
+    if (mentions_batch(each_row.value_or(requirement.non_negative)))
+      return "the model takes only certain numbers of rows";
   }
-  RowLayout layout{std::vector<std::optional<Dim>>(graph.values.size())};
+  layout.strides.resize(graph.values.size());
   for (const Input& input : graph.inputs) {
     const Dims& dims = graph.type(input.value).dims;
-    if (!leads_with_batch(dims)) return std::nullopt;
+    if (!leads_with_batch(dims))
+      return fmt::format("the first axis of the input '{}' is not the batch", input.name);
     layout.strides[input.value] = elements_after(dims, 0);
   }
   for (const Node& node : graph.nodes) {
-    if (computes_with_batch_size(node)) return std::nullopt;
+    const auto named = [&] {
+      return node.name.empty() ? node.op : fmt::format("{} '{}'", node.op, node.name);
+    };
+    if (computes_with_batch_size(node)) return named() + " computes with the number of rows";
     for (int output = 0; output < std::ssize(node.outputs); ++output) {
-      if (!follow_rows(graph, node, output, layout)) return std::nullopt;
+      if (!follow_rows(graph, node, output, layout)) return named() + " may mix rows";
     }
   }
   for (const Output& output : graph.outputs) {
-    if (!leads_with_batch(graph.type(output.value).dims)) return std::nullopt;
+    if (!leads_with_batch(graph.type(output.value).dims))
+      return fmt::format("the first axis of the output '{}' is not the batch", output.name);
   }
-  return layout;
+  return {};
+}
+
+}  // namespace
+
+std::optional<RowLayout> find_row_layout(const Graph& graph) {
+  RowLayout layout;
+  return lay_out_rows(graph, layout).empty() ? std::optional(std::move(layout)) : std::nullopt;
+}
+
+std::string why_rows_are_not_alone(const Graph& graph) {
+  RowLayout layout;
+  return lay_out_rows(graph, layout);
 }
 
 }  // namespace tael

@@ -18,4 +18,7 @@ struct RowLayout {
 // Empty unless every input and output leads with the batch and no node mixes rows.
 std::optional<RowLayout> find_row_layout(const Graph& graph);
 
+// For a graph that has no such layout, the first cause, as a clause for its user.
+std::string why_rows_are_not_alone(const Graph& graph);
+
 }  // namespace tael

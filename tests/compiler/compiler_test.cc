@@ -211,6 +211,7 @@ TEST(RowLayout, IsNotFoundWhereRowsMeet) {
     CaseBuilder c;
     c.output(mix(c, c.input(DType::F32, {3})));
     EXPECT_FALSE(find_row_layout(c.graph)) << ops_of(c.graph);
+    EXPECT_NE(why_rows_are_not_alone(c.graph), "") << ops_of(c.graph);
   }
 }
 

@@ -70,9 +70,9 @@ std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& n
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa) {
   constexpr std::string_view kNames[] = {"sum", "mean", "product", "minimum", "maximum"};
   const Reduction reduction = reduction_of(node);
-  if (reduction == Reduction::Product) return nullptr;
   const int axis = static_cast<int>(node.get<int64_t>("axis"));
-  const bool along_last = axis == last_axis(graph, node);
+  // A product is one chain along any axis.
+  const bool along_last = axis == last_axis(graph, node) && reduction != Reduction::Product;
   const RowOps* ops = &row_ops(isa);
   return line_kernel(graph, node, kNames[static_cast<int>(reduction)], isa, axis,
                      [=](const KernelCall&, const AxisSplit& split, const float* x, float* y) {

@@ -33,6 +33,13 @@ struct Adding {
     return hn::Add(a, b);
   }
 };
+struct Multiplying {
+  static float neutral() { return 1; }
+  template <class V>
+  static HWY_INLINE V combine(V a, V b) {
+    return hn::Mul(a, b);
+  }
+};
 struct Largest {
   static float neutral() { return -math::infinity<float>(); }
   template <class V>
@@ -195,6 +202,7 @@ void reduce_each(Rows rows, Reduction reduction, float* results) {
 void reduce_columns(Rows rows, Reduction reduction, float* results) {
   if (reduction == Reduction::Max) return fold_columns<Largest>(rows, results);
   if (reduction == Reduction::Min) return fold_columns<Smallest>(rows, results);
+  if (reduction == Reduction::Product) return fold_columns<Multiplying>(rows, results);
   fold_columns<Adding>(rows, results);
   if (reduction == Reduction::Mean) divide_all(results, rows.count, rows.rows);
 }

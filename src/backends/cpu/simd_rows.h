@@ -19,7 +19,7 @@ struct Rows {
 struct RowOps {
   // Writes a number for each row. It takes any reduction but Product.
   void (*reduce_each)(Rows rows, Reduction reduction, float* results);
-  // The same for each column, in the rows' order.
+  // Writes one for each column, in the rows' order.
   void (*reduce_columns)(Rows rows, Reduction reduction, float* results);
 
   void (*softmax)(Rows rows, float* y);

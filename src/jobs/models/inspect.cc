@@ -5,6 +5,7 @@
 
 #include "base/strings.h"
 #include "base/utf8.h"
+#include "compiler/row_layout.h"
 #include "compress/layers.h"
 #include "engine/engine.h"
 #include "jobs/sample_rows.h"
@@ -200,8 +201,10 @@ std::string report_as_text(const ModelReport& report) {
   std::vector<Cells> facts = {{"format", report.graph.format}};
   for (const Fact& fact : report.graph.facts) facts.push_back({fact.name, fact.text});
   facts.push_back({"device", report.device});
-  facts.push_back({"batching", report.batches_rows ? "any number of rows, each computed alone"
-                                                   : "none: calls cannot be split or merged"});
+  facts.push_back({"batching", report.batches_rows
+                                   ? "any number of rows, each computed alone"
+                                   : "none: calls cannot be split or merged, since " +
+                                         why_rows_are_not_alone(report.graph)});
   return report.path + "\n" + aligned(facts) + inputs_as_text(report.graph) +
          outputs_as_text(report.graph) + precisions_as_text(report.graph) + steps_as_text(report) +
          tuning_as_text(report.graph) + memory_as_text(report);
