@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include <malloc.h>
-
 #include "base/error.h"
 #include "base/strings.h"
 #include "telemetry/log.h"
@@ -141,12 +139,7 @@ Catalog::Versions Repository::build_versions(const Sources& sources, const Model
     return catalog_.find(name, version);
   };
   // The last holder may be one of the model's own workers, which cannot wait for itself to end.
-  const auto free_later = [this](Model* model) {
-    thread_.post([model] {
-      delete model;
-      malloc_trim(0);
-    });
-  };
+  const auto free_later = [this](Model* model) { thread_.post([model] { delete model; }); };
   const Catalog::Versions current = catalog_.versions_of(source.name);
   Catalog::Versions built;
   for (const int64_t version : chosen) {
