@@ -119,7 +119,6 @@ void KeyHistory::slide_totals(const Window& window, std::span<double> results) {
   Summary summary;
   const auto change = [&](size_t row, int sign) {
     summary.count += sign;
-    if (sign > 0) summary.latest_time = rows_[row].time;
     const ExactSum term(values_[row]);
     sign > 0 ? summary.sum += term : summary.sum -= term;
     if (window.half_life != 0) summary.decayed.add(rows_[row].time, term, window.half_life, sign);

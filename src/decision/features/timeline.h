@@ -29,6 +29,9 @@ namespace tael::decision {
 // A window's key is a digest of this length, its series, and then the code of its SummaryKind
 // unless that is zero. So all the windows of one entity, such as a card, lie together.
 constexpr size_t kKeyDigestBytes = 12;
+inline std::string_view entity_in_key(std::string_view key) {
+  return key.substr(0, kKeyDigestBytes);
+}
 // Nothing for the key of a graph's edges or nodes.
 std::optional<int64_t> series_in_key(std::string_view key);
 SummaryKind kind_in_key(std::string_view key);

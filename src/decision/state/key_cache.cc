@@ -23,9 +23,6 @@ void Stripe::catch_up(uint64_t epoch, uint64_t committed) {
   }
   const auto is_durable = [&](const auto& pending) { return pending.write <= committed; };
   std::erase_if(answers, is_durable);
-  const auto entity_of = [](const CachedKey& cached) {
-    return std::string_view(cached.key).substr(0, kKeyDigestBytes);
-  };
   size_t kept = 0;
   for (auto cached = keys_.begin(); cached != keys_.end();) {
     std::erase_if(cached->pending, is_durable);
@@ -33,7 +30,8 @@ void Stripe::catch_up(uint64_t epoch, uint64_t committed) {
       cached->folding = 0;
       cached->unload();
     }
-    const bool has_room = ++kept <= kKeysKept || entity_of(*cached) == entity_of(keys_.front());
+    const bool has_room =
+        ++kept <= kKeysKept || entity_in_key(cached->key) == entity_in_key(keys_.front().key);
     cached = has_room || !cached->pending.empty() ? std::next(cached) : keys_.erase(cached);
   }
 }

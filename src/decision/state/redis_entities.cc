@@ -109,7 +109,7 @@ std::string sortable(int64_t time) {
 }
 
 std::string page_name(std::string_view key, int64_t number) {
-  return redis_keys::entity(key.substr(0, kKeyDigestBytes),
+  return redis_keys::entity(entity_in_key(key),
                             fmt::format("{}:{:x}", to_hex(key.substr(kKeyDigestBytes)), number));
 }
 
@@ -493,7 +493,7 @@ RedisEntities::Changed RedisEntities::change(Changes changes, TimePoint deadline
 
 void add_to_changes(std::vector<KeyedEvent> events, RedisEntities::Changes& changes) {
   for (KeyedEvent& each : events)
-    changes[each.key.substr(0, kKeyDigestBytes)].additions.push_back(std::move(each));
+    changes[std::string(entity_in_key(each.key))].additions.push_back(std::move(each));
 }
 
 }  // namespace tael::decision

@@ -25,7 +25,7 @@ Operation without_windows(Operation operation) {
   return operation;
 }
 
-std::string entity_of(const KeyAccess& access) { return access.key.substr(0, kKeyDigestBytes); }
+std::string entity_of(const KeyAccess& access) { return std::string(entity_in_key(access.key)); }
 
 }  // namespace
 
@@ -41,7 +41,7 @@ void RedisStore::Shared::follow(const HeldId::Holder& first) {
 
 CustomerItem RedisStore::Shared::item() const {
   CustomerItem item{event_key, holder.time};
-  for (const KeyedEvent& each : events) item.entities.insert(each.key.substr(0, kKeyDigestBytes));
+  for (const KeyedEvent& each : events) item.entities.emplace(entity_in_key(each.key));
   for (const Posting& edge : edges) item.edge_keys.insert(edge.key);
   return item;
 }

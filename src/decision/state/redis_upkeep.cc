@@ -32,7 +32,7 @@ void list_copies(Redis& redis, const Vault& vault, const SeriesCopy& copy) {
       const CustomerItem item = CustomerItem::unpack(member);
       CustomerItem copied{item.event_key, item.time, {}, item.edge_keys};
       for (const std::string& digest : item.entities)
-        copied.entities.insert(window_key(digest, copy.mask, 0).substr(0, kKeyDigestBytes));
+        copied.entities.emplace(entity_in_key(window_key(digest, copy.mask, 0)));
       if (copied.edge_keys.contains(key_of_edges(vault, copy.from)))
         copied.edge_keys.insert(key_of_edges(vault, copy.to));
       commands.push_back(

@@ -55,7 +55,8 @@ Stack find_stack(const Graph& graph, const Uses& uses, int first) {
 // of those two losses least.
 int64_t count_spans(const Dims& dims, const Stack& stack) {
   const double steps_lost_by_a_span = dims[2].constant() <= kWidestCellInOneBlock ? 9 : 4;
-  const auto late_steps = static_cast<double>(dims[1].constant() * (std::ssize(stack) / 2));
+  const int64_t upper_layers = std::ssize(stack) / 2;
+  const auto late_steps = static_cast<double>(dims[1].constant() * upper_layers);
   constexpr int64_t kMostSpans = 8;  // Each is compiled apart.
   return std::min({static_cast<int64_t>(std::sqrt(late_steps / steps_lost_by_a_span)), kMostSpans,
                    dims[1].constant()});
