@@ -68,8 +68,9 @@ void evaluate_reduce(const Node& node, const OpCall& call) {
     if (reduction == Reduction::Max)
       return line.template fold<math::maximum<T>>(Limits::has_infinity ? -Limits::infinity()
                                                                        : Limits::min());
-    const T sum =
-        last_axis ? interleaved_sum<T>(line.count, line) : line.template fold<math::add<T>>(0);
+    // Integers wrap, and so have one sum in any order.
+    const T sum = last_axis && std::is_floating_point_v<T> ? interleaved_sum<T>(line.count, line)
+                                                           : line.template fold<math::add<T>>(0);
     return reduction == Reduction::Mean ? math::divide(sum, static_cast<T>(line.count)) : sum;
   });
 }

@@ -14,7 +14,7 @@ namespace {
 
 void top_elements(CaseBuilder& c, DType dtype) {
   for (const auto& [width, count] :
-       {std::pair(1, 1), {30, 30}, {100, 3}, {200, 150}, {6, 2}, {301, 40}}) {
+       {std::pair(1, 1), {30, 30}, {100, 3}, {200, 150}, {6, 2}, {301, 40}, {800, 130}}) {
     const ValueId x = c.hostile_input(dtype, {2, width}, 9);
     for (const bool largest : {true, false})
       for (const ValueId output : add_top(c.graph, x, count, largest)) c.output(output);

@@ -92,25 +92,23 @@ class IndexedKernel final : public Kernel {
     const AxisSplit split = split_at(call.inputs[0].shape, axis_);
     const int64_t size = static_cast<int64_t>(element_size(call.inputs[0].dtype));
     StridedReader reader(indices_.at(call, call.inputs[1].shape), copy_indices_);
-    Table table{static_cast<const std::byte*>(call.inputs[0].data), split.extent,
-                split.inner * size, picks_ ? size : split.inner * size};
-    auto* out = static_cast<std::byte*>(call.outputs[0].data);
     // For each outer position, a Gather reads all the indices, and a Pick its own.
     const int64_t each = picks_ ? count / split.outer : count;
-    for (int64_t outer = 0; outer < split.outer;
-         ++outer, table.data += table.extent * table.stride) {
-      for (int64_t done = 0; done < each; done += kIndicesAtOnce) {
-        const int64_t first = (picks_ ? outer * each : 0) + done;
-        const int64_t length = std::min(kIndicesAtOnce, each - done);
-        const std::span indices(static_cast<const Index*>(reader.read(first, length, call.scratch)),
-                                length);
-        const int64_t within = picks_ && split.inner > 1 ? done % split.inner * size : 0;
-        const auto take = table.bytes == 4    ? take_all<4>
-                          : table.bytes == 8  ? take_all<8>
-                          : table.bytes == 64 ? take_all<64>
-                                              : take_all<0>;
-        take(call, table, indices, first, within, out);
-        out += length * table.bytes;
+    const Table table{split.extent, split.inner * size, picks_ ? size : split.inner * size, each};
+    const auto take = table.bytes == 4    ? take_all<4>
+                      : table.bytes == 8  ? take_all<8>
+                      : table.bytes == 64 ? take_all<64>
+                                          : take_all<0>;
+    Cursor cursor{static_cast<const std::byte*>(call.inputs[0].data),
+                  static_cast<std::byte*>(call.outputs[0].data), each};
+    std::span<const Index> indices;
+    for (int64_t turn = 0; turn < (picks_ ? 1 : split.outer); ++turn) {
+      for (int64_t first = 0; first < count; first += kIndicesAtOnce) {
+        const int64_t length = std::min(kIndicesAtOnce, count - first);
+        if (turn == 0 || length < count)
+          indices = std::span(static_cast<const Index*>(reader.read(first, length, call.scratch)),
+                              length);
+        take(call, table, indices, first, cursor);
       }
     }
   }
@@ -121,31 +119,47 @@ class IndexedKernel final : public Kernel {
  private:
   static constexpr int64_t kIndicesAtOnce = 512;
 
+  // There is one for each outer position.
   struct Table {
-    const std::byte* data;
     int64_t extent;
-    int64_t stride;  // In bytes, of an entry.
-    int64_t bytes;   // That an index takes. Successive ones go round an entry's parts.
+    int64_t stride;   // In bytes, of an entry.
+    int64_t bytes;    // That an index takes. Successive ones go round an entry's parts.
+    int64_t indices;  // That are looked up in it.
+  };
+  struct Cursor {
+    const std::byte* table;
+    std::byte* out;
+    int64_t left;  // Of this table's indices.
+    int64_t within = 0;
   };
 
   // kBytes is Table::bytes, or 0 for any.
   template <int64_t kBytes>
   static void take_all(const KernelCall& call, Table table, std::span<const Index> indices,
-                       int64_t first, int64_t within, std::byte* out) {
+                       int64_t first, Cursor& cursor) {
     const int64_t bytes = kBytes != 0 ? kBytes : table.bytes;
-    for (int64_t at = 0; at < std::ssize(indices); ++at, out += bytes) {
-      int64_t index = indices[at];
-      if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(table.extent)) [[unlikely]]
-        index = index < 0 ? index + table.extent : -1;
-      if (index >= 0) [[likely]] {
-        if (bytes > 0) std::memcpy(out, table.data + index * table.stride + within, bytes);
-      } else {
-        call.reject(1, first + at);
-        std::fill_n(out, bytes, std::byte{0});
+    auto [data, out, left, within] = cursor;
+    for (int64_t at = 0; at < std::ssize(indices);) {
+      const int64_t end = std::min(at + left, std::ssize(indices));
+      left -= end - at;
+      for (; at < end; ++at, out += bytes) {
+        int64_t index = indices[at];
+        if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(table.extent)) [[unlikely]]
+          index = index < 0 ? index + table.extent : -1;
+        if (index >= 0) [[likely]] {
+          if (bytes > 0) std::memcpy(out, data + index * table.stride + within, bytes);
+        } else {
+          call.reject(1, first + at);
+          std::fill_n(out, bytes, std::byte{0});
+        }
+        if (table.stride == bytes) continue;
+        within = within + bytes == table.stride ? 0 : within + bytes;
       }
-      if (table.stride == bytes) continue;
-      within = within + bytes == table.stride ? 0 : within + bytes;
+      if (left > 0) break;
+      left = table.indices;
+      data += table.extent * table.stride;
     }
+    cursor = {data, out, left, within};
   }
 
   int axis_;

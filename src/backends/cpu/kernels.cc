@@ -17,6 +17,7 @@ struct KernelChoice {
 // The first that takes a node runs it.
 // clang-format off
 constexpr KernelChoice kKernels[] = {
+    {"Accumulate", make_accumulate_kernel},
     {"ArgReduce", make_ranking_kernel},
     {"Attention", make_attention_kernel},
     {"Concat", make_concat_kernel},

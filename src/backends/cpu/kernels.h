@@ -22,6 +22,7 @@ std::unique_ptr<Kernel> make_matmul_kernel(const Graph& graph, const Node& node,
 std::unique_ptr<Kernel> make_pool_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_ranking_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_recurrent_kernel(const Graph& graph, const Node& node, Isa isa);
+std::unique_ptr<Kernel> make_accumulate_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_reduce_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_scatter_kernel(const Graph& graph, const Node& node, Isa isa);
 std::unique_ptr<Kernel> make_softmax_kernel(const Graph& graph, const Node& node, Isa isa);

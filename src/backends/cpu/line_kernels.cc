@@ -2,6 +2,7 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd_rows.h"
+#include "ops/accumulate.h"
 
 namespace tael::cpu {
 namespace {
@@ -64,6 +65,20 @@ std::unique_ptr<Kernel> make_layer_norm_kernel(const Graph& graph, const Node& n
                        layer_norm({x, split.outer, split.extent},
                                   static_cast<const float*>(call.inputs[1].data),
                                   static_cast<const float*>(call.inputs[2].data), epsilon, y);
+                     });
+}
+
+std::unique_ptr<Kernel> make_accumulate_kernel(const Graph& graph, const Node& node, Isa isa) {
+  const auto accumulate = row_ops(isa).accumulate_columns;
+  const Reduction reduction = reduction_of(node);
+  return line_kernel(graph, node, "running total", isa, static_cast<int>(node.get<int64_t>("axis")),
+                     [=](const KernelCall&, const AxisSplit& split, const float* x, float* y) {
+                       // Along the last axis, each element must wait for the one before.
+                       if (split.inner == 1 && reduction == Reduction::Sum)
+                         return accumulate_lines<float, math::add<float>>(split, x, y, 0);
+                       const int64_t block = split.extent * split.inner;
+                       for (int64_t at = 0; at < split.outer * block; at += block)
+                         accumulate({x + at, split.extent, split.inner}, reduction, y + at);
                      });
 }
 

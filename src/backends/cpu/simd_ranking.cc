@@ -139,8 +139,9 @@ namespace {
 
 // Positions are counted in 32 bits.
 constexpr int64_t kWidestRanked = 1 << 30;
-// For more than this, the operator's own heap takes fewer steps.
+// Beyond both of these, the operator's own heap takes fewer steps.
 constexpr int64_t kMostSearches = 128;
+constexpr int64_t kWidestCounted = 768;
 
 class ArgReduceKernel final : public Kernel {
  public:
@@ -189,7 +190,8 @@ class TopKernel final : public Kernel {
     const int64_t width = width_.evaluate(call.symbols);
     const int64_t count = result[result.rank() - 1];
     if (count == 0) return;
-    if (count > kMostSearches || width > kWidestRanked) return kTop.evaluate(node_, call);
+    if ((count > kMostSearches && width > kWidestCounted) || width > kWidestRanked)
+      return kTop.evaluate(node_, call);
     const auto* x = static_cast<const float*>(call.inputs[0].data);
     auto* values = static_cast<float*>(call.outputs[0].data);
     auto* positions = static_cast<int64_t*>(call.outputs[1].data);

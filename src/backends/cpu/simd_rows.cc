@@ -183,6 +183,25 @@ void fold_columns(Rows rows, float* results) {
   });
 }
 
+template <class Way>
+void accumulate(Rows rows, float* y) {
+  with_vector_for(kFloats, rows.count, [&](auto d) HWY_ATTR {
+    const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+    for (int64_t start = 0; start < rows.rows * rows.count; start += rows.count) {
+      for (int64_t column = 0; column < rows.count; column += lanes) {
+        const int64_t at = start + std::min(column, rows.count - lanes);
+        const auto before =
+            start == 0 ? hn::Set(d, Way::neutral()) : hn::LoadU(d, y + at - rows.count);
+        hn::StoreU(Way::combine(before, hn::LoadU(d, rows.x + at)), d, y + at);
+      }
+    }
+  });
+}
+
+void accumulate_columns(Rows rows, Reduction reduction, float* y) {
+  reduction == Reduction::Sum ? accumulate<Adding>(rows, y) : accumulate<Multiplying>(rows, y);
+}
+
 void divide_all(float* values, int64_t count, int64_t divisor) {
   for (int64_t i = 0; i < count; ++i) values[i] /= static_cast<float>(divisor);
 }
@@ -254,7 +273,7 @@ void layer_norm(Rows all, const float* scale, const float* shift, float epsilon,
 
 }  // namespace
 
-const RowOps kRowOps{reduce_each, reduce_columns, softmax, layer_norm};
+const RowOps kRowOps{reduce_each, reduce_columns, accumulate_columns, softmax, layer_norm};
 
 }  // namespace tael::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -21,6 +21,8 @@ struct RowOps {
   void (*reduce_each)(Rows rows, Reduction reduction, float* results);
   // Writes one for each column, in the rows' order.
   void (*reduce_columns)(Rows rows, Reduction reduction, float* results);
+  // Writes the Sum or the Product of each column down to each row.
+  void (*accumulate_columns)(Rows rows, Reduction reduction, float* y);
 
   void (*softmax)(Rows rows, float* y);
   void (*layer_norm)(Rows rows, const float* scale, const float* shift, float epsilon, float* y);
