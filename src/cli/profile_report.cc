@@ -41,7 +41,9 @@ std::string totals_as_text(std::span<const StepCost> costs) {
   std::map<std::string, std::pair<StepCost, int>> by_kernel;
   StepCost all;
   for (const StepCost& cost : costs) {
-    auto& [total, count] = by_kernel[kind_of_kernel(cost.step.kernel)];
+    StepInfo kind = cost.step;
+    kind.kernel = kind_of_kernel(kind.kernel);
+    auto& [total, count] = by_kernel[marked_kernel(kind)];
     add_cost(total, cost);
     add_cost(all, cost);
     ++count;

@@ -41,10 +41,12 @@ def test_each_step_has_its_time_its_share_and_its_work(tael, model):
 
 
 def test_a_step_with_no_tuned_kernel_is_marked(tael, model):
-    for words in (["inspect"], ["bench", "--profile", "--batch", 1, "--seconds", 0.01]):
+    profiled = ["bench", "--profile", "--batch", 1, "--seconds", 0.01]
+    # A profile marks the step, and its kernel among the totals.
+    for words, marks in ((["inspect"], 1), (profiled, 2)):
         lines = tael(words[0], model, *words[1:]).stdout.splitlines()
         marked = [line for line in lines if "(no tuned kernel)" in line]
-        assert len(marked) == 1 and "Accumulate" in marked[0]
+        assert len(marked) == marks and all("Accumulate" in line for line in marked)
 
 
 def test_a_table_counts_only_the_rows_that_are_read(tael, tmp_path):
