@@ -11,12 +11,13 @@ pytestmark = pytest.mark.sanitized
 
 @pytest.fixture
 def model(tmp_path):
-    """Two products, of 24 x 40 and 40 x 8, and a CumSum, which has no tuned kernel."""
+    """Two products, of 24 x 40 and 40 x 8, and a CumSum of doubles, which has no tuned kernel."""
     random = np.random.default_rng(0)
     return save(
         tmp_path,
-        """g (float[N,24] x) => (float[N,8] y, float[N,8] sums) {
-            h = MatMul(x, first)  r = Relu(h)  y = MatMul(r, second)  sums = CumSum(y, axis) }""",
+        """g (float[N,24] x) => (float[N,8] y, double[N,8] sums) {
+            h = MatMul(x, first)  r = Relu(h)  y = MatMul(r, second)
+            wide = Cast<to=11>(y)  sums = CumSum(wide, axis) }""",
         axis=np.int64(1),
         first=random.standard_normal((24, 40), np.float32),
         second=random.standard_normal((40, 8), np.float32),
